@@ -1,0 +1,1 @@
+"""Active feature acquisition under hard budgets."""

@@ -1,0 +1,1 @@
+"""Images, bought patch by patch."""

@@ -1,0 +1,54 @@
+"""How an image is cut into patches, and how its views move them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    """Pixels are stored as uint8, patch by patch: (row, column, y, x, channel).
+
+    A view is a label-preserving symmetry: 1 is the image alone, 2 adds its mirror image, and 8
+    adds the quarter turns of both. View 0 is always the image itself.
+    """
+
+    height: int
+    width: int
+    channels: int
+    patch: int
+    views: int = 1
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.height // self.patch, self.width // self.patch
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width * self.channels
+
+    def flatten(self, images: np.ndarray) -> np.ndarray:
+        """[images, height, width, channels] → [images, size]."""
+        rows, columns = self.grid
+        cut = images.reshape(-1, rows, self.patch, columns, self.patch, self.channels)
+        return cut.swapaxes(2, 3).reshape(-1, self.size)
+
+    def unflatten(self, values: np.ndarray) -> np.ndarray:
+        """[images, size] → [images, height, width, channels]."""
+        cut = values.reshape(-1, *self.grid, self.patch, self.patch, self.channels)
+        return cut.swapaxes(2, 3).reshape(-1, self.height, self.width, self.channels)
+
+    def pixel_sources(self) -> np.ndarray:
+        """[views, size]: a view of a case is `values[pixel_sources[view]]`."""
+        positions = self.unflatten(np.arange(self.size))[0]
+        return self.flatten(self._views_of(positions))
+
+    def patch_sources(self) -> np.ndarray:
+        """[views, patches]: a view's importances are `importance[patch_sources[view]]`."""
+        positions = np.arange(np.prod(self.grid)).reshape(self.grid)
+        return self._views_of(positions).reshape(self.views, -1)
+
+    def _views_of(self, picture: np.ndarray) -> np.ndarray:
+        return np.stack(
+            [np.rot90(picture[:, ::-1] if v % 2 else picture, v // 2) for v in range(self.views)]
+        )

@@ -1,0 +1,76 @@
+"""What can be bought, and what it costs."""
+
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Decimal
+from functools import cached_property
+
+import numpy as np
+
+# Sums are taken in whole millionths, so that no rounding error can break a cap.
+UNITS_PER_MONEY = 1_000_000
+MAX_MONEY = 1e9
+
+
+def to_units(money: float) -> int:
+    """Round down to whole units, after dropping float noise such as that of 0.1 + 0.7."""
+    exact = Decimal(f"{float(money):.15g}") * UNITS_PER_MONEY
+    return int(exact.to_integral_value(ROUND_FLOOR))
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column, a panel of columns or an image patch.
+
+    `group_fee` is added once, to the price of the first feature bought from `group`.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    price: float = 1.0
+    group: str | None = None
+    group_fee: float = 0.0
+
+
+@dataclass(frozen=True)
+class PriceList:
+    """The features as arrays. Every amount is in units (see `to_units`)."""
+
+    features: tuple[Feature, ...]
+
+    @cached_property
+    def prices(self) -> np.ndarray:  # [features]
+        return np.array([to_units(f.price) for f in self.features], dtype=np.int64)
+
+    @cached_property
+    def fees(self) -> np.ndarray:  # [features]
+        return np.array([to_units(f.group_fee) for f in self.features], dtype=np.int64)
+
+    @cached_property
+    def groups(self) -> np.ndarray:  # [features]; a feature outside any group is its own
+        first: dict[str, int] = {}
+        return np.array(
+            [
+                index if f.group is None else first.setdefault(f.group, index)
+                for index, f in enumerate(self.features)
+            ],
+            dtype=np.int64,
+        )
+
+    @cached_property
+    def free(self) -> np.ndarray:  # [features]; known from the start
+        return self.prices + self.fees == 0
+
+    def costs(self, mask: np.ndarray) -> np.ndarray:
+        """What each feature would cost next: [features] → [features]."""
+        fee_paid = np.isin(self.groups, self.groups[mask & ~self.free])
+        return self.prices + self.fees * ~fee_paid
+
+    def total(self, mask: np.ndarray | None = None) -> int:
+        """What the features in `mask` [features] cost together; by default all of them."""
+        bought = ~self.free if mask is None else mask & ~self.free
+        _, first_of_group = np.unique(self.groups[bought], return_index=True)
+        return int(self.prices[bought].sum() + self.fees[bought][first_of_group].sum())
+
+    def most_steps(self, budget: int) -> int:
+        """An upper bound on the purchases that fit in `budget`."""
+        return int((np.sort(self.prices[~self.free]).cumsum() <= budget).sum())

@@ -1,0 +1,88 @@
+"""The settings of the training stages: one section of `params.yaml` each."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from afa.images import settings as images
+from afa.sections import Schedule, Schedules, Section
+
+
+def _tables(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
+    return Schedule(
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=64,
+        learning_rate=learning_rate,
+        weight_decay=0.1,
+    )
+
+
+class ClassifierSettings(Schedules):
+    """The model to explain, and the masked predictor, pretrained on random masks."""
+
+    width: int = Field(128, ge=4, description="units per layer of the predictor for tables")
+    dropout: float = Field(0.3, ge=0, lt=1, description="in the predictor for tables")
+    trees: int = Field(200, ge=1, description="most boosting rounds of the explained model")
+    backbone: images.BackboneSettings = images.BackboneSettings()
+    tables: Schedule = _tables(60, 1500, 3e-3)
+    images: Schedule = images.CLASSIFIER_SCHEDULE
+
+
+class RankSettings(Section):
+    """Each case's features, in order of their attribution to its true class."""
+
+    tables: Literal["tree_shap", "sampling_shap", "random"] = Field(
+        "tree_shap", description="tree_shap, sampling_shap (on the masked predictor) or random"
+    )
+    images: Literal["fast_shap", "random"] = Field("fast_shap", description="fast_shap or random")
+    max_cases: int = Field(20_000, ge=2, description="per split; larger ones are sampled")
+    fast_shap: Schedule = images.FAST_SHAP_SCHEDULE
+
+
+class SequenceSettings(Section):
+    """The opening, and stage 1's mask/target steps."""
+
+    opening: int = Field(3, ge=0, description="most features that every case buys first")
+    max_steps: int = Field(35, ge=1, description="longest training sequence")
+
+
+class Stage1Settings(Schedules):
+    """The decision transformer, and its training on masks that follow the rankings."""
+
+    layers: int = Field(1, ge=1)
+    heads: int = Field(4, ge=1)
+    width: int = Field(64, ge=4, description="a multiple of heads")
+    context: int = Field(4, ge=1, description="steps that a token attends to, its own included")
+    window: int = Field(0, ge=0, description="train on random windows this long; 0 for whole")
+    tables: Schedule = _tables(20, 600, 2e-3)
+    images: Schedule = images.STAGE1_SCHEDULE
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+
+class Stage2Settings(Schedules):
+    """Training on the policy's own masks, which are made anew in every epoch."""
+
+    tables: Schedule = _tables(20, 600, 2e-3)
+    images: Schedule = images.STAGE2_SCHEDULE
+
+
+class FixedListSettings(Section):
+    """The baseline that buys the same features for everyone."""
+
+    candidates: int = Field(6, ge=1, description="features tried by refitting, at each step")
+    max_cases: int = Field(6000, ge=10, description="training cases that the search uses")
+    images: Schedule = images.FIXED_LIST_SCHEDULE
+
+
+class RefineSettings(Section):
+    """Improves on stage 2 for loss per money spent."""
+
+    enabled: bool = True
+    max_cases: int = Field(20_000, ge=10, description="training cases used; more are sampled")
+    images: Schedule = images.REFINE_SCHEDULE
