@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.images import settings as images
+from afa.images import settings as image_settings
 from afa.sections import Schedule, Schedules, Section
 
 
@@ -24,9 +24,9 @@ class ClassifierSettings(Schedules):
     width: int = Field(128, ge=4, description="units per layer of the predictor for tables")
     dropout: float = Field(0.3, ge=0, lt=1, description="in the predictor for tables")
     trees: int = Field(200, ge=1, description="most boosting rounds of the explained model")
-    backbone: images.BackboneSettings = images.BackboneSettings()
+    backbone: image_settings.BackboneSettings = image_settings.BackboneSettings()
     tables: Schedule = _tables(60, 1500, 3e-3)
-    images: Schedule = images.CLASSIFIER_SCHEDULE
+    images: Schedule = image_settings.CLASSIFIER_SCHEDULE
 
 
 class RankSettings(Section):
@@ -37,7 +37,7 @@ class RankSettings(Section):
     )
     images: Literal["fast_shap", "random"] = Field("fast_shap", description="fast_shap or random")
     max_cases: int = Field(20_000, ge=2, description="per split; larger ones are sampled")
-    fast_shap: Schedule = images.FAST_SHAP_SCHEDULE
+    fast_shap: Schedule = image_settings.FAST_SHAP_SCHEDULE
 
 
 class SequenceSettings(Section):
@@ -56,7 +56,7 @@ class Stage1Settings(Schedules):
     context: int = Field(4, ge=1, description="steps that a token attends to, its own included")
     window: int = Field(0, ge=0, description="train on random windows this long; 0 for whole")
     tables: Schedule = _tables(20, 600, 2e-3)
-    images: Schedule = images.STAGE1_SCHEDULE
+    images: Schedule = image_settings.STAGE1_SCHEDULE
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -69,7 +69,7 @@ class Stage2Settings(Schedules):
     """Training on the policy's own masks, which are made anew in every epoch."""
 
     tables: Schedule = _tables(20, 600, 2e-3)
-    images: Schedule = images.STAGE2_SCHEDULE
+    images: Schedule = image_settings.STAGE2_SCHEDULE
 
 
 class FixedListSettings(Section):
@@ -77,7 +77,7 @@ class FixedListSettings(Section):
 
     candidates: int = Field(6, ge=1, description="features tried by refitting, at each step")
     max_cases: int = Field(6000, ge=10, description="training cases that the search uses")
-    images: Schedule = images.FIXED_LIST_SCHEDULE
+    images: Schedule = image_settings.FIXED_LIST_SCHEDULE
 
 
 class RefineSettings(Section):
@@ -85,4 +85,4 @@ class RefineSettings(Section):
 
     enabled: bool = True
     max_cases: int = Field(20_000, ge=10, description="training cases used; more are sampled")
-    images: Schedule = images.REFINE_SCHEDULE
+    images: Schedule = image_settings.REFINE_SCHEDULE
