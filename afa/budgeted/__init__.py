@@ -1,0 +1,1 @@
+"""Learning and classifying under hard budgets."""

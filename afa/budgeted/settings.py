@@ -1,0 +1,40 @@
+"""The `budgeted` section of `params.yaml`, and the settings of the `exact_tree` method."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from afa.sections import Section
+
+Experiment = Literal["coins", "synthetic", "mushroom", "nursery", "votes", "heart"]
+
+
+class ExactTreeSettings(Section):
+    distribution: Literal["empirical", "naive_bayes"] = Field(
+        "empirical", description="empirical or naive_bayes: what the tree is optimal for"
+    )
+    prices: Literal["auto", "counted", "bounded"] = Field(
+        "auto", description="counted, or only bounded; auto counts them where there are penalties"
+    )
+    bins: int = Field(3, ge=2, le=32, description="ranges that a numeric column is cut into")
+    smoothing: float = Field(2.0, ge=0, description="imaginary cases added to the training rows")
+    max_states: int = Field(
+        10_000_000, ge=1, description="a larger search is refused, and left out of evaluation"
+    )
+
+
+class BudgetedSettings(Section):
+    experiments: list[Experiment] = Field(
+        ["coins", "synthetic"],
+        description="also mushroom, nursery, votes and heart, which need their data",
+    )
+    seed: int = Field(0, ge=0, description="of every simulation")
+    coins: int = Field(10, ge=2, le=100, description="coins to choose among")
+    flips: int = Field(40, ge=1, le=200, description="the largest budget of flips")
+    coin_trials: int = Field(200, ge=2, description="paired trials for each prior and budget")
+    synthetic_trials: int = Field(8, ge=2, description="generated problems of each kind")
+    folds: int = Field(5, ge=2, description="of the cross-validation on real data")
+    repeats: int = Field(1, ge=1, description="of the whole cross-validation")
+    purchases: int = Field(100, ge=1, description="the learner's budget, in cells at price 1")
+    case_budget: int = Field(3, ge=1, description="features per case, for the classifier on heart")
+    depth: int = Field(10, ge=1, description="purchases that the look-ahead imagines")
