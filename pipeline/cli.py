@@ -1,0 +1,51 @@
+"""The `afa` command. Only the module of the command that is asked for gets imported."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from types import ModuleType
+
+from pipeline.failures import exit_code
+from pipeline.telemetry import switch_off_telemetry
+
+COMMANDS = {
+    "init": "make a workspace for a preset or for your own data",
+    "run": "train and evaluate whatever is out of date",
+    "predict": "run a saved policy on a file of cases",
+    "ask": "work through one case in the terminal",
+    "serve": "serve a saved policy as a web page and a JSON route",
+    "ui": "open the workspace's MLflow",
+    "schedule": "serve the Prefect deployments",
+    "worker": "join a Prefect work pool",
+    "budgeted": "exact trees, coins and budgeted learning",
+}
+# Layers above this one name their commands' modules as entry points, in pyproject.toml.
+ENTRY_POINTS = "afa.commands"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    switch_off_telemetry()
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="afa", description="Buy the tests worth their price, within a hard budget."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = _command_module(name)
+            module.add_arguments(command)
+            command.set_defaults(_run=module.run)
+    arguments = parser.parse_args(words or ["--help"])
+    return exit_code(lambda: arguments._run(arguments))
+
+
+def _command_module(name: str) -> ModuleType:
+    for entry in metadata.distribution("afa").entry_points.select(group=ENTRY_POINTS, name=name):
+        return entry.load()
+    return import_module(f"pipeline.commands.{name}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""One module per `afa` command, each with `add_arguments(parser)` and `run(arguments)`."""

@@ -1,0 +1,108 @@
+"""What `params.yaml` may hold, and reading it."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, StrictInt, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from afa.all_settings import Settings
+from afa.budgeted.settings import BudgetedSettings
+from afa.errors import InputError
+from afa.sources.spec import DatasetSpec
+
+PARAMS_FILE = "params.yaml"
+DEFAULT_PRESETS = ("breast_cancer", "digits")
+# A name becomes a folder, a DVC stage, a word in a shell command and an MLflow model.
+DATASET_NAME = re.compile(r"\w[\w-]{0,63}")
+RESERVED_NAME = "budgeted"
+
+
+class Params(Settings):
+    seeds: list[Annotated[StrictInt, Field(ge=0, lt=2**31)]] = Field(
+        default=[0], min_length=1, description="every data set is split and trained once per seed"
+    )
+    datasets: dict[str, DatasetSpec] = Field(
+        min_length=1, description="by name: a preset, or your own data with its label and prices"
+    )
+    budgeted: BudgetedSettings = BudgetedSettings()
+
+    @field_validator("seeds")
+    @classmethod
+    def _seeds_differ(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return seeds
+
+    @field_validator("datasets")
+    @classmethod
+    def _names_are_plain(cls, datasets: dict[str, DatasetSpec]) -> dict[str, DatasetSpec]:
+        for name in datasets:
+            if not DATASET_NAME.fullmatch(name) or name.lower() == RESERVED_NAME:
+                raise ValueError(
+                    f"{name!r} cannot name a data set: use up to 64 letters, digits, _ and -, "
+                    f"and not {RESERVED_NAME!r}"
+                )
+        return datasets
+
+
+def default_params() -> dict[str, Any]:
+    """Every key but `datasets`, as plain values."""
+    return Params.model_construct(datasets={}).model_dump(mode="json", exclude={"datasets"})
+
+
+def load_params(path: Path) -> Params:
+    return validate_params(parse_yaml(path.read_bytes(), str(path)), str(path))
+
+
+def parse_yaml(text: str | bytes, source: str, keep_comments: bool = False) -> Any:
+    """With DVC's own parser, which reads `1e-3` as a number and `no` as text."""
+    try:
+        return YAML(typ="rt" if keep_comments else "safe").load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        raise InputError(f"{where}: not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def validate_params(given: Any, source: str = PARAMS_FILE) -> Params:
+    """Keys that are left out, at any depth, take their defaults."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"{source} must hold keys such as `seeds` and `datasets`")
+    try:
+        return Params.model_validate(_merged(default_params(), given))
+    except ValidationError as error:
+        problems = "; ".join(_explain(problem) for problem in error.errors())
+        raise InputError(f"{source}: {problems}") from None
+
+
+def _merged(default: Any, given: Any) -> Any:
+    if not isinstance(default, Mapping) or not isinstance(given, Mapping | None):
+        return given
+    changed = {key: _merged(default.get(key), value) for key, value in (given or {}).items()}
+    return {**default, **changed}
+
+
+def _explain(problem: ErrorDetails) -> str:
+    path = [str(part) for part in problem["loc"]]
+    key, message = ".".join(path), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(path[-1], _keys_under(path[:-1]), n=1)
+        return f"{key} is not a known key" + (f" (did you mean {close[0]}?)" if close else "")
+    if problem["type"] == "model_type":
+        message = f"should hold keys, such as {', '.join(_keys_under(path)[:3])}"
+    shown = "" if isinstance(problem["input"], Mapping) else f" (it is {problem['input']!r})"
+    return f"{key}: {message}{shown}"
+
+
+def _keys_under(path: list[str]) -> list[str]:
+    if path[:1] == ["datasets"]:
+        return list(DatasetSpec.model_fields)
+    section = default_params() | {"datasets": {}}
+    for key in path:
+        section = section.get(key) or {}
+    return list(section)
