@@ -1,0 +1,1 @@
+"""Scoring methods, choosing among them, and what the report is made from."""

@@ -1,0 +1,101 @@
+"""Running a method over budgets, batch by batch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from afa.acquisition import STOP, Predictor, State, Trace, acquire
+from afa.dataset import Cases
+from afa.evaluation.outcomes import Outcomes
+from afa.method import Method
+from afa.schema import Schema
+
+VALUES_PER_SWEEP = 2**23
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One batch of cases at several budgets.
+
+    With prices each budget is its own run. Without, there is one run, and a budget is a prefix.
+    """
+
+    schema: Schema
+    cases: Cases
+    trace: Trace  # [runs × cases], run by run
+    rows: np.ndarray  # [cases, budgets]: the row of `trace`
+    steps: np.ndarray  # [cases, budgets]: the step at which that row is read
+
+    def outcomes(self, confidences: Sequence[float | None] = (None,)) -> Outcomes:
+        """The points are budgets × confidences; a confidence level cuts a trace short."""
+        peaks = self.trace.probabilities.max(axis=2)  # [rows, steps + 1]
+        cuts = []
+        for confidence in confidences:
+            reached = peaks >= np.float32(np.inf if confidence is None else confidence)
+            reached[:, -1] = True
+            cuts.append(np.minimum(self.steps, reached.argmax(axis=1)[self.rows]))
+        steps = np.stack(cuts, axis=2).reshape(len(self.cases), -1)
+        rows = self.rows.repeat(len(confidences), axis=1)
+        spent, probabilities = self.trace.spent[rows, steps], self.trace.probabilities[rows, steps]
+        return Outcomes.of(self.schema, self.cases.labels, spent, probabilities)
+
+    def judged_by(self, predictor: Predictor) -> "Sweep":
+        """The same purchases, with another predictor's probabilities."""
+        positions = np.arange(len(self.trace.order))
+        cases = replace(self.cases[positions % len(self.cases)], ids=positions)
+        replay = _Replay(torch.as_tensor(self.trace.padded(self.trace.order.shape[1] + 1).order))
+        return replace(self, trace=acquire(self.schema, replay, predictor, cases))
+
+
+@dataclass(frozen=True)
+class _Replay:
+    order: Tensor  # [ids, steps], ending in STOP
+
+    def score(self, state: State) -> Tensor:
+        wanted = self.order[state.ids, state.step]
+        scores = torch.full(state.mask.shape, -torch.inf)
+        rows = (wanted != STOP).nonzero()[:, 0]
+        scores[rows, wanted[rows]] = 0
+        return scores
+
+
+def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:
+    schema = method.schema
+    runs = np.array(budgets if schema.priced else [schema.budget])
+    per_run = max(schema.width, (schema.most_steps + 1) * len(schema.classes))
+    size = max(16, min(VALUES_PER_SWEEP // (len(runs) * per_run), 8192))
+    for start in range(0, len(cases), size):
+        batch = cases[start : start + size]
+        count = len(batch)
+        trace = method.run(batch[np.tile(np.arange(count), len(runs))], runs.repeat(count))
+        rows = np.arange(len(runs) * count).reshape(len(runs), count).T
+        steps = trace.lengths[rows]
+        if not schema.priced:
+            steps = np.minimum(steps, np.array(budgets, dtype=np.int64))
+        yield Sweep(schema, batch, trace, np.broadcast_to(rows, steps.shape), steps)
+
+
+def measure(
+    method: Method,
+    cases: Cases,
+    budgets: Sequence[float],
+    confidences: Sequence[float | None] = (None,),
+) -> Outcomes:
+    return Outcomes.join([sweep.outcomes(confidences) for sweep in sweeps(method, cases, budgets)])
+
+
+def curve(method: Method, cases: Cases) -> np.ndarray:
+    """AUROC or accuracy at each of `schema.curve_budgets`."""
+    return measure(method, cases, method.schema.curve_budgets).scores()
+
+
+def mean_score(method: Method, cases: Cases) -> float:
+    return float(curve(method, cases).mean())
+
+
+def mean_cost(method: Method, cases: Cases) -> float:
+    """Mean price plus penalty, at the full budget."""
+    return float(measure(method, cases, [method.schema.budget]).costs.mean())

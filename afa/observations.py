@@ -1,0 +1,70 @@
+"""Turning what a user enters for one case into stored values."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from afa.errors import InputError
+from afa.images.layout import ImageLayout
+from afa.schema import Schema
+from afa.tables.encoding import encode_value
+
+
+def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, np.ndarray]:
+    """The float32 values of each feature that `values` covers, by its index; NaN for missing."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"values must map column names to values, not be {type(values).__name__}")
+    owners = {name: i for i, feature in enumerate(schema.features) for name in feature.columns}
+    for name in values:
+        if name not in owners:
+            raise InputError(f"the policy has no column {name!r}{hint(str(name), list(owners))}")
+    encoded = {}
+    for index in sorted({owners[name] for name in values}):
+        feature = schema.features[index]
+        if absent := [name for name in feature.columns if name not in values]:
+            raise InputError(
+                f"{feature.name!r} is bought whole: give {absent[0]!r} too, empty if it is missing"
+            )
+        if schema.image:
+            encoded[index] = _encode_patch(schema.image, feature.name, values[feature.name])
+        else:
+            columns = [schema.columns[slot] for slot in schema.slots[index, : len(feature.columns)]]
+            encoded[index] = np.array([encode_value(c, values[c.name]) for c in columns], "float32")
+    return encoded
+
+
+def hint(name: str, names: list[str]) -> str:
+    """The end of a message about a name that is not among `names`."""
+    by_lower = {known.lower(): known for known in names}
+    close = get_close_matches(name.strip().lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def patch_position(layout: ImageLayout, index: int) -> dict[str, int]:
+    """Where a patch lies in the policy's image, in pixels from the top left."""
+    row, column = divmod(index, layout.grid[1])
+    return {"top": row * layout.patch, "left": column * layout.patch, "size": layout.patch}
+
+
+def _encode_patch(layout: ImageLayout, name: str, raw: Any) -> np.ndarray:
+    """`raw` is [patch, patch(, channels)], or the same numbers in one list or text."""
+    shape = (layout.patch, layout.patch, layout.channels)
+    size = int(np.prod(shape))
+    if isinstance(raw, str):
+        raw = raw.replace(",", " ").split() or None
+    if raw is None:
+        return np.full(size, np.nan, dtype=np.float32)
+    problem = InputError(
+        f"patch {name!r} needs {size} whole numbers from 0 to 255, "
+        f"shaped {' × '.join(map(str, shape))} (rows, columns, channels)"
+    )
+    try:
+        pixels = np.asarray(raw, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise problem from error
+    fits = pixels.size == size and pixels.shape in (shape, shape[:2], (size,))
+    if not (fits and np.isin(pixels, np.arange(256)).all()):
+        raise problem
+    return pixels.ravel().astype(np.float32)

@@ -1,0 +1,77 @@
+"""A small problem with exact policies, so that evaluation and serving need no training.
+
+`route` says whether `left` or `right` carries the label; `noise` says nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from afa.dataset import Cases, Dataset
+from afa.method import Method
+from afa.parts import Part
+from afa.prices import Feature
+from afa.schema import Column, Schema
+
+SIGNAL = 6.0
+PRICED = (
+    Feature("route", ("route",), 0.1),
+    Feature("left", ("left",), 10.0, "blood", 2.1),
+    Feature("right", ("right",), 10.0, "blood", 2.1),
+    Feature("noise", ("noise", "smoker"), 5.0),
+    Feature("age", ("age",), 0.0),
+)
+COLUMNS = (
+    Column("route", "categorical", ("east", "west")),
+    Column("left"),
+    Column("right"),
+    Column("noise"),
+    Column("smoker", "yes_no"),
+    Column("age"),
+)
+
+
+@dataclass(frozen=True)
+class Belief(Part, kind="handmade_belief"):
+    strength: float = SIGNAL
+
+    def predict(self, state):
+        route, left, right, _, _, age = state.known.T
+        east = (1 - route).nan_to_num(0.5)
+        logit = self.strength * (east * left.nan_to_num() + (1 - east) * right.nan_to_num())
+        second = (logit + age.nan_to_num(50) / 500 - 0.1).sigmoid()
+        return torch.stack([1 - second, second], dim=1)
+
+
+@dataclass(frozen=True)
+class Router(Part, kind="handmade_router"):
+    adaptive: bool
+
+    def score(self, state):
+        scores = -torch.arange(state.mask.shape[1]).float().repeat(len(state.mask), 1)
+        if self.adaptive:
+            scores[state.known[:, 0] == 1, 2] = -0.5
+        return scores
+
+
+def routed(count=600, priced=True, penalties=None, missing=0.0, classes=("well", "ill")):
+    features = PRICED if priced else tuple(Feature(c.name, (c.name,)) for c in COLUMNS)
+    budget = 27.2 if priced else 4
+    schema = Schema("state", classes, features, budget, priced, penalties, COLUMNS)
+    random = np.random.default_rng(0)
+    values = random.normal(size=(3 * count, 6)).round(3)
+    values[:, [0, 4]] = values[:, [0, 4]] > 0
+    values[:, 5] = random.integers(20, 80, len(values))
+    signal = np.where(values[:, 0] == 0, values[:, 1], values[:, 2])
+    labels = (random.logistic(size=len(values)) < SIGNAL * signal).astype(np.int64)
+    values[random.random(values.shape) < missing] = np.nan
+    cases = Cases(np.arange(len(values)), values.astype(np.float32), labels)
+    return Dataset(schema, cases[0::3], cases[1::3], cases[2::3])
+
+
+def methods(schema):
+    return {
+        "stage2": Method(schema, Router(adaptive=True), Belief()),
+        "fixed_list": Method(schema, Router(adaptive=False), Belief()),
+    }
