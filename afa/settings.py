@@ -36,7 +36,7 @@ class RankSettings(Section):
         "tree_shap", description="tree_shap, sampling_shap (on the masked predictor) or random"
     )
     images: Literal["fast_shap", "random"] = Field("fast_shap", description="fast_shap or random")
-    max_cases: int = Field(20_000, ge=2, description="per split; larger ones are sampled")
+    max_cases: int = Field(50_000, ge=2, description="training cases ranked; more are sampled")
     fast_shap: Schedule = image_settings.FAST_SHAP_SCHEDULE
 
 
@@ -66,8 +66,9 @@ class Stage1Settings(Schedules):
 
 
 class Stage2Settings(Schedules):
-    """Training on the policy's own masks, which are made anew in every epoch."""
+    """Training on the policy's own masks, which are made anew as it learns."""
 
+    window: int = Field(0, ge=0, description="train on random windows this long; 0 for whole")
     tables: Schedule = _tables(20, 600, 2e-3)
     images: Schedule = image_settings.STAGE2_SCHEDULE
 

@@ -1,0 +1,1 @@
+"""Predictors for tables that are not networks."""

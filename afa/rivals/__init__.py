@@ -1,0 +1,1 @@
+"""Optional methods to compare with."""

@@ -1,0 +1,40 @@
+"""The optional methods, by name."""
+
+from collections.abc import Callable
+
+import torch
+
+from afa.classifier import Classifier
+from afa.dataset import Dataset
+from afa.method import Method
+from afa.rivals.settings import RivalSettings
+from afa.training import Run
+
+# A trainer returns None where its method does not apply.
+Trainer = Callable[[Dataset, Classifier, RivalSettings, Run], Method | None]
+
+
+def _exact_tree(
+    dataset: Dataset, _: Classifier, settings: RivalSettings, run: Run
+) -> Method | None:
+    from afa.budgeted import TooLargeError
+    from afa.budgeted.exact_tree import train_exact_tree
+
+    try:
+        return train_exact_tree(dataset, settings.exact_tree)
+    except TooLargeError:
+        return None
+
+
+RIVALS: dict[str, Trainer] = {"exact_tree": _exact_tree}
+
+
+def train_rivals(
+    dataset: Dataset, classifier: Classifier, settings: RivalSettings, run: Run
+) -> dict[str, Method]:
+    methods = {}
+    for name in () if dataset.schema.image else settings.methods:
+        torch.manual_seed(run.seed)
+        if method := RIVALS[name](dataset, classifier, settings, run):
+            methods[name] = method
+    return methods
