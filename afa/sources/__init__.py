@@ -1,0 +1,1 @@
+"""Where data sets come from: presets, downloads and users' files."""

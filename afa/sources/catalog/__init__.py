@@ -1,0 +1,1 @@
+"""The table presets, described as plain data."""

@@ -1,0 +1,46 @@
+"""One entry of `datasets:` in `params.yaml`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from afa.prices import MAX_MONEY
+from afa.schema import ColumnKind
+from afa.sections import Section
+from afa.sources.presets import preset_names
+
+
+class DatasetSpec(Section):
+    """Paths are absolute, or relative to the workspace."""
+
+    preset: str | None = Field(None, description="a built-in data set; or give `data`")
+    data: str | None = Field(None, description="your table, npz file or folder of images")
+    label: str | None = Field(None, description="the column to predict")
+    budget: float | None = Field(
+        None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
+    )
+    prices: str | None = Field(
+        None, description="a file with column, price, panel, group, group_fee"
+    )
+    penalties: str | None = Field(None, description="a file with true, decided, penalty")
+    ignore: tuple[str, ...] = Field((), description="columns to leave out")
+    group: str | None = Field(None, description="rows that agree in this column share a split")
+    columns: dict[str, ColumnKind] = Field(
+        default_factory=dict, description="column: numeric, categorical, yes_no or date"
+    )
+    patch: int | None = Field(None, ge=1, description="images only: a patch's side in pixels")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.preset is None) == (self.data is None):
+            raise ValueError("give either `preset` or `data`")
+        if self.preset is not None:
+            if self.preset not in preset_names():
+                known = ", ".join(preset_names())
+                raise ValueError(f"there is no preset {self.preset!r}; choose from {known}")
+            if self.label is not None or self.group is not None:
+                raise ValueError("a preset has its own label and split: remove `label` and `group`")
+        return self
+
+    def input_files(self) -> list[str]:
+        return [path for path in (self.data, self.prices, self.penalties) if path is not None]

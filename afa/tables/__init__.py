@@ -1,0 +1,1 @@
+"""From a table, a price list and penalties to a data set."""

@@ -1,0 +1,179 @@
+"""From a labelled table to a split data set."""
+
+from collections.abc import Iterable, Mapping
+from typing import get_args
+
+import numpy as np
+
+from afa.dataset import SPLITS, Cases, Dataset
+from afa.errors import InputError
+from afa.prices import Feature
+from afa.schema import Column, ColumnKind, Schema
+from afa.tables.budget import settle_budget
+from afa.tables.categories import Categories, indices
+from afa.tables.encoding import encode_column, unseen_warning
+from afa.tables.kinds import guess_kind
+from afa.tables.labels import read_labels
+from afa.tables.limits import MAX_CATEGORIES
+from afa.tables.penalty_file import read_penalties
+from afa.tables.price_file import read_prices
+from afa.tables.raw_table import RawTable
+from afa.tables.reading import TableSource, read_table
+from afa.tables.spelling import listing, quote
+from afa.tables.splitting import TEST, split_by_class
+from afa.tables.suspects import is_free_text, suspicion
+
+_OVERRIDE = " Correct it, or read the column another way with `columns`, or ignore it."
+
+
+def dataset_from_table(
+    table: TableSource,
+    label: str,
+    *,
+    prices: TableSource | None = None,
+    penalties: TableSource | None = None,
+    budget: float | None = None,
+    ignore: Iterable[str] = (),
+    group: str | None = None,
+    columns: Mapping[str, ColumnKind] | None = None,
+    seed: int = 0,
+    splits: np.ndarray | None = None,
+) -> tuple[Dataset, list[str]]:
+    """Also returns notes for the user: how each column was read, and warnings.
+
+    `splits` [rows] replaces the split by class, for a table that comes with its own.
+    """
+    raw = read_table(table, expected=[label])
+    notes = list(raw.notes)
+    label = raw.require(label, "the label")
+    group = None if group is None else raw.require(group, "the group")
+    if group == label:
+        raise raw.error(label, "it cannot be both the label and the group.")
+    ignore = [ignore] if isinstance(ignore, str) else ignore
+    unused = {label, group, *(raw.require(name, "to be ignored") for name in ignore)}
+    kinds = _overrides(raw, columns or {})
+
+    raw = _labelled_rows(raw, label, notes)
+    classes, labels, label_notes = read_labels(raw, label)
+    notes += label_notes
+    if splits is None:
+        splits = split_by_class(labels, seed, None if group is None else _groups(raw, group))
+    _check_splits(raw, labels, splits, group)
+
+    names = [name for name in raw.columns if name not in unused]
+    described, values = _read_columns(raw, names, kinds, labels, splits != TEST, notes)
+    if prices is None:
+        features = tuple(Feature(column.name, (column.name,)) for column in described)
+    else:
+        features = read_prices(prices, raw, [column.name for column in described], notes)
+    schema = Schema(
+        label=label,
+        classes=classes,
+        features=features,
+        budget=settle_budget(budget, features, priced=prices is not None),
+        priced=prices is not None,
+        penalties=None if penalties is None else read_penalties(penalties, classes),
+        columns=described,
+    )
+    rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
+    sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
+    notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
+    notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
+    return Dataset(schema, *(Cases(ids, values[ids], labels[ids]) for ids in rows)), notes
+
+
+def _overrides(table: RawTable, columns: Mapping[str, ColumnKind]) -> dict[str, ColumnKind]:
+    for name, kind in columns.items():
+        if kind not in get_args(ColumnKind):
+            kinds = listing(get_args(ColumnKind))
+            raise InputError(f"`columns`: {quote(name)} is {quote(kind)}, not one of {kinds}.")
+    return {table.require(name, "named in `columns`"): kind for name, kind in columns.items()}
+
+
+def _labelled_rows(table: RawTable, label: str, notes: list[str]) -> RawTable:
+    unlabelled = table.cells(label).is_null().to_numpy()
+    if not unlabelled.any():
+        return table
+    notes.append(
+        f"Warning: rows without a label are left out: {unlabelled.sum():,} of {len(table):,}, "
+        f"first row {table.rows[unlabelled.argmax()]}."
+    )
+    return table.keep(~unlabelled)
+
+
+def _groups(table: RawTable, name: str) -> np.ndarray:
+    cells = table.cells(name)
+    table.refuse_first(name, cells.is_null(), "names no group. Fill it in, or remove the row.")
+    return indices(cells, Categories.of(cells).names)
+
+
+def _check_splits(
+    table: RawTable, labels: np.ndarray, splits: np.ndarray, group: str | None
+) -> None:
+    if any(len(np.unique(labels[splits == split])) < 2 for split in range(len(SPLITS))):
+        units = "rows" if group is None else f"groups ({quote(group)})"
+        raise InputError(
+            f"{table.name} has too few {units} to train, validate and test on. At least two "
+            f"classes need three {units} each."
+        )
+
+
+def _read_columns(
+    table: RawTable,
+    names: list[str],
+    kinds: dict[str, ColumnKind],
+    labels: np.ndarray,
+    learnable: np.ndarray,
+    notes: list[str],
+) -> tuple[tuple[Column, ...], np.ndarray]:
+    """The usable columns and their values [rows, columns]. `learnable` marks all but test rows."""
+    columns: list[Column] = []
+    values = np.empty((len(table), len(names)), dtype=np.float32)
+    for name in names:
+        column = _describe(table, name, kinds.get(name), learnable, notes)
+        if column is None:
+            continue
+        encoded = encode_column(table, name, column, _OVERRIDE)
+        if np.isnan(encoded[learnable]).all():
+            notes.append(f"Warning: {quote(name)} is left out: it has no value to learn from.")
+            continue
+        notes.append(_summary(column, encoded))
+        doubts = (
+            suspicion(column, encoded[learnable], labels[learnable]),
+            unseen_warning(table, name, column, encoded),
+        )
+        notes += filter(None, doubts)
+        values[:, len(columns)] = encoded
+        columns.append(column)
+    if not columns:
+        raise InputError(f"{table.name} has no usable column beside the label.")
+    return tuple(columns), values[:, : len(columns)]
+
+
+def _describe(
+    table: RawTable, name: str, given: ColumnKind | None, learnable: np.ndarray, notes: list[str]
+) -> Column | None:
+    kind = given or guess_kind(table, name)
+    if kind != "categorical":
+        return Column(name, kind)
+    cells = table.cells(name).filter(learnable).drop_nulls()
+    if given is None and is_free_text(cells.n_unique(), len(cells)):
+        notes.append(f"Warning: {quote(name)} looks like an id or free text, and is left out.")
+        return None
+    categories = Categories.of(cells)
+    if len(categories.spellings) > MAX_CATEGORIES:
+        raise table.error(
+            name,
+            f"it has more than {MAX_CATEGORIES:,} categories, the limit. Merge some, or name it "
+            "with --ignore or --group.",
+        )
+    if categories.merged:
+        notes.append(f"In {quote(name)}, spellings such as {listing(categories.merged)} are one.")
+    return Column(name, kind, categories.names)
+
+
+def _summary(column: Column, values: np.ndarray) -> str:
+    categories = f" ({listing(column.categories, 6)})" if column.categories else ""
+    missing = np.isnan(values).sum()
+    gaps = f", {missing:,} missing" if missing else ""
+    return f"Column {quote(column.name)}: {column.kind}{categories}{gaps}"

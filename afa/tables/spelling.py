@@ -1,0 +1,75 @@
+"""When two spellings mean the same, and how users' text is quoted back to them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = frozenset(
+    {
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "#n/a",
+        "<na>",
+        "nan",
+        "nat",
+        "null",
+        "\\n",
+        "?",
+        ".",
+        "-",
+        "--",
+        "–",
+        "—",
+    }
+)
+# These may be a column's categories, but are no number, date, yes or no.
+MISSING_UNLESS_CATEGORY = frozenset({"unknown", "missing", "not done", "not available"})
+YES_NO = {
+    **dict.fromkeys(("yes", "y", "true", "t", "ja", "wahr", "oui", "vrai", "1"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f", "nein", "falsch", "non", "faux", "0"), 0.0),
+}
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_DECIMAL = re.compile(r"(-?\d+)[.,](\d+)")
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(name)).casefold().replace("’", "'")
+
+
+def tidy_value(value: object) -> str:
+    """Like `tidy`; and a code is spelt as 3 whether the file has 3, 3.0 or 3,0."""
+    text = tidy(str(value))
+    if (number := _DECIMAL.fullmatch(text)) and not number[2].strip("0") and len(number[2]) < 3:
+        return number[1]
+    return text
+
+
+def value_key(value: object) -> str:
+    key = name_key(tidy_value(value))
+    return key.replace(",", ".") if _DECIMAL.fullmatch(key) else key
+
+
+def quote(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    values = list(values)
+    shown = ", ".join(map(quote, values[:most]))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def suggestion(wrong: str, known: Iterable[object], plural: str) -> str:
+    spellings = {name_key(str(value)): value for value in known}
+    if close := difflib.get_close_matches(name_key(wrong)[:200], spellings, n=1, cutoff=0.7):
+        return f"Did you mean {quote(spellings[close[0]])}?"
+    return f"The {plural} are {listing(spellings.values())}."
