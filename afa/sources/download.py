@@ -32,16 +32,16 @@ def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
             try:
                 return _publish(_member(archive, file.name), target)
             except ValueError as error:
-                raise InputError(f"{archive}: {error}. {_by_hand(preset, file)}") from error
+                raise InputError(f"{archive}: {error}. {by_hand(preset, file)}") from error
     if file.needs_login:
-        raise InputError(f"The preset {preset} needs a login to download. {_by_hand(preset, file)}")
+        raise InputError(f"The preset {preset} needs a login to download. {by_hand(preset, file)}")
     if target.is_file():
         return target
     try:
         content = _download(file)
     except (OSError, ValueError) as error:
         raise DownloadError(
-            f"Could not download the preset {preset} ({error}). {_by_hand(preset, file)}"
+            f"Could not download the preset {preset} ({error}). {by_hand(preset, file)}"
         ) from error
     return _publish(content, target)
 
@@ -76,7 +76,7 @@ def _publish(content: bytes, target: Path) -> Path:
         return partial.replace(target)
 
 
-def _by_hand(preset: str, file: RemoteFile) -> str:
+def by_hand(preset: str, file: RemoteFile) -> str:
     if folder := os.environ.get("AFA_DATA"):
         place = f"save it as {Path(folder) / preset / file.name}"
     else:

@@ -24,8 +24,11 @@ def load_dataset(
         from afa.images.sources import load_images
 
         return load_images(spec, seed, root, scratch)
-    if spec.patch is not None:
-        raise InputError(f"{data or spec.preset} is a table, and `patch` is for images: remove it.")
+    for key in ("patch", "size", "views"):
+        if getattr(spec, key) is not None:
+            raise InputError(
+                f"{data or spec.preset} is a table, and `{key}` is for images: remove it."
+            )
     if data is None:
         return load_table_preset(spec, seed, scratch, prices, penalties)
     if spec.label is None:

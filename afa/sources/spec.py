@@ -1,6 +1,6 @@
 """One entry of `datasets:` in `params.yaml`."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,10 @@ class DatasetSpec(Section):
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
     patch: int | None = Field(None, ge=1, description="images only: a patch's side in pixels")
+    size: int | None = Field(None, ge=2, le=1024, description="images only: resize to this square")
+    views: Literal[1, 2, 8] | None = Field(
+        None, description="images only: 1, 2 to train on mirror images too, 8 to add quarter turns"
+    )
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -40,7 +40,7 @@ def load_table_preset(
         list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"
     )
     dataset, notes = dataset_from_table(
-        read_frame(frame, name),
+        replace(read_frame(frame, name), typed=False),
         preset.label,
         prices=prices or (own_prices if preset.prices else None),
         penalties=penalties,

@@ -20,7 +20,7 @@ from afa.tables.price_file import read_prices
 from afa.tables.raw_table import RawTable
 from afa.tables.reading import TableSource, read_table
 from afa.tables.spelling import listing, quote
-from afa.tables.splitting import TEST, split_by_class
+from afa.tables.splitting import TEST, TRAIN, split_by_class
 from afa.tables.suspects import is_free_text, suspicion
 
 _OVERRIDE = " Correct it, or read the column another way with `columns`, or ignore it."
@@ -59,6 +59,10 @@ def dataset_from_table(
     if splits is None:
         splits = split_by_class(labels, seed, None if group is None else _groups(raw, group))
     _check_splits(raw, labels, splits, group)
+    notes += [
+        f"Warning: no training row has the class {quote(classes[index])}, so it cannot be learned."
+        for index in np.setdiff1d(labels, labels[splits == TRAIN])
+    ]
 
     names = [name for name in raw.columns if name not in unused]
     described, values = _read_columns(raw, names, kinds, labels, splits != TEST, notes)

@@ -1,6 +1,7 @@
 """Reading CSV and TSV files."""
 
 import csv
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -15,8 +16,9 @@ from afa.errors import InputError
 from afa.tables.header import SAMPLE_ROWS, find_header, skipped_notes
 from afa.tables.limits import check_size
 from afa.tables.raw_table import RawTable, name_columns
-from afa.tables.spelling import name_key
+from afa.tables.spelling import name_key, tidy
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
@@ -27,30 +29,37 @@ def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
         sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE_ROWS)]
         separator = max(SEPARATORS, key=lambda candidate: _fit(sample, candidate, expected))
         first_rows = _split(sample, separator)
-        if not any(cell.strip() for row in first_rows for cell in row):
+        if not any(tidy(cell) for row in first_rows for cell in row):
             raise InputError(f"{name} is empty.")
         header_row = find_header(first_rows, expected)
         header = first_rows[header_row]
         check_size(name, 0, len(header))
         records = _records(name, chain(sample, file), separator, skip=header_row + 1)
-        numbers, columns = _read_body(name, records, header)
+        numbers, columns, short = _read_body(name, records, header)
     has_values = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
+    notes = skipped_notes(name, first_rows[:header_row], header, has_values)
+    if short:
+        notes += (
+            f"Warning: {name}, row {short[0]} has fewer cells than the header ({len(short):,} such "
+            "rows). The last columns count as empty: check that no cell was lost before them.",
+        )
     return RawTable(
         name,
         name_columns(name, header, columns),
         numbers,
         semicolons=separator == ";",
-        notes=skipped_notes(name, first_rows[:header_row], header, has_values),
+        notes=notes,
     )
 
 
 def _encoding(path: Path) -> str:
-    match = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    # The library's own ranking misreads short UTF-8 headers such as "±", so the order is ours.
+    matches = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-    return match.encoding
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -90,19 +99,25 @@ def _records(
 
 def _read_body(
     name: str, records: Iterator[tuple[int, list[str]]], header: list[str]
-) -> tuple[np.ndarray, list[pa.ChunkedArray]]:
+) -> tuple[np.ndarray, list[pa.ChunkedArray], list[int]]:
+    """The numbers of the rows, the columns, and the numbers of the rows that end early."""
     width = len(header)
+    named = max(position for position, heading in enumerate(header, 1) if heading.strip())
     numbers: list[int] = []
+    short: list[int] = []
     chunks: list[list[pa.Array]] = [[] for _ in header]
     while batch := list(islice(records, max(CELLS_PER_CHUNK // width, 500))):
         cells: list[str] = []
         for number, row in batch:
             cells += row if len(row) == width else _evened(name, number, row, header)
             numbers.append(number)
+            if len(row) < named:
+                short.append(number)
         check_size(name, len(numbers), width)
         for position, column in enumerate(chunks):
             column.append(pa.array(cells[position::width], pa.string()))
-    return np.array(numbers, dtype=int), [pa.chunked_array(c, pa.string()) for c in chunks]
+    columns = [pa.chunked_array(column, pa.string()) for column in chunks]
+    return np.array(numbers, dtype=int), columns, short
 
 
 def _evened(name: str, number: int, row: list[str], header: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from afa.schema import Column, Schema
 from afa.tables.categories import indices, look_up
 from afa.tables.dates import read_dates
 from afa.tables.numbers import read_numbers
-from afa.tables.raw_table import RawTable
+from afa.tables.raw_table import RawTable, without
 from afa.tables.reading import TableSource, read_table
 from afa.tables.spelling import MISSING_UNLESS_CATEGORY, YES_NO, listing, quote, suggestion
 
@@ -32,6 +32,8 @@ def encode_cases(schema: Schema, source: TableSource) -> np.ndarray:
             f"{suggestion(absent[0], table.columns, 'columns it has')} "
             "For a test that no case can have, add an empty column."
         )
+    for note in table.notes:
+        logger.warning(note)
     values = np.empty((len(table), schema.width), dtype=np.float32)
     for position, column in enumerate(schema.columns):
         name = table.require(column.name, "the policy uses it")
@@ -80,7 +82,7 @@ def encode_column(table: RawTable, name: str, column: Column, fix: str = "") -> 
         # The categories decide whether "-" is one, even if this table has no "+".
         cells = table.text(name) if "-" in column.categories else table.cells(name)
         return indices(cells, column.categories)
-    cells = measured(table.cells(name))
+    cells = without(table.cells(name), MISSING_UNLESS_CATEGORY)
     if column.kind == "date":
         return read_dates(table, name, cells)
     if column.kind == "numeric":
@@ -91,14 +93,6 @@ def encode_column(table: RawTable, name: str, column: Column, fix: str = "") -> 
     wrong = np.isnan(values) & cells.is_not_null().to_numpy()
     table.refuse_first(name, wrong, f"is neither yes nor no.{fix}")
     return values
-
-
-def measured(cells: pl.Series) -> pl.Series:
-    """`cells` without words such as "unknown"."""
-    if cells.dtype != pl.String:
-        return cells
-    words = cells.str.to_lowercase().is_in(list(MISSING_UNLESS_CATEGORY))
-    return cells.set(words.fill_null(False), None)
 
 
 def unseen_warning(table: RawTable, name: str, column: Column, values: np.ndarray) -> str | None:

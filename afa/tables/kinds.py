@@ -4,10 +4,9 @@ import polars as pl
 
 from afa.schema import ColumnKind
 from afa.tables.dates import is_date
-from afa.tables.encoding import measured
 from afa.tables.numbers import is_number
-from afa.tables.raw_table import RawTable
-from afa.tables.spelling import YES_NO, value_key
+from afa.tables.raw_table import RawTable, without
+from afa.tables.spelling import MISSING_UNLESS_CATEGORY, YES_NO, value_key
 
 FEW_VALUES = 10
 _NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
@@ -15,9 +14,9 @@ _NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
 
 def guess_kind(table: RawTable, name: str) -> ColumnKind:
     """A column of numbers with a typo is still numeric, so that reading it names the typo."""
-    if table.verbatim(name).dtype in (pl.Categorical, pl.Enum):
+    if name in table.categorical:
         return "categorical"
-    cells = measured(table.cells(name)).drop_nulls()
+    cells = without(table.cells(name), MISSING_UNLESS_CATEGORY).drop_nulls()
     numbers = is_number(cells)
     if numbers.all():
         return "numeric"

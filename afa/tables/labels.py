@@ -27,7 +27,7 @@ def read_labels(table: RawTable, name: str) -> tuple[tuple[Label, ...], np.ndarr
             f"it has {len(categories.names):,} different values, and the limit is {MAX_CLASSES} "
             "classes. Name another label, or group the values into classes.",
         )
-    typed = _as_in_the_data(categories.names, table.verbatim(name).dtype)
+    typed = _as_in_the_data(categories.names, table.verbatim(name), table.typed)
     names = tuple(sorted(typed, key=lambda n: n.casefold() if typed[n] == n else typed[n]))
     labels = indices(cells, names).astype(np.int64)
 
@@ -45,10 +45,12 @@ def read_labels(table: RawTable, name: str) -> tuple[tuple[Label, ...], np.ndarr
     return tuple(typed[n] for n in names), labels, notes
 
 
-def _as_in_the_data(names: tuple[str, ...], dtype: pl.DataType) -> dict[str, Label]:
+def _as_in_the_data(names: tuple[str, ...], cells: pl.Series, typed: bool) -> dict[str, Label]:
+    dtype = cells.dtype
     if dtype == pl.Boolean:
         return {name: name == "true" for name in names}
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names)
+    if whole and (dtype.is_numeric() or not typed):
         return {name: int(name) for name in names}
     if dtype.is_float() and all(np.isfinite(float(name)) for name in names):
         return {name: float(name) for name in names}

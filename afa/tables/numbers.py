@@ -39,15 +39,19 @@ def _parse(table: RawTable, column: str, cells: pl.Series, fix: str) -> pl.Serie
     plain = _plain(cells)
     text = cells if plain is not None else _bare(cells)
     doubtful = text.str.contains(_EITHER_MARK)
-    mark = _decimal_mark(table, column, text, doubtful) if doubtful.any() else "."
+    if doubtful.any():
+        mark = _decimal_mark(table, column, text, doubtful)
+    else:  # either order gives the same numbers; this one is likely to need one pass
+        mark = "," if plain is None and table.semicolons else "."
     if plain is not None and mark == ".":
         return plain
-    readings = []
+    numbers = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     for decimal in sorted(_WITH_MARK, key=lambda candidate: candidate != mark):
         digits = text.str.replace_all(rf"[^0-9eE+\-{decimal}]", "").str.replace(",", ".")
         fits = text.str.contains(_WITH_MARK[decimal]).fill_null(False)
-        readings.append(digits.cast(pl.Float64, strict=False).set(~fits, None))
-    numbers = readings[0].fill_null(readings[1])
+        numbers = numbers.fill_null(digits.cast(pl.Float64, strict=False).set(~fits, None))
+        if numbers.null_count() == cells.null_count():
+            return numbers
     table.refuse_first(column, numbers.is_null() & cells.is_not_null(), f"is not a number.{fix}")
     return numbers
 
@@ -59,6 +63,8 @@ def _plain(text: pl.Series) -> pl.Series | None:
 
 
 def _bare(text: pl.Series) -> pl.Series:
+    if not text.str.contains(r"[^0-9.,+\-]").any():
+        return text
     text = text.str.replace("[−–]", "-").str.replace(rf"\s*{_CURRENCY}$", "")
     return text.str.replace(rf"^([+-]?){_CURRENCY}\s*", "${1}")
 

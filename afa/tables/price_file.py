@@ -49,10 +49,25 @@ def read_prices(
     if total > MAX_MONEY:
         raise InputError(f"{table.name}: the prices add up to over {MAX_MONEY:,.0f}, the limit.")
     notes.append(f"Prices: {len(features)} features, {total:,.10g} for all of them.")
+    notes += _summary(features)
     return tuple(features)
 
 
+def _summary(features: list[Feature]) -> list[str]:
+    """Who shares what, so that a misspelt panel or group shows."""
+    notes = [
+        f"Panel {quote(feature.name)}: {listing(feature.columns)}, {feature.price:,.10g} together"
+        for feature in features
+        if feature.columns != (feature.name,)
+    ]
+    for group, fee in {f.group: f.group_fee for f in features if f.group}.items():
+        sharing = listing(feature.name for feature in features if feature.group == group)
+        notes.append(f"Group {quote(group)}: {sharing}, with a fee of {fee:,.10g} paid once")
+    return notes
+
+
 def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
+    notes += table.notes
     stored = {}
     for name in table.columns:
         heading = re.sub(r"[ -]", "_", re.sub(r"\s*[(\[].*", "", name_key(name)))  # "Price ($)"

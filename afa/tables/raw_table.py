@@ -12,7 +12,7 @@ from afa.errors import InputError
 from afa.tables.spelling import MISSING, name_key, quote, suggestion, tidy
 
 Stored = TypeVar("Stored")
-_PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
+_PADDING = "\0 \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class RawTable:
     rows: np.ndarray  # [rows]: the numbers by which the user finds them
     positions: np.ndarray | None = None  # [rows] into `stored`, once rows have been left out
     semicolons: bool = False  # such a file may well have decimal commas
+    typed: bool = False  # a data frame, whose text is text even if it spells a number
+    categorical: frozenset[str] = frozenset()  # columns that a data frame declares so
     notes: tuple[str, ...] = ()
     conventions: dict[str, set[str]] = field(default_factory=dict)  # see `conventions.settle`
 
@@ -71,7 +73,7 @@ class RawTable:
         text = self.text(column)
         # Beside "+", a "-" is a result.
         markers = MISSING - {"-"} if (text == "+").any() else MISSING
-        return text.set(text.str.to_lowercase().is_in(list(markers)).fill_null(False), None)
+        return without(text, markers)
 
     def error(self, column: str, problem: str, index: int | None = None) -> InputError:
         return InputError(f"{self.place(column, index)}: {problem}")
@@ -90,6 +92,14 @@ class RawTable:
             value = self.text(column)[index]
             shown = "an empty cell" if value is None else quote(value)
             raise self.error(column, f"{shown} {problem}", index)
+
+
+def without(cells: pl.Series, words: frozenset[str]) -> pl.Series:
+    """`cells` with null in place of `words`, in any letter case."""
+    if cells.dtype != pl.String:
+        return cells
+    found = cells.str.contains(f"(?i)^(?:{'|'.join(map(pl.escape_regex, sorted(words)))})$")
+    return cells.set(found.fill_null(False), None) if found.any() else cells
 
 
 def name_columns(

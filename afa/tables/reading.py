@@ -15,6 +15,7 @@ from afa.errors import InputError
 from afa.tables.delimited import read_delimited
 from afa.tables.limits import MAX_FILE_BYTES, check_size
 from afa.tables.raw_table import RawTable, name_columns
+from afa.tables.spelling import tidy
 from afa.tables.workbook import read_workbook
 
 # A path, a polars or pandas data frame, or a table already read. pandas is not a dependency.
@@ -55,7 +56,13 @@ def read_frame(frame: Any, name: str) -> RawTable:
     else:
         columns = [_from_pandas(column) for _, column in frame.items()]
     header = [str(heading) for heading in frame.columns]
-    return RawTable(name, name_columns(name, header, columns), np.arange(len(frame)) + 1)
+    categorical = frozenset(
+        tidy(heading)
+        for heading, dtype in zip(header, frame.dtypes, strict=True)
+        if isinstance(dtype, pl.Categorical | pl.Enum) or str(dtype) == "category"
+    )
+    stored = name_columns(name, header, columns)
+    return RawTable(name, stored, np.arange(len(frame)) + 1, typed=True, categorical=categorical)
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -32,7 +32,7 @@ YES_NO = {
     **dict.fromkeys(("no", "n", "false", "f", "nein", "falsch", "non", "faux", "0"), 0.0),
 }
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d+)")
 
 
@@ -54,7 +54,7 @@ def tidy_value(value: object) -> str:
 
 def value_key(value: object) -> str:
     key = name_key(tidy_value(value))
-    return key.replace(",", ".") if _DECIMAL.fullmatch(key) else key
+    return key.replace(",", ".") if _DECIMAL.fullmatch(key) else key.removesuffix(".")
 
 
 def quote(value: object) -> str:

@@ -9,7 +9,8 @@ from afa.tables.spelling import quote
 
 ENOUGH_ROWS = 20
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|mrn|uuid|index|unnamed)($|[\W_])|^pid|patientid)|[a-z]I[Dd]$"
+    r"(?i:(^|[\W_])(id|mrn|uuid|unnamed)($|[\W_]))|[a-z]I[Dd]$"
+    r"|(?i:^(index|pid(num)?|(patient|subject|record|case)[\W_]?(id|no|nr|num|number)?\.?)$)"
 )
 
 

@@ -1,5 +1,8 @@
 """Reading an Excel workbook."""
 
+import re
+import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,14 +12,17 @@ import polars as pl
 
 from afa.errors import InputError
 from afa.tables.header import SAMPLE_ROWS, find_header, skipped_notes
-from afa.tables.limits import check_size
+from afa.tables.limits import MAX_FILE_BYTES, check_size
 from afa.tables.raw_table import RawTable, name_columns
-from afa.tables.spelling import name_key, quote
+from afa.tables.spelling import name_key, quote, tidy
+
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
 def read_workbook(path: Path, expected: Sequence[str]) -> RawTable:
     """The first sheet that has the `expected` columns, else the first with any cell."""
     try:
+        _check_extent(path)
         workbook = fastexcel.read_excel(path.read_bytes())
         sheet, first_rows = _choose_sheet(path, workbook, expected)
         header_row = find_header(first_rows, expected)
@@ -26,7 +32,7 @@ def read_workbook(path: Path, expected: Sequence[str]) -> RawTable:
         name = str(path) if len(workbook.sheet_names) == 1 else f"{path}, sheet {quote(sheet)}"
         check_size(name, body.height, body.width)
         frame = body.to_polars()
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be opened as a workbook: it is damaged, has a password, or is another "
             "kind of file. Save it again as .xlsx."
@@ -45,6 +51,22 @@ def read_workbook(path: Path, expected: Sequence[str]) -> RawTable:
     ).keep(filled.to_series().fill_null(False).to_numpy())
 
 
+def _check_extent(path: Path) -> None:
+    """A sheet is loaded as one rectangle, so a stray far cell could exhaust the memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+            raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 30} GB. Save it as CSV.")
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                corner = _LAST_CELL.search(file.read(4096))
+            if corner:
+                columns = sum(26**i * (c - ord("A") + 1) for i, c in enumerate(corner[1][::-1]))
+                last = (corner[1] + corner[2]).decode()
+                check_size(f"{path}, which reaches to cell {last},", int(corner[2]), columns)
+
+
 def _choose_sheet(
     path: Path, workbook: fastexcel.ExcelReader, expected: Sequence[str]
 ) -> tuple[str, list[list[str]]]:
@@ -55,7 +77,7 @@ def _choose_sheet(
             name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string"
         )
         rows = [[cell or "" for cell in row] for row in sheet.to_polars().iter_rows()]
-        if sheet.visible == "visible" and any(cell.strip() for row in rows for cell in row):
+        if sheet.visible == "visible" and any(tidy(cell) for row in rows for cell in row):
             if keys <= set(map(name_key, rows[find_header(rows, expected)])):
                 return name, rows
             candidates.append((name, rows))
