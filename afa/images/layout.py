@@ -1,8 +1,12 @@
 """How an image is cut into patches, and how its views move them."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from afa.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,14 @@ class ImageLayout:
     @property
     def grid(self) -> tuple[int, int]:
         return self.height // self.patch, self.width // self.patch
+
+    @property
+    def patches(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+    @property
+    def patch_size(self) -> int:
+        return self.patch * self.patch * self.channels
 
     @property
     def size(self) -> int:
@@ -45,10 +57,16 @@ class ImageLayout:
 
     def patch_sources(self) -> np.ndarray:
         """[views, patches]: a view's importances are `importance[patch_sources[view]]`."""
-        positions = np.arange(np.prod(self.grid)).reshape(self.grid)
+        positions = np.arange(self.patches).reshape(self.grid)
         return self._views_of(positions).reshape(self.views, -1)
 
     def _views_of(self, picture: np.ndarray) -> np.ndarray:
         return np.stack(
             [np.rot90(picture[:, ::-1] if v % 2 else picture, v // 2) for v in range(self.views)]
         )
+
+
+def layout_of(schema: "Schema") -> ImageLayout:
+    if schema.image is None:
+        raise ValueError("the schema describes a table, not images")
+    return schema.image

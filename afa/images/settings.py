@@ -1,8 +1,8 @@
 """The settings that only images use."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from afa.sections import Schedule, Section
 
@@ -13,17 +13,38 @@ class BackboneSettings(Section):
     name: Literal["patch_transformer", "cnn", "resnet18", "resnet50"] = Field(
         "patch_transformer", description="patch_transformer, cnn, resnet18 or resnet50"
     )
+    width: int = Field(
+        0, ge=0, multiple_of=4, description="of patch_transformer; 0 for 96, or 48 on small data"
+    )
+    layers: int = Field(2, ge=1, description="of patch_transformer")
+    pretrained: bool = Field(False, description="start a ResNet from its ImageNet weights")
+    enlarge: int = Field(1, ge=1, le=16, description="a ResNet sees the masked image this enlarged")
+
+    @property
+    def is_resnet(self) -> bool:
+        return self.name.startswith("resnet")
+
+    @model_validator(mode="after")
+    def _only_resnets_are_pretrained_or_enlarged(self) -> Self:
+        if (self.pretrained or self.enlarge > 1) and not self.is_resnet:
+            raise ValueError(f"pretrained and enlarge need resnet18 or resnet50, not {self.name}")
+        return self
 
 
-def _schedule(epochs: int) -> Schedule:
+def _schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
     return Schedule(
-        epochs=epochs, max_updates=5000, batch_size=128, learning_rate=2e-3, weight_decay=0.05
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=64,
+        learning_rate=learning_rate,
+        weight_decay=0.05,
     )
 
 
-CLASSIFIER_SCHEDULE = _schedule(20)
-FAST_SHAP_SCHEDULE = _schedule(5)
-STAGE1_SCHEDULE = _schedule(5)
-STAGE2_SCHEDULE = _schedule(10)
-FIXED_LIST_SCHEDULE = _schedule(20)
-REFINE_SCHEDULE = _schedule(10)
+# `epochs` bounds small sets, and `max_updates` large ones.
+CLASSIFIER_SCHEDULE = _schedule(25, 5000, 4e-3)
+FAST_SHAP_SCHEDULE = _schedule(10, 1200, 4e-3)
+STAGE1_SCHEDULE = _schedule(4, 800, 1e-3)
+STAGE2_SCHEDULE = _schedule(10, 2000, 1e-3)
+FIXED_LIST_SCHEDULE = _schedule(20, 8000, 2e-3)
+REFINE_SCHEDULE = _schedule(25, 10_000, 2e-3)

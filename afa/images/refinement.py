@@ -1,0 +1,115 @@
+"""Refining stage 2 on images.
+
+The policy rolls out, with a little noise, and the predictor is refitted on those masks. At a few
+steps of each rollout several other patches are tried as well, and the policy learns to want them in
+proportion to the information that they turned out to give. Labels reach the predictor only.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from afa.acquisition import State, acquire_batch
+from afa.classifier import Classifier
+from afa.dataset import Dataset
+from afa.evaluation.choice import validation_objective
+from afa.images.backbone import as_image_backbone, information, prefix_masks
+from afa.images.batches import MAX_VALIDATION_CASES, ViewedCases, class_loss, gumbel_like
+from afa.images.gain_policy import GainPolicy
+from afa.images.muon import train_with_muon
+from afa.images.patches import patch_relevance
+from afa.method import Method
+from afa.prices import to_units
+from afa.sections import Schedule
+from afa.settings import RefineSettings
+from afa.training import Losses, Run
+
+BATCHES_PER_ROLLOUT = 8
+ROLLOUT_NOISE = 0.1
+CANDIDATE_NOISE = 0.5
+TRIED_STEPS, CANDIDATES = 5, 6
+ENTROPY_FLOOR = 0.1
+POLICY_WEIGHT = 1.0
+
+
+@dataclass(frozen=True)
+class _Exploring:
+    policy: GainPolicy
+
+    def score(self, state: State) -> Tensor:
+        scores = self.policy.score(state)
+        return scores + ROLLOUT_NOISE * gumbel_like(scores)
+
+
+def refine_images(
+    dataset: Dataset,
+    classifier: Classifier,
+    stage2: Method,
+    fixed_list: Method,
+    settings: RefineSettings,
+    run: Run,
+) -> Method:
+    """The refined method, unless the fixed list or stage 2 does better on validation cases."""
+    torch.manual_seed(run.seed)
+    policy = GainPolicy(dataset.schema, copy.deepcopy(as_image_backbone(stage2.predictor)))
+    policy.prior.data = patch_relevance(policy.backbone.layout, dataset.train) / 2
+    fit_gain_policy(policy.to(run.device), dataset, settings.images, run)
+    methods = [fixed_list, stage2, Method(dataset.schema, policy, policy.backbone)]
+    return min(methods, key=lambda method: validation_objective(method, dataset.validation))
+
+
+def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, run: Run) -> None:
+    examples = ViewedCases(dataset.schema, dataset.train, run.device)
+    validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+
+    def epoch_losses(_: int) -> Iterator[Losses]:
+        # Rollouts advance one step at a time, so they are made for several batches at once.
+        for values, labels in examples.batches(BATCHES_PER_ROLLOUT * schedule.batch_size):
+            rollouts = values, _roll_out(policy, values), labels
+            count = -(-len(values) // schedule.batch_size)
+            for batch in zip(*(part.tensor_split(count) for part in rollouts), strict=True):
+                yield _losses(policy, *batch)
+
+    def validate() -> float:
+        beliefs = Method(dataset.schema, policy, policy.backbone).run(validation).probabilities
+        logits = torch.tensor(beliefs[:, 1:]).clamp(min=1e-9).log()
+        return float(class_loss(logits, torch.tensor(validation.labels)))
+
+    train_with_muon("refine", policy, schedule, run, len(examples), epoch_losses, validate)
+
+
+def _roll_out(policy: GainPolicy, values: Tensor) -> Tensor:  # [cases, length]
+    budget = torch.full((len(values),), to_units(policy.schema.budget))
+    # Autocast would keep the weights that it casts here, without gradients, for the update too.
+    with torch.autocast(values.device.type, enabled=False):
+        trace = acquire_batch(policy.schema, _Exploring(policy.eval()), None, values, budget)
+    policy.train()
+    return torch.tensor(trace.order, device=values.device)
+
+
+def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -> Losses:
+    backbone = policy.backbone
+    steps = backbone.training_steps(order)
+    embeddings, try_next = backbone.look_ahead(values, order, steps)
+    logits = backbone.head(embeddings)  # [cases, window, classes]
+
+    tried = steps[:, :TRIED_STEPS]
+    before = logits[:, :TRIED_STEPS].detach().float()
+    masks = prefix_masks(order, tried, backbone.layout.patches)
+    scores = policy(embeddings[:, :TRIED_STEPS], before.softmax(dim=-1), masks)
+    wishes = (scores.detach() + CANDIDATE_NOISE * gumbel_like(scores)).masked_fill(masks, -1e9)
+    candidates = wishes.topk(min(CANDIDATES, masks.shape[-1])).indices  # [cases, tried, count]
+
+    gains = information(before[:, :, None], try_next(candidates))
+    # Sure cases still count, or the policy would learn little about its late steps.
+    entropy = torch.special.entr(before.softmax(dim=-1)).sum(dim=-1, keepdim=True)
+    repeated = masks.gather(2, candidates)  # only when fewer patches are left than are tried
+    weights = (gains / (entropy + ENTROPY_FLOOR)).masked_fill(repeated, 0)
+    log_shares = scores.gather(2, candidates).masked_fill(repeated, -1e9).log_softmax(dim=-1)
+    return {
+        "predictor_loss": class_loss(logits, labels),
+        "policy_loss": -POLICY_WEIGHT * (weights * log_shares).sum(dim=-1).mean(),
+    }
