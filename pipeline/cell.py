@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from afa.training import Run
 
 HISTORY_FILE = "history.json"
+RANK_HISTORY_FILE = "rankings_history.json"
 STAGE_OF_METHOD = {
     "stage1": "stage1",
     "stage2": "stage2",
@@ -60,10 +61,11 @@ class Cell:
 
     def write_histories(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(self.run.histories), encoding="utf-8")
+        trained = "run" in vars(self)  # asking for a run that nobody used would import torch
+        path.write_text(json.dumps(self.run.histories if trained else {}), encoding="utf-8")
 
     def method_folders(self) -> dict[str, Path]:
-        """Of the methods that were trained. A stage that is switched off leaves an empty one."""
+        """Of the methods that were trained."""
         rivals = self.folder / "rivals"
         folders = {method: self.folder / stage for method, stage in STAGE_OF_METHOD.items()}
         folders |= {path.name: path for path in sorted(rivals.iterdir()) if path.is_dir()}

@@ -1,6 +1,5 @@
 """A workspace: a folder with `params.yaml`, `dvc.yaml` and, under `data/`, every artifact."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 
@@ -34,8 +33,3 @@ class Workspace:
     def output(self, name: str) -> Path:
         """Where to write `data / name`, which appears when the stage succeeds."""
         return self.outputs.path(name)
-
-    @property
-    def mlflow_database(self) -> Path | None:
-        """None when runs go to the store that the environment names."""
-        return None if os.environ.get("MLFLOW_TRACKING_URI") else self.root / "mlflow.db"

@@ -1,0 +1,145 @@
+# Edit this file, or use `afa run -S stage2.tables.epochs=40`. Only what a change affects is rerun.
+# A key that is left out takes its default.
+
+seeds: [0]  # every data set is split and trained once per seed
+
+datasets:  # by name: a preset, or your own data with its label and prices
+  #   preset: a built-in data set; or give `data`
+  #   data: your table, npz file or folder of images
+  #   label: the column to predict
+  #   budget: the most that one case may cost
+  #   prices: a file with column, price, panel, group, group_fee
+  #   penalties: a file with true, decided, penalty
+  #   ignore: columns to leave out
+  #   group: rows that agree in this column share a split
+  #   columns: column: numeric, categorical, yes_no or date
+  #   patch: images only: a patch's side in pixels
+  #   size: images only: resize to this square
+  #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns
+  breast_cancer:
+    preset: breast_cancer
+  digits:
+    preset: digits
+
+device: auto  # auto uses CUDA if present
+
+classifier:  # The model to explain, and the masked predictor, pretrained on random masks.
+  tables:
+    epochs: 60  # passes over the training cases
+    max_updates: 1500  # cuts the epochs short on large data
+    batch_size: 64  # cases per update
+    learning_rate: 0.003  # Adam's peak rate; it decays along a cosine
+    weight_decay: 0.1  # decoupled, as in AdamW
+  images:
+    epochs: 25
+    max_updates: 5000
+    batch_size: 64
+    learning_rate: 0.004
+    weight_decay: 0.05
+  width: 128  # units per layer of the predictor for tables
+  dropout: 0.3  # in the predictor for tables
+  trees: 200  # most boosting rounds of the explained model
+  backbone:  # The masked predictor for images.
+    name: patch_transformer  # patch_transformer, cnn, resnet18 or resnet50
+    width: 0  # of patch_transformer; 0 for 96, or 48 on small data
+    layers: 2  # of patch_transformer
+    pretrained: false  # start a ResNet from its ImageNet weights
+    enlarge: 1  # a ResNet sees the masked image this enlarged
+
+rank:  # Each case's features, in order of their attribution to its true class.
+  tables: tree_shap  # tree_shap, sampling_shap (on the masked predictor) or random
+  images: fast_shap  # fast_shap or random
+  max_cases: 50000  # training cases ranked; more are sampled
+  fast_shap:
+    epochs: 10
+    max_updates: 1200
+    batch_size: 64
+    learning_rate: 0.004
+    weight_decay: 0.05
+
+sequences:  # The opening, and stage 1's mask/target steps.
+  opening: 3  # most features that every case buys first
+  max_steps: 35  # longest training sequence
+
+stage1:  # The decision transformer, and its training on masks that follow the rankings.
+  tables:
+    epochs: 20
+    max_updates: 600
+    batch_size: 64
+    learning_rate: 0.002
+    weight_decay: 0.1
+  images:
+    epochs: 4
+    max_updates: 800
+    batch_size: 64
+    learning_rate: 0.001
+    weight_decay: 0.05
+  layers: 1
+  heads: 4
+  width: 64  # a multiple of heads
+  context: 4  # steps that a token attends to, its own included
+  window: 0  # train on random windows this long; 0 for whole
+
+stage2:  # Training on the policy's own masks, which are made anew as it learns.
+  tables:
+    epochs: 20
+    max_updates: 600
+    batch_size: 64
+    learning_rate: 0.002
+    weight_decay: 0.1
+  images:
+    epochs: 10
+    max_updates: 2000
+    batch_size: 64
+    learning_rate: 0.001
+    weight_decay: 0.05
+  window: 0  # train on random windows this long; 0 for whole
+
+fixed_list:  # The baseline that buys the same features for everyone.
+  candidates: 6  # features tried by refitting, at each step
+  max_cases: 6000  # training cases that the search uses
+  images:
+    epochs: 20
+    max_updates: 8000
+    batch_size: 64
+    learning_rate: 0.002
+    weight_decay: 0.05
+
+rivals:  # More methods for tables. exact_tree takes part only where its search fits its limit.
+  methods: [exact_tree]  # of exact_tree, gdfs and dime
+  exact_tree:
+    distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
+    prices: auto  # counted, or only bounded; auto counts them where there are penalties
+    bins: 3  # ranges that a numeric column is cut into
+    smoothing: 2.0  # imaginary cases added to each empirical leaf
+    max_states: 2000000  # a larger search is refused, and left out of evaluation
+
+refine:  # Improves on stage 2 for loss per money spent.
+  enabled: true
+  max_cases: 20000  # training cases used; more are sampled
+  images:
+    epochs: 25
+    max_updates: 10000
+    batch_size: 64
+    learning_rate: 0.002
+    weight_decay: 0.05
+
+evaluate:  # The choice of method and operating point on validation cases, and the test scores.
+  confidence: null  # stop once a class is this probable; saved with the policy
+  quality: null  # AUROC or accuracy to reach; null for ordering everything's
+  tolerance: 0.005  # a score this close to ordering everything counts as equal
+  draws: 1000  # bootstrap resamples per interval
+  max_cases: 5000  # sample for choices, priced curves and the shared predictor
+
+budgeted:
+  experiments: [coins, synthetic]  # also mushroom, nursery, votes and heart, which need their data
+  seed: 0  # of every simulation
+  coins: 10  # coins to choose among
+  flips: 40  # the largest budget of flips
+  coin_trials: 200  # paired trials for each prior and budget
+  synthetic_trials: 8  # generated problems of each kind
+  folds: 5  # of the cross-validation on real data
+  repeats: 1  # of the whole cross-validation
+  purchases: 100  # the learner's budget, in cells at price 1
+  case_budget: 3  # features per case, for the classifier on heart
+  depth: 10  # purchases that the look-ahead imagines

@@ -1,0 +1,98 @@
+"""`afa init`: a new workspace, for presets or for the user's own data."""
+
+import argparse
+import re
+import shlex
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from afa.errors import InputError
+
+if TYPE_CHECKING:
+    from afa.sources.spec import DatasetSpec
+
+FILE_OPTIONS = ("data", "prices", "penalties")
+OTHER_OPTIONS = ("label", "budget", "ignore", "group", "patch")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", type=Path)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--dataset", metavar="NAME", action="append", help="a preset; repeatable")
+    source.add_argument(
+        "--data", metavar="PATH", type=Path, help="a table, an npz file or a folder of images"
+    )
+    add = parser.add_argument
+    add("--label", metavar="COLUMN", help="the column to predict")
+    add("--name", help="of the data set (default: the file's)")
+    add("--budget", metavar="N", type=float, help="the most that one case may cost")
+    add("--prices", metavar="FILE", type=Path, help="column, price[, panel, group, group_fee]")
+    add("--penalties", metavar="FILE", type=Path, help="true, decided, penalty")
+    add("--ignore", metavar="COLUMN", action="extend", nargs="+", help="columns to leave out")
+    add("--group", metavar="COLUMN", help="rows that agree in it, as a patient's do, share a split")
+    add("--patch", metavar="N", type=int, help="images only: a patch's side in pixels")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pipeline.outputs import write_whole
+    from pipeline.params import PARAMS_FILE, validate_params
+    from pipeline.params_file import render_params
+    from pipeline.template import write_scaffolding
+
+    root = arguments.directory.expanduser().resolve()
+    _require_unused(root)
+    datasets = _datasets(arguments, root)
+    params = validate_params({"datasets": datasets}, "init")
+    for name, spec in params.datasets.items():
+        if spec.input_files():
+            _check_files(name, spec, root)
+    write_scaffolding(root)
+    write_whole(root / PARAMS_FILE, render_params(datasets))  # last: it makes this a workspace
+    print(f"Made a workspace in {root}; its settings are in {PARAMS_FILE}.")
+    print(f"Next: afa run {shlex.quote(str(arguments.directory))}")
+
+
+def _require_unused(root: Path) -> None:
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file; name a folder for the workspace")
+    for name in ("params.yaml", "dvc.yaml", "stage.sh"):
+        if (root / name).exists():
+            raise InputError(
+                f"{root} already has a {name}. Choose another folder, or add the data set to "
+                "`datasets` in that workspace's params.yaml"
+            )
+
+
+def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, Any]]:
+    given = {key: value for key, value in vars(arguments).items() if value is not None}
+    spec = {key: given[key] for key in OTHER_OPTIONS if key in given}
+    spec |= {key: _portable(given[key], root) for key in FILE_OPTIONS if key in given}
+    if arguments.data:
+        stem = arguments.data.expanduser().absolute().stem
+        name = re.sub(r"[^\w-]+", "_", stem).strip("_-")[:64] or "data"
+        return {given.get("name", name): spec}
+    if "name" in given and len(arguments.dataset) > 1:
+        raise InputError("--name can name only one data set")
+    return {given.get("name", preset): {"preset": preset, **spec} for preset in arguments.dataset}
+
+
+def _portable(path: Path, root: Path) -> str:
+    """A file inside the workspace moves with it; any other stays where it is."""
+    path = path.expanduser()
+    path = path.parent.resolve() / path.name  # a link such as latest.csv must stay one
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _check_files(name: str, spec: "DatasetSpec", root: Path) -> None:
+    """Read them now, so that a mistake shows before anything is written."""
+    from afa.sources.loading import load_dataset
+
+    if spec.data and (root / "data" / name).is_relative_to(root / spec.data):
+        raise InputError(
+            f"the results would be written among the images, to {root / 'data' / name}; "
+            "choose another folder for the workspace, or another --name"
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        _, notes = load_dataset(spec, 0, root, Path(scratch))
+    print(*notes, sep="\n")

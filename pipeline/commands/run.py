@@ -1,0 +1,37 @@
+"""`afa run`: write the overrides to `params.yaml`, then `dvc repro`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", nargs="?", type=Path, default=Path())
+    parser.add_argument(
+        "-S",
+        dest="overrides",
+        metavar="KEY=VALUE",
+        action="extend",
+        nargs="+",
+        default=[],
+        help="set a key of params.yaml, as in -S stage2.tables.epochs=40 -S 'seeds=[0,1,2]'",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from pipeline.params_file import update_params
+    from pipeline.running import exclusive, reproduce
+    from pipeline.summary import summary
+    from pipeline.template import refresh_scaffolding
+    from pipeline.workspace import Workspace
+
+    directory, overrides = arguments.directory, arguments.overrides
+    if directory == Path() and len(overrides) > 1 and Path(overrides[-1]).is_dir():
+        directory = Path(overrides.pop())  # afa run -S key=value DIR
+    workspace = Workspace(directory)
+    with exclusive(workspace):
+        update_params(workspace.params_file, overrides)
+        refresh_scaffolding(workspace.root)
+        code = reproduce(workspace)
+        if code == 0:
+            print(summary(workspace))
+        return code

@@ -1,0 +1,102 @@
+"""The code that a stage runs, found by following its imports without running them."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from pipeline.digests import file_digest
+
+SOURCE_ROOT = Path(__file__).parent.parent
+PACKAGES = ("afa", "pipeline")
+# These import every stage's settings or types, only to hand a stage its own. Following them would
+# make each stage depend on all code. A stage's fingerprint holds its settings' values instead.
+NOT_FOLLOWED = ("pipeline.cell", "pipeline.params", "pipeline.workspace")
+DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
+
+
+def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
+    """The hash of each source file that `module` reaches, and the version of each library."""
+    found: dict[str, str] = {}
+    seen, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        package = name.partition(".")[0]
+        if package not in PACKAGES:
+            found |= _library_version(package)
+        elif source := _source_file(name, root):
+            for file in (source, *_resources(source)):
+                found[file.relative_to(root).as_posix()] = file_digest(file)
+            waiting.append(name.rpartition(".")[0] or name)  # importing runs the package first
+            if name not in NOT_FOLLOWED:
+                waiting.extend(_imports(source, name))
+    return dict(sorted(found.items()))
+
+
+def _source_file(module: str, root: Path) -> Path | None:
+    """None for a name that is not a module, such as the class in `from module import Class`."""
+    path = root.joinpath(*module.split("."))
+    # Compared as text, since a file system that ignores case would find policy.py for Policy.
+    if not path.parent.is_dir() or not {path.name, f"{path.name}.py"} & _listing(path.parent):
+        return None
+    return next((f for f in (path / "__init__.py", path.with_suffix(".py")) if f.is_file()), None)
+
+
+@cache
+def _listing(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()}
+
+
+def _imports(source: Path, module: str) -> Iterator[str]:
+    is_package = source.name == "__init__.py"
+    # A package's lazy imports are there for the library's users; stages import modules.
+    for statement in _import_statements(source.read_bytes(), lazy_too=not is_package):
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+            continue
+        above = [*module.split("."), *["__init__"] * is_package][: -statement.level]
+        base = ".".join([*above, *filter(None, [statement.module])])
+        yield base
+        yield from (f"{base}.{alias.name}" for alias in statement.names)
+
+
+@cache
+def _import_statements(code: bytes, lazy_too: bool) -> list[ast.Import | ast.ImportFrom]:
+    statements: list[ast.Import | ast.ImportFrom] = []
+    waiting: list[ast.AST] = list(ast.parse(code).body)
+    while waiting:
+        match statement := waiting.pop():
+            case ast.Import() | ast.ImportFrom():
+                statements.append(statement)
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+                waiting.extend(statement.orelse)
+            case _ if lazy_too:
+                for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+                    waiting.extend(getattr(statement, block, []))
+    return statements
+
+
+@cache
+def _resources(source: Path) -> list[Path]:
+    """Templates and the like count for every module of the package that holds them."""
+    files = []
+    for entry in source.parent.iterdir():
+        if entry.name.startswith((".", "__")) or (entry / "__init__.py").exists():
+            continue
+        files += [f for f in (entry, *entry.rglob("*")) if f.suffix in (".html", ".css", ".js")]
+    return files
+
+
+@cache
+def _library_version(package: str) -> dict[str, str]:
+    name = DISTRIBUTIONS.get(package, package)
+    if package not in sys.stdlib_module_names:
+        with suppress(metadata.PackageNotFoundError):  # an optional one, such as pandas
+            return {name: metadata.version(name).partition("+")[0]}  # CPU and CUDA builds alike
+    return {}

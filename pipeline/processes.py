@@ -1,0 +1,86 @@
+"""Seeing to it that no process outlives the run that it belongs to."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+SUPERVISOR = "AFA_SUPERVISOR"  # the id of the process that started DVC
+FAILURE_FILE = "AFA_FAILURE_FILE"  # DVC exits with 255 whatever a stage's code was
+GRACE_SECONDS = 5
+POLL_SECONDS = 0.2
+
+
+@contextmanager
+def supervised(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    """A child whose whole tree ends with the block, also on Ctrl-C, SIGTERM and SIGHUP.
+
+    It stays in this process group, so that a signal to the group reaches everything at once.
+    """
+    with _signals_as_interrupts(), subprocess.Popen(command, text=True, **options) as child:
+        try:
+            yield child
+        finally:
+            if child.poll() is None:
+                tree = psutil.Process(child.pid)
+                _stop([tree, *tree.children(recursive=True)])
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if in_main else ()
+    # Left alone where a host such as Prefect, or nohup, has made its own arrangements.
+    unhandled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in unhandled:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _stop(processes: list[psutil.Process]) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while any(map(is_alive, processes)) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS / 4)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def exit_with_supervisors() -> None:
+    """In a stage: stop if DVC, or the run that started it, is killed outright."""
+    ids = {os.getppid(), int(os.environ.get(SUPERVISOR, os.getppid()))}
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            supervisors = [psutil.Process(pid) for pid in ids]
+            while all(map(is_alive, supervisors)):
+                time.sleep(POLL_SECONDS)
+        _stop(psutil.Process().children(recursive=True))
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def record_failure(code: int) -> None:
+    if path := os.environ.get(FAILURE_FILE):
+        with suppress(OSError), Path(path).open("a") as file:
+            print(int(code), file=file)

@@ -1,0 +1,81 @@
+"""Runs one stage for DVC: `python -m pipeline.stage STAGE [DATASET SEED | EXPERIMENT]`."""
+
+import gc
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from pipeline.cell import Cell
+from pipeline.digests import digest_of, path_digest
+from pipeline.failures import exit_code
+from pipeline.graph import node
+from pipeline.outputs import Outputs, remove
+from pipeline.processes import exit_with_supervisors, record_failure
+from pipeline.receipts import keep_policy, write_receipt
+from pipeline.telemetry import switch_off_telemetry
+from pipeline.workspace import Workspace
+
+
+def run_stage(root: Path, stage: str, *item: str) -> None:
+    workspace = Workspace(root, "-".join([stage, *item]))
+    module = _import_quickly(f"pipeline.stages.{stage}")
+    if len(item) < 2:
+        _run_whole(module, workspace.outputs, workspace, *item)
+        return
+    cell = Cell(workspace.root, workspace.params, item[0], int(item[1]), stage)
+    cell.resume = _resume_folder(workspace, cell)
+    _run_whole(module, cell.outputs, cell)
+    remove(cell.resume.parent)
+    if stage == "evaluate":
+        write_receipt(cell)
+        keep_policy(cell)
+
+
+def _import_quickly(name: str) -> ModuleType:
+    """Imports make millions of objects that live to the end: collecting them is wasted time."""
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _run_whole(module: ModuleType, outputs: Outputs, *arguments: object) -> None:
+    outputs.discard()  # what a killed run left
+    try:
+        module.run(*arguments)
+        outputs.publish()
+    finally:
+        outputs.discard()
+
+
+def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
+    """Named after all that the stage reads, so that it never resumes from other inputs."""
+    stage = node(cell, cell.stage)
+    digests = [path_digest(workspace.root / dep, workspace.root) for dep in stage.deps]
+    settings = cell.params.model_dump(mode="json", include=set(stage.params))
+    folder = workspace.state / "resume" / str(cell) / cell.stage / digest_of([digests, settings])
+    for stale in set(folder.parent.glob("*")) - {folder}:
+        remove(stale)
+    return folder
+
+
+def main() -> int:
+    switch_off_telemetry()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may have ignored it
+    exit_with_supervisors()
+    code = 1
+    try:
+        code = exit_code(lambda: run_stage(Path.cwd(), *sys.argv[1:]))
+    finally:
+        if code:
+            record_failure(code)
+    gc.freeze()  # spares the collections at exit
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

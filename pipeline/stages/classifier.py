@@ -1,0 +1,9 @@
+"""Train the model to explain, and the masked predictor."""
+
+from afa.classifier import train_classifier
+from pipeline.cell import Cell
+from pipeline.checkpoints import store
+
+
+def run(cell: Cell) -> None:
+    store(cell, "classifier", train_classifier(cell.dataset(), cell.params.classifier, cell.run))

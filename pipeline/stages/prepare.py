@@ -1,0 +1,60 @@
+"""Validates the params, and writes down the inputs that DVC cannot follow by itself.
+
+It runs every time, so it imports nothing heavy.
+"""
+
+import json
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from pipeline import stages
+from pipeline.digests import path_digest
+from pipeline.fingerprints import fingerprint
+from pipeline.outputs import remove
+from pipeline.params_file import update_params
+from pipeline.receipts import RECEIPTS, keep_policy, receipt_file
+from pipeline.tracking.store import forget_other_store
+from pipeline.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    params = update_params(workspace.params_file)
+    values = params.model_dump(mode="json")  # with the defaults, which DVC does not see
+    inputs = workspace.output(".inputs")
+    for stage in {module.name for module in pkgutil.iter_modules(stages.__path__)} - {"prepare"}:
+        code = fingerprint(f"{stages.__name__}.{stage}")
+        _write(inputs / f"{stage}.json", {"code": code, "settings": values.get(stage)})
+    for name, spec in params.datasets.items():
+        files = {file: _digest(workspace, file) for file in spec.input_files()}
+        settings = values["datasets"][name]
+        _write(inputs / "datasets" / f"{name}.json", {"files": files, "settings": settings})
+
+    cells = workspace.cells()
+    for cell in cells:
+        keep_policy(cell)
+    experiments = [f"{experiment}.parquet" for experiment in params.budgeted.experiments]
+    _keep_only(workspace.data / "budgeted", experiments)
+    _keep_only(workspace.data / RECEIPTS, [receipt_file(cell).name for cell in cells])
+    forget_other_store(workspace)
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def _digest(workspace: Workspace, file: str) -> str | None:
+    """A file that cannot be read fails its own data set, in `ingest`, and not the others."""
+    try:
+        return path_digest(workspace.root / Path(file).expanduser(), workspace.root)
+    except OSError:
+        return None
+
+
+def _keep_only(folder: Path, names: list[str]) -> None:
+    """The last stages depend on whole folders. What is removed here stays in DVC's cache."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in folder.iterdir():
+        if path.name not in names and path.suffix in (".json", ".parquet"):
+            remove(path)

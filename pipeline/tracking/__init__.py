@@ -1,0 +1,1 @@
+"""Syncing MLflow from the artifacts, which covers the stages that DVC skipped or restored."""

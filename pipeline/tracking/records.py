@@ -1,0 +1,105 @@
+"""What each MLflow run should hold, read from the artifacts."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from pipeline.cell import HISTORY_FILE, RANK_HISTORY_FILE, STAGE_OF_METHOD, Cell
+from pipeline.digests import digest_of, file_digest
+from pipeline.graph import lineage
+from pipeline.params import RESERVED_NAME
+from pipeline.receipts import read_receipt
+from pipeline.summary import read_metrics
+from pipeline.tracking_budgeted import budgeted_runs
+from pipeline.workspace import Workspace
+
+Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
+
+# The last stage that each control is made from.
+STAGE_OF_CONTROL = {"random": "classifier", "all_features": "classifier", "oracle": "stage1"}
+DATA_PARAMS = "data"
+
+
+@dataclass(frozen=True)
+class Record:
+    experiment: str
+    name: str
+    params: dict[str, Any]
+    metrics: Series
+    tags: dict[str, str]
+    chosen: bool | None = None  # not part of the key: another method's result can change it
+
+    @property
+    def key(self) -> str:
+        """Equal for equal work, in any workspace: the data counts by its hash, not by its path."""
+        params = {k: v for k, v in self.params.items() if not k.startswith(f"{DATA_PARAMS}.")}
+        return digest_of([self.name, params, self.metrics, self.tags])
+
+
+def method_records(cell: Cell) -> Iterator[Record]:
+    """A record holds only what its method was made from, so a later stage's change leaves it be."""
+    results, receipt = read_metrics(cell), read_receipt(cell)
+    values = cell.params.model_dump(mode="json")
+    is_images = json.loads((cell.folder / "dataset/schema.json").read_bytes())["image"] is not None
+    for method, figures in results["methods"].items():
+        stage = (STAGE_OF_METHOD | STAGE_OF_CONTROL).get(method, "rivals")
+        nodes = lineage(cell, stage)
+        used = {key for node in nodes for key in node.params if key in values} | {"evaluate"}
+        sections = {key: values[key] for key in sorted(used)}
+        sections[DATA_PARAMS] = values["datasets"][cell.name]
+        identity = {"dataset": cell.name, "seed": str(cell.seed), "method": method}
+        outs = {PurePosixPath(out).name for node in nodes for out in node.outs}
+        hashes = {f"md5.{name}": digest for name, digest in receipt.items() if name in outs}
+        yield Record(
+            cell.name,
+            f"{method} seed {cell.seed}",
+            identity | dict(_flat(sections, skip="tables" if is_images else "images")),
+            {name: [(0, value)] for name, value in figures.items()}
+            | _curve(cell, method)
+            | _losses(cell, method, stage),
+            identity | hashes | {"metric": results["metric"]},
+            method == results["chosen"],
+        )
+
+
+def budgeted_records(workspace: Workspace) -> Iterator[Record]:
+    for name, params, metrics, source in budgeted_runs(workspace):
+        tags = {"experiment": source.stem, f"md5.{source.name}": file_digest(source)}
+        series = {m: [(int(s), float(v)) for s, v in points] for m, points in metrics.items()}
+        yield Record(RESERVED_NAME, name, dict(params), series, tags)
+
+
+def _flat(sections: Mapping[str, Any], skip: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in sections.items():
+        if key == skip or value is None:
+            continue
+        # Column names stay in values, where MLflow allows any text.
+        if isinstance(value, Mapping) and key != "columns":
+            yield from _flat(value, skip, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _curve(cell: Cell, method: str) -> Series:
+    """A step is a point of the curve; without prices, that is the budget itself."""
+    with (cell.folder / "curves.csv").open(encoding="utf-8", newline="") as file:
+        points = [row for row in csv.DictReader(file) if row["method"] == method]
+    return {
+        f"curve/{column}": [(step, float(row[column])) for step, row in enumerate(points, 1)]
+        for column in ("budget", "score", "spent")
+    }
+
+
+def _losses(cell: Cell, method: str, stage: str) -> Series:
+    file = RANK_HISTORY_FILE if method == "oracle" else f"{stage}/{HISTORY_FILE}"
+    series: Series = {}
+    for network, epochs in json.loads((cell.folder / file).read_bytes()).items():
+        if stage == "rivals" and not network.startswith(method):
+            continue
+        for epoch, losses in enumerate(epochs, 1):
+            for name, value in losses.items():
+                series.setdefault(f"history/{network}/{name}", []).append((epoch, value))
+    return series

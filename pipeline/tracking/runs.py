@@ -1,0 +1,90 @@
+"""Writing records to MLflow, each exactly once."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import DBAPIError
+
+from pipeline.failures import TemporaryError
+from pipeline.tracking.records import Record
+from pipeline.tracking.store import ARTIFACTS, database, local_store, tracking_uri
+from pipeline.workspace import Workspace
+
+KEY_TAG = "afa.key"
+CLIENT_DEFAULTS = {
+    # MLflow's own would wait four minutes for a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+@contextmanager
+def connected(workspace: Workspace) -> Iterator[MlflowClient]:
+    os.environ.update(CLIENT_DEFAULTS | dict(os.environ))
+    for inherited in ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"):
+        os.environ.pop(inherited, None)
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    try:
+        with local_store(workspace):
+            mlflow.set_tracking_uri(tracking_uri(workspace))
+            yield MlflowClient()
+    except (MlflowException, DBAPIError) as error:
+        raise TemporaryError(
+            f"could not log to MLflow: {str(error).splitlines()[0]}\n"
+            f"The results and the report are safe in {workspace.data}; the next run logs them."
+        ) from error
+
+
+def sync(client: MlflowClient, workspace: Workspace, record: Record) -> str:
+    """The id of the record's run, which is logged unless it is there."""
+    experiment = _experiment(client, workspace, record.experiment)
+    found = client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{record.key}'")
+    finished = [run.info.run_id for run in found if run.info.status == "FINISHED"]
+    for run in found:
+        if run.info.run_id not in finished:
+            client.delete_run(run.info.run_id)  # a crash left it half logged
+    run_id = finished[0] if finished else _log(client, experiment, record)
+    if record.chosen is not None:
+        client.set_tag(run_id, "chosen", str(record.chosen).lower())
+    return run_id
+
+
+def _experiment(client: MlflowClient, workspace: Workspace, name: str) -> str:
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        file = database(workspace)
+        location = (file.with_name(ARTIFACTS) / name).as_uri() if file else None
+        try:
+            return client.create_experiment(name, location)
+        except MlflowException:
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise  # else another worker was quicker
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return experiment.experiment_id
+
+
+def _log(client: MlflowClient, experiment: str, record: Record) -> str:
+    run = client.create_run(experiment, run_name=record.name, tags={KEY_TAG: record.key})
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run.info.run_id,
+        [
+            Metric(name, value, now, step)
+            for name, points in record.metrics.items()
+            for step, value in points
+        ],
+        [Param(key, str(value)) for key, value in record.params.items()],
+        [RunTag(key, value) for key, value in record.tags.items()],
+        synchronous=True,
+    )
+    client.set_terminated(run.info.run_id)
+    return run.info.run_id
