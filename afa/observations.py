@@ -1,7 +1,6 @@
 """Turning what a user enters for one case into stored values."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from afa.errors import InputError
 from afa.images.layout import ImageLayout
 from afa.schema import Schema
 from afa.tables.encoding import encode_value
+from afa.tables.spelling import MISSING, name_key, quote, suggestion
 
 
 def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, np.ndarray]:
@@ -17,9 +17,8 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
     if not isinstance(values, Mapping):
         raise InputError(f"values must map column names to values, not be {type(values).__name__}")
     owners = {name: i for i, feature in enumerate(schema.features) for name in feature.columns}
-    for name in values:
-        if name not in owners:
-            raise InputError(f"the policy has no column {name!r}{hint(str(name), list(owners))}")
+    if not values.keys() <= owners.keys():
+        values = _respell(values, list(owners))
     encoded = {}
     for index in sorted({owners[name] for name in values}):
         feature = schema.features[index]
@@ -35,11 +34,19 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
     return encoded
 
 
-def hint(name: str, names: list[str]) -> str:
-    """The end of a message about a name that is not among `names`."""
-    by_lower = {known.lower(): known for known in names}
-    close = get_close_matches(name.strip().lower(), by_lower, n=1)
-    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+def _respell(values: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:
+    """As in files, letter case and stray spaces in a column's name do not matter."""
+    spellings = {name_key(column): column for column in columns}
+    respelt = {}
+    for name, value in values.items():
+        column = spellings.get(name_key(str(name)))
+        if column is None:
+            hint = suggestion(str(name), columns, "columns")
+            raise InputError(f"the policy has no column {quote(name)}. {hint}")
+        if column in respelt:
+            raise InputError(f"column {quote(column)} is given twice")
+        respelt[column] = value
+    return respelt
 
 
 def patch_position(layout: ImageLayout, index: int) -> dict[str, int]:
@@ -53,7 +60,7 @@ def _encode_patch(layout: ImageLayout, name: str, raw: Any) -> np.ndarray:
     shape = (layout.patch, layout.patch, layout.channels)
     size = int(np.prod(shape))
     if isinstance(raw, str):
-        raw = raw.replace(",", " ").split() or None
+        raw = None if name_key(raw) in MISSING else raw.replace(",", " ").split()
     if raw is None:
         return np.full(size, np.nan, dtype=np.float32)
     problem = InputError(

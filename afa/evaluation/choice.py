@@ -3,12 +3,11 @@
 import numpy as np
 
 from afa.dataset import Cases, Dataset
+from afa.evaluation.results import BASELINE, CONTROLS
 from afa.evaluation.scoring import mean_cost, mean_score
 from afa.evaluation.settings import EvaluateSettings
 from afa.method import Method
 
-BASELINE = "fixed_list"
-CONTROLS = ("random", "oracle", "all_features")
 ROUNDING = 1e-9
 
 

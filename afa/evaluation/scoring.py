@@ -42,6 +42,11 @@ class Sweep:
         spent, probabilities = self.trace.spent[rows, steps], self.trace.probabilities[rows, steps]
         return Outcomes.of(self.schema, self.cases.labels, spent, probabilities)
 
+    def last_run(self) -> Trace:
+        """The trace at the highest budget."""
+        trace, rows = self.trace, self.rows[:, -1]
+        return Trace(trace.order[rows], trace.spent[rows], trace.probabilities[rows])
+
     def judged_by(self, predictor: Predictor) -> "Sweep":
         """The same purchases, with another predictor's probabilities."""
         positions = np.arange(len(self.trace.order))
@@ -64,7 +69,7 @@ class _Replay:
 
 def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:
     schema = method.schema
-    runs = np.array(budgets if schema.priced else [schema.budget])
+    runs = np.array(budgets if schema.priced or len(budgets) == 1 else [schema.budget])
     per_run = max(schema.width, (schema.most_steps + 1) * len(schema.classes))
     size = max(16, min(VALUES_PER_SWEEP // (len(runs) * per_run), 8192))
     for start in range(0, len(cases), size):

@@ -4,11 +4,14 @@
 """
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from afa.dataset import Cases, Dataset
+from afa.evaluation.evaluator import Evaluator
+from afa.evaluation.settings import EvaluateSettings
 from afa.method import Method
 from afa.parts import Part
 from afa.prices import Feature
@@ -75,3 +78,18 @@ def methods(schema):
         "stage2": Method(schema, Router(adaptive=True), Belief()),
         "fixed_list": Method(schema, Router(adaptive=False), Belief()),
     }
+
+
+def all_features(cases):
+    return Belief().predict(SimpleNamespace(known=torch.tensor(cases.values))).numpy()
+
+
+def evaluate(dataset, folder, contenders=None, **settings):
+    return Evaluator(
+        dataset,
+        contenders or methods(dataset.schema),
+        all_features,
+        Belief(-1.0),
+        lambda cases, trace: float(trace.lengths.mean()),
+        EvaluateSettings(draws=200, **settings),
+    ).evaluate(folder / "traces.parquet")

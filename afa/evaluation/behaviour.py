@@ -1,0 +1,105 @@
+"""How a policy behaves: its errors, calibration, purchases, common paths and single cases."""
+
+import numpy as np
+
+from afa.acquisition import STOP, Trace
+from afa.dataset import Cases
+from afa.evaluation.outcomes import Outcomes
+from afa.evaluation.results import CalibrationBin, CommonPath, Example, ExampleStep, Purchases
+from afa.method import decide
+from afa.schema import Schema
+from afa.tables.encoding import decode_value
+
+CALIBRATION_BINS = 10
+MOST_PATHS = 8
+MOST_FEATURES = 22
+MOST_STEPS = 30
+
+
+def confusion(outcomes: Outcomes) -> list[list[int]]:
+    count = len(outcomes.schema.classes)
+    pairs = outcomes.labels * count + outcomes.decisions[:, 0]
+    return np.bincount(pairs, minlength=count**2).reshape(count, count).tolist()
+
+
+def calibration(outcomes: Outcomes) -> list[CalibrationBin]:
+    """Of the second class if there are two, else of the decided class."""
+    beliefs = outcomes.beliefs[:, 0]
+    happened = outcomes.labels == 1 if outcomes.schema.metric == "auroc" else outcomes.correct[:, 0]
+    bins = np.minimum(beliefs * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return [
+        CalibrationBin(believed=beliefs[at].mean(), observed=happened[at].mean(), cases=at.sum())
+        for at in (bins == number for number in np.unique(bins))
+    ]
+
+
+def purchases(schema: Schema, trace: Trace) -> Purchases:
+    """The most bought features, earliest first."""
+    order = trace.order[:, :MOST_STEPS]
+    rows, steps = np.nonzero(order != STOP)
+    counts = np.zeros((len(schema.features), order.shape[1]))
+    np.add.at(counts, (order[rows, steps], steps), 1)
+    totals = counts.sum(axis=1)
+    shown = np.argsort(-totals, kind="stable")[: min(MOST_FEATURES, np.count_nonzero(totals))]
+    mean_step = counts[shown] @ np.arange(order.shape[1]) / totals[shown]
+    shown = shown[np.argsort(mean_step, kind="stable")]
+    return Purchases(
+        features=[schema.features[index].name for index in shown],
+        shares=(counts[shown] / len(order)).round(4).tolist(),
+    )
+
+
+def common_paths(schema: Schema, cases: Cases, trace: Trace) -> tuple[list[CommonPath], int]:
+    """The commonest paths, and how many different ones there are."""
+    order = trace.padded(trace.order.shape[1] + 1).order  # never empty
+    paths, which, counts = np.unique(order, axis=0, return_inverse=True, return_counts=True)
+    correct = decide(schema, trace.probabilities[:, -1]) == cases.labels
+    commonest = [
+        CommonPath(
+            features=[schema.features[index].name for index in paths[path] if index != STOP],
+            share=counts[path] / len(cases),
+            spent=trace.spent[which == path, -1].mean(),
+            correct=correct[which == path].mean(),
+        )
+        for path in np.argsort(-counts, kind="stable")[:MOST_PATHS]
+    ]
+    return commonest, len(paths)
+
+
+def examples(schema: Schema, cases: Cases, trace: Trace) -> list[Example]:
+    """Picked by rule, and with an error among them, so that they do not flatter."""
+    decisions = decide(schema, trace.probabilities[:, -1])
+    by_spend = np.argsort(trace.spent[:, -1], kind="stable")
+    wrong = by_spend[(decisions != cases.labels)[by_spend]]
+    picks = {by_spend[len(by_spend) // 2]: "A case of median spend"}
+    if trace.spent[by_spend[-1], -1] > trace.spent[by_spend[len(by_spend) // 2], -1]:
+        picks[by_spend[-1]] = "The dearest case"
+    if len(wrong):
+        picks.setdefault(wrong[len(wrong) // 2], "A wrong decision")
+    return [
+        Example(
+            title=title,
+            case=cases.ids[row],
+            label=str(schema.classes[cases.labels[row]]),
+            decision=str(schema.classes[decisions[row]]),
+            steps=_steps(schema, cases.values[row], trace, row),
+        )
+        for row, title in picks.items()
+    ]
+
+
+def _steps(schema: Schema, values: np.ndarray, trace: Trace, row: int) -> list[ExampleStep]:
+    bought = trace.order[row, : trace.lengths[row]]
+    revealed = [schema.price_list.free[schema.owners], *(schema.owners == i for i in bought)]
+    return [
+        ExampleStep(
+            feature=schema.features[bought[step - 1]].name if step else None,
+            values=[
+                (schema.columns[slot].name, decode_value(schema.columns[slot], values[slot]))
+                for slot in ([] if schema.image else np.flatnonzero(slots))
+            ],
+            spent=trace.spent[row, step],
+            probabilities=trace.probabilities[row, step].tolist(),
+        )
+        for step, slots in enumerate(revealed)
+    ]

@@ -1,0 +1,69 @@
+"""The answer to "what does the policy save at equal quality?"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from afa.dataset import Cases
+from afa.evaluation.bootstrap import estimate
+from afa.evaluation.outcomes import Outcomes
+from afa.evaluation.results import OperatingPoint, Standing, Verdict
+from afa.evaluation.scoring import measure
+from afa.method import Method
+
+CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Frontier:
+    """A method's validation score and mean spend at each budget and confidence level."""
+
+    limits: list[tuple[float, float | None]]
+    scores: np.ndarray
+    spent: np.ndarray
+
+    @staticmethod
+    def of(method: Method, cases: Cases, confidences: Sequence[float | None]) -> "Frontier":
+        budgets = [0.0, *method.schema.curve_budgets]
+        outcomes = measure(method, cases, budgets, confidences)
+        limits = list(product(budgets, confidences))
+        return Frontier(limits, outcomes.scores(), outcomes.spent.mean(axis=0))
+
+    def reaches(self, target: float) -> bool:
+        return bool(self.scores.max() >= target - ROUNDING)
+
+    def cheapest(self, target: float) -> OperatingPoint:
+        """The cheapest point that reaches `target`, or else the best one."""
+        good = self.scores >= min(target, self.scores.max()) - ROUNDING
+        best = int(np.lexsort((-self.scores, np.where(good, self.spent, np.inf)))[0])
+        budget, confidence = self.limits[best]
+        return OperatingPoint(
+            budget=round(budget, 6),
+            confidence=confidence,
+            validation_score=self.scores[best],
+            validation_spent=self.spent[best],
+            reached=self.reaches(target),
+        )
+
+
+def standing(point: OperatingPoint | None, own: Outcomes, policy: Outcomes, draws: int) -> Standing:
+    shares, spent = own.shares()[:, 0], own.spent[:, 0]
+    return Standing(
+        point=point,
+        score=estimate(shares, draws),
+        spent=estimate(spent, draws),
+        score_difference=estimate(policy.shares()[:, 0] - shares, draws),
+        spent_difference=estimate(policy.spent[:, 0] - spent, draws),
+    )
+
+
+def verdict(fixed_list: Standing, tolerance: float) -> Verdict:
+    """Adapting pays if it is clearly cheaper and as good, or clearly better and no dearer."""
+    score, spent = fixed_list.score_difference, fixed_list.spent_difference
+    cheaper, better = spent.high < -ROUNDING, score.low > ROUNDING
+    if (cheaper and score.mean >= -tolerance - ROUNDING) or (better and spent.mean <= ROUNDING):
+        return "pays"
+    return "trade_off" if cheaper or better else "does_not_pay"

@@ -1,0 +1,39 @@
+"""`afa predict`: run a saved policy on a file of cases."""
+
+import argparse
+from pathlib import Path
+
+from pipeline.serving.arguments import add_policy_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_policy_arguments(parser)
+    parser.add_argument(
+        "cases", metavar="CASES", type=Path, help="a table; or an image, a folder of them or an npz"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, required=True, help="a .csv, .tsv or .parquet file"
+    )
+    parser.add_argument(
+        "--keep",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="copy these columns, such as an id, to the result",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from afa.batch import predict
+    from afa.saved import load
+    from pipeline.serving.result_file import check_destination, write_results
+
+    check_destination(arguments.out, arguments.cases)
+    policy = load(arguments.policy)
+    results = predict(
+        policy, arguments.cases, arguments.budget, arguments.confidence, arguments.keep
+    )
+    write_results(results, arguments.out)
+    spent = results["spent"].to_numpy().mean()
+    print(f"Wrote {arguments.out}. Cases: {len(results):,}. Mean spend: {spent:,.2f}.")

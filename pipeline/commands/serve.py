@@ -1,0 +1,45 @@
+"""`afa serve`: a saved policy as a web page and a JSON route."""
+
+import argparse
+
+from afa.errors import InputError
+from pipeline.serving.arguments import add_policy_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_policy_arguments(parser)
+    parser.add_argument("--port", type=int, default=8000, help="0 for any free one (default: 8000)")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: this machine only)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import ipaddress
+    import socket
+    import sys
+
+    import uvicorn
+
+    from afa.saved import load
+    from pipeline.serving.web import create_app
+
+    policy, host, port = load(arguments.policy), arguments.host, arguments.port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {error}; choose another --host or --port"
+        ) from error
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address, port = listener.getsockname()[:2]
+        is_local = ipaddress.ip_address(address).is_loopback
+        name = f"[{address}]" if family == socket.AF_INET6 else address
+        hosts = ["localhost", name] if is_local else ["*"]
+        app = create_app(policy, arguments.budget, arguments.confidence, hosts)
+        if not is_local:
+            print("Warning: other machines can connect, with no login or TLS.", file=sys.stderr)
+        print(f"Serving http://{name}:{port}  (Ctrl-C stops it)", flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

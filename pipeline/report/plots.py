@@ -1,0 +1,184 @@
+"""The report's plots. Make and embed them inside `report_style()`."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from afa.evaluation.results import BASELINE, EVERYTHING, Evaluation
+from pipeline.report.wording import Wording
+
+COLOURS = {
+    "refined": "#0b6bcb",
+    "stage2": "#009e73",
+    "stage1": "#8fd0b8",
+    BASELINE: "#d55e00",
+    "gdfs": "#cc79a7",
+    "dime": "#7a5bbd",
+    "exact_tree": "#e6a700",
+    "random": "#9aa3ad",
+}
+INK = "#1c2530"
+LONGEST_NAME = 28
+MOST_WRITTEN_CLASSES = 12
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a "$" in a column name is a dollar sign
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "afa",
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa3ad",
+    "grid.color": "#e6e9ed",
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def report_style() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def data_url(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def curves_plot(seeds: list[Evaluation]) -> Figure:
+    """Quality against mean spend and against the budget, averaged over seeds."""
+    first = seeds[0]
+    words = Wording(first)
+    figure = Figure(figsize=(10, 3.9), layout="constrained")
+    by_spend, by_budget = figure.subplots(1, 2, sharey=True)
+    budgets = first.curves[BASELINE].budgets
+    for name in first.curves:
+        curves = [seed.curves[name] for seed in seeds if name in seed.curves]
+        scores = np.mean([curve.scores for curve in curves], axis=0)
+        if name == EVERYTHING:
+            for axes in (by_spend, by_budget):
+                axes.axhline(scores[0], color=INK, linewidth=1, linestyle="--", label=name)
+            continue
+        style: dict[str, Any] = {"color": COLOURS.get(name, "#6b4f2a"), "label": name}
+        if name == "oracle":
+            style = {"color": "#9aa3ad", "linestyle": ":", "label": "oracle (not achievable)"}
+        style["linewidth"] = 2.2 if name in (first.chosen, BASELINE) else 1.3
+        spent = np.mean([curve.spent for curve in curves], axis=0)
+        by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
+        by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
+    for field, marker, label in [("policy", "*", "policy"), (BASELINE, "D", "fixed list")]:
+        standings = [getattr(seed.headline, field) for seed in seeds]
+        by_spend.plot(
+            np.mean([standing.spent.mean for standing in standings]),
+            np.mean([standing.score.mean for standing in standings]),
+            marker,
+            markersize=15 if marker == "*" else 7,
+            color=INK if marker == "*" else COLOURS[BASELINE],
+            markeredgecolor="white",
+            label=f"{label} at equal quality",
+        )
+    by_spend.set(xlabel=f"{words.spend} per case", ylabel=words.metric)
+    by_budget.set(xlabel="Budget")
+    for axes in (by_spend, by_budget):
+        axes.grid()
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=not first.priced))
+    if first.metric == "accuracy":
+        by_spend.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*by_spend.get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def purchases_plot(evaluation: Evaluation) -> Figure:
+    """The chosen method, or stage 2 if the fixed list won, beside the fixed list."""
+    adaptive = "stage2" if evaluation.chosen == BASELINE else evaluation.chosen
+    shown = {name: evaluation.purchases[name] for name in (adaptive, BASELINE)}
+    rows = max(len(purchases.features) for purchases in shown.values())
+    figure = Figure(figsize=(10, 1.5 + 0.19 * max(rows, 4)), layout="constrained")
+    for axes, (name, purchases) in zip(figure.subplots(1, 2), shown.items(), strict=True):
+        axes.set_title(name, loc="left")
+        if not purchases.features:
+            axes.text(0.5, 0.5, "buys nothing", ha="center", transform=axes.transAxes)
+            axes.set_axis_off()
+            continue
+        shares = np.array(purchases.shares)
+        steps, lines = np.arange(shares.shape[1]) + 1, np.arange(len(shares))
+        mesh = _heat(axes, shares, left=0.5)
+        axes.set_yticks(lines, [_short(feature) for feature in purchases.features], fontsize=8.5)
+        axes.set_xticks(steps[:: 1 + len(steps) // 12])
+        axes.set_xlabel("Step")
+        figure.colorbar(mesh, ax=axes, format=PercentFormatter(1), aspect=30).outline.set_alpha(0)
+    return figure
+
+
+def errors_plot(evaluation: Evaluation) -> Figure:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    _draw_confusion(left, evaluation)
+    _draw_calibration(right, evaluation)
+    return figure
+
+
+def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
+    counts = np.array(evaluation.behaviour.confusion)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    _heat(axes, shares, left=-0.5)
+    axes.set(xlabel="Decided", ylabel="True class")
+    axes.set_title("Confusion matrix", loc="left")
+    if len(counts) > MOST_WRITTEN_CLASSES:
+        axes.set(xlabel="Decided (class number)", ylabel="True class (number)")
+        return
+    names = [_short(name, 18) for name in evaluation.classes]
+    crowded = len(names) * max(map(len, names)) > 40
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
+    axes.set_xticks(range(len(names)), names, **slant)
+    axes.set_yticks(range(len(names)), names)
+    for (true, decided), count in np.ndenumerate(counts):
+        colour = "white" if shares[true, decided] > 0.55 else INK
+        size = 11 if len(names) < 6 else 8
+        axes.text(decided, true, f"{count:,}", ha="center", va="center", color=colour, size=size)
+
+
+def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
+    believed, observed, cases = np.array(
+        [
+            (point.believed, point.observed, point.cases)
+            for point in evaluation.behaviour.calibration
+        ]
+    ).T
+    axes.plot([0, 1], [0, 1], color="#9aa3ad", linewidth=1, linestyle="--")
+    axes.plot(believed, observed, color=COLOURS["refined"], linewidth=1)
+    axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), COLOURS["refined"], zorder=3)
+    if evaluation.metric == "auroc":
+        name = _short(evaluation.classes[1])
+        axes.set(xlabel=f"Stated probability of “{name}”", ylabel="Share that had it")
+    else:
+        axes.set(xlabel="Stated probability of the decision", ylabel="Share that was right")
+    axes.set_title("Calibration", loc="left")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid()
+
+
+def _heat(axes: Axes, shares: np.ndarray, left: float) -> Any:
+    extent = (left, left + shares.shape[1], len(shares) - 0.5, -0.5)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return axes.imshow(
+        shares, "Blues", vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
+    )
+
+
+def _short(name: str, longest: int = LONGEST_NAME) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= longest else name[: longest - 1] + "…"

@@ -1,0 +1,1 @@
+"""Ways to use a saved policy: files, the terminal, the web and MLflow."""

@@ -1,0 +1,19 @@
+"""The arguments that `afa predict`, `afa ask` and `afa serve` share."""
+
+import argparse
+from pathlib import Path
+
+
+def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "policy", metavar="POLICY", type=Path, help="a folder such as data/heart/seed-0/policy"
+    )
+    parser.add_argument(
+        "--budget", metavar="N", type=float, help="most to spend per case (default: the policy's)"
+    )
+    parser.add_argument(
+        "--confidence",
+        metavar="P",
+        type=float,
+        help="stop once a class is this probable, such as 0.95 (default: the policy's)",
+    )

@@ -1,0 +1,124 @@
+"""One case, question by question, in a terminal."""
+
+from afa.errors import InputError
+from afa.live import Policy
+from afa.observations import encode_observation, patch_position
+from afa.prices import Feature
+from afa.tables.spelling import listing, name_key
+
+INSTRUCTIONS = """\
+Type each value; an empty line means that it cannot be had. Or type:
+  COLUMN=VALUE  to enter another test     :list  to see the tests that fit the budget
+  :undo         to take back the last     :stop  to decide now"""
+MOST_CLASSES_SHOWN = 5
+
+
+class Dialogue:
+    def __init__(self, policy: Policy, budget: float | None, confidence: float | None) -> None:
+        self._policy, self._schema, self._confidence = policy, policy.schema, confidence
+        _, self._budget = policy.limited(budget, confidence)
+        self._case = policy.start(budget, confidence)
+        self._entered: list[dict[str, str]] = []
+        self._columns = {column.name: column for column in self._schema.columns}
+        self._owners = {
+            name_key(column): (feature, column)
+            for feature in self._schema.features
+            for column in feature.columns
+        }
+
+    def run(self) -> None:
+        _say(f"Deciding {self._schema.label}, with a budget of {self._money(self._budget)}.")
+        print(INSTRUCTIONS)
+        try:
+            while (feature := self._case.next_feature()) and self._turn(feature):
+                pass
+        except EOFError:
+            raise InputError(f"the input ended before a decision; {self._state()}") from None
+        print()
+        _say(f"Decision: {self._case.decision}")
+        _say(
+            f"Bought: {', '.join(str(step.feature) for step in self._case.steps[1:]) or 'nothing'}"
+        )
+        _say(f"In all: {self._state()}")
+
+    def _turn(self, feature: Feature) -> bool:
+        """False if the user wants the decision now."""
+        print()
+        _say(f"Next: {self._offer(feature)}")
+        line = self._read(feature.columns[0])
+        match line.strip().lower():
+            case ":stop":
+                return False
+            case ":list":
+                for other in self._case.affordable:
+                    _say(f"  {self._offer(other)}")
+            case ":undo":
+                self._undo()
+            case _:
+                try:
+                    self._enter(feature, line)
+                except InputError as error:
+                    _say(f"  Not recorded: {error}")
+        return True
+
+    def _enter(self, feature: Feature, line: str) -> None:
+        values = {feature.columns[0]: line}
+        for cut in (at for at, letter in enumerate(line) if letter == "="):
+            if named := self._owners.get(name_key(line[:cut])):
+                feature, column = named
+                values = {column: line[cut + 1 :]}
+                break
+        # Refuse a typo at once, not after the rest of a panel has been typed.
+        encode_observation(self._schema, dict.fromkeys(feature.columns) | values)
+        values |= {column: self._read(column) for column in feature.columns if column not in values}
+        self._case.observe(values)
+        self._entered.append(values)
+        _say(f"  {self._state()}")
+
+    def _undo(self) -> None:
+        if not self._entered:
+            _say("  There is nothing to take back.")
+            return
+        _say(f"  Took back {', '.join(self._entered.pop())}.")
+        self._case = self._policy.start(self._budget, self._confidence)
+        for values in self._entered:
+            self._case.observe(values)
+
+    def _read(self, name: str) -> str:
+        if layout := self._schema.image:
+            form = f"{layout.patch**2 * layout.channels} numbers from 0 to 255, pixel by pixel"
+        else:
+            column = self._columns[name]
+            forms = {"numeric": "a number", "yes_no": "yes or no", "date": "YYYY-MM-DD"}
+            form = forms.get(column.kind) or listing(column.categories)
+        return input(_printable(f"  {name} ({form}): "))
+
+    def _offer(self, feature: Feature) -> str:
+        name = feature.name
+        if layout := self._schema.image:
+            at = patch_position(layout, self._schema.features.index(feature))
+            name += " ({size} × {size} pixels, {top} from the top, {left} from the left)".format(
+                **at
+            )
+        elif feature.columns != (name,):
+            name += f" ({', '.join(feature.columns)})"
+        price = self._case.affordable[feature]
+        return f"{name}, price {self._money(price)}" if self._schema.priced else name
+
+    def _state(self) -> str:
+        likeliest = sorted(self._case.probabilities.items(), key=lambda item: -item[1])
+        shown = ", ".join(f"{label} {p:.1%}" for label, p in likeliest[:MOST_CLASSES_SHOWN])
+        return f"spent {self._money(self._case.spent)} of {self._money(self._budget)}; {shown}"
+
+    def _money(self, amount: float) -> str:
+        in_cents = self._schema.priced and round(amount, 2) == amount
+        return f"{amount:,.2f}" if in_cents else f"{amount:,.15g}"
+
+
+def _say(text: str) -> None:
+    print(_printable(text))
+
+
+def _printable(text: str) -> str:
+    """A name from a data file must not be able to steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

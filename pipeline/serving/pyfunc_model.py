@@ -1,0 +1,26 @@
+"""The code of the MLflow model. MLflow copies this file, and runs it on loading."""
+
+from typing import Any
+
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
+
+
+class PolicyModel(PythonModel):
+    """afa is imported late, since logging runs this file too and should not wait for torch."""
+
+    def load_context(self, context: Any) -> None:
+        from afa.saved import load
+
+        self.policy = load(context.artifacts["policy"])
+
+    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        """A pandas frame of raw columns, or an array of images → the columns of `afa predict`."""
+        from afa.batch import predict
+
+        limits = params or {}
+        results = predict(self.policy, model_input, limits.get("budget"), limits.get("confidence"))
+        return results.to_pandas().assign(features=results["features"].to_list())
+
+
+set_model(PolicyModel())

@@ -1,0 +1,28 @@
+"""Write `data/report.html` for the whole matrix."""
+
+from itertools import groupby
+
+from afa.evaluation.results import Evaluation
+from pipeline.cell import Cell
+from pipeline.report.budgeted import budgeted_figures
+from pipeline.report.page import Chapter, render
+from pipeline.report.plots import report_style
+from pipeline.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    with report_style():
+        by_dataset = groupby(workspace.cells(), key=lambda cell: cell.name)
+        chapters = [_chapter(list(cells)) for _, cells in by_dataset]
+        page = render(chapters, budgeted_figures(workspace))
+    workspace.output("report.html").write_text(page, encoding="utf-8")
+
+
+def _chapter(cells: list[Cell]) -> Chapter:
+    seeds = {cell.seed: Evaluation.load(cell.folder) for cell in cells}
+    chapter = Chapter(cells[0].name, seeds)
+    if chapter.evaluation.has_images:
+        from pipeline.report.images import image_figures  # slow to import, and tables need none
+
+        chapter.pictures.extend(image_figures(cells[0].folder, chapter.evaluation.chosen))
+    return chapter

@@ -1,0 +1,137 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from afa.dataset import Cases
+from afa.evaluation.bootstrap import Estimate
+from afa.evaluation.everything import order_everything
+from afa.evaluation.headline import verdict
+from afa.evaluation.results import Standing
+from tests.evaluation.handmade import all_features, evaluate, methods, routed
+
+PENALTIES = ((0, 100), (400, 0))
+
+
+def last_steps(folder, method, most_steps=99):
+    traces = pl.read_parquet(folder / "traces.parquet")
+    kept = traces.filter(pl.col("method") == method, pl.col("step") <= most_steps)
+    return kept.group_by("case", maintain_order=True).last()
+
+
+@pytest.mark.parametrize("max_cases", [5000, 50])
+def test_mean_score_can_be_recomputed_from_the_traces(tmp_path, max_cases):
+    dataset = routed(200, priced=False, missing=0.1)
+    evaluate(dataset, tmp_path, max_cases=max_cases).write_metrics(tmp_path / "metrics.json")
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["metric"], metrics["chosen"]) == ("auroc", "stage2")
+    for name in ("stage2", "fixed_list"):
+        ends = [last_steps(tmp_path, name, budget) for budget in (1, 2, 3, 4)]
+        scores = [roc_auc_score(end["label"], end["probabilities"].list.get(1)) for end in ends]
+        assert metrics["methods"][name]["mean_score"] == pytest.approx(np.mean(scores))
+        assert ends[0]["case"].to_list() == dataset.test.ids.tolist()
+    own, fixed = metrics["methods"]["stage2"], metrics["methods"]["fixed_list"]
+    assert own["score_vs_fixed_list"] == pytest.approx(own["mean_score"] - fixed["mean_score"])
+    assert 0 < own["score_vs_fixed_list_low"] < own["score_vs_fixed_list"]
+    assert own["shared_predictor_score"] < 0.5  # the shared predictor here is the wrong way round
+    assert "hit_rate" in own and "hit_rate" not in fixed
+
+
+def test_traces_start_at_step_zero_and_charge_a_shared_fee_once(tmp_path):
+    evaluate(routed(30), tmp_path)
+    traces = pl.read_parquet(tmp_path / "traces.parquet")
+    assert " ".join(traces.columns) == "method case step feature spent label probabilities"
+    first = traces.filter(method="fixed_list", case=2)
+    assert first["step"].to_list() == [0, 1, 2, 3, 4]
+    assert first["feature"].to_list() == [None, "route", "left", "right", "noise"]
+    assert first["spent"].to_list() == [0, 0.1, 12.2, 22.2, 27.2]
+
+
+@pytest.mark.parametrize("max_cases", [5000, 50])
+def test_price_plus_penalty_follows_from_the_traces(tmp_path, max_cases):
+    dataset = routed(200, penalties=PENALTIES, missing=0.1)
+    evaluation = evaluate(dataset, tmp_path, confidence=0.95, max_cases=max_cases)
+    end = last_steps(tmp_path, "stage2")
+    says_ill = end["probabilities"].list.get(1).to_numpy() > 0.2
+    penalties = np.array(PENALTIES)[end["label"], says_ill.astype(int)]
+    own, everything = evaluation.figures["stage2"], evaluation.figures["all_features"]
+    assert own.mean_cost.mean == pytest.approx(end["spent"].mean() + penalties.mean())
+    gap = own.mean_cost.mean - everything.mean_cost.mean
+    assert own.cost_vs_all_features.mean == pytest.approx(gap)
+    assert own.mean_spent < 20  # it stopped when confident
+    assert np.sum(evaluation.behaviour.confusion) == 200
+
+
+def test_ordering_everything_pays_only_for_what_can_be_had():
+    nan = np.nan
+    values = [[0, 1, 1, 1, 1, 50], [0, nan, 1, nan, 1, 50], [0, nan, nan, nan, nan, nan]]
+    cases = Cases(np.arange(3), np.array(values, "float32"), np.zeros(3, int))
+    spent = order_everything(routed(1).schema, all_features, cases).spent
+    assert spent[:, 0].tolist() == [27.2, 17.2, 0.1]
+
+
+def test_headline_finds_the_saving_and_is_what_a_user_gets(tmp_path):
+    dataset = routed()
+    headline = evaluate(dataset, tmp_path).headline
+    spent = [s.spent.mean for s in (headline.policy, headline.fixed_list, headline.all_features)]
+    assert spent == pytest.approx([12.2, 22.2, 27.2])
+    assert headline.verdict == "pays"
+    point = headline.policy.point
+    method = methods(dataset.schema)["stage2"].stopping_at(point.confidence)
+    beliefs = method.run(dataset.test, point.budget).probabilities[:, -1, 1]
+    assert headline.policy.score.mean == pytest.approx(roc_auc_score(dataset.test.labels, beliefs))
+
+
+def test_test_cases_move_no_choice(tmp_path):
+    dataset = routed(150)
+    flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
+    first, second = evaluate(dataset, tmp_path), evaluate(flipped, tmp_path)
+    assert first.chosen == second.chosen
+    assert first.headline.policy.point == second.headline.policy.point
+    assert first.headline.fixed_list.point == second.headline.fixed_list.point
+    assert second.headline.policy.score.mean < 0.5
+
+
+def test_a_quality_target_sets_the_operating_point(tmp_path):
+    dataset = routed(150)
+    assert evaluate(dataset, tmp_path, quality=0.3).headline.fixed_list.spent.mean == 0
+    beyond = evaluate(dataset, tmp_path, quality=1.0).headline
+    assert beyond.target < beyond.wanted == 1.0
+
+
+def test_the_fixed_list_never_stops_early_in_the_headline(tmp_path):
+    dataset = routed()
+    only = {"fixed_list": methods(dataset.schema)["fixed_list"]}
+    headline = evaluate(dataset, tmp_path, only).headline
+    assert headline.fixed_list.spent.low == pytest.approx(22.2)
+    assert headline.policy.point.confidence is not None and headline.policy.spent.high < 22
+
+
+@pytest.mark.parametrize(
+    ("score", "spent", "expected"),
+    [
+        (0.0, -5, "pays"),
+        (0.05, 0, "pays"),
+        (-0.05, -5, "trade_off"),
+        (0.05, 5, "trade_off"),
+        (0.0, -0.5, "does_not_pay"),
+        (-0.05, 5, "does_not_pay"),
+    ],
+)
+def test_verdict(score, spent, expected):
+    against = Standing.model_construct(
+        score_difference=Estimate(score, score - 0.01, score + 0.01),
+        spent_difference=Estimate(spent, spent - 1, spent + 1),
+    )
+    assert verdict(against, 0.005) == expected
+
+
+def test_two_evaluations_give_equal_bytes(tmp_path):
+    outputs = []
+    for _ in range(2):
+        details = evaluate(routed(60), tmp_path, max_cases=40).model_dump_json()
+        outputs.append((details, (tmp_path / "traces.parquet").read_bytes()))
+    assert outputs[0] == outputs[1]

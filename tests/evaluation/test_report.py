@@ -1,0 +1,48 @@
+import base64
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from pipeline.report.page import Chapter, render
+from pipeline.report.plots import report_style
+from pipeline.report.wording import Wording
+from tests.evaluation.handmade import evaluate, methods, routed
+
+MARKUP = "<b>$\\x_$ 血"
+
+
+def page_of(chapter):
+    with report_style():
+        return render([chapter], [])
+
+
+def test_report_is_self_contained_repeatable_and_keeps_names_as_text(tmp_path):
+    dataset = routed(150, classes=("well", MARKUP))
+    first, *others = dataset.schema.features
+    schema = replace(dataset.schema, label=MARKUP, features=(replace(first, name=MARKUP), *others))
+    contenders = methods(schema) | {"oracle": methods(schema)["stage2"]}
+    evaluation = evaluate(replace(dataset, schema=schema), tmp_path, contenders)
+    chapter = Chapter("clinic", {0: evaluation, 1: evaluation})
+    page = page_of(chapter)
+
+    assert page == page_of(chapter)
+    assert "<b>" not in page and "&lt;b&gt;$\\x_$ 血" in page
+    assert all(url.startswith(("data:", "#")) for url in re.findall('(?:src|href)="(.*?)"', page))
+    plots = [base64.b64decode(data) for data in re.findall('base64,(.*?)"', page)]
+    texts = [text for svg in plots for text in ElementTree.fromstring(svg).itertext()]
+    assert MARKUP in texts and "oracle (not achievable)" in texts
+    assert page.index("Adapting pays: 45% less") < page.index('id="methods"')
+    assert f"{evaluation.figures['stage2'].mean_score.mean:.4f} ± 0.0000" in page
+
+
+def test_report_says_when_adapting_does_not_pay(tmp_path):
+    dataset = routed(100, penalties=((0, 100), (400, 0)))
+    fixed = methods(dataset.schema)["fixed_list"]
+    evaluation = evaluate(dataset, tmp_path, {"stage2": fixed, "fixed_list": fixed})
+    page = page_of(Chapter("clinic", {0: evaluation}))
+    assert "Adapting does not pay here" in page and "Price plus penalty" in page
+
+
+def test_an_unreachable_target_is_named(tmp_path):
+    evaluation = evaluate(routed(100), tmp_path, quality=1.0)
+    assert "does not reach AUROC 1.000 (your target)" in Wording(evaluation).target()
