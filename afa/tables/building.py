@@ -23,7 +23,7 @@ from afa.tables.spelling import listing, quote
 from afa.tables.splitting import TEST, TRAIN, split_by_class
 from afa.tables.suspects import is_free_text, suspicion
 
-_OVERRIDE = " Correct it, or read the column another way with `columns`, or ignore it."
+_OVERRIDE = " Correct it, ignore the column, or make it categorical under `columns`."
 
 
 def dataset_from_table(
