@@ -8,6 +8,10 @@ from afa.sections import Section
 
 Experiment = Literal["coins", "synthetic", "mushroom", "nursery", "votes", "heart"]
 
+MAX_TREE_STATES = 10_000_000  # when a tree is asked for by itself
+MAX_LOSS_STATES = 50_000  # when a tree is solved again for each imagined purchase
+DEPTH = 10
+
 
 class ExactTreeSettings(Section):
     distribution: Literal["empirical", "naive_bayes"] = Field(
@@ -17,9 +21,9 @@ class ExactTreeSettings(Section):
         "auto", description="counted, or only bounded; auto counts them where there are penalties"
     )
     bins: int = Field(3, ge=2, le=32, description="ranges that a numeric column is cut into")
-    smoothing: float = Field(2.0, ge=0, description="imaginary cases added to the training rows")
+    smoothing: float = Field(2.0, ge=0, description="imaginary cases added to each empirical leaf")
     max_states: int = Field(
-        10_000_000, ge=1, description="a larger search is refused, and left out of evaluation"
+        2_000_000, ge=1, description="a larger search is refused, and left out of evaluation"
     )
 
 
@@ -37,4 +41,4 @@ class BudgetedSettings(Section):
     repeats: int = Field(1, ge=1, description="of the whole cross-validation")
     purchases: int = Field(100, ge=1, description="the learner's budget, in cells at price 1")
     case_budget: int = Field(3, ge=1, description="features per case, for the classifier on heart")
-    depth: int = Field(10, ge=1, description="purchases that the look-ahead imagines")
+    depth: int = Field(DEPTH, ge=1, description="purchases that the look-ahead imagines")

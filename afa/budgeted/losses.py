@@ -1,0 +1,175 @@
+"""How good a naive Bayes model is, and how good it is expected to be after more purchases."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy.special import softmax
+
+from afa.budgeted.chances import beta_binomial, count_vectors, dirichlet_multinomial
+from afa.budgeted.distributions import Beliefs, NaiveBayes
+from afa.budgeted.lattice import Lattice, choose_moves
+from afa.budgeted.planning import TreeProblem
+from afa.prices import UNITS_PER_MONEY
+
+MAX_EXACT_VECTORS = 4096
+SAMPLES = 300
+NUMBERS_PER_CHUNK = 2**18
+
+
+class Loss(Protocol):
+    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        """The loss after `draws` [features, classes] purchases of each alone; inf for none."""
+
+    def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
+        """The rise in loss between beliefs that differ in one feature."""
+
+
+class GiniLoss:
+    """Σ_x P(x) Σ_y P(y|x)(1 − P(y|x)): exact for few feature vectors, else from shared samples.
+
+    The feature in question is always summed over exactly. The loss is then a sum over its
+    outcomes, so a look-ahead needs each outcome's own count and never their combinations.
+    """
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random = random
+
+    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        model, scores = beliefs.model, np.full(draws.shape, np.inf)
+        rest_of = self._rest(model)
+        level = _gini(rest_of(0), model.likelihoods[0])
+        for feature in np.flatnonzero(draws.any(axis=1)):
+            rest, table = rest_of(feature), model.likelihoods[feature]
+            # Each feature's estimate of the present loss has its own noise: compare changes only.
+            offset = level - _gini(rest, table)
+            joint = table[:, :, None] * rest[:, None]  # [classes, outcomes, samples]
+            total, squares = joint.sum(axis=0), (joint**2).sum(axis=0)
+            for label in np.flatnonzero(draws[feature]):
+                counts, count = beliefs.counts[feature][label], draws[feature, label]
+                if len(counts) == 1:
+                    scores[feature, label] = level
+                    continue
+                shares = (counts + np.arange(count + 1)[:, None]) / (counts.sum() + count)
+                own = shares[:, :, None] * rest[label]  # [count + 1, outcomes, samples]
+                totals = own + (total - joint[label])
+                own *= own
+                own += squares - joint[label] ** 2
+                terms = totals.sum(axis=2) - (own / totals).sum(axis=2)
+                chances = beta_binomial(counts, counts.sum() - counts, count)
+                scores[feature, label] = offset + (chances * terms).sum()
+        return scores
+
+    def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
+        rest = self._rest(after.model)(feature)
+        old, new = before.model.likelihoods[feature], after.model.likelihoods[feature]
+        return _gini(rest, new) - _gini(rest, old)
+
+    def _rest(self, model: NaiveBayes) -> Callable[[int], np.ndarray]:
+        """For a feature, the joint weights [classes, samples] of all the other features."""
+        exact = math.prod(model.sizes.tolist()) <= MAX_EXACT_VECTORS
+        if exact:
+            strides = np.cumprod(model.sizes) // model.sizes
+            outcomes = np.arange(model.sizes.prod()) // strides[:, None] % model.sizes[:, None]
+        else:
+            labels = self._random.choice(model.classes, SAMPLES, p=model.prior)
+            outcomes = draw_outcomes(model, labels, self._random).T
+        logs = np.log(model.table.T)[:, outcomes + model.offsets[:, None]]  # [classes, features, …]
+        with np.errstate(divide="ignore"):
+            joint = np.log(model.prior)[:, None] + logs.sum(axis=1)
+
+        def rest(feature: int) -> np.ndarray:
+            others = joint - logs[:, feature]
+            if exact:
+                return np.ascontiguousarray(np.exp(others[:, outcomes[feature] == 0]))
+            return np.ascontiguousarray(softmax(others, axis=0) / SAMPLES)
+
+        return rest
+
+
+def _gini(rest: np.ndarray, table: np.ndarray) -> float:
+    joint = table[:, :, None] * rest[:, None]
+    total = joint.sum(axis=0)
+    return float((total - (joint**2).sum(axis=0) / total).sum())
+
+
+def draw_outcomes(model: NaiveBayes, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One case for each label: [cases, features]."""
+    columns = [
+        (random.random((len(labels), 1)) > table.cumsum(axis=1)[labels, :-1]).sum(axis=1)
+        for table in model.likelihoods
+    ]
+    return np.column_stack(columns)
+
+
+class TreeLoss:
+    """The expected cost of the best bounded classifier for the posterior means.
+
+    Of the problem's distribution only the shape matters: every state must be possible in it.
+    """
+
+    def __init__(self, problem: TreeProblem, random: np.random.Generator) -> None:
+        self._problem, self._random = problem, random
+        self._levels = Lattice(problem.distribution, problem.prices, problem.budget).levels
+        items = len(problem.distribution.owners)
+        self._paths = [np.divmod(level.keys, items) for level in self._levels[1:]]
+        self.states = sum(len(level.keys) for level in self._levels)
+
+    def value(self, beliefs: Beliefs) -> float:
+        model = beliefs.model
+        return float(self._values(model, 0, 0, model.likelihoods[0][:1])[0])
+
+    def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
+        return self.value(after) - self.value(before)
+
+    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        scores = np.full(draws.shape, np.inf)
+        for feature, label in np.argwhere(draws).tolist():
+            counts, count = beliefs.counts[feature][label], int(draws[feature, label])
+            if math.comb(count + len(counts) - 1, count) <= SAMPLES:
+                vectors = count_vectors(len(counts), count)
+                chances = dirichlet_multinomial(counts, vectors)
+            else:
+                vectors = self._random.multinomial(count, self._random.dirichlet(counts, SAMPLES))
+                chances = np.full(SAMPLES, 1 / SAMPLES)
+            shares = (counts + vectors) / (counts.sum() + count)
+            scores[feature, label] = chances @ self._values(beliefs.model, feature, label, shares)
+        return scores
+
+    def _values(
+        self, model: NaiveBayes, feature: int, label: int, shares: np.ndarray
+    ) -> np.ndarray:
+        """The loss with each row of `shares` [rows, outcomes] as P(feature | label)."""
+        problem, penalties = self._problem, self._problem.penalties
+        others = self._masses(
+            np.where(np.arange(model.classes) == label, 0, model.prior), model.table
+        )
+        fixed = [(mass @ penalties, mass.sum(axis=1, keepdims=True)) for mass in others]
+        step, values = max(8, NUMBERS_PER_CHUNK // self.states), []
+        for start in range(0, len(shares), step):
+            rows = shares[start : start + step]
+            table = model.table[:, [label] * len(rows)]
+            table[model.owners == feature] = rows.T
+            costs = []
+            masses = self._masses(np.full(len(rows), model.prior[label]), table)  # [states, rows]
+            for level, mass, (risks, weight) in zip(self._levels, masses, fixed, strict=True):
+                cost = risks[:, :1] + mass * penalties[label, 0]
+                for decision in range(1, model.classes):
+                    risk = risks[:, [decision]] + mass * penalties[label, decision]
+                    np.minimum(cost, risk, out=cost)
+                if problem.price_weight:
+                    prices = problem.price_weight / UNITS_PER_MONEY * level.spent[:, None]
+                    cost += (weight + mass) * prices
+                costs.append(cost)
+            best = costs.pop()
+            for level in self._levels[:0:-1]:
+                best = choose_moves(level, costs.pop(), level.outcomes @ best)
+            values.append(best[0])
+        return np.concatenate(values)
+
+    def _masses(self, prior: np.ndarray, table: np.ndarray) -> list[np.ndarray]:
+        masses = [prior[None]]
+        for prefixes, items in self._paths:
+            masses.append(masses[-1].take(prefixes, axis=0) * table.take(items, axis=0))
+        return masses

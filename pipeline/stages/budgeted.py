@@ -1,0 +1,31 @@
+"""Stage `budgeted`: one experiment on learning under a budget."""
+
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from afa.budgeted.experiments import coin_experiment, synthetic_experiment, table_experiment
+from afa.sources.download import DownloadError
+from afa.sources.loading import load_dataset
+from afa.sources.spec import DatasetSpec
+from pipeline.failures import TemporaryError
+from pipeline.workspace import Workspace
+
+
+def run(workspace: Workspace, experiment: str) -> None:
+    settings = workspace.params.budgeted
+    if experiment == "coins":
+        points = coin_experiment(settings)
+    elif experiment == "synthetic":
+        points = synthetic_experiment(settings)
+    else:
+        spec, downloads = DatasetSpec(preset=experiment), workspace.state / "downloads"
+        try:
+            dataset, _ = load_dataset(spec, settings.seed, workspace.root, downloads)
+        except DownloadError as error:
+            raise TemporaryError(str(error)) from error
+        case_budget = settings.case_budget if experiment == "heart" else None
+        points = table_experiment(experiment, dataset, settings, case_budget)
+    table = pa.Table.from_pylist([asdict(point) for point in points])
+    pq.write_table(table, workspace.output(f"budgeted/{experiment}.parquet"))

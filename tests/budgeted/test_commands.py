@@ -1,0 +1,58 @@
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from afa.saved import load
+from pipeline.cli import main
+
+
+def call(capsys, line, code=0):
+    assert main(["budgeted", *line.split()]) == code
+    return "".join(capsys.readouterr())
+
+
+def test_tree_prints_draws_and_saves(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{a},{b},{'ill' if a != b else 'well'}" for a, b in np.ndindex(2, 2)] * 30
+    (tmp_path / "cases.csv").write_text("\n".join(["<b>$a$,b,state", *rows]))
+    printed = call(capsys, "tree --data cases.csv --label state --budget 2 --out policy")
+    assert "Get <b>$a$ (price 1)" in printed and "PAC bound" in printed
+    table = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line}
+    assert table["optimal"] == ["2.00", "0.000", "2.00", "0.000"]
+    assert len(table["greedy"]) == 4
+    assert "Get <b>$a$" in ElementTree.parse("tree.svg").getroot().itertext()
+    case = load("policy").start()
+    case.observe({"<b>$a$": 1, "b": 0})
+    assert case.decision == "ill"
+
+
+def test_a_tree_too_large_is_refused_and_greedy_is_offered(tmp_path, capsys):
+    line = f"tree --dataset breast_cancer --draw {tmp_path}/tree.png"
+    assert "greedy" in call(capsys, line, code=2)
+    assert "The greedy tree" in call(capsys, f"{line} --greedy")
+    assert (tmp_path / "tree.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_coins(capsys):
+    printed = call(capsys, "coins --priors 1,1 2,1 2,2 --costs 1 3 2 --budget 2")
+    assert "optimal              0.091270  exact" in printed and "flips coin 1," in printed
+    printed = call(capsys, "coins --budget 30 --trials 20 --policies greedy")
+    assert "±" in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("coins --budget 40 --policies optimal", "look_ahead"),
+        ("coins --budget 4 --priors 1", "alpha,beta"),
+        ("coins --budget 4 --coins 3 --costs 1 2", "2 values for 3 coins"),
+        ("coins --budget 4 --policies lucky", "no coin policy"),
+        ("coins --budget 40 --seed -1", "seed"),
+        ("tree --dataset breast_cancer --bins 1", "--bins"),
+        ("tree --dataset breast_cancer --draw tree.doc", ".svg"),
+        ("tree --dataset nothing", "no preset"),
+    ],
+)
+def test_bad_input(capsys, line, message):
+    assert message in call(capsys, line, code=2)

@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from afa.acquisition import STOP
+from afa.budgeted import TooLargeError
+from afa.budgeted.bins import Bins
+from afa.budgeted.exact_tree import train_exact_tree
+from afa.budgeted.flowchart import as_text, flowchart
+from afa.budgeted.settings import ExactTreeSettings
+from afa.budgeted.trees import grow_tree
+from afa.live import Policy
+from afa.method import decide
+from afa.policy_folder import read_policy, write_policy
+from afa.prices import Feature
+from tests import toy
+
+
+def train(dataset, **settings):
+    return train_exact_tree(dataset, ExactTreeSettings(**settings))
+
+
+@pytest.fixture(scope="module", params=["empirical", "naive_bayes"])
+def clinic(request):
+    dataset = toy.clinic(count=600)
+    return dataset, train(dataset, distribution=request.param)
+
+
+@pytest.fixture(scope="module")
+def xor():
+    """The label is x0 XOR x1; x2 agrees with it four times in five, and x3 is noise."""
+    random = np.random.default_rng(0)
+    values = random.integers(2, size=(1000, 4))
+    labels = values[:, 0] ^ values[:, 1]
+    values[:, 2] = labels ^ (random.random(1000) < 0.2)
+    dataset = toy.split(toy.plain_schema(4, 2), values, labels)
+    return dataset, train(dataset)
+
+
+def test_the_loop_follows_the_drawn_tree(clinic):
+    dataset, method = clinic
+    fitted, free = method.policy.tree, dataset.schema.price_list.free
+    cases = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
+    root, trace = grow_tree(fitted.planner), method.run(cases)
+    decisions = decide(dataset.schema, trace.probabilities[:, -1])
+    assert trace.lengths.max() >= 2
+    for row, outcomes in enumerate(fitted.bins.outcomes(cases.values)):
+        node, path = root, []
+        while node.feature is not None:
+            path += [node.feature] * (not free[node.feature])
+            if outcomes[node.feature] not in node.branches:
+                break
+            node = node.branches[outcomes[node.feature]]
+        assert trace.order[row, : trace.lengths[row]].tolist() == path
+        assert decisions[row] == node.decision
+
+
+def test_a_smaller_budget_gives_the_tree_trained_for_it(clinic):
+    dataset, method = clinic
+    kind = "empirical" if method.policy.tree.smoothing else "naive_bayes"
+    for budget in (0.05, 3, 6.4, 10):
+        small = replace(dataset, schema=replace(dataset.schema, budget=budget))
+        trace, own = method.run(dataset.test, budget), train(small, distribution=kind)
+        assert trace.spent.max() <= budget
+        assert np.array_equal(trace.order, own.run(dataset.test).order)
+
+
+def test_unbought_values_change_nothing(clinic):
+    dataset, method = clinic
+    cases, schema = dataset.test, dataset.schema
+    trace = method.run(cases)
+    bought = (trace.order[:, :, None] == schema.owners).any(axis=1)
+    hidden = ~bought & ~schema.price_list.free[schema.owners] & ~np.isnan(cases.values)
+    again = method.run(replace(cases, values=np.where(hidden, np.float32(1), cases.values)))
+    assert np.array_equal(again.order, trace.order)
+    assert np.array_equal(again.probabilities, trace.probabilities)
+
+
+def test_saving_and_loading(clinic, tmp_path):
+    dataset, method = clinic
+    write_policy(method, "exact_tree", tmp_path / "policy")
+    before, after = method.run(dataset.test), read_policy(tmp_path / "policy")[0].run(dataset.test)
+    assert np.array_equal(before.order, after.order)
+    assert np.array_equal(before.probabilities, after.probabilities)
+
+
+def test_a_live_user_may_buy_anything_in_any_order(clinic):
+    dataset, method = clinic
+    random, schema = np.random.default_rng(0), dataset.schema
+    for _ in range(15):
+        case = Policy(method, "exact_tree").start(budget=(budget := random.uniform(0, 44)))
+        while (feature := case.next_feature()) is not None:
+            if random.random() < 0.5:
+                feature = list(case.affordable)[random.integers(len(case.affordable))]
+            results = {
+                name: random.normal() if random.random() < 0.8 else None for name in feature.columns
+            }
+            case.observe({"ward": "b"} if feature.name == "ward" else results)
+        assert case.spent <= budget and case.decision in schema.classes
+        assert sum(case.probabilities.values()) == pytest.approx(1)
+
+
+def test_it_plans_for_the_budget_that_it_is_given(xor):
+    dataset, method = xor
+    two, one = method.run(dataset.test), method.run(dataset.test, 1)
+    assert (two.order == [0, 1]).all() and (one.order == [2]).all()
+    assert np.array_equal(two.probabilities[:, -1].argmax(axis=1), dataset.test.labels)
+
+
+def test_a_refused_feature_falls_to_the_next_best_and_an_unasked_one_is_used(xor):
+    dataset, method = xor
+    values = dataset.test.values.copy()
+    values[:, :2] = np.nan
+    assert (method.run(replace(dataset.test, values=values)).order[:, 0] == 2).all()
+    case = Policy(method, "exact_tree").start()
+    case.observe({"x1": 1})
+    assert case.next_feature().name == "x0"
+    case = Policy(method, "exact_tree").start()
+    case.observe({"x3": 1})
+    assert case.next_feature().name == "x2"
+
+
+def test_prices_are_counted_only_where_there_are_penalties(xor):
+    dataset, _ = xor
+    cheap_errors = replace(dataset, schema=replace(dataset.schema, penalties=((0, 1), (1, 0))))
+    assert (train(cheap_errors).run(dataset.test).order == STOP).all()
+    assert (train(cheap_errors, prices="bounded").run(dataset.test).lengths == 2).all()
+
+
+def test_smoothing_keeps_the_tree_from_chasing_noise():
+    random = np.random.default_rng(0)
+    values = random.integers(2, size=(200, 6))
+    labels = values[:, 0] ^ (random.random(200) < 0.1)
+    dataset = toy.split(toy.plain_schema(6, 6), values, labels)
+    spent = [train(dataset, smoothing=s).run(dataset.test).spent[:, -1].mean() for s in (0, 2)]
+    assert spent[0] > 2 and spent[1] == 1
+
+
+def test_a_large_search_is_refused():
+    with pytest.raises(TooLargeError, match="states"):
+        train(toy.gated(branches=50, budget=20))
+
+
+def test_the_flowchart_merges_branches_and_names_real_values():
+    values = np.tile([[0.1], [0.2], [0.3], [0.4]], (50, 1))
+    schema = replace(toy.plain_schema(1, 3), features=(Feature("scan", ("x0",), 2.5),))
+    dataset = toy.split(schema, values, values[:, 0] == 0.3)
+    tree = train(dataset, bins=4, smoothing=0).policy.tree
+    assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines() == [
+        "Get scan (price 2.50)",
+        "├─ ≤ 0.2 or > 0.3 → Decide y = 0 (100% likely; 75% of cases)",
+        "└─ > 0.2 and ≤ 0.3 → Decide y = 1 (100% likely; 25% of cases)",
+    ]
+
+
+def test_cuts_follow_the_labels_or_else_split_evenly():
+    values, schema = np.arange(90, dtype=np.float32)[:, None], toy.plain_schema(1, 1)
+    assert Bins.fit(schema, values, 3).cuts[0].tolist() == [29, 59]
+    assert Bins.fit(schema, values, 3, values[:, 0] > 80).cuts[0].tolist() == [80]
