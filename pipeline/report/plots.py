@@ -114,7 +114,7 @@ def purchases_plot(evaluation: Evaluation) -> Figure:
         shares = np.array(purchases.shares)
         steps, lines = np.arange(shares.shape[1]) + 1, np.arange(len(shares))
         mesh = _heat(axes, shares, left=0.5)
-        axes.set_yticks(lines, [_short(feature) for feature in purchases.features], fontsize=8.5)
+        axes.set_yticks(lines, [shorten(feature) for feature in purchases.features], fontsize=8.5)
         axes.set_xticks(steps[:: 1 + len(steps) // 12])
         axes.set_xlabel("Step")
         figure.colorbar(mesh, ax=axes, format=PercentFormatter(1), aspect=30).outline.set_alpha(0)
@@ -138,7 +138,7 @@ def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
     if len(counts) > MOST_WRITTEN_CLASSES:
         axes.set(xlabel="Decided (class number)", ylabel="True class (number)")
         return
-    names = [_short(name, 18) for name in evaluation.classes]
+    names = [shorten(name, 18) for name in evaluation.classes]
     crowded = len(names) * max(map(len, names)) > 40
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
     axes.set_xticks(range(len(names)), names, **slant)
@@ -160,7 +160,7 @@ def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
     axes.plot(believed, observed, color=COLOURS["refined"], linewidth=1)
     axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), COLOURS["refined"], zorder=3)
     if evaluation.metric == "auroc":
-        name = _short(evaluation.classes[1])
+        name = shorten(evaluation.classes[1])
         axes.set(xlabel=f"Stated probability of “{name}”", ylabel="Share that had it")
     else:
         axes.set(xlabel="Stated probability of the decision", ylabel="Share that was right")
@@ -179,6 +179,6 @@ def _heat(axes: Axes, shares: np.ndarray, left: float) -> Any:
     )
 
 
-def _short(name: str, longest: int = LONGEST_NAME) -> str:
+def shorten(name: str, longest: int = LONGEST_NAME) -> str:
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= longest else name[: longest - 1] + "…"

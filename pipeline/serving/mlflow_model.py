@@ -1,5 +1,6 @@
 """Logging a saved policy as an MLflow model."""
 
+import warnings
 from importlib import metadata
 from pathlib import Path
 
@@ -15,6 +16,8 @@ def log_policy(policy_folder: Path) -> ModelInfo:
     """Log to the active run. The model is logged from code, so that nothing is pickled."""
     # No input schema: the policy reads raw columns itself, as `afa predict` does.
     limits = ParamSchema([ParamSpec(name, "double", None) for name in ("budget", "confidence")])
+    # An example would put a patient's row in the store.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     return mlflow.pyfunc.log_model(
         name="policy",
         python_model=str(MODEL_CODE),

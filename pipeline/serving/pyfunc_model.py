@@ -1,9 +1,13 @@
 """The code of the MLflow model. MLflow copies this file, and runs it on loading."""
 
+import warnings
 from typing import Any
 
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
+
+# MLflow would check inputs by their type hints; the policy checks its own.
+warnings.filterwarnings("ignore", ".*Type hints must be wrapped in list", module="mlflow")
 
 
 class PolicyModel(PythonModel):

@@ -1,13 +1,13 @@
 import polars as pl
 import pytest
 
-from afa.all_settings import Settings
 from afa.comparison import assemble
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
 from afa.live import Policy
 from afa.training import Run
 from afa.workflow import train_methods
+from pipeline.params import validate_params
 from tests import toy
 from tests.evaluation.handmade import methods, routed
 from tests.serving.helpers import Evaluated, raw_rows
@@ -28,7 +28,9 @@ def folder(policy, tmp_path):
 def evaluated(tmp_path_factory):
     """Really trained policies, saved, with the traces of their evaluation."""
     folder, dataset = tmp_path_factory.mktemp("evaluated"), toy.clinic(200)
-    trained = train_methods(dataset, Settings.with_overrides(toy.TINY), Run())
+    trained = train_methods(
+        dataset, validate_params(toy.TINY | {"datasets": {"any": {"preset": "heart"}}}), Run()
+    )
     contenders = assemble(dataset, trained.classifier, trained.rankings, trained.methods, 0)
     methods = {name: contenders.methods[name] for name in trained.methods}
     Evaluator(
