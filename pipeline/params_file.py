@@ -3,12 +3,14 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from afa.errors import InputError
 from afa.sources.spec import DatasetSpec
@@ -64,9 +66,18 @@ def _dataset_lines(datasets: Mapping[str, DatasetSpec]) -> Iterator[str]:
 def _inline(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
-    if isinstance(value, str) and PLAIN_WORD.fullmatch(value):
-        return value
-    return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_inline(k)}: {_inline(v)}" for k, v in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return value if PLAIN_WORD.fullmatch(value) else _dump(DoubleQuotedScalarString(value)).strip()
+
+
+def _dump(document: Any) -> str:
+    writer, text = YAML(), io.StringIO()
+    writer.width = sys.maxsize
+    writer.dump(document, text)
+    return text.getvalue()
 
 
 def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
@@ -81,10 +92,7 @@ def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
     source = f"{path} with your -S" if overrides else str(path)
     params = validate_params(document, source)
     if _add_what_dvc_needs(document, params) or overrides:
-        writer, text = YAML(), io.StringIO()
-        writer.width = 4096
-        writer.dump(document, text)
-        write_whole(path, text.getvalue())
+        write_whole(path, _dump(document))
     return params
 
 

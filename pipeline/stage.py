@@ -1,6 +1,7 @@
 """Runs one stage for DVC: `python -m pipeline.stage STAGE [DATASET SEED | EXPERIMENT]`."""
 
 import gc
+import shutil
 import signal
 import sys
 from importlib import import_module
@@ -16,6 +17,8 @@ from pipeline.processes import exit_with_supervisors, record_failure
 from pipeline.receipts import keep_policy, write_receipt
 from pipeline.telemetry import switch_off_telemetry
 from pipeline.workspace import Workspace
+
+FULL_DISK_BYTES = 2**20
 
 
 def run_stage(root: Path, stage: str, *item: str) -> None:
@@ -48,6 +51,11 @@ def _run_whole(module: ModuleType, outputs: Outputs, *arguments: object) -> None
     try:
         module.run(*arguments)
         outputs.publish()
+    except Exception as error:
+        # torch and safetensors report a full disk in errors of their own.
+        if shutil.disk_usage(Path.cwd()).free < FULL_DISK_BYTES:
+            raise OSError("the disk is full; make room and run again") from error
+        raise
     finally:
         outputs.discard()
 

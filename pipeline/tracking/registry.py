@@ -9,13 +9,10 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-import afa.registry  # noqa: F401  (either policy may hold any kind of part)
-from afa.policy_folder import read_policy
 from pipeline.cell import Cell
 from pipeline.receipts import read_receipt
 from pipeline.serving.mlflow_model import log_policy
 from pipeline.summary import read_metrics
-from pipeline.tracking.champion import Verdict, judge, row_keys
 
 CHAMPION = "champion"
 POLICY_TAG = "md5_policy"
@@ -29,6 +26,12 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
     found = client.search_model_versions(f"name = '{cell.name}' and tags.{POLICY_TAG} = '{digest}'")
     if found and VERDICT_TAG in found[0].tags:
         return
+
+    # Only now, as these import torch.
+    import afa.registry  # noqa: F401
+    from afa.policy_folder import read_policy
+    from pipeline.tracking.champion import Verdict, judge, row_keys
+
     dataset = cell.dataset()
     training_keys, validation_keys = row_keys(dataset)
     version = found[0] if found else _add_version(client, cell, run_id, digest, training_keys)

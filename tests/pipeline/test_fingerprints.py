@@ -1,0 +1,61 @@
+import pkgutil
+
+import numpy as np
+import pytest
+
+from pipeline import stages
+from pipeline.fingerprints import fingerprint
+from tests.pipeline.sandbox import STAGES
+
+SOURCES = {
+    "afa/__init__.py": "def __getattr__(name):\n    import afa.unused\n",
+    "afa/stage.py": (
+        "import json, numpy.linalg\nfrom typing import TYPE_CHECKING\nfrom afa import direct\n"
+        "if TYPE_CHECKING:\n    import afa.unused\n"
+        "class A:\n    def f(self):\n        try:\n            pass\n"
+        "        except OSError:\n            from afa.inner.lazy import Name\n"
+    ),
+    "afa/direct.py": "import afa.stage\n",
+    "afa/unused.py": "",
+    "afa/inner/__init__.py": "from . import eager\n",
+    "afa/inner/eager.py": "",
+    "afa/inner/lazy.py": "from ..relative import x\n",
+    "afa/inner/pages/page.html": "",
+    "afa/relative.py": "",
+}
+
+
+def test_imports_are_followed_wherever_they_run(tmp_path):
+    for name, text in SOURCES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    before = fingerprint("afa.stage", tmp_path)
+    (tmp_path / "afa/relative.py").write_text("x = 1")
+    after = fingerprint("afa.stage", tmp_path)
+
+    assert set(before) == set(SOURCES) - {"afa/unused.py"} | {"numpy"}
+    assert before["numpy"] == np.__version__
+    assert [name for name in before if before[name] != after[name]] == ["afa/relative.py"]
+
+
+def test_every_stage_of_the_graph_has_a_module():
+    assert set(STAGES) == {module.name for module in pkgutil.iter_modules(stages.__path__)}
+
+
+@pytest.mark.parametrize(
+    ("source", "among", "not_among"),
+    [
+        ("afa/second_stage.py", "stage2", "ingest classifier rank sequences stage1 fixed_list"),
+        ("afa/training.py", "classifier stage1 stage2 refine", "ingest"),
+        ("afa/tables/building.py", "ingest", "classifier stage1 stage2"),
+        ("afa/images/fast_shap.py", "rank", "ingest classifier"),
+        ("afa/registry.py", "evaluate", "classifier stage1 stage2 fixed_list refine"),
+        ("pipeline/report/page.py", "report", "evaluate track"),
+        ("shap", "rank", "classifier stage2"),
+        ("mlflow", "track", "report evaluate"),
+    ],
+)
+def test_a_stage_depends_on_its_own_code_only(source, among, not_among):
+    for stage in [*among.split(), *not_among.split()]:
+        assert (source in fingerprint(f"pipeline.stages.{stage}")) == (stage in among), stage
