@@ -9,9 +9,9 @@ from scipy.special import comb
 
 from afa.budgeted.distributions import Beliefs
 from afa.budgeted.limits import TIE, TooLargeError, check_size, count_within_budget
-from afa.budgeted.losses import TreeLoss
 from afa.budgeted.recursion import Chances, expectation, expectimax
 from afa.budgeted.strategies import Action, Situation
+from afa.budgeted.tree_loss import TreeLoss
 
 MAX_LEARNER_STATES = 100_000
 TREE_STATES_PER_STATE = 2000

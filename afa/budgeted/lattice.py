@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -60,7 +61,11 @@ class Level:
     spent: np.ndarray  # [states], in units
     outcomes: csc_array  # [moves, states]: 1 where a move can end in a state
     origins: np.ndarray  # [moves]
-    firsts: np.ndarray  # the first move of each state that has any
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """The first move of each state that has any."""
+        return np.flatnonzero(np.diff(self.origins, prepend=-1))
 
 
 class Lattice:
@@ -68,9 +73,7 @@ class Lattice:
         self._distribution, self._prices, self._budget = distribution, prices, budget
         self._items = len(distribution.owners)
         zero, none = np.zeros(1, dtype=np.int64), np.empty(0, dtype=np.int64)
-        self.levels = [
-            Level(zero, distribution.mass(())[None], zero, csc_array((0, 1)), none, none)
-        ]
+        self.levels = [Level(zero, distribution.mass(())[None], zero, csc_array((0, 1)), none)]
         known = parents = np.empty((1, 0), dtype=np.int32)  # [states, depth]
         while True:
             above = self.levels[-1]
@@ -116,9 +119,7 @@ class Lattice:
             chunks.append((keys, mass[possible], totals[which, owners[items]]))
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
 
-    def _moves(
-        self, known: np.ndarray, parents: np.ndarray
-    ) -> tuple[csc_array, np.ndarray, np.ndarray]:
+    def _moves(self, known: np.ndarray, parents: np.ndarray) -> tuple[csc_array, np.ndarray]:
         features = len(self._prices.prices)
         edges = (parents.astype(np.int64) * features + self._distribution.owners[known]).ravel()
         moves, rows = np.unique(edges, return_inverse=True)
@@ -126,8 +127,7 @@ class Lattice:
         outcomes = csc_array(
             (np.ones(len(edges)), rows.astype(np.int32), starts), shape=(len(moves), len(known))
         )
-        origins = (moves // features).astype(np.int32)
-        return outcomes, origins, np.flatnonzero(np.diff(origins, prepend=-1))
+        return outcomes, (moves // features).astype(np.int32)
 
 
 def choose_moves(level: Level, stopping: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from afa.budgeted import double_dp
 from afa.budgeted.distributions import Beliefs, NaiveBayes, whole_numbers
 from afa.budgeted.limits import Prices, checked_units, price_list
-from afa.budgeted.losses import GiniLoss, Loss, TreeLoss
+from afa.budgeted.losses import GiniLoss, Loss
 from afa.budgeted.market import Market
 from afa.budgeted.planning import check_tree_size
 from afa.budgeted.settings import DEPTH, MAX_LOSS_STATES
 from afa.budgeted.strategies import HEURISTICS, Purchase, Situation, Strategy
+from afa.budgeted.tree_loss import TreeLoss
 from afa.budgeted.trees import tree_problem
 from afa.errors import InputError
 from afa.prices import UNITS_PER_MONEY

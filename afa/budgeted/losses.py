@@ -7,15 +7,11 @@ from typing import Protocol
 import numpy as np
 from scipy.special import softmax
 
-from afa.budgeted.chances import beta_binomial, count_vectors, dirichlet_multinomial
+from afa.budgeted.chances import beta_binomial
 from afa.budgeted.distributions import Beliefs, NaiveBayes
-from afa.budgeted.lattice import Lattice, choose_moves
-from afa.budgeted.planning import TreeProblem
-from afa.prices import UNITS_PER_MONEY
 
 MAX_EXACT_VECTORS = 4096
 SAMPLES = 300
-NUMBERS_PER_CHUNK = 2**18
 
 
 class Loss(Protocol):
@@ -101,75 +97,3 @@ def draw_outcomes(model: NaiveBayes, labels: np.ndarray, random: np.random.Gener
         for table in model.likelihoods
     ]
     return np.column_stack(columns)
-
-
-class TreeLoss:
-    """The expected cost of the best bounded classifier for the posterior means.
-
-    Of the problem's distribution only the shape matters: every state must be possible in it.
-    """
-
-    def __init__(self, problem: TreeProblem, random: np.random.Generator) -> None:
-        self._problem, self._random = problem, random
-        self._levels = Lattice(problem.distribution, problem.prices, problem.budget).levels
-        items = len(problem.distribution.owners)
-        self._paths = [np.divmod(level.keys, items) for level in self._levels[1:]]
-        self.states = sum(len(level.keys) for level in self._levels)
-
-    def value(self, beliefs: Beliefs) -> float:
-        model = beliefs.model
-        return float(self._values(model, 0, 0, model.likelihoods[0][:1])[0])
-
-    def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
-        return self.value(after) - self.value(before)
-
-    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        scores = np.full(draws.shape, np.inf)
-        for feature, label in np.argwhere(draws).tolist():
-            counts, count = beliefs.counts[feature][label], int(draws[feature, label])
-            if math.comb(count + len(counts) - 1, count) <= SAMPLES:
-                vectors = count_vectors(len(counts), count)
-                chances = dirichlet_multinomial(counts, vectors)
-            else:
-                vectors = self._random.multinomial(count, self._random.dirichlet(counts, SAMPLES))
-                chances = np.full(SAMPLES, 1 / SAMPLES)
-            shares = (counts + vectors) / (counts.sum() + count)
-            scores[feature, label] = chances @ self._values(beliefs.model, feature, label, shares)
-        return scores
-
-    def _values(
-        self, model: NaiveBayes, feature: int, label: int, shares: np.ndarray
-    ) -> np.ndarray:
-        """The loss with each row of `shares` [rows, outcomes] as P(feature | label)."""
-        problem, penalties = self._problem, self._problem.penalties
-        others = self._masses(
-            np.where(np.arange(model.classes) == label, 0, model.prior), model.table
-        )
-        fixed = [(mass @ penalties, mass.sum(axis=1, keepdims=True)) for mass in others]
-        step, values = max(8, NUMBERS_PER_CHUNK // self.states), []
-        for start in range(0, len(shares), step):
-            rows = shares[start : start + step]
-            table = model.table[:, [label] * len(rows)]
-            table[model.owners == feature] = rows.T
-            costs = []
-            masses = self._masses(np.full(len(rows), model.prior[label]), table)  # [states, rows]
-            for level, mass, (risks, weight) in zip(self._levels, masses, fixed, strict=True):
-                cost = risks[:, :1] + mass * penalties[label, 0]
-                for decision in range(1, model.classes):
-                    risk = risks[:, [decision]] + mass * penalties[label, decision]
-                    np.minimum(cost, risk, out=cost)
-                if problem.price_weight:
-                    prices = problem.price_weight / UNITS_PER_MONEY * level.spent[:, None]
-                    cost += (weight + mass) * prices
-                costs.append(cost)
-            best = costs.pop()
-            for level in self._levels[:0:-1]:
-                best = choose_moves(level, costs.pop(), level.outcomes @ best)
-            values.append(best[0])
-        return np.concatenate(values)
-
-    def _masses(self, prior: np.ndarray, table: np.ndarray) -> list[np.ndarray]:
-        masses = [prior[None]]
-        for prefixes, items in self._paths:
-            masses.append(masses[-1].take(prefixes, axis=0) * table.take(items, axis=0))
-        return masses

@@ -8,7 +8,7 @@ from afa.sections import Section
 
 Experiment = Literal["coins", "synthetic", "mushroom", "nursery", "votes", "heart"]
 
-MAX_TREE_STATES = 10_000_000  # when a tree is asked for by itself
+MAX_TREE_STATES = 5_000_000  # when a tree is asked for by itself
 MAX_LOSS_STATES = 50_000  # when a tree is solved again for each imagined purchase
 DEPTH = 10
 
@@ -36,7 +36,7 @@ class BudgetedSettings(Section):
     coins: int = Field(10, ge=2, le=100, description="coins to choose among")
     flips: int = Field(40, ge=1, le=200, description="the largest budget of flips")
     coin_trials: int = Field(200, ge=2, description="paired trials for each prior and budget")
-    synthetic_trials: int = Field(8, ge=2, description="generated problems of each kind")
+    synthetic_trials: int = Field(4, ge=2, description="generated problems of each kind")
     folds: int = Field(5, ge=2, description="of the cross-validation on real data")
     repeats: int = Field(1, ge=1, description="of the whole cross-validation")
     purchases: int = Field(100, ge=1, description="the learner's budget, in cells at price 1")

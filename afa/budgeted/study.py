@@ -9,12 +9,13 @@ from afa.budgeted.distributions import Beliefs
 from afa.budgeted.flowchart import money
 from afa.budgeted.learning import strategy_named
 from afa.budgeted.ledger import Entry, Ledger
-from afa.budgeted.losses import GiniLoss, Loss, TreeLoss
+from afa.budgeted.losses import GiniLoss, Loss
 from afa.budgeted.market import Market
 from afa.budgeted.settings import MAX_LOSS_STATES, ExactTreeSettings
 from afa.budgeted.strategies import Purchase, Situation
 from afa.budgeted.study_table import StudyTable
 from afa.budgeted.table_tree import TableTree
+from afa.budgeted.tree_loss import TreeLoss
 from afa.errors import InputError
 from afa.prices import UNITS_PER_MONEY, to_units
 from afa.tables.encoding import decode_value

@@ -7,8 +7,9 @@ from scipy.stats import dirichlet_multinomial
 from afa.budgeted import TooLargeError, learn_naive_bayes, losses, optimal_purchases, optimal_tree
 from afa.budgeted.distributions import Beliefs
 from afa.budgeted.learning import STRATEGIES
-from afa.budgeted.losses import GiniLoss, TreeLoss
+from afa.budgeted.losses import GiniLoss
 from afa.budgeted.strategies import HEURISTICS, Purchase, Situation
+from afa.budgeted.tree_loss import TreeLoss
 from afa.budgeted.trees import tree_problem
 from afa.prices import Feature, to_units
 from tests.budgeted.reference import REFERENCE, close
@@ -38,18 +39,21 @@ def by_definition(loss, beliefs, feature, label, draws):
     return expected
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("kind", ["gini", "tree"])
-def test_look_ahead_scores_follow_their_definition(kind, seed):
+@pytest.mark.parametrize(
+    ("case_budget", "seed"), [(None, 0), (None, 1), (0, 0), (1, 1), (2, 0), (3, 1)]
+)
+def test_look_ahead_scores_follow_their_definition(case_budget, seed):
     beliefs, random = random_beliefs(seed), np.random.default_rng(seed)
     loss, plain = GiniLoss(random), gini
-    if kind == "tree":
+    if case_budget is not None:
         prices, penalties = [1, 2, 1], random.integers(10, 40, (3, 3)) * (1 - np.eye(3))
-        loss = TreeLoss(tree_problem(beliefs.model, 3, prices, penalties, bool(seed)), random)
+        loss = TreeLoss(
+            tree_problem(beliefs.model, case_budget, prices, penalties, bool(seed)), random
+        )
 
         def plain(after):
             options = {"prices": prices, "penalties": penalties, "count_prices": bool(seed)}
-            tree = optimal_tree(after.model, 3, **options)
+            tree = optimal_tree(after.model, case_budget, **options)
             return tree.expected_penalty + seed * tree.expected_price
 
     draws = random.integers(4, size=(3, 3))
