@@ -25,11 +25,11 @@ device: auto  # auto uses CUDA if present
 
 classifier:  # The model to explain, and the masked predictor, pretrained on random masks.
   tables:
-    epochs: 60  # passes over the training cases
-    max_updates: 1500  # cuts the epochs short on large data
+    epochs: 40  # passes over the training cases
+    max_updates: 1000  # cuts the epochs short on large data
     batch_size: 64  # cases per update
     learning_rate: 0.003  # Adam's peak rate; it decays along a cosine
-    weight_decay: 0.1  # decoupled, as in AdamW
+    weight_decay: 0.01  # decoupled, as in AdamW
   images:
     epochs: 25
     max_updates: 5000
@@ -38,6 +38,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
     weight_decay: 0.05
   width: 128  # units per layer of the predictor for tables
   dropout: 0.3  # in the predictor for tables
+  prior: 1.0  # its L2 penalty is this over the training cases
   trees: 200  # most boosting rounds of the explained model
   backbone:  # The masked predictor for images.
     name: patch_transformer  # patch_transformer, cnn, resnet18 or resnet50
@@ -67,7 +68,7 @@ stage1:  # The decision transformer, and its training on masks that follow the r
     max_updates: 600
     batch_size: 64
     learning_rate: 0.002
-    weight_decay: 0.1
+    weight_decay: 0.01
   images:
     epochs: 4
     max_updates: 800
@@ -86,10 +87,10 @@ stage2:  # Training on the policy's own masks, which are made anew as it learns.
     max_updates: 600
     batch_size: 64
     learning_rate: 0.002
-    weight_decay: 0.1
+    weight_decay: 0.01
   images:
-    epochs: 10
-    max_updates: 2000
+    epochs: 8
+    max_updates: 1500
     batch_size: 64
     learning_rate: 0.001
     weight_decay: 0.05
@@ -99,10 +100,10 @@ fixed_list:  # The baseline that buys the same features for everyone.
   candidates: 6  # features tried by refitting, at each step
   max_cases: 6000  # training cases that the search uses
   images:
-    epochs: 20
-    max_updates: 8000
+    epochs: 15
+    max_updates: 5000
     batch_size: 64
-    learning_rate: 0.002
+    learning_rate: 0.003
     weight_decay: 0.05
 
 rivals:  # More methods for tables. exact_tree takes part only where its search fits its limit.
@@ -115,14 +116,20 @@ rivals:  # More methods for tables. exact_tree takes part only where its search 
     max_states: 2000000  # a larger search is refused, and left out of evaluation
 
 refine:  # Improves on stage 2 for loss per money spent.
+  tables:
+    epochs: 4
+    max_updates: 800
+    batch_size: 64
+    learning_rate: 0.0015
+    weight_decay: 0.01
+  images:
+    epochs: 20
+    max_updates: 6000
+    batch_size: 64
+    learning_rate: 0.003
+    weight_decay: 0.05
   enabled: true
   max_cases: 20000  # training cases used; more are sampled
-  images:
-    epochs: 25
-    max_updates: 10000
-    batch_size: 64
-    learning_rate: 0.002
-    weight_decay: 0.05
 
 evaluate:  # The choice of method and operating point on validation cases, and the test scores.
   confidence: null  # stop once a class is this probable; saved with the policy
@@ -137,7 +144,7 @@ budgeted:
   coins: 10  # coins to choose among
   flips: 40  # the largest budget of flips
   coin_trials: 200  # paired trials for each prior and budget
-  synthetic_trials: 8  # generated problems of each kind
+  synthetic_trials: 3  # generated problems of each kind
   folds: 5  # of the cross-validation on real data
   repeats: 1  # of the whole cross-validation
   purchases: 100  # the learner's budget, in cells at price 1

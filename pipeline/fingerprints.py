@@ -36,6 +36,8 @@ def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
             waiting.append(name.rpartition(".")[0] or name)  # importing runs the package first
             if name not in NOT_FOLLOWED:
                 waiting.extend(_imports(source, name))
+        else:
+            waiting.extend(_homes_of_lazy_name(name, root))
     return dict(sorted(found.items()))
 
 
@@ -53,9 +55,22 @@ def _listing(folder: Path) -> set[str]:
     return {entry.name for entry in folder.iterdir()}
 
 
+def _homes_of_lazy_name(name: str, root: Path) -> list[str]:
+    """`from package import Name` runs the module that the package, for type checkers, names."""
+    package, _, member = name.rpartition(".")
+    source = root.joinpath(*package.split("."), "__init__.py")
+    statements = ast.walk(ast.parse(source.read_bytes())) if source.is_file() else ()
+    return [
+        statement.module
+        for statement in statements
+        if isinstance(statement, ast.ImportFrom) and statement.module
+        if any((alias.asname or alias.name) == member for alias in statement.names)
+    ]
+
+
 def _imports(source: Path, module: str) -> Iterator[str]:
     is_package = source.name == "__init__.py"
-    # A package's lazy imports are there for the library's users; stages import modules.
+    # A package's lazy imports count only for the names that are asked of it.
     for statement in _import_statements(source.read_bytes(), lazy_too=not is_package):
         if isinstance(statement, ast.Import):
             yield from (alias.name for alias in statement.names)

@@ -102,7 +102,7 @@ def _explain(problem: ErrorDetails) -> str:
 def _keys_under(path: list[str]) -> list[str]:
     if path[:1] == ["datasets"]:
         return list(DatasetSpec.model_fields)
-    section = default_params() | {"datasets": {}}
+    section: dict[str, Any] = default_params() | {"datasets": {}}
     for key in path:
         section = section.get(key) or {}
     return list(section)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import stages
+from pipeline.cache_check import drop_damaged_objects
 from pipeline.digests import path_digest
 from pipeline.fingerprints import fingerprint
 from pipeline.outputs import remove
@@ -37,6 +38,7 @@ def run(workspace: Workspace) -> None:
     _keep_only(workspace.data / "budgeted", experiments)
     _keep_only(workspace.data / RECEIPTS, [receipt_file(cell).name for cell in cells])
     forget_other_store(workspace)
+    drop_damaged_objects(workspace.root)
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:

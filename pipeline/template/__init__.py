@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from configobj import ConfigObj
+
 from pipeline.outputs import write_whole
 
 TEMPLATES = Path(__file__).parent
@@ -18,6 +20,7 @@ def write_scaffolding(root: Path) -> None:
     files = {
         ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
+        ".dvcignore": "/.venv/\n/.afa/\n/mlartifacts/\n",  # spares DVC the walk through them
         ".dvc/plots/curves.json": _template("curves.json"),
     }
     for name, text in files.items():
@@ -50,8 +53,6 @@ def _marked(text: str) -> str:
 
 def _tell_dvc_about_git(root: Path) -> None:
     """In the local config, which git ignores, so that a later clone is not affected."""
-    from configobj import ConfigObj
-
     path = root / ".dvc" / "config.local"
     config = ConfigObj(str(path), encoding="utf-8", interpolation=False)
     core = config.setdefault("core", {})

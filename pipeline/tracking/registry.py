@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from afa.errors import InputError
 from pipeline.cell import Cell
 from pipeline.receipts import read_receipt
 from pipeline.serving.mlflow_model import log_policy
@@ -40,17 +41,20 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
     if holder is None or str(holder) == str(version.version):
         verdict = Verdict(True, "there was no other")
     else:
-        champion = client.get_model_version(cell.name, str(holder))
-        with tempfile.TemporaryDirectory() as folder:
-            model = mlflow.artifacts.download_artifacts(champion.source, dst_path=folder)
-            rows = client.download_artifacts(str(champion.run_id), TRAINING_ROWS, folder)
-            verdict = judge(
-                read_policy(cell.folder / "policy")[0],
-                read_policy(Path(model) / "artifacts" / "policy")[0],
-                dataset.validation,
-                ~np.isin(validation_keys, np.load(rows)),
-                cell.params.evaluate.max_cases,
-            )
+        version_held = client.get_model_version(cell.name, str(holder))
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                model = mlflow.artifacts.download_artifacts(version_held.source, dst_path=folder)
+                champion, _ = read_policy(Path(model) / "artifacts" / "policy")
+                rows = client.download_artifacts(str(version_held.run_id), TRAINING_ROWS, folder)
+                unseen = ~np.isin(validation_keys, np.load(rows))
+        except (MlflowException, OSError, InputError) as error:
+            # Without a verdict, the next sync tries again.
+            print(f"{cell}: version {holder} stays champion, as it cannot be read: {error}")
+            return
+        challenger, _ = read_policy(cell.folder / "policy")
+        limit = cell.params.evaluate.max_cases
+        verdict = judge(challenger, champion, dataset.validation, unseen, limit)
     if verdict.promote:
         client.set_registered_model_alias(cell.name, CHAMPION, version.version)
     outcome = f"{'made' if verdict.promote else 'not made'} champion ({verdict.reason})"

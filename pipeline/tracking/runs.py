@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +38,7 @@ def connected(workspace: Workspace) -> Iterator[MlflowClient]:
         with local_store(workspace):
             mlflow.set_tracking_uri(tracking_uri(workspace))
             yield MlflowClient()
-    except (MlflowException, DBAPIError) as error:
+    except (MlflowException, DBAPIError, sqlite3.Error) as error:
         raise TemporaryError(
             f"could not log to MLflow: {str(error).splitlines()[0]}\n"
             f"The results and the report are safe in {workspace.data}; the next run logs them."

@@ -1,8 +1,9 @@
 """Which MLflow store a workspace logs to. `prepare` imports this, so heavy imports are lazy."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,6 +15,12 @@ URI_VARIABLE = "MLFLOW_TRACKING_URI"
 SQLITE = "sqlite:///"
 TRACKED_FILE = ".tracked"
 ARTIFACTS = "mlartifacts"
+PATH_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
 
 
 def database(workspace: Workspace) -> Path | None:
@@ -50,6 +57,8 @@ def local_store(workspace: Workspace) -> Iterator[None]:
     with FileLock(f"{file}.lock"):
         if not file.exists():
             _create(file)
+        elif not os.environ.get(URI_VARIABLE):
+            _follow_move(file)
         yield
 
 
@@ -63,6 +72,18 @@ def _create(file: Path) -> None:
     SqlAlchemyStore(_sqlite_uri(staging / file.name), artifacts).engine.dispose()
     (staging / file.name).replace(file)
     remove(staging)
+
+
+def _follow_move(file: Path) -> None:
+    """MLflow stores absolute paths, and offers no way to change them when a workspace moves."""
+    new = file.with_name(ARTIFACTS).as_uri()
+    with closing(sqlite3.connect(file, timeout=60)) as connection, connection:
+        first = "SELECT artifact_location FROM experiments ORDER BY experiment_id"
+        old = connection.execute(first).fetchone()[0].rpartition("/")[0]
+        if old != new and old.endswith(f"/{ARTIFACTS}"):
+            for table, column in PATH_COLUMNS.items():
+                update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                connection.execute(update, (old, new))
 
 
 def _sqlite_uri(file: Path) -> str:

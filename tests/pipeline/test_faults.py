@@ -37,11 +37,14 @@ def assert_as_undisturbed(sandbox, finished):
     assert not list(sandbox.root.glob("data/**/.partial*"))
 
 
-def forget(sandbox, output):
-    """So that its stage has to run: neither the workspace nor the cache has the output."""
-    (sandbox.root / output).unlink()
+def damage(sandbox, output):
+    """In the workspace and in DVC's cache, so that its stage has to run."""
     digest = sandbox.hashes()[output]
-    (sandbox.root / ".dvc/cache/files/md5" / digest[:2] / digest[2:]).unlink()
+    cached = sandbox.root / ".dvc/cache/files/md5" / digest[:2] / digest[2:]
+    for file in (sandbox.root / output, cached):
+        file.unlink()
+        file.write_text("damaged")
+    cached.chmod(0o444)  # DVC does not check an object that is read-only
 
 
 def test_a_run_from_nothing_that_is_killed_in_every_stage_gives_equal_hashes(copy, finished):
@@ -71,8 +74,8 @@ def test_a_run_from_nothing_that_is_killed_in_every_stage_gives_equal_hashes(cop
     assert not list(copy.root.glob(".afa/resume/**/*.pt"))
 
 
-def test_ctrl_c_a_killed_parent_a_full_disk_and_then_two_runs_at_once(copy, finished):
-    forget(copy, "data/report.html")
+def test_a_damaged_cache_ctrl_c_a_killed_parent_a_full_disk_and_two_runs_at_once(copy, finished):
+    damage(copy, "data/report.html")
     for action in ("SIGINT", "terminate-run", "kill-run", "kill-dvc"):
         stopped = copy.attempt("afa", "run", FAULT=f"report,stages,1,{action}")
         assert stopped.ran == ["report"] and "Traceback" not in stopped.output

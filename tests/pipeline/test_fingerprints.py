@@ -8,9 +8,14 @@ from pipeline.fingerprints import fingerprint
 from tests.pipeline.sandbox import STAGES
 
 SOURCES = {
-    "afa/__init__.py": "def __getattr__(name):\n    import afa.unused\n",
+    "afa/__init__.py": (
+        "if TYPE_CHECKING:\n    from afa.home import Lazy\n    from afa.unused import Other\n"
+        "def __getattr__(name):\n    import afa.unused\n"
+    ),
+    "afa/home.py": "",
     "afa/stage.py": (
-        "import json, numpy.linalg\nfrom typing import TYPE_CHECKING\nfrom afa import direct\n"
+        "import json, numpy.linalg\nfrom typing import TYPE_CHECKING\n"
+        "from afa import direct, Lazy\n"
         "if TYPE_CHECKING:\n    import afa.unused\n"
         "class A:\n    def f(self):\n        try:\n            pass\n"
         "        except OSError:\n            from afa.inner.lazy import Name\n"

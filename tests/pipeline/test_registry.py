@@ -1,0 +1,44 @@
+"""The `champion` alias, in a real store that has moved with its workspace."""
+
+import os
+from unittest import mock
+
+import mlflow
+import pytest
+
+from afa.policy_folder import write_policy
+from pipeline.cell import trained_methods
+from pipeline.receipts import write_receipt
+from pipeline.stages import track
+from pipeline.workspace import Workspace
+
+
+@pytest.fixture
+def workspace(copy):
+    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI="", MLFLOW_RUN_ID="someone-elses"):
+        yield Workspace(copy.root)
+        mlflow.set_tracking_uri(None)
+
+
+def test_only_a_better_policy_becomes_champion(copy, workspace):
+    (cell,), client = workspace.cells(), copy.mlflow()
+    methods = trained_methods(cell)
+    runs = len(copy.runs())
+
+    def champion_after(method, name):
+        write_policy(method, name, cell.folder / "policy")
+        write_receipt(cell)
+        track.run(workspace)
+        return client.get_model_version_by_alias("ward_7", "champion")
+
+    buys_nothing = methods["fixed_list"].stopping_at(0.0)
+    assert champion_after(buys_nothing, "idle").version == 1
+    assert client.get_model_version("ward_7", 2).tags["verdict"].startswith("not made champion")
+
+    client.set_registered_model_alias("ward_7", "champion", 2)
+    champion = champion_after(methods["fixed_list"], "busy")
+    assert champion.version == 3 and "on 40 validation rows" in champion.tags["verdict"]
+
+    track.run(workspace)
+    assert len(client.search_model_versions()) == 3 and len(copy.runs()) == runs
+    assert client.get_model_version_download_uri("ward_7", 1).startswith(copy.root.as_uri())
