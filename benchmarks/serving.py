@@ -41,7 +41,14 @@ def train(workspace: Path) -> Path:
 def raw_test_cases(folder: Path) -> pl.DataFrame:
     dataset = Dataset.load(folder)
     columns = zip(dataset.schema.columns, dataset.test.values.T, strict=True)
-    return pl.DataFrame({c.name: [decode_value(c, v) for v in values] for c, values in columns})
+    return pl.DataFrame(
+        {
+            column.name: values
+            if column.kind == "numeric"
+            else [decode_value(column, v) for v in values]
+            for column, values in columns
+        }
+    )
 
 
 def live_milliseconds(policy: Policy, charts: pl.DataFrame) -> tuple[float, float]:

@@ -12,6 +12,8 @@ from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import OperatingPoint, Standing, Verdict
 from afa.evaluation.scoring import measure
 from afa.method import Method
+from afa.prices import UNITS_PER_MONEY, to_units
+from afa.schema import Schema
 
 CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
 ROUNDING = 1e-9
@@ -27,7 +29,7 @@ class Frontier:
 
     @staticmethod
     def of(method: Method, cases: Cases, confidences: Sequence[float | None]) -> "Frontier":
-        budgets = [0.0, *method.schema.curve_budgets]
+        budgets = _budgets(method.schema)
         outcomes = measure(method, cases, budgets, confidences)
         limits = list(product(budgets, confidences))
         return Frontier(limits, outcomes.scores(), outcomes.spent.mean(axis=0))
@@ -41,12 +43,20 @@ class Frontier:
         best = int(np.lexsort((-self.scores, np.where(good, self.spent, np.inf)))[0])
         budget, confidence = self.limits[best]
         return OperatingPoint(
-            budget=round(budget, 6),
+            budget=budget,
             confidence=confidence,
             validation_score=self.scores[best],
             validation_spent=self.spent[best],
             reached=self.reaches(target),
         )
+
+
+def _budgets(schema: Schema) -> list[float]:
+    """Zero and the curve's, rounded down as far as buys the same: 38.3955 becomes 38.39."""
+    prices = schema.price_list
+    step = max(1, int(np.gcd.reduce([*prices.prices, *prices.fees])))
+    units = {to_units(budget) // step * step for budget in (0, *schema.curve_budgets)}
+    return [amount / UNITS_PER_MONEY for amount in sorted(units)]
 
 
 def standing(point: OperatingPoint | None, own: Outcomes, policy: Outcomes, draws: int) -> Standing:

@@ -134,6 +134,16 @@ class Evaluation(BaseModel):
     headline: Headline
     behaviour: Behaviour
 
+    @property
+    def best_adaptive(self) -> str:
+        """On validation cases. Its purchases are worth showing even where the fixed list won."""
+        objectives = {
+            name: figures.validation_objective
+            for name, figures in self.figures.items()
+            if name != BASELINE and figures.validation_objective is not None
+        }
+        return min(objectives, key=objectives.__getitem__)
+
     @staticmethod
     def load(cell_folder: Path) -> "Evaluation":
         return Evaluation.model_validate_json((cell_folder / DETAILS_FILE).read_bytes())
@@ -172,7 +182,7 @@ class Evaluation(BaseModel):
 
 def _flat(figures: dict[str, Any]) -> dict[str, float]:
     """Plain numbers, as DVC and MLflow want them."""
-    flat = {}
+    flat: dict[str, float] = {}
     for name, value in figures.items():
         if isinstance(value, Estimate):
             flat |= {name: value.mean, f"{name}_low": value.low, f"{name}_high": value.high}

@@ -77,13 +77,13 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
         spent = np.mean([curve.spent for curve in curves], axis=0)
         by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
         by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
-    for field, marker, label in [("policy", "*", "policy"), (BASELINE, "D", "fixed list")]:
+    for field, marker, label in [(BASELINE, "D", "fixed list"), ("policy", "*", "policy")]:
         standings = [getattr(seed.headline, field) for seed in seeds]
         by_spend.plot(
             np.mean([standing.spent.mean for standing in standings]),
             np.mean([standing.score.mean for standing in standings]),
             marker,
-            markersize=15 if marker == "*" else 7,
+            markersize=14 if marker == "*" else 9,
             color=INK if marker == "*" else COLOURS[BASELINE],
             markeredgecolor="white",
             label=f"{label} at equal quality",
@@ -100,9 +100,7 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
 
 
 def purchases_plot(evaluation: Evaluation) -> Figure:
-    """The chosen method, or stage 2 if the fixed list won, beside the fixed list."""
-    adaptive = "stage2" if evaluation.chosen == BASELINE else evaluation.chosen
-    shown = {name: evaluation.purchases[name] for name in (adaptive, BASELINE)}
+    shown = {name: evaluation.purchases[name] for name in (evaluation.best_adaptive, BASELINE)}
     rows = max(len(purchases.features) for purchases in shown.values())
     figure = Figure(figsize=(10, 1.5 + 0.19 * max(rows, 4)), layout="constrained")
     for axes, (name, purchases) in zip(figure.subplots(1, 2), shown.items(), strict=True):

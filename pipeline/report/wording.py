@@ -56,10 +56,10 @@ class Wording:
 
     def score_interval(self, found: Estimate, sign: str = "") -> str:
         low, high = (found.low, found.high) if sign else (max(found.low, 0), min(found.high, 1))
-        return f"{self.score(low, sign)} to {self.score(high, sign)}"
+        return _span(self.score(low, sign), self.score(high, sign))
 
     def money_interval(self, found: Estimate, sign: str = "") -> str:
-        return f"{self.money(found.low, sign)} to {self.money(found.high, sign)}"
+        return _span(self.money(found.low, sign), self.money(found.high, sign))
 
     def over_seeds(self, scores: list[float]) -> str:
         scale, digits = (1, 4) if self.evaluation.metric == "auroc" else (100, 2)
@@ -102,8 +102,10 @@ class Wording:
         if headline.verdict == "does_not_pay":
             title = "Adapting does not pay here: it has no clear gain over a fixed list"
         elif headline.verdict == "trade_off":
-            trade = "cheaper but worse" if saving > 0 else "better but dearer"
-            title = f"No clear gain at equal quality: the policy is {trade} than a fixed list"
+            trade = (
+                "spends less, but scored lower" if saving > 0 else "scores higher, but spent more"
+            )
+            title = f"No clear gain at equal quality: the policy {trade} than a fixed list"
         else:
             subject = "Stopping early" if self.evaluation.chosen == BASELINE else "Adapting"
             gain = (
@@ -161,6 +163,10 @@ class Wording:
     def _tolerance(self) -> str:
         tolerance = self.evaluation.headline.tolerance
         return f"{tolerance:g}" if self.metric == "AUROC" else f"{100 * tolerance:g} points"
+
+
+def _span(low: str, high: str) -> str:
+    return "" if low == high else f"{low} to {high}"
 
 
 def _minus(number: str) -> str:

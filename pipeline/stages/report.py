@@ -24,5 +24,5 @@ def _chapter(cells: list[Cell]) -> Chapter:
     if chapter.evaluation.has_images:
         from pipeline.report.images import image_figures  # slow to import, and tables need none
 
-        chapter.pictures.extend(image_figures(cells[0].folder, chapter.evaluation.chosen))
+        chapter.pictures.extend(image_figures(cells[0].folder, chapter.evaluation.best_adaptive))
     return chapter
