@@ -1,4 +1,4 @@
-"""The speed and memory of the exact solvers and heuristics.
+"""The speed and memory of the exact solvers and heuristics, and the shape of optimal flipping.
 
 python -m benchmarks.budgeted
 
@@ -28,7 +28,9 @@ from afa.budgeted import (
 )
 from afa.budgeted.bins import Bins
 from afa.budgeted.coin_rules import RULES
+from afa.budgeted.experiments import COIN_PRIORS, coin_experiment, synthetic_experiment
 from afa.budgeted.losses import draw_outcomes
+from afa.budgeted.settings import BudgetedSettings
 from afa.sources.loading import load_dataset
 from afa.sources.spec import DatasetSpec
 
@@ -82,6 +84,31 @@ def slowest_purchase() -> float:
     return max(seconds(partial(next, steps)) for _ in range(PURCHASES))
 
 
+def default_experiments() -> None:
+    coin_experiment(BudgetedSettings())
+    synthetic_experiment(BudgetedSettings())
+
+
+def plays_the_winner(prior: tuple[int, int], count: int, budget: int, heads: bool) -> bool:
+    """Whether staying after heads, or moving on after tails, is optimal all along that branch."""
+    priors, coin = [prior] * count, 0
+    for left in range(budget - 1, 0, -1):
+        priors[coin] = (priors[coin][0] + heads, priors[coin][1] + (not heads))
+        coin = coin if heads else (coin + 1) % count
+        if coin not in optimal_flips(Coins(priors, left)).first_coins:
+            return False
+    return True
+
+
+def print_branches() -> None:
+    games = [(count, budget) for count in (2, 3, 5, 10) for budget in range(2, 11)]
+    print(f"\n| Of {len(games)} games | Stays along all heads | Rotates along all tails |")
+    print("|---|---|---|")
+    for prior in COIN_PRIORS:
+        found = [sum(plays_the_winner(prior, *g, heads) for g in games) for heads in (True, False)]
+        print(f"| Beta{prior} | {found[0]} | {found[1]} |")
+
+
 def main() -> None:
     model, coins = binary_model(20), Coins([(1, 1)] * 10, 40)
     too_large = (
@@ -114,11 +141,13 @@ def main() -> None:
             max(seconds(partial(refused, s)) for s in too_large),
             "s",
         ),
+        ("The experiments of the default run", 30, seconds(default_experiments), "s"),
     ]
     print("| | Target | Measured | Met |\n|---|---|---|---|")
     for name, target, measured, unit in rows:
         met = "yes" if measured <= target else "no"
         print(f"| {name} | ≤ {target} {unit} | {measured:.3g} {unit} | {met} |")
+    print_branches()
 
 
 if __name__ == "__main__":

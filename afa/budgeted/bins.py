@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from afa.schema import Column, Schema
 from afa.tables.encoding import decode_value
 
 SMALLEST_BIN = 0.02  # as a share of the rows, when cuts follow the labels
+FLOAT_DIGITS = 9
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,6 @@ def _categories(column: Column) -> int:
 
 
 def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
-    """Every cut is a value that occurs, so that it reads as the data does."""
     known = ~np.isnan(cells)
     distinct, ranks = np.unique(cells[known], return_inverse=True)
     if len(distinct) <= count:
@@ -135,7 +136,17 @@ def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarra
         criterion="entropy", max_leaf_nodes=count, min_samples_leaf=SMALLEST_BIN, random_state=0
     )
     nodes = tree.fit(ranks[:, None], labels[known]).tree_
-    return distinct[np.sort(nodes.threshold[nodes.feature == 0]).astype(int)]
+    tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
+    return np.array([_roundest(*distinct[top : top + 2]) for top in tops], dtype=np.float32)
+
+
+def _roundest(low: np.float32, high: np.float32) -> np.float32:
+    """The number of fewest digits from `low` up to, but short of, `high`."""
+    for digits in range(1, FLOAT_DIGITS):
+        cut = np.float32(Context(digits, ROUND_CEILING).create_decimal(str(low)))
+        if cut < high:
+            return cut
+    return low
 
 
 def _as_words(codes: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Drawing a flowchart from left to right, so that a larger tree only grows taller."""
 
+import re
 import textwrap
 import warnings
 from pathlib import Path
@@ -24,7 +25,7 @@ INK, LINES = "#1c2530", "#66717d"
 DECISION_COLOURS = ("#d7ecfa", "#fde0c8", "#d5f0e3", "#f3dcec", "#f7f0c4", "#e2dcf5")
 # In inches, and in characters of a line.
 BOX_WIDTH, ARROW_WIDTH, STUB, LINE, GAP, HEADER = 2.1, 1.75, 0.14, 0.16, 0.14, 0.8
-TITLE_LETTERS, RESULT_LETTERS = 23, 22
+TITLE_LETTERS, RESULT_LETTERS = 23, 21
 
 
 def draw(chart: Box, heading: str, path: Path) -> None:
@@ -55,7 +56,7 @@ class _Drawing:
         """Draw a box, the arrow into it and all that follows. Returns its middle and the end."""
         axes, right = self._axes, left + BOX_WIDTH
         title = textwrap.wrap(box.title, TITLE_LETTERS)
-        words = textwrap.wrap(result, RESULT_LETTERS)
+        words = textwrap.wrap(re.sub("([≤>]) ", "\\1\xa0", result), RESULT_LETTERS)
         height = LINE * (len(title) + 1) + GAP
         top += max(0.0, LINE * len(words) - height / 2)  # the result is written above the arrow
         middle, bottom = top + height / 2, top + height + GAP

@@ -26,9 +26,9 @@ class StudyOptions(_Record):
     penalties: str | None = None
     cell_prices: str | None = None
     strategy: str = "randomised_look_ahead"
-    bins: int = Field(3, ge=2, le=32)
-    depth: int = Field(DEPTH, ge=1, le=100)
-    seed: int = Field(0, ge=0)
+    bins: int = Field(default=3, ge=2, le=32)
+    depth: int = Field(default=DEPTH, ge=1, le=100)
+    seed: int = Field(default=0, ge=0)
 
 
 class Entry(_Record):

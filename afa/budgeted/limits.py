@@ -39,9 +39,10 @@ def checked_units(money: float, name: str, positive: bool = False) -> int:
 
 def price_list(prices: Prices | None, count: int) -> PriceList:
     """Plain numbers, or features where fees are shared. By default everything costs 1."""
+    given: Iterable[float | Feature] = [1.0] * count if prices is None else prices
     features = tuple(
         price if isinstance(price, Feature) else Feature(str(index), (), float(price))
-        for index, price in enumerate([1.0] * count if prices is None else prices)
+        for index, price in enumerate(given)
     )
     if len(features) != count:
         raise InputError(f"there are {count} features but {len(features)} prices")

@@ -36,7 +36,7 @@ class GiniLoss:
         model, scores = beliefs.model, np.full(draws.shape, np.inf)
         rest_of = self._rest(model)
         level = _gini(rest_of(0), model.likelihoods[0])
-        for feature in np.flatnonzero(draws.any(axis=1)):
+        for feature in np.flatnonzero(draws.any(axis=1)).tolist():
             rest, table = rest_of(feature), model.likelihoods[feature]
             # Each feature's estimate of the present loss has its own noise: compare changes only.
             offset = level - _gini(rest, table)

@@ -57,8 +57,13 @@ class TreeProblem:
         return penalty + mass.sum(axis=-1) * self._weighted(spent)
 
     def cost_by_class(self, mass: np.ndarray, spent: np.ndarray | int) -> np.ndarray:
-        """What one case of each class costs if it stops in these states: […, classes]."""
-        return self.penalties.T[self.decision(mass)] + self._weighted(spent)[..., None]
+        """What one case of each class costs if it stops in these states: […, classes].
+
+        It bears its share of the imaginary cases, or a feature would gain by being missing.
+        """
+        penalties = self.penalties.T[self.decision(mass)]
+        shared = penalties @ self.imaginary / mass.sum(axis=-1) + self._weighted(spent)
+        return penalties + shared[..., None]
 
     def _weighted(self, spent: np.ndarray | int) -> np.ndarray:
         return np.asarray(self.price_weight / UNITS_PER_MONEY * spent)

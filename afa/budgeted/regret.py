@@ -67,7 +67,7 @@ def exact_value(coins: Coins, policy: str) -> float:
         left, last, won = merged[:, 2 * count :].T.astype(np.int64)
         alpha, beta = merged[:, :count], merged[:, count : 2 * count]
         games = Games(alpha, beta, coins.costs, left, last, won == 1, random)
-        chances = np.bincount(which, chances)
+        chances = np.bincount(which, chances).astype(np.float64)
 
 
 def simulate(coins: Coins, policy: str, trials: int, seed: int) -> np.ndarray:

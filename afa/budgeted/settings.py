@@ -15,30 +15,43 @@ DEPTH = 10
 
 class ExactTreeSettings(Section):
     distribution: Literal["empirical", "naive_bayes"] = Field(
-        "empirical", description="empirical or naive_bayes: what the tree is optimal for"
+        default="empirical", description="empirical or naive_bayes: what the tree is optimal for"
     )
     prices: Literal["auto", "counted", "bounded"] = Field(
-        "auto", description="counted, or only bounded; auto counts them where there are penalties"
+        default="auto",
+        description="counted, or only bounded; auto counts them where there are penalties",
     )
-    bins: int = Field(3, ge=2, le=32, description="ranges that a numeric column is cut into")
-    smoothing: float = Field(2.0, ge=0, description="imaginary cases added to each empirical leaf")
+    bins: int = Field(
+        default=3, ge=2, le=32, description="ranges that a numeric column is cut into"
+    )
+    smoothing: float = Field(
+        default=2.0, ge=0, description="imaginary cases added to each empirical leaf"
+    )
     max_states: int = Field(
-        2_000_000, ge=1, description="a larger search is refused, and left out of evaluation"
+        default=2_000_000,
+        ge=1,
+        description="a larger search is refused, and left out of evaluation",
     )
 
 
 class BudgetedSettings(Section):
     experiments: list[Experiment] = Field(
-        ["coins", "synthetic"],
+        default=["coins", "synthetic"],
         description="also mushroom, nursery, votes and heart, which need their data",
     )
-    seed: int = Field(0, ge=0, description="of every simulation")
-    coins: int = Field(10, ge=2, le=100, description="coins to choose among")
-    flips: int = Field(40, ge=1, le=200, description="the largest budget of flips")
-    coin_trials: int = Field(200, ge=2, description="paired trials for each prior and budget")
-    synthetic_trials: int = Field(4, ge=2, description="generated problems of each kind")
-    folds: int = Field(5, ge=2, description="of the cross-validation on real data")
-    repeats: int = Field(1, ge=1, description="of the whole cross-validation")
-    purchases: int = Field(100, ge=1, description="the learner's budget, in cells at price 1")
-    case_budget: int = Field(3, ge=1, description="features per case, for the classifier on heart")
-    depth: int = Field(DEPTH, ge=1, description="purchases that the look-ahead imagines")
+    seed: int = Field(default=0, ge=0, description="of every simulation")
+    coins: int = Field(default=10, ge=2, le=100, description="coins to choose among")
+    flips: int = Field(default=40, ge=1, le=200, description="the largest budget of flips")
+    coin_trials: int = Field(
+        default=200, ge=2, description="paired trials for each prior and budget"
+    )
+    synthetic_trials: int = Field(default=3, ge=2, description="generated problems of each kind")
+    folds: int = Field(default=5, ge=2, description="of the cross-validation on real data")
+    repeats: int = Field(default=1, ge=1, description="of the whole cross-validation")
+    purchases: int = Field(
+        default=100, ge=1, description="the learner's budget, in cells at price 1"
+    )
+    case_budget: int = Field(
+        default=3, ge=1, description="features per case, for the classifier on heart"
+    )
+    depth: int = Field(default=DEPTH, ge=1, description="purchases that the look-ahead imagines")

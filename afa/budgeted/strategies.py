@@ -76,7 +76,7 @@ def biased_robin(now: Situation) -> Action:
         last = now.purchases[-1]
         before = now.beliefs.seeing(last.feature, last.label, last.outcome, times=-1)
         start = last.feature + (now.loss.change(before, now.beliefs, last.feature) >= -TIE)
-    feature = _next_in_turn(now.possible.any(axis=1), start)
+    feature = _next_in_turn(now.possible.max(axis=1), start)
     shares = now.beliefs.prior * now.possible[feature]
     return feature, int(now.random.choice(len(shares), p=shares / shares.sum()))
 

@@ -19,7 +19,7 @@ from afa.budgeted.tree_loss import TreeLoss
 from afa.errors import InputError
 from afa.prices import UNITS_PER_MONEY, to_units
 from afa.tables.encoding import decode_value
-from afa.tables.spelling import quote, value_key
+from afa.tables.spelling import name_key, quote, value_key
 
 _MOVED = "If rows were sorted or removed, put them back; with --id from the start they may move."
 
@@ -32,7 +32,7 @@ class Study:
         self.notes: list[str] = []
         self._strategy = strategy_named(ledger.options.strategy)
         self._cases = {case: index for index, case in enumerate(table.cases)}
-        self._features = {feature.name: index for index, feature in enumerate(schema.features)}
+        self._features = {name_key(f.name): index for index, f in enumerate(schema.features)}
         self._filled = table.filled
         self._known = np.zeros_like(self._filled)  # free or paid for: all that the learner sees
         self._market = Market(
@@ -194,7 +194,7 @@ class Study:
         return TableTree(bins, beliefs.model, count_prices=bins.schema.penalties is not None)
 
     def _entry(self, case: int, feature: int) -> Entry:
-        name = self.table.schema.features[feature].name
+        name = name_key(self.table.schema.features[feature].name)
         price = int(self._market.price(case, feature)) / UNITS_PER_MONEY
         return Entry(case=self.table.cases[case], feature=name, price=price)
 

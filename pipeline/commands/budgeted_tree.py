@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     spec = DatasetSpec(**{name: given[name] for name in DatasetSpec.model_fields.keys() & given})
     chosen = {name: given[name] for name in ExactTreeSettings.model_fields.keys() & given}
     chosen["prices"] = {None: "auto", True: "counted", False: "bounded"}[arguments.count_prices]
-    settings = ExactTreeSettings(**{"max_states": MAX_TREE_STATES} | chosen)
+    settings = ExactTreeSettings.model_validate({"max_states": MAX_TREE_STATES} | chosen)
     with tempfile.TemporaryDirectory() as downloads:
         dataset, notes = load_dataset(spec, arguments.seed, Path(), Path(downloads))
         fitted = fit_table_tree(dataset.schema, dataset.train, settings, arguments.greedy)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from afa.acquisition import STOP
-from afa.budgeted import TooLargeError
+from afa.budgeted import Joint, TooLargeError
 from afa.budgeted.bins import Bins
 from afa.budgeted.exact_tree import train_exact_tree
 from afa.budgeted.flowchart import as_text, flowchart
+from afa.budgeted.planning import OptimalPlanner
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees import grow_tree
+from afa.budgeted.trees import grow_tree, tree_problem
 from afa.live import Policy
 from afa.method import decide
 from afa.policy_folder import read_policy, write_policy
@@ -137,6 +138,14 @@ def test_smoothing_keeps_the_tree_from_chasing_noise():
     assert spent[0] > 2 and spent[1] == 1
 
 
+def test_a_feature_gains_nothing_by_being_missing():
+    # Feature 0 marks a group of class 0, in which only one case has feature 1.
+    outcomes, labels = [[0, 0]] + [[0, -1]] * 19 + [[1, -1]] * 20, [0] * 20 + [1] * 20
+    problem = tree_problem(Joint(outcomes, labels), 2, None, [[0, 1], [3, 0]], False)
+    tree = grow_tree(OptimalPlanner(replace(problem, smoothing=2)))
+    assert tree.feature == 0 and tree.branches[0].feature is None
+
+
 def test_a_large_search_is_refused():
     with pytest.raises(TooLargeError, match="states"):
         train(toy.gated(branches=50, budget=20))
@@ -154,7 +163,18 @@ def test_the_flowchart_merges_branches_and_names_real_values():
     ]
 
 
+def test_a_panel_lists_its_results_and_ends_in_a_default():
+    values = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
+    schema = replace(toy.plain_schema(2, 1), features=(Feature("pair", ("x0", "x1")),))
+    tree = train(toy.split(schema, values, values.all(axis=1)), smoothing=0).policy.tree
+    assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines()[1:] == [
+        "├─ x0 > 0, x1 > 0 → Decide y = 1 (100% likely; 25% of cases)",
+        "└─ any other result → Decide y = 0 (100% likely; 75% of cases)",
+    ]
+
+
 def test_cuts_follow_the_labels_or_else_split_evenly():
     values, schema = np.arange(90, dtype=np.float32)[:, None], toy.plain_schema(1, 1)
     assert Bins.fit(schema, values, 3).cuts[0].tolist() == [29, 59]
     assert Bins.fit(schema, values, 3, values[:, 0] > 80).cuts[0].tolist() == [80]
+    assert Bins.fit(schema, values * 1.234, 2, values[:, 0] > 40).cuts[0].tolist() == [50]

@@ -96,6 +96,17 @@ def test_cells_at_the_start_are_free_and_later_ones_are_charged_or_unseen(clinic
     assert (clinic.folder / "study-policy" / "arrays.safetensors").read_bytes() == policy
 
 
+def test_a_header_that_changes_its_case_keeps_its_purchases(clinic):
+    clinic.call(f"{START} --id id --finish")
+    clinic.fill("P1", "colour")
+    clinic.call("--finish")
+    table = clinic.folder / "study.csv"
+    table.write_text(table.read_text().replace("colour", "Colour"))
+    assert main(["budgeted", "next", "study.csv"]) == 0
+    assert clinic.ledger["free"].keys() == {"age", "marker", "colour"}
+    assert clinic.ledger["free"]["colour"] == [] and len(clinic.ledger["paid"]) == 1
+
+
 def test_new_cases_bring_their_cells_for_free(clinic):
     clinic.call(f"{START} --id id")
     clinic.rows.append({"id": "Q", "ill": "ill", "marker": "yes"})
