@@ -55,7 +55,9 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
         seed=run.seed,
     )
     scaling = NormalScores.fit(cases.values)
-    backbone = TableBackbone(schema, scaling, settings.width, settings.dropout).to(run.device)
+    backbone = TableBackbone(
+        schema, scaling, settings.width, settings.dropout, settings.prior / len(dataset.train)
+    ).to(run.device)
     gains = np.bincount(schema.owners, booster.feature_importance("gain"))
     _pretrain(backbone, dataset, gains, settings, run)
     return Classifier(backbone, Trees.of(booster))
@@ -72,7 +74,7 @@ def _pretrain(
 ) -> None:
     schema = dataset.schema
     for_sale = torch.tensor(np.flatnonzero(~schema.price_list.free))
-    length = min(len(for_sale), LONGEST_RANDOM_MASK)
+    length = min(schema.most_steps, LONGEST_RANDOM_MASK)
     log_gains = torch.tensor(gains + 0.01 * gains.mean() + 1e-9).log().float()[for_sale]
 
     def random_orders(count: int) -> Tensor:
@@ -91,7 +93,8 @@ def _pretrain(
         for rows in shuffled_batches(len(feeder), settings.tables.batch_size):
             values, labels = feeder.values(rows), feeder.labels[rows]
             yield {
-                "predictor_loss": prefix_loss(backbone, values, random_orders(len(rows)), labels)
+                "predictor_loss": prefix_loss(backbone, values, random_orders(len(rows)), labels),
+                "prior_loss": backbone.prior_loss(),
             }
 
     def validate() -> float:

@@ -37,8 +37,7 @@ def finish(method: Method, dataset: Dataset, seed: int, stops: bool = True) -> M
         return method
     # Training cases fill up a small split; a predictor is surer of them than of new ones.
     extra = dataset.train.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
-    both = (np.concatenate([getattr(held_out, n), getattr(extra, n)]) for n in vars(held_out))
-    return stop_when_not_worth_it(method, Cases(*both), seed)
+    return stop_when_not_worth_it(method, Cases.join([held_out, extra]), seed)
 
 
 def finish_all(dataset: Dataset, trained: dict[str, Method], seed: int) -> dict[str, Method]:

@@ -24,6 +24,11 @@ class Cases:
     def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
         return Cases(self.ids[rows], self.values[rows], self.labels[rows])
 
+    @staticmethod
+    def join(parts: list["Cases"]) -> "Cases":
+        columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
+        return Cases(*(np.concatenate(column) for column in columns))
+
     def sample(self, limit: int, seed: int) -> "Cases":
         """At most `limit` cases, in their order."""
         if len(self) <= limit:

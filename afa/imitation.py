@@ -103,7 +103,9 @@ def train_stage1(
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for batch in shuffled_batches(len(sequences.train), schedule.batch_size):
-            yield lesson.losses(batch, settings.window)
+            yield lesson.losses(batch, settings.window) | {
+                "prior_loss": network.backbone.prior_loss()
+            }
 
     def validate() -> float:
         batches = torch.arange(len(sequences.validation)).split(schedule.batch_size)

@@ -49,7 +49,9 @@ def train_stage2(
             lesson = Lesson(network, feeder, roll_out(chosen[part]))
             network.train()
             for batch in shuffled_batches(len(part), schedule.batch_size):
-                yield lesson.losses(batch, settings.window)
+                yield lesson.losses(batch, settings.window) | {
+                    "prior_loss": network.backbone.prior_loss()
+                }
 
     def validate() -> float:
         trace = acquire(schema, network, network.backbone, held_out, max_steps=sequences.length)

@@ -14,7 +14,7 @@ def _tables(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
         max_updates=max_updates,
         batch_size=64,
         learning_rate=learning_rate,
-        weight_decay=0.1,
+        weight_decay=0.01,
     )
 
 
@@ -23,9 +23,10 @@ class ClassifierSettings(Schedules):
 
     width: int = Field(128, ge=4, description="units per layer of the predictor for tables")
     dropout: float = Field(0.3, ge=0, lt=1, description="in the predictor for tables")
+    prior: float = Field(1.0, ge=0, description="its L2 penalty is this over the training cases")
     trees: int = Field(200, ge=1, description="most boosting rounds of the explained model")
     backbone: image_settings.BackboneSettings = image_settings.BackboneSettings()
-    tables: Schedule = _tables(60, 1500, 3e-3)
+    tables: Schedule = _tables(40, 1000, 3e-3)
     images: Schedule = image_settings.CLASSIFIER_SCHEDULE
 
 
@@ -81,9 +82,10 @@ class FixedListSettings(Section):
     images: Schedule = image_settings.FIXED_LIST_SCHEDULE
 
 
-class RefineSettings(Section):
+class RefineSettings(Schedules):
     """Improves on stage 2 for loss per money spent."""
 
     enabled: bool = True
     max_cases: int = Field(20_000, ge=10, description="training cases used; more are sampled")
+    tables: Schedule = _tables(4, 800, 1.5e-3)
     images: Schedule = image_settings.REFINE_SCHEDULE

@@ -87,6 +87,7 @@ def train(
     count: int,
     epoch_losses: Callable[[int], Iterator[Losses]],
     validate: Callable[[], float] | None = None,
+    optimizer: torch.optim.Optimizer | None = None,  # AdamW unless given; with one group
 ) -> None:
     """Fit `network` in place, and leave it in eval mode at its lowest `validate()`.
 
@@ -95,7 +96,9 @@ def train(
     so that a resumed run equals an undisturbed one.
     """
     epochs, updates = _plan(schedule, count)
-    optimizer = torch.optim.AdamW(
+    # Weights that a prior pulls to zero would become denormal, which CPUs multiply very slowly.
+    torch.set_flush_denormal(True)
+    optimizer = optimizer or torch.optim.AdamW(
         network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     resume = run.resume / f"{name}-{RESUME_FILE}" if run.resume else None
@@ -131,6 +134,7 @@ def train(
     if best_weights is not None:
         network.load_state_dict(best_weights)
     network.eval()
+    torch.set_flush_denormal(False)
     run.histories[name] = history
 
 

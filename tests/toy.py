@@ -15,7 +15,7 @@ TINY = {
     "stage1": {"width": 16, "heads": 2, **_SHORT},
     "stage2": _SHORT,
     "fixed_list": {"candidates": 1, "images": _SHORT["images"]},
-    "refine": {"images": _SHORT["images"]},
+    "refine": _SHORT,
 }
 
 

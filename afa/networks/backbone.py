@@ -65,6 +65,10 @@ class Backbone(Network):
         logits: Tensor = self.head(torch.cat(embeddings, dim=1))
         return logits
 
+    def prior_loss(self) -> Tensor:
+        """A penalty on the weights, added to the predictor's mean loss in training."""
+        return torch.zeros((), device=self.device)
+
     def observe(self, state: State) -> tuple[Tensor, Tensor]:
         """This step's embedding [cases, embedding] and probabilities [cases, classes]."""
         cache = state.memory.setdefault(id(self), {})

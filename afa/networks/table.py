@@ -19,6 +19,8 @@ from afa.schema import Schema
 # An ordered column has a slope, and bends between this many points of its scaled range.
 BENDS = 5
 SCALED_RANGE = 2.0
+# The prior holds bends this much closer to zero than slopes.
+BEND_STIFFNESS = 3.0
 
 
 class TableBackbone(Backbone, kind="table_backbone"):
@@ -29,12 +31,19 @@ class TableBackbone(Backbone, kind="table_backbone"):
     slots: Tensor  # [features, widest]
     real_slots: Tensor  # [features, widest]: False for padding
     free: Tensor  # [free features]
+    stiffness: Tensor  # [embeddings]
 
-    def __init__(self, schema: Schema, scaling: NormalScores, width: int, dropout: float) -> None:
-        super().__init__(schema, scaling=scaling, width=width, dropout=dropout)
+    def __init__(
+        self, schema: Schema, scaling: NormalScores, width: int, dropout: float, prior: float
+    ) -> None:
+        super().__init__(schema, scaling=scaling, width=width, dropout=dropout, prior=prior)
+        self.prior = prior
         categories = category_counts(schema)
         rows = 1 + np.where(categories > 0, categories, BENDS)
+        stiffness = np.repeat(np.where(categories > 0, 1.0, BEND_STIFFNESS), rows)
+        stiffness[rows.cumsum() - rows] = 1.0
         buffers = {
+            "stiffness": stiffness.astype(np.float32),
             "knots": scaling.knots,
             "scores": scaling.scores,
             "categories": categories,
@@ -51,9 +60,7 @@ class TableBackbone(Backbone, kind="table_backbone"):
         table[self.first_row] = 0.1 * torch.randn(len(rows), width)
         self.table = nn.Parameter(table)
         self.bias = nn.Parameter(0.1 * torch.randn(width))
-        self.layers = nn.Sequential(
-            nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU()
-        )
+        self.dropout, self.second = dropout, nn.Linear(width, width)
         self.head = nn.Linear(width, len(schema.classes))
         self.embedding_size = width
 
@@ -66,7 +73,7 @@ class TableBackbone(Backbone, kind="table_backbone"):
         present = ~cells.isnan() & self.real_slots[features] & (features != STOP)[..., None]
         cells = cells.where(present, 0.0)
 
-        scaled = self._scale(cells, columns)
+        scaled = scale_cells(self.knots, self.scores, cells, columns)
         place = ((scaled / SCALED_RANGE + 1) / 2).clamp(0, 1 - 1e-6) * (BENDS - 1)
         is_category = self.categories[columns] > 0
         place = torch.where(is_category, cells, place)
@@ -87,6 +94,17 @@ class TableBackbone(Backbone, kind="table_backbone"):
         """The first layer before any purchase: [cases, width]."""
         return self.bias + self.embed_features(values, self.free.expand(len(values), -1)).sum(1)
 
+    def layers(self, first_layer: Tensor) -> Tensor:
+        """[cases, ..., width] → the embedding, of the same shape."""
+        hidden = first_layer.relu()
+        if self.training:
+            # One draw per case serves all its steps: drawing is a third of the layer's time.
+            shape = (len(hidden), *[1] * (hidden.dim() - 2), -1)
+            hidden = hidden * F.dropout(
+                torch.ones_like(self.bias).repeat(len(hidden), 1), self.dropout
+            ).view(shape)
+        return F.relu(self.second(hidden))
+
     def classify(self, first_layer: Tensor) -> Tensor:
         """[..., width] → [..., classes] logits."""
         logits: Tensor = self.head(self.layers(first_layer))
@@ -97,28 +115,31 @@ class TableBackbone(Backbone, kind="table_backbone"):
         sums = torch.cat(terms, dim=1).cumsum(dim=1)  # [cases, length + 1, width]
         if steps is not None:
             sums = sums.take_along_dim(steps[..., None], dim=1)
-        embeddings: Tensor = self.layers(sums)
-        return embeddings
+        return self.layers(sums)
 
     def embed_latest(self, values: Tensor, order: Tensor, cache: dict[str, Any]) -> Tensor:
         if order.shape[1]:
             cache["sum"] = cache["sum"] + self.embed_features(values, order[:, -1:])[:, 0]
         else:
             cache["sum"] = self.embed_start(values)
-        embedding: Tensor = self.layers(cache["sum"])
-        return embedding
+        return self.layers(cache["sum"])
 
     def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
         so_far = self.embed_start(values) + self.embed_features(values, order).sum(dim=1)
         added = self.embed_features(values, candidates.expand(len(values), -1))
         return self.classify(so_far[:, None] + added)
 
-    def _scale(self, cells: Tensor, columns: Tensor) -> Tensor:
-        """`NormalScores.transform` for scattered cells."""
-        knots = self.knots[columns]  # [..., knots]
-        count = knots.shape[-1]
-        upper = torch.searchsorted(knots, cells[..., None].contiguous())[..., 0].clamp(1, count - 1)
-        upper = columns * count + upper
-        low, high = self.knots.take(upper - 1), self.knots.take(upper)
-        share = ((cells - low) / (high - low)).nan_to_num(0.0).clamp(0, 1)
-        return self.scores.take(upper - 1).lerp(self.scores.take(upper), share)
+    def prior_loss(self) -> Tensor:
+        weights = (self.second.weight, self.head.weight)
+        squares = sum(weight.square().sum() for weight in weights)
+        return self.prior * (self.table.square().sum(dim=1) @ self.stiffness + squares) / 2
+
+
+def scale_cells(knots: Tensor, scores: Tensor, cells: Tensor, columns: Tensor) -> Tensor:
+    """`NormalScores.transform` for scattered `cells`, each from its one of `columns`."""
+    count = knots.shape[1]
+    upper = torch.searchsorted(knots[columns], cells[..., None].contiguous())[..., 0]
+    upper = columns * count + upper.clamp(1, count - 1)
+    low, high = knots.take(upper - 1), knots.take(upper)
+    share = ((cells - low) / (high - low)).nan_to_num(0.0).clamp(0, 1)
+    return scores.take(upper - 1).lerp(scores.take(upper), share)
