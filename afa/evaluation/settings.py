@@ -9,15 +9,28 @@ class EvaluateSettings(Section):
     """The choice of method and operating point on validation cases, and the test scores."""
 
     confidence: float | None = Field(
-        None, gt=0, le=1, description="stop once a class is this probable; saved with the policy"
+        default=None,
+        gt=0,
+        le=1,
+        description="stop once a class is this probable; saved with the policy",
     )
     quality: float | None = Field(
-        None, gt=0, le=1, description="AUROC or accuracy to reach; null for ordering everything's"
+        default=None,
+        gt=0,
+        le=1,
+        description="AUROC or accuracy to reach; null for ordering everything's",
     )
     tolerance: float = Field(
-        0.005, ge=0, lt=1, description="a score this close to ordering everything counts as equal"
+        default=0.005,
+        ge=0,
+        lt=1,
+        description="a score this close to ordering everything counts as equal",
     )
-    draws: int = Field(1000, ge=100, le=100_000, description="bootstrap resamples per interval")
+    draws: int = Field(
+        default=1000, ge=100, le=100_000, description="bootstrap resamples per interval"
+    )
     max_cases: int = Field(
-        5000, ge=10, description="sample for choices, priced curves and the shared predictor"
+        default=5000,
+        ge=10,
+        description="sample for choices, priced curves and the shared predictor",
     )

@@ -1,13 +1,10 @@
 """The code of the MLflow model. MLflow copies this file, and runs it on loading."""
 
-import warnings
 from typing import Any
 
+import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
-
-# MLflow would check inputs by their type hints; the policy checks its own.
-warnings.filterwarnings("ignore", ".*Type hints must be wrapped in list", module="mlflow")
 
 
 class PolicyModel(PythonModel):
@@ -18,7 +15,9 @@ class PolicyModel(PythonModel):
 
         self.policy = load(context.artifacts["policy"])
 
-    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+    def predict(
+        self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
         """A pandas frame of raw columns, or an array of images → the columns of `afa predict`."""
         from afa.batch import predict
 

@@ -1,11 +1,13 @@
 """Every way of using a policy gives the trace that its evaluation recorded."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 from afa.saved import load
 from pipeline.cli import main
 from tests.serving.helpers import bought, client, work_through
+from tests.serving.test_images import image_policy
 
 ROWS = range(8)
 
@@ -85,3 +87,8 @@ def test_mlflow_model(evaluated, tmp_path, monkeypatch):
     assert model.predict(frame, params={"budget": 3})["features"].tolist() == expected
     stored = {path.suffix for path in (tmp_path / "artifacts").rglob("*")}
     assert ".safetensors" in stored and ".pkl" not in stored
+
+    image_policy(1).save(tmp_path / "images")
+    with mlflow.start_run(experiment_id=experiment):
+        model = mlflow.pyfunc.load_model(log_policy(tmp_path / "images").model_uri)
+    assert model.predict(np.zeros((2, 4, 6), np.uint8))["spent"].tolist() == [3, 3]
