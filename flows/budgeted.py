@@ -1,0 +1,92 @@
+"""The flow for the experiments on learning under a budget. It trains no data set."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.states import Completed, Failed, State
+
+from afa.budgeted.settings import Experiment
+from afa.errors import InputError
+from flows.dvc_session import dvc_session
+from flows.results import conclude, without_tracebacks
+from flows.run_params import chosen_params, narrowed
+from flows.run_workspace import current_home, run_folder, with_params
+from flows.stages import FIRST, UNAVAILABLE, failures, retrying_task, run_stages
+from pipeline.failures import TemporaryError
+from pipeline.outputs import write_whole
+from pipeline.workspace import Workspace
+
+COLUMNS = ("Experiment", "Problem", "Policy", "Spent", "Regret or error", "Standard error")
+REPORT = "budgeted.html"
+
+
+@flow(description="Run the experiments on coins and on budgeted learning.")
+@without_tracebacks
+def budgeted(
+    experiments: tuple[Experiment, ...] = (), overrides: tuple[str, ...] = ()
+) -> State[Any]:
+    """
+    Args:
+        experiments: Empty for those in params.yaml.
+        overrides: For this run only, each as in budgeted.purchases=200
+    """
+    home = current_home()
+    with run_folder(home.root, "budgeted", experiments, overrides) as root:
+        document = chosen_params(home, overrides)
+        datasets = list(document["datasets"])
+        document = narrowed(document, datasets, list(dict.fromkeys(experiments)) or None)
+        workspace = with_params(root, document)
+        stages = {name: f"budgeted@{name}" for name in workspace.params.budgeted.experiments}
+        if not stages:
+            raise InputError("choose an experiment: params.yaml lists none")
+        with dvc_session(workspace) as dvc:
+            states = run_stages(dvc, [FIRST, *stages.values()])
+
+        finished = [name for name, stage in stages.items() if states[stage].is_completed()]
+        workspace = with_params(root, narrowed(document, datasets, finished))
+        if finished:
+            upstream = [states[stages[name]] for name in finished]
+            for step in (report, track):
+                named = step.with_options(task_run_name=step.name)
+                states[step.name] = named(workspace, wait_for=upstream, return_state=True)
+        folders = {"Report": workspace.data / REPORT} if finished else {}
+        return conclude("budgeted", COLUMNS, _last_points(workspace), folders, failures(states))
+
+
+# DVC's own `report` and `track` need every data set trained. Their imports take seconds, so
+# these two make them only when they run.
+@retrying_task
+def report(workspace: Workspace) -> State[Any]:
+    from pipeline.report.budgeted import budgeted_figures
+    from pipeline.report.page import render
+    from pipeline.report.plots import report_style
+
+    with report_style():
+        write_whole(workspace.data / REPORT, render([], budgeted_figures(workspace)))
+    return Completed()
+
+
+@retrying_task
+def track(workspace: Workspace) -> State[Any]:
+    from pipeline.tracking.records import budgeted_records
+    from pipeline.tracking.runs import connected, sync
+
+    try:
+        with connected(workspace) as client:
+            for record in budgeted_records(workspace):
+                sync(client, workspace, record)
+    except TemporaryError as error:
+        return Failed(name=UNAVAILABLE, message=str(error))
+    return Completed()
+
+
+def _last_points(workspace: Workspace) -> list[list[object]]:
+    from pipeline.tracking_budgeted import read_curves, results_file
+
+    rows = []
+    for experiment in workspace.params.budgeted.experiments:
+        for panel, curves in read_curves(results_file(workspace, experiment)).items():
+            for policy, (*_, last) in curves.items():
+                figures = [f"{last[key]:.4f}" for key in ("mean", "standard_error")]
+                rows.append([experiment, panel, policy, last["spent"], *figures])
+    return rows

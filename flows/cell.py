@@ -1,0 +1,68 @@
+"""The flow that a worker runs for a sweep: one data set, at one seed, with one set of params."""
+
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.states import Completed, Failed, State
+
+from afa.errors import InputError
+from flows.dvc_session import dvc_session
+from flows.remote import Remote, default_remote, fetch, open_repo
+from flows.results import final_state, without_tracebacks
+from flows.run_workspace import run_folder
+from flows.stages import LAST, UNAVAILABLE, failures, retrying_task, run_stages
+from pipeline import stages
+from pipeline.digests import digest_of
+from pipeline.failures import TemporaryError
+from pipeline.fingerprints import fingerprint
+from pipeline.outputs import remove
+from pipeline.params import PARAMS_FILE
+from pipeline.params_file import update_params
+from pipeline.workspace import Workspace
+
+
+@flow(description="Train one cell of a sweep, and push its results.")
+@without_tracebacks
+def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
+    """
+    Args:
+        files: The hashes of params.yaml and of the data, by path.
+        remote_url: Where they are, unless the worker's folder has a default DVC remote.
+        code: The hash of the sweep's afa and libraries.
+    """
+    if code != code_digest():
+        raise InputError(
+            "this worker's afa or its libraries differ from the sweep's; "
+            "install the same versions on every machine"
+        )
+    if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
+        raise InputError(f"{outside[0]} is not a path inside the cell")
+    remote = default_remote(Path.cwd(), remote_url)
+    with run_folder(Path.cwd(), "cell", files) as root:
+        fetched = fetch_inputs(root, remote, files, return_state=True)
+        if not fetched.is_completed():
+            return final_state({fetch_inputs.name: fetched.message})
+        update_params(root / PARAMS_FILE)
+        with dvc_session(Workspace(root), remote) as dvc:
+            failed = failures(run_stages(dvc, dvc.graph.keys() - LAST))
+        if not failed:  # else it may hold a point to resume from
+            remove(root)
+        return final_state(failed)
+
+
+@retrying_task
+def fetch_inputs(root: Path, remote: Remote, files: dict[str, str]) -> State[Any]:
+    try:
+        with open_repo(root, remote) as repo:
+            fetch(repo, files)
+    except TemporaryError as error:
+        return Failed(name=UNAVAILABLE, message=str(error))
+    return Completed()
+
+
+def code_digest() -> str:
+    """Unless two machines agree on this, DVC will not take one's results for the other's."""
+    names = sorted({module.name for module in pkgutil.iter_modules(stages.__path__)} - {*LAST})
+    return digest_of([fingerprint(f"{stages.__name__}.{name}") for name in names])

@@ -1,0 +1,1 @@
+"""The commands that need Prefect. `pipeline.cli` finds them as entry points."""

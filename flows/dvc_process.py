@@ -1,0 +1,79 @@
+"""DVC, kept open for a flow run: `dvc repro -s STAGE` would take a second to start each time.
+
+It reads the remote as a line of JSON and replies with the graph. Then it reads a stage's name per
+line, and replies with the exit code. All else that it prints is the log.
+"""
+
+import json
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo, lock_repo
+from dvc.repo.reproduce import plan_repro
+from dvc.stage import Stage
+from dvc.stage.exceptions import StageCmdFailedError
+
+from flows.dvc_session import REPLY
+from flows.remote import open_repo, pull_run_cache, push_stage
+from pipeline.failures import Exit, exit_code
+from pipeline.processes import FAILURE_FILE
+from pipeline.running import _remove_torn_records
+from pipeline.workspace import Workspace
+
+
+class _Stages:
+    def __init__(self, repo: Repo, shared: bool) -> None:
+        self.repo, self.shared, self.pulled = repo, shared, False
+        graph = repo.index.graph
+        self.stages = {stage.name: stage for stage in plan_repro(graph)}
+        self.graph = {name: [need.name for need in graph[s]] for name, s in self.stages.items()}
+
+    def reproduce(self, name: str) -> int:
+        # A retry loads the stage afresh, without the hashes that the failed attempt noted.
+        stage = self.stages.pop(name, None) or self.repo.stage.get_target(name)
+        shared = self.shared and "@" in name  # the stages outside the matrix are local affairs
+        if shared and not self.pulled:
+            pull_run_cache(self.repo)
+            self.pulled = True
+        code = _reproduce(stage, shared)
+        if shared and not code:  # at once, so that a killed worker loses only the stage it was in
+            push_stage(self.repo, stage)
+        return code
+
+
+def _reproduce(stage: Stage, pull: bool) -> int:
+    with tempfile.NamedTemporaryFile("r", prefix="afa-failures-") as failures:
+        variables = {"AFA_PYTHON": sys.executable, FAILURE_FILE: failures.name}
+        try:
+            if stage.reproduce(pull=pull, run_env=variables):
+                stage.dump(update_pipeline=False)
+        except StageCmdFailedError as error:
+            if code := failures.read():  # the stage has said why
+                return int(code)
+            print(error)
+            return Exit.FAILED
+        except DvcException as error:
+            print(error)
+            return Exit.FAILED
+    return 0
+
+
+def main() -> None:
+    remote = json.loads(sys.stdin.readline())
+    _remove_torn_records(Workspace(Path.cwd()))
+    with open_repo(Path.cwd(), remote) as repo, lock_repo(repo):
+        stages = _Stages(repo, shared=bool(remote))
+        _reply(stages.graph)
+        for line in sys.stdin:
+            _reply(exit_code(partial(stages.reproduce, line.strip())))
+
+
+def _reply(value: object) -> None:
+    print(f"\n{REPLY}{json.dumps(value)}", flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(exit_code(main))

@@ -1,0 +1,89 @@
+"""The workspaces that runs get, under `.afa/runs`. They share the cache of the folder above."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from configobj import ConfigObj
+from filelock import FileLock
+from prefect import get_run_logger
+
+from flows.run_params import Document, input_paths
+from pipeline.cache_check import _cache_folder
+from pipeline.digests import digest_of
+from pipeline.outputs import remove, write_whole
+from pipeline.params import PARAMS_FILE
+from pipeline.params_file import update_params
+from pipeline.template import refresh_scaffolding, write_scaffolding
+from pipeline.tracking.store import URI_VARIABLE, tracking_uri
+from pipeline.workspace import Workspace
+
+
+def current_home() -> Workspace:
+    """The user's workspace, where the worker starts a flow. Its stages will log to its MLflow."""
+    home = Workspace(Path.cwd())
+    os.environ[URI_VARIABLE] = tracking_uri(home)
+    return home
+
+
+@contextmanager
+def run_folder(home: Path, kind: str, *request: object) -> Iterator[Path]:
+    """Equal requests get the same folder, in turn, and so find their last run's work there."""
+    runs = home / ".afa" / "runs"
+    root = runs / (f"{kind}-{digest_of(request)[:10]}" if any(request) else kind)
+    write_whole(runs / ".gitignore", "*\n")
+    lock = FileLock(runs / f".{root.name}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        get_run_logger().info("Waiting for another run with these parameters to finish")
+        lock.acquire()
+    try:
+        _furnish(root, home)
+        get_run_logger().info("Working in %s", root)
+        yield root
+    finally:
+        lock.release()
+
+
+def _furnish(root: Path, home: Path) -> None:
+    config = {
+        "core": {"analytics": "false", "check_update": "false"},
+        "cache": {"dir": str(_cache_folder(home))},
+    }
+    write_whole(root / ".dvc" / "config", "\n".join(ConfigObj(config).write()) + "\n")
+    (refresh_scaffolding if (root / "dvc.yaml").exists() else write_scaffolding)(root)
+    downloads = home / ".afa" / "downloads"
+    downloads.mkdir(exist_ok=True)
+    _link(root / ".afa" / "downloads", downloads)
+
+
+def with_params(root: Path, document: Document) -> Workspace:
+    write_params(root / PARAMS_FILE, document)
+    update_params(root / PARAMS_FILE)
+    return Workspace(root)
+
+
+def write_params(path: Path, document: Document) -> None:
+    write_whole(path, json.dumps(document, indent=2, ensure_ascii=False))  # JSON is YAML too
+
+
+def link_inputs(root: Path, home: Path, document: Document) -> None:
+    """Make the user's relative paths work in `root`; unchanged if possible, as DVC hashes them."""
+    for name, entry, key in input_paths(document):
+        path = Path(entry[key]).expanduser()
+        if path.is_absolute():
+            continue
+        if ".." in path.parts or Path("data", name).is_relative_to(path):
+            entry[key] = str(home / path)
+        elif not any((root / parent).is_symlink() for parent in path.parents):
+            _link(root / path, home / path)
+
+
+def _link(link: Path, target: Path) -> None:
+    if not link.is_symlink() or link.readlink() != target:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        remove(link)
+        link.symlink_to(target)

@@ -1,0 +1,114 @@
+"""The flow that spreads a matrix over workers, and gathers their results.
+
+Only this flow writes to MLflow, so workers need no access to it and never race for `champion`.
+"""
+
+import os
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.states import State
+
+from flows.cell import code_digest
+from flows.dispatch import dispatch
+from flows.environment import DEFAULT_POOL, POOL
+from flows.remote import Remote, default_remote, open_repo
+from flows.results import CELL_COLUMNS, Row, conclude, without_tracebacks
+from flows.run_params import Document, Seed, narrowed
+from flows.run_workspace import current_home, run_folder, with_params
+from flows.stages import run_graph
+from flows.sweep_inputs import fetch_data, send_data, send_params
+from flows.variants import Axis, variants
+from pipeline.cache_check import _cache_folder
+from pipeline.params import validate_params
+
+
+@dataclass(frozen=True)
+class _Member:
+    variant: str
+    dataset: str
+    seed: int
+
+    def __str__(self) -> str:
+        return _named(f"{self.dataset} seed {self.seed}", self.variant)
+
+
+@flow(description="Train every combination of data sets, seeds and values on the workers.")
+@without_tracebacks
+def sweep(
+    datasets: tuple[str, ...] = (),
+    seeds: tuple[Seed, ...] = (),
+    vary: tuple[Axis, ...] = (),
+    overrides: tuple[str, ...] = (),
+) -> State[Any]:
+    """
+    Args:
+        datasets: Names from params.yaml, or presets. Empty for all in params.yaml.
+        seeds: Empty for those in params.yaml.
+        vary: Parameters, each with the values to try.
+        overrides: For every cell, each as in stage2.tables.epochs=40
+    """
+    home = current_home()
+    documents = variants(home, datasets, seeds, vary, overrides)
+    # Variant by variant, so that a later one finds the stages that it shares on the remote.
+    members = [
+        _Member(variant, dataset, seed)
+        for variant, document in documents.items()
+        for seed in validate_params(document).seeds
+        for dataset in document["datasets"]
+    ]
+    # A cache is laid out like a remote, and will do for the workers that can see this folder.
+    remote = default_remote(home.root, str(_cache_folder(home.root)))
+    requests = _requests(home.root, remote, documents, members)
+
+    by_name = {str(member): member for member in members}
+    waiting = Counter(member.variant for member in members)
+    rows = {member: Row(member.dataset, member.seed) for member in members}
+    failed: dict[str, str] = {}
+    folders: dict[str, Path] = {}
+    with closing(dispatch(os.environ.get(POOL, DEFAULT_POOL), requests)) as ended:
+        for name, state in ended:
+            if not state.is_completed():
+                failed[name] = state.message or str(state.name)
+            variant = by_name[name].variant
+            waiting[variant] -= 1
+            lost = {m.dataset for m in members if m.variant == variant and str(m) in failed}
+            kept = [dataset for dataset in documents[variant]["datasets"] if dataset not in lost]
+            if waiting[variant] or not kept:
+                continue
+            with run_folder(home.root, "sweep", datasets, seeds, overrides, variant) as root:
+                found, reasons = _gather(root, narrowed(documents[variant], kept), remote)
+            rows |= {_Member(variant, row.dataset, row.seed): row for row in found}
+            failed |= {_named(stage, variant): why for stage, why in reasons.items()}
+            folders[_named("Report and policies", variant)] = root
+    table = [[member.variant, *row.columns()] for member, row in rows.items()]
+    return conclude("sweep", ("Values", *CELL_COLUMNS), table, folders, failed)
+
+
+def _requests(
+    home: Path, remote: Remote, documents: dict[str, Document], members: list[_Member]
+) -> dict[str, dict[str, Any]]:
+    """The parameters of each cell's flow run, by its name."""
+    shared = {"remote_url": remote["url"], "code": code_digest()}
+    requests = {}
+    with open_repo(home, remote) as repo:
+        send_data(repo, documents.values())
+        for member in members:
+            own = narrowed(documents[member.variant], [member.dataset]) | {"seeds": [member.seed]}
+            requests[str(member)] = {"files": send_params(repo, own), **shared}
+    return requests
+
+
+def _gather(root: Path, document: Document, remote: Remote) -> tuple[list[Row], dict[str, str]]:
+    """Runs the whole graph, in which DVC finds every cell's stages on the remote."""
+    with open_repo(root, remote) as repo:
+        fetch_data(repo, document)
+    return run_graph(with_params(root, document), document, remote)
+
+
+def _named(what: str, variant: str) -> str:
+    return f"{what}, {variant}" if variant else what

@@ -1,0 +1,31 @@
+"""The flow that does what `afa run` does."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.states import State
+
+from flows.results import CELL_COLUMNS, conclude, without_tracebacks
+from flows.run_params import Seed, chosen_params
+from flows.run_workspace import current_home, link_inputs, run_folder, with_params
+from flows.stages import run_graph
+
+
+@flow(description="Train and evaluate whatever is out of date.")
+@without_tracebacks
+def train(
+    datasets: tuple[str, ...] = (), seeds: tuple[Seed, ...] = (), overrides: tuple[str, ...] = ()
+) -> State[Any]:
+    """
+    Args:
+        datasets: Names from params.yaml, or presets. Empty for all in params.yaml.
+        seeds: Empty for those in params.yaml.
+        overrides: For this run only, each as in stage2.tables.epochs=40
+    """
+    home = current_home()
+    with run_folder(home.root, "train", datasets, seeds, overrides) as root:
+        document = chosen_params(home, overrides, datasets, seeds)
+        link_inputs(root, home.root, document)
+        rows, failed = run_graph(with_params(root, document), document)
+        folders = {"Report": root / "data" / "report.html", "Policies": root / "policies"}
+        return conclude("train", CELL_COLUMNS, [row.columns() for row in rows], folders, failed)

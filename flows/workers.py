@@ -1,0 +1,117 @@
+"""Prefect's process workers, set to run afa's flows in a folder of this machine."""
+
+import asyncio
+import os
+import shlex
+import socket
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from anyio.abc import TaskStatus
+from httpx import HTTPError
+from prefect.client.schemas.objects import FlowRun
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
+
+from flows.cores import THREAD_LIMITS, seat, share_of_cores
+from flows.dispatch import BEAT_LABEL, BEAT_SECONDS
+from flows.tethered import tethered
+from pipeline.processes import _signals_as_interrupts
+
+RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
+
+
+class _FolderWorker(ProcessWorker):
+    def __init__(self, pool: str, folder: Path, limit: int) -> None:
+        name = f"{socket.gethostname()}-{os.getpid()}"
+        super().__init__(pool, name=name, limit=limit, prefetch_seconds=0)
+        self.folder = folder
+
+    @classmethod
+    def __dispatch_key__(cls) -> str:
+        return cls.__name__  # else it would replace Prefect's own `process` type
+
+    async def run(
+        self,
+        flow_run: FlowRun,
+        configuration: ProcessJobConfiguration,
+        task_status: TaskStatus[int] | None = None,
+    ) -> ProcessWorkerResult:
+        # The pool is shared among machines, so it cannot say where this one keeps things.
+        here = ProcessJobConfiguration(
+            command=shlex.join(tethered("prefect.engine")),
+            working_dir=self.folder,
+            env=configuration.env,
+        )
+        here.prepare_for_flow_run(flow_run)
+        return await super().run(flow_run, here, task_status)
+
+    async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        try:
+            return await super().get_and_submit_flow_runs()
+        except HTTPError as error:  # Prefect gives up after a dozen polls, which is under a minute
+            print(f"Cannot reach the Prefect server ({error!r}); trying again", flush=True)
+            return []
+
+
+class HomeWorker(_FolderWorker):
+    """Runs the flows that read the user's workspace."""
+
+    def __init__(self, pool: str, folder: Path, variables: dict[str, str]) -> None:
+        super().__init__(pool, folder, RUNS_AT_ONCE)
+        self.variables = variables
+
+    async def run(
+        self,
+        flow_run: FlowRun,
+        configuration: ProcessJobConfiguration,
+        task_status: TaskStatus[int] | None = None,
+    ) -> ProcessWorkerResult:
+        configuration.env |= self.variables
+        return await super().run(flow_run, configuration, task_status)
+
+
+class CellWorker(_FolderWorker):
+    """Runs one cell of a sweep at a time, on its share of the cores."""
+
+    def __init__(self, pool: str, folder: Path, cores: int | None = None) -> None:
+        super().__init__(pool, folder, limit=1)
+        self.cores = cores
+
+    async def start(self, *arguments: Any, **options: Any) -> None:
+        with seat():
+            await super().start(*arguments, **options)
+
+    async def run(
+        self,
+        flow_run: FlowRun,
+        configuration: ProcessJobConfiguration,
+        task_status: TaskStatus[int] | None = None,
+    ) -> ProcessWorkerResult:
+        cores = self.cores or share_of_cores()
+        configuration.env |= dict.fromkeys(THREAD_LIMITS, str(cores))
+        self.get_flow_run_logger(flow_run).info("In %s, on %d core(s)", self.folder, cores)
+        beating = asyncio.create_task(self._beat(flow_run))
+        try:
+            return await super().run(flow_run, configuration, task_status)
+        finally:
+            beating.cancel()
+
+    async def _beat(self, flow_run: FlowRun) -> None:
+        for beat in count():
+            with suppress(HTTPError):
+                await self.client.update_flow_run_labels(flow_run.id, {BEAT_LABEL: beat})
+            await asyncio.sleep(BEAT_SECONDS)
+
+
+def work(*workers: _FolderWorker) -> None:
+    """Until Ctrl-C or SIGTERM, which end the runs in progress too."""
+
+    async def together() -> None:
+        async with asyncio.TaskGroup() as group:
+            for worker in workers:
+                group.create_task(worker.start())
+
+    with _signals_as_interrupts():
+        asyncio.run(together())
