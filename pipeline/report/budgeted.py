@@ -18,7 +18,7 @@ COLOURS = {
     "interval_estimation": "#cc79a7",
     "gittins": "#6b4f2a",
 }
-SIDESTEP = 0.004  # of the axis, between policies, so that their bars can be told apart
+SIDESTEP = 0.003  # of the axis, between policies, so that their bars can be told apart
 
 
 def budgeted_figures(workspace: Workspace) -> list[tuple[str, Figure]]:
@@ -60,7 +60,7 @@ def _plot(panels: dict[str, dict[str, Curve]], spent: str, measure: str) -> Figu
         for position, (policy, curve) in enumerate(curves.items()):
             shift = (position - (len(curves) - 1) / 2) * SIDESTEP * most
             axes.errorbar(
-                [point["spent"] + shift for point in curve],
+                [point["spent"] + shift * (point["standard_error"] > 0) for point in curve],
                 [point["mean"] for point in curve],
                 [point["standard_error"] for point in curve],
                 label=policy,
