@@ -49,7 +49,8 @@ class Explainer(nn.Module):
         coarse = self.coarse(fine.unflatten(1, self.layout.grid).permute(0, 3, 1, 2))
         coarse = F.interpolate(coarse, self.layout.grid).permute(0, 2, 3, 1).flatten(1, 2)
         # Shapley values shrink as patches multiply; this keeps the network's own output near 1.
-        raw = self.output(torch.cat([fine, coarse], dim=-1))[..., 0].float() / self.layout.patches
+        raw = self.output(torch.cat([fine, coarse], dim=-1))[..., 0].float()
+        raw = raw / self.layout.patches**0.5
         return raw + (total - raw.sum(dim=1))[:, None] / self.layout.patches
 
 

@@ -12,14 +12,19 @@ from afa.schema import Schema
 
 HIDDEN = 192
 PLACE = 64
+LIST_BONUS = 0.1  # the list is left only for a patch that promises about 10% more
 
 
 class GainPolicy(Network, kind="patch_gain_policy"):
-    """Scores are the logs of each patch's expected information, up to a constant per case."""
+    """Scores are the logs of each patch's expected information, up to a constant per case.
 
-    def __init__(self, schema: Schema, backbone: ImageBackbone) -> None:
-        super().__init__(schema, backbone=backbone)
-        self.backbone = backbone
+    Near ties go to the fixed list's patch for that step, so that cases share their paths and the
+    predictor learns those well.
+    """
+
+    def __init__(self, schema: Schema, backbone: ImageBackbone, fixed_list: list[int]) -> None:
+        super().__init__(schema, backbone=backbone, fixed_list=fixed_list)
+        self.backbone, self.fixed_list = backbone, fixed_list
         self.bought = Positions(backbone.layout, PLACE)
         self.wanted = Positions(backbone.layout, PLACE)
         self.prior = nn.Parameter(torch.zeros(backbone.layout.patches))
@@ -41,4 +46,5 @@ class GainPolicy(Network, kind="patch_gain_policy"):
 
     def score(self, state: State) -> Tensor:
         scores = self(*self.backbone.observe(state), state.mask.to(self.device))
+        scores[:, self.fixed_list[state.step : state.step + 1]] += LIST_BONUS
         return scores.to(state.mask.device)

@@ -39,19 +39,24 @@ class Block(nn.Module):
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
         return self._finish(tokens, attended), (key, value)
 
-    def branch(self, tokens: Tensor, past: Memory, hidden: Tensor | None) -> tuple[Tensor, Memory]:
+    def extend(self, token: Tensor, memory: Memory, step: int) -> Tensor:
+        """One more `token` [cases, 1, width], whose key and value go into `memory` at `step`."""
+        query, key, value = self._split(token)
+        keys, values = (stored[:, :, : step + 1] for stored in memory)
+        keys[:, :, step:], values[:, :, step:] = key, value
+        return self._finish(token, F.scaled_dot_product_attention(query, keys, values))
+
+    def branch(self, tokens: Tensor, past: Memory, hidden: Tensor) -> Tensor:
         """Each of `tokens` attends to itself and to `past`, but not to the other `tokens`.
 
-        `hidden` [cases, 1, tokens, past] marks the part of the past that a token may not see.
+        `hidden` [cases, 1, past, tokens] is -inf where a token may not look, and else 0.
         """
         query, key, value = self._split(tokens)
         query = query * query.shape[-1] ** -0.5
-        scores = query @ past[0].mT  # [cases, heads, tokens, past]
-        if hidden is not None:
-            scores = scores.masked_fill_(hidden, -torch.inf)
-        weights = torch.cat([scores, (query * key).sum(-1, keepdim=True)], dim=-1).softmax(dim=-1)
+        scores = (past[0] @ query.mT).add_(hidden)  # [cases, heads, past, tokens]
+        weights = torch.cat([scores, (query * key).sum(dim=-1)[:, :, None]], dim=2).softmax(2).mT
         attended = torch.addcmul(weights[..., :-1] @ past[1], weights[..., -1:], value)
-        return self._finish(tokens, attended), (key, value)
+        return self._finish(tokens, attended)
 
     def _split(self, tokens: Tensor) -> list[Tensor]:
         parts = self.project(tokens).unflatten(-1, (3, HEADS, -1)).unbind(dim=2)
@@ -87,14 +92,14 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
             embeddings, cache["memories"] = self._encode(values, order)
             cache["latest"] = embeddings[:, -1]
             return cache["latest"]
-        tokens, memories = self._tokens(values, order[:, -1:]), cache["memories"]
-        for layer, block in enumerate(self.blocks):
-            tokens, added = block.branch(tokens, memories[layer], None)
-            memories[layer] = [
-                torch.cat(pair, dim=2) for pair in zip(memories[layer], added, strict=True)
-            ]
+        step, token = order.shape[1], self._tokens(values, order[:, -1:])
+        if step == cache["memories"][0][0].shape[2]:  # full: make room for a budget's worth
+            room = (0, 0, 0, self.schema.most_steps)
+            cache["memories"] = [(F.pad(k, room), F.pad(v, room)) for k, v in cache["memories"]]
+        for block, memory in zip(self.blocks, cache["memories"], strict=True):
+            token = block.extend(token, memory, step)
         stopped = order[:, -1:] == STOP
-        cache["latest"] = torch.where(stopped, cache["latest"], self.norm(tokens[:, 0]))
+        cache["latest"] = torch.where(stopped, cache["latest"], self.norm(token[:, 0]))
         return cache["latest"]
 
     def look_ahead(self, values: Tensor, order: Tensor, steps: Tensor) -> tuple[Tensor, TryNext]:
@@ -105,12 +110,13 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
         def try_next(candidates: Tensor) -> Tensor:
             _, few, count = candidates.shape
             seen = steps[:, :few].repeat_interleave(count, dim=1)  # [cases, few × count]
-            hidden = all_steps(order)[:, None, None] > seen[:, None, :, None]
+            later = all_steps(order)[:, None, :, None] > seen[:, None, None]
+            hidden = torch.where(later, -torch.inf, 0.0)
             size, logits = max(1, TOKENS_PER_PASS // (few * count)), []
             for rows in (slice(start, start + size) for start in range(0, len(order), size)):
                 tokens = self._tokens(values[rows], candidates[rows].flatten(1))
                 for block, (key, value) in zip(self.blocks, memories, strict=True):
-                    tokens, _ = block.branch(tokens, (key[rows], value[rows]), hidden[rows])
+                    tokens = block.branch(tokens, (key[rows], value[rows]), hidden[rows])
                 logits.append(self.head(self.norm(tokens)))
             return torch.cat(logits).unflatten(1, (few, count))
 

@@ -19,29 +19,32 @@ from afa.evaluation.choice import validation_objective
 from afa.images.backbone import as_image_backbone, information, prefix_masks
 from afa.images.batches import MAX_VALIDATION_CASES, ViewedCases, class_loss, gumbel_like
 from afa.images.gain_policy import GainPolicy
-from afa.images.muon import train_with_muon
+from afa.images.muon import Muon
 from afa.images.patches import patch_relevance
 from afa.method import Method
+from afa.policies.orders import OrderPolicy
 from afa.prices import to_units
 from afa.sections import Schedule
 from afa.settings import RefineSettings
-from afa.training import Losses, Run
+from afa.training import Losses, Run, train
 
 BATCHES_PER_ROLLOUT = 8
-ROLLOUT_NOISE = 0.1
+ROLLOUT_NOISE = 0.15  # its mean scale at the peak learning rate; it fades with that rate
 CANDIDATE_NOISE = 0.5
 TRIED_STEPS, CANDIDATES = 5, 6
 ENTROPY_FLOOR = 0.1
-POLICY_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)
 class _Exploring:
     policy: GainPolicy
+    noise: float
 
     def score(self, state: State) -> Tensor:
         scores = self.policy.score(state)
-        return scores + ROLLOUT_NOISE * gumbel_like(scores)
+        # Most steps stay close to the policy; a few stray far enough to find what it overlooks.
+        scales = self.noise * torch.empty_like(scores[:, :1]).exponential_()
+        return scores + scales * gumbel_like(scores)
 
 
 def refine_images(
@@ -54,7 +57,9 @@ def refine_images(
 ) -> Method:
     """The refined method, unless the fixed list or stage 2 does better on validation cases."""
     torch.manual_seed(run.seed)
-    policy = GainPolicy(dataset.schema, copy.deepcopy(as_image_backbone(stage2.predictor)))
+    assert isinstance(fixed_list.policy, OrderPolicy)
+    backbone = copy.deepcopy(as_image_backbone(stage2.predictor))
+    policy = GainPolicy(dataset.schema, backbone, fixed_list.policy.order)
     policy.prior.data = patch_relevance(policy.backbone.layout, dataset.train) / 2
     fit_gain_policy(policy.to(run.device), dataset, settings.images, run)
     methods = [fixed_list, stage2, Method(dataset.schema, policy, policy.backbone)]
@@ -64,11 +69,13 @@ def refine_images(
 def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, run: Run) -> None:
     examples = ViewedCases(dataset.schema, dataset.train, run.device)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    optimizer = Muon(policy, schedule)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         # Rollouts advance one step at a time, so they are made for several batches at once.
         for values, labels in examples.batches(BATCHES_PER_ROLLOUT * schedule.batch_size):
-            rollouts = values, _roll_out(policy, values), labels
+            noise = ROLLOUT_NOISE * optimizer.param_groups[0]["lr"] / schedule.learning_rate
+            rollouts = values, _roll_out(policy, values, noise), labels
             count = -(-len(values) // schedule.batch_size)
             for batch in zip(*(part.tensor_split(count) for part in rollouts), strict=True):
                 yield _losses(policy, *batch)
@@ -78,14 +85,14 @@ def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, ru
         logits = torch.tensor(beliefs[:, 1:]).clamp(min=1e-9).log()
         return float(class_loss(logits, torch.tensor(validation.labels)))
 
-    train_with_muon("refine", policy, schedule, run, len(examples), epoch_losses, validate)
+    train("refine", policy, schedule, run, len(examples), epoch_losses, validate, optimizer)
 
 
-def _roll_out(policy: GainPolicy, values: Tensor) -> Tensor:  # [cases, length]
+def _roll_out(policy: GainPolicy, values: Tensor, noise: float) -> Tensor:  # [cases, length]
     budget = torch.full((len(values),), to_units(policy.schema.budget))
     # Autocast would keep the weights that it casts here, without gradients, for the update too.
     with torch.autocast(values.device.type, enabled=False):
-        trace = acquire_batch(policy.schema, _Exploring(policy.eval()), None, values, budget)
+        trace = acquire_batch(policy.schema, _Exploring(policy.eval(), noise), None, values, budget)
     policy.train()
     return torch.tensor(trace.order, device=values.device)
 
@@ -111,5 +118,5 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     log_shares = scores.gather(2, candidates).masked_fill(repeated, -1e9).log_softmax(dim=-1)
     return {
         "predictor_loss": class_loss(logits, labels),
-        "policy_loss": -POLICY_WEIGHT * (weights * log_shares).sum(dim=-1).mean(),
+        "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
