@@ -1,18 +1,17 @@
 """What `params.yaml` may hold, and reading it."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StrictInt, ValidationError, field_validator
-from pydantic_core import ErrorDetails
+from pydantic import Field, StrictInt, field_validator
 from ruamel.yaml import YAML, YAMLError
 
 from afa.all_settings import Settings
 from afa.budgeted.settings import BudgetedSettings
 from afa.errors import InputError
+from afa.overrides import keys_under, with_overrides
 from afa.sources.spec import DatasetSpec
 
 PARAMS_FILE = "params.yaml"
@@ -73,36 +72,10 @@ def validate_params(given: Any, source: str = PARAMS_FILE) -> Params:
     """Keys that are left out, at any depth, take their defaults."""
     if not isinstance(given, Mapping):
         raise InputError(f"{source} must hold keys such as `seeds` and `datasets`")
-    try:
-        return Params.model_validate(_merged(default_params(), given))
-    except ValidationError as error:
-        problems = "; ".join(_explain(problem) for problem in error.errors())
-        raise InputError(f"{source}: {problems}") from None
-
-
-def _merged(default: Any, given: Any) -> Any:
-    if not isinstance(default, Mapping) or not isinstance(given, Mapping | None):
-        return given
-    changed = {key: _merged(default.get(key), value) for key, value in (given or {}).items()}
-    return {**default, **changed}
-
-
-def _explain(problem: ErrorDetails) -> str:
-    path = [str(part) for part in problem["loc"]]
-    key, message = ".".join(path), problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(path[-1], _keys_under(path[:-1]), n=1)
-        return f"{key} is not a known key" + (f" (did you mean {close[0]}?)" if close else "")
-    if problem["type"] == "model_type":
-        message = f"should hold keys, such as {', '.join(_keys_under(path)[:3])}"
-    shown = "" if isinstance(problem["input"], Mapping) else f" (it is {problem['input']!r})"
-    return f"{key}: {message}{shown}"
+    return with_overrides(Params, default_params(), given, source, _keys_under)
 
 
 def _keys_under(path: list[str]) -> list[str]:
     if path[:1] == ["datasets"]:
         return list(DatasetSpec.model_fields)
-    section: dict[str, Any] = default_params() | {"datasets": {}}
-    for key in path:
-        section = section.get(key) or {}
-    return list(section)
+    return keys_under(default_params() | {"datasets": {}}, path)

@@ -13,25 +13,32 @@ from afa.sources.presets import preset_names
 class DatasetSpec(Section):
     """Paths are absolute, or relative to the workspace."""
 
-    preset: str | None = Field(None, description="a built-in data set; or give `data`")
-    data: str | None = Field(None, description="your table, npz file or folder of images")
-    label: str | None = Field(None, description="the column to predict")
+    preset: str | None = Field(default=None, description="a built-in data set; or give `data`")
+    data: str | None = Field(default=None, description="your table, npz file or folder of images")
+    label: str | None = Field(default=None, description="the column to predict")
     budget: float | None = Field(
-        None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
+        default=None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
     )
     prices: str | None = Field(
-        None, description="a file with column, price, panel, group, group_fee"
+        default=None, description="a file with column, price, panel, group, group_fee"
     )
-    penalties: str | None = Field(None, description="a file with true, decided, penalty")
-    ignore: tuple[str, ...] = Field((), description="columns to leave out")
-    group: str | None = Field(None, description="rows that agree in this column share a split")
+    penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
+    ignore: tuple[str, ...] = Field(default=(), description="columns to leave out")
+    group: str | None = Field(
+        default=None, description="rows that agree in this column share a split"
+    )
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
-    patch: int | None = Field(None, ge=1, description="images only: a patch's side in pixels")
-    size: int | None = Field(None, ge=2, le=1024, description="images only: resize to this square")
+    patch: int | None = Field(
+        default=None, ge=1, description="images only: a patch's side in pixels"
+    )
+    size: int | None = Field(
+        default=None, ge=2, le=1024, description="images only: resize to this square"
+    )
     views: Literal[1, 2, 8] | None = Field(
-        None, description="images only: 1, 2 to train on mirror images too, 8 to add quarter turns"
+        default=None,
+        description="images only: 1, 2 to train on mirror images too, 8 to add quarter turns",
     )
 
     @model_validator(mode="after")
