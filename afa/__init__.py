@@ -1,1 +1,32 @@
-"""Active feature acquisition under hard budgets."""
+"""Active feature acquisition under hard budgets. Names are imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from afa.errors import InputError
+    from afa.fitting import fit
+    from afa.live import Case, Policy
+    from afa.prices import Feature
+    from afa.saved import load
+
+__all__ = ["Case", "Feature", "InputError", "Policy", "fit", "load"]
+
+_MODULES = {
+    "Case": "live",
+    "Feature": "prices",
+    "InputError": "errors",
+    "Policy": "live",
+    "fit": "fitting",
+    "load": "saved",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

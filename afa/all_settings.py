@@ -19,7 +19,9 @@ from afa.settings import (
 
 
 class Settings(Section):
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto uses CUDA if present")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        default="auto", description="auto uses CUDA if present"
+    )
     classifier: ClassifierSettings = ClassifierSettings()
     rank: RankSettings = RankSettings()
     sequences: SequenceSettings = SequenceSettings()

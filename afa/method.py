@@ -30,8 +30,7 @@ class Method(Part, kind="method"):
         return acquire(self.schema, self, self.predictor, cases, budget)
 
     def stopping_at(self, confidence: float | None) -> "Method":
-        # Level 0 marks a method for which no purchase is worth its price, which stays true.
-        return self if self.confidence == 0 else replace(self, confidence=confidence)
+        return replace(self, confidence=confidence)
 
 
 def penalty_matrix(schema: Schema) -> np.ndarray:

@@ -10,4 +10,5 @@ import afa.images.patch_transformer
 import afa.networks.decision_transformer
 import afa.refine.ensemble
 import afa.refine.planner
+import afa.rivals.registry
 import afa.stopping  # noqa: F401

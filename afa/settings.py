@@ -21,10 +21,12 @@ def _tables(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
 class ClassifierSettings(Schedules):
     """The model to explain, and the masked predictor, pretrained on random masks."""
 
-    width: int = Field(128, ge=4, description="units per layer of the predictor for tables")
-    dropout: float = Field(0.3, ge=0, lt=1, description="in the predictor for tables")
-    prior: float = Field(1.0, ge=0, description="its L2 penalty is this over the training cases")
-    trees: int = Field(200, ge=1, description="most boosting rounds of the explained model")
+    width: int = Field(default=128, ge=4, description="units per layer of the predictor for tables")
+    dropout: float = Field(default=0.3, ge=0, lt=1, description="in the predictor for tables")
+    prior: float = Field(
+        default=1.0, ge=0, description="its L2 penalty is this over the training cases"
+    )
+    trees: int = Field(default=200, ge=1, description="most boosting rounds of the explained model")
     backbone: image_settings.BackboneSettings = image_settings.BackboneSettings()
     tables: Schedule = _tables(40, 1000, 3e-3)
     images: Schedule = image_settings.CLASSIFIER_SCHEDULE
@@ -34,28 +36,37 @@ class RankSettings(Section):
     """Each case's features, in order of their attribution to its true class."""
 
     tables: Literal["tree_shap", "sampling_shap", "random"] = Field(
-        "tree_shap", description="tree_shap, sampling_shap (on the masked predictor) or random"
+        default="tree_shap",
+        description="tree_shap, sampling_shap (on the masked predictor) or random",
     )
-    images: Literal["fast_shap", "random"] = Field("fast_shap", description="fast_shap or random")
-    max_cases: int = Field(50_000, ge=2, description="training cases ranked; more are sampled")
+    images: Literal["fast_shap", "random"] = Field(
+        default="fast_shap", description="fast_shap or random"
+    )
+    max_cases: int = Field(
+        default=50_000, ge=2, description="training cases ranked; more are sampled"
+    )
     fast_shap: Schedule = image_settings.FAST_SHAP_SCHEDULE
 
 
 class SequenceSettings(Section):
     """The opening, and stage 1's mask/target steps."""
 
-    opening: int = Field(3, ge=0, description="most features that every case buys first")
-    max_steps: int = Field(35, ge=1, description="longest training sequence")
+    opening: int = Field(default=3, ge=0, description="most features that every case buys first")
+    max_steps: int = Field(default=35, ge=1, description="longest training sequence")
 
 
 class Stage1Settings(Schedules):
     """The decision transformer, and its training on masks that follow the rankings."""
 
-    layers: int = Field(1, ge=1)
-    heads: int = Field(4, ge=1)
-    width: int = Field(64, ge=4, description="a multiple of heads")
-    context: int = Field(4, ge=1, description="steps that a token attends to, its own included")
-    window: int = Field(0, ge=0, description="train on random windows this long; 0 for whole")
+    layers: int = Field(default=1, ge=1)
+    heads: int = Field(default=4, ge=1)
+    width: int = Field(default=64, ge=4, description="a multiple of heads")
+    context: int = Field(
+        default=4, ge=1, description="steps that a token attends to, its own included"
+    )
+    window: int = Field(
+        default=0, ge=0, description="train on random windows this long; 0 for whole"
+    )
     tables: Schedule = _tables(20, 600, 2e-3)
     images: Schedule = image_settings.STAGE1_SCHEDULE
 
@@ -69,7 +80,9 @@ class Stage1Settings(Schedules):
 class Stage2Settings(Schedules):
     """Training on the policy's own masks, which are made anew as it learns."""
 
-    window: int = Field(0, ge=0, description="train on random windows this long; 0 for whole")
+    window: int = Field(
+        default=0, ge=0, description="train on random windows this long; 0 for whole"
+    )
     tables: Schedule = _tables(20, 600, 2e-3)
     images: Schedule = image_settings.STAGE2_SCHEDULE
 
@@ -77,8 +90,10 @@ class Stage2Settings(Schedules):
 class FixedListSettings(Section):
     """The baseline that buys the same features for everyone."""
 
-    candidates: int = Field(6, ge=1, description="features tried by refitting, at each step")
-    max_cases: int = Field(6000, ge=10, description="training cases that the search uses")
+    candidates: int = Field(
+        default=6, ge=1, description="features tried by refitting, at each step"
+    )
+    max_cases: int = Field(default=6000, ge=10, description="training cases that the search uses")
     images: Schedule = image_settings.FIXED_LIST_SCHEDULE
 
 
@@ -86,6 +101,8 @@ class RefineSettings(Schedules):
     """Improves on stage 2 for loss per money spent."""
 
     enabled: bool = True
-    max_cases: int = Field(20_000, ge=10, description="training cases used; more are sampled")
+    max_cases: int = Field(
+        default=20_000, ge=10, description="training cases used; more are sampled"
+    )
     tables: Schedule = _tables(4, 800, 1.5e-3)
     images: Schedule = image_settings.REFINE_SCHEDULE

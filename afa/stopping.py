@@ -15,6 +15,7 @@ from afa.acquisition import Policy, State, acquire, batch_slices
 from afa.dataset import Cases
 from afa.method import Method, penalty_matrix
 from afa.parts import Part
+from afa.policies.orders import OrderPolicy
 from afa.predictors.trees import Trees, boost
 from afa.prices import UNITS_PER_MONEY
 from afa.schema import Schema
@@ -80,7 +81,7 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     situations, risks, prices = _roll_out(method, cases, seed)
     taken = ~np.isnan(situations[..., RISK])  # [sequences, steps]
     if not taken.any():
-        return replace(method, confidence=0.0)
+        return replace(method, policy=OrderPolicy([]))
     categorical = np.arange(situations.shape[2]) == FEATURE
     go_on = taken.copy()
     for _ in range(POLICY_ITERATIONS):

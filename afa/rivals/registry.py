@@ -6,7 +6,10 @@ import torch
 
 from afa.classifier import Classifier
 from afa.dataset import Dataset
+from afa.errors import InputError
 from afa.method import Method
+from afa.rivals.dime import train_dime
+from afa.rivals.gdfs import train_gdfs
 from afa.rivals.settings import RivalSettings
 from afa.training import Run
 
@@ -26,12 +29,18 @@ def _exact_tree(
         return None
 
 
-RIVALS: dict[str, Trainer] = {"exact_tree": _exact_tree}
+RIVALS: dict[str, Trainer] = {
+    "exact_tree": _exact_tree,
+    "gdfs": train_gdfs,
+    "dime": train_dime,
+}
 
 
 def train_rivals(
     dataset: Dataset, classifier: Classifier, settings: RivalSettings, run: Run
 ) -> dict[str, Method]:
+    if unknown := [name for name in settings.methods if name not in RIVALS]:
+        raise InputError(f"rivals.methods: {unknown[0]!r} is not one of {', '.join(RIVALS)}")
     methods = {}
     for name in () if dataset.schema.image else settings.methods:
         torch.manual_seed(run.seed)

@@ -1,0 +1,130 @@
+"""One data set and seed, trained in this process with the pipeline's functions and defaults.
+
+Every stage is kept in a folder with its CPU time, so that a long benchmark can be resumed.
+"""
+
+import json
+import resource
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import afa.registry  # noqa: F401
+from afa.all_settings import Settings
+from afa.classifier import Classifier, train_classifier
+from afa.comparison import finish_all
+from afa.dataset import Dataset
+from afa.evaluation.scoring import measure
+from afa.fixed_list import train_fixed_list
+from afa.imitation import train_stage1
+from afa.method import Method
+from afa.parts import Part, load_part, save_part
+from afa.rankers import rank
+from afa.rankings import Rankings
+from afa.second_stage import train_stage2
+from afa.sequences import Sequences, first_stage_sequences
+from afa.sources.loading import load_dataset
+from afa.sources.spec import DatasetSpec
+from afa.training import Run
+
+DEFAULTS = Settings()
+
+
+class Cell:
+    def __init__(
+        self, folder: Path, source: DatasetSpec | Dataset, seed: int, settings: Settings = DEFAULTS
+    ) -> None:
+        self.folder, self.source, self.seed, self.settings = folder, source, seed, settings
+        self.run = Run(seed)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        if isinstance(self.source, Dataset):
+            return self.source
+        return load_dataset(self.source, self.seed, self.folder, self.folder / "scratch")[0]
+
+    def stage(self, name: str, kind: Any, function: Callable[..., Any], *inputs: Any) -> Any:
+        path, record = self.folder / name, self.folder / f"{name}.json"
+        is_part = issubclass(kind, Part)
+        if not record.exists():
+            dataset, start = self.dataset, time.process_time()
+            result = function(dataset, *inputs, self.run)
+            seconds = time.process_time() - start
+            save_part(result, path) if is_part else result.save(path)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            record.write_text(json.dumps({"cpu_seconds": seconds, "peak_gb": peak}))
+        return load_part(path, self.dataset.schema, kind) if is_part else kind.load(path)
+
+    def usage(self, name: str) -> dict[str, float]:
+        return json.loads((self.folder / f"{name}.json").read_text())
+
+    def classifier(self) -> Classifier:
+        return self.stage("classifier", Classifier, train_classifier, self.settings.classifier)
+
+    def rankings(self, ranker: str) -> Rankings:
+        settings = self.settings.rank.model_copy(update={"tables": ranker})
+        return self.stage(f"rank-{ranker}", Rankings, rank, self.classifier(), settings)
+
+    def sequences(self, ranker: str) -> Sequences:
+        inputs = self.classifier(), self.rankings(ranker), self.settings.sequences
+        return self.stage(f"sequences-{ranker}", Sequences, first_stage_sequences, *inputs)
+
+    def stage1(self, ranker: str = "tree_shap", stretch: float = 1.0) -> Method:
+        usual = self.settings.stage1.tables
+        longer = {key: round(getattr(usual, key) * stretch) for key in ("epochs", "max_updates")}
+        settings = self.settings.stage1.model_copy(
+            update={"tables": usual.model_copy(update=longer)}
+        )
+        inputs = self.classifier(), self.sequences(ranker), settings
+        return self.stage(f"stage1-{ranker}-{stretch}", Method, train_stage1, *inputs)
+
+    def stage2(self, ranker: str = "tree_shap") -> Method:
+        inputs = self.stage1(ranker), self.rankings(ranker), self.sequences(ranker)
+        return self.stage(
+            f"stage2-{ranker}",
+            Method,
+            lambda *a: train_stage2(*a)[0],
+            *inputs,
+            self.settings.stage2,
+        )
+
+    def fixed_list(self) -> Method:
+        inputs = self.classifier(), self.settings.fixed_list
+        return self.stage("fixed_list", Method, train_fixed_list, *inputs)
+
+    def refined(self) -> Method:
+        from afa.refine.refinement import refine
+
+        inputs = self.classifier(), self.stage2(), self.fixed_list(), self.settings.refine
+        return self.stage("refined", Method, refine, *inputs)
+
+    def rival(self, name: str) -> Method:
+        from afa.rivals.registry import RIVALS
+
+        return self.stage(name, Method, RIVALS[name], self.classifier(), self.settings.rivals)
+
+    def finished(self, methods: dict[str, Method]) -> dict[str, Method]:
+        return finish_all(self.dataset, methods, self.seed)
+
+    def shares(self, name: str, method: Callable[[], Method], split: str = "test") -> np.ndarray:
+        """Each case's share in `mean_score`: [cases]."""
+        path = self.folder / f"{name}-{split}.npy"
+        if not path.exists():
+            cases, budgets = getattr(self.dataset, split), self.dataset.schema.curve_budgets
+            np.save(path, measure(method(), cases, budgets).shares().mean(axis=1))
+        return np.load(path)
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "missed"
