@@ -3,8 +3,10 @@
 Every stage is kept in a folder with its CPU time, so that a long benchmark can be resumed.
 """
 
+import argparse
 import json
 import resource
+import tempfile
 import time
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 import afa.registry  # noqa: F401
 from afa.all_settings import Settings
@@ -25,6 +28,8 @@ from afa.method import Method
 from afa.parts import Part, load_part, save_part
 from afa.rankers import rank
 from afa.rankings import Rankings
+from afa.refine.refinement import refine
+from afa.rivals.registry import RIVALS, train_rivals
 from afa.second_stage import train_stage2
 from afa.sequences import Sequences, first_stage_sequences
 from afa.sources.loading import load_dataset
@@ -98,15 +103,16 @@ class Cell:
         return self.stage("fixed_list", Method, train_fixed_list, *inputs)
 
     def refined(self) -> Method:
-        from afa.refine.refinement import refine
-
         inputs = self.classifier(), self.stage2(), self.fixed_list(), self.settings.refine
         return self.stage("refined", Method, refine, *inputs)
 
     def rival(self, name: str) -> Method:
-        from afa.rivals.registry import RIVALS
-
         return self.stage(name, Method, RIVALS[name], self.classifier(), self.settings.rivals)
+
+    def default_methods(self) -> dict[str, Method]:
+        names = ("stage1", "stage2", "fixed_list", "refined")
+        rivals = train_rivals(self.dataset, self.classifier(), self.settings.rivals, self.run)
+        return {name: getattr(self, name)() for name in names} | rivals
 
     def finished(self, methods: dict[str, Method]) -> dict[str, Method]:
         return finish_all(self.dataset, methods, self.seed)
@@ -118,6 +124,20 @@ class Cell:
             cases, budgets = getattr(self.dataset, split), self.dataset.schema.curve_budgets
             np.save(path, measure(method(), cases, budgets).shares().mean(axis=1))
         return np.load(path)
+
+
+def run_parts(description: str, parts: list[Callable[[Path, list[int]], None]]) -> None:
+    """The command line of a benchmark. Each part gets the work folder and the seeds."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
+    parser.add_argument("--work", type=Path, help="keep the stages here, and resume from them")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.parts:
+            by_name[name](arguments.work or Path(scratch), arguments.seeds)
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:

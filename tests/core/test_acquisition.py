@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from afa.acquisition import STOP, Acquisition, acquire
+from afa.dataset import Cases
+from afa.policies.orders import OrderPolicy, RandomPolicy
+from afa.prices import Feature, to_units
+from afa.schema import Column, Schema
+from tests import toy
+
+
+def priced(cents, groups, fees, budget):
+    features = tuple(
+        Feature(f"x{i}", (f"x{i}",), price / 100, group, fees[group] / 100 if group else 0)
+        for i, (price, group) in enumerate(zip(cents, groups, strict=False))
+    )
+    columns = tuple(Column(feature.name) for feature in features)
+    return Schema("y", (0, 1), features, budget / 100, True, columns=columns)
+
+
+def cases_of(values):
+    values = np.array(values, dtype=np.float32)
+    return Cases(np.arange(len(values)), values, np.zeros(len(values), dtype=np.int64))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    cents=st.lists(st.integers(1, 300), min_size=1, max_size=7),
+    groups=st.lists(st.sampled_from([None, "a", "b"]), min_size=7, max_size=7),
+    fees=st.fixed_dictionaries({"a": st.integers(0, 99), "b": st.integers(0, 99)}),
+    budget=st.integers(0, 1200),
+    seed=st.integers(0, 99),
+)
+def test_spends_within_the_cap_until_nothing_fits(cents, groups, fees, budget, seed):
+    schema = priced(cents, groups, fees, budget)
+    missing = np.random.default_rng(seed).random((12, len(cents))) < 0.25
+    trace = acquire(schema, RandomPolicy(seed), None, cases_of(np.where(missing, np.nan, 0)))
+
+    def bill(features):
+        return sum(cents[f] for f in features) + sum(
+            fees[group] for group in {groups[f] for f in features} if group
+        )
+
+    for order, spent, absent in zip(trace.order, trace.spent[:, -1], missing, strict=True):
+        bought = order[order != STOP].tolist()
+        assert len(set(bought)) == len(bought) and not absent[bought].any()
+        assert round(spent * 100) == bill(bought) <= budget
+        left = set(np.flatnonzero(~absent).tolist()) - set(bought)
+        assert all(bill([*bought, feature]) > budget for feature in left)
+
+
+def test_a_budget_is_met_to_the_cent():
+    schema = priced([10, 20, 70], [None] * 3, {}, 100)
+    cases, policy = cases_of([[0, 0, 0]]), OrderPolicy([0, 1, 2])
+    assert acquire(schema, policy, None, cases, 0.1 + 0.7 + 0.2).order.tolist() == [[0, 1, 2]]
+    assert acquire(schema, policy, None, cases, 0.3).order.tolist() == [[0, 1]]
+    assert acquire(schema, policy, None, cases, 0.29).order.tolist() == [[0]]
+
+
+def test_goes_on_past_what_is_too_dear_or_unavailable():
+    schema = priced([500, 100, 100, 100], [None] * 4, {}, 200)
+    cases = cases_of([[0, 0, 0, 0], [0, np.nan, 0, 0]])
+    trace = acquire(schema, OrderPolicy([0, 1, 2, 3]), None, cases)
+    assert trace.order.tolist() == [[1, 2], [2, 3]]
+
+
+def test_a_policy_is_handed_bought_and_free_values_only():
+    dataset = toy.clinic()
+
+    class Spy:
+        steps = 0
+
+        def score(self, state):
+            assert state.known[~state.mask[:, dataset.schema.owners]].isnan().all()
+            assert not state.known[:, 0].isnan().any()
+            self.steps += 1
+            return torch.rand(state.mask.shape)
+
+    spy = Spy()
+    acquire(dataset.schema, spy, None, dataset.test)
+    assert spy.steps == 5
+
+
+@pytest.mark.parametrize("second", [0, 1])
+def test_a_repeat_or_an_overspend_is_refused(second):
+    schema = priced([100, 200], [None] * 2, {}, 250)
+    values, budget = torch.zeros(1, 2), torch.tensor([to_units(2.5)])
+    acquisition = Acquisition(schema, OrderPolicy([0]), None, values, budget)
+    acquisition.buy(torch.tensor([0]), torch.zeros(1, 1))
+    with pytest.raises(ValueError, match="repeat, over budget"):
+        acquisition.buy(torch.tensor([second]), torch.zeros(1, 1))
