@@ -114,6 +114,25 @@ rivals:  # More methods for tables. exact_tree takes part only where its search 
     bins: 3  # ranges that a numeric column is cut into
     smoothing: 2.0  # imaginary cases added to each empirical leaf
     max_states: 2000000  # a larger search is refused, and left out of evaluation
+  width: 128  # units per layer of the gdfs and dime networks
+  pretraining:  # of their predictors
+    epochs: 60
+    max_updates: 1500
+    batch_size: 128
+    learning_rate: 0.002
+    weight_decay: 0.01
+  gdfs:  # at each of five temperatures
+    epochs: 25
+    max_updates: 400
+    batch_size: 128
+    learning_rate: 0.002
+    weight_decay: 0.01
+  dime:  # at each of three exploration rates
+    epochs: 25
+    max_updates: 400
+    batch_size: 128
+    learning_rate: 0.002
+    weight_decay: 0.01
 
 refine:  # Improves on stage 2 for loss per money spent.
   tables:

@@ -21,24 +21,27 @@ DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-le
 def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
     """The hash of each source file that `module` reaches, and the version of each library."""
     found: dict[str, str] = {}
-    seen, waiting = set(), [module]
+    seen, waiting = {module}, [module]
     while waiting:
-        name = waiting.pop()
-        if name in seen:
-            continue
-        seen.add(name)
-        package = name.partition(".")[0]
-        if package not in PACKAGES:
-            found |= _library_version(package)
-        elif source := _source_file(name, root):
-            for file in (source, *_resources(source)):
-                found[file.relative_to(root).as_posix()] = file_digest(file)
-            waiting.append(name.rpartition(".")[0] or name)  # importing runs the package first
-            if name not in NOT_FOLLOWED:
-                waiting.extend(_imports(source, name))
-        else:
-            waiting.extend(_homes_of_lazy_name(name, root))
+        own, imported = _visit(waiting.pop(), root)
+        found |= own
+        waiting.extend(imported - seen)
+        seen |= imported
     return dict(sorted(found.items()))
+
+
+@cache  # the stages share most of their modules
+def _visit(name: str, root: Path) -> tuple[dict[str, str], set[str]]:
+    """What `name` adds to a fingerprint, and the names that importing it leads to."""
+    package = name.partition(".")[0]
+    if package not in PACKAGES:
+        return _library_version(package), set()
+    if (source := _source_file(name, root)) is None:
+        return {}, _homes_of_lazy_name(name, root)
+    files = (source, *_resources(source.parent))
+    imported = () if name in NOT_FOLLOWED else _imports(source, name)
+    parent = name.rpartition(".")[0] or name  # importing a module runs its package first
+    return {f.relative_to(root).as_posix(): file_digest(f) for f in files}, {parent, *imported}
 
 
 def _source_file(module: str, root: Path) -> Path | None:
@@ -55,17 +58,17 @@ def _listing(folder: Path) -> set[str]:
     return {entry.name for entry in folder.iterdir()}
 
 
-def _homes_of_lazy_name(name: str, root: Path) -> list[str]:
+def _homes_of_lazy_name(name: str, root: Path) -> set[str]:
     """`from package import Name` runs the module that the package, for type checkers, names."""
     package, _, member = name.rpartition(".")
     source = root.joinpath(*package.split("."), "__init__.py")
     statements = ast.walk(ast.parse(source.read_bytes())) if source.is_file() else ()
-    return [
+    return {
         statement.module
         for statement in statements
         if isinstance(statement, ast.ImportFrom) and statement.module
         if any((alias.asname or alias.name) == member for alias in statement.names)
-    ]
+    }
 
 
 def _imports(source: Path, module: str) -> Iterator[str]:
@@ -81,7 +84,6 @@ def _imports(source: Path, module: str) -> Iterator[str]:
         yield from (f"{base}.{alias.name}" for alias in statement.names)
 
 
-@cache
 def _import_statements(code: bytes, lazy_too: bool) -> list[ast.Import | ast.ImportFrom]:
     statements: list[ast.Import | ast.ImportFrom] = []
     waiting: list[ast.AST] = list(ast.parse(code).body)
@@ -98,10 +100,10 @@ def _import_statements(code: bytes, lazy_too: bool) -> list[ast.Import | ast.Imp
 
 
 @cache
-def _resources(source: Path) -> list[Path]:
+def _resources(package: Path) -> list[Path]:
     """Templates and the like count for every module of the package that holds them."""
     files = []
-    for entry in source.parent.iterdir():
+    for entry in package.iterdir():
         if entry.name.startswith((".", "__")) or (entry / "__init__.py").exists():
             continue
         files += [f for f in (entry, *entry.rglob("*")) if f.suffix in (".html", ".css", ".js")]

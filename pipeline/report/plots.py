@@ -14,18 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from afa.evaluation.results import BASELINE, EVERYTHING, Evaluation
+from pipeline.report.colours import COLOURS
 from pipeline.report.wording import Wording
 
-COLOURS = {
-    "refined": "#0b6bcb",
-    "stage2": "#009e73",
-    "stage1": "#8fd0b8",
-    BASELINE: "#d55e00",
-    "gdfs": "#cc79a7",
-    "dime": "#7a5bbd",
-    "exact_tree": "#e6a700",
-    "random": "#9aa3ad",
-}
 INK = "#1c2530"
 LONGEST_NAME = 28
 MOST_WRITTEN_CLASSES = 12

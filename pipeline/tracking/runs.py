@@ -14,6 +14,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
 from pipeline.failures import TemporaryError
+from pipeline.report.colours import COLOURS
 from pipeline.tracking.records import Record
 from pipeline.tracking.store import ARTIFACTS, database, local_store, tracking_uri
 from pipeline.workspace import Workspace
@@ -74,7 +75,10 @@ def _experiment(client: MlflowClient, workspace: Workspace, name: str) -> str:
 
 
 def _log(client: MlflowClient, experiment: str, record: Record) -> str:
-    run = client.create_run(experiment, run_name=record.name, tags={KEY_TAG: record.key})
+    tags = {KEY_TAG: record.key}
+    if colour := COLOURS.get(record.tags.get("method", "")):
+        tags["mlflow.runColor"] = colour  # else each run gets a random one
+    run = client.create_run(experiment, run_name=record.name, tags=tags)
     now = int(time.time() * 1000)
     client.log_batch(
         run.info.run_id,

@@ -30,14 +30,16 @@ SOURCES = {
 }
 
 
-def test_imports_are_followed_wherever_they_run(tmp_path):
-    for name, text in SOURCES.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+def fingerprint_of(sources, root):
+    for name, text in sources.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return fingerprint("afa.stage", root)
 
-    before = fingerprint("afa.stage", tmp_path)
-    (tmp_path / "afa/relative.py").write_text("x = 1")
-    after = fingerprint("afa.stage", tmp_path)
+
+def test_imports_are_followed_wherever_they_run(tmp_path):
+    before = fingerprint_of(SOURCES, tmp_path / "before")
+    after = fingerprint_of(SOURCES | {"afa/relative.py": "x = 1"}, tmp_path / "after")
 
     assert set(before) == set(SOURCES) - {"afa/unused.py"} | {"numpy"}
     assert before["numpy"] == np.__version__

@@ -1,9 +1,11 @@
 """What an undisturbed run leaves."""
 
 import json
+import shutil
 import signal
 import socket
-import urllib.request
+
+from playwright.sync_api import sync_playwright
 
 from pipeline.digests import file_digest
 from tests.pipeline.sandbox import CELL, STAGES, Result, finish
@@ -61,7 +63,7 @@ def test_mlflow_has_one_run_per_method_with_its_curve_losses_and_hashes(finished
     assert champion.tags["md5_policy"] == finished.hashes()[f"{CELL}/policy"]
 
 
-def test_ui_serves_the_runs_and_stops_whole(copy):
+def test_ui_shows_the_runs_in_a_browser_and_stops_whole(copy):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         refused = copy.attempt("afa", "ui", "--port", port, "--no-browser")
@@ -70,9 +72,13 @@ def test_ui_serves_the_runs_and_stops_whole(copy):
     server = copy.start("afa", "ui", "--port", port, "--no-browser")
     try:
         address = next(line for line in server.stdout if line.startswith("MLflow: ")).split()[1]
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"{address}/api/2.0/mlflow/registered-models/get?name=ward_7") as reply:
-            assert json.load(reply)["registered_model"]["aliases"][0]["alias"] == "champion"
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.set_default_timeout(120_000)
+            page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+            page.goto(f"{address}/#/experiments/1/runs")
+            page.get_by_text("stage2 seed 0").first.wait_for()
+            assert page.get_by_text("fixed_list seed 0").count()
     finally:
         server.send_signal(signal.SIGTERM)
         finish(server)
