@@ -20,12 +20,13 @@ COLUMNS = ("Experiment", "Problem", "Policy", "Spent", "Regret or error", "Stand
 REPORT = "budgeted.html"
 
 
-@flow(description="Run the experiments on coins and on budgeted learning.")
+@flow
 @without_tracebacks
 def budgeted(
     experiments: tuple[Experiment, ...] = (), overrides: tuple[str, ...] = ()
 ) -> State[Any]:
-    """
+    """Run the experiments on coins and on budgeted learning.
+
     Args:
         experiments: Empty for those in params.yaml.
         overrides: For this run only, each as in budgeted.purchases=200
@@ -47,8 +48,7 @@ def budgeted(
         if finished:
             upstream = [states[stages[name]] for name in finished]
             for step in (report, track):
-                named = step.with_options(task_run_name=step.name)
-                states[step.name] = named(workspace, wait_for=upstream, return_state=True)
+                states[step.name] = step(workspace, wait_for=upstream, return_state=True)
         folders = {"Report": workspace.data / REPORT} if finished else {}
         return conclude("budgeted", COLUMNS, _last_points(workspace), folders, failures(states))
 

@@ -23,10 +23,11 @@ from pipeline.params_file import update_params
 from pipeline.workspace import Workspace
 
 
-@flow(description="Train one cell of a sweep, and push its results.")
+@flow
 @without_tracebacks
 def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
-    """
+    """Train one cell of a sweep, and push its results.
+
     Args:
         files: The hashes of params.yaml and of the data, by path.
         remote_url: Where they are, unless the worker's folder has a default DVC remote.

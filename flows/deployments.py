@@ -51,10 +51,11 @@ def _create_pool(client: SyncPrefectClient, name: str) -> None:
 
 
 def _apply(flow: Flow[..., Any], name: str, pool: str, remark: str) -> None:
+    summary = (flow.description or "").partition("\n")[0]
     RunnerDeployment.from_flow(
         flow,
         name,
-        description=f"{flow.description}\n\n{remark}",
+        description=f"{summary}\n\n{remark}",
         work_pool_name=pool,
         entrypoint_type=EntrypointType.MODULE_PATH,
     ).apply()

@@ -1,7 +1,7 @@
 """Handing cells to a work pool, and handing them out again when their worker dies."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -39,7 +39,9 @@ class _Attempt:
         return time.monotonic() - self.seen_at > SILENT_SECONDS
 
 
-def dispatch(pool: str, cells: Mapping[str, dict[str, Any]]) -> Iterator[tuple[str, State[Any]]]:
+def dispatch(
+    pool: str, cells: Mapping[str, dict[str, Any]]
+) -> Generator[tuple[str, State[Any]], None, None]:
     """`cells` holds parameters by name. Yields each name and final state, as the cells end.
 
     Closing it early cancels the others.
@@ -76,7 +78,8 @@ def _ended(
     client: SyncPrefectClient, attempts: dict[UUID, _Attempt]
 ) -> list[tuple[UUID, State[Any]]]:
     try:
-        states = dict.fromkeys(attempts, Cancelled(message="its flow run was deleted"))
+        deleted: State[Any] = Cancelled(message="its flow run was deleted")
+        states = dict.fromkeys(attempts, deleted)
         for run, state in _read(client, list(attempts)):
             if not state.is_final() and attempts[run.id].is_silent(run, state):
                 end = Cancelled if state.is_cancelling() else Crashed

@@ -15,6 +15,7 @@ from dvc.repo import Repo, lock_repo
 from dvc.repo.reproduce import plan_repro
 from dvc.stage import Stage
 from dvc.stage.exceptions import StageCmdFailedError
+from networkx import transitive_reduction
 
 from flows.dvc_session import REPLY
 from flows.remote import open_repo, pull_run_cache, push_stage
@@ -29,7 +30,8 @@ class _Stages:
         self.repo, self.shared, self.pulled = repo, shared, False
         graph = repo.index.graph
         self.stages = {stage.name: stage for stage in plan_repro(graph)}
-        self.graph = {name: [need.name for need in graph[s]] for name, s in self.stages.items()}
+        direct = transitive_reduction(graph)  # with every edge, Prefect's picture is a tangle
+        self.graph = {name: [need.name for need in direct[s]] for name, s in self.stages.items()}
 
     def reproduce(self, name: str) -> int:
         # A retry loads the stage afresh, without the hashes that the failed attempt noted.

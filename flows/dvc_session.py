@@ -14,7 +14,9 @@ from pipeline.workspace import Workspace
 
 REPLY = "\0afa-reply "
 LINES_OF_REASON = 3
-BOOKKEEPING = re.compile(r"> exec |(Generating|Updating) lock file ")
+BOOKKEEPING = re.compile(
+    r"> exec |(Generating|Updating) lock file |WARNING: 'data/budgeted' is empty"
+)
 
 
 @dataclass(frozen=True)

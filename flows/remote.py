@@ -15,6 +15,7 @@ from dvc_data.hashfile.build import build
 from dvc_data.hashfile.checkout import checkout
 from dvc_data.hashfile.hash_info import HashInfo
 from dvc_data.hashfile.transfer import transfer
+from dvc_data.hashfile.tree import Tree
 
 from afa.errors import InputError
 from pipeline.failures import TemporaryError
@@ -92,7 +93,7 @@ def _push(repo: Repo, hashes: list[HashInfo]) -> None:
 
 def _with_members(repo: Repo, digest: str) -> list[HashInfo]:
     content = load(repo.cache.local, HashInfo("md5", digest))
-    members = [member for _, _, member in content] if content.hash_info.isdir else []
+    members = [member for _, _, member in content] if isinstance(content, Tree) else []
     return [content.hash_info, *members]
 
 

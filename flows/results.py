@@ -1,5 +1,6 @@
 """What a flow run shows in Prefect: its result table, and its final state."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, ParamSpec
 from urllib.parse import quote, urlsplit
 
 from prefect.artifacts import create_markdown_artifact
+from prefect.exceptions import FailedRun
 from prefect.states import Completed, Failed, State
 
 from afa.errors import InputError
@@ -72,12 +74,18 @@ def without_tracebacks(flow: Callable[Parameters, State[Any]]) -> Callable[Param
 
     @wraps(flow)
     def guarded(*arguments: Parameters.args, **options: Parameters.kwargs) -> State[Any]:
+        logging.getLogger("prefect.flow_runs").addFilter(_is_news)
         try:
             return flow(*arguments, **options)
         except (InputError, TemporaryError, OSError) as error:
             return Failed(message=str(error))
 
     return guarded
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Prefect follows a Failed state with a traceback through its own engine."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))
 
 
 def _table_line(values: Sequence[object]) -> str:

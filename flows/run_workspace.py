@@ -76,7 +76,8 @@ def link_inputs(root: Path, home: Path, document: Document) -> None:
         path = Path(entry[key]).expanduser()
         if path.is_absolute():
             continue
-        if ".." in path.parts or Path("data", name).is_relative_to(path):
+        holds_outputs = Path("data", name).is_relative_to(path)
+        if ".." in path.parts or holds_outputs or not (home / path).exists():
             entry[key] = str(home / path)
         elif not any((root / parent).is_symlink() for parent in path.parents):
             _link(root / path, home / path)

@@ -25,13 +25,13 @@ RETRY_SECONDS: list[float] = [5, 30]
 def retrying_task(function: Callable[..., State[Any]]) -> Any:
     """DVC does the caching. Only a download or a server that failed is tried again."""
     return task(
-        function,
+        task_run_name=function.__name__,
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=lambda _task, _run, state: state.name == UNAVAILABLE,
-    )
+    )(function)
 
 
 @retrying_task

@@ -37,7 +37,7 @@ class _Member:
         return _named(f"{self.dataset} seed {self.seed}", self.variant)
 
 
-@flow(description="Train every combination of data sets, seeds and values on the workers.")
+@flow
 @without_tracebacks
 def sweep(
     datasets: tuple[str, ...] = (),
@@ -45,7 +45,8 @@ def sweep(
     vary: tuple[Axis, ...] = (),
     overrides: tuple[str, ...] = (),
 ) -> State[Any]:
-    """
+    """Train every combination of data sets, seeds and values on the workers.
+
     Args:
         datasets: Names from params.yaml, or presets. Empty for all in params.yaml.
         seeds: Empty for those in params.yaml.

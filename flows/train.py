@@ -11,12 +11,13 @@ from flows.run_workspace import current_home, link_inputs, run_folder, with_para
 from flows.stages import run_graph
 
 
-@flow(description="Train and evaluate whatever is out of date.")
+@flow
 @without_tracebacks
 def train(
     datasets: tuple[str, ...] = (), seeds: tuple[Seed, ...] = (), overrides: tuple[str, ...] = ()
 ) -> State[Any]:
-    """
+    """Train and evaluate whatever is out of date.
+
     Args:
         datasets: Names from params.yaml, or presets. Empty for all in params.yaml.
         seeds: Empty for those in params.yaml.

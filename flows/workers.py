@@ -3,12 +3,14 @@
 import asyncio
 import os
 import shlex
+import signal
 import socket
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import anyio
 from anyio.abc import TaskStatus
 from httpx import HTTPError
 from prefect.client.schemas.objects import FlowRun
@@ -17,7 +19,6 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, Proc
 from flows.cores import THREAD_LIMITS, seat, share_of_cores
 from flows.dispatch import BEAT_LABEL, BEAT_SECONDS
 from flows.tethered import tethered
-from pipeline.processes import _signals_as_interrupts
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
 
@@ -109,9 +110,9 @@ def work(*workers: _FolderWorker) -> None:
     """Until Ctrl-C or SIGTERM, which end the runs in progress too."""
 
     async def together() -> None:
-        async with asyncio.TaskGroup() as group:
+        async with anyio.create_task_group() as group:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, group.cancel_scope.cancel)
             for worker in workers:
-                group.create_task(worker.start())
+                group.start_soon(worker.start)
 
-    with _signals_as_interrupts():
-        asyncio.run(together())
+    asyncio.run(together())

@@ -43,5 +43,5 @@ def run(arguments: argparse.Namespace) -> None:
         own_pool = deploy(home, arguments.name, arguments.pool)
         variables = {MLFLOW_ADDRESS: mlflow, POOL: arguments.pool}
         cell_workers = [] if arguments.no_worker else [CellWorker(arguments.pool, home.root)]
-        print(f"MLflow:  {mlflow}\nPrefect: {pages}/deployments  (Ctrl-C stops it)", flush=True)
+        print(f"MLflow:  {mlflow}\nPrefect: {pages}  (Ctrl-C stops it)", flush=True)
         work(HomeWorker(own_pool, home.root, variables), *cell_workers)

@@ -35,18 +35,17 @@ def free_ports():
             return port
 
 
-def environment(**variables):
-    theirs = ("PREFECT_", "MLFLOW_", "AFA_")
-    return {k: v for k, v in os.environ.items() if not k.startswith(theirs)} | variables
-
-
 class Service:
-    def __init__(self, words, log: Path, **variables):
+    """`site` is a folder that the wheel was installed in; without one, this environment's afa."""
+
+    def __init__(self, words, log: Path, site: Path | None = None, **variables):
         self.log = log
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+        installed = {"PYTHONPATH": str(site)} if site else {}
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "pipeline.cli", *map(str, words)],
-                env=environment(**variables),
+                [sys.executable, "-P", "-m", "pipeline.cli", *map(str, words)],
+                env=kept | installed | {"no_proxy": "127.0.0.1"} | variables,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
@@ -59,6 +58,13 @@ class Service:
 
         until(started, self.log.name)
         return self
+
+    def is_running(self, words):
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                if words in " ".join(process.cmdline()):
+                    return True
+        return False
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)

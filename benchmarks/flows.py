@@ -1,0 +1,128 @@
+"""What Prefect adds to a run, and what a second worker takes off a sweep.
+
+python -m benchmarks.flows [idle] [cold] [sweep]
+
+Without arguments, all three. `cold` trains Spambase twice, and `sweep` trains breast_cancer eight
+times. `idle` takes half a minute after `cold`; alone, it first trains with tiny settings. A flow is
+timed from the request to its final state, so the worker's poll and its imports count.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from pipeline.params_file import update_params
+from pipeline.telemetry import switch_off_telemetry
+from pipeline.tracking.store import local_store
+from pipeline.workspace import Workspace
+from tests.flows.cluster import FINAL, Server, Service, free_ports
+from tests.pipeline.sandbox import overrides
+from tests.toy import TINY
+
+BIN = Path(sys.executable).parent
+MEASUREMENTS = ("idle", "cold", "sweep")
+IDLE_REPEATS = 3
+SWEEP_SEEDS = [0, 1, 2, 3]
+
+Line = tuple[str, str, str, bool]  # what, target, measured, met
+
+
+def new_workspace(root: Path, dataset: str, *settings: str) -> Path:
+    subprocess.run([BIN / "afa", "init", root, "--dataset", dataset], check=True, stdout=sys.stderr)
+    update_params(root / "params.yaml", ["budgeted.experiments=[]", *settings])
+    with local_store(Workspace(root)):  # `afa schedule` would make it before the clock starts
+        return root
+
+
+@contextmanager
+def scheduled(root: Path, workers: int = 0) -> Iterator[Server]:
+    """Each worker has a folder, a cache and a core of its own."""
+    port = free_ports()
+    server = Server(port, root.name)
+    with ExitStack() as stack:
+        scheduler = Service(["schedule", root, "--port", port, "--no-worker"], root / "log")
+        stack.callback(scheduler.stop)
+        scheduler.ready()
+        for core in sorted(os.sched_getaffinity(0))[:workers]:
+            folder = root.with_name(f"{root.name}-core-{core}")
+            words = ["worker", folder, "--cores", 1]
+            worker = Service(words, root / f"log-{core}", PREFECT_API_URL=server.api)
+            stack.callback(worker.stop)
+            os.sched_setaffinity(worker.process.pid, {core})
+            worker.ready()
+        yield server
+
+
+def flow_seconds(server: Server, flow: str, **parameters: Any) -> float:
+    start = time.perf_counter()
+    run = server.start(flow, **parameters)
+    while (state := server.state(run))["type"] not in FINAL:
+        time.sleep(0.25 if time.perf_counter() - start < 15 else 1)  # polling costs CPU too
+    if state["type"] != "COMPLETED":
+        raise SystemExit(f"{flow}: {state['message']}")
+    return time.perf_counter() - start
+
+
+def training(folder: Path, idle: bool, cold: bool) -> Iterator[Line]:
+    root = new_workspace(folder / "flow", "spambase", *(() if cold else overrides(TINY)))
+    if cold:
+        plain = new_workspace(folder / "plain", "spambase")
+        start = time.perf_counter()
+        subprocess.run([BIN / "dvc", "repro"], cwd=plain, check=True, stdout=sys.stderr)
+        dvc = time.perf_counter() - start
+    with scheduled(root) as server:
+        flow = flow_seconds(server, "train")
+        if cold:
+            measured = f"{flow / dvc:.2f} × ({flow:.0f} s against {dvc:.0f} s)"
+            yield (
+                "A cold flow on Spambase, against `dvc repro`",
+                "≤ 1.15 ×",
+                measured,
+                flow <= 1.15 * dvc,
+            )
+        if idle:
+            seconds = median(flow_seconds(server, "train") for _ in range(IDLE_REPEATS))
+            yield "A flow with nothing to do", "≤ 10 s", f"{seconds:.1f} s", seconds <= 10
+
+
+def sweeps(folder: Path) -> Line:
+    seconds = []
+    for workers in (1, 2):
+        root = new_workspace(folder / f"sweep-{workers}", "breast_cancer")
+        with scheduled(root, workers) as server:
+            seconds.append(flow_seconds(server, "sweep", seeds=SWEEP_SEEDS))
+    one, two = seconds
+    measured = f"{one / two:.2f} × ({two:.0f} s against {one:.0f} s)"
+    what = "Four seeds of breast_cancer on two single-core workers, against one"
+    return what, "≥ 1.6 × as fast", measured, one >= 1.6 * two
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(MEASUREMENTS)}")
+    names = set(parser.parse_args().names or MEASUREMENTS)
+    if not names <= set(MEASUREMENTS):
+        parser.error(f"choose from {', '.join(MEASUREMENTS)}")
+    switch_off_telemetry()
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    lines: list[Line] = []
+    with tempfile.TemporaryDirectory() as folder:
+        if names & {"idle", "cold"}:
+            lines += training(Path(folder), "idle" in names, "cold" in names)
+        if "sweep" in names:
+            lines.append(sweeps(Path(folder)))
+    print("| | Target | Measured | Met |\n|---|---|---|---|")
+    for what, target, measured, met in lines:
+        print(f"| {what} | {target} | {measured} | {'yes' if met else 'no'} |")
+
+
+if __name__ == "__main__":
+    main()
