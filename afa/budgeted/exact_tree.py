@@ -108,7 +108,9 @@ class ExactTree(Part, kind="exact_tree"):
     def _walk(self, budget: int, order: list[int], outcomes: list[int]) -> tuple[Known, int]:
         """Replay a case's purchases. Returns the items taken in, and the budget for planning."""
         planner, model = self.tree.planner, self.tree.model
-        prices, budget = planner.problem.prices, min(budget, planner.problem.budget)
+        prices, own = planner.problem.prices, planner.problem.budget
+        # Without prices, a smaller budget has to give a prefix of the trace.
+        budget = min(budget, own) if self.tree.bins.schema.priced else own
         known: Known = ()
         usable = np.array(outcomes) != MISSING
         bought, used = np.zeros_like(usable), np.zeros_like(usable)

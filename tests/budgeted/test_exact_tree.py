@@ -102,8 +102,9 @@ def test_a_live_user_may_buy_anything_in_any_order(clinic):
         assert sum(case.probabilities.values()) == pytest.approx(1)
 
 
-def test_it_plans_for_the_budget_that_it_is_given(xor):
-    dataset, method = xor
+def test_with_prices_it_plans_for_the_budget_that_it_is_given(xor):
+    dataset = replace(xor[0], schema=replace(xor[0].schema, priced=True))
+    method = train(dataset)
     two, one = method.run(dataset.test), method.run(dataset.test, 1)
     assert (two.order == [0, 1]).all() and (one.order == [2]).all()
     assert np.array_equal(two.probabilities[:, -1].argmax(axis=1), dataset.test.labels)
