@@ -67,7 +67,7 @@ class Forest(Part, kind="forest_mixture"):
         return probabilities
 
     def gains(self, state: State) -> Tensor:
-        """Each column's mutual information with the class, given what is known: [cases, columns]."""
+        """Each column's information on the class, given what is known: [cases, columns]."""
         joint = self.expect(state, self.histograms.flatten(2)).unflatten(2, (BINS, -1))
         before = entropy_mass(self.predict(state).T)
         return before[:, None] - entropy_mass(joint).sum(dim=1)

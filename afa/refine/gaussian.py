@@ -56,7 +56,7 @@ class Gaussian(Part, kind="gaussian_classes"):
         return probabilities
 
     def gains(self, state: State) -> Tensor:
-        """Each column's mutual information with the class, given what is known: [cases, columns]."""
+        """Each column's information on the class, given what is known: [cases, columns]."""
         memory = self._conditioned(state)
         prior = self.predict(state).T[..., None]  # [classes, cases, 1]
         offsets = memory["means"].transpose(0, 1) * memory["variances"].clamp(min=1e-3).rsqrt()

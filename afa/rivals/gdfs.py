@@ -35,7 +35,7 @@ class Gdfs(SelectorPair, kind="gdfs"):
     def relaxed_loss(
         self, terms: Tensor, labels: Tensor, available: Tensor, temperature: float
     ) -> Tensor:
-        """The mean loss after each soft choice. Masks grow by hard ones, which carry no gradient."""
+        """The mean loss after each soft choice. Masks grow by hard ones, without gradient."""
         mask, relaxed = self.free * available, []
         for _ in range(self.steps):
             logits = self.selector(self.masked(terms, mask))  # [cases, features]

@@ -13,7 +13,7 @@ LONGER = {"epochs": 15, "learning_rate": 0.02}
 CLASSIFIER = {"width": 16, "trees": 10, "tables": LONGER}
 ALL_RIVALS = {
     "methods": ["exact_tree", "gdfs", "dime"],
-    "width": 8,
+    "width": 32,
     "pretraining": LONGER,
     "gdfs": SHORT,
     "dime": SHORT,
@@ -33,6 +33,8 @@ def train_tiny(dataset):
 @pytest.fixture(scope="session", params=["clinic", "gated"])
 def trained(request):
     """A data set, and every method trained on it."""
-    dataset = getattr(toy, request.param)()
+    dataset = (
+        toy.gated() if request.param == "gated" else toy.clinic(penalties=((0, 900), (2000, 0)))
+    )
     result = train_tiny(dataset)
     return dataset, assemble(dataset, result.classifier, result.rankings, result.methods, 0).methods
