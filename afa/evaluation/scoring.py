@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from afa.acquisition import STOP, Predictor, State, Trace, acquire
+from afa.acquisition import Predictor, Trace, acquire
 from afa.dataset import Cases
 from afa.evaluation.outcomes import Outcomes
 from afa.method import Method
+from afa.policies.orders import Replay
 from afa.schema import Schema
 
 VALUES_PER_SWEEP = 2**23
@@ -51,20 +51,8 @@ class Sweep:
         """The same purchases, with another predictor's probabilities."""
         positions = np.arange(len(self.trace.order))
         cases = replace(self.cases[positions % len(self.cases)], ids=positions)
-        replay = _Replay(torch.as_tensor(self.trace.padded(self.trace.order.shape[1] + 1).order))
+        replay = Replay(torch.as_tensor(self.trace.order))
         return replace(self, trace=acquire(self.schema, replay, predictor, cases))
-
-
-@dataclass(frozen=True)
-class _Replay:
-    order: Tensor  # [ids, steps], ending in STOP
-
-    def score(self, state: State) -> Tensor:
-        wanted = self.order[state.ids, state.step]
-        scores = torch.full(state.mask.shape, -torch.inf)
-        rows = (wanted != STOP).nonzero()[:, 0]
-        scores[rows, wanted[rows]] = 0
-        return scores
 
 
 def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:

@@ -4,7 +4,7 @@ A start token stands for the empty mask, and each purchase adds one token, so on
 prediction after every step.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -97,7 +97,7 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
             room = (0, 0, 0, self.schema.most_steps)
             cache["memories"] = [(F.pad(k, room), F.pad(v, room)) for k, v in cache["memories"]]
         for block, memory in zip(self.blocks, cache["memories"], strict=True):
-            token = block.extend(token, memory, step)
+            token = cast(Block, block).extend(token, memory, step)
         stopped = order[:, -1:] == STOP
         cache["latest"] = torch.where(stopped, cache["latest"], self.norm(token[:, 0]))
         return cache["latest"]
@@ -116,7 +116,9 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
             for rows in (slice(start, start + size) for start in range(0, len(order), size)):
                 tokens = self._tokens(values[rows], candidates[rows].flatten(1))
                 for block, (key, value) in zip(self.blocks, memories, strict=True):
-                    tokens = block.branch(tokens, (key[rows], value[rows]), hidden[rows])
+                    tokens = cast(Block, block).branch(
+                        tokens, (key[rows], value[rows]), hidden[rows]
+                    )
                 logits.append(self.head(self.norm(tokens)))
             return torch.cat(logits).unflatten(1, (few, count))
 

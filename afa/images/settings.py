@@ -11,14 +11,19 @@ class BackboneSettings(Section):
     """The masked predictor for images."""
 
     name: Literal["patch_transformer", "cnn", "resnet18", "resnet50"] = Field(
-        "patch_transformer", description="patch_transformer, cnn, resnet18 or resnet50"
+        default="patch_transformer", description="patch_transformer, cnn, resnet18 or resnet50"
     )
     width: int = Field(
-        0, ge=0, multiple_of=4, description="of patch_transformer; 0 for 96, or 48 on small data"
+        default=0,
+        ge=0,
+        multiple_of=4,
+        description="of patch_transformer; 0 for 96, or 48 on small data",
     )
-    layers: int = Field(2, ge=1, description="of patch_transformer")
-    pretrained: bool = Field(False, description="start a ResNet from its ImageNet weights")
-    enlarge: int = Field(1, ge=1, le=16, description="a ResNet sees the masked image this enlarged")
+    layers: int = Field(default=2, ge=1, description="of patch_transformer")
+    pretrained: bool = Field(default=False, description="start a ResNet from its ImageNet weights")
+    enlarge: int = Field(
+        default=1, ge=1, le=16, description="a ResNet sees the masked image this enlarged"
+    )
 
     @property
     def is_resnet(self) -> bool:

@@ -38,7 +38,8 @@ def load_images(
             f"{spec.data or spec.preset} holds images, and `{given[0]}` is for tables: remove it. "
             "Images bring their own labels, and each patch costs 1."
         )
-    patch, size, views = spec.patch, spec.size, spec.views
+    patch, size = spec.patch, spec.size
+    views: int | None = spec.views
     if spec.preset:
         preset, collection = IMAGE_PRESETS[spec.preset], read_preset(spec.preset, scratch)
         patch, size = patch or (None if size else preset.patch), size or preset.size
