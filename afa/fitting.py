@@ -38,8 +38,8 @@ def fit(
 
     `table`, `prices` and `penalties` are paths, or polars or pandas data frames. `params` holds
     sections of `params.yaml`, such as `{"refine": {"enabled": False}}`. If `verbose`, how each
-    column was read and the progress go to stderr. Rows are split as in the pipeline, so the same
-    seed gives the policy that its report describes.
+    column was read and the progress go to stderr. Rows are split as in the pipeline; test rows
+    are left unused.
     """
     if not isinstance(seed, int) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")

@@ -5,6 +5,7 @@ Validation cases take no part, so they can still compare the fixed list fairly w
 
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -17,7 +18,12 @@ from afa.predictors.trees import boost, tree_logits
 from afa.schema import Schema
 
 FOLDS = 3
-QUICK_TREES = {"rounds": 30, "learning_rate": 0.25, "num_leaves": 10, "max_bin": 127}
+QUICK_TREES: dict[str, Any] = {
+    "rounds": 30,
+    "learning_rate": 0.25,
+    "num_leaves": 10,
+    "max_bin": 127,
+}
 # With prices, a list ends after this many purchases in a row that do not help.
 PATIENCE = 2
 

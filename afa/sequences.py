@@ -14,7 +14,7 @@ from afa.acquisition import STOP, Policy, State, Trace, acquire_batch, batch_sli
 from afa.classifier import Classifier
 from afa.dataset import Cases, Dataset
 from afa.opening import choose_opening
-from afa.policies.orders import priorities
+from afa.policies.orders import Replay, priorities
 from afa.prices import to_units
 from afa.rankings import Rankings, availability
 from afa.schema import Schema
@@ -50,7 +50,7 @@ class Steps:
     def load(path: Path) -> "Steps":
         table = pq.read_table(path).combine_chunks()
         lengths = np.diff(table["bought"].chunk(0).offsets)
-        taken = np.arange(lengths.max()) < lengths[:, None]
+        taken = np.arange(max(1, lengths.max())) < lengths[:, None]
         matrices = np.full((len(STEP_COLUMNS), *taken.shape), STOP)
         for matrix, name in zip(matrices, STEP_COLUMNS, strict=True):
             matrix[taken] = table[name].chunk(0).flatten()
@@ -127,7 +127,8 @@ class StepMaker:
                 targets[batch, step] = recorder.targets[step].cpu()
                 remaining[batch, step] = recorder.remaining[step].cpu()
         targets[bought == STOP] = STOP
-        return Steps(ids, views.numpy(), bought, targets, remaining)
+        longest = max(1, (bought != STOP).sum(axis=1).max())
+        return Steps(ids, views.numpy(), *(a[:, :longest] for a in (bought, targets, remaining)))
 
     def make_plain(self, feeder: Feeder, policy: Policy | None = None) -> Steps:
         """Every case once, unmoved and at the full budget."""
@@ -181,15 +182,6 @@ def first_stage_sequences(
     return Sequences(opening, train, maker.make_plain(Feeder(schema, held_out, run.device)))
 
 
-@dataclass(frozen=True)
-class _Replay:
-    order: Tensor  # [cases, steps]
-
-    def score(self, state: State) -> Tensor:
-        features = torch.arange(state.mask.shape[1])
-        return torch.where(self.order[:, state.step, None] == features, 0.0, -torch.inf)
-
-
 def hit_rate(
     schema: Schema, rankings: Rankings, opening: list[int], cases: Cases, trace: Trace
 ) -> float:
@@ -198,7 +190,7 @@ def hit_rate(
     hits = purchases = 0
     for batch in batch_slices(schema, len(cases)):
         feeder = Feeder(schema, cases[batch], torch.device("cpu"))
-        steps = maker.make_plain(feeder, _Replay(torch.tensor(trace.order[batch])))
+        steps = maker.make_plain(feeder, Replay(torch.tensor(trace.order[batch])))
         counted = (steps.bought != STOP) & ~np.isin(steps.targets, opening)
         hits += int((steps.bought == steps.targets)[counted].sum())
         purchases += int(counted.sum())

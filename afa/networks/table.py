@@ -24,6 +24,7 @@ BEND_STIFFNESS = 3.0
 
 
 class TableBackbone(Backbone, kind="table_backbone"):
+    head: nn.Linear
     knots: Tensor  # [columns, knots]
     scores: Tensor  # [columns, knots]
     categories: Tensor  # [columns]
@@ -130,8 +131,7 @@ class TableBackbone(Backbone, kind="table_backbone"):
         return self.classify(so_far[:, None] + added)
 
     def prior_loss(self) -> Tensor:
-        weights = (self.second.weight, self.head.weight)
-        squares = sum(weight.square().sum() for weight in weights)
+        squares = self.second.weight.square().sum() + self.head.weight.square().sum()
         return self.prior * (self.table.square().sum(dim=1) @ self.stiffness + squares) / 2
 
 

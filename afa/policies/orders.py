@@ -77,6 +77,18 @@ class OraclePolicy:
         return scores
 
 
+@dataclass(frozen=True)
+class Replay:
+    """Makes recorded purchases again. A case's id is its row in `order`."""
+
+    order: Tensor  # [cases, steps], padded with STOP
+
+    def score(self, state: State) -> Tensor:
+        wanted = self.order[state.ids, state.step : state.step + 1]  # no column past the end
+        bought = (wanted[..., None] == torch.arange(state.mask.shape[1])).any(dim=1)
+        return torch.where(bought, 0.0, -torch.inf)
+
+
 def priorities(places: np.ndarray, opening: list[int]) -> Tensor:
     """Scores that follow the opening and then each case's ranking: [cases, features]."""
     scores = -torch.tensor(places, dtype=torch.float32)

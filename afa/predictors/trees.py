@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lightgbm
 import numpy as np
 from scipy.special import softmax
 
 from afa.parts import Part
+
+# LightGBM takes a second to import, which stages that only pass trees along need not pay.
+if TYPE_CHECKING:
+    import lightgbm
 
 Rows = tuple[np.ndarray, np.ndarray]  # values [cases, columns] and labels [cases]
 
@@ -22,7 +25,9 @@ class Trees(Part, kind="trees"):
     text: str
 
     @cached_property
-    def booster(self) -> lightgbm.Booster:
+    def booster(self) -> "lightgbm.Booster":
+        import lightgbm
+
         return lightgbm.Booster(model_str=self.text)
 
     def logits(self, values: np.ndarray) -> np.ndarray:
@@ -33,12 +38,12 @@ class Trees(Part, kind="trees"):
         return softmax(self.logits(values), axis=1)
 
     @staticmethod
-    def of(booster: lightgbm.Booster) -> "Trees":
+    def of(booster: "lightgbm.Booster") -> "Trees":
         # The list of parameters holds the thread count, which would change the stored bytes.
         return Trees(booster.model_to_string().partition("\nparameters:")[0])
 
 
-def tree_logits(booster: lightgbm.Booster, values: np.ndarray) -> np.ndarray:
+def tree_logits(booster: "lightgbm.Booster", values: np.ndarray) -> np.ndarray:
     """[cases, columns] → [cases, classes]."""
     threads = 0 if len(values) > 256 else 1
     raw = np.asarray(booster.predict(values, raw_score=True, num_threads=threads))
@@ -53,8 +58,10 @@ def boost(
     validation: Rows | None = None,
     start: np.ndarray | None = None,  # [cases, classes] logits to improve on
     **overrides: Any,
-) -> lightgbm.Booster:
+) -> "lightgbm.Booster":
     """Fit a classifier, or a regression if `classes` is None. `validation` ends it early."""
+    import lightgbm
+
     objective: dict[str, Any] = {"objective": "regression" if classes is None else "binary"}
     if classes and classes > 2:
         objective = {"objective": "multiclass", "num_class": classes}
