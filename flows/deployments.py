@@ -22,9 +22,19 @@ from flows.sweep import sweep
 from flows.train import train
 from pipeline.workspace import Workspace
 
+SET_BY_USERS = (
+    "schedules",
+    "paused",
+    "parameters",
+    "tags",
+    "job_variables",
+    "concurrency_limit",
+    "concurrency_options",
+)
+
 
 def deploy(home: Workspace, name: str | None, cell_pool: str) -> str:
-    """Returns the pool for the flows that must run beside the workspace. Schedules are kept."""
+    """Returns the pool for the flows that must run beside the workspace."""
     owner = f"Runs in {home.root} on {socket.gethostname()}."
     memo = home.state / "prefect" / "owner"  # lets a workspace that has moved keep its deployments
     own_name = name or re.sub(r"[^\w-]+", "-", home.root.name).strip("-") or "workspace"
@@ -52,13 +62,15 @@ def _create_pool(client: SyncPrefectClient, name: str) -> None:
 
 def _apply(flow: Flow[..., Any], name: str, pool: str, remark: str) -> None:
     summary = (flow.description or "").partition("\n")[0]
-    RunnerDeployment.from_flow(
+    deployment = RunnerDeployment.from_flow(
         flow,
         name,
         description=f"{summary}\n\n{remark}",
         work_pool_name=pool,
         entrypoint_type=EntrypointType.MODULE_PATH,
-    ).apply()
+    )
+    deployment.model_fields_set.difference_update(SET_BY_USERS)  # so an update leaves them alone
+    deployment.apply()
 
 
 def _require_unclaimed(client: SyncPrefectClient, name: str, ours: list[str]) -> None:
@@ -79,4 +91,4 @@ def _end_orphans(client: SyncPrefectClient, pool: str) -> None:
         flow_run_filter=FlowRunFilter.model_validate(unfinished),
         work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
     ):
-        client.set_flow_run_state(run.id, Crashed(message="afa schedule was killed"), force=True)
+        client.set_flow_run_state(run.id, Crashed(message="afa schedule was stopped"), force=True)

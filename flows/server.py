@@ -47,7 +47,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
     command = [*tethered("uvicorn"), "--factory", "prefect.server.api.server:create_app"]
     command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
     print("Starting Prefect and MLflow", flush=True)
-    # In a session of its own, so that on Ctrl-C it is still there to hear how the runs ended.
+    # In a session of its own, so that on Ctrl-C it outlasts the workers that talk to it.
     with supervised(command, env=settings | dict(os.environ), start_new_session=True) as server:
         while not _answers(f"{address}/api"):
             if server.poll() is not None:

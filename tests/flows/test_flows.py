@@ -84,6 +84,7 @@ def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path
         deployment = server.get("/deployments/name/train/twin")["id"]
         yearly = {"schedule": {"cron": "0 0 1 1 *"}, "active": False}
         server.post(f"/deployments/{deployment}/schedules", [yearly])
+        server.http.patch(f"/deployments/{deployment}", json={"parameters": {"seeds": [7]}})
         path = f"/deployments/{deployment}/create_flow_run"
         orphan = server.post(path, {"state": {"type": "RUNNING"}})["id"]
     finally:
@@ -91,7 +92,8 @@ def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path
 
     restarted = study.service(*words, log="twin.log", **elsewhere).ready()
     try:
-        assert len(server.get("/deployments/name/train/twin")["schedules"]) == 1
+        kept = server.get("/deployments/name/train/twin")
+        assert len(kept["schedules"]) == 1 and kept["parameters"] == {"seeds": [7]}
         assert server.state(orphan)["type"] == "CRASHED"
     finally:
         restarted.stop()

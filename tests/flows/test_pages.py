@@ -67,9 +67,10 @@ def test_a_run_from_the_form_reports_the_good_data_set_and_fails_for_the_bad(stu
     assert "stage2 seed 0" in {logged.info.run_name for logged in study.home.runs()}
     assert (study.home.root / "params.yaml").read_bytes() == params
 
-    page.goto(f"/v2/runs/flow-run/{run}")
-    page.get_by_role("tab", name="Logs").click()
+    (task,) = (task for task in server.task_runs(run) if task["name"] == "classifier@ward_7-0")
+    page.goto(f"/v2/runs/task-run/{task['id']}")
     page.get_by_text("Stage 'classifier@ward_7-0' is cached").wait_for()
+    page.goto(f"/v2/runs/flow-run/{run}")
     page.get_by_role("tab", name="Task Runs").click()
     page.get_by_role("tabpanel").get_by_text("Cached").first.wait_for()
     page.get_by_role("tab", name="Artifacts").click()
