@@ -9,7 +9,7 @@ from pydantic import Field
 from afa.errors import InputError
 from afa.sources.presets import preset_names
 from pipeline.params import parse_yaml, validate_params
-from pipeline.params_file import _apply
+from pipeline.params_file import apply_override
 from pipeline.workspace import Workspace
 
 Document = dict[str, Any]  # what a params.yaml holds
@@ -31,7 +31,7 @@ def chosen_params(
     if seeds:
         document["seeds"] = list(seeds)
     for override in overrides:
-        _apply(document, override)
+        apply_override(document, override)
     validate_params(document, "the run's parameters")
     if unknown := [name for name in datasets if name not in document["datasets"]]:
         choices = ", ".join(dict.fromkeys([*known, *preset_names()]))

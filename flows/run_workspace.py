@@ -11,7 +11,7 @@ from filelock import FileLock
 from prefect import get_run_logger
 
 from flows.run_params import Document, input_paths
-from pipeline.cache_check import _cache_folder
+from pipeline.cache_check import cache_folder
 from pipeline.digests import digest_of
 from pipeline.outputs import remove, write_whole
 from pipeline.params import PARAMS_FILE
@@ -51,7 +51,7 @@ def run_folder(home: Path, kind: str, *request: object) -> Iterator[Path]:
 def _furnish(root: Path, home: Path) -> None:
     config = {
         "core": {"analytics": "false", "check_update": "false"},
-        "cache": {"dir": str(_cache_folder(home))},
+        "cache": {"dir": str(cache_folder(home))},
     }
     write_whole(root / ".dvc" / "config", "\n".join(ConfigObj(config).write()) + "\n")
     (refresh_scaffolding if (root / "dvc.yaml").exists() else write_scaffolding)(root)

@@ -12,7 +12,7 @@ from flows.environment import DEFAULT_PORT
 from flows.tethered import tethered
 from pipeline.failures import TemporaryError
 from pipeline.processes import supervised
-from pipeline.tracking.server import HOST, _answers, _require_free
+from pipeline.tracking.server import HOST, answers, require_free
 from pipeline.workspace import Workspace
 
 API_URL = "PREFECT_API_URL"
@@ -34,7 +34,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
     if os.environ.get(API_URL):
         yield join_server()
         return
-    _require_free(port)
+    require_free(port)
     address = f"http://{HOST}:{port}"
     settings = {
         "PREFECT_SERVER_UI_API_URL": "/api",
@@ -49,7 +49,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
     print("Starting Prefect and MLflow", flush=True)
     # In a session of its own, so that on Ctrl-C it outlasts the workers that talk to it.
     with supervised(command, env=settings | dict(os.environ), start_new_session=True) as server:
-        while not _answers(f"{address}/api"):
+        while not answers(f"{address}/api"):
             if server.poll() is not None:
                 raise TemporaryError("Prefect's server did not start; its messages are above")
             time.sleep(0.3)

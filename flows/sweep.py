@@ -23,7 +23,7 @@ from flows.run_workspace import current_home, run_folder, with_params
 from flows.stages import run_graph
 from flows.sweep_inputs import fetch_data, send_data, send_params
 from flows.variants import Axis, variants
-from pipeline.cache_check import _cache_folder
+from pipeline.cache_check import cache_folder
 from pipeline.params import validate_params
 
 
@@ -63,7 +63,7 @@ def sweep(
         for dataset in document["datasets"]
     ]
     # A cache is laid out like a remote, and will do for the workers that can see this folder.
-    remote = default_remote(home.root, str(_cache_folder(home.root)))
+    remote = default_remote(home.root, str(cache_folder(home.root)))
     requests = _requests(home.root, remote, documents, members)
 
     by_name = {str(member): member for member in members}

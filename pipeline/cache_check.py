@@ -14,7 +14,7 @@ DIGEST_LENGTH = 32
 
 def drop_damaged_objects(root: Path) -> None:
     """Check what has changed since last time. DVC reruns the stage of an object that is gone."""
-    cache = _cache_folder(root)
+    cache = cache_folder(root)
     stamp = cache / "afa-checked"
     checked = newest = int(stamp.read_text() or 0) if stamp.exists() else 0
     for file in cache.glob(OBJECTS):
@@ -29,7 +29,7 @@ def drop_damaged_objects(root: Path) -> None:
         write_whole(stamp, str(newest))
 
 
-def _cache_folder(root: Path) -> Path:
+def cache_folder(root: Path) -> Path:
     folder = "cache"
     for name in ("config", "config.local"):
         config = ConfigObj(str(root / ".dvc" / name), encoding="utf-8", interpolation=False)

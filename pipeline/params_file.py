@@ -28,7 +28,10 @@ PLAIN_WORD = re.compile(r"(?!(true|false|null)$)[a-z_][\w./-]*", re.IGNORECASE)
 def render_params(datasets: Mapping[str, Any] | None = None) -> str:
     """The defaults, for these data sets or for the default ones."""
     datasets = datasets or {name: {"preset": name} for name in DEFAULT_PRESETS}
-    params = validate_params({"datasets": datasets})
+    # The experiments on coins have no place in a report on the user's own data.
+    own_data = any("data" in spec for spec in datasets.values())
+    budgeted: dict[str, Any] = {"experiments": []} if own_data else {}
+    params = validate_params({"datasets": datasets, "budgeted": budgeted})
     explained: set[type] = set()
     keys = [*FIRST, *(key for key in Params.model_fields if key not in FIRST)]
     sections = ["\n".join(_lines(params, key, "", explained)) + "\n" for key in keys]
@@ -88,7 +91,7 @@ def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
     document = parse_yaml(path.read_bytes(), str(path), keep_comments=True)
     if isinstance(document, MutableMapping):
         for override in overrides:
-            _apply(document, override)
+            apply_override(document, override)
     source = f"{path} with your -S" if overrides else str(path)
     params = validate_params(document, source)
     if _add_what_dvc_needs(document, params) or overrides:
@@ -96,7 +99,7 @@ def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
     return params
 
 
-def _apply(document: MutableMapping[str, Any], override: str) -> None:
+def apply_override(document: MutableMapping[str, Any], override: str) -> None:
     dotted, equals, text = override.partition("=")
     *parents, key = dotted.strip().split(".")
     if not equals or not key:

@@ -38,7 +38,7 @@ def reproduce(
 ) -> int:
     """`dvc repro OPTIONS`: 0, or an `Exit`. `show` gets each line in place of the terminal."""
     code, stage_codes = _repro(workspace, options, show)
-    if code and not stage_codes and _remove_torn_records(workspace):
+    if code and not stage_codes and remove_torn_records(workspace):
         code, stage_codes = _repro(workspace, options, show)
     if not code:
         return 0
@@ -61,7 +61,7 @@ def _repro(
             return dvc.wait(), [int(code) for code in failures.read().split()]
 
 
-def _remove_torn_records(workspace: Workspace) -> bool:
+def remove_torn_records(workspace: Workspace) -> bool:
     """DVC rewrites two files in place, and refuses to run if a crash has cut one short.
 
     Neither holds anything that is lost with it: the run cache restores the finished stages.

@@ -27,7 +27,7 @@ def mlflow_pages(
     if uri.startswith(("http://", "https://")):
         yield uri, None
         return
-    _require_free(port)
+    require_free(port)
     with local_store(workspace):
         pass  # created if need be; runs must be free to write while the pages are open
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", uri]
@@ -38,14 +38,14 @@ def mlflow_pages(
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with supervised(command, cwd=workspace.root, env=environment) as server:
         address = f"http://{HOST}:{port}"
-        while not _answers(address):
+        while not answers(address):
             if server.poll() is not None:
                 raise TemporaryError("MLflow's server did not start; its messages are above")
             time.sleep(0.3)
         yield address, server
 
 
-def _require_free(port: int) -> None:
+def require_free(port: int) -> None:
     if not 0 < port < 2**16:
         raise InputError(f"--port {port}: a port is a number from 1 to 65535")
     try:
@@ -55,7 +55,7 @@ def _require_free(port: int) -> None:
         raise InputError(f"port {port}: {reason}; choose another with --port") from None
 
 
-def _answers(address: str) -> bool:
+def answers(address: str) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with suppress(OSError), direct.open(f"{address}/health", timeout=5):
         return True
