@@ -25,9 +25,15 @@ class ViewedCases:
     def __len__(self) -> int:
         return len(self._feeder) * self._feeder.views
 
-    def batches(self, size: int, limit: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Shuffled values [batch, width] and labels [batch], of at most `limit` examples."""
-        chosen = torch.randperm(len(self))[:limit]
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Shuffled values [batch, width] and labels [batch]."""
+        return self._cut(torch.randperm(len(self)), size)
+
+    def unmoved_batches(self, size: int, limit: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """The same for at most `limit` cases, each as it is."""
+        return self._cut(torch.randperm(len(self._feeder))[:limit] * self._feeder.views, size)
+
+    def _cut(self, chosen: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         for examples in chosen.tensor_split(math.ceil(len(chosen) / size)):
             examples = examples.to(self._feeder.device)
             rows, views = examples // self._feeder.views, examples % self._feeder.views

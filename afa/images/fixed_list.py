@@ -54,7 +54,8 @@ def select_patches(backbone: ImageBackbone, examples: ViewedCases, max_cases: in
     """Forward selection on the predictor's loss: [steps].
 
     Each step screens all patches on a few examples by the information that they give, which is far
-    less noisy than their loss, and measures the loss of the best on many.
+    less noisy than their loss, and measures the loss of the best on many. Views are left out:
+    they keep the class, but would hide that subjects tend to lie off centre.
     """
     order = torch.empty(0, dtype=torch.long, device=backbone.device)
     left = torch.arange(backbone.layout.patches, device=backbone.device)
@@ -75,7 +76,7 @@ def _trials(
     backbone: ImageBackbone, examples: ViewedCases, count: int, order: Tensor, candidates: Tensor
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """The logits after `order` [batch, 1, classes], those after each candidate, and the labels."""
-    for values, labels in examples.batches(SEARCH_BATCH, count):
+    for values, labels in examples.unmoved_batches(SEARCH_BATCH, count):
         last = order.new_full((len(values), 1), len(order))
         embeddings, try_next = backbone.look_ahead(values, order.expand(len(values), -1), last)
         after = try_next(candidates.expand(len(values), 1, -1))[:, 0]

@@ -7,7 +7,7 @@ proportion to the information that they turned out to give. Labels reach the pre
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from afa.dataset import Dataset
 from afa.evaluation.choice import validation_objective
 from afa.images.backbone import as_image_backbone, information, prefix_masks
 from afa.images.batches import MAX_VALIDATION_CASES, ViewedCases, class_loss, gumbel_like
+from afa.images.ensemble import BackboneEnsemble
 from afa.images.gain_policy import GainPolicy
 from afa.images.muon import Muon
 from afa.images.patches import patch_relevance
@@ -55,14 +56,18 @@ def refine_images(
     settings: RefineSettings,
     run: Run,
 ) -> Method:
-    """The refined method, unless the fixed list or stage 2 does better on validation cases."""
+    """Whichever does best on validation cases, which may be the fixed list or stage 2 itself."""
     torch.manual_seed(run.seed)
     assert isinstance(fixed_list.policy, OrderPolicy)
     backbone = copy.deepcopy(as_image_backbone(stage2.predictor))
     policy = GainPolicy(dataset.schema, backbone, fixed_list.policy.order)
     policy.prior.data = patch_relevance(policy.backbone.layout, dataset.train) / 2
     fit_gain_policy(policy.to(run.device), dataset, settings.images, run)
-    methods = [fixed_list, stage2, Method(dataset.schema, policy, policy.backbone)]
+    methods = [fixed_list, stage2, Method(dataset.schema, policy, backbone)]
+    # The backbone from random masks makes other errors than one that was fitted to a policy's.
+    for method in (fixed_list, methods[-1]):
+        members = [as_image_backbone(method.predictor), classifier.backbone.to(run.device)]
+        methods.append(replace(method, predictor=BackboneEnsemble(members)))
     return min(methods, key=lambda method: validation_objective(method, dataset.validation))
 
 

@@ -46,9 +46,8 @@ def image_figures(cell_folder: Path, method: str) -> list[tuple[str, Figure]]:
     examples = _examples(dataset, traces, Rankings.load(cell_folder / "rankings.parquet"))
     return [
         (
-            f"The first test image of {'each class' if len(classes) <= EXAMPLES else 'some classes'}"
-            f", as {method} reveals it. Pale patches are unbought: the policy never saw them. The "
-            "newest is outlined.",
+            f"The first test image of {len(examples)} classes, as {method} reveals it. Pale "
+            "patches are unbought: the policy never saw them. The newest is outlined.",
             _steps_figure(layout, classes, examples),
         ),
         (

@@ -78,6 +78,17 @@ def test_the_fixed_list_holds_telling_patches(fixed_list):
     assert second in (8, 9, 10, 11)
 
 
+def test_the_fixed_list_is_chosen_on_images_as_they_are():
+    layout, labels = ImageLayout(3, 4, 1, 1, views=2), np.arange(100) % 2
+    for column in (0, 3):
+        images = np.zeros((100, 3, 4))
+        images[:, 1, column] = 255 * labels
+        dataset = dataset_of(layout, images, labels, budget=1)
+        models = train_classifier(dataset, classifier_settings(20), Run())
+        settings = FixedListSettings(images=schedule(1))
+        assert train_image_fixed_list(dataset, models, settings, Run()).policy.order == [4 + column]
+
+
 def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
     settings = RefineSettings(images=schedule(200))
     start = replace(fixed_list, predictor=classifier.backbone)
@@ -93,7 +104,7 @@ def test_refinement_falls_back_on_the_fixed_list(classifier, fixed_list, monkeyp
 
     monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
     kept = refine_images(SIGNPOSTS, classifier, fixed_list, fixed_list, RefineSettings(), Run())
-    assert kept is fixed_list
+    assert kept.policy is fixed_list.policy
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
