@@ -44,7 +44,7 @@ SCHEDULES = (
     "fixed_list.images",
     "refine.images",
 )
-SHAP_IMAGES, SHAP_PERMUTATIONS, TOP = 16, 8, 20
+SHAP_IMAGES, SHAP_PERMUTATIONS, TOP = 12, 128, 20
 
 
 @dataclass(frozen=True)
@@ -152,10 +152,10 @@ def print_shap_agreement(cell: Cell) -> None:
         np.abs([permutation_shap(surrogate, *pair, seed) for pair in pairs]) for seed in (0, 1)
     )
     training = np.isin(rankings.ids, dataset.train.ids)
+    mean_map = rankings.importance[training].mean(axis=0)
     estimates = {
         "FastSHAP": rankings.importance[np.isin(rankings.ids, cases.ids)],
-        "FastSHAP's mean map, the same for all": [rankings.importance[training].mean(axis=0)]
-        * len(cases),
+        "FastSHAP's mean map, the same for all": np.tile(mean_map, (len(cases), 1)),
         "shap with another seed": again,
     }
     print(f"\n| Against shap, {len(cases)} images | Pearson | Spearman | Top {TOP} shared |")

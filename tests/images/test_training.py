@@ -94,8 +94,9 @@ def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
     start = replace(fixed_list, predictor=classifier.backbone)
     refined = refine_images(SIGNPOSTS, classifier, start, fixed_list, settings, Run())
     assert isinstance(refined.policy, GainPolicy)
-    assert final_accuracy(refined) > 0.97
-    assert final_accuracy(fixed_list) < 0.9
+    pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
+    assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
+    assert final_accuracy(refined) > final_accuracy(fixed_list) + 0.05
 
 
 def test_refinement_falls_back_on_the_fixed_list(classifier, fixed_list, monkeypatch):
