@@ -47,9 +47,9 @@ def _schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
 
 
 # `epochs` bounds small sets, and `max_updates` large ones.
-CLASSIFIER_SCHEDULE = _schedule(25, 5000, 4e-3)
+CLASSIFIER_SCHEDULE = _schedule(20, 5000, 4e-3)
 FAST_SHAP_SCHEDULE = _schedule(10, 1200, 4e-3)
 STAGE1_SCHEDULE = _schedule(4, 800, 1e-3)
 STAGE2_SCHEDULE = _schedule(8, 1500, 1e-3)
-FIXED_LIST_SCHEDULE = _schedule(15, 5000, 3e-3)
-REFINE_SCHEDULE = _schedule(20, 6000, 3e-3)
+FIXED_LIST_SCHEDULE = _schedule(10, 5000, 3e-3)
+REFINE_SCHEDULE = _schedule(15, 6000, 3e-3)
