@@ -1,6 +1,6 @@
 """The image runs, end to end, on the copies in AFA_DATA.
 
-python -m benchmarks.images [RUN ...] [--keep FOLDER]
+python -m benchmarks.images [RUN ...] [--keep FOLDER] [-S key=value ...]
 
 bloodmnist has the targets and the default settings; pneumoniamnist, cifar10, cifar100 and
 imagenette have short schedules. With --keep, finished stages are not run again.
@@ -57,7 +57,7 @@ class ImageRun:
     def settings(self) -> list[str]:
         schedules = SCHEDULES if self.updates else ()
         short = [f"{schedule}.max_updates={self.updates}" for schedule in schedules]
-        return [*short, *self.overrides, "budgeted.experiments=[coins]"]
+        return [*short, *self.overrides, "budgeted.experiments=[]"]
 
 
 RUNS = {
@@ -96,7 +96,7 @@ def afa_command(*words: str | Path) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 
-def run_pipeline(name: str, scratch: Path) -> tuple[Cell, float, float]:
+def run_pipeline(name: str, scratch: Path, overrides: list[str]) -> tuple[Cell, float, float]:
     """The finished cell, and the minutes of wall and processor time that `afa run` took."""
     run, root, data = RUNS[name], scratch / name, Path(os.environ["AFA_DATA"]).resolve()
     if not root.exists():
@@ -104,15 +104,15 @@ def run_pipeline(name: str, scratch: Path) -> tuple[Cell, float, float]:
             with tarfile.open(data / name / "imagenette_subset.tgz") as archive:
                 archive.extractall(scratch, filter="data")
         afa_command("init", root, *(word.format(data=data, scratch=scratch) for word in run.source))
-    start = os.times()
-    afa_command("run", root, *(word for setting in run.settings() for word in ("-S", setting)))
+    start, settings = os.times(), [*run.settings(), *overrides]
+    afa_command("run", root, *(word for setting in settings for word in ("-S", setting)))
     _, _, user, system, wall = np.subtract(os.times(), start) / 60
     return Workspace(root).cells()[0], wall, user + system
 
 
 def scores_of(cell: Cell) -> dict[str, float]:
     methods = json.loads((cell.folder / "metrics.json").read_text(encoding="utf-8"))["methods"]
-    return {name: 100 * methods[name]["mean_score"] for name in METHODS}
+    return {name: 100 * methods.get(name, {}).get("mean_score", np.nan) for name in METHODS}
 
 
 def longer_stage1(cell: Cell) -> float:
@@ -176,18 +176,18 @@ def print_targets(cell: Cell, minutes: float, gigabytes: float) -> None:
     scores, ablation = scores_of(cell), longer_stage1(cell)
     stage2, fixed, refined = (scores[name] for name in ("stage2", "fixed_list", "refined"))
     metrics = json.loads((cell.folder / "metrics.json").read_text(encoding="utf-8"))
-    figures = metrics["methods"]["refined"]
-    low, high = (100 * figures[f"score_vs_fixed_list_{end}"] for end in ("low", "high"))
     rows = [
         ("stage2 ≥ 86", f"{stage2:.2f}", stage2 >= 86),
         ("stage2 above stage1", f"stage1: {scores['stage1']:.2f}", stage2 > scores["stage1"]),
         ("stage2 above a 25% longer stage 1", f"{ablation:.2f}", stage2 > ablation),
         ("fixed_list ≥ 89", f"{fixed:.2f}", fixed >= 89),
-        ("refined ≥ 91.0", f"{refined:.2f}", refined >= 91),
-        ("refined − fixed_list above 0", f"{low:+.2f} to {high:+.2f}", low > 0),
         ("≤ 60 minutes", f"{minutes:.1f}", minutes <= 60),
         ("≤ 4 GB in any stage", f"{gigabytes:.1f}", gigabytes <= 4),
     ]
+    if figures := metrics["methods"].get("refined"):
+        low, high = (100 * figures[f"score_vs_fixed_list_{end}"] for end in ("low", "high"))
+        rows.append(("refined ≥ 91.0", f"{refined:.2f}", refined >= 91))
+        rows.append(("refined − fixed_list above 0", f"{low:+.2f} to {high:+.2f}", low > 0))
     print(f"\n| BloodMNIST ({RUNS['bloodmnist'].caveat}) | Measured | Met |\n|---|---|---|")
     for target, measured, met in rows:
         print(f"| {target} | {measured} | {'yes' if met else 'no'} |")
@@ -197,6 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", metavar="RUN", nargs="*", default=list(RUNS))
     parser.add_argument("--keep", metavar="FOLDER", type=Path, help="for the workspaces")
+    parser.add_argument("-S", dest="overrides", action="append", default=[], help="as for afa run")
     arguments = parser.parse_args()
     if not os.environ.get("AFA_DATA") or not set(arguments.runs) <= set(RUNS):
         parser.error(f"set AFA_DATA, and choose runs from {', '.join(RUNS)}")
@@ -205,7 +206,7 @@ def main() -> None:
         print(f"| Run | Updates | {' | '.join(METHODS)} | Minutes | CPU-minutes |")
         print("|---" * (len(METHODS) + 4) + "|")
         for name in sorted(arguments.runs, key=list(RUNS).index):
-            cell, wall, cpu = run_pipeline(name, scratch)
+            cell, wall, cpu = run_pipeline(name, scratch, arguments.overrides)
             scores = " | ".join(f"{score:.2f}" for score in scores_of(cell).values())
             title = f"{name} ({RUNS[name].caveat}) | {RUNS[name].updates or 'default'}"
             print(f"| {title} | {scores} | {wall:.1f} | {cpu:.1f} |", flush=True)

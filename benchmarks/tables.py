@@ -95,7 +95,7 @@ def stages(grid: Grid) -> list[list[str]]:
 
 
 def first_seed(grid: Grid) -> list[list[str]]:
-    names = ("fixed_list", "gdfs", "stage2_random", "stage2_sampling_shap", "stage2")
+    names = ("fixed_list", "stage1", "stage2_random", "stage2_sampling_shap", "stage2")
     rows = [score_row(grid, name, slice(1)) for name in names]
     return [*rows, target_row(grid, "stage2", STAGE2_TARGETS, slice(1))]
 
@@ -116,25 +116,21 @@ def ablation(grid: Grid) -> list[list[str]]:
     return [score_row(grid, name) for name in (*names, "refined")]
 
 
-def cpu_seconds(grid: Grid) -> list[list[str]]:
-    method = ["classifier", "rank-tree_shap", "sequences-tree_shap"]
-    method += ["stage1-tree_shap-1.0", "stage2-tree_shap"]
-    groups = {
-        "classifier to stage 2": method,
-        "`fixed_list`": ["fixed_list"],
-        "`refine`": ["refined"],
-        "`gdfs`": ["gdfs"],
-        "`dime`": ["dime"],
-    }
-    first = [cells[0] for cells in grid.values()]
-    for name in COMPARED:
-        shares(first, name)
-    rows = [
-        [title, *(f"{sum(c.usage(s)['cpu_seconds'] for s in steps):.0f}" for c in first)]
-        for title, steps in groups.items()
-    ]
-    peaks = (f"{cell.usage(method[-1])['peak_gb']:.2f}" for cell in first)
-    return [*rows, ["the process's peak GB after stage 2", *peaks]]
+def spambase_time(work: Path, seeds: list[int]) -> None:
+    cell = grid_of(work, ["spambase"], seeds[:1])["spambase"][0]
+    scores = {name: shares([cell], name)[0].mean() for name in ("stage2", *COMPARED)}
+    steps = ["classifier", "rank-tree_shap", "sequences-tree_shap"]
+    steps += ["stage1-tree_shap-1.0", "stage2-tree_shap"]
+    seconds = {name: cell.usage(name)["cpu_seconds"] for name in COMPARED if name != "stage2"}
+    seconds["stage2"] = sum(cell.usage(step)["cpu_seconds"] for step in steps)
+    seconds["refined"] += seconds["stage2"] + seconds["fixed_list"]
+    limits = {"stage2": 90, "refined": min(249, seconds["gdfs"])}
+    rows = [[f"`{name}`", f"{scores[name]:.4f}", f"{seconds[name]:.0f}", ""] for name in COMPARED]
+    for name, limit in limits.items():
+        rows[COMPARED.index(name)][-1] = f"≤ {limit:.0f} {verdict(seconds[name] <= limit)}"
+    peak = cell.usage(steps[-1])["peak_gb"]
+    title = f"Spambase, with all that a method needs first; {peak:.1f} GB at most up to stage 2"
+    print_table(title, ["", "score", "CPU-seconds", "target"], rows)
 
 
 def chosen(work: Path, seeds: list[int]) -> None:
@@ -168,5 +164,5 @@ def across_tables(rows: Callable[[Grid], list[list[str]]]) -> Callable[[Path, li
 
 
 if __name__ == "__main__":
-    tables = (stages, first_seed, refined, rivals, ablation, cpu_seconds)
-    run_parts(__doc__, [*map(across_tables, tables), chosen])
+    tables = (stages, first_seed, refined, rivals, ablation)
+    run_parts(__doc__, [spambase_time, *map(across_tables, tables), chosen])
