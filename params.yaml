@@ -31,7 +31,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
     learning_rate: 0.003  # Adam's peak rate; it decays along a cosine
     weight_decay: 0.01  # decoupled, as in AdamW
   images:
-    epochs: 25
+    epochs: 20
     max_updates: 5000
     batch_size: 64
     learning_rate: 0.004
@@ -100,7 +100,7 @@ fixed_list:  # The baseline that buys the same features for everyone.
   candidates: 6  # features tried by refitting, at each step
   max_cases: 6000  # training cases that the search uses
   images:
-    epochs: 15
+    epochs: 10
     max_updates: 5000
     batch_size: 64
     learning_rate: 0.003
@@ -142,7 +142,7 @@ refine:  # Improves on stage 2 for loss per money spent.
     learning_rate: 0.0015
     weight_decay: 0.01
   images:
-    epochs: 20
+    epochs: 15
     max_updates: 6000
     batch_size: 64
     learning_rate: 0.003

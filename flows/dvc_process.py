@@ -21,7 +21,7 @@ from flows.dvc_session import REPLY
 from flows.remote import open_repo, pull_run_cache, push_stage
 from pipeline.failures import Exit, exit_code
 from pipeline.processes import FAILURE_FILE
-from pipeline.running import remove_torn_records
+from pipeline.running import release_dead_locks, remove_torn_records
 from pipeline.workspace import Workspace
 
 
@@ -65,7 +65,9 @@ def _reproduce(stage: Stage, pull: bool) -> int:
 
 def main() -> None:
     remote = json.loads(sys.stdin.readline())
-    remove_torn_records(Workspace(Path.cwd()))
+    workspace = Workspace(Path.cwd())
+    release_dead_locks(workspace)
+    remove_torn_records(workspace)
     with open_repo(Path.cwd(), remote) as repo, lock_repo(repo):
         stages = _Stages(repo, shared=bool(remote))
         _reply(stages.graph)

@@ -6,14 +6,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 
+import psutil
 from filelock import FileLock, Timeout
 
 from afa.errors import InputError
 from pipeline.failures import Exit
 from pipeline.params import parse_yaml
-from pipeline.processes import FAILURE_FILE, SUPERVISOR, supervised
+from pipeline.processes import FAILURE_FILE, SUPERVISOR, is_alive, supervised
 from pipeline.workspace import Workspace
 
 
@@ -37,6 +39,7 @@ def reproduce(
     workspace: Workspace, options: Sequence[str] = (), show: Callable[[str], None] | None = None
 ) -> int:
     """`dvc repro OPTIONS`: 0, or an `Exit`. `show` gets each line in place of the terminal."""
+    release_dead_locks(workspace)
     code, stage_codes = _repro(workspace, options, show)
     if code and not stage_codes and remove_torn_records(workspace):
         code, stage_codes = _repro(workspace, options, show)
@@ -59,6 +62,23 @@ def _repro(
                 for line in dvc.stdout:
                     show(line.rstrip())
             return dvc.wait(), [int(code) for code in failures.read().split()]
+
+
+def release_dead_locks(workspace: Workspace) -> None:
+    """DVC takes a killed process for a live one until the system has reaped it."""
+    path = workspace.root / ".dvc/tmp/rwlock"
+    with suppress(FileNotFoundError, ValueError):  # a torn one is `remove_torn_records`'s to find
+        locks = json.loads(path.read_bytes())
+        holders = [*locks.get("write", {}).values(), *chain(*locks.get("read", {}).values())]
+        if holders and not any(_is_running(holder["pid"]) for holder in holders):
+            path.unlink()
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return is_alive(psutil.Process(pid))
+    except psutil.NoSuchProcess:
+        return False
 
 
 def remove_torn_records(workspace: Workspace) -> bool:

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from afa.classifier import train_classifier
@@ -26,8 +27,9 @@ def test_the_documented_policy_trains_saves_and_runs(monkeypatch, tmp_path):
     classifier = train_classifier(dataset, settings(toy.TINY).classifier, Run())
     methods = train_rivals(dataset, classifier, RivalSettings(methods=["cheapest"]), Run())
     save_part(methods["cheapest"], tmp_path)
-    trace = load_part(tmp_path, dataset.schema, Method).run(dataset.test[:1])
-    assert trace.order.tolist() == [[1, 4, 2, 3, 5]]
+    complete = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
+    trace = load_part(tmp_path, dataset.schema, Method).run(complete)
+    assert (trace.order == [1, 4, 2, 3, 5]).all()
 
 
 def test_an_unknown_rival_is_named():

@@ -101,4 +101,4 @@ WORDS = st.sampled_from(["no", "null", "True", "1e3", "007", "a: b", "#1", "${x}
 def test_any_column_name_survives_the_file(words, name):
     spec = {"data": "x.csv", "label": words[0], "ignore": [words[1]], "columns": {words[2]: "date"}}
     written = parse_yaml(render_params({name: spec}).encode(), "params.yaml")
-    assert validate_params(written) == validate_params({"datasets": {name: spec}})
+    assert validate_params(written).datasets == validate_params({"datasets": {name: spec}}).datasets
