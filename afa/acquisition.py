@@ -45,7 +45,7 @@ class State:
 
 class Predictor(Protocol):
     def predict(self, state: State) -> Tensor:
-        """Class probabilities [cases, classes]. Called once per step, from step 0 on."""
+        """Class probabilities [cases, classes]. Called at most once per step."""
 
 
 class Policy(Protocol):
@@ -189,9 +189,15 @@ def acquire_batch(
     budget: Tensor,  # [cases], in units
     ids: Tensor | None = None,
     max_steps: int | None = None,
+    predict_last: bool = False,
 ) -> Trace:
-    """Run cases whose values are all at hand to their end."""
-    acquisition = Acquisition(schema, policy, predictor, values, budget, ids)
+    """Run cases whose values are all at hand to their end.
+
+    With `predict_last` the predictor is asked only then, and earlier probabilities are NaN.
+    """
+    acquisition = Acquisition(
+        schema, policy, None if predict_last else predictor, values, budget, ids
+    )
     state = acquisition.state
     spent, beliefs = [], []
     while True:
@@ -199,6 +205,11 @@ def acquire_batch(
         beliefs.append(values[:, :0] if state.probabilities is None else state.probabilities)
         if state.step == max_steps or not acquisition.step_from(values):
             break
+    if predict_last and predictor is not None:
+        state.active = torch.ones_like(state.active)
+        with torch.no_grad():
+            last = predictor.predict(state)
+        beliefs = [torch.full_like(last, torch.nan)] * state.step + [last]
     return Trace(
         state.order.cpu().numpy(),
         torch.stack(spent, dim=1).cpu().numpy() / UNITS_PER_MONEY,
@@ -213,6 +224,7 @@ def acquire(
     cases: Cases,
     budget: float | np.ndarray | None = None,
     max_steps: int | None = None,
+    predict_last: bool = False,
 ) -> Trace:
     """Run any number of cases. `budget` is money, for all or per case; by default the schema's."""
     budgets = np.broadcast_to(schema.budget if budget is None else budget, len(cases))
@@ -222,7 +234,8 @@ def acquire(
     for rows in batch_slices(schema, len(cases)):
         values = torch.tensor(cases.values[rows], dtype=torch.float32)
         ids = torch.tensor(cases.ids[rows])
-        traces.append(acquire_batch(schema, policy, predictor, values, units[rows], ids, max_steps))
+        batch = values, units[rows], ids
+        traces.append(acquire_batch(schema, policy, predictor, *batch, max_steps, predict_last))
     return Trace.join(traces)
 
 

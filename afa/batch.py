@@ -36,7 +36,8 @@ def predict(
     ids = np.arange(len(values))
     cases = Cases(ids, values, np.zeros_like(ids))
     results = pl.concat(
-        _results(schema, method.run(cases[rows], budget)) for rows in batch_slices(schema, len(ids))
+        _results(schema, method.run_to_decisions(cases[rows], budget))
+        for rows in batch_slices(schema, len(ids))
     )
     if clashes := sorted(carried.keys() & {"case", *results.columns}):
         raise InputError(

@@ -29,6 +29,11 @@ class Method(Part, kind="method"):
     def run(self, cases: Cases, budget: float | np.ndarray | None = None) -> Trace:
         return acquire(self.schema, self, self.predictor, cases, budget)
 
+    def run_to_decisions(self, cases: Cases, budget: float | None = None) -> Trace:
+        """Like `run`, but only the last probabilities count, which can spare the predictor."""
+        unread = self.confidence is None and not getattr(self.policy, "reads_probabilities", True)
+        return acquire(self.schema, self, self.predictor, cases, budget, predict_last=unread)
+
     def stopping_at(self, confidence: float | None) -> "Method":
         return replace(self, confidence=confidence)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -65,6 +66,8 @@ class Planner(Part, kind="planner"):
     fixed_list: Policy
     lead: float
     lookahead: PairLookahead | None = None
+
+    reads_probabilities: ClassVar[bool] = False
 
     @cached_property
     def _owners(self) -> Tensor:

@@ -11,8 +11,11 @@ from afa.method import Method
 from afa.parts import load_part, save_part
 from afa.prices import to_units
 from afa.rankings import availability
+from afa.refine.candidates import candidates
+from afa.training import Run
+from afa.workflow import train_methods
 from tests import toy
-from tests.core.conftest import train_tiny
+from tests.core.conftest import settings, train_tiny
 
 DEPLOYABLE = ["stage1", "stage2", "refined", "fixed_list", "gdfs", "dime", "exact_tree"]
 
@@ -93,3 +96,15 @@ def test_test_rows_change_nothing_that_is_learned(tmp_path):
     assert len(files) == 2 * len(DEPLOYABLE)
     for file in files:
         assert file.read_bytes() == (tmp_path / "1" / file.relative_to(tmp_path / "0")).read_bytes()
+
+
+def test_predicting_only_at_the_end_gives_the_same_decisions():
+    dataset = toy.clinic(penalties=None)
+    tiny, run = settings(toy.TINY), Run()
+    trained = train_methods(dataset, tiny, run)
+    inputs = trained.classifier, trained.methods["stage2"], trained.methods["fixed_list"]
+    method = candidates(dataset, *inputs, tiny.refine, run)["planner"]
+    whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
+    assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
+    np.testing.assert_array_equal(quick.order, whole.order)
+    np.testing.assert_allclose(quick.probabilities[:, -1], whole.probabilities[:, -1], atol=1e-5)
