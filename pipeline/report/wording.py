@@ -156,6 +156,11 @@ class Wording:
         point = headline.fixed_list.point
         if point and not point.reached:
             text += " The fixed list never gets there, so it is shown at its best."
+        if headline.policy.score.high < headline.target:
+            text += (
+                " On held-out cases the policy fell clearly short of that: these limits are too "
+                "tight. Choose them on more cases, or use the full budget."
+            )
         if self.evaluation.has_penalties:
             text += " Neither buys what is not worth its price under your penalties."
         return text

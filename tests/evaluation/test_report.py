@@ -46,3 +46,11 @@ def test_report_says_when_adapting_does_not_pay(tmp_path):
 def test_an_unreachable_target_is_named(tmp_path):
     evaluation = evaluate(routed(100), tmp_path, quality=1.0)
     assert "does not reach AUROC 1.000 (your target)" in Wording(evaluation).target()
+
+
+def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):
+    dataset = routed()
+    evaluation = evaluate(dataset, tmp_path)
+    assert "too tight" not in Wording(evaluation).target()
+    flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
+    assert "too tight" in Wording(evaluate(flipped, tmp_path)).target()
