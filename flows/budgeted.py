@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefect import flow
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, State
 
 from afa.budgeted.settings import Experiment
 from afa.errors import InputError
@@ -11,8 +11,7 @@ from flows.dvc_session import dvc_session
 from flows.results import conclude, without_tracebacks
 from flows.run_params import chosen_params, narrowed
 from flows.run_workspace import current_home, run_folder, with_params
-from flows.stages import FIRST, UNAVAILABLE, failures, retrying_task, run_stages
-from pipeline.failures import TemporaryError
+from flows.stages import FIRST, failures, retrying_task, run_stages
 from pipeline.outputs import write_whole
 from pipeline.workspace import Workspace
 
@@ -71,17 +70,14 @@ def track(workspace: Workspace) -> State[Any]:
     from pipeline.tracking.records import budgeted_records
     from pipeline.tracking.runs import connected, sync
 
-    try:
-        with connected(workspace) as client:
-            for record in budgeted_records(workspace):
-                sync(client, workspace, record)
-    except TemporaryError as error:
-        return Failed(name=UNAVAILABLE, message=str(error))
+    with connected(workspace) as client:
+        for record in budgeted_records(workspace):
+            sync(client, workspace, record)
     return Completed()
 
 
 def _last_points(workspace: Workspace) -> list[list[object]]:
-    from pipeline.tracking_budgeted import read_curves, results_file
+    from pipeline.budgeted_results import read_curves, results_file
 
     rows = []
     for experiment in workspace.params.budgeted.experiments:

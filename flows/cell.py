@@ -1,22 +1,19 @@
 """The flow that a worker runs for a sweep: one data set, at one seed, with one set of params."""
 
-import pkgutil
 from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, State
 
 from afa.errors import InputError
-from flows.dvc_session import dvc_session
-from flows.remote import Remote, default_remote, fetch, open_repo
+from flows.dvc_session import Remote, dvc_session
+from flows.remote import default_remote, fetch, open_repo
 from flows.results import final_state, without_tracebacks
 from flows.run_workspace import run_folder
-from flows.stages import LAST, UNAVAILABLE, failures, retrying_task, run_stages
-from pipeline import stages
+from flows.stages import FIRST, LAST, failures, retrying_task, run_stages
 from pipeline.digests import digest_of
-from pipeline.failures import TemporaryError
-from pipeline.fingerprints import fingerprint
+from pipeline.fingerprints import stage_fingerprints
 from pipeline.outputs import remove
 from pipeline.params import PARAMS_FILE
 from pipeline.params_file import update_params
@@ -26,7 +23,7 @@ from pipeline.workspace import Workspace
 @flow
 @without_tracebacks
 def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
-    """Train one cell of a sweep, and push its results.
+    """Train one cell of a sweep. Only sweeps start it, and its parameters are internal.
 
     Args:
         files: The hashes of params.yaml and of the data, by path.
@@ -55,15 +52,11 @@ def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
 
 @retrying_task
 def fetch_inputs(root: Path, remote: Remote, files: dict[str, str]) -> State[Any]:
-    try:
-        with open_repo(root, remote) as repo:
-            fetch(repo, files)
-    except TemporaryError as error:
-        return Failed(name=UNAVAILABLE, message=str(error))
+    with open_repo(root, remote) as repo:
+        fetch(repo, files)
     return Completed()
 
 
 def code_digest() -> str:
     """Unless two machines agree on this, DVC will not take one's results for the other's."""
-    names = sorted({module.name for module in pkgutil.iter_modules(stages.__path__)} - {*LAST})
-    return digest_of([fingerprint(f"{stages.__name__}.{name}") for name in names])
+    return digest_of(stage_fingerprints(FIRST, *LAST))

@@ -18,6 +18,7 @@ from prefect.workers.process import ProcessWorker
 from afa.errors import InputError
 from flows.budgeted import budgeted
 from flows.cell import cell
+from flows.environment import PREFECT_HOME
 from flows.sweep import sweep
 from flows.train import train
 from pipeline.workspace import Workspace
@@ -36,7 +37,7 @@ SET_BY_USERS = (
 def deploy(home: Workspace, name: str | None, cell_pool: str) -> str:
     """Returns the pool for the flows that must run beside the workspace."""
     owner = f"Runs in {home.root} on {socket.gethostname()}."
-    memo = home.state / "prefect" / "owner"  # lets a workspace that has moved keep its deployments
+    memo = home.root / PREFECT_HOME / "owner"  # lets a moved workspace keep its deployments
     own_name = name or re.sub(r"[^\w-]+", "-", home.root.name).strip("-") or "workspace"
     own_pool = f"home-{own_name}"
     with get_client(sync_client=True) as client:

@@ -6,7 +6,6 @@ line, and replies with the exit code. All else that it prints is the log.
 
 import json
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +13,15 @@ from dvc.exceptions import DvcException
 from dvc.repo import Repo, lock_repo
 from dvc.repo.reproduce import plan_repro
 from dvc.stage import Stage
-from dvc.stage.exceptions import StageCmdFailedError
 from networkx import transitive_reduction
 
 from flows.dvc_session import REPLY
 from flows.remote import open_repo, pull_run_cache, push_stage
+from pipeline.dvc_repair import release_dead_locks, remove_torn_records
 from pipeline.failures import Exit, exit_code
-from pipeline.processes import FAILURE_FILE
-from pipeline.running import release_dead_locks, remove_torn_records
-from pipeline.workspace import Workspace
+from pipeline.stage_channel import stage_environment
+
+PROGRESS_BARS = {"TQDM_MININTERVAL": "10"}  # each redrawing becomes a line in Prefect's log
 
 
 class _Stages:
@@ -47,17 +46,13 @@ class _Stages:
 
 
 def _reproduce(stage: Stage, pull: bool) -> int:
-    with tempfile.NamedTemporaryFile("r", prefix="afa-failures-") as failures:
-        variables = {"AFA_PYTHON": sys.executable, FAILURE_FILE: failures.name}
+    with stage_environment() as (variables, stage_code):
         try:
-            if stage.reproduce(pull=pull, run_env=variables):
+            if stage.reproduce(pull=pull, run_env=variables | PROGRESS_BARS):
                 stage.dump(update_pipeline=False)
-        except StageCmdFailedError as error:
-            if code := failures.read():  # the stage has said why
-                return int(code)
-            print(error)
-            return Exit.FAILED
         except DvcException as error:
+            if code := stage_code():  # the stage has said why
+                return code
             print(error)
             return Exit.FAILED
     return 0
@@ -65,10 +60,10 @@ def _reproduce(stage: Stage, pull: bool) -> int:
 
 def main() -> None:
     remote = json.loads(sys.stdin.readline())
-    workspace = Workspace(Path.cwd())
-    release_dead_locks(workspace)
-    remove_torn_records(workspace)
-    with open_repo(Path.cwd(), remote) as repo, lock_repo(repo):
+    root = Path.cwd()
+    release_dead_locks(root)
+    remove_torn_records(root)
+    with open_repo(root, remote) as repo, lock_repo(repo):
         stages = _Stages(repo, shared=bool(remote))
         _reply(stages.graph)
         for line in sys.stdin:

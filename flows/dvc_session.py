@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from flows.tethered import tethered
 from pipeline.processes import supervised
+from pipeline.tethered import tethered
 from pipeline.workspace import Workspace
+
+Remote = dict[str, Any]  # a remote's section of DVC's config
 
 REPLY = "\0afa-reply "
 LINES_OF_REASON = 3
@@ -27,7 +29,7 @@ class Outcome:
 
 
 class Dvc:
-    def __init__(self, process: "subprocess.Popen[str]", remote: dict[str, Any] | None) -> None:
+    def __init__(self, process: "subprocess.Popen[str]", remote: Remote | None) -> None:
         self._process = process
         # By stage, the stages that it needs; in an order in which they can run.
         self.graph: dict[str, list[str]] = self._ask(json.dumps(remote), print)[0]
@@ -49,7 +51,7 @@ class Dvc:
 
 
 @contextmanager
-def dvc_session(workspace: Workspace, remote: dict[str, Any] | None = None) -> Iterator[Dvc]:
+def dvc_session(workspace: Workspace, remote: Remote | None = None) -> Iterator[Dvc]:
     """With a `remote`, stages are looked up there before they run, and pushed afterwards."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     command = tethered("flows.dvc_process")

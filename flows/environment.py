@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 from afa.errors import InputError
+from pipeline.folders import STATE
 
+PREFECT_HOME = STATE / "prefect"
 DEFAULT_PORT = 4200
 DEFAULT_POOL = "afa"
 POOL = "AFA_POOL"
@@ -20,7 +22,7 @@ PREFECT_DEFAULTS = {
 
 def set_up_prefect(root: Path) -> None:
     """For this process and its children. Call it before importing Prefect."""
-    home = root / ".afa" / "prefect"
+    home = root / PREFECT_HOME
     home.mkdir(parents=True, exist_ok=True)
     os.environ.update(PREFECT_DEFAULTS | {"PREFECT_HOME": str(home)} | dict(os.environ))
     if data := os.environ.get("AFA_DATA"):  # stages run in other folders

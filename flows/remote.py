@@ -1,4 +1,7 @@
-"""The DVC remote through which the machines of a sweep pass inputs and results."""
+"""The DVC remote through which the machines of a sweep pass inputs and results.
+
+This and `dvc_process` use DVC's internals, which is why pyproject.toml bounds its version.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,9 +21,8 @@ from dvc_data.hashfile.transfer import transfer
 from dvc_data.hashfile.tree import Tree
 
 from afa.errors import InputError
+from flows.dvc_session import Remote
 from pipeline.failures import TemporaryError
-
-Remote = dict[str, Any]  # a remote's section of DVC's config
 
 
 def default_remote(root: Path, otherwise: str) -> Remote:

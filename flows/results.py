@@ -18,7 +18,6 @@ from afa.errors import InputError
 from flows.environment import MLFLOW_ADDRESS
 from pipeline.cell import Cell
 from pipeline.failures import TemporaryError
-from pipeline.summary import read_metrics
 
 Parameters = ParamSpec("Parameters")
 
@@ -42,7 +41,7 @@ class Row:
 
 def cell_row(cell: Cell, states: Mapping[str, State[Any]]) -> Row:
     if states[f"evaluate@{cell.name}-{cell.seed}"].is_completed():
-        return Row(cell.name, cell.seed, read_metrics(cell))
+        return Row(cell.name, cell.seed, cell.metrics())
     return Row(cell.name, cell.seed)
 
 

@@ -2,18 +2,15 @@
 
 import json
 from collections.abc import MutableMapping, Sequence
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from afa.errors import InputError
 from afa.sources.presets import preset_names
-from pipeline.params import parse_yaml, validate_params
+from pipeline.params import FILE_KEYS, parse_yaml, validate_params
 from pipeline.params_file import apply_override
 from pipeline.workspace import Workspace
 
 Document = dict[str, Any]  # what a params.yaml holds
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 def chosen_params(
@@ -53,6 +50,6 @@ def input_paths(document: Document) -> list[tuple[str, MutableMapping[str, Any],
     return [
         (name, entry, key)
         for name, entry in document["datasets"].items()
-        for key in ("data", "prices", "penalties")
+        for key in FILE_KEYS
         if entry.get(key) is not None
     ]

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from configobj import ConfigObj
-from filelock import FileLock
 from prefect import get_run_logger
 
 from flows.run_params import Document, input_paths
 from pipeline.cache_check import cache_folder
 from pipeline.digests import digest_of
+from pipeline.folders import DOWNLOADS, STATE
+from pipeline.locks import in_turn
 from pipeline.outputs import remove, write_whole
 from pipeline.params import PARAMS_FILE
 from pipeline.params_file import update_params
-from pipeline.template import refresh_scaffolding, write_scaffolding
+from pipeline.template import DVC_CONFIG, config_text, update_scaffolding
 from pipeline.tracking.store import URI_VARIABLE, tracking_uri
 from pipeline.workspace import Workspace
 
@@ -31,33 +31,22 @@ def current_home() -> Workspace:
 @contextmanager
 def run_folder(home: Path, kind: str, *request: object) -> Iterator[Path]:
     """Equal requests get the same folder, in turn, and so find their last run's work there."""
-    runs = home / ".afa" / "runs"
+    runs = home / STATE / "runs"
     root = runs / (f"{kind}-{digest_of(request)[:10]}" if any(request) else kind)
     write_whole(runs / ".gitignore", "*\n")
-    lock = FileLock(runs / f".{root.name}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except TimeoutError:
-        get_run_logger().info("Waiting for another run with these parameters to finish")
-        lock.acquire()
-    try:
+    log, waiting = get_run_logger(), "Waiting for another run with these parameters to finish"
+    with in_turn(runs / f".{root.name}.lock", lambda: log.info(waiting)):
         _furnish(root, home)
-        get_run_logger().info("Working in %s", root)
+        log.info("Working in %s", root)
         yield root
-    finally:
-        lock.release()
 
 
 def _furnish(root: Path, home: Path) -> None:
-    config = {
-        "core": {"analytics": "false", "check_update": "false"},
-        "cache": {"dir": str(cache_folder(home))},
-    }
-    write_whole(root / ".dvc" / "config", "\n".join(ConfigObj(config).write()) + "\n")
-    (refresh_scaffolding if (root / "dvc.yaml").exists() else write_scaffolding)(root)
-    downloads = home / ".afa" / "downloads"
-    downloads.mkdir(exist_ok=True)
-    _link(root / ".afa" / "downloads", downloads)
+    shared_cache = {"cache": {"dir": str(cache_folder(home))}}
+    write_whole(root / ".dvc" / "config", config_text(DVC_CONFIG | shared_cache))
+    update_scaffolding(root)
+    (home / DOWNLOADS).mkdir(exist_ok=True)
+    _link(root / DOWNLOADS, home / DOWNLOADS)
 
 
 def with_params(root: Path, document: Document) -> Workspace:

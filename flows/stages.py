@@ -1,17 +1,18 @@
 """Running a workspace's DVC graph, with one Prefect task per stage."""
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed, State
 
-from flows.dvc_session import Dvc, dvc_session
+from flows.dvc_session import Dvc, Remote, dvc_session
 from flows.results import Row, cell_row
 from flows.run_params import Document, narrowed
 from flows.run_workspace import with_params
-from pipeline.failures import Exit
+from pipeline.failures import Exit, TemporaryError
 from pipeline.workspace import Workspace
 
 States = dict[str, State[Any]]  # by stage
@@ -24,6 +25,14 @@ RETRY_SECONDS: list[float] = [5, 30]
 
 def retrying_task(function: Callable[..., State[Any]]) -> Any:
     """DVC does the caching. Only a download or a server that failed is tried again."""
+
+    @wraps(function)
+    def attempt(*arguments: Any, **options: Any) -> State[Any]:
+        try:
+            return function(*arguments, **options)
+        except TemporaryError as error:
+            return Failed(name=UNAVAILABLE, message=str(error))
+
     return task(
         task_run_name=function.__name__,
         cache_policy=NO_CACHE,
@@ -31,7 +40,7 @@ def retrying_task(function: Callable[..., State[Any]]) -> Any:
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=lambda _task, _run, state: state.name == UNAVAILABLE,
-    )(function)
+    )(attempt)
 
 
 @retrying_task
@@ -39,9 +48,10 @@ def stage(dvc: Dvc, name: str) -> State[Any]:
     outcome = dvc.reproduce(name, get_run_logger().info)
     if outcome.code == Exit.INTERRUPTED:
         raise KeyboardInterrupt
+    if outcome.code == Exit.TEMPORARY:
+        raise TemporaryError(outcome.reason)
     if outcome.code:
-        kind = UNAVAILABLE if outcome.code == Exit.TEMPORARY else "Failed"
-        return Failed(name=kind, message=outcome.reason)
+        return Failed(message=outcome.reason)
     return Completed() if outcome.ran else Completed(name="Cached")
 
 
@@ -61,7 +71,7 @@ def failures(states: States) -> dict[str, str]:
 
 
 def run_graph(
-    workspace: Workspace, document: Document, remote: dict[str, Any] | None = None
+    workspace: Workspace, document: Document, remote: Remote | None = None
 ) -> tuple[list[Row], dict[str, str]]:
     """Every stage. Returns a row per cell, and the reason of each stage that failed."""
     with dvc_session(workspace, remote) as dvc:

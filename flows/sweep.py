@@ -15,20 +15,21 @@ from prefect.states import State
 
 from flows.cell import code_digest
 from flows.dispatch import dispatch
+from flows.dvc_session import Remote
 from flows.environment import DEFAULT_POOL, POOL
-from flows.remote import Remote, default_remote, open_repo
+from flows.remote import default_remote, open_repo
 from flows.results import CELL_COLUMNS, Row, conclude, without_tracebacks
-from flows.run_params import Document, Seed, narrowed
+from flows.run_params import Document, narrowed
 from flows.run_workspace import current_home, run_folder, with_params
 from flows.stages import run_graph
 from flows.sweep_inputs import fetch_data, send_data, send_params
 from flows.variants import Axis, variants
 from pipeline.cache_check import cache_folder
-from pipeline.params import validate_params
+from pipeline.params import Seed, validate_params
 
 
 @dataclass(frozen=True)
-class _Member:
+class _SweepCell:
     variant: str
     dataset: str
     seed: int
@@ -56,19 +57,19 @@ def sweep(
     home = current_home()
     documents = variants(home, datasets, seeds, vary, overrides)
     # Variant by variant, so that a later one finds the stages that it shares on the remote.
-    members = [
-        _Member(variant, dataset, seed)
+    cells = [
+        _SweepCell(variant, dataset, seed)
         for variant, document in documents.items()
         for seed in validate_params(document).seeds
         for dataset in document["datasets"]
     ]
     # A cache is laid out like a remote, and will do for the workers that can see this folder.
     remote = default_remote(home.root, str(cache_folder(home.root)))
-    requests = _requests(home.root, remote, documents, members)
+    requests = _requests(home.root, remote, documents, cells)
 
-    by_name = {str(member): member for member in members}
-    waiting = Counter(member.variant for member in members)
-    rows = {member: Row(member.dataset, member.seed) for member in members}
+    by_name = {str(cell): cell for cell in cells}
+    waiting = Counter(cell.variant for cell in cells)
+    rows = {cell: Row(cell.dataset, cell.seed) for cell in cells}
     failed: dict[str, str] = {}
     folders: dict[str, Path] = {}
     with closing(dispatch(os.environ.get(POOL, DEFAULT_POOL), requests)) as ended:
@@ -77,30 +78,30 @@ def sweep(
                 failed[name] = state.message or str(state.name)
             variant = by_name[name].variant
             waiting[variant] -= 1
-            lost = {m.dataset for m in members if m.variant == variant and str(m) in failed}
+            lost = {c.dataset for c in cells if c.variant == variant and str(c) in failed}
             kept = [dataset for dataset in documents[variant]["datasets"] if dataset not in lost]
             if waiting[variant] or not kept:
                 continue
             with run_folder(home.root, "sweep", datasets, seeds, overrides, variant) as root:
                 found, reasons = _gather(root, narrowed(documents[variant], kept), remote)
-            rows |= {_Member(variant, row.dataset, row.seed): row for row in found}
+            rows |= {_SweepCell(variant, row.dataset, row.seed): row for row in found}
             failed |= {_named(stage, variant): why for stage, why in reasons.items()}
             folders[_named("Report and policies", variant)] = root
-    table = [[member.variant, *row.columns()] for member, row in rows.items()]
+    table = [[cell.variant, *row.columns()] for cell, row in rows.items()]
     return conclude("sweep", ("Values", *CELL_COLUMNS), table, folders, failed)
 
 
 def _requests(
-    home: Path, remote: Remote, documents: dict[str, Document], members: list[_Member]
+    home: Path, remote: Remote, documents: dict[str, Document], cells: list[_SweepCell]
 ) -> dict[str, dict[str, Any]]:
     """The parameters of each cell's flow run, by its name."""
     shared = {"remote_url": remote["url"], "code": code_digest()}
     requests = {}
     with open_repo(home, remote) as repo:
         send_data(repo, documents.values())
-        for member in members:
-            own = narrowed(documents[member.variant], [member.dataset]) | {"seeds": [member.seed]}
-            requests[str(member)] = {"files": send_params(repo, own), **shared}
+        for cell in cells:
+            own = narrowed(documents[cell.variant], [cell.dataset]) | {"seeds": [cell.seed]}
+            requests[str(cell)] = {"files": send_params(repo, own), **shared}
     return requests
 
 

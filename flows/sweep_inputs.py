@@ -25,9 +25,7 @@ def send_data(repo: Repo, documents: Iterable[Document]) -> None:
                 try:
                     sent[path] = f"{INPUTS}/{send(repo, path)}/{path.name}"
                 except (FileNotFoundError, PermissionError):
-                    sent[path] = str(
-                        path
-                    )  # fails its own data set, in `ingest`, and not the others
+                    sent[path] = str(path)  # `ingest` fails for this data set alone
             entry[key] = sent[path]
 
 

@@ -5,7 +5,9 @@ import os
 import shlex
 import signal
 import socket
-from contextlib import suppress
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, Proc
 
 from flows.cores import THREAD_LIMITS, seat, share_of_cores
 from flows.dispatch import BEAT_LABEL, BEAT_SECONDS
-from flows.tethered import tethered
+from pipeline.tethered import tethered
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
 
@@ -39,14 +41,19 @@ class _FolderWorker(ProcessWorker):
         configuration: ProcessJobConfiguration,
         task_status: TaskStatus[int] | None = None,
     ) -> ProcessWorkerResult:
-        # The pool is shared among machines, so it cannot say where this one keeps things.
-        here = ProcessJobConfiguration(
-            command=shlex.join(tethered("prefect.engine")),
-            working_dir=self.folder,
-            env=configuration.env,
-        )
-        here.prepare_for_flow_run(flow_run)
-        return await super().run(flow_run, here, task_status)
+        with self.attending(flow_run) as variables:
+            # The pool is shared among machines, so it cannot say where this one keeps things.
+            here = ProcessJobConfiguration(
+                command=shlex.join(tethered("prefect.engine")),
+                working_dir=self.folder,
+                env=configuration.env | variables,
+            )
+            here.prepare_for_flow_run(flow_run)
+            return await super().run(flow_run, here, task_status)
+
+    @abstractmethod
+    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
+        """Lasts as long as the run, and gives the variables to add to its environment."""
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
         try:
@@ -63,14 +70,8 @@ class HomeWorker(_FolderWorker):
         super().__init__(pool, folder, RUNS_AT_ONCE)
         self.variables = variables
 
-    async def run(
-        self,
-        flow_run: FlowRun,
-        configuration: ProcessJobConfiguration,
-        task_status: TaskStatus[int] | None = None,
-    ) -> ProcessWorkerResult:
-        configuration.env |= self.variables
-        return await super().run(flow_run, configuration, task_status)
+    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
+        return nullcontext(self.variables)
 
 
 class CellWorker(_FolderWorker):
@@ -84,18 +85,13 @@ class CellWorker(_FolderWorker):
         with seat():
             await super().start(*arguments, **options)
 
-    async def run(
-        self,
-        flow_run: FlowRun,
-        configuration: ProcessJobConfiguration,
-        task_status: TaskStatus[int] | None = None,
-    ) -> ProcessWorkerResult:
+    @contextmanager
+    def attending(self, flow_run: FlowRun) -> Iterator[dict[str, str]]:
         cores = self.cores or share_of_cores()
-        configuration.env |= dict.fromkeys(THREAD_LIMITS, str(cores))
         self.get_flow_run_logger(flow_run).info("In %s, on %d core(s)", self.folder, cores)
         beating = asyncio.create_task(self._beat(flow_run))
         try:
-            return await super().run(flow_run, configuration, task_status)
+            yield dict.fromkeys(THREAD_LIMITS, str(cores))
         finally:
             beating.cancel()
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.outputs import Outputs
 from pipeline.params import Params
@@ -52,6 +52,9 @@ class Cell:
         from afa.dataset import Dataset
 
         return Dataset.load(self.folder / "dataset")
+
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.folder / "metrics.json").read_bytes())
 
     @cached_property
     def run(self) -> "Run":

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 from types import ModuleType
+from typing import Any
 
 from pipeline.failures import exit_code
 from pipeline.telemetry import switch_off_telemetry
@@ -24,10 +25,17 @@ COMMANDS = {
 ENTRY_POINTS = "afa.commands"
 
 
+class _Parser(argparse.ArgumentParser):
+    """Refuses abbreviated flags, which a later release's new flag could make ambiguous."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     switch_off_telemetry()
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="afa", description="Buy the tests worth their price, within a hard budget."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pipeline.folders import STATE
 from pipeline.outputs import write_whole
 
 
@@ -18,7 +19,7 @@ def path_digest(path: Path, root: Path) -> str:
     files = _files_under(path) if path.is_dir() else [path]
     stats = [(str(file), file.stat()) for file in files]
     untouched = digest_of([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
-    memo = root / ".afa" / "digests" / digest_of(str(path))
+    memo = root / STATE / "digests" / digest_of(str(path))
     seen, _, digest = (memo.read_text() if memo.exists() else "").partition(" ")
     if seen != untouched:
         digest = _folder_digest(path, files) if path.is_dir() else file_digest(path)

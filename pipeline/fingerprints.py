@@ -1,6 +1,7 @@
 """The code that a stage runs, found by following its imports without running them."""
 
 import ast
+import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +9,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from pipeline import stages
 from pipeline.digests import file_digest
 
 SOURCE_ROOT = Path(__file__).parent.parent
@@ -16,6 +18,11 @@ PACKAGES = ("afa", "pipeline")
 # make each stage depend on all code. A stage's fingerprint holds its settings' values instead.
 NOT_FOLLOWED = ("pipeline.cell", "pipeline.params", "pipeline.workspace")
 DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
+
+
+def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
+    names = sorted({module.name for module in pkgutil.iter_modules(stages.__path__)} - {*left_out})
+    return {name: fingerprint(f"{stages.__name__}.{name}") for name in names}
 
 
 def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:

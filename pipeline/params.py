@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StrictInt, field_validator
+from pydantic import Field, field_validator
 from ruamel.yaml import YAML, YAMLError
 
 from afa.all_settings import Settings
@@ -19,10 +19,13 @@ DEFAULT_PRESETS = ("breast_cancer", "digits")
 # A name becomes a folder, a DVC stage, a word in a shell command and an MLflow model.
 DATASET_NAME = re.compile(r"\w[\w-]{0,63}")
 RESERVED_NAME = "budgeted"
+FILE_KEYS = ("data", "prices", "penalties")  # of a data set
+
+Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 
 
 class Params(Settings):
-    seeds: list[Annotated[StrictInt, Field(ge=0, lt=2**31)]] = Field(
+    seeds: list[Seed] = Field(
         default=[0], min_length=1, description="every data set is split and trained once per seed"
     )
     datasets: dict[str, DatasetSpec] = Field(

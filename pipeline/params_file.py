@@ -73,10 +73,12 @@ def _inline(value: Any) -> str:
         return "{" + ", ".join(f"{_inline(k)}: {_inline(v)}" for k, v in value.items()) + "}"
     if not isinstance(value, str):
         return json.dumps(value)
-    return value if PLAIN_WORD.fullmatch(value) else _dump(DoubleQuotedScalarString(value)).strip()
+    return (
+        value if PLAIN_WORD.fullmatch(value) else dump_yaml(DoubleQuotedScalarString(value)).strip()
+    )
 
 
-def _dump(document: Any) -> str:
+def dump_yaml(document: Any) -> str:
     writer, text = YAML(), io.StringIO()
     writer.width = sys.maxsize
     writer.dump(document, text)
@@ -95,7 +97,7 @@ def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
     source = f"{path} with your -S" if overrides else str(path)
     params = validate_params(document, source)
     if _add_what_dvc_needs(document, params) or overrides:
-        write_whole(path, _dump(document))
+        write_whole(path, dump_yaml(document))
     return params
 
 

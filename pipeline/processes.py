@@ -7,13 +7,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import psutil
 
-SUPERVISOR = "AFA_SUPERVISOR"  # the id of the process that started DVC
-FAILURE_FILE = "AFA_FAILURE_FILE"  # DVC exits with 255 whatever a stage's code was
+SUPERVISOR = "AFA_SUPERVISOR"  # the id of the command or flow run that a process works for
 GRACE_SECONDS = 5
 POLL_SECONDS = 0.2
 
@@ -66,7 +64,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def exit_with_supervisors() -> None:
-    """In a stage: stop if DVC, or the run that started it, is killed outright."""
+    """Stop, children and all, if the parent or the supervisor is killed outright."""
     ids = {os.getppid(), int(os.environ.get(SUPERVISOR, os.getppid()))}
 
     def watch() -> None:
@@ -78,9 +76,3 @@ def exit_with_supervisors() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def record_failure(code: int) -> None:
-    if path := os.environ.get(FAILURE_FILE):
-        with suppress(OSError), Path(path).open("a") as file:
-            print(int(code), file=file)

@@ -1,4 +1,7 @@
-"""Runs one stage for DVC: `python -m pipeline.stage STAGE [DATASET SEED | EXPERIMENT]`."""
+"""Runs one stage for DVC: `python -m pipeline.stage STAGE [DATASET SEED | EXPERIMENT]`.
+
+Users' `stage.sh` files hold that command, so every later release must keep it.
+"""
 
 import gc
 import shutil
@@ -13,8 +16,9 @@ from pipeline.digests import digest_of, path_digest
 from pipeline.failures import exit_code
 from pipeline.graph import node
 from pipeline.outputs import Outputs, remove
-from pipeline.processes import exit_with_supervisors, record_failure
+from pipeline.processes import exit_with_supervisors
 from pipeline.receipts import keep_policy, write_receipt
+from pipeline.stage_channel import record_failure
 from pipeline.telemetry import switch_off_telemetry
 from pipeline.workspace import Workspace
 

@@ -1,22 +1,16 @@
 """The result of a finished run, for the terminal."""
 
-import json
 from statistics import fmean
 from typing import Any
 
-from pipeline.cell import Cell
 from pipeline.workspace import Workspace
-
-
-def read_metrics(cell: Cell) -> dict[str, Any]:
-    return json.loads((cell.folder / "metrics.json").read_text(encoding="utf-8"))
 
 
 def summary(workspace: Workspace) -> str:
     lines = []
     for name in workspace.params.datasets:
         cells = [cell for cell in workspace.cells() if cell.name == name]
-        results = [read_metrics(cell) for cell in cells]
+        results = [cell.metrics() for cell in cells]
         seeds = f", mean of {len(cells)} seeds" if len(cells) > 1 else ""
         lines += ["", f"{name}, on test cases{seeds}", *_table(results)]
         lines += [

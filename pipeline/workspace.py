@@ -5,6 +5,7 @@ from pathlib import Path
 
 from afa.errors import InputError
 from pipeline.cell import Cell
+from pipeline.folders import STATE
 from pipeline.outputs import Outputs
 from pipeline.params import PARAMS_FILE, Params, load_params
 
@@ -13,7 +14,7 @@ class Workspace:
     def __init__(self, root: Path, stage: str = "stage") -> None:
         self.root = root.resolve()
         self.data = self.root / "data"
-        self.state = self.root / ".afa"  # locks, resume points and the like: never versioned
+        self.state = self.root / STATE
         self.params_file = self.root / PARAMS_FILE
         self.outputs = Outputs(self.data / f".partial-{stage}", self.data)
         if not self.params_file.is_file():

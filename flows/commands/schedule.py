@@ -3,7 +3,15 @@
 import argparse
 from pathlib import Path
 
-from flows.environment import DEFAULT_POOL, DEFAULT_PORT
+from afa.errors import InputError
+from flows.environment import (
+    DEFAULT_POOL,
+    DEFAULT_PORT,
+    MLFLOW_ADDRESS,
+    POOL,
+    require_plain_name,
+    set_up_prefect,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.environment import MLFLOW_ADDRESS, POOL, require_plain_name, set_up_prefect
-    from flows.server import prefect_server, sole_scheduler
+    from flows.server import prefect_server
+    from pipeline.locks import in_turn
     from pipeline.tracking.server import mlflow_pages
     from pipeline.workspace import Workspace
+
+    def refuse() -> None:
+        raise InputError(f"`afa schedule` is already running for {home.root}")
 
     home = Workspace(arguments.directory)
     require_plain_name("--pool", arguments.pool)
@@ -32,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         require_plain_name("--name", arguments.name)
     set_up_prefect(home.root)
     with (
-        sole_scheduler(home),
+        in_turn(home.state / "schedule.lock", refuse),
         prefect_server(home, arguments.port) as pages,
         mlflow_pages(home, arguments.port + 1) as (mlflow, _),
     ):

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from afa.errors import InputError
-from flows.environment import DEFAULT_POOL
+from flows.environment import DEFAULT_POOL, require_plain_name, set_up_prefect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.environment import require_plain_name, set_up_prefect
     from flows.server import join_server
 
     require_plain_name("--pool", arguments.pool)

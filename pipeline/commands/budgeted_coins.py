@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
             lines.append(f"{policy:<21}{regret.mean:.6f}  {how}")
             continue
         try:
-            best = optimal_flips(coins, arguments.max_states or MAX_COIN_STATES)
+            best = optimal_flips(coins, max_states=arguments.max_states or MAX_COIN_STATES)
         except TooLargeError as error:
             if arguments.policies:
                 raise

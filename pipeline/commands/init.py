@@ -12,8 +12,7 @@ from afa.errors import InputError
 if TYPE_CHECKING:
     from afa.sources.spec import DatasetSpec
 
-FILE_OPTIONS = ("data", "prices", "penalties")
-OTHER_OPTIONS = ("label", "budget", "ignore", "group", "patch")
+PLAIN_OPTIONS = ("label", "budget", "ignore", "group", "patch")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pipeline.outputs import write_whole
     from pipeline.params import PARAMS_FILE, validate_params
     from pipeline.params_file import render_params
-    from pipeline.template import write_scaffolding
+    from pipeline.template import update_scaffolding
 
     root = arguments.directory.expanduser().resolve()
     _require_unused(root)
@@ -47,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     for name, spec in params.datasets.items():
         if spec.input_files():
             _check_files(name, spec, root)
-    write_scaffolding(root)
+    update_scaffolding(root)
     write_whole(root / PARAMS_FILE, render_params(datasets))  # last: it makes this a workspace
     print(f"Made a workspace in {root}; its settings are in {PARAMS_FILE}.")
     print(f"Next: afa run {shlex.quote(str(arguments.directory))}")
@@ -65,9 +64,11 @@ def _require_unused(root: Path) -> None:
 
 
 def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, Any]]:
+    from pipeline.params import FILE_KEYS
+
     given = {key: value for key, value in vars(arguments).items() if value is not None}
-    spec = {key: given[key] for key in OTHER_OPTIONS if key in given}
-    spec |= {key: _portable(given[key], root) for key in FILE_OPTIONS if key in given}
+    spec = {key: given[key] for key in PLAIN_OPTIONS if key in given}
+    spec |= {key: _portable(given[key], root) for key in FILE_KEYS if key in given}
     if arguments.data:
         stem = arguments.data.expanduser().absolute().stem
         name = re.sub(r"[^\w-]+", "_", stem).strip("_-")[:64] or "data"

@@ -18,20 +18,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from pipeline.locks import in_turn
     from pipeline.params_file import update_params
-    from pipeline.running import exclusive, reproduce
+    from pipeline.running import reproduce
     from pipeline.summary import summary
-    from pipeline.template import refresh_scaffolding
+    from pipeline.template import update_scaffolding
     from pipeline.workspace import Workspace
 
     directory, overrides = arguments.directory, arguments.overrides
     if directory == Path() and len(overrides) > 1 and Path(overrides[-1]).is_dir():
         directory = Path(overrides.pop())  # afa run -S key=value DIR
     workspace = Workspace(directory)
-    with exclusive(workspace):
+    waiting = f"Waiting for another run in {workspace.root} to finish"
+    with in_turn(workspace.state / "run.lock", lambda: print(waiting, flush=True)):
         update_params(workspace.params_file, overrides)
-        refresh_scaffolding(workspace.root)
-        code = reproduce(workspace)
+        update_scaffolding(workspace.root)
+        code = reproduce(workspace.root)
         if code == 0:
             print(summary(workspace))
         return code

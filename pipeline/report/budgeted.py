@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from pipeline.tracking_budgeted import Curve, read_curves, results_file
+from pipeline.budgeted_results import Curve, read_curves, results_file
 from pipeline.workspace import Workspace
 
 COLOURS = {

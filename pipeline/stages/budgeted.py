@@ -1,4 +1,4 @@
-"""Stage `budgeted`: one experiment on learning under a budget."""
+"""Run one experiment on learning under a budget."""
 
 from dataclasses import asdict
 
@@ -6,10 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from afa.budgeted.experiments import coin_experiment, synthetic_experiment, table_experiment
-from afa.sources.download import DownloadError
-from afa.sources.loading import load_dataset
 from afa.sources.spec import DatasetSpec
-from pipeline.failures import TemporaryError
+from pipeline.downloads import load_or_download
 from pipeline.workspace import Workspace
 
 
@@ -20,11 +18,7 @@ def run(workspace: Workspace, experiment: str) -> None:
     elif experiment == "synthetic":
         points = synthetic_experiment(settings)
     else:
-        spec, downloads = DatasetSpec(preset=experiment), workspace.state / "downloads"
-        try:
-            dataset, _ = load_dataset(spec, settings.seed, workspace.root, downloads)
-        except DownloadError as error:
-            raise TemporaryError(str(error)) from error
+        dataset, _ = load_or_download(DatasetSpec(preset=experiment), settings.seed, workspace.root)
         case_budget = settings.case_budget if experiment == "heart" else None
         points = table_experiment(experiment, dataset, settings, case_budget)
     table = pa.Table.from_pylist([asdict(point) for point in points])

@@ -1,18 +1,11 @@
 """Read a data set, and split it."""
 
-from afa.sources.download import DownloadError
-from afa.sources.loading import load_dataset
 from pipeline.cell import Cell
-from pipeline.failures import TemporaryError
+from pipeline.downloads import load_or_download
 
 
 def run(cell: Cell) -> None:
-    spec, downloads = cell.params.datasets[cell.name], cell.root / ".afa" / "downloads"
-    downloads.mkdir(parents=True, exist_ok=True)
-    try:
-        dataset, notes = load_dataset(spec, cell.seed, cell.root, downloads)
-    except DownloadError as error:
-        raise TemporaryError(str(error)) from error
+    dataset, notes = load_or_download(cell.params.datasets[cell.name], cell.seed, cell.root)
     if cell.seed == cell.params.seeds[0]:
         print(*notes, sep="\n")
     dataset.save(cell.output("dataset"))

@@ -4,27 +4,28 @@ It runs every time, so it imports nothing heavy.
 """
 
 import json
-import pkgutil
 from pathlib import Path
 from typing import Any
 
-from pipeline import stages
 from pipeline.cache_check import drop_damaged_objects
 from pipeline.digests import path_digest
-from pipeline.fingerprints import fingerprint
+from pipeline.failures import TemporaryError
+from pipeline.fingerprints import stage_fingerprints
 from pipeline.outputs import remove
 from pipeline.params_file import update_params
 from pipeline.receipts import RECEIPTS, keep_policy, receipt_file
+from pipeline.template import update_graph
 from pipeline.tracking.store import forget_other_store
 from pipeline.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
     params = update_params(workspace.params_file)
+    if update_graph(workspace.root):  # too late for this run: DVC has read the old one
+        raise TemporaryError("dvc.yaml has been updated for this release of afa; run again")
     values = params.model_dump(mode="json")  # with the defaults, which DVC does not see
     inputs = workspace.output(".inputs")
-    for stage in {module.name for module in pkgutil.iter_modules(stages.__path__)} - {"prepare"}:
-        code = fingerprint(f"{stages.__name__}.{stage}")
+    for stage, code in stage_fingerprints("prepare").items():
         _write(inputs / f"{stage}.json", {"code": code, "settings": values.get(stage)})
     for name, spec in params.datasets.items():
         files = {file: _digest(workspace, file) for file in spec.input_files()}

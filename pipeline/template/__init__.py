@@ -1,6 +1,8 @@
 """The files that every workspace gets. They link to the checkout's; a wheel holds copies."""
 
 import hashlib
+import json
+import re
 import shlex
 import subprocess
 import sys
@@ -9,38 +11,75 @@ from pathlib import Path
 from configobj import ConfigObj
 
 from pipeline.outputs import write_whole
+from pipeline.params import parse_yaml
+from pipeline.params_file import dump_yaml
 
 TEMPLATES = Path(__file__).parent
+GRAPH_FILE, LAUNCHER = "dvc.yaml", "stage.sh"
 IGNORED = ("/data/", "/policies/", "/.afa/", "/mlflow.db*", "/mlartifacts/", "/dvc_plots/")
-MARK = "# afa updates this file unless you edit it: "
+DVC_CONFIG = {"core": {"analytics": "false", "check_update": "false"}}
+# Followed by the hash of the template that the file was made from. Users' files hold this line,
+# so every later release must recognise it.
+MARK = "# afa may update this file, unless you delete this line: "
+MARK_LINE = re.compile(rf"^{MARK}(\w+)\n", re.MULTILINE)
 
 
-def write_scaffolding(root: Path) -> None:
-    """Everything in a new workspace but `params.yaml`. Files that are there already are kept."""
+def update_scaffolding(root: Path) -> None:
+    """All but `params.yaml`. Follows an upgrade or a move of afa, and a later `git init`."""
+    if not (root / GRAPH_FILE).exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with (root / ".gitignore").open("a", encoding="utf-8") as ignore:
+            ignore.write("\n".join(["", *IGNORED, ""]))
     files = {
-        ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
+        ".dvc/config": config_text(DVC_CONFIG),
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
         ".dvcignore": "/.venv/\n/.afa/\n/mlartifacts/\n",  # spares DVC the walk through them
         ".dvc/plots/curves.json": _template("curves.json"),
+        GRAPH_FILE: _marked(_template("graph.yaml")),
+        LAUNCHER: _launcher(),
     }
     for name, text in files.items():
         if not (root / name).exists():
             write_whole(root / name, text)
-    with (root / ".gitignore").open("a", encoding="utf-8") as ignore:
-        ignore.write("\n".join(["", *IGNORED, ""]))
-    refresh_scaffolding(root)
-
-
-def refresh_scaffolding(root: Path) -> None:
-    """Follow an upgrade or a move of afa, and a `git init` since the last run."""
-    launcher = _template("stage.sh").replace(".venv/bin/python", shlex.quote(sys.executable))
-    for name, text in {"dvc.yaml": _template("graph.yaml"), "stage.sh": launcher}.items():
-        path = root / name
-        present = path.read_text(encoding="utf-8") if path.exists() else None
-        unedited = present is None or present == _marked(present.partition("\n")[2])
-        if unedited and present != _marked(text):
-            write_whole(path, _marked(text))
+    update_graph(root)
+    present = (root / LAUNCHER).read_text(encoding="utf-8")
+    if _is_unedited(present) and present != files[LAUNCHER]:
+        write_whole(root / LAUNCHER, files[LAUNCHER])
     _tell_dvc_about_git(root)
+
+
+def update_graph(root: Path) -> bool:
+    """Give `dvc.yaml` this release's stages, beside the user's own. True if a stage changed."""
+    path, template = root / GRAPH_FILE, _template("graph.yaml")
+    present = path.read_text(encoding="utf-8")
+    mark = MARK_LINE.search(present)
+    if mark is None or mark[1] == _hash(template):
+        return False
+    text = template
+    if not _is_unedited(present):
+        text = _with_additions(template, present)
+        write_whole(copy := path.with_name(f"{GRAPH_FILE}.{mark[1]}"), present)
+        print(f"{path} now has afa's new stages, and those that you added. The old one is {copy}")
+    write_whole(path, f"{MARK}{_hash(template)}\n{text}")
+    return parse_yaml(text, GRAPH_FILE)["stages"] != parse_yaml(present, GRAPH_FILE)["stages"]
+
+
+def config_text(sections: dict[str, dict[str, str]]) -> str:
+    return "\n".join(ConfigObj(sections).write()) + "\n"
+
+
+def _with_additions(template: str, edited: str) -> str:
+    graph = parse_yaml(template, GRAPH_FILE, keep_comments=True)
+    theirs = json.loads(json.dumps(parse_yaml(edited, GRAPH_FILE), default=str))  # without anchors
+    for name, stage in theirs.pop("stages").items():
+        if LAUNCHER not in str(stage):  # else it is one that afa no longer has
+            graph["stages"].setdefault(name, stage)
+    graph.update(theirs)
+    return dump_yaml(graph)
+
+
+def _launcher() -> str:
+    return _marked(_template(LAUNCHER).replace(".venv/bin/python", shlex.quote(sys.executable)))
 
 
 def _template(name: str) -> str:
@@ -48,7 +87,15 @@ def _template(name: str) -> str:
 
 
 def _marked(text: str) -> str:
-    return f"{MARK}{hashlib.sha256(text.encode()).hexdigest()[:12]}\n{text}"
+    return f"{MARK}{_hash(text)}\n{text}"
+
+
+def _is_unedited(text: str) -> bool:
+    return text == _marked(text.partition("\n")[2])
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _tell_dvc_about_git(root: Path) -> None:
@@ -59,12 +106,12 @@ def _tell_dvc_about_git(root: Path) -> None:
     no_scm = str(not _git_can_track(root)).lower()
     if core.get("no_scm", "false") != no_scm:
         core["no_scm"] = no_scm
-        write_whole(path, "\n".join(ConfigObj(config.dict()).write()) + "\n")
+        write_whole(path, config_text(config.dict()))
 
 
 def _git_can_track(root: Path) -> bool:
     try:
-        asked = subprocess.run(["git", "check-ignore", "dvc.yaml"], cwd=root, capture_output=True)
+        asked = subprocess.run(["git", "check-ignore", GRAPH_FILE], cwd=root, capture_output=True)
     except FileNotFoundError:
         return False
     return asked.returncode == 1  # 0: ignored; 128: not in a repository

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from pipeline.budgeted_results import read_curves, results_file
 from pipeline.cell import HISTORY_FILE, RANK_HISTORY_FILE, STAGE_OF_METHOD, Cell
 from pipeline.digests import digest_of, file_digest
 from pipeline.graph import lineage
 from pipeline.params import RESERVED_NAME
 from pipeline.receipts import read_receipt
-from pipeline.summary import read_metrics
-from pipeline.tracking_budgeted import budgeted_runs
 from pipeline.workspace import Workspace
 
 Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
@@ -21,6 +20,14 @@ Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
 # The last stage that each control is made from.
 STAGE_OF_CONTROL = {"random": "classifier", "all_features": "classifier", "oracle": "stage1"}
 DATA_PARAMS = "data"
+
+_LEARNING = {"seed", "purchases", "depth"}
+_ON_A_TABLE = _LEARNING | {"folds", "repeats"}
+SETTINGS_USED = {  # by budgeted experiment
+    "coins": {"seed", "coins", "flips", "coin_trials"},
+    "synthetic": _LEARNING | {"synthetic_trials"},
+    "heart": _ON_A_TABLE | {"case_budget"},
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Record:
 
 def method_records(cell: Cell) -> Iterator[Record]:
     """A record holds only what its method was made from, so a later stage's change leaves it be."""
-    results, receipt = read_metrics(cell), read_receipt(cell)
+    results, receipt = cell.metrics(), read_receipt(cell)
     values = cell.params.model_dump(mode="json")
     is_images = json.loads((cell.folder / "dataset/schema.json").read_bytes())["image"] is not None
     for method, figures in results["methods"].items():
@@ -66,10 +73,22 @@ def method_records(cell: Cell) -> Iterator[Record]:
 
 
 def budgeted_records(workspace: Workspace) -> Iterator[Record]:
-    for name, params, metrics, source in budgeted_runs(workspace):
-        tags = {"experiment": source.stem, f"md5.{source.name}": file_digest(source)}
-        series = {m: [(int(s), float(v)) for s, v in points] for m, points in metrics.items()}
-        yield Record(RESERVED_NAME, name, dict(params), series, tags)
+    """One for each experiment, panel and policy. A metric's step is the amount spent."""
+    settings = workspace.params.budgeted
+    for experiment in settings.experiments:
+        file = results_file(workspace, experiment)
+        tags = {"experiment": experiment, f"md5.{file.name}": file_digest(file)}
+        used = settings.model_dump(include=SETTINGS_USED.get(experiment, _ON_A_TABLE))
+        measure = "regret" if experiment == "coins" else "error"
+        for panel, curves in read_curves(file).items():
+            for policy, curve in curves.items():
+                identity = {"experiment": experiment, "panel": panel, "policy": policy}
+                series = {
+                    name: [(int(row["spent"]), float(row[column])) for row in curve]
+                    for name, column in ((measure, "mean"), ("standard_error", "standard_error"))
+                }
+                name = "/".join(dict.fromkeys(identity.values()))
+                yield Record(RESERVED_NAME, name, identity | used, series, tags)
 
 
 def _flat(sections: Mapping[str, Any], skip: str, prefix: str = "") -> Iterator[tuple[str, Any]]:

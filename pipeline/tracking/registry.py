@@ -13,7 +13,6 @@ from afa.errors import InputError
 from pipeline.cell import Cell
 from pipeline.receipts import read_receipt
 from pipeline.serving.mlflow_model import log_policy
-from pipeline.summary import read_metrics
 
 CHAMPION = "champion"
 POLICY_TAG = "md5_policy"
@@ -81,7 +80,7 @@ def _add_version(
         model = log_policy(cell.folder / "policy")
     finally:
         mlflow.end_run()  # as finished: its metrics are whole even if this step failed
-    tags = {POLICY_TAG: digest, "seed": str(cell.seed), "method": read_metrics(cell)["chosen"]}
+    tags = {POLICY_TAG: digest, "seed": str(cell.seed), "method": cell.metrics()["chosen"]}
     return client.create_model_version(
         cell.name, model.model_uri, run_id, tags, model_id=model.model_id
     )

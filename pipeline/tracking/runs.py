@@ -15,8 +15,9 @@ from sqlalchemy.exc import DBAPIError
 
 from pipeline.failures import TemporaryError
 from pipeline.report.colours import COLOURS
+from pipeline.tracking.database import ARTIFACTS
 from pipeline.tracking.records import Record
-from pipeline.tracking.store import ARTIFACTS, database, local_store, tracking_uri
+from pipeline.tracking.store import database_file, local_store, tracking_uri
 from pipeline.workspace import Workspace
 
 KEY_TAG = "afa.key"
@@ -62,7 +63,7 @@ def sync(client: MlflowClient, workspace: Workspace, record: Record) -> str:
 
 def _experiment(client: MlflowClient, workspace: Workspace, name: str) -> str:
     if (experiment := client.get_experiment_by_name(name)) is None:
-        file = database(workspace)
+        file = database_file(workspace)
         location = (file.with_name(ARTIFACTS) / name).as_uri() if file else None
         try:
             return client.create_experiment(name, location)

@@ -1,21 +1,23 @@
-"""Serving a workspace's MLflow on loopback."""
+"""Serving a workspace's MLflow."""
 
 import os
-import socket
 import subprocess
-import sys
-import time
-import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from afa.errors import InputError
-from pipeline.failures import TemporaryError
-from pipeline.processes import supervised
-from pipeline.tracking.store import ARTIFACTS, local_store, tracking_uri
+from pipeline.loopback import local_address, local_server, require_free
+from pipeline.tethered import tethered
+from pipeline.tracking.database import ARTIFACTS
+from pipeline.tracking.store import local_store, tracking_uri
 from pipeline.workspace import Workspace
 
-HOST = "127.0.0.1"
+SERVER_SETTINGS = {
+    # Job runners are a handful of large processes, for features that afa does not use.
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    # MLflow starts another Python, in which the workspace's files could shadow a library.
+    "PYTHONSAFEPATH": "1",
+    "PYTHONWARNINGS": "ignore",
+}
 
 
 @contextmanager
@@ -30,33 +32,9 @@ def mlflow_pages(
     require_free(port)
     with local_store(workspace):
         pass  # created if need be; runs must be free to write while the pages are open
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", uri]
+    command = [*tethered("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--artifacts-destination", str(workspace.root / ARTIFACTS)]
-    command += ["--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--uvicorn-opts", "--log-level warning"]
-    # Job runners are a handful of large processes, for features that afa does not use.
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with supervised(command, cwd=workspace.root, env=environment) as server:
-        address = f"http://{HOST}:{port}"
-        while not answers(address):
-            if server.poll() is not None:
-                raise TemporaryError("MLflow's server did not start; its messages are above")
-            time.sleep(0.3)
-        yield address, server
-
-
-def require_free(port: int) -> None:
-    if not 0 < port < 2**16:
-        raise InputError(f"--port {port}: a port is a number from 1 to 65535")
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise InputError(f"port {port}: {reason}; choose another with --port") from None
-
-
-def answers(address: str) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), direct.open(f"{address}/health", timeout=5):
-        return True
-    return False
+    options = {"cwd": workspace.root, "env": os.environ | SERVER_SETTINGS}
+    with local_server("MLflow", command, port, "/health", **options) as server:
+        yield local_address(port), server

@@ -8,7 +8,7 @@ from afa.budgeted.settings import BudgetedSettings
 from afa.budgeted.strategies import HEURISTICS
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.stage import run_stage
-from pipeline.tracking_budgeted import budgeted_runs
+from pipeline.tracking.records import budgeted_records
 from pipeline.workspace import Workspace
 from tests import toy
 
@@ -24,10 +24,10 @@ def test_the_stage_is_reproducible_and_feeds_the_report_and_mlflow(tmp_path):
     run_stage(tmp_path, "budgeted", "synthetic")
     assert path.read_bytes() == written
 
-    runs = {name: rest for name, *rest in budgeted_runs(Workspace(tmp_path))}
+    runs = {record.name: record for record in budgeted_records(Workspace(tmp_path))}
     assert len(runs) == 3 * 9 + 2 * 6
-    params, metrics, _ = runs["coins/Beta(1, 1)/optimal"]
-    assert params["flips"] == 4 and metrics["regret"][0] == (0, pytest.approx(0.25))
+    optimal = runs["coins/Beta(1, 1)/optimal"]
+    assert optimal.params["flips"] == 4 and optimal.metrics["regret"][0] == (0, pytest.approx(0.25))
     figures = budgeted_figures(Workspace(tmp_path))
     assert [len(figure.axes) for _, figure in figures] == [3, 2]
 

@@ -16,11 +16,15 @@ import pytest
 from pipeline.failures import Exit
 from tests.pipeline.sandbox import CELL, STAGES, finish
 
-# Most stages are struck as they start, by when DVC has deleted their outputs; these, mid-work.
+# Every stage is struck at work. Those not listed, with the first of their outputs half written.
 MOMENTS = {
+    "prepare": ".partial-prepare/.inputs/rank.json,1",
+    "classifier": "resume.partial,2",  # in training, with one epoch saved and the next half saved
+    "rank": ".partial-rank/rankings_history.json,2",  # one output has its name, and one has not
+    "stage1": "resume.partial,2",
     "stage2": "resume.partial,2",
     "evaluate": ".partial-evaluate/curves.csv,1",
-    "track": "training_rows.npy,1",
+    "track": "training_rows.npy,1",  # the runs are logged, and the policy is not yet registered
 }
 KEPT_POLICY = "policies/ward_7/seed-0"
 
@@ -55,12 +59,14 @@ def test_a_run_from_nothing_that_is_killed_in_every_stage_gives_equal_hashes(cop
 
     previous = None
     for stage in STAGES:
-        killed = copy.attempt(
-            "afa", "run", FAULT=f"{stage},{MOMENTS.get(stage, 'stages,1')},SIGKILL"
-        )
+        moment = MOMENTS.get(stage, f".partial-{stage},1")
+        killed = copy.attempt("afa", "run", FAULT=f"{stage},{moment},SIGKILL")
         assert killed.code == -signal.SIGKILL, killed.output
         assert killed.ran == [name for name in (previous, stage) if name not in (None, "prepare")]
         assert contents(copy.root / KEPT_POLICY) == contents(finished.root / CELL / "policy")
+        if stage != "track":
+            unfinished = [f"data/**/.partial-{stage}*/*", f".afa/resume/*/*/{stage}/*/*"]
+            assert any(any(copy.root.glob(pattern)) for pattern in unfinished), stage
         if stage == "evaluate":
             assert not (copy.root / CELL / "metrics.json").exists()  # though it was written
         if previous == "stage2":

@@ -19,6 +19,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "pydantic", "torch", "dvc", "mlflow", "prefect"}
 
 
+def test_a_flag_cannot_be_abbreviated(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["init", str(tmp_path), "--dataset", "digits", "--bud", "3"])
+    assert "unrecognized arguments: --bud" in capsys.readouterr().err
+
+
 def test_presets(tmp_path):
     assert main(["init", str(tmp_path), "--dataset", "heart", "--dataset", "digits"]) == 0
     assert list(load_params(tmp_path / "params.yaml").datasets) == ["heart", "digits"]
@@ -68,19 +74,5 @@ def test_dvc_follows_a_later_git_init(tmp_path):
     assert Repo(str(tmp_path / "study")).config["core"]["no_scm"]
 
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
-    template.refresh_scaffolding(tmp_path / "study")
+    template.update_scaffolding(tmp_path / "study")
     assert Repo(str(tmp_path / "study")).scm.root_dir == str(tmp_path)
-
-
-def test_an_upgrade_updates_the_graph_unless_it_was_edited(tmp_path, monkeypatch):
-    for name in ("plain", "edited"):
-        main(["init", str(tmp_path / name), "--dataset", "digits"])
-    with (tmp_path / "edited/dvc.yaml").open("a") as graph:
-        graph.write("# mine\n")
-    monkeypatch.setattr(template, "_template", lambda name: "# newer\n")
-
-    for name in ("plain", "edited"):
-        template.refresh_scaffolding(tmp_path / name)
-
-    assert (tmp_path / "plain/dvc.yaml").read_text().endswith("# newer\n")
-    assert (tmp_path / "edited/dvc.yaml").read_text().endswith("# mine\n")

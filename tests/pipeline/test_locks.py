@@ -5,14 +5,11 @@ import sys
 
 import pytest
 
-from pipeline.running import release_dead_locks
-from pipeline.workspace import Workspace
+from pipeline.dvc_repair import release_dead_locks
 
 
 @pytest.mark.parametrize("also_a_live_reader", [False, True])
 def test_the_lock_of_a_killed_but_unreaped_dvc_is_released(tmp_path, also_a_live_reader):
-    (tmp_path / "params.yaml").write_text("datasets: {a: {preset: breast_cancer}}")
-    (tmp_path / "dvc.yaml").touch()
     lock = tmp_path / ".dvc/tmp/rwlock"
     lock.parent.mkdir(parents=True)
     with subprocess.Popen([sys.executable, "-c", ""]) as zombie:
@@ -21,5 +18,5 @@ def test_the_lock_of_a_killed_but_unreaped_dvc_is_released(tmp_path, also_a_live
         lock.write_text(
             json.dumps({"write": {"a": {"pid": zombie.pid, "cmd": "dvc"}}, "read": readers})
         )
-        release_dead_locks(Workspace(tmp_path))
+        release_dead_locks(tmp_path)
     assert lock.exists() == also_a_live_reader

@@ -1,4 +1,4 @@
-"""`python -m flows.tethered MODULE …` is `python -m MODULE …` that ends when its parent does."""
+"""`python -m pipeline.tethered PARENT MODULE …` is `python -m MODULE …` that ends with PARENT."""
 
 import gc
 import os
@@ -12,14 +12,14 @@ OBJECTS_PER_COLLECTION = 100_000
 
 
 def tethered(module: str) -> list[str]:
-    return [sys.executable, "-P", "-u", "-m", "flows.tethered", module]
+    """The child is told this process's id, as it may be an orphan by the time it could ask."""
+    return [sys.executable, "-P", "-u", "-m", __name__, str(os.getpid()), module]
 
 
 if __name__ == "__main__":
     gc.set_threshold(OBJECTS_PER_COLLECTION)
+    _, os.environ[SUPERVISOR], *sys.argv = sys.argv
     exit_with_supervisors()
-    os.environ[SUPERVISOR] = str(os.getppid())
-    del sys.argv[0]
     try:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     finally:
