@@ -1,0 +1,105 @@
+"""What a later release of afa or MLflow does to a workspace that an earlier one made."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.command import downgrade
+from dvc.repo import Repo
+from mlflow.exceptions import MlflowException
+from mlflow.store.db.utils import _get_alembic_config, _verify_schema
+from sqlalchemy import create_engine
+
+from pipeline import template
+from pipeline.cli import main
+from pipeline.failures import TemporaryError
+from pipeline.stage import run_stage
+from pipeline.tracking.store import local_store, tracking_uri
+from pipeline.workspace import Workspace
+
+OWN_STAGE = """
+  publish:
+    matrix: *cells
+    cmd: cp -r data/${item.dataset}/seed-${item.seed}/policy /srv
+    deps:
+      - data/${item.dataset}/seed-${item.seed}/policy
+"""
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """From a release that had a stage `polish`, and no stage or section `refine`."""
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc"))
+    root, current = tmp_path / "study", template._template
+    with monkeypatch.context() as earlier:
+        earlier.setattr(template, "_template", lambda n: current(n).replace("refine", "polish"))
+        main(["init", str(root), "--dataset", "digits"])
+    text = (root / "params.yaml").read_text()
+    before, after = text[: text.index("\nrefine:")], text[text.index("\nevaluate:") :]
+    (root / "params.yaml").write_text(before + after)
+    return root
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+def stages(root):
+    with Repo(str(root)) as repo:
+        return {stage.name.partition("@")[0] for stage in repo.index.stages}
+
+
+def test_plain_dvc_stops_once_to_take_up_a_new_stage_and_its_settings(old):
+    with pytest.raises(TemporaryError, match="run again"):
+        run_stage(old, "prepare")
+    run_stage(old, "prepare")
+
+    assert stages(old) & {"refine", "polish"} == {"refine"}
+    assert "\nrefine:" in (old / "params.yaml").read_text()
+    assert (old / "data/.inputs/refine.json").exists()
+    assert not list(old.glob("dvc.yaml.*"))
+
+
+def test_the_users_own_stage_and_launcher_are_kept(old):
+    append(old / "dvc.yaml", OWN_STAGE)
+    append(old / "stage.sh", "# mine\n")
+    edited = (old / "dvc.yaml").read_text()
+
+    template.update_scaffolding(old)
+    updated = (old / "dvc.yaml").read_text()
+    template.update_scaffolding(old)
+
+    assert stages(old) & {"refine", "polish", "publish"} == {"refine", "publish"}
+    assert [copy.read_text() for copy in old.glob("dvc.yaml.*")] == [edited]
+    assert (old / "dvc.yaml").read_text() == updated
+    assert (old / "stage.sh").read_text().endswith("# mine\n")
+
+
+def test_a_graph_without_the_mark_is_the_users(old):
+    mark, _, rest = (old / "dvc.yaml").read_text().partition("\n")
+    assert mark.startswith("# afa may update this file, unless you delete this line: ")
+    (old / "dvc.yaml").write_text(rest)
+
+    template.update_scaffolding(old)
+
+    assert (old / "dvc.yaml").read_text() == rest
+
+
+def test_the_launcher_follows_afa_to_another_environment(old, monkeypatch):
+    monkeypatch.setattr("sys.executable", "/new place/python")
+    template.update_scaffolding(old)
+    assert "installed='/new place/python'" in (old / "stage.sh").read_text()
+
+
+def test_the_database_of_an_earlier_mlflow_is_migrated(copy, finished, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    workspace = Workspace(copy.root)
+    uri = tracking_uri(workspace)
+    downgrade(_get_alembic_config(uri), "-1")
+    with closing(sqlite3.connect(copy.root / "mlflow.db")) as connection:
+        connection.execute("PRAGMA user_version = 3000000")
+    with pytest.raises(MlflowException, match="out-of-date"):
+        _verify_schema(create_engine(uri))
+
+    with local_store(workspace):
+        assert len(copy.runs()) == len(finished.runs())
