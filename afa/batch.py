@@ -9,7 +9,7 @@ import polars as pl
 from afa.acquisition import STOP, Trace, batch_slices
 from afa.dataset import Cases
 from afa.errors import InputError
-from afa.live import Policy
+from afa.live import Policy, limited
 from afa.method import decide
 from afa.schema import Schema
 from afa.tables.encoding import encode_cases
@@ -27,9 +27,10 @@ def predict(
     `probability_<class>`.
 
     `source` is a table; for an image policy it is a path, or an array of images.
+    Models that MLflow has stored call this by name, so its signature is fixed.
     """
-    schema = policy.schema
-    method, budget = policy.limited(budget, confidence)
+    method, budget = limited(policy, budget, confidence)
+    schema = method.schema
     values, carried = (
         _read_images(schema, source, keep) if schema.image else _read(schema, source, keep)
     )

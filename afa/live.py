@@ -1,11 +1,8 @@
 """A trained policy, and one case worked through with it in raw names and units."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,60 +14,61 @@ from afa.errors import InputError
 from afa.method import Method, decide
 from afa.observations import encode_observation
 from afa.policy_folder import write_policy
-from afa.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, to_units
-from afa.schema import Label, Schema
+from afa.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, is_finite_number, to_units
+from afa.schema import Label
 
 
-@dataclass(frozen=True, repr=False)
 class Policy:
     """What `afa.load` and `afa.fit` return. It holds no case's data, so threads may share it."""
 
-    method: Method
-    name: str
+    def __init__(self, method: Method, name: str) -> None:
+        self._method, self._name = method, name
 
     def __repr__(self) -> str:
-        schema = self.schema
+        schema = self._method.schema
         return f"<afa policy {self.name} for {schema.label!r}, budget up to {schema.budget:g}>"
 
     @property
-    def schema(self) -> Schema:
-        return self.method.schema
+    def name(self) -> str:
+        """The method that won on validation cases, such as `stage2`."""
+        return self._name
 
     def start(self, budget: float | None = None, confidence: float | None = None) -> "Case":
         """Begin a case that spends at most `budget` and stops once a class is `confidence` likely.
 
         Both default to what the policy was trained with.
         """
-        return Case(*self.limited(budget, confidence))
+        return Case(*limited(self, budget, confidence))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `afa.load` opens, replacing any policy that is there."""
-        write_policy(self.method, self.name, Path(path).expanduser())
-
-    def limited(self, budget: float | None, confidence: float | None) -> tuple[Method, float]:
-        """Check a user's limits; return the method and the budget to run with."""
-        schema, method = self.schema, self.method
-        if confidence is not None:
-            if not (_is_number(confidence) and 0 < confidence <= 1):
-                raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
-            method = method.stopping_at(float(confidence))
-        if budget is None:
-            return method, schema.budget
-        if not (_is_number(budget) and budget >= 0):
-            raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
-        buys_everything = to_units(schema.budget) >= schema.price_list.total()
-        if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
-            raise InputError(
-                f"budget {budget} is above the {schema.budget:.15g} that this policy was trained "
-                "for; lower it, or train with a higher budget"
-            )
-        return method, float(min(budget, schema.budget))
+        write_policy(self._method, self.name, Path(path).expanduser())
 
 
-def _is_number(value: Any) -> bool:
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
-        return False
-    return isinstance(value, int) or math.isfinite(value)
+def method_of(policy: Policy) -> Method:
+    """A function and not an attribute, as every attribute of a `Policy` is public."""
+    return policy._method
+
+
+def limited(policy: Policy, budget: float | None, confidence: float | None) -> tuple[Method, float]:
+    """Check a user's limits; return the method and the budget to run with."""
+    method = method_of(policy)
+    schema = method.schema
+    if confidence is not None:
+        if not (is_finite_number(confidence) and 0 < confidence <= 1):
+            raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
+        method = method.stopping_at(float(confidence))
+    if budget is None:
+        return method, schema.budget
+    if not (is_finite_number(budget) and budget >= 0):
+        raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
+    buys_everything = to_units(schema.budget) >= schema.price_list.total()
+    if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
+        raise InputError(
+            f"budget {budget} is above the {schema.budget:.15g} that this policy was trained "
+            "for; lower it, or train with a higher budget"
+        )
+    return method, float(min(budget, schema.budget))
 
 
 @dataclass(frozen=True)

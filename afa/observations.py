@@ -29,7 +29,7 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
         if schema.image:
             encoded[index] = _encode_patch(schema.image, feature.name, values[feature.name])
         else:
-            columns = [schema.columns[slot] for slot in schema.slots[index, : len(feature.columns)]]
+            columns = [schema.columns[slot] for slot in schema.slots_of(index)]
             encoded[index] = np.array([encode_value(c, values[c.name]) for c in columns], "float32")
     return encoded
 

@@ -4,10 +4,11 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from afa.errors import InputError
+from afa.formats import Versioned, refuse_newer
 from afa.method import Method
 from afa.parts import ARRAYS_FILE, STRUCTURE_FILE, load_part, save_part
 from afa.schema import Schema
@@ -18,11 +19,7 @@ SCHEMA_FILE = "schema.json"
 CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)
 
 
-class _Versioned(BaseModel):
-    format: int
-
-
-class _Manifest(_Versioned):
+class _Manifest(Versioned):
     method: str
     sha256: dict[str, str]
 
@@ -86,12 +83,7 @@ def _read_manifest(folder: Path) -> _Manifest:
         )
     text = (folder / MANIFEST_FILE).read_bytes()
     try:
-        version = _Versioned.model_validate_json(text).format
-        if version > FORMAT:
-            raise InputError(
-                f"the policy in {folder} has format {version}, which is newer than this version "
-                f"of afa reads (format {FORMAT}); upgrade afa"
-            )
+        refuse_newer(text, FORMAT, f"the policy in {folder}")
         return _Manifest.model_validate_json(text)
     except ValidationError as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read") from error

@@ -1,14 +1,22 @@
 """What can be bought, and what it costs."""
 
+import math
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Decimal
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
 # Sums are taken in whole millionths, so that no rounding error can break a cap.
 UNITS_PER_MONEY = 1_000_000
 MAX_MONEY = 1e9
+
+
+def is_finite_number(value: object) -> bool:
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        return False
+    return isinstance(value, int) or math.isfinite(value)
 
 
 def to_units(money: float) -> int:

@@ -63,6 +63,10 @@ class Schema:
         rows = [[position[name] for name in feature.columns] for feature in self.features]
         return np.array([row + row[:1] * (widest - len(row)) for row in rows])
 
+    def slots_of(self, feature: int) -> np.ndarray:
+        """The positions in `columns` of a table's feature, each once."""
+        return self.slots[feature, : len(self.features[feature].columns)]
+
     @cached_property
     def owners(self) -> np.ndarray:
         """The feature that each value belongs to: [width]."""

@@ -79,8 +79,7 @@ class Bins:
 
     @cached_property
     def _slots(self) -> list[np.ndarray]:
-        rows = zip(self.schema.slots, self.schema.features, strict=True)
-        return [slots[: len(feature.columns)] for slots, feature in rows]
+        return [self.schema.slots_of(feature) for feature in range(len(self.schema.features))]
 
     def _codes(self, values: np.ndarray, feature: int) -> np.ndarray:
         cells = values[:, self._slots[feature]]

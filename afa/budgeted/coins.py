@@ -38,14 +38,14 @@ class Coins:
             raise InputError(f"there are {len(priors)} coins but {len(costs)} costs")
         self.alpha, self.beta = np.array(priors, dtype=np.float64).T
         costs = [1.0] * len(priors) if costs is None else costs
-        self.costs = np.array([checked_units(cost, "a flip's cost", True) for cost in costs])
-        self.budget = checked_units(budget, "the budget")
-        self.most_flips = int(self.budget // self.costs.min())
+        self.cost_units = np.array([checked_units(cost, "a flip's cost", True) for cost in costs])
+        self.budget_units = checked_units(budget, "the budget")
+        self.most_flips = int(self.budget_units // self.cost_units.min())
         if self.most_flips > MAX_FLIPS:
             raise InputError(f"the budget buys {self.most_flips:,} flips; the limit is {MAX_FLIPS}")
 
     def __len__(self) -> int:
-        return len(self.costs)
+        return len(self.cost_units)
 
     @cached_property
     def expected_best(self) -> float:
@@ -66,7 +66,9 @@ class Coins:
 
     @cached_property
     def triples(self) -> list[tuple[float, float, int]]:
-        return list(zip(self.alpha.tolist(), self.beta.tolist(), self.costs.tolist(), strict=True))
+        return list(
+            zip(self.alpha.tolist(), self.beta.tolist(), self.cost_units.tolist(), strict=True)
+        )
 
     @cached_property
     def search_size(self) -> float:
@@ -74,9 +76,9 @@ class Coins:
 
         def sources() -> Iterator[tuple[int, np.ndarray]]:
             for (_, _, cost), copies in Counter(self.triples).items():
-                yield cost, _tables_by_flips(copies, self.budget // cost)
+                yield cost, _tables_by_flips(copies, self.budget_units // cost)
 
-        return count_within_budget(sources(), self.budget) * max(1, len(self) / 10)
+        return count_within_budget(sources(), self.budget_units) * max(1, len(self) / 10)
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class OptimalFlips:
     first_coins: tuple[int, ...]  # every coin that an optimal policy may flip now
 
 
-def optimal_flips(coins: Coins, max_states: int = MAX_COIN_STATES) -> OptimalFlips:
+def optimal_flips(coins: Coins, *, max_states: int = MAX_COIN_STATES) -> OptimalFlips:
     """The optimal policy. For its next move, ask again with the posteriors and what is left."""
     instead = "Lower the budget, or use look_ahead, kg_star or biased_robin."
     check_size("The optimal coin policy", coins.search_size, max_states, instead)
@@ -94,7 +96,7 @@ def optimal_flips(coins: Coins, max_states: int = MAX_COIN_STATES) -> OptimalFli
     first = [
         index
         for index, coin in enumerate(coins.triples)
-        if coin[2] <= coins.budget
+        if coin[2] <= coins.budget_units
         and expectation(_flip(start, start[1].index(coin)), values) >= values[start] - TIE
     ]
     return OptimalFlips(values[start], coins.expected_best - values[start], tuple(first))
@@ -118,7 +120,7 @@ def _search(
         return max(alpha / (alpha + beta) for alpha, beta, _ in table[1])
 
     # A flip never lowers the expected highest mean, so stopping early need not be tried.
-    start = (coins.budget, tuple(sorted(coins.triples)))
+    start = (coins.budget_units, tuple(sorted(coins.triples)))
     return start, expectimax(start, moves, highest_mean, combine)
 
 

@@ -12,7 +12,7 @@ from afa.budgeted.limits import Prices, checked_units, price_list
 from afa.budgeted.losses import GiniLoss, Loss
 from afa.budgeted.market import Market
 from afa.budgeted.planning import check_tree_size
-from afa.budgeted.settings import DEPTH, MAX_LOSS_STATES
+from afa.budgeted.settings import DEPTH, MAX_LOSS_STATES, STRATEGY
 from afa.budgeted.strategies import HEURISTICS, Purchase, Situation, Strategy
 from afa.budgeted.tree_loss import TreeLoss
 from afa.budgeted.trees import tree_problem
@@ -41,7 +41,7 @@ def learn_naive_bayes(
     prices: Prices | None = None,
     cell_prices: ArrayLike | None = None,
     case_budget: float | None = None,
-    strategy: str = "look_ahead",
+    strategy: str = STRATEGY,
     depth: int = DEPTH,
     seed: int = 0,
 ) -> Iterator[Learned]:

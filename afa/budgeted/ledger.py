@@ -1,13 +1,15 @@
 """A study's record of what was free, asked for, paid for and not to be had. It holds no results."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from afa.budgeted.settings import DEPTH
+from afa.budgeted.settings import DEPTH, STRATEGY
 from afa.errors import InputError
+from afa.formats import refuse_newer
 from afa.prices import MAX_MONEY, to_units
+
+FORMAT = 1
 
 
 class _Record(BaseModel):
@@ -25,7 +27,7 @@ class StudyOptions(_Record):
     ignore: list[str] = []
     penalties: str | None = None
     cell_prices: str | None = None
-    strategy: str = "randomised_look_ahead"
+    strategy: str = STRATEGY
     bins: int = Field(default=3, ge=2, le=32)
     depth: int = Field(default=DEPTH, ge=1, le=100)
     seed: int = Field(default=0, ge=0)
@@ -38,7 +40,7 @@ class Entry(_Record):
 
 
 class Ledger(_Record):
-    format: Literal[1] = 1
+    format: int = FORMAT
     options: StudyOptions
     asked: Entry | None = None
     paid: list[Entry] = []
@@ -56,12 +58,14 @@ class Ledger(_Record):
 
 
 def read_ledger(path: Path) -> Ledger:
+    text = path.read_bytes()
     try:
-        return Ledger.model_validate_json(path.read_bytes())
+        refuse_newer(text, FORMAT, f"the ledger {path}")
+        return Ledger.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the file"
         raise InputError(
-            f"{path} is damaged, or is not a ledger of this version ({where}: {first['msg']}). "
+            f"{path} is damaged, or is not a ledger ({where}: {first['msg']}). "
             "Restore it from a copy; a new ledger would count every filled cell as free."
         ) from error

@@ -39,7 +39,7 @@ def coin_regret(
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}")
     if policy == "optimal":
-        return Regret(optimal_flips(coins, max_states).regret, 0.0, True)
+        return Regret(optimal_flips(coins, max_states=max_states).regret, 0.0, True)
     if policy == "random" and coins.search_size <= MAX_RANDOM_STATES:
         return Regret(coins.expected_best - random_value(coins), 0.0, True)
     if policy != "random" and _most_games(coins) <= MAX_EXACT_GAMES:
@@ -66,7 +66,7 @@ def exact_value(coins: Coins, policy: str) -> float:
         merged, which = distinct_rows(*after.alpha.T, *after.beta.T, after.left, picked, heads)
         left, last, won = merged[:, 2 * count :].T.astype(np.int64)
         alpha, beta = merged[:, :count], merged[:, count : 2 * count]
-        games = Games(alpha, beta, coins.costs, left, last, won == 1, random)
+        games = Games(alpha, beta, coins.cost_units, left, last, won == 1, random)
         chances = np.bincount(which, chances).astype(np.float64)
 
 
@@ -96,14 +96,14 @@ def simulate(coins: Coins, policy: str, trials: int, seed: int) -> np.ndarray:
 
 def _most_games(coins: Coins) -> float:
     results = np.arange(1.0, coins.most_flips + 2)
-    tables = count_within_budget(((cost, results) for cost in coins.costs), coins.budget)
+    tables = count_within_budget(((cost, results) for cost in coins.cost_units), coins.budget_units)
     return min(2.0**coins.most_flips, tables)
 
 
 def _new_games(coins: Coins, count: int, random: np.random.Generator) -> Games:
     alpha, beta = np.tile(coins.alpha, (count, 1)), np.tile(coins.beta, (count, 1))
-    left, last = np.full(count, coins.budget), np.full(count, -1)
-    return Games(alpha, beta, coins.costs, left, last, np.zeros(count, dtype=bool), random)
+    left, last = np.full(count, coins.budget_units), np.full(count, -1)
+    return Games(alpha, beta, coins.cost_units, left, last, np.zeros(count, dtype=bool), random)
 
 
 def _pick(games: Games, policy: str) -> np.ndarray:

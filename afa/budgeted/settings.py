@@ -11,6 +11,7 @@ Experiment = Literal["coins", "synthetic", "mushroom", "nursery", "votes", "hear
 MAX_TREE_STATES = 5_000_000  # when a tree is asked for by itself
 MAX_LOSS_STATES = 50_000  # when a tree is solved again for each imagined purchase
 DEPTH = 10
+STRATEGY = "randomised_look_ahead"
 
 
 class ExactTreeSettings(Section):

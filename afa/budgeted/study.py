@@ -151,7 +151,7 @@ class Study:
         self._known[case, feature] = True
         self._market.buy(case, feature)
         schema = self.table.schema
-        slots = schema.slots[feature, : len(schema.features[feature].columns)]
+        slots = schema.slots_of(feature)
         shown = ", ".join(
             decode_value(schema.columns[s], self.table.values[case, s]) for s in slots
         )

@@ -1,7 +1,7 @@
 """One case, question by question, in a terminal."""
 
 from afa.errors import InputError
-from afa.live import Policy
+from afa.live import Policy, limited
 from afa.observations import encode_observation, patch_position
 from afa.prices import Feature
 from afa.tables.spelling import listing, name_key
@@ -15,8 +15,8 @@ MOST_CLASSES_SHOWN = 5
 
 class Dialogue:
     def __init__(self, policy: Policy, budget: float | None, confidence: float | None) -> None:
-        self._policy, self._schema, self._confidence = policy, policy.schema, confidence
-        _, self._budget = policy.limited(budget, confidence)
+        method, self._budget = limited(policy, budget, confidence)
+        self._policy, self._schema, self._confidence = policy, method.schema, confidence
         self._case = policy.start(budget, confidence)
         self._entered: list[dict[str, str]] = []
         self._columns = {column.name: column for column in self._schema.columns}

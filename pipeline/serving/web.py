@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from afa.errors import InputError
-from afa.live import Policy
+from afa.live import Policy, limited, method_of
 from afa.observations import patch_position
 from afa.tables.spelling import quote
 
@@ -35,7 +35,7 @@ def create_app(
     policy: Policy, budget: float | None, confidence: float | None, hosts: Sequence[str]
 ) -> FastAPI:
     """`budget` and `confidence` serve requests that give none. `hosts` are the names it serves."""
-    method, budget = policy.limited(budget, confidence)
+    method, budget = limited(policy, budget, confidence)
     policy = Policy(method, policy.name)
     # FastAPI's own documentation pages load scripts from the internet.
     app = FastAPI(openapi_url=None)
@@ -70,7 +70,7 @@ def _parse(body: bytes) -> CaseRequest:
 def _advance(policy: Policy, request: CaseRequest, default_budget: float) -> dict[str, Any]:
     observations = request.known if isinstance(request.known, list) else [request.known]
     # A feature can be marked unavailable, and then turn up after all.
-    if len(observations) > (most := 2 * len(policy.schema.features)):
+    if len(observations) > (most := 2 * len(method_of(policy).schema.features)):
         raise InputError(f"'known' lists more than {most} observations, the limit for this policy")
     budget = default_budget if request.budget is None else request.budget
     case = policy.start(budget, request.confidence)
@@ -96,13 +96,14 @@ def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
 
 
 def _description(policy: Policy, budget: float) -> dict[str, Any]:
-    schema, layout = policy.schema, policy.schema.image
+    method = method_of(policy)
+    schema, layout = method.schema, method.schema.image
     return {
         "method": policy.name,
         "label": schema.label,
         "classes": schema.classes,
         "budget": budget,
-        "confidence": policy.method.confidence or None,
+        "confidence": method.confidence or None,
         "priced": schema.priced,
         "penalties": schema.penalties,
         "features": [

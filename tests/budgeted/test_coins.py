@@ -54,7 +54,7 @@ def test_simulation_agrees_with_the_exact_regret_and_keeps_to_the_budget(rule, m
 
     def watched(games):
         flips = games.alpha + games.beta - coins.alpha - coins.beta
-        left.extend(coins.budget - flips @ coins.costs)
+        left.extend(coins.budget_units - flips @ coins.cost_units)
         return score(games)
 
     monkeypatch.setitem(RULES, rule, watched)

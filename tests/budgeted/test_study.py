@@ -155,3 +155,10 @@ def test_a_damaged_ledger_is_not_overwritten(clinic):
     (clinic.folder / "study.ledger.json").write_text('{"paid": [')
     assert "damaged" in clinic.call(f"{START} --id id", code=2)
     assert (clinic.folder / "study.ledger.json").read_text() == '{"paid": ['
+
+
+def test_a_newer_ledger_is_refused_and_kept(clinic):
+    path = clinic.folder / "study.ledger.json"
+    path.write_text(newer := '{"format": 2, "purchases": []}')
+    assert re.search("has format 2, which is newer.*upgrade afa", clinic.call(code=2))
+    assert path.read_text() == newer

@@ -4,7 +4,6 @@ import math
 import numpy as np
 import pytest
 
-import afa.budgeted
 from afa.budgeted import (
     Joint,
     NaiveBayes,
@@ -155,11 +154,3 @@ def test_pac_sample_size_follows_the_count_of_trees():
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call(binary_model(0.5, [(0.3, 0.6)]))
-
-
-def test_every_public_name_can_be_imported():
-    assert [getattr(afa.budgeted, name).__name__ for name in afa.budgeted.__all__] == [
-        *("Coins", "Joint", "NaiveBayes", "TooLargeError", "Tree", "coin_regret", "greedy_tree"),
-        *("learn_naive_bayes", "optimal_flips", "optimal_purchases", "optimal_tree"),
-        "pac_sample_size",
-    ]

@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from afa.live import Policy, method_of
 from afa.saved import load
 from tests.serving.helpers import work_through
 
@@ -20,8 +21,8 @@ MARKUP = "<b>ill</b>"
 @pytest.fixture
 def served(evaluated, tmp_path):
     policy = load(evaluated.folder / "stage2")
-    schema = replace(policy.schema, label=MARKUP, classes=("no", MARKUP))
-    replace(policy, method=replace(policy.method, schema=schema)).save(tmp_path / "policy")
+    schema = replace(method_of(policy).schema, label=MARKUP, classes=("no", MARKUP))
+    Policy(replace(method_of(policy), schema=schema), policy.name).save(tmp_path / "policy")
     command = [sys.executable, "-m", "pipeline.cli", "serve", tmp_path / "policy", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -46,7 +47,7 @@ def enter(page, values):
 def test_a_case_on_the_page(served, evaluated):
     address, policy = served
     row = max(range(len(evaluated.ids)), key=lambda row: len(evaluated.trace("stage2", row)))
-    chart, features = evaluated.charts[row], {f.name: f for f in policy.schema.features}
+    chart, features = evaluated.charts[row], {f.name: f for f in method_of(policy).schema.features}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, requests, errors = browser.new_page(), [], []

@@ -1,11 +1,11 @@
 import hashlib
 import json
-from dataclasses import replace
 
 import pytest
 
 from afa import policy_folder
 from afa.errors import InputError
+from afa.live import Policy, method_of
 from afa.saved import load
 from tests.serving.helpers import CHART, work_through
 
@@ -18,7 +18,7 @@ def edit_manifest(folder, **changes):
 
 
 def test_a_policy_survives_saving_with_its_confidence(policy, tmp_path):
-    stopping = replace(policy, method=policy.method.stopping_at(0.9))
+    stopping = Policy(method_of(policy).stopping_at(0.9), policy.name)
     stopping.save(str(tmp_path / "new" / "my policy"))
     loaded = load(str(tmp_path / "new" / "my policy"))
     assert work_through(loaded.start(), CHART).steps == work_through(stopping.start(), CHART).steps
@@ -58,7 +58,7 @@ def test_a_wrong_path_is_explained(tmp_path):
 
 def test_saving_replaces_a_policy_and_keeps_the_users_files(policy, folder):
     (folder / "notes.txt").write_text("mine")
-    replace(policy, name="refined").save(folder)
+    Policy(method_of(policy), "refined").save(folder)
     assert load(folder).name == "refined" and (folder / "notes.txt").read_text() == "mine"
 
 
@@ -78,5 +78,5 @@ def test_a_failed_save_leaves_the_old_policy(policy, folder, monkeypatch):
 
     monkeypatch.setattr(policy_folder, "save_part", fill_the_disk)
     with pytest.raises(InputError, match="No space left"):
-        replace(policy, name="refined").save(folder)
+        Policy(method_of(policy), "refined").save(folder)
     assert load(folder).name == "stage2" and list(folder.parent.iterdir()) == [folder]
