@@ -17,15 +17,18 @@ class Cases:
     ids: np.ndarray  # [cases] int64: the position among the kept rows
     values: np.ndarray  # [cases, width]: float32 with NaN for missing, or uint8 pixels
     labels: np.ndarray  # [cases] int64: an index into the schema's classes
+    groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
-        return Cases(self.ids[rows], self.values[rows], self.labels[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Cases(self.ids[rows], self.values[rows], self.labels[rows], groups)
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
+        """Without their groups, which only evaluation reads."""
         columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
         return Cases(*(np.concatenate(column) for column in columns))
 
@@ -49,6 +52,8 @@ class Dataset:
         for split in SPLITS:
             cases: Cases = getattr(self, split)
             table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
+            if cases.groups is not None:
+                table["group"] = pa.array(cases.groups)
             if self.schema.image:
                 # Raw pixels can be mapped into memory, which Parquet cannot.
                 np.save(folder / f"{split}.npy", cases.values)
@@ -70,4 +75,5 @@ def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
     else:
         flat = table["values"].combine_chunks().flatten().to_numpy()
         values = flat.reshape(-1, schema.width).copy()
-    return Cases(table["case"].to_numpy().copy(), values, table["label"].to_numpy().copy())
+    groups = table["group"].to_numpy() if "group" in table.column_names else None
+    return Cases(table["case"].to_numpy().copy(), values, table["label"].to_numpy().copy(), groups)

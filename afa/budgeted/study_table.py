@@ -12,7 +12,7 @@ from afa.schema import Column, Schema
 from afa.tables.categories import Categories
 from afa.tables.encoding import encode_column
 from afa.tables.kinds import guess_kind
-from afa.tables.labels import read_labels
+from afa.tables.labels import labelled_rows, read_labels
 from afa.tables.limits import MAX_CATEGORIES
 from afa.tables.money import read_amounts
 from afa.tables.numbers import is_number
@@ -48,16 +48,12 @@ def read_study(path: Path, options: StudyOptions, folder: Path, notes: list[str]
     label = raw.require(options.label, "the label")
     id_column = None if options.id is None else raw.require(options.id, "the id")
     unused = {label, id_column, *(raw.require(name, "to be ignored") for name in options.ignore)}
-    labelled = raw.cells(label).is_not_null().to_numpy()
-    if not labelled.all():
-        row = raw.rows[labelled.argmin()]
-        notes.append(f"Warning: rows without a label are left out, first row {row}.")
+    labelled = labelled_rows(raw, label, notes)
     raw = raw.keep(labelled)
     positions = [str(position + 1) for position in np.flatnonzero(labelled)]
     cases = positions if id_column is None else _ids(raw, id_column)
     shown = positions if id_column is None else raw.text(id_column).to_list()
-    classes, labels, label_notes = read_labels(raw, label)
-    notes += label_notes
+    classes, labels = read_labels(raw, label, notes)
 
     names = [name for name in raw.columns if name not in unused]
     if not names:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 UCI = "https://archive.ics.uci.edu/static/public/"
 
+PriceRow = tuple[str, float, str | None, float | None]  # column, price, group, group_fee
+
 
 @dataclass(frozen=True)
 class RemoteFile:
@@ -35,7 +37,5 @@ class TablePreset:
     paper_split: bool = False
     fill_with_medians: bool = False
     budget: float | None = None
-    prices: tuple[
-        tuple[str, float, str | None, float | None], ...
-    ] = ()  # column, price, group, fee
+    prices: tuple[PriceRow, ...] = ()
     follow_up: tuple[str, ...] = ()  # columns that are known only after the outcome

@@ -15,7 +15,7 @@ from afa.sources.presets import TABLE_PRESETS
 from afa.sources.spec import DatasetSpec
 from afa.tables.building import dataset_from_table
 from afa.tables.reading import read_frame
-from afa.tables.splitting import paper_split, split_with_official_test
+from afa.tables.splitting import paper_split, split_by_class, split_with_official_test
 
 
 def load_table_preset(
@@ -30,11 +30,13 @@ def load_table_preset(
         frames = [preset.source()]
     frame = pl.concat(frames)
 
-    splits = None
+    labels = frames[0][preset.label].to_numpy()
     if preset.paper_split:
         splits = paper_split(len(frame), seed)
     elif preset.test_file:
-        splits = split_with_official_test(frames[0][preset.label].to_numpy(), len(frames[1]), seed)
+        splits = split_with_official_test(labels, len(frames[1]), seed)
+    else:
+        splits = split_by_class(labels, seed)
 
     own_prices = pl.DataFrame(
         list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"

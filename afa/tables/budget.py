@@ -1,10 +1,7 @@
 """The budget of a table: its default, and what makes one unusable."""
 
-from decimal import Decimal
-from numbers import Real
-
 from afa.errors import InputError
-from afa.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList, to_units
+from afa.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList, is_finite_number, to_units
 from afa.schema import DEFAULT_BUDGET
 
 
@@ -14,8 +11,7 @@ def settle_budget(budget: float | None, features: tuple[Feature, ...], priced: b
         if priced:
             return price_list.total() / UNITS_PER_MONEY
         return float(min(DEFAULT_BUDGET, len(features)))
-    is_number = isinstance(budget, Real | Decimal) and not isinstance(budget, bool)
-    if not is_number or not 0 < float(budget) <= MAX_MONEY:
+    if not (is_finite_number(budget) and 0 < budget <= MAX_MONEY):
         raise InputError(
             f"The budget must be a number above 0 and at most {MAX_MONEY:,.0f}, not {budget!r}."
         )

@@ -10,17 +10,18 @@ from afa.errors import InputError
 from afa.prices import Feature
 from afa.schema import Column, ColumnKind, Schema
 from afa.tables.budget import settle_budget
-from afa.tables.categories import Categories, indices
+from afa.tables.categories import Categories
 from afa.tables.encoding import encode_column, unseen_warning
+from afa.tables.groups import find_id_column, read_groups
 from afa.tables.kinds import guess_kind
-from afa.tables.labels import read_labels
+from afa.tables.labels import labelled_rows, read_labels
 from afa.tables.limits import MAX_CATEGORIES
 from afa.tables.penalty_file import read_penalties
 from afa.tables.price_file import read_prices
 from afa.tables.raw_table import RawTable
 from afa.tables.reading import TableSource, read_table
 from afa.tables.spelling import listing, quote
-from afa.tables.splitting import TEST, TRAIN, split_by_class
+from afa.tables.splitting import TEST, TRAIN, split_by_class, split_by_group
 from afa.tables.suspects import is_free_text, suspicion
 
 _OVERRIDE = " Correct it, ignore the column, or make it categorical under `columns`."
@@ -41,7 +42,7 @@ def dataset_from_table(
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user: how each column was read, and warnings.
 
-    `splits` [rows] replaces the split by class, for a table that comes with its own.
+    `splits` [rows] is for a table that comes with its own split.
     """
     raw = read_table(table, expected=[label])
     notes = list(raw.notes)
@@ -53,11 +54,11 @@ def dataset_from_table(
     unused = {label, group, *(raw.require(name, "to be ignored") for name in ignore)}
     kinds = _overrides(raw, columns or {})
 
-    raw = _labelled_rows(raw, label, notes)
-    classes, labels, label_notes = read_labels(raw, label)
-    notes += label_notes
+    raw = raw.keep(labelled_rows(raw, label, notes))
+    classes, labels = read_labels(raw, label, notes)
+    groups = None
     if splits is None:
-        splits = split_by_class(labels, seed, None if group is None else _groups(raw, group))
+        splits, groups = _split(raw, label, labels, group, seed, notes)
     _check_splits(raw, labels, splits, group)
     notes += [
         f"Warning: no training row has the class {quote(classes[index])}, so it cannot be learned."
@@ -83,7 +84,8 @@ def dataset_from_table(
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
     notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
-    return Dataset(schema, *(Cases(ids, values[ids], labels[ids]) for ids in rows)), notes
+    cases = Cases(np.arange(len(labels)), values, labels, groups)
+    return Dataset(schema, *(cases[ids] for ids in rows)), notes
 
 
 def _overrides(table: RawTable, columns: Mapping[str, ColumnKind]) -> dict[str, ColumnKind]:
@@ -94,21 +96,22 @@ def _overrides(table: RawTable, columns: Mapping[str, ColumnKind]) -> dict[str, 
     return {table.require(name, "named in `columns`"): kind for name, kind in columns.items()}
 
 
-def _labelled_rows(table: RawTable, label: str, notes: list[str]) -> RawTable:
-    unlabelled = table.cells(label).is_null().to_numpy()
-    if not unlabelled.any():
-        return table
-    notes.append(
-        f"Warning: rows without a label are left out: {unlabelled.sum():,} of {len(table):,}, "
-        f"first row {table.rows[unlabelled.argmax()]}."
-    )
-    return table.keep(~unlabelled)
-
-
-def _groups(table: RawTable, name: str) -> np.ndarray:
-    cells = table.cells(name)
-    table.refuse_first(name, cells.is_null(), "names no group. Fill it in, or remove the row.")
-    return indices(cells, Categories.of(cells).names)
+def _split(
+    table: RawTable, label: str, labels: np.ndarray, group: str | None, seed: int, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's split; and its group, if any rows share one."""
+    if group is not None:
+        blank = table.cells(group).is_null()
+        table.refuse_first(group, blank, "names no group. Fill it in, or remove the row.")
+    elif (group := find_id_column(table, label)) is None:
+        notes.append(
+            "Rows are split by position, so add new ones at the end. To sort or insert rows, "
+            "name an id column with --group."
+        )
+        return split_by_class(labels, seed), None
+    notes.append(f"Rows are split by {quote(group)}, so they may be sorted, added and edited.")
+    groups, names = read_groups(table, group)
+    return split_by_group(labels, groups, names, seed), groups if len(names) < len(table) else None
 
 
 def _check_splits(

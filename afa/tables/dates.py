@@ -6,10 +6,11 @@ import polars as pl
 from afa.tables.conventions import settle
 from afa.tables.raw_table import RawTable
 
-_TIME = r"(?i),?[T\s]\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
+_TIME = r"(?i),?[T\s:]\s*\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     rf"(?i)^(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    rf"|\d\d?{_MONTH}\d\d(?:\d\d)?"  # as SAS writes it
     rf"|(?:\d\d?\W{{1,2}}{_MONTH}|{_MONTH}\W{{1,2}}\d\d?)\W{{1,2}}\d\d(?:\d\d)?)$"
 )
 _CLEAR_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%b-%Y", "%b-%d-%Y")
@@ -50,6 +51,7 @@ def _without_time(text: pl.Series) -> pl.Series:
 
 
 def _parse(text: pl.Series, form: str) -> pl.Series:
+    text = text.str.replace(r"(\d)(\p{L}+)(\d)", "${1}-${2}-${3}")
     return text.str.replace_all(r"\W+", "-").str.to_date(form, strict=False)
 
 

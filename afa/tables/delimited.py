@@ -18,14 +18,16 @@ from afa.tables.limits import check_size
 from afa.tables.raw_table import RawTable, name_columns
 from afa.tables.spelling import name_key, tidy
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# With more to choose from, Western text such as "años" or "µg" is often misread.
+LEGACY = ("cp1252", "cp1251", "cp1253", "cp1256", "gb2312")
+ENCODINGS = ["ascii", "utf_8", "utf_16", *LEGACY]
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
 
 def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
-    name = str(path)
-    with path.open(encoding=_encoding(path), newline="") as file:
+    name, encoding = str(path), _encoding(path)
+    with path.open(encoding=encoding, newline="") as file:
         sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE_ROWS)]
         separator = max(SEPARATORS, key=lambda candidate: _fit(sample, candidate, expected))
         first_rows = _split(sample, separator)
@@ -38,6 +40,11 @@ def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
         numbers, columns, short = _read_body(name, records, header)
     has_values = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
     notes = skipped_notes(name, first_rows[:header_row], header, has_values)
+    if encoding in LEGACY:
+        notes += (
+            f"Warning: {name} is not UTF-8, and was read as {encoding}. If letters look wrong, "
+            "save it as CSV UTF-8.",
+        )
     if short:
         notes += (
             f"Warning: {name}, row {short[0]} has fewer cells than the header ({len(short):,} such "
@@ -53,13 +60,10 @@ def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
 
 
 def _encoding(path: Path) -> str:
-    # The library's own ranking misreads short UTF-8 headers such as "±", so the order is ours.
-    matches = charset_normalizer.from_path(
-        path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
+    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf).best()
+    if match is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-    return min((match.encoding for match in matches), key=ENCODINGS.index)
+    return match.encoding
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

@@ -1,9 +1,8 @@
 """From raw cells to stored values, by the same rules for training rows and for new cases."""
 
-import datetime
 import logging
 import math
-from decimal import Decimal
+from collections.abc import Sized
 
 import numpy as np
 import polars as pl
@@ -51,8 +50,7 @@ def encode_value(column: Column, raw: object) -> float:
         return math.nan
     if column.kind == "numeric" and isinstance(raw, int | float) and abs(raw) < 1e38:
         return float(np.float32(raw))
-    scalars = (str, int, float, Decimal, datetime.date, np.datetime64)
-    if not isinstance(raw, scalars) and str(raw) != "<NA>":  # pandas' missing value
+    if isinstance(raw, Sized) and not isinstance(raw, str):
         raise InputError(f"Column {quote(column.name)}: give one value, not {quote(raw)}.")
     text = str(raw).encode(errors="replace").decode()
     table = RawTable("", {column.name: pl.Series([text])}, np.zeros(1))

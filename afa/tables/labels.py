@@ -14,8 +14,21 @@ from afa.tables.spelling import listing, quote
 RARE_ROWS = 10
 
 
-def read_labels(table: RawTable, name: str) -> tuple[tuple[Label, ...], np.ndarray, list[str]]:
-    """The sorted classes, each row's index among them, and notes. Every row must have a label."""
+def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
+    """[rows] bool."""
+    labelled = table.cells(name).is_not_null().to_numpy()
+    if not labelled.all():
+        notes.append(
+            f"Warning: rows without a label are left out: {(~labelled).sum():,} of {len(table):,}, "
+            f"first row {table.rows[labelled.argmin()]}."
+        )
+    return labelled
+
+
+def read_labels(
+    table: RawTable, name: str, notes: list[str]
+) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The sorted classes, and each row's index among them. Every row must have a label."""
     cells = table.cells(name)
     categories = Categories.of(cells)
     if len(categories.names) < 2:
@@ -33,7 +46,7 @@ def read_labels(table: RawTable, name: str) -> tuple[tuple[Label, ...], np.ndarr
 
     counts = np.bincount(labels)
     sizes = ", ".join(f"{quote(n)} ({count:,})" for n, count in zip(names, counts, strict=True))
-    notes = [f"Label {quote(name)}: {sizes}"]
+    notes.append(f"Label {quote(name)}: {sizes}")
     if categories.merged:
         notes.append(f"The labels {listing(categories.merged)} are read as one class.")
     notes += [
@@ -42,7 +55,7 @@ def read_labels(table: RawTable, name: str) -> tuple[tuple[Label, ...], np.ndarr
         "spelling, or merge it with another."
         for index in np.flatnonzero(counts < RARE_ROWS)
     ]
-    return tuple(typed[n] for n in names), labels, notes
+    return tuple(typed[n] for n in names), labels
 
 
 def _as_in_the_data(names: tuple[str, ...], cells: pl.Series, typed: bool) -> dict[str, Label]:

@@ -8,6 +8,7 @@ from afa.tables.raw_table import RawTable
 
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|[CAR])?\p{Sc}|USD|EUR|GBP|CAD|AUD|CHF|SEK|NOK|DKK|PLN|INR|JPY|kr)"
 _EITHER_MARK = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 and 1.234
+_DOLLARS_OR_POUNDS = r"^[$£][0-9]+,[0-9]{3}$"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -74,6 +75,8 @@ def _decimal_mark(table: RawTable, column: str, text: pl.Series, doubtful: pl.Se
     if len(marks) == 1:
         return next(iter(marks))
     if not table.semicolons and not text.str.contains(",", literal=True).any():
+        return "."
+    if not marks and table.text(column).filter(doubtful).str.contains(_DOLLARS_OR_POUNDS).all():
         return "."
     table.refuse_first(
         column,

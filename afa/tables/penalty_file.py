@@ -10,17 +10,17 @@ from afa.tables.categories import indices
 from afa.tables.money import read_amounts
 from afa.tables.raw_table import RawTable
 from afa.tables.reading import TableSource, read_table
-from afa.tables.spelling import listing
+from afa.tables.spelling import heading_key, listing
 
 HEADINGS = ("true", "decided", "penalty")
 
 
 def read_penalties(source: TableSource, classes: Sequence[Label]) -> tuple[tuple[float, ...], ...]:
     """[true class][decided class]. Pairs left out cost 0."""
-    table = read_table(source, "the penalties", HEADINGS)
-    true, decided, penalty = (
-        table.require(name, "a penalty file has true,decided,penalty") for name in HEADINGS
-    )
+    table = read_table(source, "the penalty table", HEADINGS)
+    written = {heading_key(name): name for name in reversed(table.columns)}
+    role = "a penalty file has true,decided,penalty"
+    true, decided, penalty = (table.require(written.get(name, name), role) for name in HEADINGS)
     amounts = read_amounts(table, penalty)
     table.refuse_first(penalty, np.isnan(amounts), "is no penalty. Write a number, or 0.")
 

@@ -1,7 +1,6 @@
 """Reading a price list: `column, price` and optionally `panel`, `group` and `group_fee`."""
 
 import difflib
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,15 @@ from afa.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList
 from afa.tables.money import read_amounts
 from afa.tables.raw_table import RawTable
 from afa.tables.reading import TableSource, read_table
-from afa.tables.spelling import MISSING, listing, name_key, quote, suggestion, tidy
+from afa.tables.spelling import (
+    MISSING,
+    heading_key,
+    listing,
+    quote,
+    suggestion,
+    tidy_value,
+    value_key,
+)
 
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
 
@@ -29,7 +36,10 @@ def read_prices(
         )
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
-    table.refuse_first("price", np.isnan(prices), "is no price. Write 0 for a free column.")
+    in_use = np.isin(np.arange(len(table)), [row_of[name] for name in used])
+    table.refuse_first(
+        "price", np.isnan(prices) & in_use, "is no price. Write 0 for a free column."
+    )
     fees = _fees(table, groups)
 
     members: dict[str, list[str]] = {}
@@ -70,7 +80,7 @@ def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
     notes += table.notes
     stored = {}
     for name in table.columns:
-        heading = re.sub(r"[ -]", "_", re.sub(r"\s*[(\[].*", "", name_key(name)))  # "Price ($)"
+        heading = heading_key(name)
         if heading in HEADINGS and heading not in stored:
             stored[heading] = table.stored[name]
         elif close := difflib.get_close_matches(heading, HEADINGS, n=1, cutoff=0.8):
@@ -104,9 +114,9 @@ def _names(table: RawTable, heading: str) -> list[str | None]:
     """Each row's panel or group, spelt as where it first appears."""
     if heading not in table.columns:
         return [None] * len(table)
-    spellings: dict[str, str | None] = dict.fromkeys([*MISSING, "none"])
+    spellings: dict[str, str | None] = dict.fromkeys(map(value_key, [*MISSING, "none"]))
     written = table.text(heading).fill_null("")
-    return [spellings.setdefault(name_key(name), tidy(name)) for name in written]
+    return [spellings.setdefault(value_key(name), tidy_value(name)) for name in written]
 
 
 def _shared_amounts(

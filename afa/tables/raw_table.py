@@ -56,10 +56,15 @@ class RawTable:
         cells = pl.Series(self.stored[column])
         return cells if self.positions is None else cells.gather(self.positions)
 
+    def is_usable(self, column: str) -> bool:
+        dtype = self.verbatim(column).dtype
+        unusable = pl.Binary | pl.Object | pl.Duration | pl.Time | pl.BaseExtension
+        return not (dtype.is_nested() or isinstance(dtype, unusable))
+
     def text(self, column: str) -> pl.Series:
         """Trimmed text, null where empty. "NA" stays: in a price list it is sodium."""
         cells = self.verbatim(column)
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration, pl.Time):
+        if not self.is_usable(column):
             raise self.error(column, f"cells of type {cells.dtype} cannot be used. Ignore it.")
         return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
 

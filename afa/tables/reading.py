@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -44,9 +45,8 @@ def read_table(
 def read_frame(frame: Any, name: str) -> RawTable:
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
-    if (not isinstance(frame, pl.DataFrame) and not hasattr(frame, "iloc")) or len(
-        frame.shape
-    ) != 2:
+    is_pandas = hasattr(frame, "iloc") and frame.ndim == 2
+    if not (is_pandas or isinstance(frame, pl.DataFrame)):
         raise InputError(
             f"Give {name} as a path or a polars or pandas data frame, not {type(frame).__name__}."
         )
@@ -66,11 +66,14 @@ def read_frame(frame: Any, name: str) -> RawTable:
 
 
 def _from_pandas(column: Any) -> pl.Series:
-    try:
-        return pl.Series(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, pl.exceptions.PolarsError, OverflowError):  # mixed Python objects
-        cells = zip(column, column.isna(), strict=True)
-        return pl.Series([None if missing else str(cell) for cell, missing in cells])
+    """Mixed Python objects, and pandas' own types such as `pd.cut`'s intervals, become text."""
+    with suppress(pa.ArrowException, pl.exceptions.PolarsError, OverflowError):
+        array = pa.array(column, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(kind, pa.BaseExtensionType):
+            return pl.Series(array)
+    cells = zip(column.map(str, na_action="ignore"), column.isna(), strict=True)
+    return pl.Series([None if missing else cell for cell, missing in cells], dtype=pl.String)
 
 
 def _read_file(path: Path, expected: Sequence[str]) -> RawTable:

@@ -5,28 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MISSING = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "\\n",
-        "?",
-        ".",
-        "-",
-        "--",
-        "–",
-        "—",
-    }
-)
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_MISSING_WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n")
+MISSING = frozenset({"", "?", ".", "-", "--", "–", "—", *_MISSING_WORDS, *_SPREADSHEET_ERRORS})
 # These may be a column's categories, but are no number, date, yes or no.
-MISSING_UNLESS_CATEGORY = frozenset({"unknown", "missing", "not done", "not available"})
+MISSING_UNLESS_CATEGORY = frozenset(
+    {"unknown", "missing"}
+    | {f"not {word}" for word in ("done", "available", "recorded", "measured", "tested")}
+)
 YES_NO = {
     **dict.fromkeys(("yes", "y", "true", "t", "ja", "wahr", "oui", "vrai", "1"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f", "nein", "falsch", "non", "faux", "0"), 0.0),
@@ -42,6 +28,11 @@ def tidy(text: str) -> str:
 
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).casefold().replace("’", "'")
+
+
+def heading_key(name: str) -> str:
+    """For the fixed headings of price lists and penalties: "Group fee ($)" is group_fee."""
+    return re.sub(r"[ -]", "_", re.sub(r"\s*[(\[].*", "", name_key(name)))
 
 
 def tidy_value(value: object) -> str:

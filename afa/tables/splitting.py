@@ -1,8 +1,12 @@
 """Which rows train, validate and test. Each function returns [rows] of indices into `SPLITS`."""
 
+import hashlib
+from collections.abc import Sequence
+
 import numpy as np
 
 TRAIN, VALIDATION, TEST = range(3)
+SHARES = np.array([0.6, 0.2, 0.2])
 
 
 def paper_split(rows: int, seed: int) -> np.ndarray:
@@ -15,12 +19,37 @@ def paper_split(rows: int, seed: int) -> np.ndarray:
     return splits
 
 
-def split_by_class(labels: np.ndarray, seed: int, groups: np.ndarray | None = None) -> np.ndarray:
-    """60/20/20 within each class. A group goes where its first row goes."""
-    if groups is None:
-        return _deal(labels, seed, (VALIDATION, TEST))
-    first_rows, group_of_row = _number_by_first_appearance(groups)
-    return _deal(labels[first_rows], seed, (VALIDATION, TEST))[group_of_row]
+def split_by_class(labels: np.ndarray, seed: int) -> np.ndarray:
+    """60/20/20 within each class, for rows that have nothing but their position to go by."""
+    return _deal(labels, seed, (VALIDATION, TEST))
+
+
+def split_by_group(
+    labels: np.ndarray, groups: np.ndarray, names: Sequence[str], seed: int
+) -> np.ndarray:
+    """About 60/20/20, by a hash of each group's name. `groups` [rows] indexes `names`.
+
+    Neither the order of the rows nor their values have a say. Only where chance leaves a split
+    with under half its share of a class are groups moved to it.
+    """
+    digests = (hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8) for name in names)
+    draws = np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8") / 2**64
+    splits = np.digitize(draws, np.cumsum(SHARES)[:-1])
+    # A group counts for the rarest class among its rows.
+    rarity = np.bincount(labels).argsort(kind="stable").argsort()
+    classes = np.full(len(names), len(rarity))
+    np.minimum.at(classes, groups, rarity[labels])
+    by_draw = draws.argsort()
+    for label in np.unique(classes):
+        _even_out(splits, by_draw[classes[by_draw] == label])
+    return splits[groups]
+
+
+def _even_out(splits: np.ndarray, members: np.ndarray) -> None:
+    """Bring each split up to half its share of `members`, and at least one; training goes first."""
+    least = np.maximum(1, (SHARES * len(members) / 2).astype(int)) * (np.arange(3) < len(members))
+    while (spare := np.bincount(splits[members], minlength=3) - least).min() < 0:
+        splits[members[splits[members] == spare.argmax()][0]] = spare.argmin()
 
 
 def split_with_official_test(labels: np.ndarray, test_rows: int, seed: int) -> np.ndarray:

@@ -9,9 +9,14 @@ from afa.tables.spelling import quote
 
 ENOUGH_ROWS = 20
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|mrn|uuid|unnamed)($|[\W_]))|[a-z]I[Dd]$"
-    r"|(?i:^(index|pid(num)?|(patient|subject|record|case)[\W_]?(id|no|nr|num|number)?\.?)$)"
+    r"(?i:(^|[\W_])(id|mrn|uuid)($|[\W_]))|[a-z]I[Dd]$"
+    r"|(?i:^(pid(num)?|(patient|subject|record|case)[\W_]?(id|no|nr|num|number)?\.?)$)"
 )
+_ROW_NUMBER_NAME = re.compile(r"(?i)^(index$|unnamed\b)")
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def is_free_text(distinct: int, filled: int) -> bool:
@@ -41,7 +46,7 @@ def suspicion(column: Column, values: np.ndarray, labels: np.ndarray) -> str | N
 def _looks_like_id(column: Column, distinct: np.ndarray, filled: int) -> bool:
     if column.kind == "date" or (distinct != distinct.round()).any():
         return False
-    if _ID_NAME.search(column.name):
+    if is_named_as_id(column.name) or _ROW_NUMBER_NAME.search(column.name):
         return len(distinct) > ENOUGH_ROWS / 2
     return len(distinct) == filled and distinct[-1] - distinct[0] < 2 * filled
 

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from afa.dataset import Dataset
 from afa.errors import InputError
 from afa.tables.building import dataset_from_table
 from tests.tables.samples import assert_same, build, clinic, in_row_order, notes, write
@@ -96,6 +97,41 @@ def test_a_group_stays_in_one_split_and_is_no_feature():
     splits = (dataset.train, dataset.validation, dataset.test)
     assert sum(len(set(patients[cases.ids])) for cases in splits) == 40
     assert {"patient", "age"}.isdisjoint(column.name for column in dataset.schema.columns)
+
+
+@pytest.mark.parametrize(("column", "options"), [("Patient ID", {}), ("who", {"group": "who"})])
+def test_rows_with_an_id_keep_their_splits_when_sorted_inserted_or_edited(column, options):
+    def splits(table, **more):
+        dataset = build(table, **options, **more)
+        parts = (dataset.train, dataset.validation, dataset.test)
+        return {who: split for split, part in enumerate(parts) for who in table[column][part.ids]}
+
+    table = with_column(column, np.arange(400) + 1000, 400)
+    changed = table.with_columns(pl.col("age") + 1, pl.col("outcome").reverse(), new=1.5)
+    changed = changed.sort("ward").with_columns(pl.format(" {}.0", column).alias(column))
+    old, new = splits(table[::2]), splits(changed)
+    assert {who: new[f" {who}.0"] for who in old} == old
+    assert splits(table[::2], seed=1) != old
+    assert f"split by {column!r}" in notes(table, **options)
+
+
+def test_a_row_number_or_a_shared_code_is_no_id():
+    table = clinic().with_columns(index=pl.int_range(40), site_id=pl.int_range(40) % 3)
+    np.testing.assert_array_equal(build(table).test.ids, build(clinic()).test.ids)
+    assert "split by position" in notes(table)
+
+
+def test_rows_that_lack_their_id_move_no_others():
+    table = with_column("mrn", [f"P{number}" for number in range(200)], 200)
+    more = pl.concat([table.head(3).with_columns(mrn=None), table], how="vertical_relaxed")
+    assert set(build(more).test.ids) - {0, 1, 2} == set(build(table).test.ids + 3)
+
+
+def test_groups_are_stored_with_the_cases(tmp_path):
+    patients = np.arange(120) % 40
+    build(with_column("who", patients, 120), group="who").save(tmp_path)
+    test = Dataset.load(tmp_path).test
+    np.testing.assert_array_equal(test.groups, patients[test.ids])
 
 
 def test_the_default_budget_without_prices():

@@ -108,3 +108,17 @@ def test_the_example_reads_without_warnings(tmp_path):
     assert "Warning" not in said
     assert "Panel 'blood count': 'white_cells', 'haemoglobin', 9 together" in said
     assert "Budget: 198." in said
+
+
+def test_a_price_list_as_people_keep_it(tmp_path):
+    text = (
+        'Column,Price ($),Panel\nage,,\nsize µm,"$1,200",Scan\nward,"$1,200",scan.\n'
+        "smoker,$2,1.0\nseen,$2,1\noutcome,,\n"
+    )
+    features = build(clinic(), prices=write(tmp_path, text), ignore=["age"]).schema.features
+    assert [(f.name, len(f.columns), f.price) for f in features] == [("Scan", 2, 1200), ("1", 2, 2)]
+
+
+def test_penalties_may_name_their_unit(tmp_path):
+    path = write(tmp_path, 'True,Decided,Penalty ($)\nill,well,"$2,000"\n')
+    assert build(clinic(), penalties=path).schema.penalties == ((0, 2000), (0, 0))

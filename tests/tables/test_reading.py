@@ -1,12 +1,15 @@
 import re
+import uuid
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
 
 from afa.errors import InputError
 from afa.tables import limits
+from afa.tables.encoding import encode_value
 from afa.tables.reading import read_table
 from tests.tables.samples import assert_same, build, clinic, in_row_order, notes, write
 
@@ -16,6 +19,8 @@ SPELLINGS = {
     "german": clinic().write_csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y"),
     "quoted decimal commas": clinic().write_csv(decimal_comma=True),
     "american dates": clinic().write_csv(date_format="%-m/%-d/%Y"),
+    "sas dates": clinic().write_csv(date_format="%d%b%Y"),
+    "sas times": clinic().write_csv(date_format="%d%b%Y:08:30:00"),
     "month names": clinic().write_csv(date_format="%d %b %Y"),
     "all quoted, with a mark": "\ufeff" + clinic().write_csv(quote_style="always"),
     "windows lines": CLEAN.replace("\n", "\r\n"),
@@ -27,7 +32,10 @@ SPELLINGS = {
     "no last line end": CLEAN.rstrip(),
     "spaces": CLEAN.replace(",", ", ").replace("north,  ", "north, "),
     "letter case": CLEAN.replace("east", "EAST", 1).replace("well", "Well", 1).replace("yes", "Y"),
-    **{marker: clinic().write_csv(null_value=marker) for marker in ("NA", "?", "-", "unknown")},
+    **{
+        marker: clinic().write_csv(null_value=marker)
+        for marker in ("NA", "?", "-", "unknown", "#DIV/0!", "Not recorded")
+    },
 }
 
 
@@ -37,10 +45,32 @@ def test_a_spelling_gives_the_clean_result(tmp_path, spelling):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("heading", ["±", "Ü", "µg/L °C", "œdème €"])
-def test_encodings(tmp_path, encoding, heading):
-    path = write(tmp_path, f"{heading},b\n1,2\n", encoding=encoding)
-    assert read_table(path).columns == [heading, "b"]
+@pytest.mark.parametrize("heading", ["dose ±", "Größe", "µg/L °C", "œdème", "años", "kg/m²"])
+def test_western_encodings(tmp_path, encoding, heading):
+    path = write(tmp_path, CLEAN.replace("age", heading), encoding=encoding)
+    assert read_table(path).columns[0] == heading
+    assert ("read as cp1252" in notes(path)) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "возраст исход здоров болен"),
+        ("cp1253", "ηλικία έκβαση υγιής ασθενής"),
+        ("cp1256", "العمر النتيجة سليم مريض"),
+        ("gb2312", "年龄 诊断结果 没有发现异常 需要住院治疗"),
+        ("utf-8", "SpO₂ β-hCG ≥60 <60"),
+    ],
+)
+def test_other_scripts(tmp_path, encoding, words):
+    age, label, *classes = words.split()
+    frame = (
+        clinic()
+        .select("age", "smoker", "seen", pl.Series(label, classes * 20))
+        .rename({"age": age})
+    )
+    table = read_table(write(tmp_path, frame.write_csv(), encoding=encoding))
+    assert table.text(label).to_list() == classes * 20
 
 
 def test_every_format_gives_the_same_result(tmp_path):
@@ -93,6 +123,17 @@ def test_pandas_columns_of_mixed_objects_and_categories():
     dataset = build(frame)
     np.testing.assert_array_equal(in_row_order(dataset)[:4, -2], [1, 2.5, np.nan, np.nan])
     assert dataset.schema.columns[-1].categories == ("0", "1")
+
+
+def test_pandas_intervals_periods_and_uuids_are_text():
+    frame = clinic().to_pandas()
+    frame["id"] = [uuid.UUID(int=row) for row in range(40)]
+    frame["month"] = pd.PeriodIndex(["2024-01", "2024-02"] * 20, freq="M")
+    frame["band"] = pd.cut(frame["age"], [0, 50, 100])
+    month, band = build(frame).schema.columns[-2:]
+    assert month.categories == ("2024-01", "2024-02")
+    assert encode_value(band, pd.Interval(50, 100)) == 1
+    assert "split by 'id'" in notes(frame)
 
 
 @pytest.mark.parametrize(

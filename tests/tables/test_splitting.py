@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from afa.tables.splitting import TEST, TRAIN, VALIDATION, paper_split, split_by_class
+from afa.tables.splitting import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    paper_split,
+    split_by_class,
+    split_by_group,
+)
 
 
 def test_the_paper_split():
@@ -23,6 +30,14 @@ def test_classes_are_balanced_and_added_rows_move_nothing(seed):
     assert (splits == split_by_class(9 - labels, seed)).all()
 
     old = rng.integers(1, 300)
-    for groups in (None, rng.integers(0, 100, 300)):
-        before = split_by_class(labels[:old], seed, None if groups is None else groups[:old])
-        assert (split_by_class(labels, seed, groups)[:old] == before).all()
+    assert (splits[:old] == split_by_class(labels[:old], seed)).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_split_by_group_gives_every_split_its_part_of_a_rare_class(seed):
+    labels = np.repeat(range(5), [2000, 20, 3, 2, 1])
+    splits = split_by_group(labels, np.arange(len(labels)), list(map(str, range(2026))), seed)
+    common, uncommon, *rare = (np.bincount(splits[labels == c], minlength=3) for c in range(5))
+    assert common / 2000 == pytest.approx([0.6, 0.2, 0.2], abs=0.04)
+    assert (uncommon >= [6, 2, 2]).all()
+    assert np.array(rare).tolist() == [[1, 1, 1], [1, 1, 0], [1, 0, 0]]
