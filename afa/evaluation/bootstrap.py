@@ -1,4 +1,4 @@
-"""Bootstrap intervals. Every reported figure is a mean over cases, so one function serves all."""
+"""The uncertainty of a mean over cases, which every reported figure is."""
 
 from dataclasses import dataclass
 
@@ -16,17 +16,32 @@ class Estimate:
     high: float
 
 
-def estimate(values: np.ndarray, draws: int = 1000, seed: int = 0) -> Estimate:
-    """The mean of `values` [cases] with its 95% percentile interval.
+def estimate(values: np.ndarray, draws: int = 1000, groups: np.ndarray | None = None) -> Estimate:
+    """The mean of `values` [cases] with its 95% percentile interval. Groups are drawn whole.
 
     For a paired interval, pass two methods' difference on the same cases. Resamples hold at most
-    `MAX_RESAMPLE` cases, and their spread is scaled to the full count.
+    `MAX_RESAMPLE` cases or groups, and their spread is scaled to the full count.
     """
-    random = np.random.default_rng(seed)
-    count, mean = len(values), float(values.mean())
+    random, mean = np.random.default_rng(0), float(values.mean())
+    totals, sizes = _totals(values, groups), _totals(np.ones(len(values)), groups)
+    count = len(totals)
     size = min(count, MAX_RESAMPLE)
     chunks = np.array_split(np.arange(draws), 1 + draws * size // PICKS_PER_CHUNK)
-    means = [values[random.integers(count, size=(len(c), size))].mean(axis=1) for c in chunks]
+    picks = (random.integers(count, size=(len(chunk), size)) for chunk in chunks)
+    means = [totals[rows].sum(axis=1) / sizes[rows].sum(axis=1) for rows in picks]
     tails = np.quantile(np.concatenate(means), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     low, high = mean + (tails - mean) * np.sqrt(size / count)
     return Estimate(mean, float(low), float(high))
+
+
+def standard_errors(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    """Of the mean of each column: [cases, points] → [points]."""
+    return np.linalg.norm(_totals(values - values.mean(axis=0), groups), axis=0) / len(values)
+
+
+def _totals(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """[cases, …] → [groups, …]; without groups each case is its own."""
+    if groups is None:
+        return values
+    order = groups.argsort(kind="stable")
+    return np.add.reduceat(values[order], np.unique(groups[order], return_index=True)[1])

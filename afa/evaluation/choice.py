@@ -4,11 +4,9 @@ import numpy as np
 
 from afa.dataset import Cases, Dataset
 from afa.evaluation.results import BASELINE, CONTROLS
-from afa.evaluation.scoring import mean_cost, mean_score
+from afa.evaluation.scoring import ROUNDING, mean_cost, mean_score
 from afa.evaluation.settings import EvaluateSettings
 from afa.method import Method
-
-ROUNDING = 1e-9
 
 
 def sample_cases(cases: Cases, limit: int) -> Cases:

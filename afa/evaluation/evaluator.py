@@ -99,16 +99,19 @@ class Evaluator:
     def _sample(self) -> Cases:
         return sample_cases(self.dataset.test, self.settings.max_cases)
 
+    @property
+    def _curve_cases(self) -> Cases:
+        """With prices each budget is its own run, so curves make do with the sample."""
+        return self._sample if self.dataset.schema.priced else self.dataset.test
+
     @cached_property
     def _everything(self) -> Outcomes:
         return order_everything(self.dataset.schema, self.all_features, self.dataset.test)
 
     def _test(self, name: str, traces: pq.ParquetWriter) -> _Tested:
         schema, test = self.dataset.schema, self.dataset.test
-        method, budgets = (
-            self.methods[name].stopping_at(self.settings.confidence),
-            schema.curve_budgets,
-        )
+        method = self.methods[name].stopping_at(self.settings.confidence)
+        budgets = schema.curve_budgets
         own, shared, runs = [], [], []
         for sweep in sweeps(method, self._sample, budgets):
             own.append(sweep.outcomes())
@@ -140,8 +143,8 @@ class Evaluator:
     def _test_everything(self) -> _Tested:
         """It ignores the budget, so its curve is flat."""
         schema, outcomes = self.dataset.schema, self._everything
-        if schema.priced and self._sample is not self.dataset.test:
-            outcomes = order_everything(schema, self.all_features, self._sample)
+        if self._curve_cases is not self.dataset.test:
+            outcomes = order_everything(schema, self.all_features, self._curve_cases)
         shares, budgets = outcomes.shares()[:, 0], schema.curve_budgets
         scores, spent = [shares.mean()] * len(budgets), [outcomes.spent.mean()] * len(budgets)
         return _Tested(Curve(budgets=budgets, scores=scores, spent=spent), shares, self._everything)
@@ -149,8 +152,8 @@ class Evaluator:
     def _figures(self, name: str, tested: dict[str, _Tested], objective: float | None) -> Figures:
         own, fixed = tested[name], tested[BASELINE]
         figures = Figures(
-            mean_score=self._estimate(own.shares),
-            score_vs_fixed_list=self._estimate(own.shares - fixed.shares),
+            mean_score=self._estimate(own.shares, self._curve_cases),
+            score_vs_fixed_list=self._estimate(own.shares - fixed.shares, self._curve_cases),
             final_score=own.final.scores()[0],
             mean_spent=own.final.spent.mean(),
             shared_predictor_score=own.shared_score,
@@ -164,8 +167,9 @@ class Evaluator:
             figures.cost_vs_all_features = self._estimate(costs - self._everything.costs[:, 0])
         return figures
 
-    def _estimate(self, values: np.ndarray) -> Estimate:
-        return estimate(values, self.settings.draws)
+    def _estimate(self, values: np.ndarray, cases: Cases | None = None) -> Estimate:
+        """`values` has one for each of `cases`, by default the test cases."""
+        return estimate(values, self.settings.draws, (cases or self.dataset.test).groups)
 
     def _headline(self, chosen: str) -> tuple[Headline, Outcomes]:
         """With the policy's test outcomes at its operating point."""
@@ -177,23 +181,21 @@ class Evaluator:
         levels = CONFIDENCE_LEVELS if settings.confidence is None else (settings.confidence,)
         frontier = Frontier.of(self.methods[chosen], self._validation, levels)
         # Out of reach, the two are still compared at one quality: the best that the policy has.
-        target = wanted if frontier.reaches(wanted) else frontier.scores.max() - settings.tolerance
-        point = frontier.cheapest(target)
-        fixed_point = Frontier.of(self.methods[BASELINE], self._validation, (None,)).cheapest(
-            target
-        )
+        target = wanted if frontier.reaches(wanted) else frontier.best - settings.tolerance
+        fixed_frontier = Frontier.of(self.methods[BASELINE], self._validation, (None,))
+        point, fixed_point = frontier.cheapest(target), fixed_frontier.cheapest(target)
 
         policy = measure(self.methods[chosen].stopping_at(point.confidence), test, [point.budget])
         fixed = measure(self.methods[BASELINE], test, [fixed_point.budget])
-        against_fixed = standing(fixed_point, fixed, policy, settings.draws)
+        against_fixed = standing(fixed_point, fixed, policy, self._estimate)
         headline = Headline(
             wanted=wanted,
             target=target,
             tolerance=settings.tolerance,
             is_users_target=settings.quality is not None,
-            policy=standing(point, policy, policy, settings.draws),
+            policy=standing(point, policy, policy, self._estimate),
             fixed_list=against_fixed,
-            all_features=standing(None, self._everything, policy, settings.draws),
+            all_features=standing(None, self._everything, policy, self._estimate),
             verdict=verdict(against_fixed, settings.tolerance),
         )
         return headline, policy

@@ -1,45 +1,62 @@
 """The answer to "what does the policy save at equal quality?"."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from afa.dataset import Cases
-from afa.evaluation.bootstrap import estimate
+from afa.evaluation.bootstrap import Estimate, standard_errors
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import OperatingPoint, Standing, Verdict
-from afa.evaluation.scoring import measure
+from afa.evaluation.scoring import ROUNDING, measure
 from afa.method import Method
 from afa.prices import UNITS_PER_MONEY, to_units
 from afa.schema import Schema
 
 CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
-ROUNDING = 1e-9
+CAUTION = 1.645  # standard errors: a one-sided 95% bound
 
 
 @dataclass(frozen=True)
 class Frontier:
-    """A method's validation score and mean spend at each budget and confidence level."""
+    """A method's validation score and mean spend at each budget and confidence level.
+
+    Among hundreds of points, some cheap one scores well by luck. So a point is credited with its
+    score less the uncertainty of its gap to the loosest limits, and never with more than a point
+    of higher budget or confidence.
+    """
 
     limits: list[tuple[float, float | None]]
     scores: np.ndarray
+    credited: np.ndarray
     spent: np.ndarray
 
     @staticmethod
     def of(method: Method, cases: Cases, confidences: Sequence[float | None]) -> "Frontier":
+        """`confidences` must fall, from None if that is among them."""
         budgets = _budgets(method.schema)
         outcomes = measure(method, cases, budgets, confidences)
+        shares = outcomes.shares()
+        scores, gaps = shares.mean(axis=0), shares - shares[:, [-len(confidences)]]
+        bounds = (scores - CAUTION * standard_errors(gaps, cases.groups)).reshape(len(budgets), -1)
+        credited = np.minimum.accumulate(np.minimum.accumulate(bounds[::-1])[::-1], axis=1)
         limits = list(product(budgets, confidences))
-        return Frontier(limits, outcomes.scores(), outcomes.spent.mean(axis=0))
+        return Frontier(limits, scores, credited.ravel(), outcomes.spent.mean(axis=0))
+
+    @property
+    def best(self) -> float:
+        return float(self.credited.max())
 
     def reaches(self, target: float) -> bool:
-        return bool(self.scores.max() >= target - ROUNDING)
+        return self.best >= target - ROUNDING
 
     def cheapest(self, target: float) -> OperatingPoint:
-        """The cheapest point that reaches `target`, or else the best one."""
-        good = self.scores >= min(target, self.scores.max()) - ROUNDING
+        """The cheapest point that reaches `target`, or else the one of highest score."""
+        good = self.credited >= target - ROUNDING
+        if not good.any():
+            good = self.scores >= self.scores.max() - ROUNDING
         best = int(np.lexsort((-self.scores, np.where(good, self.spent, np.inf)))[0])
         budget, confidence = self.limits[best]
         return OperatingPoint(
@@ -59,14 +76,19 @@ def _budgets(schema: Schema) -> list[float]:
     return [amount / UNITS_PER_MONEY for amount in sorted(units)]
 
 
-def standing(point: OperatingPoint | None, own: Outcomes, policy: Outcomes, draws: int) -> Standing:
+def standing(
+    point: OperatingPoint | None,
+    own: Outcomes,
+    policy: Outcomes,
+    estimate: Callable[[np.ndarray], Estimate],
+) -> Standing:
     shares, spent = own.shares()[:, 0], own.spent[:, 0]
     return Standing(
         point=point,
-        score=estimate(shares, draws),
-        spent=estimate(spent, draws),
-        score_difference=estimate(policy.shares()[:, 0] - shares, draws),
-        spent_difference=estimate(policy.spent[:, 0] - spent, draws),
+        score=estimate(shares),
+        spent=estimate(spent),
+        score_difference=estimate(policy.shares()[:, 0] - shares),
+        spent_difference=estimate(policy.spent[:, 0] - spent),
     )
 
 

@@ -14,6 +14,7 @@ from afa.policies.orders import Replay
 from afa.schema import Schema
 
 VALUES_PER_SWEEP = 2**23
+ROUNDING = 1e-9  # scores and amounts this close are equal
 
 
 @dataclass(frozen=True)

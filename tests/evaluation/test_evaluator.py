@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from afa.dataset import Cases
 from afa.evaluation.bootstrap import Estimate
 from afa.evaluation.everything import order_everything
-from afa.evaluation.headline import verdict
+from afa.evaluation.headline import CONFIDENCE_LEVELS, Frontier, verdict
 from afa.evaluation.results import Standing
 from tests.evaluation.handmade import all_features, evaluate, methods, routed
 
@@ -93,6 +93,42 @@ def test_test_cases_move_no_choice(tmp_path):
     assert first.headline.policy.point == second.headline.policy.point
     assert first.headline.fixed_list.point == second.headline.fixed_list.point
     assert second.headline.policy.score.mean < 0.5
+
+
+@pytest.mark.parametrize("max_cases", [5000, 500])
+def test_copies_of_a_patient_do_not_narrow_the_intervals(tmp_path, max_cases):
+    def widths(test):
+        found = evaluate(replace(dataset, test=test), tmp_path, max_cases=max_cases)
+        own = found.figures["stage2"]
+        estimates = own.mean_score, own.mean_cost, found.headline.fixed_list.score
+        return np.array([each.high - each.low for each in estimates])
+
+    dataset = routed(100, penalties=PENALTIES)
+    copies = dataset.test[np.tile(np.arange(100), 9)]
+    alone = widths(dataset.test)
+    assert widths(replace(copies, groups=copies.ids)) == pytest.approx(alone, rel=0.25)
+    assert (widths(copies) < 0.65 * alone).all()
+
+
+def test_limits_that_only_luck_favours_are_not_recommended():
+    dataset = routed(3000, priced=False)
+    method = methods(dataset.schema)["stage2"]
+    # With noisy labels, the true curve is flat enough for a cheap point to look as good by chance.
+    noise = np.random.default_rng(0).random(3000) < 0.35
+    cases = replace(dataset.validation, labels=dataset.validation.labels ^ noise)
+    truth = Frontier.of(method, cases, CONFIDENCE_LEVELS)
+    scores = dict(zip(truth.limits, truth.scores, strict=True))
+
+    def falls_short(frontier, target):
+        point = frontier.cheapest(target)
+        return scores[point.budget, point.confidence] < truth.best - 0.05
+
+    cautious, trusting = 0, 0
+    for start in range(0, 3000, 50):
+        frontier = Frontier.of(method, cases[start : start + 50], CONFIDENCE_LEVELS)
+        cautious += falls_short(frontier, frontier.best - 0.005)
+        trusting += falls_short(replace(frontier, credited=frontier.scores), frontier.best - 0.005)
+    assert cautious == 0 < trusting
 
 
 def test_a_quality_target_sets_the_operating_point(tmp_path):
