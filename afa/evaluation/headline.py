@@ -38,9 +38,12 @@ class Frontier:
         """`confidences` must fall, from None if that is among them."""
         budgets = _budgets(method.schema)
         outcomes = measure(method, cases, budgets, confidences)
-        shares = outcomes.shares()
-        scores, gaps = shares.mean(axis=0), shares - shares[:, [-len(confidences)]]
-        bounds = (scores - CAUTION * standard_errors(gaps, cases.groups)).reshape(len(budgets), -1)
+        shares, loosest = outcomes.shares(), [-len(confidences)]
+        seen = standard_errors(shares - shares[:, loosest], cases.groups)
+        # A few cases may show no gap at all. How far beliefs had yet to move tells of that risk.
+        unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, loosest], axis=0)
+        scores, errors = shares.mean(axis=0), np.hypot(seen, unseen / len(cases))
+        bounds = (scores - CAUTION * errors).reshape(len(budgets), -1)
         credited = np.minimum.accumulate(np.minimum.accumulate(bounds[::-1])[::-1], axis=1)
         limits = list(product(budgets, confidences))
         return Frontier(limits, scores, credited.ravel(), outcomes.spent.mean(axis=0))

@@ -146,7 +146,7 @@ class Wording:
         wanted = f"{self.metric} {self.score(headline.wanted)} ({source})"
         cases = f"{self.evaluation.validation_cases:,} validation cases"
         if headline.target == headline.wanted:
-            text = f"Each has the cheapest limits that reach {wanted} on {cases}."
+            text = f"Each has the cheapest limits that safely reach {wanted} on {cases}."
         else:
             text = (
                 f"Within its budget the policy does not reach {wanted} on {cases}. Each has the "

@@ -131,6 +131,16 @@ def test_limits_that_only_luck_favours_are_not_recommended():
     assert cautious == 0 < trusting
 
 
+def test_a_small_split_that_a_weak_feature_separates_by_luck_is_not_trusted(tmp_path):
+    dataset = routed()
+    cases = dataset.validation
+    decided = all_features(cases).argmax(axis=1)
+    lucky = cases[(decided == cases.labels) & ((cases.values[:, 5] > 50) == cases.labels)][:40]
+    assert roc_auc_score(lucky.labels, lucky.values[:, 5]) == 1  # age is free, and means nothing
+    headline = evaluate(replace(dataset, validation=lucky), tmp_path).headline
+    assert headline.policy.score.mean > 0.9
+
+
 def test_a_quality_target_sets_the_operating_point(tmp_path):
     dataset = routed(150)
     assert evaluate(dataset, tmp_path, quality=0.3).headline.fixed_list.spent.mean == 0
