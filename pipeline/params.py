@@ -75,6 +75,8 @@ def validate_params(given: Any, source: str = PARAMS_FILE) -> Params:
     """Keys that are left out, at any depth, take their defaults."""
     if not isinstance(given, Mapping):
         raise InputError(f"{source} must hold keys such as `seeds` and `datasets`")
+    if "format" in given:  # format 1 has no such key
+        raise InputError(f"{source} has format {given['format']}, a later release's; upgrade afa")
     return with_overrides(Params, default_params(), given, source, _keys_under)
 
 

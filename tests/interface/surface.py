@@ -1,0 +1,138 @@
+"""What afa offers, one promise a line.
+
+`python -m tests.interface.surface` adds new promises to `promised.txt`, and never removes one.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+from unittest import mock
+
+from pydantic import BaseModel
+
+import afa
+import afa.batch
+import afa.budgeted
+import afa.registry
+import afa.saved
+from afa.budgeted.coins import OptimalFlips
+from afa.budgeted.double_dp import OptimalPurchases
+from afa.budgeted.learning import STRATEGIES, Learned
+from afa.budgeted.regret import POLICIES, Regret
+from afa.live import Step
+from afa.parts import Part
+from afa.rivals.registry import RIVALS
+from afa.sources.presets import preset_names
+from pipeline import cli
+from pipeline.params import Params
+
+PROMISED = Path(__file__).with_name("promised.txt")
+NAMES = {
+    f"{package.__name__}.{name}": getattr(package, name)
+    for package in (afa, afa.budgeted)
+    for name in package.__all__
+}
+# Users are handed these, and do not make them.
+HANDED_OUT = (afa.Policy, afa.Case, afa.budgeted.Tree)
+RESULTS = (Step, OptimalFlips, Regret, Learned, OptimalPurchases)
+# Users make these and pass them on; what else they hold is internal.
+INPUTS = {"Joint": (), "Coins": (), "NaiveBayes": ("prior", "likelihoods")}
+# The code inside a stored MLflow model calls these.
+CALLED_BY_MODELS = (afa.saved.load, afa.batch.predict)
+
+
+def attributes(kind):
+    if kind.__name__ in INPUTS:
+        return INPUTS[kind.__name__]
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return [name for name in vars(kind) if not name.startswith("_")]
+
+
+def parameters(name, function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name == "self":
+            continue
+        place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
+        need = "required" if parameter.default is parameter.empty else f"= {parameter.default!r}"
+        yield f"{name}({parameter.name}) {place} {need}"
+
+
+def python():
+    for name, thing in NAMES.items():
+        yield name
+        if inspect.isclass(thing) and issubclass(thing, Exception):
+            yield f"{name} is a {thing.__base__.__name__}"
+        elif thing not in HANDED_OUT:
+            yield from parameters(name, thing)
+    for kind in (*filter(inspect.isclass, NAMES.values()), *RESULTS):
+        for attribute in attributes(kind):
+            yield (name := f"{kind.__name__}.{attribute}")
+            if inspect.isfunction(method := getattr(kind, attribute, None)):
+                yield from parameters(name, method)
+    for function in CALLED_BY_MODELS:
+        yield from parameters(f"{function.__module__}.{function.__name__}", function)
+
+
+def commands():
+    for name in cli.COMMANDS:
+        stop = mock.patch.object(
+            argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit
+        )
+        with stop as parse, contextlib.suppress(SystemExit):
+            cli.main([name])
+        yield from _arguments("afa", parse.call_args.args[0], name)
+
+
+def _arguments(command, parser, only=None):
+    yield command
+    for position, action in enumerate(a for a in parser._actions if not a.option_strings):
+        if isinstance(action, argparse._SubParsersAction):
+            for name in [only] if only else action.choices:
+                yield from _arguments(f"{command} {name}", action.choices[name])
+        else:
+            need = "required" if action.required else "optional"
+            yield f"{command}(argument) {position} {need}"
+    for action in parser._actions:
+        for flag in set(action.option_strings) - {"-h", "--help"}:
+            need = "required" if action.required else "optional"
+            yield f"{command}({flag}) takes {1 if action.nargs is None else action.nargs} {need}"
+            yield from (f"{command}({flag}) may be {choice}" for choice in action.choices or ())
+
+
+def params(annotation=Params, key="params"):
+    if get_origin(annotation) is Literal:
+        yield from (f"{key} may be {value}" for value in get_args(annotation))
+    elif inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield f"{key}.{name}"
+            yield from params(field.annotation, f"{key}.{name}")
+    else:
+        for inner in get_args(annotation):
+            yield from params(inner, key)
+
+
+def registered():
+    registries = {
+        "preset": preset_names(),
+        "rival": RIVALS,
+        "strategy": STRATEGIES,
+        "coin policy": POLICIES,
+        "stored part": Part.kinds,
+    }
+    return (f"{what} {name}" for what, names in registries.items() for name in names)
+
+
+def offered():
+    return {*python(), *commands(), *params(), *registered()}
+
+
+def promised():
+    return set(PROMISED.read_text(encoding="utf-8").splitlines())
+
+
+if __name__ == "__main__":
+    PROMISED.write_text("\n".join(sorted(promised() | offered())) + "\n", encoding="utf-8")
