@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -41,8 +42,9 @@ def fit(
     column was read and the progress go to stderr. Rows are split as in the pipeline; test rows
     are left unused.
     """
-    if not isinstance(seed, int) or not 0 <= seed < 2**31:
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")
+    seed = int(seed)
     settings = with_overrides(Settings, Settings().model_dump(), params or {}, "params")
     dataset, notes = dataset_from_table(
         table,

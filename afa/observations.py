@@ -14,6 +14,8 @@ from afa.tables.spelling import MISSING, name_key, quote, suggestion
 
 def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, np.ndarray]:
     """The float32 values of each feature that `values` covers, by its index; NaN for missing."""
+    if hasattr(values, "to_dict") and getattr(values, "ndim", None) == 1:  # a row of a pandas frame
+        values = values.to_dict()
     if not isinstance(values, Mapping):
         raise InputError(f"values must map column names to values, not be {type(values).__name__}")
     owners = {name: i for i, feature in enumerate(schema.features) for name in feature.columns}

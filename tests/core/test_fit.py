@@ -32,7 +32,9 @@ def decide(policy, chart, **limits):
 
 def test_fit_save_load_with_prices(tmp_path):
     prices = pl.DataFrame({"column": table().columns[:4], "price": [12.5, 0, 1, 3]})
-    fitted = afa.fit(table().to_pandas(), label="outcome", prices=prices, params=toy.TINY)
+    fitted = afa.fit(
+        table().to_pandas(), label="outcome", prices=prices, seed=np.int64(0), params=toy.TINY
+    )
     fitted.save(tmp_path / "policy")
     chart = {"marker": 4.4, "ward": "east", "constant": 1, "sparse": None}
     case = decide(afa.load(tmp_path / "policy"), chart)

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -107,3 +108,10 @@ def test_whatever_is_entered_the_cap_holds_and_nothing_is_charged_twice(cents, e
     prices = sum(f.price for f in schema.features if f.name in names)
     assert case.spent == pytest.approx(prices + 2.1 * bool({"left", "right"} & set(names)))
     assert case.spent <= cents / 100 and len(set(names)) == len(names)
+
+
+def test_a_row_of_a_pandas_frame_can_be_observed(policy):
+    from_row, from_dict = policy.start(), policy.start()
+    from_row.observe(pd.Series(CHART))
+    from_dict.observe(CHART)
+    assert from_row.steps == from_dict.steps and from_row.spent == 27.2
