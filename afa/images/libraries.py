@@ -1,6 +1,5 @@
 """The built-in image sets, through the libraries that publish them."""
 
-import os
 import tarfile
 import tempfile
 import zlib
@@ -14,7 +13,7 @@ from afa.errors import InputError
 from afa.images.collection import Collection, Images
 from afa.images.folders import images_from_files
 from afa.images.presets import IMAGE_PRESETS
-from afa.sources.download import DownloadError, by_hand
+from afa.sources.download import DownloadError, by_hand, local_folder
 from afa.sources.preset import RemoteFile
 
 IMAGENETTE = RemoteFile(
@@ -99,7 +98,7 @@ def _locate(
     """
     from torchvision.datasets.utils import extract_archive
 
-    given = Path(os.environ["AFA_DATA"]).expanduser() / preset if os.getenv("AFA_DATA") else None
+    given = local_folder(preset)
     for folder in (given, cache):
         if folder and (folder / wanted).exists():
             return folder

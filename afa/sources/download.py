@@ -20,11 +20,17 @@ class DownloadError(InputError):
     """A download failed. Unlike other bad input, it is worth another try."""
 
 
+def local_folder(preset: str) -> Path | None:
+    """Where `AFA_DATA` says that the user keeps a preset's files."""
+    folder = os.environ.get("AFA_DATA")
+    return Path(folder).expanduser() / preset if folder else None
+
+
 def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
     """The path of `file`. Only a complete download ever appears in `cache`."""
     target = cache / preset / file.name
-    if folder := os.environ.get("AFA_DATA"):
-        given = Path(folder).expanduser() / preset / file.name
+    if folder := local_folder(preset):
+        given = folder / file.name
         if given.is_file():
             return given
         # Sites that need a login hand out their files zipped.
@@ -77,8 +83,8 @@ def _publish(content: bytes, target: Path) -> Path:
 
 
 def by_hand(preset: str, file: RemoteFile) -> str:
-    if folder := os.environ.get("AFA_DATA"):
-        place = f"save it as {Path(folder) / preset / file.name}"
+    if folder := local_folder(preset):
+        place = f"save it as {folder / file.name}"
     else:
         place = f"save it as FOLDER/{preset}/{file.name} and set AFA_DATA=FOLDER"
     return f"Get {file.name} from {file.url}, then {place}."

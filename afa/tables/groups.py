@@ -1,4 +1,4 @@
-"""Who each row is about. A patient's rows share a split, and keep it when the table changes."""
+"""Whom each row is about. A patient's rows share a split, and keep it when the table changes."""
 
 import numpy as np
 
