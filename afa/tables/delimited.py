@@ -1,7 +1,6 @@
 """Reading CSV and TSV files."""
 
 import csv
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -19,8 +18,8 @@ from afa.tables.raw_table import RawTable, name_columns
 from afa.tables.spelling import name_key, tidy
 
 # With more to choose from, Western text such as "años" or "µg" is often misread.
-LEGACY = ("cp1252", "cp1251", "cp1253", "cp1256", "gb2312")
-ENCODINGS = ["ascii", "utf_8", "utf_16", *LEGACY]
+LEGACY = "cp1252"
+ENCODINGS = ["utf_8", "utf_16", LEGACY]
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
@@ -40,7 +39,7 @@ def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
         numbers, columns, short = _read_body(name, records, header)
     has_values = [bool(pc.any(pc.not_equal(column, "")).as_py()) for column in columns]
     notes = skipped_notes(name, first_rows[:header_row], header, has_values)
-    if encoding in LEGACY:
+    if encoding == LEGACY:
         notes += (
             f"Warning: {name} is not UTF-8, and was read as {encoding}. If letters look wrong, "
             "save it as CSV UTF-8.",
@@ -60,7 +59,10 @@ def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
 
 
 def _encoding(path: Path) -> str:
-    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf).best()
+    # Tables are not prose: judged by more than whether they decode, "≥60" passes for garbage.
+    match = charset_normalizer.from_path(
+        path, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
     return match.encoding

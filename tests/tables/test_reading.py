@@ -52,25 +52,17 @@ def test_western_encodings(tmp_path, encoding, heading):
     assert ("read as cp1252" in notes(path)) == (encoding == "cp1252")
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1251", "возраст исход здоров болен"),
-        ("cp1253", "ηλικία έκβαση υγιής ασθενής"),
-        ("cp1256", "العمر النتيجة سليم مريض"),
-        ("gb2312", "年龄 诊断结果 没有发现异常 需要住院治疗"),
-        ("utf-8", "SpO₂ β-hCG ≥60 <60"),
-    ],
-)
-def test_other_scripts(tmp_path, encoding, words):
-    age, label, *classes = words.split()
-    frame = (
-        clinic()
-        .select("age", "smoker", "seen", pl.Series(label, classes * 20))
-        .rename({"age": age})
-    )
-    table = read_table(write(tmp_path, frame.write_csv(), encoding=encoding))
-    assert table.text(label).to_list() == classes * 20
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("words", ["µg/L ≥60", "°C €5", "SpO₂ β-hCG", "血压 年龄", "возраст ✓"])
+def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
+    first, second = words.split()
+    path = write(tmp_path, f"{first},price\n{second},5\n{first},12\n", encoding=encoding)
+    assert read_table(path).text(first).to_list() == [second, first]
+
+
+def test_another_legacy_encoding_gets_a_warning_that_names_the_cause(tmp_path):
+    path = write(tmp_path, "возраст,y\n50,1\n60,0\n", encoding="cp1251")
+    assert "is not UTF-8" in notes(path)
 
 
 def test_every_format_gives_the_same_result(tmp_path):
