@@ -4,7 +4,8 @@ python -m benchmarks.flows [idle] [cold] [sweep]
 
 Without arguments, all three. `cold` trains Spambase twice, and `sweep` trains breast_cancer eight
 times. `idle` takes half a minute after `cold`; alone, it first trains with tiny settings. A flow is
-timed from the request to its final state, so the worker's poll and its imports count.
+timed from the request to its final state, so the worker's poll and its imports count. A change to
+afa's source meanwhile makes stages run again, and spoils the figures.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -30,6 +32,10 @@ from tests.toy import TINY
 BIN = Path(sys.executable).parent
 MEASUREMENTS = ("idle", "cold", "sweep")
 IDLE_REPEATS = 3
+POLL_SECONDS = 3  # asking the server takes CPU from the run
+COLD = ("spambase",)
+SMALL = ("breast_cancer", *overrides(TINY))
+SWEPT = ("breast_cancer", "refine.enabled=false")  # the paper's method, at its default schedules
 SWEEP_SEEDS = [0, 1, 2, 3]
 
 Line = tuple[str, str, str, bool]  # what, target, measured, met
@@ -48,60 +54,67 @@ def scheduled(root: Path, workers: int = 0) -> Iterator[Server]:
     port = free_ports()
     server = Server(port, root.name)
     with ExitStack() as stack:
-        scheduler = Service(["schedule", root, "--port", port, "--no-worker"], root / "log")
+        scheduler = Service(
+            ["schedule", root, "--port", port, "--no-worker"], root / "schedule.log"
+        )
         stack.callback(scheduler.stop)
         scheduler.ready()
         for core in sorted(os.sched_getaffinity(0))[:workers]:
             folder = root.with_name(f"{root.name}-core-{core}")
             words = ["worker", folder, "--cores", 1]
-            worker = Service(words, root / f"log-{core}", PREFECT_API_URL=server.api)
+            worker = Service(words, root / f"worker-{core}.log", PREFECT_API_URL=server.api)
             stack.callback(worker.stop)
             os.sched_setaffinity(worker.process.pid, {core})
             worker.ready()
         yield server
 
 
-def flow_seconds(server: Server, flow: str, **parameters: Any) -> float:
-    start = time.perf_counter()
+def timed_flow(server: Server, flow: str, **parameters: Any) -> tuple[float, str]:
+    """Its seconds, and the run's id."""
+    start = time.time()
     run = server.start(flow, **parameters)
     while (state := server.state(run))["type"] not in FINAL:
-        time.sleep(0.25 if time.perf_counter() - start < 15 else 1)  # polling costs CPU too
+        time.sleep(POLL_SECONDS)
     if state["type"] != "COMPLETED":
-        raise SystemExit(f"{flow}: {state['message']}")
-    return time.perf_counter() - start
+        raise SystemExit(f"{flow}: {state['message']}\n{server.log(run)}")
+    seconds = datetime.fromisoformat(state["timestamp"]).timestamp() - start
+    print(f"{flow} took {seconds:.1f} s", file=sys.stderr)
+    return seconds, run
+
+
+def idle_seconds(server: Server) -> float:
+    seconds, run = timed_flow(server, "train")
+    tasks = server.settled_tasks(run, "track")
+    if ran := [name for name, state in tasks.items() if state != "Cached" and name != "prepare"]:
+        raise SystemExit(f"The flow had something to do: {', '.join(ran)}. Did the source change?")
+    return seconds
 
 
 def training(folder: Path, idle: bool, cold: bool) -> Iterator[Line]:
-    root = new_workspace(folder / "flow", "spambase", *(() if cold else overrides(TINY)))
     if cold:
-        plain = new_workspace(folder / "plain", "spambase")
+        plain = new_workspace(folder / "plain", *COLD)
         start = time.perf_counter()
         subprocess.run([BIN / "dvc", "repro"], cwd=plain, check=True, stdout=sys.stderr)
         dvc = time.perf_counter() - start
-    with scheduled(root) as server:
-        flow = flow_seconds(server, "train")
+    with scheduled(new_workspace(folder / "flow", *(COLD if cold else SMALL))) as server:
+        flow, _ = timed_flow(server, "train")
         if cold:
+            what = "A cold flow on Spambase, against `dvc repro`"
             measured = f"{flow / dvc:.2f} × ({flow:.0f} s against {dvc:.0f} s)"
-            yield (
-                "A cold flow on Spambase, against `dvc repro`",
-                "≤ 1.15 ×",
-                measured,
-                flow <= 1.15 * dvc,
-            )
+            yield what, "≤ 1.15 ×", measured, flow <= 1.15 * dvc
         if idle:
-            seconds = median(flow_seconds(server, "train") for _ in range(IDLE_REPEATS))
+            seconds = median(idle_seconds(server) for _ in range(IDLE_REPEATS))
             yield "A flow with nothing to do", "≤ 10 s", f"{seconds:.1f} s", seconds <= 10
 
 
 def sweeps(folder: Path) -> Line:
     seconds = []
     for workers in (1, 2):
-        root = new_workspace(folder / f"sweep-{workers}", "breast_cancer")
-        with scheduled(root, workers) as server:
-            seconds.append(flow_seconds(server, "sweep", seeds=SWEEP_SEEDS))
+        with scheduled(new_workspace(folder / f"sweep-{workers}", *SWEPT), workers) as server:
+            seconds.append(timed_flow(server, "sweep", seeds=SWEEP_SEEDS)[0])
     one, two = seconds
     measured = f"{one / two:.2f} × ({two:.0f} s against {one:.0f} s)"
-    what = "Four seeds of breast_cancer on two single-core workers, against one"
+    what = "Four seeds of breast_cancer without `refine` on two single-core workers, against one"
     return what, "≥ 1.6 × as fast", measured, one >= 1.6 * two
 
 

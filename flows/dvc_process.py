@@ -27,6 +27,7 @@ PROGRESS_BARS = {"TQDM_MININTERVAL": "10"}  # each redrawing becomes a line in P
 class _Stages:
     def __init__(self, repo: Repo, shared: bool) -> None:
         self.repo, self.shared, self.pulled = repo, shared, False
+        self.changed: list[Stage] = []
         graph = repo.index.graph
         self.stages = {stage.name: stage for stage in plan_repro(graph)}
         direct = transitive_reduction(graph)  # with every edge, Prefect's picture is a tangle
@@ -39,23 +40,27 @@ class _Stages:
         if shared and not self.pulled:
             pull_run_cache(self.repo)
             self.pulled = True
-        code = _reproduce(stage, shared)
+        code = self._reproduce(stage, shared)
         if shared and not code:  # at once, so that a killed worker loses only the stage it was in
             push_stage(self.repo, stage)
         return code
 
+    def _reproduce(self, stage: Stage, pull: bool) -> int:
+        with stage_environment() as (variables, stage_code):
+            try:
+                if stage.reproduce(pull=pull, run_env=variables | PROGRESS_BARS):
+                    self.changed.append(stage)
+            except DvcException as error:
+                if code := stage_code():  # the stage has said why
+                    return code
+                print(error)
+                return Exit.FAILED
+        return 0
 
-def _reproduce(stage: Stage, pull: bool) -> int:
-    with stage_environment() as (variables, stage_code):
-        try:
-            if stage.reproduce(pull=pull, run_env=variables | PROGRESS_BARS):
-                stage.dump(update_pipeline=False)
-        except DvcException as error:
-            if code := stage_code():  # the stage has said why
-                return code
-            print(error)
-            return Exit.FAILED
-    return 0
+    def write_lock_file(self) -> None:
+        """Once, as each writing takes longer with every stage. The run cache covers a crash."""
+        if self.changed:
+            self.changed[0].dvcfile.dump_stages(self.changed, update_pipeline=False)
 
 
 def main() -> None:
@@ -68,6 +73,7 @@ def main() -> None:
         _reply(stages.graph)
         for line in sys.stdin:
             _reply(exit_code(partial(stages.reproduce, line.strip())))
+        stages.write_lock_file()
 
 
 def _reply(value: object) -> None:

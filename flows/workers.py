@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import socket
+import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -23,6 +24,7 @@ from flows.dispatch import BEAT_LABEL, BEAT_SECONDS
 from pipeline.tethered import tethered
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
+BUSY_POLL_SECONDS = 5  # polling every second costs the server 3% of a core, which a run would lose
 
 
 class _FolderWorker(ProcessWorker):
@@ -30,6 +32,7 @@ class _FolderWorker(ProcessWorker):
         name = f"{socket.gethostname()}-{os.getpid()}"
         super().__init__(pool, name=name, limit=limit, prefetch_seconds=0)
         self.folder = folder
+        self._polled_at = 0.0
 
     @classmethod
     def __dispatch_key__(cls) -> str:
@@ -56,6 +59,9 @@ class _FolderWorker(ProcessWorker):
         """Lasts as long as the run, and gives the variables to add to its environment."""
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        if self.limiter.borrowed_tokens and time.monotonic() < self._polled_at + BUSY_POLL_SECONDS:
+            return []
+        self._polled_at = time.monotonic()
         try:
             return await super().get_and_submit_flow_runs()
         except HTTPError as error:  # Prefect gives up after a dozen polls, which is under a minute
