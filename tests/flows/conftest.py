@@ -1,5 +1,6 @@
 import http.server
 import shutil
+import signal
 import threading
 from dataclasses import dataclass
 
@@ -35,12 +36,8 @@ def study(finished, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("flows")
     home = finished.copy(folder / "my study")
     home.site = shutil.copytree(home.site, folder / "site")
-    for name in (
-        "mlflow.db",
-        "mlflow.db-wal",
-        "mlflow.db-shm",
-    ):  # it points at the original's files
-        (home.root / name).unlink(missing_ok=True)
+    for file in home.root.glob("mlflow.db*"):  # so that what is logged there comes from flows
+        file.unlink()
     port = free_ports()
     with http.server.HTTPServer(("127.0.0.1", 0), Unreliable) as downloads:
         downloads.mended = False
@@ -55,5 +52,5 @@ def study(finished, tmp_path_factory):  # noqa: F811
             server = Server(port, "my-study")
             yield Study(home, scheduler, server, f"http://127.0.0.1:{port + 1}", downloads)
         finally:
-            scheduler.stop()
+            scheduler.stop(signal.SIGKILL)  # fails unless both of its servers end by themselves
             downloads.shutdown()

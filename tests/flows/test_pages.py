@@ -102,11 +102,15 @@ def test_a_cron_run_retrains_on_changed_data_and_can_be_cancelled(study, page):
         open_deployment(page, server)
         page.get_by_role("button", name="Schedule", exact=True).click()
         page.get_by_role("tab", name="Cron").click()
-        page.get_by_role("textbox", name="Value").fill("* * * * *")
+        page.get_by_role("textbox", name="Value").fill("0 3 * * *")
         page.get_by_role("dialog").get_by_role("button", name="Save").click()
         (schedule,) = until(lambda: server.deployment("train")["schedules"], "the schedule")
         page.goto("about:blank")
-        (run,) = until(lambda: runs(server, "RUNNING"), "the scheduled run")
+        run, *_ = until(lambda: runs(server, "SCHEDULED"), "the schedule's runs")
+        assert "T03:00:00" in server.get(f"/flow_runs/{run}")["expected_start_time"]
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2000-01-01T00:00:00Z"}}
+        server.post(f"/flow_runs/{run}/set_state", {"state": due, "force": True})  # spares the wait
+        until(lambda: server.state(run)["type"] == "RUNNING", "the scheduled run")
         server.http.delete(f"/deployments/{deployment}/schedules/{schedule['id']}")
         until(lambda: study.scheduler.is_running("pipeline.stage classifier"), "the retraining")
         started = set(study.scheduler.family()) - idle

@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 
 from afa.errors import InputError
 from flows import cores
+from flows.budgeted import budgeted
 from flows.remote import default_remote, fetch, open_repo
 from flows.run_params import chosen_params
+from flows.sweep import sweep
 from flows.sweep_inputs import send_data, send_params
+from flows.train import train
 from flows.variants import Axis, variants
 from pipeline.failures import Exit, TemporaryError
 from pipeline.params import load_params
@@ -34,6 +37,21 @@ def home(tmp_path_factory):
     (root / "params.yaml").write_text(PARAMS)
     yield Workspace(root)
     assert (root / "params.yaml").read_text() == PARAMS
+
+
+@pytest.mark.parametrize(
+    ("flow", "form"),
+    [
+        (train, {"datasets": ["digits"], "seeds": [1], "overrides": ["device=cpu"]}),
+        (sweep, {"datasets": ["digits"], "seeds": [1], "overrides": ["device=cpu"]}),
+        (sweep, {"vary": [{"key": "device", "values": "cpu, auto"}]}),
+        (budgeted, {"experiments": ["coins"], "overrides": ["budgeted.flips=3"]}),
+    ],
+)
+def test_forms_that_users_have_saved_in_schedules_stay_valid(flow, form):
+    assert not flow.parameters.required and form.keys() <= flow.parameters.properties.keys()
+    accepted = flow.serialize_parameters(flow.validate_parameters(form))
+    assert {name: value for name, value in accepted.items() if value} == form
 
 
 def test_a_preset_can_be_chosen_and_overridden_in_one_request(home):

@@ -16,7 +16,7 @@ import pytest
 from pipeline.failures import Exit
 from tests.pipeline.sandbox import CELL, STAGES, finish
 
-# Every stage is struck at work. Those not listed, with the first of their outputs half written.
+# Every stage is struck at work. Those not listed, once they have begun to write their outputs.
 MOMENTS = {
     "prepare": ".partial-prepare/.inputs/rank.json,1",
     "classifier": "resume.partial,2",  # in training, with one epoch saved and the next half saved
@@ -24,6 +24,7 @@ MOMENTS = {
     "stage1": "resume.partial,2",
     "stage2": "resume.partial,2",
     "evaluate": ".partial-evaluate/curves.csv,1",
+    "report": ".partial-report,2",  # written, and about to get its name
     "track": "training_rows.npy,1",  # the runs are logged, and the policy is not yet registered
 }
 KEPT_POLICY = "policies/ward_7/seed-0"
