@@ -1,6 +1,8 @@
 """The methods that refining a table chooses among."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +27,9 @@ MAX_VALIDATION_CASES = 4000
 ADVISERS = ((0,), (1,), (0, 1))
 # The fixed list's lead falls with the standard error of an estimated gain.
 LEAD_PER_ERROR = 6.0
+CLEARLY_LESS = 0.95
+
+Models = tuple[Forest, Gaussian]
 
 
 def candidates(
@@ -43,37 +48,45 @@ def candidates(
     covered = CoveredColumns.fit(schema, cases, importance)
     lead = 1 + LEAD_PER_ERROR / float(np.sqrt(len(cases)))
 
-    def fit_models(part: Cases) -> list[Forest | Gaussian]:
+    def fit_models(part: Cases) -> Models:
         rows = covered.transform(part.values), part.labels, len(schema.classes)
-        return [fit_forest(covered, *rows, run.seed), fit_gaussian(covered, *rows)]
+        return fit_forest(covered, *rows, run.seed), fit_gaussian(covered, *rows)
 
-    def planners(models: list[Forest | Gaussian]) -> list[Planner]:
-        return [Planner(schema, [models[i] for i in w], fixed_list.policy, lead) for w in ADVISERS]
+    def planner_of(advisers: tuple[int, ...], models: Models) -> Planner:
+        return Planner(schema, [models[index] for index in advisers], fixed_list.policy, lead)
+
+    def farsighted_of(models: Models) -> Planner:
+        return replace(planner_of((0,), models), lookahead=PairLookahead(schema, models[0]))
 
     # Cross-validation: it chooses the planner, and keeps labels out of the masks and opinions.
     folds = np.empty(len(cases), dtype=int)
     folds[cases.labels.argsort(kind="stable")] = np.arange(len(cases)) % FOLDS
-    by_fold = []
-    for fold in np.unique(folds):
-        models, held = fit_models(cases[folds != fold]), cases[folds == fold]
-        policies: list[Policy] = [*planners(models), stage2.policy, fixed_list.policy]
-        by_fold.append([Rehearsal.run(schema, p, list(models), held) for p in policies])
-    rehearsals = [Rehearsal.join(list(parts)) for parts in zip(*by_fold, strict=True)]
-    best = int(np.argmin([rehearsal.loss() for rehearsal in rehearsals[: len(ADVISERS)]]))
+    by_fold = [(fit_models(cases[folds != f]), cases[folds == f]) for f in np.unique(folds)]
 
-    models = fit_models(cases)
-    planner, forest = planners(models)[best], models[0]
-    assert isinstance(forest, Forest)
+    def rehearse(policy_of: Callable[[Models], Policy]) -> Rehearsal:
+        parts = [Rehearsal.run(schema, policy_of(m), list(m), held) for m, held in by_fold]
+        return Rehearsal.join(parts)
+
+    rehearsals = [rehearse(partial(planner_of, advisers)) for advisers in ADVISERS]
+    best = ADVISERS[int(np.argmin([rehearsal.loss() for rehearsal in rehearsals]))]
+    rehearsals += [rehearse(lambda _: stage2.policy), rehearse(lambda _: fixed_list.policy)]
+
+    models, validation = fit_models(cases), dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    planner, farsighted = planner_of(best, models), farsighted_of(models)
+    near, far = (Rehearsal.run(schema, p, list(models), validation) for p in (planner, farsighted))
+    # Looking ahead is slow, so it is rehearsed only where it finds what the planner cannot.
+    looking_ahead_pays = far.loss() < CLEARLY_LESS * near.loss()
+    if looking_ahead_pays:
+        rehearsals.append(rehearse(farsighted_of))
     predictor: Predictor = refit_predictor(
         stage2.predictor,
         list(models),
         Rehearsal.join(rehearsals),
-        planner,
-        dataset.validation.sample(MAX_VALIDATION_CASES, run.seed),
+        farsighted if looking_ahead_pays else planner,
+        validation,
         settings.tables,
         run,
     )
-    farsighted = replace(planner, models=[forest], lookahead=PairLookahead(schema, forest))
     return {
         "planner": Method(schema, planner, predictor),
         "lookahead": Method(schema, farsighted, predictor),

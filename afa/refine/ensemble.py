@@ -15,7 +15,7 @@ from afa.predictors.trees import Trees
 
 FLOOR = 1e-5
 # How firmly, in cases, the weights hold to their defaults.
-PRIOR_PRECISION = 30.0
+PRIOR_PRECISION = 80.0
 SMALLEST_WEIGHT = 0.04
 
 

@@ -18,10 +18,11 @@ from afa.parts import Part
 from afa.refine.columns import CoveredColumns
 
 BINS = 7
-TREES = 20
-COMPONENTS_PER_TREE = 96
+# A purchase takes time in proportion to all components, so deeper trees are fewer.
+MAX_TREES, MAX_COMPONENTS = 20, 1920
+COMPONENTS_PER_TREE = 192
 CASES_PER_COMPONENT = 16
-EM_STEPS = 2
+EM_STEPS = 3
 # A case lends this weight to each neighbouring bin of a continuous column.
 SPILL = 0.5
 TINY = 1e-12
@@ -92,8 +93,9 @@ def fit_forest(
     edges = np.stack([_edges(column) for column in scores.T])
     bins = (scores[..., None] > edges).sum(axis=2)
     leaves = max(2, min(COMPONENTS_PER_TREE, len(labels) // CASES_PER_COMPONENT) // classes)
+    trees = int(np.clip(MAX_COMPONENTS // (leaves * classes), 1, MAX_TREES))
     forest = RandomForestClassifier(
-        TREES, criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=3, random_state=seed
+        trees, criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=3, random_state=seed
     )
     inputs = np.where(np.isnan(scores), np.nan, bins)
     reached = forest.fit(inputs, labels).apply(inputs)
@@ -102,7 +104,7 @@ def fit_forest(
     cells = _soft_cells(scores, bins)  # [cases, BINS, columns]
     overall = _normalised(cells.sum(dim=0) + 1e-4)
     # Fewer cases per class leave a component closer to its class's histogram.
-    smoothing = max(1.0, 1000 * classes / len(labels))
+    smoothing = max(0.3, (700 * classes / len(labels)) ** 1.5)
     log_weights, histograms = [], []
     for label in range(classes):
         own = cells[labels == label]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +21,9 @@ from afa.training import Losses, Run, shuffled_batches, train
 TREE_ROWS = 150_000
 TREE_COLUMNS = 100
 MAX_ROUNDS = 250
-# Network, plain trees, stacked trees, forest, Gaussian.
-DEFAULT_WEIGHTS = [0.4, 0.1, 0.35, 0.075, 0.075]
+CASES_PER_LEAF = 25
+# Network; plain, additive and stacked trees; forest; Gaussian.
+DEFAULT_WEIGHTS = [0.3, 0.125, 0.125, 0.3, 0.075, 0.075]
 
 
 def refit_predictor(
@@ -74,7 +76,7 @@ def _refit_network(
 def _fit_trees(
     models: list[Predictor], rehearsal: Rehearsal, held_out: Rehearsal, seed: int
 ) -> list[MaskedTrees]:
-    """Plain trees find sharp thresholds; stacked ones correct the generative models."""
+    """Plain trees find interactions, stumps thresholds; stacked ones correct `models`."""
     schema, classes = rehearsal.schema, len(rehearsal.schema.classes)
     bought = np.bincount(rehearsal.trace.order.ravel() + 1, minlength=len(schema.features) + 1)[1:]
     uses = np.where(schema.price_list.free, len(rehearsal.cases), bought)[schema.owners]
@@ -86,9 +88,12 @@ def _fit_trees(
     rows, held_rows = rehearsal.snapshots(columns, count), held_out.snapshots(columns, 6)
     # A case gives many rows, which must not count as that many independent cases.
     repeats = len(rows[2]) / len(np.unique(rehearsal.cases.ids))
+    # What trees can learn is limited by the cases outside the commonest class.
+    uncommon = np.bincount(rows[2]) / repeats
+    leaves = int((uncommon.sum() - uncommon.max()) / CASES_PER_LEAF)
     settings = {
         "learning_rate": 0.1,
-        "num_leaves": 24 if classes == 2 else 12,
+        "num_leaves": int(np.clip(leaves, 4, 24 if classes == 2 else 12)),
         "min_data_in_leaf": int(3 * repeats),
         "lambda_l2": 2 * repeats,
         "seed": seed,
@@ -98,17 +103,21 @@ def _fit_trees(
         def inputs(snapshots: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
             return np.hstack(snapshots[: 2 if advisers else 1]), snapshots[2]
 
-        booster = boost(
-            inputs(rows),
-            classes,
-            categorical,
-            MAX_ROUNDS,
-            inputs(held_rows),
-            None,
-            **settings,
-            **more,
-        )
+        chosen: dict[str, Any] = settings | more
+        booster = boost(inputs(rows), classes, categorical, MAX_ROUNDS, inputs(held_rows), **chosen)
         return MaskedTrees(columns, advisers, Trees.of(booster))
 
-    plain = fit([], feature_fraction=0.4 if len(columns) > 30 else 1.0)
-    return [plain, fit(models, feature_fraction=0.4, extra_trees=True, max_bin=63)]
+    share = 0.4 if len(columns) > 30 else 1.0
+    wide_leaves = min(20 * repeats, len(rows[2]) / 20)
+    return [
+        fit([], feature_fraction=share),
+        fit(
+            [],
+            feature_fraction=share,
+            num_leaves=2,
+            learning_rate=0.3,
+            min_data_in_leaf=int(wide_leaves),
+            max_bin=63,
+        ),
+        fit(models, feature_fraction=0.4, extra_trees=True, max_bin=63),
+    ]

@@ -35,7 +35,7 @@ class Rehearsal:
         schema: Schema, policy: Policy, predictors: list[Predictor], cases: Cases
     ) -> "Rehearsal":
         """With prices, half of the cases get smaller budgets."""
-        budgets = np.full(len(cases), schema.budget)
+        budgets = np.full(len(cases), float(schema.budget))
         if schema.priced:
             budgets *= np.minimum(1, np.resize(np.arange(1, 41) / 20, len(cases)))
         trace = acquire(schema, policy, _SideBySide(predictors), cases, budgets, MAX_STEPS)
