@@ -15,7 +15,6 @@ from afa.tables.spelling import (
     heading_key,
     listing,
     quote,
-    suggestion,
     tidy_value,
     value_key,
 )
@@ -102,7 +101,7 @@ def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, int]:
     row_of: dict[str, int] = {}
     for row, written in enumerate(names):
         if (name := data.find(written)) is None:
-            hint = suggestion(written, data.columns, "columns")
+            hint = data.hint(written)
             raise table.error("column", f"{data.name} has no column {quote(written)}. {hint}", row)
         if (first := row_of.setdefault(name, row)) != row:
             problem = f"{quote(name)} is already priced in row {table.rows[first]}. Remove one."

@@ -44,9 +44,13 @@ class RawTable:
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is None:
-            hint = suggestion(str(name), self.columns, "columns")
-            raise InputError(f"{self.name} has no column {quote(name)} ({role}). {hint}")
+            raise InputError(f"{self.name} has no column {quote(name)} ({role}). {self.hint(name)}")
         return found
+
+    def hint(self, missing: str) -> str:
+        """Warnings from reading follow: a misread encoding or header is often the cause."""
+        warnings = (note for note in self.notes if note.startswith("Warning"))
+        return " ".join([suggestion(str(missing), self.columns, "columns"), *warnings])
 
     def keep(self, wanted: np.ndarray) -> "RawTable":
         positions = np.arange(len(self)) if self.positions is None else self.positions

@@ -60,9 +60,10 @@ def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
     assert read_table(path).text(first).to_list() == [second, first]
 
 
-def test_another_legacy_encoding_gets_a_warning_that_names_the_cause(tmp_path):
+def test_a_column_lost_to_another_legacy_encoding_is_explained(tmp_path):
     path = write(tmp_path, "возраст,y\n50,1\n60,0\n", encoding="cp1251")
-    assert "is not UTF-8" in notes(path)
+    with pytest.raises(InputError, match="no column 'outcome'.*is not UTF-8"):
+        build(path)
 
 
 def test_every_format_gives_the_same_result(tmp_path):
