@@ -1,0 +1,44 @@
+"""What a release stored in format 1, from generated data, must open and behave as it did."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import afa
+from afa.batch import predict
+from pipeline.cli import main
+from pipeline.params import load_params
+
+POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format1.zip"), tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_policy_buys_and_decides_as_it_did(stored, name):
+    cases = stored / ("images.npz" if name == "images" else "cases.csv")
+    results = predict(afa.load(stored / "policies" / name), cases)
+    expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
+    assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-4)
+
+
+def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):
+    monkeypatch.chdir(stored)
+    table, ledger = Path("study.csv"), Path("study.ledger.json")
+    paid = json.loads(ledger.read_text())["paid"]
+    table.write_text(table.read_text().replace("P3,1,,", "P3,1,,yes"))
+    main(["budgeted", "next", "study.csv"])
+    asked = {"case": "p3", "feature": "cough", "price": 1}
+    assert json.loads(ledger.read_text())["paid"] == [*paid, asked]
+
+
+def test_a_workspace_keeps_its_settings(stored):
+    assert load_params(stored / "params.yaml").stage2.tables.max_updates == 600
