@@ -71,7 +71,10 @@ def candidates(
     best = ADVISERS[int(np.argmin([rehearsal.loss() for rehearsal in rehearsals]))]
     rehearsals += [rehearse(lambda _: stage2.policy), rehearse(lambda _: fixed_list.policy)]
 
-    models, validation = fit_models(cases), dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    models, validation = (
+        fit_models(cases),
+        dataset.validation.sample(MAX_VALIDATION_CASES, run.seed),
+    )
     planner, farsighted = planner_of(best, models), farsighted_of(models)
     near, far = (Rehearsal.run(schema, p, list(models), validation) for p in (planner, farsighted))
     # Looking ahead is slow, so it is rehearsed only where it finds what the planner cannot.

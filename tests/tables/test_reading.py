@@ -62,7 +62,7 @@ def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
 
 def test_a_column_lost_to_another_legacy_encoding_is_explained(tmp_path):
     path = write(tmp_path, "возраст,y\n50,1\n60,0\n", encoding="cp1251")
-    with pytest.raises(InputError, match="no column 'outcome'.*is not UTF-8"):
+    with pytest.raises(InputError, match=r"no column 'outcome'.*is not UTF-8"):
         build(path)
 
 
