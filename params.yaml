@@ -145,7 +145,7 @@ refine:  # Improves on stage 2 for loss per money spent.
     epochs: 15
     max_updates: 6000
     batch_size: 64
-    learning_rate: 0.003
+    learning_rate: 0.002
     weight_decay: 0.05
   enabled: true
   max_cases: 20000  # training cases used; more are sampled

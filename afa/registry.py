@@ -4,7 +4,6 @@ import afa.budgeted.exact_tree
 import afa.calibration
 import afa.classifier
 import afa.fixed_list
-import afa.images.ensemble
 import afa.images.gain_policy
 import afa.images.masked_images
 import afa.images.patch_transformer

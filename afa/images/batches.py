@@ -10,6 +10,8 @@ from torch import Tensor
 from afa.acquisition import batch_slices
 from afa.dataset import Cases
 from afa.images.backbone import ImageBackbone
+from afa.images.layout import layout_of
+from afa.images.symmetry import detect_shift
 from afa.schema import Schema
 from afa.training import Feeder
 
@@ -38,6 +40,20 @@ class ViewedCases:
             examples = examples.to(self._feeder.device)
             rows, views = examples // self._feeder.views, examples % self._feeder.views
             yield self._feeder.values(rows, views), self._feeder.labels[rows]
+
+
+class ShiftedCases(ViewedCases):
+    """Also shifts each example a little: a predictor learns a few patches' pixels by heart."""
+
+    def __init__(self, schema: Schema, cases: Cases, device: torch.device) -> None:
+        super().__init__(schema, cases, device)
+        layout = layout_of(schema)
+        self._shifts = torch.tensor(layout.shift_sources(detect_shift(layout, cases))).to(device)
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        for values, labels in super().batches(size):
+            drawn = torch.randint(len(self._shifts), (len(values),)).to(values.device)
+            yield values.gather(1, self._shifts[drawn]), labels
 
 
 def plain_batches(

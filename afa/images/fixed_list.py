@@ -11,6 +11,7 @@ from afa.dataset import Dataset
 from afa.images.backbone import ImageBackbone, as_image_backbone, information
 from afa.images.batches import (
     MAX_VALIDATION_CASES,
+    ShiftedCases,
     ViewedCases,
     prefix_loss,
     validation_prefix_loss,
@@ -30,7 +31,7 @@ def train_image_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
 ) -> Method:
     backbone = copy.deepcopy(as_image_backbone(classifier.backbone)).to(run.device)
-    examples = ViewedCases(dataset.schema, dataset.train, run.device)
+    examples = ShiftedCases(dataset.schema, dataset.train, run.device)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     torch.manual_seed(run.seed)
     order = select_patches(backbone.eval(), examples, settings.max_cases)

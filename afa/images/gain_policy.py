@@ -12,14 +12,15 @@ from afa.schema import Schema
 
 HIDDEN = 192
 PLACE = 64
-LIST_BONUS = 0.1  # the list is left only for a patch that promises about 10% more
+# In logs: what a patch on the fixed list is favoured by, and what the next one gets on top.
+LISTED_BONUS, NEXT_BONUS = 0.5, 0.2
 
 
 class GainPolicy(Network, kind="patch_gain_policy"):
     """Scores are the logs of each patch's expected information, up to a constant per case.
 
-    Near ties go to the fixed list's patch for that step, so that cases share their paths and the
-    predictor learns those well.
+    It leaves the fixed list's order for a clear gain only, and the list itself for a large one, so
+    that cases share their patches and the predictor learns those well.
     """
 
     def __init__(self, schema: Schema, backbone: ImageBackbone, fixed_list: list[int]) -> None:
@@ -44,7 +45,15 @@ class GainPolicy(Network, kind="patch_gain_policy"):
         query = self.mlp(torch.cat([embeddings, 4 * probabilities, places], dim=-1))
         return F.linear(query / PLACE**0.5, self.wanted(), self.prior).float()
 
+    def bonus(self, masks: Tensor) -> Tensor:
+        """[..., patches] → what is added to each score, of the same shape."""
+        listed = torch.tensor(self.fixed_list, device=masks.device)
+        left = ~masks[..., listed]
+        bonus = torch.zeros(masks.shape, device=masks.device)
+        bonus[..., listed] = LISTED_BONUS + NEXT_BONUS * (left & (left.cumsum(dim=-1) == 1))
+        return bonus
+
     def score(self, state: State) -> Tensor:
-        scores = self(*self.backbone.observe(state), state.mask.to(self.device))
-        scores[:, self.fixed_list[state.step : state.step + 1]] += LIST_BONUS
+        masks = state.mask.to(self.device)
+        scores: Tensor = self(*self.backbone.observe(state), masks) + self.bonus(masks)
         return scores.to(state.mask.device)

@@ -1,6 +1,7 @@
 """How an image is cut into patches, and how its views move them."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,6 +55,14 @@ class ImageLayout:
         """[views, size]: a view of a case is `values[pixel_sources[view]]`."""
         positions = self.unflatten(np.arange(self.size))[0]
         return self.flatten(self._views_of(positions))
+
+    def shift_sources(self, pixels: int) -> np.ndarray:
+        """[9, size]: as `pixel_sources`, for no shift and one in each direction; edges repeat."""
+        positions = self.unflatten(np.arange(self.size))[0]
+        padded = np.pad(positions, ((pixels,), (pixels,), (0,)), mode="edge")
+        starts = product((pixels, 0, 2 * pixels), repeat=2)
+        shifted = [padded[y : y + self.height, x : x + self.width] for y, x in starts]
+        return self.flatten(np.stack(shifted))
 
     def patch_sources(self) -> np.ndarray:
         """[views, patches]: a view's importances are `importance[patch_sources[view]]`."""

@@ -2,23 +2,21 @@
 
 The policy rolls out, with a little noise, and the predictor is refitted on those masks. At a few
 steps of each rollout several other patches are tried as well, and the policy learns to want them in
-proportion to the information that they turned out to give. Labels reach the predictor only.
+proportion to the information that they turned out to give.
 """
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from afa.acquisition import State, acquire_batch
-from afa.classifier import Classifier
 from afa.dataset import Dataset
 from afa.evaluation.choice import validation_objective
 from afa.images.backbone import as_image_backbone, information, prefix_masks
-from afa.images.batches import MAX_VALIDATION_CASES, ViewedCases, class_loss, gumbel_like
-from afa.images.ensemble import BackboneEnsemble
+from afa.images.batches import MAX_VALIDATION_CASES, ShiftedCases, class_loss, gumbel_like
 from afa.images.gain_policy import GainPolicy
 from afa.images.muon import Muon
 from afa.images.patches import patch_relevance
@@ -32,7 +30,7 @@ from afa.training import Losses, Run, train
 BATCHES_PER_ROLLOUT = 8
 ROLLOUT_NOISE = 0.15  # its mean scale at the peak learning rate; it fades with that rate
 CANDIDATE_NOISE = 0.5
-TRIED_STEPS, CANDIDATES = 5, 6
+TRIED_STEPS, CANDIDATES = 4, 6
 ENTROPY_FLOOR = 0.1
 
 
@@ -50,7 +48,6 @@ class _Exploring:
 
 def refine_images(
     dataset: Dataset,
-    classifier: Classifier,
     stage2: Method,
     fixed_list: Method,
     settings: RefineSettings,
@@ -59,20 +56,21 @@ def refine_images(
     """Whichever does best on validation cases, which may be the fixed list or stage 2 itself."""
     torch.manual_seed(run.seed)
     assert isinstance(fixed_list.policy, OrderPolicy)
-    backbone = copy.deepcopy(as_image_backbone(stage2.predictor))
+
+    def objective(method: Method) -> float:
+        return validation_objective(method, dataset.validation)
+
+    start = min(fixed_list, stage2, key=objective)
+    backbone = copy.deepcopy(as_image_backbone(start.predictor))
     policy = GainPolicy(dataset.schema, backbone, fixed_list.policy.order)
     policy.prior.data = patch_relevance(policy.backbone.layout, dataset.train) / 2
     fit_gain_policy(policy.to(run.device), dataset, settings.images, run)
-    methods = [fixed_list, stage2, Method(dataset.schema, policy, backbone)]
-    # The backbone from random masks makes other errors than one that was fitted to a policy's.
-    for method in (fixed_list, methods[-1]):
-        members = [as_image_backbone(method.predictor), classifier.backbone.to(run.device)]
-        methods.append(replace(method, predictor=BackboneEnsemble(members)))
-    return min(methods, key=lambda method: validation_objective(method, dataset.validation))
+    refined = [Method(dataset.schema, p, backbone) for p in (policy, fixed_list.policy)]
+    return min(start, *refined, key=objective)
 
 
 def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, run: Run) -> None:
-    examples = ViewedCases(dataset.schema, dataset.train, run.device)
+    examples = ShiftedCases(dataset.schema, dataset.train, run.device)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     optimizer = Muon(policy, schedule)
 
@@ -112,10 +110,11 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     before = logits[:, :TRIED_STEPS].detach().float()
     masks = prefix_masks(order, tried, backbone.layout.patches)
     scores = policy(embeddings[:, :TRIED_STEPS], before.softmax(dim=-1), masks)
-    wishes = (scores.detach() + CANDIDATE_NOISE * gumbel_like(scores)).masked_fill(masks, -1e9)
+    wishes = scores.detach() + policy.bonus(masks) + CANDIDATE_NOISE * gumbel_like(scores)
+    wishes = wishes.masked_fill(masks, -1e9)
     candidates = wishes.topk(min(CANDIDATES, masks.shape[-1])).indices  # [cases, tried, count]
 
-    gains = information(before[:, :, None], try_next(candidates))
+    gains = _gains(before[:, :, None], try_next(candidates), labels)
     # Sure cases still count, or the policy would learn little about its late steps.
     entropy = torch.special.entr(before.softmax(dim=-1)).sum(dim=-1, keepdim=True)
     repeated = masks.gather(2, candidates)  # only when fewer patches are left than are tried
@@ -125,3 +124,10 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
         "predictor_loss": class_loss(logits, labels),
         "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
+
+
+def _gains(before: Tensor, after: Tensor, labels: Tensor) -> Tensor:  # [cases, tried, count]
+    """The belief's move is steady, but flatters unfamiliar patches; the fall in loss does not."""
+    rise = after.float().log_softmax(dim=-1) - before.log_softmax(dim=-1)
+    fall_in_loss = rise.take_along_dim(labels[:, None, None, None], dim=-1)[..., 0]
+    return (information(before, after) + fall_in_loss) / 2

@@ -1,4 +1,4 @@
-"""Finding out from training images whether mirroring or turning them keeps their class."""
+"""Finding out from training images which mirrorings, turns and shifts keep their class."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,8 @@ from afa.images.layout import ImageLayout
 MAX_VALUES = 2**24
 MIN_CASES_PER_CLASS = 10
 MAX_CHANGE = 0.1  # in what sets the classes' average looks apart, as a share of it
+SIDE_PER_SHIFT = 24
+MAX_SHIFTED_DISTANCE = 0.5  # as a share of the squared distance between two images
 
 
 def detect_views(layout: ImageLayout, cases: Cases) -> int:
@@ -23,6 +25,14 @@ def detect_views(layout: ImageLayout, cases: Cases) -> int:
         return 1
     square = layout.height == layout.width
     return 8 if square and _keeps_classes(groups, lambda x: np.rot90(x, axes=(1, 2))) else 2
+
+
+def detect_shift(layout: ImageLayout, cases: Cases) -> int:
+    """A small shift in pixels; 0 if that makes nearly another image, as in a grid of readings."""
+    pixels = min(layout.height, layout.width) // SIDE_PER_SHIFT
+    values = cases.sample(max(20, MAX_VALUES // 16 // layout.size), 0).values.astype(np.float32)
+    moves = [np.square(values[:, s] - values).mean() for s in layout.shift_sources(pixels)[1:]]
+    return pixels if np.mean(moves) < MAX_SHIFTED_DISTANCE * 2 * values.var(axis=0).mean() else 0
 
 
 def _keeps_classes(groups: list[np.ndarray], move: Callable[[np.ndarray], np.ndarray]) -> bool:

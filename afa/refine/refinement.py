@@ -29,7 +29,7 @@ def refine(
     if dataset.schema.image:
         from afa.images.refinement import refine_images
 
-        return refine_images(dataset, classifier, stage2, fixed_list, settings, run)
+        return refine_images(dataset, stage2, fixed_list, settings, run)
     methods = list(candidates(dataset, classifier, stage2, fixed_list, settings, run).values())
     if dataset.schema.penalties:
         methods = [finish(method, dataset, run.seed) for method in methods]

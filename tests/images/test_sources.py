@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
+from afa.dataset import Cases
 from afa.errors import InputError
 from afa.images import npz, symmetry
 from afa.images.folders import decode
 from afa.images.layout import ImageLayout
 from afa.images.resizing import default_patch, fit_image
 from afa.images.sources import encode_images
+from afa.images.symmetry import detect_shift
 from afa.sources.loading import load_dataset
 from afa.sources.spec import DatasetSpec
 from tests.images.pictures import dataset_of
@@ -210,3 +213,14 @@ def test_views_are_used_only_where_they_keep_the_class(first, second, views):
     labels, layout = np.arange(200) % 2, ImageLayout(9, 9, 1, 1)
     images = 150 * np.stack([first, second])[labels] + noise(200, 9, 9) // 3
     assert symmetry.detect_views(layout, dataset_of(layout, images, labels, 2).train) == views
+
+
+@pytest.mark.parametrize(("blur", "pixels"), [(3, 1), (0, 0)])
+def test_only_smooth_images_are_shifted(blur, pixels):
+    noise = np.random.default_rng(0).normal(size=(40, 24, 24, 1))
+    images = gaussian_filter(noise, (0, blur, blur, 0))
+    layout = ImageLayout(24, 24, 1, 2)
+    values = layout.flatten((128 + 30 * images / images.std()).clip(0, 255).astype(np.uint8))
+    assert detect_shift(layout, Cases(np.arange(40), values, np.zeros(40, int))) == pixels
+    shifted = layout.unflatten(values[0][layout.shift_sources(1)])
+    np.testing.assert_array_equal(shifted[1][:, 1:], shifted[0][:, :-1])

@@ -92,19 +92,19 @@ def test_the_fixed_list_is_chosen_on_images_as_they_are():
 def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
     settings = RefineSettings(images=schedule(200))
     start = replace(fixed_list, predictor=classifier.backbone)
-    refined = refine_images(SIGNPOSTS, classifier, start, fixed_list, settings, Run())
+    refined = refine_images(SIGNPOSTS, start, fixed_list, settings, Run())
     assert isinstance(refined.policy, GainPolicy)
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
     assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
     assert final_accuracy(refined) > final_accuracy(fixed_list) + 0.05
 
 
-def test_refinement_falls_back_on_the_fixed_list(classifier, fixed_list, monkeypatch):
+def test_refinement_falls_back_on_the_fixed_list(fixed_list, monkeypatch):
     def spoil(policy, *_):
         policy.prior.data = torch.eye(12)[5] + torch.eye(12)[6]
 
     monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
-    kept = refine_images(SIGNPOSTS, classifier, fixed_list, fixed_list, RefineSettings(), Run())
+    kept = refine_images(SIGNPOSTS, fixed_list, fixed_list, RefineSettings(), Run())
     assert kept.policy is fixed_list.policy
 
 
@@ -136,7 +136,7 @@ def test_training_runs_under_mixed_precision(name, monkeypatch):
     models = train_classifier(dataset, settings, run)
     fast_shap(dataset, models, short, run)
     fixed = train_image_fixed_list(dataset, models, FixedListSettings(images=short), run)
-    refine_images(dataset, models, fixed, fixed, RefineSettings(images=short), run)
+    refine_images(dataset, fixed, fixed, RefineSettings(images=short), run)
     assert len(run.histories) == 5
     assert all(np.isfinite(list(history[0].values())).all() for history in run.histories.values())
 
