@@ -8,6 +8,7 @@ from prefect.states import Completed, State
 
 from afa.errors import InputError
 from flows.dvc_session import Remote, dvc_session
+from flows.environment import worker_folder
 from flows.remote import default_remote, fetch, open_repo
 from flows.results import final_state, without_tracebacks
 from flows.run_workspace import run_folder
@@ -37,8 +38,8 @@ def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
         )
     if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
         raise InputError(f"{outside[0]} is not a path inside the cell")
-    remote = default_remote(Path.cwd(), remote_url)
-    with run_folder(Path.cwd(), "cell", files) as root:
+    remote = default_remote(worker_folder(), remote_url)
+    with run_folder(worker_folder(), "cell", files) as root:
         fetched = fetch_inputs(root, remote, files, return_state=True)
         if not fetched.is_completed():
             return final_state({fetch_inputs.name: fetched.message})

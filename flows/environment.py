@@ -11,6 +11,7 @@ PREFECT_HOME = STATE / "prefect"
 DEFAULT_PORT = 4200
 DEFAULT_POOL = "afa"
 POOL = "AFA_POOL"
+FOLDER = "AFA_FOLDER"
 MLFLOW_ADDRESS = "AFA_MLFLOW_ADDRESS"
 PLAIN_NAME = re.compile(r"(?!prefect)\w[\w-]{0,63}", re.IGNORECASE)  # Prefect reserves its own
 PREFECT_DEFAULTS = {
@@ -27,6 +28,11 @@ def set_up_prefect(root: Path) -> None:
     os.environ.update(PREFECT_DEFAULTS | {"PREFECT_HOME": str(home)} | dict(os.environ))
     if data := os.environ.get("AFA_DATA"):  # stages run in other folders
         os.environ["AFA_DATA"] = str(Path(data).expanduser().absolute())
+
+
+def worker_folder() -> Path:
+    """In a flow run: the folder that `afa schedule` or `afa worker` was given."""
+    return Path(os.environ[FOLDER])
 
 
 def require_plain_name(option: str, name: str) -> None:

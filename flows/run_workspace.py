@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prefect import get_run_logger
 
+from flows.environment import worker_folder
 from flows.run_params import Document, input_paths
 from pipeline.cache_check import cache_folder
 from pipeline.digests import digest_of
@@ -22,8 +23,8 @@ from pipeline.workspace import Workspace
 
 
 def current_home() -> Workspace:
-    """The user's workspace, where the worker starts a flow. Its stages will log to its MLflow."""
-    home = Workspace(Path.cwd())
+    """The user's workspace. The flow's stages will log to its MLflow."""
+    home = Workspace(worker_folder())
     os.environ[URI_VARIABLE] = tracking_uri(home)
     return home
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from flows.environment import DEFAULT_PORT, PREFECT_HOME
 from pipeline.failures import TemporaryError
-from pipeline.loopback import local_address, local_server, require_free
+from pipeline.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.tethered import tethered
 from pipeline.workspace import Workspace
 
@@ -30,7 +30,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
         "PREFECT_SERVER_LOGGING_LEVEL": "WARNING",
     }
     command = [*tethered("uvicorn"), "--factory", "prefect.server.api.server:create_app"]
-    command += ["--log-level", "warning"]
+    command += UVICORN_OPTIONS
     print("Starting Prefect and MLflow", flush=True)
     # In a session of its own, so that on Ctrl-C it outlasts the workers that talk to it.
     options = {"env": settings | dict(os.environ), "start_new_session": True}

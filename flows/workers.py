@@ -21,6 +21,7 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, Proc
 
 from flows.cores import THREAD_LIMITS, seat, share_of_cores
 from flows.dispatch import BEAT_LABEL, BEAT_SECONDS
+from flows.environment import FOLDER, PREFECT_HOME
 from pipeline.tethered import tethered
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
@@ -48,8 +49,9 @@ class _FolderWorker(ProcessWorker):
             # The pool is shared among machines, so it cannot say where this one keeps things.
             here = ProcessJobConfiguration(
                 command=shlex.join(tethered("prefect.engine")),
-                working_dir=self.folder,
-                env=configuration.env | variables,
+                # Prefect imports from here, so among a user's files a flows.py would win.
+                working_dir=self.folder / PREFECT_HOME,
+                env=configuration.env | variables | {FOLDER: str(self.folder)},
             )
             here.prepare_for_flow_run(flow_run)
             return await super().run(flow_run, here, task_status)

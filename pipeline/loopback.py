@@ -14,6 +14,8 @@ from pipeline.failures import TemporaryError
 from pipeline.processes import supervised
 
 HOST = "127.0.0.1"
+# Its default --app-dir is the working folder, where a user's file could shadow a library.
+UVICORN_OPTIONS = ("--app-dir", os.devnull, "--log-level", "warning")
 
 
 def local_address(port: int) -> str:

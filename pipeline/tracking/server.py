@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.loopback import local_address, local_server, require_free
+from pipeline.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.tethered import tethered
 from pipeline.tracking.database import ARTIFACTS
 from pipeline.tracking.store import local_store, tracking_uri
@@ -14,8 +14,7 @@ from pipeline.workspace import Workspace
 SERVER_SETTINGS = {
     # Job runners are a handful of large processes, for features that afa does not use.
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    # MLflow starts another Python, in which the workspace's files could shadow a library.
-    "PYTHONSAFEPATH": "1",
+    "PYTHONSAFEPATH": "1",  # for the uvicorn that MLflow starts
     "PYTHONWARNINGS": "ignore",
 }
 
@@ -34,7 +33,7 @@ def mlflow_pages(
         pass  # created if need be; runs must be free to write while the pages are open
     command = [*tethered("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--artifacts-destination", str(workspace.root / ARTIFACTS)]
-    command += ["--uvicorn-opts", "--log-level warning"]
+    command += ["--uvicorn-opts", " ".join(UVICORN_OPTIONS)]
     options = {"cwd": workspace.root, "env": os.environ | SERVER_SETTINGS}
     with local_server("MLflow", command, port, "/health", **options) as server:
         yield local_address(port), server

@@ -38,6 +38,8 @@ def study(finished, tmp_path_factory):  # noqa: F811
     home.site = shutil.copytree(home.site, folder / "site")
     for file in home.root.glob("mlflow.db*"):  # so that what is logged there comes from flows
         file.unlink()
+    for name in ("flows.py", "flask.py"):
+        (home.root / name).write_text("raise SystemExit('a file of the workspace was imported')")
     port = free_ports()
     with http.server.HTTPServer(("127.0.0.1", 0), Unreliable) as downloads:
         downloads.mended = False
