@@ -26,6 +26,7 @@ TABLES = {
 OTHER_PRESETS = ("breast_cancer", "heart", "thyroid", "mushroom", "nursery", "votes")
 STAGE2_TARGETS = (0.955, 0.68, 0.645, 0.91, 0.81)
 REFINED_TARGETS = (0.968, 0.72, 0.733, 0.937, 0.825)
+GDFS_AUTHORS = (0.9559, 0.7145, 0.6609, 0.9126, 0.8341)
 Grid = dict[str, list[Cell]]  # by table, then seed
 
 
@@ -105,8 +106,17 @@ def refined(grid: Grid) -> list[list[str]]:
     return [score_row(grid, "refined"), target, gap_row(grid, "refined", "fixed_list")]
 
 
+def gdfs_authors(grid: Grid) -> list[list[str]]:
+    ours = [estimate(shares(cells[:1], "gdfs")[0]) for cells in grid.values()]
+    pairs = zip(ours, GDFS_AUTHORS, strict=True)
+    return [
+        ["`gdfs`, first seed", *map(interval, ours)],
+        ["its authors' code", *(f"{theirs} {verdict(o.high >= theirs)}" for o, theirs in pairs)],
+    ]
+
+
 def rivals(grid: Grid) -> list[list[str]]:
-    rows = [score_row(grid, name) for name in ("gdfs", "dime")]
+    rows = [score_row(grid, name) for name in COMPARED]
     rows += [gap_row(grid, "refined", name) for name in ("gdfs", "dime")]
     return rows + [score_row(grid, f"{name}_shared") for name in COMPARED]
 
@@ -164,5 +174,5 @@ def across_tables(rows: Callable[[Grid], list[list[str]]]) -> Callable[[Path, li
 
 
 if __name__ == "__main__":
-    tables = (stages, first_seed, refined, rivals, ablation)
+    tables = (stages, first_seed, refined, gdfs_authors, rivals, ablation)
     run_parts(__doc__, [spambase_time, *map(across_tables, tables), chosen])
