@@ -26,7 +26,7 @@ MAX_VALIDATION_CASES = 4000
 # Whose gains a planner averages: the forest's, the Gaussian's, or both.
 ADVISERS = ((0,), (1,), (0, 1))
 # The fixed list's lead falls with the standard error of an estimated gain.
-LEAD_PER_ERROR = 6.0
+LEAD_PER_ERROR = 20.0
 CLEARLY_LESS = 0.95
 
 Models = tuple[Forest, Gaussian]
@@ -39,8 +39,8 @@ def candidates(
     fixed_list: Method,
     settings: RefineSettings,
     run: Run,
-) -> dict[str, Method]:
-    """By name; the first is the one to keep unless another is clearly better."""
+) -> list[Method]:
+    """The first is the one to keep unless another is clearly better."""
     schema = dataset.schema
     cases = dataset.train.sample(settings.max_cases, run.seed)
     assert isinstance(classifier.explained, Trees) and isinstance(stage2.predictor, Backbone)
@@ -90,10 +90,8 @@ def candidates(
         settings.tables,
         run,
     )
-    return {
-        "planner": Method(schema, planner, predictor),
-        "lookahead": Method(schema, farsighted, predictor),
-        "stage2_refitted": Method(schema, stage2.policy, predictor),
-        "fixed_list_refitted": Method(schema, fixed_list.policy, predictor),
-        "fixed_list": fixed_list,
-    }
+    policies: list[Policy] = [planner, stage2.policy, fixed_list.policy]
+    # With penalties it can also pay by spending less, which the loss does not show.
+    if looking_ahead_pays or schema.penalties:
+        policies.append(farsighted)
+    return [*(Method(schema, policy, predictor) for policy in policies), fixed_list]

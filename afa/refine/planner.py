@@ -14,6 +14,8 @@ from afa.refine.gaussian import Gaussian
 from afa.schema import Schema
 
 LOOKAHEAD_COLUMNS = 8
+# Each later feature of the fixed list keeps this share of the lead of the one before it.
+FADE, LISTED = 0.85, 20
 # Keeps a gain of nothing above zero, so that the fixed list's lead still settles it.
 SMALLEST_GAIN = 1e-6
 
@@ -59,7 +61,7 @@ class PairLookahead(Part, kind="pair_lookahead"):
 
 @dataclass(frozen=True)
 class Planner(Part, kind="planner"):
-    """Follows the fixed list unless another feature promises `lead` times as much."""
+    """The fixed list's next feature counts `lead` times its gain, and later ones a little less."""
 
     schema: Schema
     models: list[Forest | Gaussian]  # their gains are averaged
@@ -86,6 +88,6 @@ class Planner(Part, kind="planner"):
             rates.scatter_reduce_(1, self.lookahead.features.expand_as(ahead), ahead, "amax")
 
         listed = self.fixed_list.score(state).masked_fill(~state.affordable, -torch.inf)
-        top, next_listed = listed.max(dim=1, keepdim=True)
-        lead = torch.where(top.isfinite(), self.lead, 1.0)
-        return rates.scatter_reduce(1, next_listed, lead, "prod")
+        top, upcoming = listed.topk(min(LISTED, listed.shape[1]))
+        leads = 1 + (self.lead - 1) * FADE ** torch.arange(top.shape[1])
+        return rates.scatter_reduce(1, upcoming, leads.where(top.isfinite(), 1.0), "prod")

@@ -30,7 +30,7 @@ def refine(
         from afa.images.refinement import refine_images
 
         return refine_images(dataset, stage2, fixed_list, settings, run)
-    methods = list(candidates(dataset, classifier, stage2, fixed_list, settings, run).values())
+    methods = candidates(dataset, classifier, stage2, fixed_list, settings, run)
     if dataset.schema.penalties:
         methods = [finish(method, dataset, run.seed) for method in methods]
     cases = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)

@@ -36,7 +36,7 @@ def table_methods(dataset):
     trained = train_methods(dataset, TINY, Run())
     methods = trained.methods
     inputs = trained.classifier, methods["stage2"], methods["fixed_list"], TINY.refine
-    methods["refined"] = candidates(dataset, *inputs, Run())["lookahead"]
+    methods["refined"] = candidates(dataset, *inputs, Run())[-2]  # the one that looks ahead
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}
