@@ -103,7 +103,7 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     tiny, run = settings(toy.TINY), Run()
     trained = train_methods(dataset, tiny, run)
     inputs = trained.classifier, trained.methods["stage2"], trained.methods["fixed_list"]
-    method = candidates(dataset, *inputs, tiny.refine, run)["planner"]
+    method = candidates(dataset, *inputs, tiny.refine, run)[0]
     whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
     assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
     np.testing.assert_array_equal(quick.order, whole.order)
