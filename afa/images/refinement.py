@@ -53,7 +53,7 @@ def refine_images(
     settings: RefineSettings,
     run: Run,
 ) -> Method:
-    """Whichever does best on validation cases, which may be the fixed list or stage 2 itself."""
+    """Whichever does best on validation cases, which may be the method that it started from."""
     torch.manual_seed(run.seed)
     assert isinstance(fixed_list.policy, OrderPolicy)
 
