@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import torch
 
 from afa.batch import predict
 from afa.calibration import calibrate
@@ -53,6 +54,9 @@ def freeze_policies(folder):
     np.savez(folder / "images.npz", pictures.schema.image.unflatten(pictures.test.values)[..., 0])
     backbone = network("patch_transformer", pictures.schema)
     gain = Method(pictures.schema, GainPolicy(pictures.schema, backbone, [0, 8]).eval(), backbone)
+    # Some layers start at zero, and the policy would only follow its list. Three values pack well.
+    for weights in gain.policy.parameters():
+        weights.data = torch.randint_like(weights, -1, 2) / 2
     for name, method in (table_methods(clinic) | {"images": gain}).items():
         policy = Policy(method, name)
         policy.save(folder / "policies" / name)
@@ -78,4 +82,4 @@ if __name__ == "__main__":
         freeze_policies(Path(scratch))
         freeze_study(Path(scratch))
         shutil.copy(Path(__file__).parents[2] / "params.yaml", scratch)
-        shutil.make_archive(str(Path(__file__).with_name(sys.argv[1])), "zip", scratch)
+        shutil.make_archive(str(Path(__file__).with_name(sys.argv[1])), "xztar", scratch)

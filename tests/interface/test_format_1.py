@@ -18,7 +18,7 @@ POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "im
 
 @pytest.fixture
 def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format1.zip"), tmp_path)
+    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), tmp_path, filter="data")
     return tmp_path
 
 
