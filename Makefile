@@ -29,4 +29,4 @@ bench: install
 
 # Rewrites params.yaml with the defaults, after a change to a setting or its description.
 params: install
-	$(BIN)/python -m pipeline.params_file > params.yaml.new && mv params.yaml.new params.yaml
+	$(BIN)/python -m pipeline.workspace.params_file > params.yaml.new && mv params.yaml.new params.yaml

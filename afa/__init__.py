@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from afa.errors import InputError
+    from afa.core.errors import InputError
+    from afa.core.prices import Feature
     from afa.fitting import fit
-    from afa.live import Case, Policy
-    from afa.prices import Feature
+    from afa.running.case import Case, Policy
     from afa.saved import load
 
 __all__ = ["Case", "Feature", "InputError", "Policy", "fit", "load"]
 
 _MODULES = {
-    "Case": "live",
-    "Feature": "prices",
-    "InputError": "errors",
-    "Policy": "live",
+    "Case": "running.case",
+    "Feature": "core.prices",
+    "InputError": "core.errors",
+    "Policy": "running.case",
     "fit": "fitting",
     "load": "saved",
 }

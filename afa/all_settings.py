@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from afa.core.sections import Section
 from afa.evaluation.settings import EvaluateSettings
-from afa.rivals.settings import RivalSettings
-from afa.sections import Section
+from afa.methods.rivals.settings import RivalSettings
 from afa.settings import (
     ClassifierSettings,
     FixedListSettings,

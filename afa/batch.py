@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from afa.acquisition import STOP, Trace, batch_slices
-from afa.dataset import Cases
-from afa.errors import InputError
-from afa.live import Policy, limited
-from afa.method import decide
-from afa.schema import Schema
-from afa.tables.encoding import encode_cases
-from afa.tables.reading import TableSource, read_table
+from afa.core.acquisition import STOP, Trace, batch_slices
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.method import decide
+from afa.core.schema import Schema
+from afa.reading.tables.encoding import encode_cases
+from afa.reading.tables.sources import TableSource, read_table
+from afa.running.case import Policy, limited
 
 
 def predict(
@@ -58,7 +58,7 @@ def _read(
 def _read_images(
     schema: Schema, source: Path | np.ndarray, keep: Sequence[str]
 ) -> tuple[np.ndarray, dict[str, pl.Series]]:
-    from afa.images.sources import encode_images  # tables need no image libraries
+    from afa.reading.image_dataset import encode_images  # tables need no image libraries
 
     layout = schema.image
     assert layout is not None

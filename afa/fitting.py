@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from afa.all_settings import Settings
-from afa.comparison import finish_all
-from afa.errors import InputError
+from afa.core.columns import ColumnKind
+from afa.core.errors import InputError
+from afa.core.overrides import with_overrides
 from afa.evaluation.choice import choose
-from afa.live import Policy
-from afa.overrides import with_overrides
-from afa.schema import ColumnKind
-from afa.tables.building import dataset_from_table
-from afa.tables.reading import TableSource
-from afa.training import Run, choose_device
+from afa.evaluation.comparison import finish_all
+from afa.models.training import Run, choose_device
+from afa.reading.tables.building import dataset_from_table
+from afa.reading.tables.sources import TableSource
+from afa.running.case import Policy
 from afa.workflow import train_methods
 
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 import afa.registry  # noqa: F401  (defines every kind of part that a policy may hold)
-from afa.live import Policy
-from afa.policy_folder import read_policy
+from afa.running.case import Policy
+from afa.running.policy_folder import read_policy
 
 
 def load(path: str | os.PathLike[str]) -> Policy:

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.images import settings as image_settings
-from afa.sections import Schedule, Schedules, Section
+from afa.core.sections import Schedule, Schedules, Section
+from afa.models.images import settings as image_settings
 
 
 def _tables(epochs: int, max_updates: int, learning_rate: float) -> Schedule:

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from afa.all_settings import Settings
-from afa.classifier import Classifier, train_classifier
-from afa.dataset import Dataset
-from afa.fixed_list import train_fixed_list
-from afa.imitation import train_stage1
-from afa.method import Method
-from afa.rankers import rank
-from afa.rankings import Rankings
-from afa.refine.refinement import refine
-from afa.rivals.registry import train_rivals
-from afa.second_stage import train_stage2
-from afa.sequences import first_stage_sequences
-from afa.training import Run
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.methods.fixed_list.tables import train_fixed_list
+from afa.methods.ranking.rankers import rank
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import first_stage_sequences
+from afa.methods.ranking.stage1 import train_stage1
+from afa.methods.ranking.stage2 import train_stage2
+from afa.methods.refine.tables import refine
+from afa.methods.rivals.training import train_rivals
+from afa.models.classifier import Classifier, train_classifier
+from afa.models.training import Run
 
 
 @dataclass(frozen=True)

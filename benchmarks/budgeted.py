@@ -26,13 +26,13 @@ from afa.budgeted import (
     optimal_purchases,
     optimal_tree,
 )
-from afa.budgeted.bins import Bins
-from afa.budgeted.coin_rules import RULES
+from afa.budgeted.coins.rules import RULES
 from afa.budgeted.experiments import COIN_PRIORS, coin_experiment, synthetic_experiment
-from afa.budgeted.losses import draw_outcomes
+from afa.budgeted.learning.losses import draw_outcomes
 from afa.budgeted.settings import BudgetedSettings
-from afa.sources.loading import load_dataset
-from afa.sources.spec import DatasetSpec
+from afa.budgeted.trees.bins import Bins
+from afa.reading.loading import load_dataset
+from afa.reading.spec import DatasetSpec
 
 ROWS = 10_000
 PURCHASES = 50

@@ -18,23 +18,23 @@ import torch
 
 import afa.registry  # noqa: F401
 from afa.all_settings import Settings
-from afa.classifier import Classifier, train_classifier
-from afa.comparison import finish_all
-from afa.dataset import Dataset
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.core.parts import Part, load_part, save_part
+from afa.evaluation.comparison import finish_all
 from afa.evaluation.scoring import measure
-from afa.fixed_list import train_fixed_list
-from afa.imitation import train_stage1
-from afa.method import Method
-from afa.parts import Part, load_part, save_part
-from afa.rankers import rank
-from afa.rankings import Rankings
-from afa.refine.refinement import refine
-from afa.rivals.registry import RIVALS, train_rivals
-from afa.second_stage import train_stage2
-from afa.sequences import Sequences, first_stage_sequences
-from afa.sources.loading import load_dataset
-from afa.sources.spec import DatasetSpec
-from afa.training import Run
+from afa.methods.fixed_list.tables import train_fixed_list
+from afa.methods.ranking.rankers import rank
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import Sequences, first_stage_sequences
+from afa.methods.ranking.stage1 import train_stage1
+from afa.methods.ranking.stage2 import train_stage2
+from afa.methods.refine.tables import refine
+from afa.methods.rivals.training import RIVALS, train_rivals
+from afa.models.classifier import Classifier, train_classifier
+from afa.models.training import Run
+from afa.reading.loading import load_dataset
+from afa.reading.spec import DatasetSpec
 
 DEFAULTS = Settings()
 

@@ -21,10 +21,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from pipeline.params_file import update_params
-from pipeline.telemetry import switch_off_telemetry
+from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.tracking.store import local_store
-from pipeline.workspace import Workspace
+from pipeline.workspace.params_file import update_params
+from pipeline.workspace.workspace import Workspace
 from tests.flows.cluster import FINAL, Server, Service, free_ports
 from tests.pipeline.sandbox import overrides
 from tests.toy import TINY

@@ -23,17 +23,17 @@ import torch
 from scipy.stats import spearmanr
 
 import afa.registry  # noqa: F401
-from afa.classifier import Classifier
-from afa.comparison import finish
+from afa.core.parts import load_part
+from afa.evaluation.comparison import finish
 from afa.evaluation.scoring import mean_score
-from afa.images.fast_shap import worth
-from afa.images.masked_images import MaskedImageNetwork
-from afa.imitation import train_stage1
-from afa.parts import load_part
-from afa.rankings import Rankings
-from afa.sequences import Sequences
-from pipeline.cell import Cell
-from pipeline.workspace import Workspace
+from afa.methods.ranking.fast_shap import worth
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import Sequences
+from afa.methods.ranking.stage1 import train_stage1
+from afa.models.classifier import Classifier
+from afa.models.images.masked_images import MaskedImageNetwork
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.workspace import Workspace
 
 METHODS = ("random", "stage1", "stage2", "fixed_list", "refined", "all_features")
 SCHEDULES = (

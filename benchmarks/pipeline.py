@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from pipeline.params import DEFAULT_PRESETS
+from pipeline.workspace.params import DEFAULT_PRESETS
 
 BIN = Path(sys.executable).parent
 REPEATS = 5

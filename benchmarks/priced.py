@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from afa.comparison import Contenders, assemble
+from afa.core.method import Method
 from afa.evaluation.bootstrap import estimate
 from afa.evaluation.choice import choose
+from afa.evaluation.comparison import Contenders, assemble
 from afa.evaluation.everything import order_everything
 from afa.evaluation.headline import CONFIDENCE_LEVELS, Frontier
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.scoring import measure
-from afa.method import Method
-from afa.sources.spec import DatasetSpec
+from afa.reading.spec import DatasetSpec
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 
 HEADER = ["", "measured", "target", ""]

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from afa.budgeted import Joint, Tree, greedy_tree, optimal_tree
-from afa.dataset import Cases, Dataset
+from afa.core.columns import Column
+from afa.core.dataset import Cases, Dataset
+from afa.core.prices import Feature
+from afa.core.schema import Schema
 from afa.evaluation.scoring import measure
-from afa.prices import Feature
-from afa.schema import Column, Schema
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 
 CASES = 6000

@@ -18,10 +18,10 @@ import numpy as np
 import polars as pl
 
 from afa.batch import predict
-from afa.dataset import Dataset
-from afa.live import Policy
+from afa.core.dataset import Dataset
+from afa.reading.tables.encoding import decode_value
+from afa.running.case import Policy
 from afa.saved import load
-from afa.tables.encoding import decode_value
 from pipeline.serving.result_file import write_results
 
 LIVE_CASES = 100

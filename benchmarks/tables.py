@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from afa.core.method import Method
 from afa.evaluation.bootstrap import Estimate, estimate
 from afa.evaluation.choice import winner
-from afa.method import Method
-from afa.sources.spec import DatasetSpec
+from afa.reading.spec import DatasetSpec
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 
 TABLES = {

@@ -6,14 +6,14 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from afa.budgeted.settings import Experiment
-from afa.errors import InputError
-from flows.dvc_session import dvc_session
-from flows.results import conclude, without_tracebacks
-from flows.run_params import chosen_params, narrowed
-from flows.run_workspace import current_home, run_folder, with_params
-from flows.stages import FIRST, failures, retrying_task, run_stages
-from pipeline.outputs import write_whole
-from pipeline.workspace import Workspace
+from afa.core.errors import InputError
+from flows.runner.dvc_session import dvc_session
+from flows.runner.results import conclude, without_tracebacks
+from flows.runner.run_params import chosen_params, narrowed
+from flows.runner.run_workspace import current_home, run_folder, with_params
+from flows.runner.stages import FIRST, failures, retrying_task, run_stages
+from pipeline.system.outputs import write_whole
+from pipeline.workspace.workspace import Workspace
 
 COLUMNS = ("Experiment", "Problem", "Policy", "Spent", "Regret or error", "Standard error")
 REPORT = "budgeted.html"
@@ -77,7 +77,7 @@ def track(workspace: Workspace) -> State[Any]:
 
 
 def _last_points(workspace: Workspace) -> list[list[object]]:
-    from pipeline.budgeted_results import read_curves, results_file
+    from pipeline.workspace.budgeted_results import read_curves, results_file
 
     rows = []
     for experiment in workspace.params.budgeted.experiments:

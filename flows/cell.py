@@ -6,19 +6,19 @@ from typing import Any
 from prefect import flow
 from prefect.states import Completed, State
 
-from afa.errors import InputError
-from flows.dvc_session import Remote, dvc_session
-from flows.environment import worker_folder
-from flows.remote import default_remote, fetch, open_repo
-from flows.results import final_state, without_tracebacks
-from flows.run_workspace import run_folder
-from flows.stages import FIRST, LAST, failures, retrying_task, run_stages
-from pipeline.digests import digest_of
-from pipeline.fingerprints import stage_fingerprints
-from pipeline.outputs import remove
-from pipeline.params import PARAMS_FILE
-from pipeline.params_file import update_params
-from pipeline.workspace import Workspace
+from afa.core.errors import InputError
+from flows.cluster.remote import default_remote, fetch, open_repo
+from flows.runner.dvc_session import Remote, dvc_session
+from flows.runner.environment import worker_folder
+from flows.runner.results import final_state, without_tracebacks
+from flows.runner.run_workspace import run_folder
+from flows.runner.stages import FIRST, LAST, failures, retrying_task, run_stages
+from pipeline.system.outputs import remove
+from pipeline.workspace.digests import digest_of
+from pipeline.workspace.fingerprints import stage_fingerprints
+from pipeline.workspace.params import PARAMS_FILE
+from pipeline.workspace.params_file import update_params
+from pipeline.workspace.workspace import Workspace
 
 
 @flow

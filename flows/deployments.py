@@ -15,13 +15,13 @@ from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 from flows.budgeted import budgeted
 from flows.cell import cell
-from flows.environment import PREFECT_HOME
+from flows.runner.environment import PREFECT_HOME
 from flows.sweep import sweep
 from flows.train import train
-from pipeline.workspace import Workspace
+from pipeline.workspace.workspace import Workspace
 
 SET_BY_USERS = (
     "schedules",

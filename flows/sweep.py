@@ -14,18 +14,18 @@ from prefect import flow
 from prefect.states import State
 
 from flows.cell import code_digest
-from flows.dispatch import dispatch
-from flows.dvc_session import Remote
-from flows.environment import DEFAULT_POOL, POOL
-from flows.remote import default_remote, open_repo
-from flows.results import CELL_COLUMNS, Row, conclude, without_tracebacks
-from flows.run_params import Document, narrowed
-from flows.run_workspace import current_home, run_folder, with_params
-from flows.stages import run_graph
-from flows.sweep_inputs import fetch_data, send_data, send_params
-from flows.variants import Axis, variants
-from pipeline.cache_check import cache_folder
-from pipeline.params import Seed, validate_params
+from flows.cluster.dispatch import dispatch
+from flows.cluster.remote import default_remote, open_repo
+from flows.cluster.sweep_inputs import fetch_data, send_data, send_params
+from flows.runner.dvc_session import Remote
+from flows.runner.environment import DEFAULT_POOL, POOL
+from flows.runner.results import CELL_COLUMNS, Row, conclude, without_tracebacks
+from flows.runner.run_params import Document, narrowed
+from flows.runner.run_workspace import current_home, run_folder, with_params
+from flows.runner.stages import run_graph
+from flows.runner.variants import Axis, variants
+from pipeline.workspace.cache_check import cache_folder
+from pipeline.workspace.params import Seed, validate_params
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from flows.results import CELL_COLUMNS, conclude, without_tracebacks
-from flows.run_params import chosen_params
-from flows.run_workspace import current_home, link_inputs, run_folder, with_params
-from flows.stages import run_graph
-from pipeline.params import Seed
+from flows.runner.results import CELL_COLUMNS, conclude, without_tracebacks
+from flows.runner.run_params import chosen_params
+from flows.runner.run_workspace import current_home, link_inputs, run_folder, with_params
+from flows.runner.stages import run_graph
+from pipeline.workspace.params import Seed
 
 
 @flow

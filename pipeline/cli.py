@@ -7,8 +7,8 @@ from importlib import import_module, metadata
 from types import ModuleType
 from typing import Any
 
-from pipeline.failures import exit_code
-from pipeline.telemetry import switch_off_telemetry
+from pipeline.system.failures import exit_code
+from pipeline.system.telemetry import switch_off_telemetry
 
 COMMANDS = {
     "init": "make a workspace for a preset or for your own data",

@@ -11,16 +11,16 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from pipeline.cell import Cell
-from pipeline.digests import digest_of, path_digest
-from pipeline.failures import exit_code
-from pipeline.graph import node
-from pipeline.outputs import Outputs, remove
-from pipeline.processes import exit_with_supervisors
-from pipeline.receipts import keep_policy, write_receipt
-from pipeline.stage_channel import record_failure
-from pipeline.telemetry import switch_off_telemetry
-from pipeline.workspace import Workspace
+from pipeline.system.failures import exit_code
+from pipeline.system.outputs import Outputs, remove
+from pipeline.system.processes import exit_with_supervisors
+from pipeline.system.telemetry import switch_off_telemetry
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.digests import digest_of, path_digest
+from pipeline.workspace.graph import node
+from pipeline.workspace.receipts import keep_policy, write_receipt
+from pipeline.workspace.stage_channel import record_failure
+from pipeline.workspace.workspace import Workspace
 
 FULL_DISK_BYTES = 2**20
 

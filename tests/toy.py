@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from afa.dataset import Cases, Dataset
-from afa.prices import Feature
-from afa.schema import Column, Schema
+from afa.core.columns import Column
+from afa.core.dataset import Cases, Dataset
+from afa.core.prices import Feature
+from afa.core.schema import Schema
 
 _SHORT = {"tables": {"epochs": 2, "max_updates": 8}, "images": {"epochs": 2, "max_updates": 4}}
 

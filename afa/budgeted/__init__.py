@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from afa.budgeted.coins import Coins, optimal_flips
-    from afa.budgeted.distributions import Joint, NaiveBayes
-    from afa.budgeted.learning import learn_naive_bayes, optimal_purchases
+    from afa.budgeted.coins.game import Coins, optimal_flips
+    from afa.budgeted.coins.regret import coin_regret
+    from afa.budgeted.learning.learner import learn_naive_bayes, optimal_purchases
     from afa.budgeted.limits import TooLargeError
-    from afa.budgeted.regret import coin_regret
-    from afa.budgeted.trees import Tree, greedy_tree, optimal_tree, pac_sample_size
+    from afa.budgeted.trees.distributions import Joint, NaiveBayes
+    from afa.budgeted.trees.solving import Tree, greedy_tree, optimal_tree, pac_sample_size
 
 __all__ = [
     "Coins",
@@ -26,7 +26,14 @@ __all__ = [
     "pac_sample_size",
 ]
 
-_MODULES = ("limits", "distributions", "trees", "coins", "regret", "learning")
+_MODULES = (
+    "limits",
+    "trees.distributions",
+    "trees.solving",
+    "coins.game",
+    "coins.regret",
+    "learning.learner",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,17 +8,17 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from afa.budgeted.bins import Bins
-from afa.budgeted.coins import MAX_COIN_STATES, Coins
-from afa.budgeted.distributions import MISSING, NaiveBayes
-from afa.budgeted.learning import learn_naive_bayes
+from afa.budgeted.coins.game import MAX_COIN_STATES, Coins
+from afa.budgeted.coins.regret import POLICIES, coin_regret
+from afa.budgeted.learning.learner import learn_naive_bayes
+from afa.budgeted.learning.losses import draw_outcomes
+from afa.budgeted.learning.strategies import HEURISTICS
 from afa.budgeted.limits import first_best
-from afa.budgeted.losses import draw_outcomes
-from afa.budgeted.regret import POLICIES, coin_regret
 from afa.budgeted.settings import BudgetedSettings
-from afa.budgeted.strategies import HEURISTICS
-from afa.budgeted.trees import Tree, optimal_tree
-from afa.dataset import Dataset
+from afa.budgeted.trees.bins import Bins
+from afa.budgeted.trees.distributions import MISSING, NaiveBayes
+from afa.budgeted.trees.solving import Tree, optimal_tree
+from afa.core.dataset import Dataset
 
 COIN_PRIORS = ((1, 1), (10, 1), (1, 10))
 SYNTHETIC_FEATURES = 10

@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from afa.budgeted.settings import DEPTH, STRATEGY
-from afa.errors import InputError
-from afa.formats import refuse_newer
-from afa.prices import MAX_MONEY, to_units
+from afa.core.errors import InputError
+from afa.core.formats import refuse_newer
+from afa.core.prices import MAX_MONEY, to_units
 
 FORMAT = 1
 

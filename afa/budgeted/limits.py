@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from afa.errors import InputError
-from afa.prices import MAX_MONEY, Feature, PriceList, to_units
+from afa.core.errors import InputError
+from afa.core.prices import MAX_MONEY, Feature, PriceList, to_units
 
 TIE = 1e-12
 COUNTLESS = 1e18  # sizes are not estimated beyond this

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from afa.sections import Section
+from afa.core.sections import Section
 
 Experiment = Literal["coins", "synthetic", "mushroom", "nursery", "votes", "heart"]
 

@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from afa.budgeted.bins import Bins
-from afa.budgeted.distributions import Beliefs
-from afa.budgeted.flowchart import money
-from afa.budgeted.learning import strategy_named
+from afa.budgeted.learning.learner import strategy_named
+from afa.budgeted.learning.losses import GiniLoss, Loss
+from afa.budgeted.learning.market import Market
+from afa.budgeted.learning.strategies import Purchase, Situation
+from afa.budgeted.learning.tree_loss import TreeLoss
 from afa.budgeted.ledger import Entry, Ledger
-from afa.budgeted.losses import GiniLoss, Loss
-from afa.budgeted.market import Market
 from afa.budgeted.settings import MAX_LOSS_STATES, ExactTreeSettings
-from afa.budgeted.strategies import Purchase, Situation
 from afa.budgeted.study_table import StudyTable
-from afa.budgeted.table_tree import TableTree
-from afa.budgeted.tree_loss import TreeLoss
-from afa.errors import InputError
-from afa.prices import UNITS_PER_MONEY, to_units
-from afa.tables.encoding import decode_value
-from afa.tables.spelling import name_key, quote, value_key
+from afa.budgeted.trees.bins import Bins
+from afa.budgeted.trees.distributions import Beliefs
+from afa.budgeted.trees.flowchart import money
+from afa.budgeted.trees.table_tree import TableTree
+from afa.core.errors import InputError
+from afa.core.prices import UNITS_PER_MONEY, to_units
+from afa.reading.tables.encoding import decode_value
+from afa.reading.tables.spelling import name_key, quote, value_key
 
 _MOVED = "If rows were sorted or removed, put them back; with --id from the start they may move."
 

@@ -6,21 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from afa.budgeted.ledger import StudyOptions
-from afa.errors import InputError
-from afa.prices import to_units
-from afa.schema import Column, Schema
-from afa.tables.categories import Categories
-from afa.tables.encoding import encode_column
-from afa.tables.kinds import guess_kind
-from afa.tables.labels import labelled_rows, read_labels
-from afa.tables.limits import MAX_CATEGORIES
-from afa.tables.money import read_amounts
-from afa.tables.numbers import is_number
-from afa.tables.penalty_file import read_penalties
-from afa.tables.price_file import read_prices
-from afa.tables.raw_table import RawTable
-from afa.tables.reading import read_table
-from afa.tables.spelling import name_key, quote, value_key
+from afa.core.columns import Column
+from afa.core.errors import InputError
+from afa.core.prices import to_units
+from afa.core.schema import Schema
+from afa.reading.tables.categories import Categories
+from afa.reading.tables.encoding import encode_column
+from afa.reading.tables.kinds import guess_kind
+from afa.reading.tables.labels import labelled_rows, read_labels
+from afa.reading.tables.limits import MAX_CATEGORIES
+from afa.reading.tables.money import read_amounts
+from afa.reading.tables.numbers import is_number
+from afa.reading.tables.penalty_file import read_penalties
+from afa.reading.tables.price_file import read_prices
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.sources import read_table
+from afa.reading.tables.spelling import name_key, quote, value_key
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from afa.acquisition import STOP, Trace
-from afa.dataset import Cases
+from afa.core.acquisition import STOP, Trace
+from afa.core.dataset import Cases
+from afa.core.method import decide
+from afa.core.schema import Schema
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import CalibrationBin, CommonPath, Example, ExampleStep, Purchases
-from afa.method import decide
-from afa.schema import Schema
-from afa.tables.encoding import decode_value
+from afa.reading.tables.encoding import decode_value
 
 CALIBRATION_BINS = 10
 MOST_PATHS = 8

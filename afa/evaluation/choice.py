@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from afa.dataset import Cases, Dataset
+from afa.core.dataset import Cases, Dataset
+from afa.core.method import Method
 from afa.evaluation.results import BASELINE, CONTROLS
 from afa.evaluation.scoring import ROUNDING, mean_cost, mean_score
 from afa.evaluation.settings import EvaluateSettings
-from afa.method import Method
 
 
 def sample_cases(cases: Cases, limit: int) -> Cases:

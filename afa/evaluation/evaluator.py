@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from afa.acquisition import Predictor, Trace
-from afa.dataset import Cases, Dataset
+from afa.core.acquisition import Predictor, Trace
+from afa.core.dataset import Cases, Dataset
+from afa.core.method import Method
 from afa.evaluation import behaviour
 from afa.evaluation.bootstrap import Estimate, estimate
 from afa.evaluation.choice import sample_cases, validation_objectives, winner
@@ -30,7 +31,6 @@ from afa.evaluation.results import (
 from afa.evaluation.scoring import measure, sweeps
 from afa.evaluation.settings import EvaluateSettings
 from afa.evaluation.traces import open_traces, trace_table
-from afa.method import Method
 
 IMITATORS = ("stage1", "stage2")
 

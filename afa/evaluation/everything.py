@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from afa.acquisition import batch_slices
-from afa.dataset import Cases
+from afa.core.acquisition import batch_slices
+from afa.core.dataset import Cases
+from afa.core.prices import UNITS_PER_MONEY
+from afa.core.schema import Schema
 from afa.evaluation.outcomes import Outcomes
-from afa.prices import UNITS_PER_MONEY
-from afa.rankings import availability
-from afa.schema import Schema
+from afa.methods.ranking.rankings import availability
 
 
 def order_everything(

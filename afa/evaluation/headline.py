@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from afa.dataset import Cases
+from afa.core.dataset import Cases
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY, to_units
+from afa.core.schema import Schema
 from afa.evaluation.bootstrap import Estimate, standard_errors
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import OperatingPoint, Standing, Verdict
 from afa.evaluation.scoring import ROUNDING, measure
-from afa.method import Method
-from afa.prices import UNITS_PER_MONEY, to_units
-from afa.schema import Schema
 
 CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
 CAUTION = 1.645  # standard errors: a one-sided 95% bound

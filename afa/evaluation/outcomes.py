@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from afa.errors import InputError
-from afa.method import decide, penalty_matrix
-from afa.schema import Schema
+from afa.core.errors import InputError
+from afa.core.method import decide, penalty_matrix
+from afa.core.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from afa.acquisition import Predictor, Trace, acquire
-from afa.dataset import Cases
+from afa.core.acquisition import Predictor, Trace, acquire
+from afa.core.dataset import Cases
+from afa.core.method import Method
+from afa.core.schema import Schema
 from afa.evaluation.outcomes import Outcomes
-from afa.method import Method
-from afa.policies.orders import Replay
-from afa.schema import Schema
+from afa.methods.orders import Replay
 
 VALUES_PER_SWEEP = 2**23
 ROUNDING = 1e-9  # scores and amounts this close are equal

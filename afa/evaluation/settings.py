@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from afa.sections import Section
+from afa.core.sections import Section
 
 
 class EvaluateSettings(Section):

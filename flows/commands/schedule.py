@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from afa.errors import InputError
-from flows.environment import (
+from afa.core.errors import InputError
+from flows.runner.environment import (
     DEFAULT_POOL,
     DEFAULT_PORT,
     MLFLOW_ADDRESS,
@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.server import prefect_server
-    from pipeline.locks import in_turn
+    from flows.cluster.server import prefect_server
+    from pipeline.system.locks import in_turn
     from pipeline.tracking.server import mlflow_pages
-    from pipeline.workspace import Workspace
+    from pipeline.workspace.workspace import Workspace
 
     def refuse() -> None:
         raise InputError(f"`afa schedule` is already running for {home.root}")
@@ -48,8 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
         mlflow_pages(home, arguments.port + 1) as (mlflow, _),
     ):
         # Only now: Prefect reads its settings when it is imported.
+        from flows.cluster.workers import CellWorker, HomeWorker, work
         from flows.deployments import deploy
-        from flows.workers import CellWorker, HomeWorker, work
 
         own_pool = deploy(home, arguments.name, arguments.pool)
         variables = {MLFLOW_ADDRESS: mlflow, POOL: arguments.pool}

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from afa.errors import InputError
-from flows.environment import DEFAULT_POOL, require_plain_name, set_up_prefect
+from afa.core.errors import InputError
+from flows.runner.environment import DEFAULT_POOL, require_plain_name, set_up_prefect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.server import join_server
+    from flows.cluster.server import join_server
 
     require_plain_name("--pool", arguments.pool)
     if arguments.cores is not None and arguments.cores < 1:
@@ -24,6 +24,6 @@ def run(arguments: argparse.Namespace) -> None:
     set_up_prefect(folder)
     join_server()
 
-    from flows.workers import CellWorker, work
+    from flows.cluster.workers import CellWorker, work
 
     work(CellWorker(arguments.pool, folder, arguments.cores))

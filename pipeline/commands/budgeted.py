@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pydantic import ValidationError
 
-    from afa.errors import InputError
+    from afa.core.errors import InputError
 
     try:
         SUBCOMMANDS[arguments.subcommand][0].run(arguments)

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 from pipeline.commands.budgeted_tree import save_tree
-from pipeline.outputs import write_whole
+from pipeline.system.outputs import write_whole
 
 if TYPE_CHECKING:
     from afa.budgeted.ledger import Ledger
@@ -39,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.flowchart import as_text, flowchart, money
     from afa.budgeted.study import Study
     from afa.budgeted.study_table import read_study
-    from afa.budgeted.trees import grow_tree
-    from afa.prices import UNITS_PER_MONEY
+    from afa.budgeted.trees.flowchart import as_text, flowchart, money
+    from afa.budgeted.trees.solving import grow_tree
+    from afa.core.prices import UNITS_PER_MONEY
 
     table = arguments.table
     path = arguments.ledger or table.parent / f"{table.stem}.ledger.json"

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 
 if TYPE_CHECKING:
-    from afa.budgeted.table_tree import TableTree
-    from afa.dataset import Cases
+    from afa.budgeted.trees.table_tree import TableTree
+    from afa.core.dataset import Cases
 
 PAC_EPSILON = PAC_DELTA = 0.05
 
@@ -42,12 +42,12 @@ def run(arguments: argparse.Namespace) -> None:
     import tempfile
     from dataclasses import replace
 
-    from afa.budgeted.flowchart import as_text, flowchart, money
     from afa.budgeted.settings import MAX_TREE_STATES, ExactTreeSettings
-    from afa.budgeted.table_tree import fit_table_tree
-    from afa.budgeted.trees import grow_tree
-    from afa.sources.loading import load_dataset
-    from afa.sources.spec import DatasetSpec
+    from afa.budgeted.trees.flowchart import as_text, flowchart, money
+    from afa.budgeted.trees.solving import grow_tree
+    from afa.budgeted.trees.table_tree import fit_table_tree
+    from afa.reading.loading import load_dataset
+    from afa.reading.spec import DatasetSpec
 
     if arguments.draw.suffix.lower() not in (".svg", ".pdf", ".png"):
         raise InputError(f"--draw: {arguments.draw} must end in .svg, .pdf or .png")
@@ -82,15 +82,15 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out:
         save_tree(fitted, arguments.out)
 
-    from afa.budgeted.drawing import draw
+    from afa.budgeted.trees.drawing import draw
 
     draw(chart, heading, arguments.draw)
     print(f"The flowchart is in {arguments.draw}.")
 
 
 def save_tree(tree: "TableTree", folder: Path) -> None:
-    from afa.budgeted.exact_tree import as_method
-    from afa.policy_folder import write_policy
+    from afa.budgeted.trees.exact_tree import as_method
+    from afa.running.policy_folder import write_policy
 
     write_policy(as_method(tree), "greedy_tree" if tree.greedy else "exact_tree", folder)
     print(f"The policy is in {folder}.")
@@ -98,8 +98,8 @@ def save_tree(tree: "TableTree", folder: Path) -> None:
 
 def _on_cases(tree: "TableTree", cases: "Cases") -> tuple[float, float]:
     """The mean price and penalty, through the acquisition loop."""
-    from afa.budgeted.exact_tree import as_method
-    from afa.method import decide
+    from afa.budgeted.trees.exact_tree import as_method
+    from afa.core.method import decide
 
     method = as_method(tree)
     trace = method.run(cases)
@@ -109,7 +109,7 @@ def _on_cases(tree: "TableTree", cases: "Cases") -> tuple[float, float]:
 
 def _guarantee(tree: "TableTree", rows: int) -> str:
     from afa.budgeted.limits import TooLargeError
-    from afa.budgeted.trees import pac_sample_size
+    from afa.budgeted.trees.solving import pac_sample_size
 
     schema, model = tree.bins.schema, tree.model
     try:

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 
 if TYPE_CHECKING:
-    from afa.sources.spec import DatasetSpec
+    from afa.reading.spec import DatasetSpec
 
 PLAIN_OPTIONS = ("label", "budget", "ignore", "group", "patch")
 
@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pipeline.outputs import write_whole
-    from pipeline.params import PARAMS_FILE, validate_params
-    from pipeline.params_file import render_params
+    from pipeline.system.outputs import write_whole
     from pipeline.template import update_scaffolding
+    from pipeline.workspace.params import PARAMS_FILE, validate_params
+    from pipeline.workspace.params_file import render_params
 
     root = arguments.directory.expanduser().resolve()
     _require_unused(root)
@@ -64,7 +64,7 @@ def _require_unused(root: Path) -> None:
 
 
 def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, Any]]:
-    from pipeline.params import FILE_KEYS
+    from pipeline.workspace.params import FILE_KEYS
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     spec = {key: given[key] for key in PLAIN_OPTIONS if key in given}
@@ -87,7 +87,7 @@ def _portable(path: Path, root: Path) -> str:
 
 def _check_files(name: str, spec: "DatasetSpec", root: Path) -> None:
     """Read them now, so that a mistake shows before anything is written."""
-    from afa.sources.loading import load_dataset
+    from afa.reading.loading import load_dataset
 
     if spec.data and (root / "data" / name).is_relative_to(root / spec.data):
         raise InputError(

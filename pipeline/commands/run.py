@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pipeline.locks import in_turn
-    from pipeline.params_file import update_params
-    from pipeline.running import reproduce
-    from pipeline.summary import summary
+    from pipeline.system.locks import in_turn
     from pipeline.template import update_scaffolding
-    from pipeline.workspace import Workspace
+    from pipeline.workspace.params_file import update_params
+    from pipeline.workspace.running import reproduce
+    from pipeline.workspace.summary import summary
+    from pipeline.workspace.workspace import Workspace
 
     directory, overrides = arguments.directory, arguments.overrides
     if directory == Path() and len(overrides) > 1 and Path(overrides[-1]).is_dir():

@@ -2,7 +2,7 @@
 
 import argparse
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 from pipeline.serving.arguments import add_policy_arguments
 
 

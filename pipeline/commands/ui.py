@@ -14,7 +14,7 @@ def run(arguments: argparse.Namespace) -> int:
     import webbrowser
 
     from pipeline.tracking.server import mlflow_pages
-    from pipeline.workspace import Workspace
+    from pipeline.workspace.workspace import Workspace
 
     with mlflow_pages(Workspace(arguments.directory), arguments.port) as (address, server):
         print(f"MLflow: {address}" + ("  (Ctrl-C stops it)" if server else ""), flush=True)

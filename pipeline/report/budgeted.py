@@ -2,8 +2,8 @@
 
 from matplotlib.figure import Figure
 
-from pipeline.budgeted_results import Curve, read_curves, results_file
-from pipeline.workspace import Workspace
+from pipeline.workspace.budgeted_results import Curve, read_curves, results_file
+from pipeline.workspace.workspace import Workspace
 
 COLOURS = {
     "optimal": "#1c2530",

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from afa.dataset import Dataset
-from afa.images.layout import ImageLayout, layout_of
-from afa.rankings import Rankings
+from afa.core.dataset import Dataset
+from afa.core.image_layout import ImageLayout, layout_of
+from afa.methods.ranking.rankings import Rankings
 from pipeline.report.plots import COLOURS, INK, shorten
 
 EXAMPLES = 6

@@ -1,10 +1,10 @@
 """One case, question by question, in a terminal."""
 
-from afa.errors import InputError
-from afa.live import Policy, limited
-from afa.observations import encode_observation, patch_position
-from afa.prices import Feature
-from afa.tables.spelling import listing, name_key
+from afa.core.errors import InputError
+from afa.core.prices import Feature
+from afa.reading.tables.spelling import listing, name_key
+from afa.running.case import Policy, limited
+from afa.running.observations import encode_observation, patch_position
 
 INSTRUCTIONS = """\
 Type each value; an empty line means that it cannot be had. Or type:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from afa.errors import InputError
+from afa.core.errors import InputError
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 FORMULA_START = r"^\s*[=+\-@]"

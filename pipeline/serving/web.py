@@ -13,10 +13,10 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from afa.errors import InputError
-from afa.live import Policy, limited, method_of
-from afa.observations import patch_position
-from afa.tables.spelling import quote
+from afa.core.errors import InputError
+from afa.reading.tables.spelling import quote
+from afa.running.case import Policy, limited, method_of
+from afa.running.observations import patch_position
 
 MAX_REQUEST_BYTES = 2 * 1024**2
 PAGE_FOLDER = Path(__file__).parent / "page"

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from afa.budgeted.experiments import coin_experiment, synthetic_experiment, table_experiment
-from afa.sources.spec import DatasetSpec
-from pipeline.downloads import load_or_download
-from pipeline.workspace import Workspace
+from afa.reading.spec import DatasetSpec
+from pipeline.workspace.downloads import load_or_download
+from pipeline.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, experiment: str) -> None:

@@ -1,8 +1,8 @@
 """Train the model to explain, and the masked predictor."""
 
-from afa.classifier import train_classifier
-from pipeline.cell import Cell
-from pipeline.checkpoints import store
+from afa.models.classifier import train_classifier
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.checkpoints import store
 
 
 def run(cell: Cell) -> None:

@@ -3,15 +3,15 @@
 from functools import partial
 
 import afa.registry  # noqa: F401  (this stage runs the code of every kind of part)
-from afa.classifier import Classifier
-from afa.comparison import assemble
+from afa.core.parts import load_part
+from afa.evaluation.comparison import assemble
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.results import DETAILS_FILE
-from afa.parts import load_part
-from afa.policy_folder import write_policy
-from afa.rankings import Rankings
-from afa.sequences import Sequences, hit_rate
-from pipeline.cell import Cell, trained_methods
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import Sequences, hit_rate
+from afa.models.classifier import Classifier
+from afa.running.policy_folder import write_policy
+from pipeline.workspace.cell import Cell, trained_methods
 
 
 def run(cell: Cell) -> None:

@@ -1,9 +1,9 @@
 """Find the best list of features to buy for everyone."""
 
-from afa.classifier import Classifier
-from afa.fixed_list import train_fixed_list
-from pipeline.cell import Cell
-from pipeline.checkpoints import restore, store
+from afa.methods.fixed_list.tables import train_fixed_list
+from afa.models.classifier import Classifier
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.checkpoints import restore, store
 
 
 def run(cell: Cell) -> None:

@@ -1,7 +1,7 @@
 """Read a data set, and split it."""
 
-from pipeline.cell import Cell
-from pipeline.downloads import load_or_download
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.downloads import load_or_download
 
 
 def run(cell: Cell) -> None:

@@ -1,9 +1,9 @@
 """Rank each case's features."""
 
-from afa.classifier import Classifier
-from afa.rankers import rank
-from pipeline.cell import RANK_HISTORY_FILE, Cell
-from pipeline.checkpoints import restore
+from afa.methods.ranking.rankers import rank
+from afa.models.classifier import Classifier
+from pipeline.workspace.cell import RANK_HISTORY_FILE, Cell
+from pipeline.workspace.checkpoints import restore
 
 
 def run(cell: Cell) -> None:

@@ -1,6 +1,6 @@
 """Improve on stage 2 for loss per money spent."""
 
-from pipeline.cell import HISTORY_FILE, Cell
+from pipeline.workspace.cell import HISTORY_FILE, Cell
 
 
 def run(cell: Cell) -> None:
@@ -9,12 +9,12 @@ def run(cell: Cell) -> None:
         cell.write_histories(cell.output("refine") / HISTORY_FILE)  # DVC needs the output
         return
 
-    import afa.fixed_list
-    import afa.networks.decision_transformer  # noqa: F401  (both declare kinds that are restored)
-    from afa.classifier import Classifier
-    from afa.method import Method
-    from afa.refine.refinement import refine
-    from pipeline.checkpoints import restore, store
+    import afa.methods.fixed_list.tables
+    import afa.methods.ranking.decision_transformer  # noqa: F401  (both declare kinds that are restored)
+    from afa.core.method import Method
+    from afa.methods.refine.tables import refine
+    from afa.models.classifier import Classifier
+    from pipeline.workspace.checkpoints import restore, store
 
     dataset = cell.dataset()
     classifier = restore(cell, "classifier", dataset.schema, Classifier)

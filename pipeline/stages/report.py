@@ -3,11 +3,11 @@
 from itertools import groupby
 
 from afa.evaluation.results import Evaluation
-from pipeline.cell import Cell
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style
-from pipeline.workspace import Workspace
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:

@@ -1,16 +1,16 @@
 """Train the optional methods."""
 
-from pipeline.cell import HISTORY_FILE, Cell
+from pipeline.workspace.cell import HISTORY_FILE, Cell
 
 
 def run(cell: Cell) -> None:
     folder, settings = cell.output("rivals"), cell.params.rivals
     dataset = cell.dataset()
     if settings.methods and not dataset.schema.image:  # else spare the imports
-        from afa.classifier import Classifier
-        from afa.parts import save_part
-        from afa.rivals.registry import train_rivals
-        from pipeline.checkpoints import restore
+        from afa.core.parts import save_part
+        from afa.methods.rivals.training import train_rivals
+        from afa.models.classifier import Classifier
+        from pipeline.workspace.checkpoints import restore
 
         classifier = restore(cell, "classifier", dataset.schema, Classifier)
         for name, method in train_rivals(dataset, classifier, settings, cell.run).items():

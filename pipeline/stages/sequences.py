@@ -1,10 +1,10 @@
 """Turn the rankings into stage 1's mask/target steps."""
 
-from afa.classifier import Classifier
-from afa.rankings import Rankings
-from afa.sequences import first_stage_sequences
-from pipeline.cell import Cell
-from pipeline.checkpoints import restore
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import first_stage_sequences
+from afa.models.classifier import Classifier
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.checkpoints import restore
 
 
 def run(cell: Cell) -> None:

@@ -1,10 +1,10 @@
 """Train the decision transformer on the stored steps."""
 
-from afa.classifier import Classifier
-from afa.imitation import train_stage1
-from afa.sequences import Sequences
-from pipeline.cell import Cell
-from pipeline.checkpoints import restore, store
+from afa.methods.ranking.sequences import Sequences
+from afa.methods.ranking.stage1 import train_stage1
+from afa.models.classifier import Classifier
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.checkpoints import restore, store
 
 
 def run(cell: Cell) -> None:

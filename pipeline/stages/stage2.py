@@ -1,11 +1,11 @@
 """Go on training, on the policy's own masks."""
 
-from afa.method import Method
-from afa.rankings import Rankings
-from afa.second_stage import train_stage2
-from afa.sequences import Sequences
-from pipeline.cell import Cell
-from pipeline.checkpoints import restore, store
+from afa.core.method import Method
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import Sequences
+from afa.methods.ranking.stage2 import train_stage2
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.checkpoints import restore, store
 
 
 def run(cell: Cell) -> None:

@@ -1,11 +1,11 @@
 """Bring MLflow up to date with the artifacts. Running it again adds nothing."""
 
-from pipeline.receipts import keep_policy
 from pipeline.tracking.records import budgeted_records, method_records
-from pipeline.tracking.registry import register
 from pipeline.tracking.runs import connected, sync
 from pipeline.tracking.store import TRACKED_FILE
-from pipeline.workspace import Workspace
+from pipeline.tracking.versions import register
+from pipeline.workspace.receipts import keep_policy
+from pipeline.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from configobj import ConfigObj
 
-from pipeline.outputs import write_whole
-from pipeline.params import parse_yaml
-from pipeline.params_file import dump_yaml
+from pipeline.system.outputs import write_whole
+from pipeline.workspace.params import parse_yaml
+from pipeline.workspace.params_file import dump_yaml
 
 TEMPLATES = Path(__file__).parent
 GRAPH_FILE, LAUNCHER = "dvc.yaml", "stage.sh"

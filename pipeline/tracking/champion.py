@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from afa.dataset import Cases, Dataset
+from afa.core.dataset import Cases, Dataset
+from afa.core.method import Method
+from afa.core.schema import Schema
 from afa.evaluation.choice import ROUNDING, sample_cases, validation_objective
-from afa.method import Method
-from afa.schema import Schema
 
 MIN_CASES = 10
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from importlib import metadata
 from pathlib import Path
 
-from pipeline.outputs import remove
+from pipeline.system.outputs import remove
 
 ARTIFACTS = "mlartifacts"
 PATH_COLUMNS = {

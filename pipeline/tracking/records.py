@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from pipeline.budgeted_results import read_curves, results_file
-from pipeline.cell import HISTORY_FILE, RANK_HISTORY_FILE, STAGE_OF_METHOD, Cell
-from pipeline.digests import digest_of, file_digest
-from pipeline.graph import lineage
-from pipeline.params import RESERVED_NAME
-from pipeline.receipts import read_receipt
-from pipeline.workspace import Workspace
+from pipeline.workspace.budgeted_results import read_curves, results_file
+from pipeline.workspace.cell import HISTORY_FILE, RANK_HISTORY_FILE, STAGE_OF_METHOD, Cell
+from pipeline.workspace.digests import digest_of, file_digest
+from pipeline.workspace.graph import lineage
+from pipeline.workspace.params import RESERVED_NAME
+from pipeline.workspace.receipts import read_receipt
+from pipeline.workspace.workspace import Workspace
 
 Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
 

@@ -13,12 +13,12 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
-from pipeline.failures import TemporaryError
 from pipeline.report.colours import COLOURS
+from pipeline.system.failures import TemporaryError
 from pipeline.tracking.database import ARTIFACTS
 from pipeline.tracking.records import Record
 from pipeline.tracking.store import database_file, local_store, tracking_uri
-from pipeline.workspace import Workspace
+from pipeline.workspace.workspace import Workspace
 
 KEY_TAG = "afa.key"
 CLIENT_DEFAULTS = {

@@ -5,11 +5,11 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
-from pipeline.tethered import tethered
+from pipeline.system.child import tethered
+from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.tracking.database import ARTIFACTS
 from pipeline.tracking.store import local_store, tracking_uri
-from pipeline.workspace import Workspace
+from pipeline.workspace.workspace import Workspace
 
 SERVER_SETTINGS = {
     # Job runners are a handful of large processes, for features that afa does not use.

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from pipeline.digests import digest_of
-from pipeline.outputs import remove, write_whole
+from pipeline.system.outputs import remove, write_whole
 from pipeline.tracking.database import create, follow_move, follow_upgrade, sqlite_uri
-from pipeline.workspace import Workspace
+from pipeline.workspace.digests import digest_of
+from pipeline.workspace.workspace import Workspace
 
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 SQLITE = "sqlite:///"

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from afa.budgeted import Coins, TooLargeError, coin_regret, optimal_flips
-from afa.budgeted import coins as coins_module
-from afa.budgeted.coin_rules import RULES
-from afa.budgeted.gittins import gittins_index
-from afa.budgeted.regret import simulate
-from afa.errors import InputError
+from afa.budgeted.coins import game as coins_module
+from afa.budgeted.coins.gittins import gittins_index
+from afa.budgeted.coins.regret import simulate
+from afa.budgeted.coins.rules import RULES
+from afa.core.errors import InputError
 from tests.budgeted.reference import REFERENCE, close
 
 

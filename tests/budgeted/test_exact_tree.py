@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afa.acquisition import STOP
 from afa.budgeted import Joint, TooLargeError
-from afa.budgeted.bins import Bins
-from afa.budgeted.exact_tree import train_exact_tree
-from afa.budgeted.flowchart import as_text, flowchart
-from afa.budgeted.planning import OptimalPlanner
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees import grow_tree, tree_problem
-from afa.live import Policy
-from afa.method import decide
-from afa.policy_folder import read_policy, write_policy
-from afa.prices import Feature
+from afa.budgeted.trees.bins import Bins
+from afa.budgeted.trees.exact_tree import train_exact_tree
+from afa.budgeted.trees.flowchart import as_text, flowchart
+from afa.budgeted.trees.planning import OptimalPlanner
+from afa.budgeted.trees.solving import grow_tree, tree_problem
+from afa.core.acquisition import STOP
+from afa.core.method import decide
+from afa.core.prices import Feature
+from afa.running.case import Policy
+from afa.running.policy_folder import read_policy, write_policy
 from tests import toy
 
 

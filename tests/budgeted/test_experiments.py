@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from afa.budgeted.experiments import table_experiment
+from afa.budgeted.learning.strategies import HEURISTICS
 from afa.budgeted.settings import BudgetedSettings
-from afa.budgeted.strategies import HEURISTICS
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.stage import run_stage
 from pipeline.tracking.records import budgeted_records
-from pipeline.workspace import Workspace
+from pipeline.workspace.workspace import Workspace
 from tests import toy
 
 SMALL = {"coins": 3, "flips": 4, "synthetic_trials": 2, "purchases": 4}

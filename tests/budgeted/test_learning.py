@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from scipy.stats import dirichlet_multinomial
 
-from afa.budgeted import TooLargeError, learn_naive_bayes, losses, optimal_purchases, optimal_tree
-from afa.budgeted.distributions import Beliefs
-from afa.budgeted.learning import STRATEGIES
-from afa.budgeted.losses import GiniLoss
-from afa.budgeted.strategies import HEURISTICS, Purchase, Situation
-from afa.budgeted.tree_loss import TreeLoss
-from afa.budgeted.trees import tree_problem
-from afa.prices import Feature, to_units
+from afa.budgeted import TooLargeError, learn_naive_bayes, optimal_purchases, optimal_tree
+from afa.budgeted.learning import losses
+from afa.budgeted.learning.learner import STRATEGIES
+from afa.budgeted.learning.losses import GiniLoss
+from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation
+from afa.budgeted.learning.tree_loss import TreeLoss
+from afa.budgeted.trees.distributions import Beliefs
+from afa.budgeted.trees.solving import tree_problem
+from afa.core.prices import Feature, to_units
 from tests.budgeted.reference import REFERENCE, close
 
 

@@ -12,10 +12,10 @@ from afa.budgeted import (
     optimal_tree,
     pac_sample_size,
 )
-from afa.budgeted.lattice import Lattice, search_size
 from afa.budgeted.limits import price_list
-from afa.errors import InputError
-from afa.prices import Feature, to_units
+from afa.budgeted.trees.lattice import Lattice, search_size
+from afa.core.errors import InputError
+from afa.core.prices import Feature, to_units
 from tests.budgeted.reference import REFERENCE, close
 
 

@@ -4,11 +4,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.acquisition import STOP, Acquisition, acquire
-from afa.dataset import Cases
-from afa.policies.orders import OrderPolicy, RandomPolicy
-from afa.prices import Feature, to_units
-from afa.schema import Column, Schema
+from afa.core.acquisition import STOP, Acquisition, acquire
+from afa.core.columns import Column
+from afa.core.dataset import Cases
+from afa.core.prices import Feature, to_units
+from afa.core.schema import Schema
+from afa.methods.orders import OrderPolicy, RandomPolicy
 from tests import toy
 
 

@@ -9,13 +9,14 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from afa.dataset import Cases, Dataset
+from afa.core.columns import Column
+from afa.core.dataset import Cases, Dataset
+from afa.core.method import Method
+from afa.core.parts import Part
+from afa.core.prices import Feature
+from afa.core.schema import Schema
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
-from afa.method import Method
-from afa.parts import Part
-from afa.prices import Feature
-from afa.schema import Column, Schema
 
 SIGNAL = 6.0
 PRICED = (

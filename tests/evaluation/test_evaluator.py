@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from afa.dataset import Cases
+from afa.core.dataset import Cases
 from afa.evaluation.bootstrap import Estimate
 from afa.evaluation.everything import order_everything
 from afa.evaluation.headline import CONFIDENCE_LEVELS, Frontier, verdict

@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from afa.dataset import Cases
-from afa.errors import InputError
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.method import Method
 from afa.evaluation import scoring
 from afa.evaluation.bootstrap import estimate
 from afa.evaluation.choice import choose, sample_cases
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.settings import EvaluateSettings
-from afa.method import Method
 from tests.evaluation.handmade import Belief, Router, methods, routed
 
 SCHEMA = routed(1).schema

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from pipeline.processes import is_alive
+from pipeline.system.processes import is_alive
 
 PATIENCE = 400
 FINAL = {"COMPLETED", "FAILED", "CRASHED", "CANCELLED"}

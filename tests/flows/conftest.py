@@ -44,7 +44,7 @@ def study(finished, tmp_path_factory):  # noqa: F811
     with http.server.HTTPServer(("127.0.0.1", 0), Unreliable) as downloads:
         downloads.mended = False
         threading.Thread(target=downloads.serve_forever, daemon=True).start()
-        with (home.site / "afa/sources/preset.py").open("a") as source:
+        with (home.site / "afa/reading/presets/preset.py").open("a") as source:
             source.write(f"UCI = 'http://127.0.0.1:{downloads.server_port}/'\n")
         scheduler = start(
             home, ["schedule", home.root, "--port", port, "--no-worker"], "schedule.log"

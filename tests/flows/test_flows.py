@@ -6,7 +6,7 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-from pipeline.failures import Exit
+from pipeline.system.failures import Exit
 from tests.flows.cluster import PATIENCE, until
 
 

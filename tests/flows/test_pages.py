@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from pipeline.processes import is_alive
+from pipeline.system.processes import is_alive
 from tests.flows.cluster import PATIENCE, until
 
 TRAINING = ("classifier", "rank", "sequences", "stage1", "stage2", "fixed_list", "evaluate")

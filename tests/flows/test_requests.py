@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.errors import InputError
-from flows import cores
+from afa.core.errors import InputError
 from flows.budgeted import budgeted
-from flows.remote import default_remote, fetch, open_repo
-from flows.run_params import chosen_params
+from flows.cluster.remote import default_remote, fetch, open_repo
+from flows.cluster.sweep_inputs import send_data, send_params
+from flows.runner import cores
+from flows.runner.run_params import chosen_params
+from flows.runner.variants import Axis, variants
 from flows.sweep import sweep
-from flows.sweep_inputs import send_data, send_params
 from flows.train import train
-from flows.variants import Axis, variants
-from pipeline.failures import Exit, TemporaryError
-from pipeline.params import load_params
-from pipeline.workspace import Workspace
+from pipeline.system.failures import Exit, TemporaryError
+from pipeline.workspace.params import load_params
+from pipeline.workspace.workspace import Workspace
 from tests.flows.cluster import PATIENCE, Service
 
 PARAMS = """\

@@ -14,17 +14,17 @@ import polars as pl
 import torch
 
 from afa.batch import predict
-from afa.calibration import calibrate
-from afa.comparison import finish
-from afa.images.gain_policy import GainPolicy
-from afa.live import Policy
-from afa.method import Method
-from afa.refine.candidates import candidates
-from afa.training import Run
+from afa.core.method import Method
+from afa.evaluation.comparison import finish
+from afa.methods.calibration import calibrate
+from afa.methods.refine.candidates import candidates
+from afa.methods.refine.gain_policy import GainPolicy
+from afa.models.training import Run
+from afa.running.case import Policy
 from afa.workflow import train_methods
 from tests import toy
-from tests.core.conftest import settings
-from tests.images.pictures import network, signposts
+from tests.methods.conftest import settings
+from tests.pictures import network, signposts
 
 BRIEF = {"max_updates": 8}
 RIVALS = {"methods": ["exact_tree", "gdfs", "dime"], "width": 8}

@@ -18,16 +18,16 @@ import afa.batch
 import afa.budgeted
 import afa.registry
 import afa.saved
-from afa.budgeted.coins import OptimalFlips
-from afa.budgeted.double_dp import OptimalPurchases
-from afa.budgeted.learning import STRATEGIES, Learned
-from afa.budgeted.regret import POLICIES, Regret
-from afa.live import Step
-from afa.parts import Part
-from afa.rivals.registry import RIVALS
-from afa.sources.presets import preset_names
+from afa.budgeted.coins.game import OptimalFlips
+from afa.budgeted.coins.regret import POLICIES, Regret
+from afa.budgeted.learning.double_dp import OptimalPurchases
+from afa.budgeted.learning.learner import STRATEGIES, Learned
+from afa.core.parts import Part
+from afa.methods.rivals.training import RIVALS
+from afa.reading.presets.catalog import preset_names
+from afa.running.case import Step
 from pipeline import cli
-from pipeline.params import Params
+from pipeline.workspace.params import Params
 
 PROMISED = Path(__file__).with_name("promised.txt")
 NAMES = {

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import afa
 from afa.batch import predict
 from pipeline.cli import main
-from pipeline.params import load_params
+from pipeline.workspace.params import load_params
 
 POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
 

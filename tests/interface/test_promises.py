@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from afa import InputError
-from pipeline.params import validate_params
+from pipeline.workspace.params import validate_params
 from tests.interface import surface
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference.md"

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from pipeline.params import parse_yaml
-from pipeline.processes import is_alive
+from pipeline.system.processes import is_alive
+from pipeline.workspace.params import parse_yaml
 from tests.toy import TINY
 
 CHECKOUT = Path(__file__).parents[2]

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.dataset import Cases, Dataset
-from afa.method import Method
-from afa.policies.orders import OrderPolicy
-from afa.schema import Column
+from afa.core.columns import Column
+from afa.core.dataset import Cases, Dataset
+from afa.core.method import Method
+from afa.methods.orders import OrderPolicy
 from pipeline.tracking.champion import judge, row_keys
 from tests import toy
 

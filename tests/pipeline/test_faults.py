@@ -13,7 +13,7 @@ import zipfile
 
 import pytest
 
-from pipeline.failures import Exit
+from pipeline.system.failures import Exit
 from tests.pipeline.sandbox import CELL, STAGES, finish
 
 # Every stage is struck at work. Those not listed, once they have begun to write their outputs.
@@ -133,7 +133,7 @@ def server(monkeypatch):
 
 
 def test_a_truncated_download_is_worth_a_retry_and_bad_input_is_not(upgradable, server):
-    with (upgradable.site / "afa/sources/preset.py").open("a") as source:
+    with (upgradable.site / "afa/reading/presets/preset.py").open("a") as source:
         source.write(f"UCI = '{server.address}/'\n")
 
     failed = upgradable.attempt("afa", "run", "-S", "datasets={votes: {preset: votes}}")

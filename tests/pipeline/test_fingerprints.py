@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline import stages
-from pipeline.fingerprints import fingerprint
+from pipeline.workspace.fingerprints import fingerprint
 from tests.pipeline.sandbox import STAGES
 
 SOURCES = {
@@ -53,10 +53,14 @@ def test_every_stage_of_the_graph_has_a_module():
 @pytest.mark.parametrize(
     ("source", "among", "not_among"),
     [
-        ("afa/second_stage.py", "stage2", "ingest classifier rank sequences stage1 fixed_list"),
-        ("afa/training.py", "classifier stage1 stage2 refine", "ingest"),
-        ("afa/tables/building.py", "ingest", "classifier stage1 stage2"),
-        ("afa/images/fast_shap.py", "rank", "ingest classifier"),
+        (
+            "afa/methods/ranking/stage2.py",
+            "stage2",
+            "ingest classifier rank sequences stage1 fixed_list",
+        ),
+        ("afa/models/training.py", "classifier stage1 stage2 refine", "ingest"),
+        ("afa/reading/tables/building.py", "ingest", "classifier stage1 stage2"),
+        ("afa/methods/ranking/fast_shap.py", "rank", "ingest classifier"),
         ("afa/registry.py", "evaluate", "classifier stage1 stage2 fixed_list refine"),
         ("pipeline/report/page.py", "report", "evaluate track"),
         ("shap", "rank", "classifier stage2"),

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import template
 from pipeline.cli import COMMANDS, main
-from pipeline.params import load_params
+from pipeline.workspace.params import load_params
 from tests.pipeline.sandbox import write_inputs
 
 

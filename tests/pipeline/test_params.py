@@ -3,9 +3,9 @@ from dvc.utils.serialize import load_yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.errors import InputError
-from pipeline.params import load_params, parse_yaml, validate_params
-from pipeline.params_file import render_params, update_params
+from afa.core.errors import InputError
+from pipeline.workspace.params import load_params, parse_yaml, validate_params
+from pipeline.workspace.params_file import render_params, update_params
 from tests.pipeline.sandbox import CHECKOUT
 
 

@@ -6,11 +6,11 @@ from unittest import mock
 import mlflow
 import pytest
 
-from afa.policy_folder import write_policy
-from pipeline.cell import trained_methods
-from pipeline.receipts import write_receipt
+from afa.running.policy_folder import write_policy
 from pipeline.stages import track
-from pipeline.workspace import Workspace
+from pipeline.workspace.cell import trained_methods
+from pipeline.workspace.receipts import write_receipt
+from pipeline.workspace.workspace import Workspace
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ def stale(sandbox):
 
 
 def test_an_upgrade_reruns_only_the_stages_that_import_the_changed_code(upgradable):
-    append(upgradable.site / "afa/rankers.py", "# changed\n")
+    append(upgradable.site / "afa/methods/ranking/rankers.py", "# changed\n")
     append(upgradable.site / "pipeline/serving/web.py", "# changed\n")
 
     # The rankings come out the same, so nothing follows.

@@ -7,7 +7,7 @@ import socket
 
 from playwright.sync_api import sync_playwright
 
-from pipeline.digests import file_digest
+from pipeline.workspace.digests import file_digest
 from tests.pipeline.sandbox import CELL, STAGES, Result, finish
 
 

@@ -12,10 +12,10 @@ from sqlalchemy import create_engine
 
 from pipeline import template
 from pipeline.cli import main
-from pipeline.failures import TemporaryError
 from pipeline.stage import run_stage
+from pipeline.system.failures import TemporaryError
 from pipeline.tracking.store import local_store, tracking_uri
-from pipeline.workspace import Workspace
+from pipeline.workspace.workspace import Workspace
 
 OWN_STAGE = """
   publish:

@@ -1,0 +1,1 @@
+"""Learning naive Bayes when the training cells cost money."""

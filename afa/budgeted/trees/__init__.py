@@ -1,0 +1,1 @@
+"""Optimal and greedy decision trees under a hard budget."""

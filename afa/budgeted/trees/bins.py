@@ -1,0 +1,154 @@
+"""Turning a table's values into a few outcomes for each feature, and naming those outcomes."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from functools import cached_property
+
+import numpy as np
+
+from afa.budgeted.trees.distributions import MISSING
+from afa.core.columns import Column
+from afa.core.schema import Schema
+from afa.reading.tables.encoding import decode_value
+
+SMALLEST_BIN = 0.02  # as a share of the rows, when cuts follow the labels
+FLOAT_DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A column's code is its category or range, from 1, with 0 for missing.
+
+    A feature's outcome is the position of its columns' codes among those that are known.
+    """
+
+    schema: Schema
+    cuts: list[np.ndarray]  # per column: the top of each range but the last
+    combinations: list[np.ndarray]  # per feature: [outcomes, its columns], sorted
+
+    @staticmethod
+    def fit(
+        schema: Schema, values: np.ndarray, count: int, labels: np.ndarray | None = None
+    ) -> "Bins":
+        """Numbers are cut where the labels differ most, or without labels into equal shares."""
+        cuts = [
+            _cuts(cells, count, labels) if _is_ordered(column) else np.empty(0, dtype=np.float32)
+            for column, cells in zip(schema.columns, values.T, strict=True)
+        ]
+        bins = Bins(schema, cuts, [])
+        for feature, slots in enumerate(bins._slots):
+            if len(slots) == 1:
+                column = schema.columns[slots[0]]
+                size = len(cuts[slots[0]]) + 1 if _is_ordered(column) else _categories(column)
+                seen = np.arange(1, size + 1)[:, None]
+            else:
+                codes = bins._codes(values, feature)
+                seen = np.unique(codes[codes.any(axis=1)], axis=0)
+            bins.combinations.append(seen if len(seen) else np.ones((1, len(slots)), dtype=int))
+        return bins
+
+    @property
+    def sizes(self) -> np.ndarray:  # [features]
+        return np.array([len(known) for known in self.combinations])
+
+    def outcomes(self, values: np.ndarray) -> np.ndarray:
+        """[cases, width] → [cases, features]; MISSING also for a combination never seen."""
+        outcomes = np.full((len(values), len(self._slots)), MISSING)
+        for feature in np.unique(self.schema.owners[~np.isnan(values).all(axis=0)]):
+            codes = self._codes(values, feature)
+            if codes.shape[1] == 1:
+                outcomes[:, feature] = codes[:, 0] - 1
+                continue
+            known, wanted = _as_words(self.combinations[feature]), _as_words(codes)
+            places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+            outcomes[:, feature] = np.where(known[places] == wanted, places, MISSING)
+        return outcomes
+
+    def describe(self, feature: int, outcomes: list[int]) -> str:
+        """Some outcomes in the data's own words and units."""
+        slots, codes = self._slots[feature], self.combinations[feature][outcomes]
+        if len(slots) == 1:
+            return self._describe(slots[0], codes[:, 0].tolist())
+        return "; or ".join(
+            ", ".join(
+                f"{self.schema.columns[slot].name} {self._describe(slot, [code])}"
+                for slot, code in zip(slots, row, strict=True)
+            )
+            for row in codes.tolist()
+        )
+
+    @cached_property
+    def _slots(self) -> list[np.ndarray]:
+        return [self.schema.slots_of(feature) for feature in range(len(self.schema.features))]
+
+    def _codes(self, values: np.ndarray, feature: int) -> np.ndarray:
+        cells = values[:, self._slots[feature]]
+        codes = np.nan_to_num(cells)
+        for position, slot in enumerate(self._slots[feature]):
+            if _is_ordered(self.schema.columns[slot]):
+                codes[:, position] = np.searchsorted(self.cuts[slot], cells[:, position])
+        return (codes.astype(np.int64) + 1) * ~np.isnan(cells)
+
+    def _describe(self, slot: int, codes: list[int]) -> str:
+        column = self.schema.columns[slot]
+        if codes == [0]:
+            return "missing"
+        if not _is_ordered(column):
+            return " or ".join(decode_value(column, code - 1) for code in codes)
+        edges = ["", *(decode_value(column, cut) for cut in self.cuts[slot]), ""]
+        lows = [edges[code - 1] for code in codes if code - 1 not in codes]
+        highs = [edges[code] for code in codes if code + 1 not in codes]
+        return " or ".join(
+            " and ".join([f"> {low}"] * bool(low) + [f"≤ {high}"] * bool(high)) or "any value"
+            for low, high in zip(lows, highs, strict=True)
+        )
+
+
+def most_outcomes(schema: Schema, values: np.ndarray, count: int) -> np.ndarray:
+    """A quick bound on the outcomes that each feature shows, before any cut is chosen."""
+    logs = np.zeros(len(schema.features))
+    for column, owner, cells in zip(schema.columns, schema.owners, values.T, strict=True):
+        distinct = max(1, len(np.unique(cells[~np.isnan(cells)])))
+        logs[owner] += math.log(min(distinct, count) if _is_ordered(column) else distinct)
+    return np.exp(np.minimum(logs, math.log(len(values)))).round()
+
+
+def _is_ordered(column: Column) -> bool:
+    return column.kind in ("numeric", "date")
+
+
+def _categories(column: Column) -> int:
+    return 2 if column.kind == "yes_no" else len(column.categories)
+
+
+def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
+    known = ~np.isnan(cells)
+    distinct, ranks = np.unique(cells[known], return_inverse=True)
+    if len(distinct) <= count:
+        return distinct[:-1]
+    if labels is None:
+        tops = np.quantile(ranks, np.arange(1, count) / count, method="lower")
+        return distinct[np.unique(np.minimum(tops, len(distinct) - 2))]
+    from sklearn.tree import DecisionTreeClassifier  # slow to import, and loading needs none
+
+    tree = DecisionTreeClassifier(
+        criterion="entropy", max_leaf_nodes=count, min_samples_leaf=SMALLEST_BIN, random_state=0
+    )
+    nodes = tree.fit(ranks[:, None], labels[known]).tree_
+    tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
+    return np.array([_roundest(*distinct[top : top + 2]) for top in tops], dtype=np.float32)
+
+
+def _roundest(low: np.float32, high: np.float32) -> np.float32:
+    """The number of fewest digits from `low` up to, but short of, `high`."""
+    for digits in range(1, FLOAT_DIGITS):
+        cut = np.float32(Context(digits, ROUND_CEILING).create_decimal(str(low)))
+        if cut < high:
+            return cut
+    return low
+
+
+def _as_words(codes: np.ndarray) -> np.ndarray:
+    """Rows as byte strings that sort as the rows do."""
+    return np.ascontiguousarray(codes, dtype=">u4").view(f"S{4 * codes.shape[1]}")[:, 0]

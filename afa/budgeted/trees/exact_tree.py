@@ -1,0 +1,134 @@
+"""The optimal tree as a policy and predictor in the acquisition loop."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from afa.budgeted.settings import ExactTreeSettings
+from afa.budgeted.trees.bins import Bins
+from afa.budgeted.trees.distributions import MISSING, Joint, NaiveBayes
+from afa.budgeted.trees.planning import GreedyPlanner, Known
+from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
+from afa.core.acquisition import STOP, State
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.core.parts import Part
+from afa.core.schema import Schema
+
+# Among fallbacks of equal worth, prefer one that helps by itself to one that only leads on.
+OWN_WORTH = 1e-6
+
+
+def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
+    """Raises TooLargeError, at once, if the search would exceed `settings.max_states`."""
+    return as_method(fit_table_tree(dataset.schema, dataset.train, settings))
+
+
+def as_method(tree: TableTree) -> Method:
+    part = ExactTree(tree)
+    return Method(tree.bins.schema, part, part)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactTree(Part, kind="exact_tree"):
+    """It stores the model and not the tree, so it can plan for any budget and from any state."""
+
+    tree: TableTree
+
+    def score(self, state: State) -> Tensor:
+        places, which, _ = self._places(state)
+        scores = np.array([self._scores(known, budget) for known, budget in places])
+        return torch.as_tensor(scores[which], device=state.mask.device)
+
+    def predict(self, state: State) -> Tensor:
+        places, which, outcomes = self._places(state)
+        if isinstance(self.tree.model, NaiveBayes):
+            probabilities = self.tree.model.probabilities(outcomes)
+        else:
+            problem = self.tree.problem
+            probabilities = np.array([problem.probabilities(known) for known, _ in places])[which]
+        return torch.as_tensor(probabilities, dtype=torch.float32, device=state.mask.device)
+
+    def export(self) -> dict[str, Any]:
+        tree, model = self.tree, self.tree.model
+        if isinstance(model, NaiveBayes):
+            stored = {"prior": model.prior, "likelihoods": model.likelihoods}
+        else:
+            stored = {"outcomes": model.outcomes.astype(np.int32), "labels": model.labels}
+        return {
+            "cuts": tree.bins.cuts,
+            "combinations": tree.bins.combinations,
+            "model": stored,
+            "count_prices": tree.count_prices,
+            "smoothing": tree.smoothing,
+            "greedy": tree.greedy,
+        }
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), stored["model"]
+        model = (
+            NaiveBayes(**arrays)
+            if "prior" in arrays
+            else Joint(**arrays, sizes=bins.sizes, classes=len(schema.classes))
+        )
+        options = stored["count_prices"], stored["smoothing"], stored["greedy"]
+        return cls(TableTree(bins, model, *options))
+
+    @cached_property
+    def _one_step(self) -> GreedyPlanner:
+        return GreedyPlanner(self.tree.problem)
+
+    def _scores(self, known: Known, budget: int) -> np.ndarray:
+        planner = self.tree.planner
+        gains = planner.gains(known, budget)
+        if (best := planner.best(gains)) is None:
+            return gains
+        scores = gains + OWN_WORTH * np.maximum(self._one_step.gains(known, budget), 0)
+        scores[best] = 2 * scores.max()  # ties are settled as in the drawn tree
+        return scores
+
+    def _places(self, state: State) -> tuple[list[tuple[Known, int]], np.ndarray, np.ndarray]:
+        """The distinct places that cases have reached, which is each case's, and the outcomes."""
+        step, found = state.memory.get(id(self), (None, None))
+        if step != state.step:
+            outcomes = self.tree.bins.outcomes(state.known.cpu().numpy())
+            columns = [state.budget[:, None].cpu().numpy(), state.order.cpu().numpy(), outcomes]
+            rows, which = np.unique(np.hstack(columns), axis=0, return_inverse=True)
+            split = state.step + 1
+            places = [self._walk(row[0], row[1:split], row[split:]) for row in rows.tolist()]
+            found = places, which, outcomes
+            state.memory[id(self)] = state.step, found
+        return found
+
+    def _walk(self, budget: int, order: list[int], outcomes: list[int]) -> tuple[Known, int]:
+        """Replay a case's purchases. Returns the items taken in, and the budget for planning."""
+        planner, model = self.tree.planner, self.tree.model
+        prices, own = planner.problem.prices, planner.problem.budget
+        # Without prices, a smaller budget has to give a prefix of the trace.
+        budget = min(budget, own) if self.tree.bins.schema.priced else own
+        known: Known = ()
+        usable = np.array(outcomes) != MISSING
+        bought, used = np.zeros_like(usable), np.zeros_like(usable)
+        purchases = (feature for feature in order if feature != STOP)
+        while True:
+            # Money that went on a result which could not be used is gone all the same.
+            lost = prices.total(bought) - prices.total(used) if (bought != used).any() else 0
+            gains = planner.gains(known, budget - lost)
+            wanted = planner.best(np.where(usable | ~(prices.free | bought), gains, -np.inf))
+            # The tree reads a free feature when it needs it, and that is not a step.
+            reading = wanted is not None and prices.free[wanted]
+            if (feature := wanted if reading else next(purchases, None)) is None:
+                return known, budget - lost
+            bought[feature] = True
+            extended = tuple(sorted((*known, int(model.offsets[feature]) + outcomes[feature])))
+            if usable[feature] and model.mass(extended).any():
+                known, used[feature] = extended, True
+            elif feature == wanted:  # no training case had this result here: a leaf
+                budget = -1
+            else:
+                usable[feature] = False

@@ -1,0 +1,148 @@
+"""What each purchase is worth, looking one step ahead or all the way to the end of the budget."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from afa.budgeted.limits import TIE, check_size, first_best
+from afa.budgeted.trees.distributions import Distribution
+from afa.budgeted.trees.lattice import Lattice, choose_moves, search_size
+from afa.core.prices import UNITS_PER_MONEY, PriceList
+
+BUDGETS_CACHED = 4
+STATES_CACHED = 2**15
+
+Known = tuple[int, ...]  # items, ascending
+
+
+@dataclass(frozen=True)
+class TreeProblem:
+    distribution: Distribution
+    prices: PriceList
+    budget: int  # in units
+    penalties: np.ndarray  # [true class, decided class]
+    price_weight: float  # 1 counts prices, 0 only bounds them
+    smoothing: float = 0.0  # imaginary cases in each leaf, in the overall class shares
+
+    @property
+    def size(self) -> float:
+        model = self.distribution
+        return search_size(model.sizes, self.prices, self.budget, model.rows, model.classes)
+
+    @cached_property
+    def tie(self) -> float:
+        """Rounding errors grow with the amounts, so the margin for a tie does too."""
+        prices = self.price_weight * min(self.budget, self.prices.total()) / UNITS_PER_MONEY
+        return TIE * (abs(self.penalties).max() + prices)
+
+    @cached_property
+    def imaginary(self) -> np.ndarray:  # [classes]
+        everyone = self.distribution.mass(())
+        return self.smoothing * everyone / everyone.sum()
+
+    def probabilities(self, known: Known) -> np.ndarray:
+        mass = self.distribution.mass(known) + self.imaginary
+        return mass / mass.sum()
+
+    def decision(self, mass: np.ndarray) -> np.ndarray:
+        """[…, classes] → […]"""
+        mass = mass + self.imaginary
+        return first_best(-(mass / mass.sum(axis=-1, keepdims=True)) @ self.penalties, self.tie)
+
+    def stopping_cost(self, mass: np.ndarray, spent: np.ndarray | int) -> np.ndarray:
+        """Penalties and prices, summed over the cases that stop in these states."""
+        penalty = ((mass + self.imaginary) @ self.penalties).min(axis=-1)
+        return penalty + mass.sum(axis=-1) * self._weighted(spent)
+
+    def cost_by_class(self, mass: np.ndarray, spent: np.ndarray | int) -> np.ndarray:
+        """What one case of each class costs if it stops in these states: […, classes].
+
+        It bears its share of the imaginary cases, or a feature would gain by being missing.
+        """
+        penalties = self.penalties.T[self.decision(mass)]
+        shared = penalties @ self.imaginary / mass.sum(axis=-1) + self._weighted(spent)
+        return penalties + shared[..., None]
+
+    def _weighted(self, spent: np.ndarray | int) -> np.ndarray:
+        return np.asarray(self.price_weight / UNITS_PER_MONEY * spent)
+
+
+def check_tree_size(size: float, max_states: int) -> None:
+    instead = "Lower the budget, use fewer features or bins, or use the greedy tree."
+    check_size("The optimal tree", size, max_states, instead)
+
+
+class GreedyPlanner:
+    """Value of information: a purchase is judged as if it were the last."""
+
+    def __init__(self, problem: TreeProblem) -> None:
+        self.problem = problem
+        self.gains = lru_cache(STATES_CACHED)(self._gains)
+
+    def best(self, gains: np.ndarray) -> int | None:
+        """The feature to buy; None to stop."""
+        return int(first_best(gains, self.problem.tie)) if gains.max() > -np.inf else None
+
+    def _gains(self, known: Known, budget: int) -> np.ndarray:
+        """What each feature saves a case against stopping; -inf if nothing, or unaffordable.
+
+        `budget` includes what `known` has cost. A case that lacks the feature is taken to stop.
+        """
+        problem, model = self.problem, self.problem.distribution
+        bought = np.zeros(len(model.sizes), dtype=bool)
+        bought[model.owners[list(known)]] = True
+        spent, mass = problem.prices.total(bought), model.mass(known)
+        totals = spent + problem.prices.costs(bought)
+        items = np.flatnonzero((~bought & (totals <= budget))[model.owners])
+        state = np.array([known], dtype=np.int64)
+        masses = model.extend(state, np.zeros_like(items), items)
+        possible = masses.any(axis=1)
+        items, masses = items[possible], masses[possible]
+        gains = np.full(len(bought), -np.inf)
+        if not len(items):
+            return gains
+        features, by_class = model.owners[items], problem.cost_by_class(mass, spent)
+        children = np.sort(np.column_stack([state.repeat(len(items), axis=0), items]), axis=1)
+        costs = self._costs(children, masses, totals[features], budget)
+        buying = mass @ by_class + np.bincount(features, costs - masses @ by_class, len(bought))
+        gains[features] = ((problem.stopping_cost(mass, spent) - buying) / mass.sum())[features]
+        return np.where(gains > problem.tie, gains, -np.inf)
+
+    def _costs(
+        self, states: np.ndarray, masses: np.ndarray, spent: np.ndarray, budget: int
+    ) -> np.ndarray:
+        return self.problem.stopping_cost(masses, spent)
+
+
+class OptimalPlanner(GreedyPlanner):
+    """Dynamic programming over all states, for the problem's budget or any smaller one."""
+
+    def __init__(self, problem: TreeProblem) -> None:
+        super().__init__(problem)
+        self._lattice = Lattice(problem.distribution, problem.prices, problem.budget)
+        levels = self._lattice.levels
+        self._stopping = [problem.stopping_cost(level.mass, level.spent) for level in levels]
+        self._stranded = []  # per move: the cost of the cases that lack the feature
+        for above, level in pairwise(levels):
+            lacking = above.mass[level.origins] - level.outcomes @ level.mass
+            by_class = problem.cost_by_class(above.mass, above.spent)[level.origins]
+            self._stranded.append(np.einsum("mc,mc->m", lacking, by_class))
+        self._least_costs = lru_cache(BUDGETS_CACHED)(self._solve)
+
+    def _solve(self, budget: int) -> list[np.ndarray]:
+        levels, costs = self._lattice.levels, list(self._stopping)
+        for depth in range(len(levels) - 1, 0, -1):
+            level = levels[depth]
+            affordable = level.spent <= budget
+            if affordable.any():
+                moves = level.outcomes @ np.where(affordable, costs[depth], np.inf)
+                moves += self._stranded[depth - 1]
+                costs[depth - 1] = choose_moves(level, costs[depth - 1], moves)
+        return costs
+
+    def _costs(
+        self, states: np.ndarray, masses: np.ndarray, spent: np.ndarray, budget: int
+    ) -> np.ndarray:
+        return self._least_costs(budget)[states.shape[1]][self._lattice.find(states)]

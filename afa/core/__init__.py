@@ -1,0 +1,1 @@
+"""What every layer shares: the schema, prices, the acquisition loop and saved parts."""

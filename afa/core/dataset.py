@@ -1,0 +1,79 @@
+"""Split cases with their schema, in memory and on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from afa.core.schema import Schema
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Cases:
+    ids: np.ndarray  # [cases] int64: the position among the kept rows
+    values: np.ndarray  # [cases, width]: float32 with NaN for missing, or uint8 pixels
+    labels: np.ndarray  # [cases] int64: an index into the schema's classes
+    groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
+        groups = None if self.groups is None else self.groups[rows]
+        return Cases(self.ids[rows], self.values[rows], self.labels[rows], groups)
+
+    @staticmethod
+    def join(parts: list["Cases"]) -> "Cases":
+        """Without their groups, which only evaluation reads."""
+        columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
+        return Cases(*(np.concatenate(column) for column in columns))
+
+    def sample(self, limit: int, seed: int) -> "Cases":
+        """At most `limit` cases, in their order."""
+        if len(self) <= limit:
+            return self
+        return self[np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    train: Cases
+    validation: Cases
+    test: Cases
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
+        for split in SPLITS:
+            cases: Cases = getattr(self, split)
+            table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
+            if cases.groups is not None:
+                table["group"] = pa.array(cases.groups)
+            if self.schema.image:
+                # Raw pixels can be mapped into memory, which Parquet cannot.
+                np.save(folder / f"{split}.npy", cases.values)
+            else:
+                flat = pa.array(np.ascontiguousarray(cases.values).ravel())
+                table["values"] = pa.FixedSizeListArray.from_arrays(flat, self.schema.width)
+            pq.write_table(pa.table(table), folder / f"{split}.parquet")
+
+    @staticmethod
+    def load(folder: Path) -> "Dataset":
+        schema = Schema.from_json((folder / "schema.json").read_text(encoding="utf-8"))
+        return Dataset(schema, *(_load_cases(folder, split, schema) for split in SPLITS))
+
+
+def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
+    table = pq.read_table(folder / f"{split}.parquet")
+    if schema.image:
+        values = np.load(folder / f"{split}.npy", mmap_mode="r")
+    else:
+        flat = table["values"].combine_chunks().flatten().to_numpy()
+        values = flat.reshape(-1, schema.width).copy()
+    groups = table["group"].to_numpy() if "group" in table.column_names else None
+    return Cases(table["case"].to_numpy().copy(), values, table["label"].to_numpy().copy(), groups)

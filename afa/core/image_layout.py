@@ -1,0 +1,81 @@
+"""How an image is cut into patches, and how its views move them."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from afa.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    """Pixels are stored as uint8, patch by patch: (row, column, y, x, channel).
+
+    A view is a label-preserving symmetry: 1 is the image alone, 2 adds its mirror image, and 8
+    adds the quarter turns of both. View 0 is always the image itself.
+    """
+
+    height: int
+    width: int
+    channels: int
+    patch: int
+    views: int = 1
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.height // self.patch, self.width // self.patch
+
+    @property
+    def patches(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+    @property
+    def patch_size(self) -> int:
+        return self.patch * self.patch * self.channels
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width * self.channels
+
+    def flatten(self, images: np.ndarray) -> np.ndarray:
+        """[images, height, width, channels] → [images, size]."""
+        rows, columns = self.grid
+        cut = images.reshape(-1, rows, self.patch, columns, self.patch, self.channels)
+        return cut.swapaxes(2, 3).reshape(-1, self.size)
+
+    def unflatten(self, values: np.ndarray) -> np.ndarray:
+        """[images, size] → [images, height, width, channels]."""
+        cut = values.reshape(-1, *self.grid, self.patch, self.patch, self.channels)
+        return cut.swapaxes(2, 3).reshape(-1, self.height, self.width, self.channels)
+
+    def pixel_sources(self) -> np.ndarray:
+        """[views, size]: a view of a case is `values[pixel_sources[view]]`."""
+        positions = self.unflatten(np.arange(self.size))[0]
+        return self.flatten(self._views_of(positions))
+
+    def shift_sources(self, pixels: int) -> np.ndarray:
+        """[9, size]: as `pixel_sources`, for no shift and one in each direction; edges repeat."""
+        positions = self.unflatten(np.arange(self.size))[0]
+        padded = np.pad(positions, ((pixels,), (pixels,), (0,)), mode="edge")
+        starts = product((pixels, 0, 2 * pixels), repeat=2)
+        shifted = [padded[y : y + self.height, x : x + self.width] for y, x in starts]
+        return self.flatten(np.stack(shifted))
+
+    def patch_sources(self) -> np.ndarray:
+        """[views, patches]: a view's importances are `importance[patch_sources[view]]`."""
+        positions = np.arange(self.patches).reshape(self.grid)
+        return self._views_of(positions).reshape(self.views, -1)
+
+    def _views_of(self, picture: np.ndarray) -> np.ndarray:
+        return np.stack(
+            [np.rot90(picture[:, ::-1] if v % 2 else picture, v // 2) for v in range(self.views)]
+        )
+
+
+def layout_of(schema: "Schema") -> ImageLayout:
+    if schema.image is None:
+        raise ValueError("the schema describes a table, not images")
+    return schema.image

@@ -1,0 +1,87 @@
+"""The description of a problem: its columns or patches, classes, prices, budget and penalties."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from afa.core.columns import Column
+from afa.core.image_layout import ImageLayout
+from afa.core.prices import Feature, PriceList, to_units
+
+Label = bool | int | float | str
+
+DEFAULT_BUDGET = 20
+CURVE_POINTS = 20
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A case is a flat vector of `width` values: a table's columns, or pixels patch by patch."""
+
+    label: str
+    classes: tuple[Label, ...]
+    features: tuple[Feature, ...]
+    budget: float
+    priced: bool = False  # without a price list every feature costs 1
+    penalties: tuple[tuple[float, ...], ...] | None = None  # [true class][decided class]
+    columns: tuple[Column, ...] = ()
+    image: ImageLayout | None = None
+    positive: int | None = None  # the class to catch, if the user has named one
+    sensitivity: float | None = None  # the share of `positive` cases that must be caught
+
+    @cached_property
+    def price_list(self) -> PriceList:
+        return PriceList(self.features)
+
+    @property
+    def width(self) -> int:
+        return self.image.size if self.image else len(self.columns)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """Where each feature's values lie in a case: [features, widest feature].
+
+        A narrower feature repeats its first slot.
+        """
+        if self.image:
+            return np.arange(self.width).reshape(len(self.features), -1)
+        position = {column.name: index for index, column in enumerate(self.columns)}
+        widest = max(len(feature.columns) for feature in self.features)
+        rows = [[position[name] for name in feature.columns] for feature in self.features]
+        return np.array([row + row[:1] * (widest - len(row)) for row in rows])
+
+    def slots_of(self, feature: int) -> np.ndarray:
+        """The positions in `columns` of a table's feature, each once."""
+        return self.slots[feature, : len(self.features[feature].columns)]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The feature that each value belongs to: [width]."""
+        owners = np.empty(self.width, dtype=np.int64)
+        owners[self.slots] = np.arange(len(self.features))[:, None]
+        return owners
+
+    @property
+    def metric(self) -> Literal["auroc", "accuracy"]:
+        return "auroc" if len(self.classes) == 2 else "accuracy"
+
+    @property
+    def most_steps(self) -> int:
+        return self.price_list.most_steps(to_units(self.budget))
+
+    @property
+    def curve_budgets(self) -> list[float]:
+        """The budgets that `mean_score` averages over."""
+        if self.priced:
+            return [self.budget * step / CURVE_POINTS for step in range(1, CURVE_POINTS + 1)]
+        return [float(step) for step in range(1, self.most_steps + 1)]
+
+    def to_json(self) -> str:
+        return TypeAdapter(Schema).dump_json(self, indent=1).decode()
+
+    @staticmethod
+    def from_json(text: str) -> "Schema":
+        return TypeAdapter(Schema).validate_json(text)

@@ -1,1 +1,0 @@
-"""Images, bought patch by patch."""

@@ -1,0 +1,1 @@
+"""One folder per method, and what they all share."""

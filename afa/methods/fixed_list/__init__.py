@@ -1,0 +1,1 @@
+"""The baseline that buys the same features for everyone."""

@@ -1,0 +1,84 @@
+"""The baseline for images: one list of patches for everyone, and a predictor refitted to it."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.methods.orders import OrderPolicy
+from afa.models.classifier import Classifier
+from afa.models.images.backbone import ImageBackbone, as_image_backbone, information
+from afa.models.images.batches import (
+    MAX_VALIDATION_CASES,
+    ShiftedCases,
+    ViewedCases,
+    prefix_loss,
+    validation_prefix_loss,
+)
+from afa.models.images.muon import train_with_muon
+from afa.models.training import Losses, Run
+from afa.settings import FixedListSettings
+
+SHORTLIST = 16
+SCREENED_SHARE = 1 / 24  # of the search's examples
+SEARCH_BATCH = 256
+
+
+def train_image_fixed_list(
+    dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
+) -> Method:
+    backbone = copy.deepcopy(as_image_backbone(classifier.backbone)).to(run.device)
+    examples = ShiftedCases(dataset.schema, dataset.train, run.device)
+    validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    torch.manual_seed(run.seed)
+    order = select_patches(backbone.eval(), examples, settings.max_cases)
+
+    def epoch_losses(_: int) -> Iterator[Losses]:
+        for values, labels in examples.batches(settings.images.batch_size):
+            orders = order.expand(len(values), -1)
+            yield {"predictor_loss": prefix_loss(backbone, values, orders, labels)}
+
+    def validate() -> float:
+        return validation_prefix_loss(backbone, validation, order.expand(len(validation), -1))
+
+    train_with_muon(
+        "fixed_list", backbone, settings.images, run, len(examples), epoch_losses, validate
+    )
+    return Method(dataset.schema, OrderPolicy(order.tolist()), backbone)
+
+
+@torch.no_grad()
+def select_patches(backbone: ImageBackbone, examples: ViewedCases, max_cases: int) -> Tensor:
+    """Forward selection on the predictor's loss: [steps].
+
+    Each step screens all patches on a few examples by the information that they give, which is far
+    less noisy than their loss, and measures the loss of the best on many. Views are left out:
+    they keep the class, but would hide that subjects tend to lie off centre.
+    """
+    order = torch.empty(0, dtype=torch.long, device=backbone.device)
+    left = torch.arange(backbone.layout.patches, device=backbone.device)
+    for _ in range(backbone.schema.most_steps):
+        screened = _trials(backbone, examples, max(2, int(max_cases * SCREENED_SHARE)), order, left)
+        gains = [information(before, after).sum(dim=0) for before, after, _ in screened]
+        shortlist = left[torch.stack(gains).sum(dim=0).topk(min(SHORTLIST, len(left))).indices]
+        likelihoods = [
+            after.log_softmax(dim=-1).take_along_dim(labels[:, None, None], dim=-1).sum(dim=(0, 2))
+            for _, after, labels in _trials(backbone, examples, max_cases, order, shortlist)
+        ]
+        best = shortlist[torch.stack(likelihoods).sum(dim=0).argmax()]
+        order, left = torch.cat([order, best[None]]), left[left != best]
+    return order
+
+
+def _trials(
+    backbone: ImageBackbone, examples: ViewedCases, count: int, order: Tensor, candidates: Tensor
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """The logits after `order` [batch, 1, classes], those after each candidate, and the labels."""
+    for values, labels in examples.unmoved_batches(SEARCH_BATCH, count):
+        last = order.new_full((len(values), 1), len(order))
+        embeddings, try_next = backbone.look_ahead(values, order.expand(len(values), -1), last)
+        after = try_next(candidates.expand(len(values), 1, -1))[:, 0]
+        yield backbone.head(embeddings), after, labels

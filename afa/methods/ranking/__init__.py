@@ -1,0 +1,1 @@
+"""Acquisition by explanation ranking (Guney et al., ICML 2025)."""

@@ -1,0 +1,111 @@
+"""The explainers that turn a classifier into rankings."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from afa.core.dataset import Cases, Dataset
+from afa.methods.ranking.rankings import Rankings, availability, order_by_value
+from afa.models.classifier import Classifier
+from afa.models.tables.backbone import TableBackbone
+from afa.models.tables.trees import Trees
+from afa.models.training import Run
+from afa.settings import RankSettings
+
+# Cases → signed attributions to each one's true class: [cases, features].
+Explainer = Callable[[Cases], np.ndarray]
+
+CASES_PER_CHUNK = 1024
+PERMUTATIONS = 2
+
+
+def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
+    import shap
+
+    assert isinstance(classifier.explained, Trees)
+    explainer = shap.TreeExplainer(classifier.explained.booster)
+    schema = dataset.schema
+    membership = schema.owners[:, None] == np.arange(len(schema.features))  # [columns, features]
+
+    def explain(cases: Cases) -> np.ndarray:
+        attributions = explainer(cases.values, check_additivity=False).values
+        if attributions.ndim == 3:  # [cases, columns, classes]; two classes share one output
+            attributions = attributions[np.arange(len(cases)), :, cases.labels]
+        return attributions @ membership
+
+    return explain
+
+
+def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
+    """shap's permutation explainer, with the masked predictor as the value of a coalition."""
+    import shap
+
+    backbone = classifier.backbone.cpu()
+    assert isinstance(backbone, TableBackbone)
+    count = len(dataset.schema.features)
+    for_sale = torch.tensor(~dataset.schema.price_list.free)
+
+    @torch.no_grad()
+    def explain(cases: Cases) -> np.ndarray:
+        # shap is given each case's row number in every feature, and masks it with -1.
+        def log_probabilities(coalitions: np.ndarray) -> np.ndarray:
+            row = int(coalitions.max())
+            values = torch.tensor(cases.values[row : row + 1] if row >= 0 else cases.values[:1])
+            terms = backbone.embed_features(values, torch.arange(count)[None])[0]
+            masks = (torch.tensor(coalitions >= 0) & for_sale).float()  # [coalitions, features]
+            first_layer = backbone.embed_start(values) + masks @ terms
+            return backbone.classify(first_layer).log_softmax(dim=1).double().numpy()
+
+        masker = shap.maskers.Independent(np.full((1, count), -1.0))
+        explainer = shap.PermutationExplainer(log_probabilities, masker, seed=run.seed)
+        rows = np.arange(len(cases), dtype=float)[:, None].repeat(count, axis=1)
+        evaluations = 2 * count + 1
+        explanation = explainer(
+            rows, max_evals=PERMUTATIONS * evaluations, batch_size=evaluations, silent=True
+        )
+        return explanation.values[np.arange(len(cases)), :, cases.labels]
+
+    return explain
+
+
+def random_order(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
+    generator = np.random.default_rng(run.seed)
+    return lambda cases: generator.random((len(cases), len(dataset.schema.features)))
+
+
+def fast_shap(
+    dataset: Dataset, classifier: Classifier, settings: RankSettings, run: Run
+) -> Explainer:
+    from afa.methods.ranking.fast_shap import fast_shap as train_explainer
+
+    return train_explainer(dataset, classifier, settings.fast_shap, run)
+
+
+RANKERS = {
+    "tree_shap": tree_shap,
+    "sampling_shap": sampling_shap,
+    "fast_shap": fast_shap,
+    "random": random_order,
+}
+
+
+def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: Run) -> Rankings:
+    """Rank every split. Test cases' rankings serve only `oracle` and the hit rate."""
+    schema = dataset.schema
+    torch.manual_seed(run.seed)
+    ranker = RANKERS[settings.images if schema.image else settings.tables]
+    explain = ranker(dataset, classifier, settings, run)
+    splits = (dataset.train.sample(settings.max_cases, run.seed), dataset.validation, dataset.test)
+    chunks = [
+        cases[start : start + CASES_PER_CHUNK]
+        for cases in splits
+        for start in range(0, len(cases), CASES_PER_CHUNK)
+    ]
+    importances, orders = [], []
+    for chunk in tqdm(chunks, "rank", disable=not run.progress, mininterval=2):
+        importances.append(np.abs(explain(chunk)).astype(np.float32))
+        orders.append(order_by_value(schema, importances[-1], availability(schema, chunk.values)))
+    ids = np.concatenate([chunk.ids for chunk in chunks])
+    return Rankings(ids, np.concatenate(importances), np.concatenate(orders))

@@ -1,0 +1,73 @@
+"""Each case's features in order of importance per price, and their Parquet file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from afa.core.schema import Schema
+
+# Fees reorder this many leading places; no training sequence is longer by default.
+FEE_AWARE_PLACES = 40
+
+
+@dataclass(frozen=True)
+class Rankings:
+    ids: np.ndarray  # [cases]
+    importance: np.ndarray  # [cases, features]: the magnitude of the attribution to the true class
+    order: np.ndarray  # [cases, features]: best first
+
+    @cached_property
+    def _row_of_id(self) -> np.ndarray:
+        rows = np.full(self.ids.max() + 1, len(self.ids))
+        rows[self.ids] = np.arange(len(self.ids))
+        return rows
+
+    def places(self, ids: np.ndarray) -> np.ndarray:
+        """Each feature's place in these cases' orders: [cases, features]."""
+        return self.order[self._row_of_id[ids]].argsort(axis=1)
+
+    def save(self, path: Path) -> None:
+        def rows_of(matrix: np.ndarray) -> pa.Array:
+            return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
+
+        table = {"case": self.ids, "importance": rows_of(self.importance)}
+        pq.write_table(pa.table(table | {"order": rows_of(self.order)}), path)
+
+    @staticmethod
+    def load(path: Path) -> "Rankings":
+        table = pq.read_table(path)
+        importance, order = (
+            table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+            for name in ("importance", "order")
+        )
+        return Rankings(table["case"].to_numpy(), importance, order)
+
+
+def availability(schema: Schema, values: np.ndarray) -> np.ndarray:
+    """[cases, width] → [cases, features]. A panel can be had if any of its columns can."""
+    if schema.image:
+        return np.ones((len(values), len(schema.features)), dtype=bool)
+    return ~np.isnan(values)[:, schema.slots].all(axis=2)
+
+
+def order_by_value(schema: Schema, importance: np.ndarray, available: np.ndarray) -> np.ndarray:
+    """Sort by importance per price; a group gets cheaper once its fee is paid.
+
+    Free and unavailable features come last. All three arrays are [cases, features].
+    """
+    prices = schema.price_list
+    worth = np.where(available & ~prices.free, importance.astype(np.float64) + 1e-12, -1.0)
+    keys = worth / np.maximum(prices.prices + prices.fees, 1)
+    if prices.fees.any():
+        cases, leading = np.arange(len(worth)), np.zeros(worth.shape)
+        for countdown in range(min(worth.shape[1], FEE_AWARE_PLACES), 0, -1):
+            best = np.where(leading > 0, -np.inf, keys).argmax(axis=1)
+            leading[cases, best] = countdown
+            fee_paid = prices.groups[best][:, None] == prices.groups
+            keys = np.where(fee_paid, worth / np.maximum(prices.prices, 1), keys)
+        return np.lexsort((-keys, -leading), axis=1).astype(np.int32)
+    return np.argsort(-keys, axis=1, kind="stable").astype(np.int32)

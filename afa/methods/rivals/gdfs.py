@@ -1,0 +1,66 @@
+"""Greedy dynamic feature selection (Covert et al., ICML 2023).
+
+A selector and a classifier are trained together, one greedy step at a time, through a Concrete
+relaxation of the choice. The method knows nothing of prices; the loop still holds it to the budget.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from afa.core.acquisition import State
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.methods.rivals.selector import Coach, SelectorPair
+from afa.methods.rivals.settings import RivalSettings
+from afa.models.classifier import Classifier
+from afa.models.scaling import NormalScores
+from afa.models.training import Losses, Run, shuffled_batches, train
+
+TEMPERATURES = np.geomspace(1.0, 0.1, 5)
+EXCLUDED = 1e6
+
+
+class Gdfs(SelectorPair, kind="gdfs"):
+    def score(self, state: State) -> Tensor:
+        logits: Tensor = self.selector(self.inputs(state))
+        return logits
+
+    def relaxed_loss(
+        self, terms: Tensor, labels: Tensor, available: Tensor, temperature: float
+    ) -> Tensor:
+        """The mean loss after each soft choice. Masks grow by hard ones, without gradient."""
+        mask, relaxed = self.free * available, []
+        for _ in range(self.steps):
+            logits = self.selector(self.masked(terms, mask))  # [cases, features]
+            soft = F.gumbel_softmax(logits / temperature, tau=temperature) * available
+            relaxed.append(self.masked(terms, torch.maximum(mask, soft)))
+            chosen = (logits.detach() - EXCLUDED * (mask + ~available)).argmax(dim=1, keepdim=True)
+            mask = mask.scatter(1, chosen, 1.0) * available
+        return F.cross_entropy(self.classifier(torch.cat(relaxed)), labels.repeat(self.steps))
+
+
+def train_gdfs(dataset: Dataset, _: Classifier, settings: RivalSettings, run: Run) -> Method:
+    pair = Gdfs(dataset.schema, NormalScores.fit(dataset.train.values), settings.width)
+    coach, schedule = Coach(pair, dataset, run), settings.gdfs
+    coach.pretrain("gdfs_pretraining", settings.pretraining)
+
+    def epoch_losses(temperature: float, _: int) -> Iterator[Losses]:
+        for rows in shuffled_batches(len(coach.labels), schedule.batch_size):
+            batch = coach.terms[rows], coach.labels[rows], coach.available[rows]
+            yield {"predictor_loss": pair.relaxed_loss(*batch, temperature)}
+
+    best_loss, best = math.inf, pair
+    for index, temperature in enumerate(TEMPERATURES):
+        losses = partial(epoch_losses, float(temperature))
+        count = len(coach.labels)
+        train(f"gdfs_{index}", pair, schedule, coach.run, count, losses, coach.rollout_loss)
+        if (loss := coach.rollout_loss()) < best_loss:
+            best_loss, best = loss, copy.deepcopy(pair)
+    return Method(dataset.schema, best, best)

@@ -1,0 +1,1 @@
+"""Predictors for tables and for images, and how they are trained."""

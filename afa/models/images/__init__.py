@@ -1,0 +1,1 @@
+"""Predictors for images, which need torch."""

@@ -1,0 +1,73 @@
+"""What the image backbones add to a masked predictor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from afa.core.acquisition import STOP
+from afa.core.image_layout import layout_of
+from afa.core.schema import Schema
+from afa.models.backbone import Backbone
+
+# Takes patches [cases, few, count] to try after the first few prefixes, and gives the logits after
+# each, without gradients: [cases, few, count, classes].
+TryNext = Callable[[Tensor], Tensor]
+
+
+class ImageBackbone(Backbone):
+    def __init__(self, schema: Schema, **config: Any) -> None:
+        super().__init__(schema, **config)
+        self.layout = layout_of(schema)
+
+    def training_steps(self, order: Tensor) -> Tensor:
+        """The prefixes of `order` [cases, length] that one update learns from: [cases, window]."""
+        raise NotImplementedError
+
+    def look_ahead(self, values: Tensor, order: Tensor, steps: Tensor) -> tuple[Tensor, TryNext]:
+        """`embed_prefixes`, and a way to try one more patch after those prefixes."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
+        last = order.new_full((len(order), 1), order.shape[1])
+        _, try_next = self.look_ahead(values, order, last)
+        return try_next(candidates.expand(len(order), 1, -1))[:, 0]
+
+
+def as_image_backbone(predictor: object) -> ImageBackbone:
+    if not isinstance(predictor, ImageBackbone):
+        raise TypeError(f"expected an image backbone, not a {type(predictor).__name__}")
+    return predictor
+
+
+def information(before: Tensor, after: Tensor) -> Tensor:
+    """How far a purchase moved the belief, in nats: logits [..., classes] → [...].
+
+    For a calibrated predictor its mean is the mean fall in loss, without the label's noise.
+    """
+    old, new = before.float().log_softmax(dim=-1), after.float().log_softmax(dim=-1)
+    return (new.exp() * (new - old)).sum(dim=-1)
+
+
+def prefix_masks(order: Tensor, steps: Tensor, patches: int) -> Tensor:
+    """The masks after `steps` [cases, window] purchases of `order`: [cases, window, patches]."""
+    bought_at = order.new_full((len(order), patches + 1), torch.iinfo(order.dtype).max)
+    when = torch.arange(order.shape[1], device=order.device).expand_as(order)
+    bought_at.scatter_(1, order.masked_fill(order == STOP, patches), when)
+    return bought_at[:, None, :patches] < steps[..., None]
+
+
+def all_steps(order: Tensor) -> Tensor:  # [cases, length + 1]
+    return torch.arange(order.shape[1] + 1, device=order.device).expand(len(order), -1)
+
+
+def shuffled_steps(order: Tensor) -> Tensor:
+    """0 … length in a random order for each case: [cases, length + 1]."""
+    return torch.rand(len(order), order.shape[1] + 1, device=order.device).argsort(dim=1)
+
+
+def at_steps(sequences: Tensor, steps: Tensor) -> Tensor:
+    """[cases, length, width] and [cases, window] → [cases, window, width]."""
+    return sequences.gather(1, steps[..., None].expand(-1, -1, sequences.shape[-1]))

@@ -1,0 +1,54 @@
+"""Quantile scaling, which makes skewed and zero-inflated columns comparable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from afa.core.parts import Part
+from afa.core.schema import Schema
+
+KNOTS = 32
+
+
+@dataclass(frozen=True)
+class NormalScores(Part, kind="normal_scores"):
+    """A rising, piecewise-linear map of each column to mean 0 and variance 1."""
+
+    knots: np.ndarray  # [columns, KNOTS]; a column with fewer repeats its last
+    scores: np.ndarray  # [columns, KNOTS]
+
+    @staticmethod
+    def fit(values: np.ndarray) -> "NormalScores":
+        knots = np.zeros((values.shape[1], KNOTS), dtype=np.float32)
+        scores = np.zeros_like(knots)
+        levels = np.linspace(0, 1, KNOTS // 2)
+        for index, column in enumerate(values.T):
+            seen = np.sort(column[~np.isnan(column)])
+            if not len(seen):
+                continue
+            # Quantiles of the distinct values keep detail beside a value that most cases share.
+            both = [np.quantile(v, levels, method="nearest") for v in (seen, np.unique(seen))]
+            own = np.unique(both)
+            ranks = (seen.searchsorted(own, "left") + seen.searchsorted(own, "right")) / 2
+            normal = ndtri(np.clip(ranks / len(seen), 0.005, 0.995))
+            mapped = np.interp(seen, own, normal)
+            normal = (normal - mapped.mean()) / max(mapped.std(), 0.25)
+            held = np.minimum(np.arange(KNOTS), len(own) - 1)
+            knots[index], scores[index] = own[held], normal[held]
+        return NormalScores(knots, scores)
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """[cases, columns] → the same; NaN stays NaN."""
+        scaled = np.full(values.shape, np.nan, dtype=np.float32)
+        for index in np.flatnonzero(~np.isnan(values).all(axis=0)):
+            scaled[:, index] = np.interp(values[:, index], self.knots[index], self.scores[index])
+        return scaled
+
+    def of_columns(self, columns: np.ndarray) -> "NormalScores":
+        return NormalScores(self.knots[columns], self.scores[columns])
+
+
+def category_counts(schema: Schema) -> np.ndarray:
+    """[columns]: the number of categories, or 0 for a column whose values are ordered."""
+    return np.array([len(c.categories) * (c.kind == "categorical") for c in schema.columns])

@@ -1,0 +1,90 @@
+"""Gradient-boosted trees, stored as LightGBM text."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import softmax
+
+from afa.core.parts import Part
+
+# LightGBM takes a second to import, which stages that only pass trees along need not pay.
+if TYPE_CHECKING:
+    import lightgbm
+
+Rows = tuple[np.ndarray, np.ndarray]  # values [cases, columns] and labels [cases]
+
+PATIENCE = 20
+# Below this many cells a second thread costs more than it saves.
+CELLS_PER_THREAD = 500_000
+
+
+@dataclass(frozen=True)
+class Trees(Part, kind="trees"):
+    text: str
+
+    @cached_property
+    def booster(self) -> "lightgbm.Booster":
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        return tree_logits(self.booster, values)
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        """[cases, columns] → [cases, classes]."""
+        return softmax(self.logits(values), axis=1)
+
+    @staticmethod
+    def of(booster: "lightgbm.Booster") -> "Trees":
+        # The list of parameters holds the thread count, which would change the stored bytes.
+        return Trees(booster.model_to_string().partition("\nparameters:")[0])
+
+
+def tree_logits(booster: "lightgbm.Booster", values: np.ndarray) -> np.ndarray:
+    """[cases, columns] → [cases, classes]."""
+    threads = 0 if len(values) > 256 else 1
+    raw = np.asarray(booster.predict(values, raw_score=True, num_threads=threads))
+    return np.stack([-raw / 2, raw / 2], axis=1) if raw.ndim == 1 else raw
+
+
+def boost(
+    train: Rows,
+    classes: int | None,
+    categorical: np.ndarray,  # [columns] bool
+    rounds: int,
+    validation: Rows | None = None,
+    start: np.ndarray | None = None,  # [cases, classes] logits to improve on
+    **overrides: Any,
+) -> "lightgbm.Booster":
+    """Fit a classifier, or a regression if `classes` is None. `validation` ends it early."""
+    import lightgbm
+
+    objective: dict[str, Any] = {"objective": "regression" if classes is None else "binary"}
+    if classes and classes > 2:
+        objective = {"objective": "multiclass", "num_class": classes}
+    parameters = objective | {
+        "learning_rate": 0.08,
+        "num_leaves": 15,
+        "min_data_in_leaf": int(np.clip(len(train[1]) // 20, 2, 15)),
+        "min_data_per_group": 10,
+        "lambda_l2": 1.0,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 0 if train[0].size > CELLS_PER_THREAD else 1,
+        "verbosity": -1,
+    }
+    if start is not None and classes == 2:
+        start = start[:, 1] - start[:, 0]
+    columns = np.flatnonzero(categorical).tolist()
+    data = lightgbm.Dataset(*train, categorical_feature=columns, init_score=start)
+    return lightgbm.train(
+        parameters | overrides,
+        data,
+        rounds,
+        valid_sets=[data.create_valid(*validation)] if validation else None,
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if validation else None,
+        keep_training_booster=validation is None,
+    )

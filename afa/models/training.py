@@ -1,0 +1,183 @@
+"""The training loop that every network shares: schedule, best checkpoint and resuming."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.schema import Schema
+from afa.core.sections import Schedule
+
+Losses = dict[str, Tensor]
+History = list[dict[str, float]]
+
+WARM_UP_SHARE = 0.03
+MAX_VALIDATIONS = 10
+RESUME_FILE = "resume.pt"
+
+
+@dataclass
+class Run:
+    """How one stage is run, and the loss histories that it leaves, by network name."""
+
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    resume: Path | None = None  # a folder that is kept only while the stage's inputs are the same
+    progress: bool = False
+    histories: dict[str, History] = field(default_factory=dict)
+
+    def autocast(self) -> torch.autocast:
+        """Mixed precision on CUDA only: on CPUs it is slower."""
+        use = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=use)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is cuda, but torch finds no CUDA device; use auto or cpu")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class Feeder:
+    """Hands out cases as float tensors on the device, where they stay if they fit."""
+
+    def __init__(self, schema: Schema, cases: Cases, device: torch.device) -> None:
+        self.device, self.cases = device, cases
+        self.labels = torch.tensor(cases.labels, device=device)
+        self.views = schema.image.views if schema.image else 1
+        self._resident: Tensor | None = None
+        if device.type == "cuda" and cases.values.nbytes < torch.cuda.mem_get_info()[0] / 2:
+            self._resident = torch.tensor(cases.values, device=device)
+        if schema.image:
+            self._sources = torch.as_tensor(schema.image.pixel_sources(), device=device)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def values(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        """[rows, width], each case seen in its view."""
+        if self._resident is None:
+            values = torch.from_numpy(self.cases.values[rows.cpu().numpy()]).to(self.device)
+        else:
+            values = self._resident[rows]
+        if views is not None and self.views > 1:
+            values = values.gather(1, self._sources[views])
+        return values.float()
+
+
+def shuffled_batches(count: int, size: int) -> tuple[Tensor, ...]:
+    """Near-equal batches of row numbers, so that the last is never tiny."""
+    return torch.randperm(count).tensor_split(math.ceil(count / size))
+
+
+def train(
+    name: str,
+    network: nn.Module,
+    schedule: Schedule,
+    run: Run,
+    count: int,
+    epoch_losses: Callable[[int], Iterator[Losses]],
+    validate: Callable[[], float] | None = None,
+    optimizer: torch.optim.Optimizer | None = None,  # AdamW unless given; with one group
+) -> None:
+    """Fit `network` in place, and leave it in eval mode at its lowest `validate()`.
+
+    `epoch_losses(cases)` yields the named losses of each batch, for an epoch that uses `cases` of
+    the `count` training cases. It draws its random numbers from torch, which is seeded per epoch,
+    so that a resumed run equals an undisturbed one.
+    """
+    epochs, updates = _plan(schedule, count)
+    # Weights that a prior pulls to zero would become denormal, which CPUs multiply very slowly.
+    torch.set_flush_denormal(True)
+    optimizer = optimizer or torch.optim.AdamW(
+        network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    resume = run.resume / f"{name}-{RESUME_FILE}" if run.resume else None
+    history: History = []
+    best_loss, best_weights = math.inf, None
+    if resume and resume.exists():
+        saved = torch.load(resume, map_location=run.device, weights_only=True)
+        network.load_state_dict(saved["weights"])
+        optimizer.load_state_dict(saved["optimizer"])
+        history, best_loss, best_weights = saved["history"], saved["best_loss"], saved["best"]
+
+    done = len(history)
+    bar = tqdm(range(done, epochs), name, epochs, initial=done, disable=not run.progress)
+    bar.mininterval = 2
+    for epoch in bar:
+        torch.manual_seed(int(np.random.SeedSequence([run.seed, epoch]).generate_state(1)[0]))
+        network.train()
+        batches = islice(epoch_losses(min(count, updates * schedule.batch_size)), updates)
+        rates = [_rate(schedule, epoch * updates + i, epochs * updates) for i in range(updates)]
+        record = _run_epoch(network, optimizer, batches, rates, run)
+        network.eval()
+        if validate and (epochs - 1 - epoch) % math.ceil(epochs / MAX_VALIDATIONS) == 0:
+            with torch.no_grad():
+                record["validation_loss"] = validate()
+            if record["validation_loss"] < best_loss:
+                best_loss = record["validation_loss"]
+                best_weights = copy.deepcopy(network.state_dict())
+        history.append(record)
+        if resume:
+            state = {"weights": network.state_dict(), "optimizer": optimizer.state_dict()}
+            best = {"best_loss": best_loss, "best": best_weights}
+            _save_whole(state | best | {"history": history}, resume)
+    if best_weights is not None:
+        network.load_state_dict(best_weights)
+    network.eval()
+    torch.set_flush_denormal(False)
+    run.histories[name] = history
+
+
+def _plan(schedule: Schedule, count: int) -> tuple[int, int]:
+    """Epochs, and updates in each. Large data gets shorter epochs, so as to keep checkpoints."""
+    updates = math.ceil(count / schedule.batch_size)
+    if schedule.epochs * updates <= schedule.max_updates:
+        return schedule.epochs, updates
+    fewest = min(schedule.epochs, MAX_VALIDATIONS, schedule.max_updates)
+    epochs = max(fewest, schedule.max_updates // updates)
+    return epochs, min(updates, schedule.max_updates // epochs)
+
+
+def _rate(schedule: Schedule, update: int, total: int) -> float:
+    warm_up = min(1.0, (update + 1) / (WARM_UP_SHARE * total))
+    return schedule.learning_rate * warm_up * (1 + math.cos(math.pi * update / total)) / 2
+
+
+def _run_epoch(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    batches: Iterator[Losses],
+    rates: list[float],
+    run: Run,
+) -> dict[str, float]:
+    seen: dict[str, list[Tensor]] = {}
+    for rate in rates:
+        with run.autocast():
+            losses = next(batches, None)
+        if losses is None:
+            break
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        for name, loss in losses.items():
+            seen.setdefault(name, []).append(loss.detach())
+    return {name: float(torch.stack(values).mean()) for name, values in seen.items()}
+
+
+def _save_whole(state: dict[str, object], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    torch.save(state, partial)
+    partial.replace(path)

@@ -1,1 +1,0 @@
-"""Policies that need no network of their own."""

@@ -1,1 +1,0 @@
-"""Predictors for tables that are not networks."""

@@ -1,0 +1,1 @@
+"""Users' files and the presets in, a `Dataset` out."""

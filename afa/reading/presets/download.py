@@ -1,0 +1,90 @@
+"""Finding a preset's file: in `AFA_DATA`, in the cache, or at its publisher's."""
+
+import hashlib
+import logging
+import os
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+import pooch
+
+from afa.core.errors import InputError
+from afa.reading.presets.preset import RemoteFile
+
+TIMEOUT_SECONDS = 60
+
+
+class DownloadError(InputError):
+    """A download failed. Unlike other bad input, it is worth another try."""
+
+
+def local_folder(preset: str) -> Path | None:
+    """Where `AFA_DATA` says that the user keeps a preset's files."""
+    folder = os.environ.get("AFA_DATA")
+    return Path(folder).expanduser() / preset if folder else None
+
+
+def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
+    """The path of `file`. Only a complete download ever appears in `cache`."""
+    target = cache / preset / file.name
+    if folder := local_folder(preset):
+        given = folder / file.name
+        if given.is_file():
+            return given
+        # Sites that need a login hand out their files zipped.
+        if (archive := given.with_name(f"{file.name}.zip")).is_file():
+            try:
+                return _publish(_member(archive, file.name), target)
+            except ValueError as error:
+                raise InputError(f"{archive}: {error}. {by_hand(preset, file)}") from error
+    if file.needs_login:
+        raise InputError(f"The preset {preset} needs a login to download. {by_hand(preset, file)}")
+    if target.is_file():
+        return target
+    try:
+        content = _download(file)
+    except (OSError, ValueError) as error:
+        raise DownloadError(
+            f"Could not download the preset {preset} ({error}). {by_hand(preset, file)}"
+        ) from error
+    return _publish(content, target)
+
+
+def _download(file: RemoteFile) -> bytes:
+    pooch.get_logger().setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder:
+        downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+        path = Path(pooch.retrieve(file.url, None, "download", folder, downloader=downloader))
+        content = _member(path, file.name) if file.url.endswith(".zip") else path.read_bytes()
+    if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
+        raise ValueError("what arrived does not have the published checksum")
+    return content
+
+
+def _member(archive: Path, name: str) -> bytes:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            for member in opened.namelist():
+                if PurePosixPath(member).name == name:
+                    return opened.read(member)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError("the archive is damaged or incomplete") from error
+    raise ValueError(f"the archive does not hold {name}")
+
+
+def _publish(content: bytes, target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        partial = Path(folder) / target.name
+        partial.write_bytes(content)
+        return partial.replace(target)
+
+
+def by_hand(preset: str, file: RemoteFile) -> str:
+    if folder := local_folder(preset):
+        place = f"save it as {folder / file.name}"
+    else:
+        place = f"save it as FOLDER/{preset}/{file.name} and set AFA_DATA=FOLDER"
+    return f"Get {file.name} from {file.url}, then {place}."

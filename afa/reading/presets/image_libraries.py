@@ -1,0 +1,125 @@
+"""The built-in image sets, through the libraries that publish them."""
+
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Callable
+from http.client import HTTPException
+from pathlib import Path
+
+import numpy as np
+
+from afa.core.errors import InputError
+from afa.reading.images.collection import Collection, Images
+from afa.reading.images.folders import images_from_files
+from afa.reading.presets.download import DownloadError, by_hand, local_folder
+from afa.reading.presets.images import IMAGE_PRESETS
+from afa.reading.presets.preset import RemoteFile
+
+IMAGENETTE = RemoteFile(
+    "imagenette2.tgz", "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz"
+)
+IMAGENETTE_SIZES = (9469, 3925)
+
+
+def read_preset(name: str, cache: Path) -> Collection:
+    readers = {"digits": _digits, "medmnist": _medmnist, "cifar": _cifar, "imagenette": _imagenette}
+    return readers[IMAGE_PRESETS[name].library](name, cache / name)
+
+
+def _digits(name: str, _: Path) -> Collection:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    pixels = np.round(digits.images * 255 / 16).astype(np.uint8)
+    return Collection(name, Images.in_memory(pixels, digits.target))
+
+
+def _medmnist(name: str, cache: Path) -> Collection:
+    import medmnist
+    from torchvision.datasets.utils import check_integrity
+
+    info = medmnist.INFO[name]
+    opener, file = getattr(medmnist, info["python_class"]), RemoteFile(f"{name}.npz", info["url"])
+    root = _locate(name, file, file.name, cache, lambda to: opener("val", root=to, download=True))
+    if not check_integrity(root / file.name, info["MD5"]):
+        raise InputError(
+            f"{root / file.name} is damaged or not the official file; a copy of your own can be "
+            f"given as `data`. {by_hand(name, file)}"
+        )
+    splits = (opener(split, root=root) for split in ("train", "val", "test"))
+    train, validation, test = (Images.in_memory(s.imgs, s.labels[:, 0]) for s in splits)
+    return Collection(name, train, validation, test, tuple(info["label"].values()))
+
+
+def _cifar(name: str, cache: Path) -> Collection:
+    from torchvision import datasets
+
+    opener = getattr(datasets, name.upper())
+    file = RemoteFile(opener.filename, opener.url)
+    root = _locate(name, file, opener.base_folder, cache, lambda to: opener(to, download=True))
+    try:
+        splits = [opener(root, train=is_train) for is_train in (True, False)]
+    except RuntimeError as error:
+        raise InputError(
+            f"{root / opener.base_folder} is damaged: remove it. {by_hand(name, file)}"
+        ) from error
+    train, test = (Images.in_memory(split.data, np.array(split.targets)) for split in splits)
+    return Collection(name, train, test=test, class_names=tuple(splits[0].classes))
+
+
+def _imagenette(name: str, cache: Path) -> Collection:
+    from torchvision.datasets import Imagenette
+
+    root = _locate(name, IMAGENETTE, "imagenette2", cache, lambda to: Imagenette(to, download=True))
+    parts = []
+    for split in ("train", "val"):
+        try:
+            files = Imagenette(root, split, loader=Path)
+        except (OSError, KeyError) as error:
+            raise InputError(
+                f"{root / 'imagenette2'} is damaged ({error}). {by_hand(name, IMAGENETTE)}"
+            ) from error
+        paths, labels = zip(*files, strict=True)
+        names = np.array([files.classes[label][0] for label in labels])
+        parts.append(images_from_files(list(paths), names))
+    sizes = tuple(len(part.labels) for part in parts)
+    warning = f"Warning: this copy has {sizes} images, not the official {IMAGENETTE_SIZES}."
+    notes = [] if sizes == IMAGENETTE_SIZES else [warning]
+    return Collection(name, parts[0], test=parts[1], notes=notes)
+
+
+def _locate(
+    preset: str, file: RemoteFile, wanted: str, cache: Path, download: Callable[[Path], object]
+) -> Path:
+    """The folder that holds `wanted`: `file` itself, or the folder that it unpacks to.
+
+    It appears in `cache` only once it is complete.
+    """
+    from torchvision.datasets.utils import extract_archive
+
+    given = local_folder(preset)
+    for folder in (given, cache):
+        if folder and (folder / wanted).exists():
+            return folder
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as temporary:
+        partial = Path(temporary)
+        if given and (archive := given / file.name).is_file():
+            try:
+                extract_archive(archive, partial)
+            except (tarfile.TarError, zlib.error, EOFError) as error:
+                raise InputError(f"{archive} is damaged. {by_hand(preset, file)}") from error
+            if not (partial / wanted).exists():
+                raise InputError(f"{archive} does not hold {wanted}. {by_hand(preset, file)}")
+        else:
+            try:
+                download(partial)
+            except (OSError, RuntimeError, HTTPException) as error:
+                cause = error.__context__ or error  # medmnist wraps it in a page of advice
+                raise DownloadError(
+                    f"Could not download the preset {preset} ({cause}). {by_hand(preset, file)}"
+                ) from error
+        if not (cache / wanted).exists():  # another seed's stage may have been quicker
+            (partial / wanted).replace(cache / wanted)
+    return cache

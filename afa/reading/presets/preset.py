@@ -1,0 +1,41 @@
+"""How a built-in table is described."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from afa.core.columns import ColumnKind
+
+UCI = "https://archive.ics.uci.edu/static/public/"
+
+PriceRow = tuple[str, float, str | None, float | None]  # column, price, group, group_fee
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """`url` is the file itself, a zip archive that holds it, or the page to log in at."""
+
+    name: str
+    url: str
+    sha256: str | None = None
+    needs_login: bool = False
+
+
+@dataclass(frozen=True)
+class TablePreset:
+    source: "RemoteFile | Callable[[], pl.DataFrame]"
+    label: str
+    class_counts: Mapping[str, int]  # after `prepare`; tells a damaged or different file
+    header: tuple[str, ...] | None = None  # for files that have none
+    separator: str | None = ","  # None for runs of spaces
+    prepare: "Callable[[pl.DataFrame], pl.DataFrame] | None" = None  # gets every cell as text
+    kinds: "Mapping[str, ColumnKind]" = field(default_factory=dict)
+    test_file: RemoteFile | None = None
+    paper_split: bool = False
+    fill_with_medians: bool = False
+    budget: float | None = None
+    prices: tuple[PriceRow, ...] = ()
+    follow_up: tuple[str, ...] = ()  # columns that are known only after the outcome

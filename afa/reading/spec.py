@@ -1,0 +1,57 @@
+"""One entry of `datasets:` in `params.yaml`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from afa.core.columns import ColumnKind
+from afa.core.prices import MAX_MONEY
+from afa.core.sections import Section
+from afa.reading.presets.catalog import preset_names
+
+
+class DatasetSpec(Section):
+    """Paths are absolute, or relative to the workspace."""
+
+    preset: str | None = Field(default=None, description="a built-in data set; or give `data`")
+    data: str | None = Field(default=None, description="your table, npz file or folder of images")
+    label: str | None = Field(default=None, description="the column to predict")
+    budget: float | None = Field(
+        default=None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
+    )
+    prices: str | None = Field(
+        default=None, description="a file with column, price, panel, group, group_fee"
+    )
+    penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
+    ignore: tuple[str, ...] = Field(default=(), description="columns to leave out")
+    group: str | None = Field(
+        default=None, description="rows that agree in this column share a split"
+    )
+    columns: dict[str, ColumnKind] = Field(
+        default_factory=dict, description="column: numeric, categorical, yes_no or date"
+    )
+    patch: int | None = Field(
+        default=None, ge=1, description="images only: a patch's side in pixels"
+    )
+    size: int | None = Field(
+        default=None, ge=2, le=1024, description="images only: resize to this square"
+    )
+    views: Literal[1, 2, 8] | None = Field(
+        default=None,
+        description="images only: 1, 2 to train on mirror images too, 8 to add quarter turns",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.preset is None) == (self.data is None):
+            raise ValueError("give either `preset` or `data`")
+        if self.preset is not None:
+            if self.preset not in preset_names():
+                known = ", ".join(preset_names())
+                raise ValueError(f"there is no preset {self.preset!r}; choose from {known}")
+            if self.label is not None or self.group is not None:
+                raise ValueError("a preset has its own label and split: remove `label` and `group`")
+        return self
+
+    def input_files(self) -> list[str]:
+        return [path for path in (self.data, self.prices, self.penalties) if path is not None]

@@ -1,0 +1,97 @@
+"""Turning a table preset's files into a data set."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from afa.core.dataset import SPLITS, Dataset
+from afa.core.errors import InputError
+from afa.reading.presets.catalog import TABLE_PRESETS
+from afa.reading.presets.download import fetch
+from afa.reading.presets.preset import RemoteFile, TablePreset
+from afa.reading.spec import DatasetSpec
+from afa.reading.tables.building import dataset_from_table
+from afa.reading.tables.sources import read_frame
+from afa.reading.tables.splitting import paper_split, split_by_class, split_with_official_test
+
+
+def load_table_preset(
+    spec: DatasetSpec, seed: int, cache: Path, prices: Path | None, penalties: Path | None
+) -> tuple[Dataset, list[str]]:
+    name = str(spec.preset)
+    preset = TABLE_PRESETS[name]
+    if isinstance(preset.source, RemoteFile):
+        files = [file for file in (preset.source, preset.test_file) if file is not None]
+        frames = _read_published([fetch(name, file, cache) for file in files], preset)
+    else:
+        frames = [preset.source()]
+    frame = pl.concat(frames)
+
+    labels = frames[0][preset.label].to_numpy()
+    if preset.paper_split:
+        splits = paper_split(len(frame), seed)
+    elif preset.test_file:
+        splits = split_with_official_test(labels, len(frames[1]), seed)
+    else:
+        splits = split_by_class(labels, seed)
+
+    own_prices = pl.DataFrame(
+        list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"
+    )
+    dataset, notes = dataset_from_table(
+        replace(read_frame(frame, name), typed=False),
+        preset.label,
+        prices=prices or (own_prices if preset.prices else None),
+        penalties=penalties,
+        # The preset's budget counts features, so it says nothing about a user's prices.
+        budget=spec.budget or (None if prices else preset.budget),
+        ignore=spec.ignore,
+        columns={**preset.kinds, **spec.columns},
+        seed=seed,
+        splits=splits,
+    )
+    if preset.fill_with_medians:
+        dataset = _fill_with_medians(dataset)
+        notes.append("As in the paper, missing values are filled with the training rows' medians.")
+    notes += [
+        f"Warning: {column.name!r} is known only after the outcome, so scores that use it flatter. "
+        "Leave it out with `ignore`."
+        for column in dataset.schema.columns
+        if column.name in preset.follow_up
+    ]
+    return dataset, notes
+
+
+def _read_published(paths: list[Path], preset: TablePreset) -> list[pl.DataFrame]:
+    different = InputError(
+        f"{' or '.join(map(str, paths))} is damaged or is not the published file, which has "
+        f"{sum(preset.class_counts.values()):,} usable rows. Delete it and get a new copy."
+    )
+    try:
+        frames = [_read_file(path, preset) for path in paths]
+        counts = Counter(pl.concat(frames)[preset.label].cast(pl.String))
+    except (pl.exceptions.PolarsError, ValueError) as error:
+        raise different from error
+    if counts != preset.class_counts:
+        raise different
+    return frames
+
+
+def _read_file(path: Path, preset: TablePreset) -> pl.DataFrame:
+    if preset.header is None:
+        frame = pl.read_csv(path.read_bytes(), infer_schema=False)
+    else:
+        lines = path.read_text(encoding="utf-8").splitlines()
+        rows = [line.split(preset.separator) for line in lines if line.strip()]
+        frame = pl.DataFrame(dict(zip(preset.header, zip(*rows, strict=True), strict=True)))
+    return preset.prepare(frame) if preset.prepare else frame
+
+
+def _fill_with_medians(dataset: Dataset) -> Dataset:
+    medians = np.nanmedian(dataset.train.values, axis=0)
+    splits = (getattr(dataset, split) for split in SPLITS)
+    filled = (replace(c, values=np.where(np.isnan(c.values), medians, c.values)) for c in splits)
+    return Dataset(dataset.schema, *filled)

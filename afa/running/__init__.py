@@ -1,0 +1,1 @@
+"""A saved policy at work: its folder, the live case and batches."""

@@ -1,0 +1,200 @@
+"""A trained policy, and one case worked through with it in raw names and units."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from afa.core.acquisition import STOP, Acquisition
+from afa.core.errors import InputError
+from afa.core.method import Method, decide
+from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, is_finite_number, to_units
+from afa.core.schema import Label
+from afa.running.observations import encode_observation
+from afa.running.policy_folder import write_policy
+
+
+class Policy:
+    """What `afa.load` and `afa.fit` return. It holds no case's data, so threads may share it."""
+
+    def __init__(self, method: Method, name: str) -> None:
+        self._method, self._name = method, name
+
+    def __repr__(self) -> str:
+        schema = self._method.schema
+        return f"<afa policy {self.name} for {schema.label!r}, budget up to {schema.budget:g}>"
+
+    @property
+    def name(self) -> str:
+        """The method that won on validation cases, such as `stage2`."""
+        return self._name
+
+    def start(self, budget: float | None = None, confidence: float | None = None) -> "Case":
+        """Begin a case that spends at most `budget` and stops once a class is `confidence` likely.
+
+        Both default to what the policy was trained with.
+        """
+        return Case(*limited(self, budget, confidence))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder that `afa.load` opens, replacing any policy that is there."""
+        write_policy(self._method, self.name, Path(path).expanduser())
+
+
+def method_of(policy: Policy) -> Method:
+    """A function and not an attribute, as every attribute of a `Policy` is public."""
+    return policy._method
+
+
+def limited(policy: Policy, budget: float | None, confidence: float | None) -> tuple[Method, float]:
+    """Check a user's limits; return the method and the budget to run with."""
+    method = method_of(policy)
+    schema = method.schema
+    if confidence is not None:
+        if not (is_finite_number(confidence) and 0 < confidence <= 1):
+            raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
+        method = method.stopping_at(float(confidence))
+    if budget is None:
+        return method, schema.budget
+    if not (is_finite_number(budget) and budget >= 0):
+        raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
+    buys_everything = to_units(schema.budget) >= schema.price_list.total()
+    if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
+        raise InputError(
+            f"budget {budget} is above the {schema.budget:.15g} that this policy was trained "
+            "for; lower it, or train with a higher budget"
+        )
+    return method, float(min(budget, schema.budget))
+
+
+@dataclass(frozen=True)
+class Step:
+    """A case just after one purchase; step 0, with no feature, is before any."""
+
+    feature: str | None
+    spent: float
+    probabilities: dict[Label, float]
+
+
+class Case:
+    """Ask `next_feature`, answer with `observe`, and read the decision at any time."""
+
+    def __init__(self, method: Method, budget: float) -> None:
+        self._method, self._schema, self._budget = method, method.schema, to_units(budget)
+        self._values = torch.full((1, self._schema.width), torch.nan)
+        self._free = np.flatnonzero(self._schema.price_list.free).tolist()
+        self._bought: list[int] = []
+        self._known: set[int] = set()  # bought, or free and given
+        self._unavailable: set[int] = set()
+        self._running: Acquisition | None = None
+        self._steps: list[Step] = []
+
+    def next_feature(self) -> Feature | None:
+        """What to get next, free features first; None when it is time to decide."""
+        index = self._suggest()
+        return None if index == STOP else self._schema.features[index]
+
+    def observe(self, values: Mapping[str, Any]) -> None:
+        """Record raw values by column; a feature with nothing but None is unavailable, and free.
+
+        Any feature that fits the budget may be given, suggested or not. Several are taken in the
+        order that the policy asks for them. If this raises, nothing was recorded.
+        """
+        given = encode_observation(self._schema, values)
+        self._check(given)
+        while given:
+            index = self._suggest() if len(given) > 1 else STOP
+            if index not in given:
+                index = min(given)
+            self._record(index, given.pop(index))
+
+    @property
+    def probabilities(self) -> dict[Label, float]:
+        return dict(self.steps[-1].probabilities)
+
+    @property
+    def decision(self) -> Label:
+        """The class of least expected penalty; without penalties, the likeliest."""
+        probabilities = np.array(list(self.probabilities.values()))
+        return self._schema.classes[int(decide(self._schema, probabilities))]
+
+    @property
+    def spent(self) -> float:
+        return self.steps[-1].spent
+
+    @property
+    def steps(self) -> list[Step]:
+        self._acquisition()
+        return list(self._steps)
+
+    @property
+    def affordable(self) -> dict[Feature, float]:
+        """What can still be observed, with its price now, any unpaid shared fee included."""
+        state = self._acquisition().state
+        indices = [index for index in self._free if index not in self._known]
+        indices += state.affordable[0].nonzero()[:, 0].tolist()
+        costs = state.costs[0].tolist()
+        return {self._schema.features[i]: costs[i] / UNITS_PER_MONEY for i in sorted(indices)}
+
+    def _suggest(self) -> int:
+        for index in self._free:
+            if index not in self._known and index not in self._unavailable:
+                return int(index)
+        return int(self._acquisition().suggest())
+
+    def _check(self, given: dict[int, np.ndarray]) -> None:
+        features = self._schema.features
+        if repeated := sorted(given.keys() & self._known):
+            raise InputError(
+                f"{features[repeated[0]].name!r} is already known; to change it, start a new case"
+            )
+        wanted = [index for index, values in given.items() if not np.isnan(values).all()]
+        mask = np.zeros(len(features), dtype=bool)
+        mask[self._bought + wanted] = True
+        total = self._schema.price_list.total(mask)
+        if total > self._budget:
+            names = ", ".join(repr(features[i].name) for i in wanted if i not in self._free)
+            raise InputError(
+                f"{names} would bring the spend to {total / UNITS_PER_MONEY:.15g}, "
+                f"over the budget of {self._budget / UNITS_PER_MONEY:.15g}"
+            )
+
+    def _record(self, index: int, values: np.ndarray) -> None:
+        if np.isnan(values).all():
+            self._unavailable.add(index)
+            if self._running is not None:
+                self._running.refuse(torch.tensor([0]), torch.tensor([index]))
+            return
+        self._known.add(index)
+        self._values[0, self._schema.slots[index, : len(values)]] = torch.tensor(values)
+        if index in self._free:
+            # Free values count as known from the start, so every step so far must be redone.
+            self._running = None
+            return
+        self._buy(self._acquisition(), index)
+        self._bought.append(index)
+
+    def _acquisition(self) -> Acquisition:
+        if self._running is None:
+            method, budget = self._method, torch.tensor([self._budget])
+            running = Acquisition(self._schema, method, method.predictor, self._values, budget)
+            running.unavailable[0, sorted(self._unavailable)] = True
+            self._steps = [self._step(running, None)]
+            for index in self._bought:
+                self._buy(running, index)
+            self._running = running
+        return self._running
+
+    def _buy(self, running: Acquisition, index: int) -> None:
+        running.buy(torch.tensor([index]), self._values[:, self._schema.slots[index]])
+        self._steps.append(self._step(running, self._schema.features[index].name))
+
+    def _step(self, running: Acquisition, feature: str | None) -> Step:
+        state = running.state
+        assert state.probabilities is not None  # a method always has a predictor
+        probabilities = zip(self._schema.classes, state.probabilities[0].tolist(), strict=True)
+        return Step(feature, int(state.spent) / UNITS_PER_MONEY, dict(probabilities))

@@ -1,1 +1,0 @@
-"""Where data sets come from: presets, downloads and users' files."""

@@ -1,1 +1,0 @@
-"""The table presets, described as plain data."""

@@ -1,0 +1,1 @@
+"""Prefect's server, its workers, and the remote that they share."""

@@ -1,0 +1,122 @@
+"""Prefect's process workers, set to run afa's flows in a folder of this machine."""
+
+import asyncio
+import os
+import shlex
+import signal
+import socket
+import time
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskStatus
+from httpx import HTTPError
+from prefect.client.schemas.objects import FlowRun
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
+
+from flows.cluster.dispatch import BEAT_LABEL, BEAT_SECONDS
+from flows.runner.cores import THREAD_LIMITS, seat, share_of_cores
+from flows.runner.environment import FOLDER, PREFECT_HOME
+from pipeline.system.child import tethered
+
+RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
+BUSY_POLL_SECONDS = 5  # polling every second costs the server 3% of a core, which a run would lose
+
+
+class _FolderWorker(ProcessWorker):
+    def __init__(self, pool: str, folder: Path, limit: int) -> None:
+        name = f"{socket.gethostname()}-{os.getpid()}"
+        super().__init__(pool, name=name, limit=limit, prefetch_seconds=0)
+        self.folder = folder
+        self._polled_at = 0.0
+
+    @classmethod
+    def __dispatch_key__(cls) -> str:
+        return cls.__name__  # else it would replace Prefect's own `process` type
+
+    async def run(
+        self,
+        flow_run: FlowRun,
+        configuration: ProcessJobConfiguration,
+        task_status: TaskStatus[int] | None = None,
+    ) -> ProcessWorkerResult:
+        with self.attending(flow_run) as variables:
+            # The pool is shared among machines, so it cannot say where this one keeps things.
+            here = ProcessJobConfiguration(
+                command=shlex.join(tethered("prefect.engine")),
+                # Prefect imports from here, so among a user's files a flows.py would win.
+                working_dir=self.folder / PREFECT_HOME,
+                env=configuration.env | variables | {FOLDER: str(self.folder)},
+            )
+            here.prepare_for_flow_run(flow_run)
+            return await super().run(flow_run, here, task_status)
+
+    @abstractmethod
+    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
+        """Lasts as long as the run, and gives the variables to add to its environment."""
+
+    async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        if self.limiter.borrowed_tokens and time.monotonic() < self._polled_at + BUSY_POLL_SECONDS:
+            return []
+        self._polled_at = time.monotonic()
+        try:
+            return await super().get_and_submit_flow_runs()
+        except HTTPError as error:  # Prefect gives up after a dozen polls, which is under a minute
+            print(f"Cannot reach the Prefect server ({error!r}); trying again", flush=True)
+            return []
+
+
+class HomeWorker(_FolderWorker):
+    """Runs the flows that read the user's workspace."""
+
+    def __init__(self, pool: str, folder: Path, variables: dict[str, str]) -> None:
+        super().__init__(pool, folder, RUNS_AT_ONCE)
+        self.variables = variables
+
+    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
+        return nullcontext(self.variables)
+
+
+class CellWorker(_FolderWorker):
+    """Runs one cell of a sweep at a time, on its share of the cores."""
+
+    def __init__(self, pool: str, folder: Path, cores: int | None = None) -> None:
+        super().__init__(pool, folder, limit=1)
+        self.cores = cores
+
+    async def start(self, *arguments: Any, **options: Any) -> None:
+        with seat():
+            await super().start(*arguments, **options)
+
+    @contextmanager
+    def attending(self, flow_run: FlowRun) -> Iterator[dict[str, str]]:
+        cores = self.cores or share_of_cores()
+        self.get_flow_run_logger(flow_run).info("In %s, on %d core(s)", self.folder, cores)
+        beating = asyncio.create_task(self._beat(flow_run))
+        try:
+            yield dict.fromkeys(THREAD_LIMITS, str(cores))
+        finally:
+            beating.cancel()
+
+    async def _beat(self, flow_run: FlowRun) -> None:
+        for beat in count():
+            with suppress(HTTPError):
+                await self.client.update_flow_run_labels(flow_run.id, {BEAT_LABEL: beat})
+            await asyncio.sleep(BEAT_SECONDS)
+
+
+def work(*workers: _FolderWorker) -> None:
+    """Until Ctrl-C or SIGTERM, which end the runs in progress too."""
+
+    async def together() -> None:
+        async with anyio.create_task_group() as group:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, group.cancel_scope.cancel)
+            for worker in workers:
+                group.start_soon(worker.start)
+
+    asyncio.run(together())

@@ -1,0 +1,1 @@
+"""Running a workspace's stages as Prefect tasks."""

@@ -1,0 +1,86 @@
+"""Registering each cell's chosen policy under its data set's name, and moving `champion`."""
+
+import tempfile
+from pathlib import Path
+
+import mlflow
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from afa.core.errors import InputError
+from pipeline.serving.mlflow_model import log_policy
+from pipeline.workspace.cell import Cell
+from pipeline.workspace.receipts import read_receipt
+
+CHAMPION = "champion"
+POLICY_TAG = "md5_policy"
+VERDICT_TAG = "verdict"  # set last, so a version without it is judged again
+TRAINING_ROWS = "training_rows.npy"
+
+
+def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
+    _ensure_model(client, cell.name)
+    digest = read_receipt(cell)["policy"]
+    found = client.search_model_versions(f"name = '{cell.name}' and tags.{POLICY_TAG} = '{digest}'")
+    if found and VERDICT_TAG in found[0].tags:
+        return
+
+    # Only now, as these import torch.
+    import afa.registry  # noqa: F401
+    from afa.running.policy_folder import read_policy
+    from pipeline.tracking.champion import Verdict, judge, row_keys
+
+    dataset = cell.dataset()
+    training_keys, validation_keys = row_keys(dataset)
+    version = found[0] if found else _add_version(client, cell, run_id, digest, training_keys)
+
+    holder = client.get_registered_model(cell.name).aliases.get(CHAMPION)
+    if holder is None or str(holder) == str(version.version):
+        verdict = Verdict(True, "there was no other")
+    else:
+        version_held = client.get_model_version(cell.name, str(holder))
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                model = mlflow.artifacts.download_artifacts(version_held.source, dst_path=folder)
+                champion, _ = read_policy(Path(model) / "artifacts" / "policy")
+                rows = client.download_artifacts(str(version_held.run_id), TRAINING_ROWS, folder)
+                unseen = ~np.isin(validation_keys, np.load(rows))
+        except (MlflowException, OSError, InputError) as error:
+            # Without a verdict, the next sync tries again.
+            print(f"{cell}: version {holder} stays champion, as it cannot be read: {error}")
+            return
+        challenger, _ = read_policy(cell.folder / "policy")
+        limit = cell.params.evaluate.max_cases
+        verdict = judge(challenger, champion, dataset.validation, unseen, limit)
+    if verdict.promote:
+        client.set_registered_model_alias(cell.name, CHAMPION, version.version)
+    outcome = f"{'made' if verdict.promote else 'not made'} champion ({verdict.reason})"
+    client.set_model_version_tag(cell.name, version.version, VERDICT_TAG, outcome)
+    print(f"{cell}: registered as version {version.version}, {outcome}")
+
+
+def _ensure_model(client: MlflowClient, name: str) -> None:
+    try:
+        client.create_registered_model(name, description=f"The policies chosen for {name}.")
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def _add_version(
+    client: MlflowClient, cell: Cell, run_id: str, digest: str, training_keys: np.ndarray
+) -> ModelVersion:
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder) / TRAINING_ROWS, training_keys)
+        client.log_artifacts(run_id, folder)
+    mlflow.start_run(run_id)
+    try:
+        model = log_policy(cell.folder / "policy")
+    finally:
+        mlflow.end_run()  # as finished: its metrics are whole even if this step failed
+    tags = {POLICY_TAG: digest, "seed": str(cell.seed), "method": cell.metrics()["chosen"]}
+    return client.create_model_version(
+        cell.name, model.model_uri, run_id, tags, model_id=model.model_id
+    )

@@ -1,0 +1,1 @@
+"""A workspace: its settings, its files, and running DVC in it."""

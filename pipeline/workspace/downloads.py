@@ -1,0 +1,18 @@
+"""Loading a data set in a stage, where a failed download is worth a retry."""
+
+from pathlib import Path
+
+from afa.core.dataset import Dataset
+from afa.reading.loading import load_dataset
+from afa.reading.presets.download import DownloadError
+from afa.reading.spec import DatasetSpec
+from pipeline.system.failures import TemporaryError
+from pipeline.workspace.folders import DOWNLOADS
+
+
+def load_or_download(spec: DatasetSpec, seed: int, root: Path) -> tuple[Dataset, list[str]]:
+    (root / DOWNLOADS).mkdir(parents=True, exist_ok=True)
+    try:
+        return load_dataset(spec, seed, root, root / DOWNLOADS)
+    except DownloadError as error:
+        raise TemporaryError(str(error)) from error

@@ -1,0 +1,130 @@
+"""The code that a stage runs, found by following its imports without running them."""
+
+import ast
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from pipeline import stages
+from pipeline.workspace.digests import file_digest
+
+SOURCE_ROOT = Path(__file__).parents[2]
+PACKAGES = ("afa", "pipeline")
+# These import every stage's settings or types, only to hand a stage its own. Following them would
+# make each stage depend on all code. A stage's fingerprint holds its settings' values instead.
+NOT_FOLLOWED = (
+    "pipeline.workspace.cell",
+    "pipeline.workspace.params",
+    "pipeline.workspace.workspace",
+)
+DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
+
+
+def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
+    names = sorted({module.name for module in pkgutil.iter_modules(stages.__path__)} - {*left_out})
+    return {name: fingerprint(f"{stages.__name__}.{name}") for name in names}
+
+
+def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
+    """The hash of each source file that `module` reaches, and the version of each library."""
+    found: dict[str, str] = {}
+    seen, waiting = {module}, [module]
+    while waiting:
+        own, imported = _visit(waiting.pop(), root)
+        found |= own
+        waiting.extend(imported - seen)
+        seen |= imported
+    return dict(sorted(found.items()))
+
+
+@cache  # the stages share most of their modules
+def _visit(name: str, root: Path) -> tuple[dict[str, str], set[str]]:
+    """What `name` adds to a fingerprint, and the names that importing it leads to."""
+    package = name.partition(".")[0]
+    if package not in PACKAGES:
+        return _library_version(package), set()
+    if (source := _source_file(name, root)) is None:
+        return {}, _homes_of_lazy_name(name, root)
+    files = (source, *_resources(source.parent))
+    imported = () if name in NOT_FOLLOWED else _imports(source, name)
+    parent = name.rpartition(".")[0] or name  # importing a module runs its package first
+    return {f.relative_to(root).as_posix(): file_digest(f) for f in files}, {parent, *imported}
+
+
+def _source_file(module: str, root: Path) -> Path | None:
+    """None for a name that is not a module, such as the class in `from module import Class`."""
+    path = root.joinpath(*module.split("."))
+    # Compared as text, since a file system that ignores case would find policy.py for Policy.
+    if not path.parent.is_dir() or not {path.name, f"{path.name}.py"} & _listing(path.parent):
+        return None
+    return next((f for f in (path / "__init__.py", path.with_suffix(".py")) if f.is_file()), None)
+
+
+@cache
+def _listing(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()}
+
+
+def _homes_of_lazy_name(name: str, root: Path) -> set[str]:
+    """`from package import Name` runs the module that the package, for type checkers, names."""
+    package, _, member = name.rpartition(".")
+    source = root.joinpath(*package.split("."), "__init__.py")
+    statements = ast.walk(ast.parse(source.read_bytes())) if source.is_file() else ()
+    return {
+        statement.module
+        for statement in statements
+        if isinstance(statement, ast.ImportFrom) and statement.module
+        if any((alias.asname or alias.name) == member for alias in statement.names)
+    }
+
+
+def _imports(source: Path, module: str) -> Iterator[str]:
+    is_package = source.name == "__init__.py"
+    # A package's lazy imports count only for the names that are asked of it.
+    for statement in _import_statements(source.read_bytes(), lazy_too=not is_package):
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+            continue
+        above = [*module.split("."), *["__init__"] * is_package][: -statement.level]
+        base = ".".join([*above, *filter(None, [statement.module])])
+        yield base
+        yield from (f"{base}.{alias.name}" for alias in statement.names)
+
+
+def _import_statements(code: bytes, lazy_too: bool) -> list[ast.Import | ast.ImportFrom]:
+    statements: list[ast.Import | ast.ImportFrom] = []
+    waiting: list[ast.AST] = list(ast.parse(code).body)
+    while waiting:
+        match statement := waiting.pop():
+            case ast.Import() | ast.ImportFrom():
+                statements.append(statement)
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+                waiting.extend(statement.orelse)
+            case _ if lazy_too:
+                for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+                    waiting.extend(getattr(statement, block, []))
+    return statements
+
+
+@cache
+def _resources(package: Path) -> list[Path]:
+    """Templates and the like count for every module of the package that holds them."""
+    files = []
+    for entry in package.iterdir():
+        if entry.name.startswith((".", "__")) or (entry / "__init__.py").exists():
+            continue
+        files += [f for f in (entry, *entry.rglob("*")) if f.suffix in (".html", ".css", ".js")]
+    return files
+
+
+@cache
+def _library_version(package: str) -> dict[str, str]:
+    name = DISTRIBUTIONS.get(package, package)
+    if package not in sys.stdlib_module_names:
+        with suppress(metadata.PackageNotFoundError):  # an optional one, such as pandas
+            return {name: metadata.version(name).partition("+")[0]}  # CPU and CUDA builds alike
+    return {}

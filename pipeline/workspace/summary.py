@@ -1,0 +1,42 @@
+"""The result of a finished run, for the terminal."""
+
+from statistics import fmean
+from typing import Any
+
+from pipeline.workspace.workspace import Workspace
+
+
+def summary(workspace: Workspace) -> str:
+    lines = []
+    for name in workspace.params.datasets:
+        cells = [cell for cell in workspace.cells() if cell.name == name]
+        results = [cell.metrics() for cell in cells]
+        seeds = f", mean of {len(cells)} seeds" if len(cells) > 1 else ""
+        lines += ["", f"{name}, on test cases{seeds}", *_table(results)]
+        lines += [
+            f"  chosen on validation rows: {result['chosen']}, in {cell.folder / 'policy'}"
+            for cell, result in zip(cells, results, strict=True)
+        ]
+    return "\n".join([*lines, "", f"Report: {workspace.data / 'report.html'}"])
+
+
+def _table(results: list[dict[str, Any]]) -> list[str]:
+    titles = {
+        "mean_score": f"{results[0]['metric']} over budgets",
+        "mean_spent": "mean spend",
+        "mean_cost": "price plus penalty",
+    }
+    by_method: dict[str, list[dict[str, float]]] = {}
+    for result in results:
+        for method, figures in result["methods"].items():
+            by_method.setdefault(method, []).append(figures)
+    keys = [key for key in titles if key in by_method["fixed_list"][0]]
+    lines = [" " * 14 + "".join(f"  {titles[key]}" for key in keys)]
+    for method, seeds in by_method.items():
+        cells = (
+            f"  {fmean(figures[key] for figures in seeds):{len(titles[key])}.{digits}f}"
+            for key, digits in zip(keys, (4, 2, 2), strict=False)
+        )
+        remark = "  not achievable: it uses the label" if method == "oracle" else ""
+        lines.append(f"  {method:<12}{''.join(cells)}{remark}")
+    return lines

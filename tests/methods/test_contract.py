@@ -1,0 +1,110 @@
+"""What every method promises, with and without prices."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import afa.registry  # noqa: F401
+from afa.core.acquisition import STOP
+from afa.core.method import Method
+from afa.core.parts import load_part, save_part
+from afa.core.prices import to_units
+from afa.methods.ranking.rankings import availability
+from afa.methods.refine.candidates import candidates
+from afa.models.training import Run
+from afa.workflow import train_methods
+from tests import toy
+from tests.methods.conftest import settings, train_tiny
+
+DEPLOYABLE = ["stage1", "stage2", "refined", "fixed_list", "gdfs", "dime", "exact_tree"]
+
+
+def bought_mask(schema, order):
+    mask = np.zeros((len(order), len(schema.features) + 1), dtype=bool)
+    np.put_along_axis(mask, order, True, axis=1)
+    return mask[:, :-1]
+
+
+@pytest.mark.parametrize("name", [*DEPLOYABLE, "random", "oracle"])
+def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, name):
+    dataset, methods = trained
+    schema, cases = dataset.schema, dataset.test
+    budgets = np.random.default_rng(0).uniform(0, schema.budget + 1, len(cases)).round(1)
+    budgets = budgets.clip(max=schema.budget)
+    trace = methods[name].run(cases, budgets)
+    mask = bought_mask(schema, trace.order)
+    assert mask.any()
+    assert (mask.sum(axis=1) == trace.lengths).all()
+    assert not (mask & (schema.price_list.free | ~availability(schema, cases.values))).any()
+    for row, spent, budget in zip(mask, trace.spent[:, -1], budgets, strict=True):
+        assert schema.price_list.total(row) == to_units(spent) <= to_units(budget)
+    np.testing.assert_allclose(trace.probabilities.sum(axis=2), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [*DEPLOYABLE, "random"])
+def test_ignores_labels_and_unbought_values(trained, name):
+    dataset, methods = trained
+    schema, cases = dataset.schema, dataset.test
+    trace = methods[name].run(cases)
+    seen = (bought_mask(schema, trace.order) | schema.price_list.free)[:, schema.owners]
+    hidden = ~seen & ~np.isnan(cases.values)
+    assert hidden.any()
+    altered = replace(cases, values=np.where(hidden, 1, cases.values), labels=1 - cases.labels)
+    again = methods[name].run(altered)
+    np.testing.assert_array_equal(again.order, trace.order)
+    np.testing.assert_array_equal(again.probabilities, trace.probabilities)
+
+
+@pytest.mark.parametrize("name", [*DEPLOYABLE, "random"])
+def test_a_case_does_not_depend_on_its_batch(trained, name):
+    dataset, methods = trained
+    together = methods[name].run(dataset.test)
+    for row in range(4):
+        alone = methods[name].run(dataset.test[row : row + 1]).padded(together.order.shape[1])
+        np.testing.assert_array_equal(alone.order[0], together.order[row])
+        np.testing.assert_allclose(alone.probabilities[0], together.probabilities[row], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", DEPLOYABLE)
+def test_survives_saving(trained, name, tmp_path):
+    dataset, methods = trained
+    save_part(methods[name], tmp_path)
+    before = methods[name].run(dataset.test)
+    after = load_part(tmp_path, dataset.schema, Method).run(dataset.test)
+    np.testing.assert_array_equal(after.order, before.order)
+    np.testing.assert_allclose(after.probabilities, before.probabilities, atol=1e-6)
+
+
+@pytest.mark.parametrize("trained", ["gated"], indirect=True)
+@pytest.mark.parametrize("name", DEPLOYABLE)
+def test_without_prices_a_smaller_budget_is_a_prefix(trained, name):
+    dataset, methods = trained
+    full = methods[name].run(dataset.test).padded(3).order
+    short = methods[name].run(dataset.test, 2).padded(2).order
+    assert (short != STOP).any()
+    np.testing.assert_array_equal(short, full[:, :2])
+
+
+def test_test_rows_change_nothing_that_is_learned(tmp_path):
+    dataset = toy.clinic(200)
+    other = replace(toy.clinic(200, seed=1).test, ids=dataset.test.ids)
+    for index, variant in enumerate([dataset, replace(dataset, test=other)]):
+        for name, method in train_tiny(variant).methods.items():
+            save_part(method, tmp_path / str(index) / name)
+    files = sorted((tmp_path / "0").rglob("*.*"))
+    assert len(files) == 2 * len(DEPLOYABLE)
+    for file in files:
+        assert file.read_bytes() == (tmp_path / "1" / file.relative_to(tmp_path / "0")).read_bytes()
+
+
+def test_predicting_only_at_the_end_gives_the_same_decisions():
+    dataset = toy.clinic(penalties=None)
+    tiny, run = settings(toy.TINY), Run()
+    trained = train_methods(dataset, tiny, run)
+    inputs = trained.classifier, trained.methods["stage2"], trained.methods["fixed_list"]
+    method = candidates(dataset, *inputs, tiny.refine, run)[0]
+    whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
+    assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
+    np.testing.assert_array_equal(quick.order, whole.order)
+    np.testing.assert_allclose(quick.probabilities[:, -1], whole.probabilities[:, -1], atol=1e-5)

@@ -1,0 +1,165 @@
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from afa.core.image_layout import ImageLayout
+from afa.methods.fixed_list.images import train_image_fixed_list
+from afa.methods.ranking.fast_shap import fast_shap, worth
+from afa.methods.ranking.rankings import Rankings
+from afa.methods.ranking.sequences import first_stage_sequences
+from afa.methods.refine import images as refinement
+from afa.methods.refine.gain_policy import GainPolicy
+from afa.methods.refine.images import refine_images
+from afa.models.classifier import Classifier, train_classifier
+from afa.models.images.muon import Muon, orthogonalise
+from afa.models.images.settings import BackboneSettings
+from afa.models.training import Feeder, Run
+from afa.settings import ClassifierSettings, FixedListSettings, RefineSettings, SequenceSettings
+from tests.pictures import dataset_of, network, schedule, signposts
+
+SIGNPOSTS = signposts()
+
+
+def classifier_settings(updates, **backbone):
+    return ClassifierSettings(
+        images=schedule(updates), backbone=BackboneSettings(width=32, layers=1, **backbone)
+    )
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return train_classifier(SIGNPOSTS, classifier_settings(200), Run())
+
+
+@pytest.fixture(scope="module")
+def fixed_list(classifier):
+    settings = FixedListSettings(images=schedule(20))
+    return train_image_fixed_list(SIGNPOSTS, classifier, settings, Run())
+
+
+def final_accuracy(method):
+    beliefs = method.run(SIGNPOSTS.test).probabilities[:, -1]
+    return (beliefs.argmax(axis=1) == SIGNPOSTS.test.labels).mean()
+
+
+@torch.no_grad()
+def exact_shapley(surrogate, cases):
+    patches = surrogate.layout.patches
+    codes = np.arange(2**patches)
+    masks = (codes[:, None] >> np.arange(patches) & 1).astype(bool)
+    values, labels = torch.tensor(cases.values).float(), torch.tensor(cases.labels)
+    embeddings = surrogate.embed_masks(values, torch.tensor(masks).expand(len(cases), -1, -1))
+    worths = worth(surrogate, embeddings, labels).numpy()
+    weights = np.array([1 / (patches * math.comb(patches - 1, size)) for size in range(patches)])
+    columns = []
+    for patch in range(patches):
+        without = codes[~masks[:, patch]]
+        gains = worths[:, without + 2**patch] - worths[:, without]
+        columns.append(gains @ weights[masks[without].sum(axis=1)])
+    return np.stack(columns, axis=1)
+
+
+def test_fast_shap_comes_close_to_exact_shapley_values(classifier):
+    cases = SIGNPOSTS.test[:12]
+    estimated = fast_shap(SIGNPOSTS, classifier, schedule(400), Run())(cases)
+    exact = exact_shapley(classifier.explained, cases)
+    assert estimated.sum(axis=1) == pytest.approx(exact.sum(axis=1), abs=1e-3)
+    even_shares = exact.mean(axis=1, keepdims=True)
+    assert ((estimated - exact) ** 2).sum() < 0.1 * ((even_shares - exact) ** 2).sum()
+
+
+def test_the_fixed_list_holds_telling_patches(fixed_list):
+    first, second = fixed_list.policy.order
+    assert first == 0
+    assert second in (8, 9, 10, 11)
+
+
+def test_the_fixed_list_is_chosen_on_images_as_they_are():
+    layout, labels = ImageLayout(3, 4, 1, 1, views=2), np.arange(100) % 2
+    for column in (0, 3):
+        images = np.zeros((100, 3, 4))
+        images[:, 1, column] = 255 * labels
+        dataset = dataset_of(layout, images, labels, budget=1)
+        models = train_classifier(dataset, classifier_settings(20), Run())
+        settings = FixedListSettings(images=schedule(1))
+        assert train_image_fixed_list(dataset, models, settings, Run()).policy.order == [4 + column]
+
+
+def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
+    settings = RefineSettings(images=schedule(200))
+    start = replace(fixed_list, predictor=classifier.backbone)
+    refined = refine_images(SIGNPOSTS, start, fixed_list, settings, Run())
+    assert isinstance(refined.policy, GainPolicy)
+    pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
+    assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
+    assert final_accuracy(refined) > final_accuracy(fixed_list) + 0.05
+
+
+def test_refinement_falls_back_on_the_fixed_list(fixed_list, monkeypatch):
+    def spoil(policy, *_):
+        policy.prior.data = torch.eye(12)[5] + torch.eye(12)[6]
+
+    monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
+    kept = refine_images(SIGNPOSTS, fixed_list, fixed_list, RefineSettings(), Run())
+    assert kept.policy is fixed_list.policy
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    settings = classifier_settings(20).model_copy(update={"images": schedule(30, epochs=3)})
+    undisturbed = train_classifier(SIGNPOSTS, settings, Run())
+    step, updates = Muon.step, itertools.count(1)
+
+    def failing_step(optimizer):
+        if next(updates) == 45:  # in the surrogate's second epoch
+            raise KeyboardInterrupt
+        step(optimizer)
+
+    monkeypatch.setattr(Muon, "step", failing_step)
+    with pytest.raises(KeyboardInterrupt):
+        train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
+    resumed = train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
+    assert next(updates) == 45 + 20 + 1
+    for name in ("backbone", "explained"):
+        weights = (getattr(models, name).state_dict() for models in (resumed, undisturbed))
+        torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["patch_transformer", "cnn"])
+def test_training_runs_under_mixed_precision(name, monkeypatch):
+    monkeypatch.setattr(Run, "autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
+    run, short, dataset = Run(), schedule(1, batch_size=8), signposts(60)
+    settings = classifier_settings(1, name=name).model_copy(update={"images": short})
+    models = train_classifier(dataset, settings, run)
+    fast_shap(dataset, models, short, run)
+    fixed = train_image_fixed_list(dataset, models, FixedListSettings(images=short), run)
+    refine_images(dataset, fixed, fixed, RefineSettings(images=short), run)
+    assert len(run.histories) == 5
+    assert all(np.isfinite(list(history[0].values())).all() for history in run.histories.values())
+
+
+def test_a_ranking_moves_with_its_view():
+    layout, random = ImageLayout(6, 6, 3, 2, views=8), np.random.default_rng(0)
+    brightness = np.stack([random.permutation(9) for _ in range(10)])
+    images = layout.unflatten(np.repeat(25 * brightness, layout.patch_size, axis=1))
+    dataset = dataset_of(layout, images, np.arange(10) % 2, budget=4)
+    rankings = Rankings(np.arange(10), brightness.astype(np.float32), (-brightness).argsort(axis=1))
+    models = Classifier(network("patch_transformer", dataset.schema), None)
+    steps = first_stage_sequences(
+        dataset, models, rankings, SequenceSettings(opening=0), Run()
+    ).train
+    feeder = Feeder(dataset.schema, dataset.train, torch.device("cpu"))
+    seen = feeder.values(torch.tensor(steps.ids), torch.tensor(steps.views)).numpy()
+    assert set(steps.views) == set(range(8))
+    assert (steps.targets == (-seen[:, :: layout.patch_size]).argsort(axis=1)[:, :4]).all()
+
+
+@pytest.mark.parametrize("shape", [(32, 96), (96, 32)])
+def test_orthogonalising_levels_the_singular_values(shape):
+    torch.manual_seed(0)
+    singular = torch.linalg.svdvals(orthogonalise(torch.randn(shape) * torch.rand(shape[1])))
+    assert singular.min() > 0.6
+    assert singular.max() < 1.3

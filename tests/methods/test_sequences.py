@@ -1,0 +1,57 @@
+"""Masks and targets of both stages, on one case whose ranking is 3, 1, 4, 0, 2."""
+
+import numpy as np
+import torch
+
+from afa.core.acquisition import STOP, acquire
+from afa.core.dataset import Cases
+from afa.methods.orders import OrderPolicy
+from afa.methods.ranking.rankings import Rankings, order_by_value
+from afa.methods.ranking.sequences import StepMaker, Steps, hit_rate
+from afa.models.training import Feeder
+from tests import toy
+
+SCHEMA = toy.plain_schema(5, 4)
+IMPORTANCE = np.array([[0.2, 0.7, 0.1, 0.9, 0.5]] * 2, dtype=np.float32)
+RANKINGS = Rankings(np.arange(2), IMPORTANCE, order_by_value(SCHEMA, IMPORTANCE, IMPORTANCE > 0))
+# The second case cannot have features 1 and 2.
+CASES = Cases(np.arange(2), np.float32([[0] * 5, [0, np.nan, np.nan, 0, 0]]), np.arange(2))
+
+
+def steps(opening, policy=None):
+    feeder = Feeder(SCHEMA, CASES, torch.device("cpu"))
+    return StepMaker(SCHEMA, RANKINGS, opening, 4).make_plain(feeder, policy)
+
+
+def test_stage_1_follows_the_opening_and_then_the_ranking():
+    made = steps([4])
+    assert made.bought.tolist() == made.targets.tolist() == [[4, 3, 1, 0], [4, 3, 0, STOP]]
+
+
+def test_stage_2_keeps_its_target_until_the_policy_buys_it():
+    made = steps([], OrderPolicy([1, 2, 3, 0, 4]))
+    assert made.bought.tolist() == [[1, 2, 3, 0], [3, 0, 4, STOP]]
+    assert made.targets.tolist() == [[3, 3, 3, 4], [3, 4, 4, STOP]]
+
+
+def test_the_hit_rate_counts_those_steps():
+    trace = acquire(SCHEMA, OrderPolicy([1, 2, 3, 0, 4]), None, CASES)
+    assert hit_rate(SCHEMA, RANKINGS, [], CASES, trace) == 3 / 7
+
+
+def test_steps_and_rankings_survive_parquet(tmp_path):
+    made = steps([], OrderPolicy([1, 2, 3, 0, 4]))
+    made.save(tmp_path / "steps.parquet")
+    RANKINGS.save(tmp_path / "rankings.parquet")
+    loaded = Steps.load(tmp_path / "steps.parquet")
+    assert loaded.bought.tolist() == made.bought.tolist()
+    assert loaded.targets.tolist() == made.targets.tolist()
+    assert Rankings.load(tmp_path / "rankings.parquet").order.tolist() == [[3, 1, 4, 0, 2]] * 2
+
+
+def test_prices_and_fees_shape_the_ranking():
+    # age is free; then ward 0.1, salts 4.2, marker 7.7 and glucose 0.7 (fee 2.1), scan 30.
+    importance = np.float32([[9, 0.01, 3, 0.1, 0.2, 6]])
+    order = order_by_value(toy.clinic().schema, importance, importance > 0)
+    # Glucose would trail the scan and the ward if the salts had not paid its fee.
+    assert order.tolist() == [[2, 4, 5, 1, 3, 0]]

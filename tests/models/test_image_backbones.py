@@ -1,0 +1,118 @@
+import pytest
+import torch
+import torchvision
+
+from afa.core.acquisition import STOP
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.image_layout import ImageLayout
+from afa.core.method import Method
+from afa.core.parts import load_part, save_part
+from afa.methods.refine.gain_policy import GainPolicy
+from afa.models.backbone import Backbone
+from afa.models.images.masked_images import ResNet
+from afa.models.images.settings import BackboneSettings
+from tests.pictures import NETWORKS, network, schema_of
+
+SCHEMA = schema_of(ImageLayout(6, 8, 3, 2), budget=3, classes=3)
+ORDER = torch.tensor([[5, 0, 11, 3, 7], [2, 9, STOP, STOP, STOP], [STOP] * 5])
+
+
+@pytest.fixture(scope="module", params=NETWORKS)
+def backbone(request):
+    return network(request.param, SCHEMA).requires_grad_(False)
+
+
+def pixels(seed, count=3):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randint(256, (count, SCHEMA.width), generator=generator).float()
+
+
+def bought_values(order):
+    return (torch.tensor(SCHEMA.owners)[None, :, None] == order[:, None]).any(dim=2)
+
+
+@pytest.mark.parametrize("step", [0, 2, 4])
+def test_no_unbought_or_later_pixel_reaches_an_embedding(backbone, step):
+    values, seen = pixels(0), bought_values(ORDER[:, :step])
+    expected = backbone.embed_prefixes(values, ORDER)
+    changed = backbone.embed_prefixes(torch.where(seen, values, pixels(1)), ORDER)
+    assert torch.equal(changed[:, : step + 1], expected[:, : step + 1])
+    assert not torch.allclose(changed[0, step + 1], expected[0, step + 1])
+
+
+def test_step_by_step_equals_one_pass_even_beyond_the_budget(backbone):
+    values, cache = pixels(0), {}
+    expected = backbone.embed_prefixes(values, ORDER)
+    for step in range(ORDER.shape[1] + 1):
+        known = torch.where(bought_values(ORDER[:, :step]), values, torch.nan)
+        latest = backbone.embed_latest(known, ORDER[:, :step], cache)
+        torch.testing.assert_close(latest, expected[:, step], atol=1e-4, rtol=1e-4)
+
+
+def test_looking_ahead_equals_buying(backbone):
+    values, order, candidates = pixels(0), ORDER[:1].expand(3, -1), torch.tensor([1, 4, 10])
+    _, try_next = backbone.look_ahead(values, order, torch.tensor([[3, 0, 5]]).expand(3, -1))
+    tried = try_next(candidates.expand(3, 2, -1))
+    for place, step in enumerate((3, 0)):
+        slow = Backbone.logits_after_each(backbone, values, order[:, :step], candidates)
+        fast = backbone.logits_after_each(values, order[:, :step], candidates)
+        torch.testing.assert_close(tried[:, place], slow, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(fast, slow, atol=1e-4, rtol=1e-4)
+
+
+def test_a_saved_policy_repeats_its_trace_whatever_it_does_not_buy(backbone, tmp_path):
+    policy = GainPolicy(SCHEMA, backbone, [4, 2]).eval()
+    torch.nn.init.normal_(policy.mlp[-1].weight)
+    method = Method(SCHEMA, policy, backbone)
+    values, ids = pixels(0, 8), torch.arange(8).numpy()
+    trace = method.run(Cases(ids, values.byte().numpy(), ids % 3))
+    save_part(method, tmp_path)
+    others = torch.where(bought_values(torch.tensor(trace.order)), values, pixels(1, 8))
+    again = load_part(tmp_path, SCHEMA, Method).run(Cases(ids, others.byte().numpy(), ids % 2))
+    assert trace.order.shape == (8, 3)
+    assert (again.order == trace.order).all()
+    assert (again.probabilities == trace.probabilities).all()
+
+
+def test_the_transformers_work_does_not_grow_with_the_image():
+    def layer_inputs(side):
+        schema = schema_of(ImageLayout(side, side, 3, 2), budget=5)
+        transformer, shapes = network("patch_transformer", schema), []
+        for layer in transformer.modules():
+            layer.register_forward_pre_hook(
+                lambda _, inputs: shapes.extend(x.shape for x in inputs)
+            )
+        transformer.embed_prefixes(torch.zeros(3, schema.width), ORDER)
+        return shapes
+
+    assert layer_inputs(8) == layer_inputs(64) != []
+
+
+def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_path, monkeypatch):
+    weights = torchvision.models.get_model_weights("resnet18")["DEFAULT"]
+    published = torchvision.models.resnet18().state_dict()
+    monkeypatch.setattr(type(weights), "get_state_dict", lambda *_, **__: published)
+    resnet = ResNet(SCHEMA, "resnet18", 1)
+    resnet.load_pretrained()
+    save_part(resnet, tmp_path)
+
+    def offline(*_, **__):
+        raise OSError("no network")
+
+    monkeypatch.setattr(type(weights), "get_state_dict", offline)
+    loaded = load_part(tmp_path, SCHEMA, ResNet)
+    assert torch.equal(loaded.trunk.conv1.weight, published["conv1.weight"])
+    with pytest.raises(InputError, match=r"Download https://.* to .*checkpoints.resnet18-"):
+        loaded.load_pretrained()
+
+
+def test_resnet50_takes_greyscale():
+    schema = schema_of(ImageLayout(6, 8, 1, 2), budget=3)
+    probabilities = ResNet(schema, "resnet50", 1).eval().probabilities(pixels(0)[:, :48].numpy())
+    assert probabilities.sum(axis=1) == pytest.approx([1, 1, 1], abs=1e-5)
+
+
+def test_only_a_resnet_can_be_pretrained():
+    with pytest.raises(ValueError, match="need resnet18 or resnet50, not cnn"):
+        BackboneSettings(name="cnn", pretrained=True)

@@ -1,0 +1,47 @@
+import polars as pl
+import pytest
+
+from afa.evaluation.comparison import assemble
+from afa.evaluation.evaluator import Evaluator
+from afa.evaluation.settings import EvaluateSettings
+from afa.models.training import Run
+from afa.running.case import Policy
+from afa.workflow import train_methods
+from pipeline.workspace.params import validate_params
+from tests import toy
+from tests.evaluation.handmade import methods, routed
+from tests.pipeline.serving.helpers import Evaluated, raw_rows
+
+
+@pytest.fixture
+def policy():
+    return Policy(methods(routed(1).schema)["stage2"], "stage2")
+
+
+@pytest.fixture
+def folder(policy, tmp_path):
+    policy.save(tmp_path / "policy")
+    return tmp_path / "policy"
+
+
+@pytest.fixture(scope="session")
+def evaluated(tmp_path_factory):
+    """Really trained policies, saved, with the traces of their evaluation."""
+    folder, dataset = tmp_path_factory.mktemp("evaluated"), toy.clinic(200)
+    trained = train_methods(
+        dataset, validate_params(toy.TINY | {"datasets": {"any": {"preset": "heart"}}}), Run()
+    )
+    contenders = assemble(dataset, trained.classifier, trained.rankings, trained.methods, 0)
+    methods = {name: contenders.methods[name] for name in trained.methods}
+    Evaluator(
+        dataset,
+        methods,
+        contenders.all_features,
+        contenders.shared_predictor,
+        lambda cases, trace: 0.0,
+        EvaluateSettings(draws=100),
+    ).evaluate(folder / "traces.parquet")
+    for name, method in methods.items():
+        Policy(method, name).save(folder / name)
+    traces = pl.read_parquet(folder / "traces.parquet")
+    return Evaluated(folder, list(methods), raw_rows(dataset), traces, dataset.test.ids.tolist())

@@ -1,0 +1,98 @@
+import csv
+import io
+import socket
+from dataclasses import replace
+
+import pytest
+
+from afa.running.case import Policy
+from pipeline.cli import main
+from tests.evaluation.handmade import methods, routed
+
+CASES = "id,route,left,right,noise,smoker,age\n007,west,-1,0.5,3,no,50\n=1+1,east,-1,?,3,yes,\n"
+
+
+def predict(folder, text, *options, out="out.csv"):
+    cases = folder.parent / "cases.csv"
+    cases.write_text(text)
+    return main(["predict", str(folder), str(cases), "--out", str(folder.parent / out), *options])
+
+
+def written(folder):
+    with (folder.parent / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_predict_writes_one_row_per_case(folder):
+    assert predict(folder, CASES, "--budget", "13", "--keep", "id") == 0
+    first, second = written(folder)
+    assert list(first.values())[:5] == ["0", "007", "ill", "12.2", "route | right"]
+    assert (second["decision"], second["features"]) == ("well", "route | left")
+    assert float(first["probability_ill"]) == pytest.approx(0.9526, abs=1e-4)
+
+
+def test_predict_keeps_formulas_as_text(tmp_path):
+    schema = routed(1, classes=("@well", "=ill(é)")).schema
+    first, *others = schema.features
+    schema = replace(schema, features=(replace(first, name="-route"), *others))
+    Policy(methods(schema)["stage2"], "stage2").save(tmp_path / "policy")
+    assert predict(tmp_path / "policy", CASES.replace("id,", "+id,"), "--keep", "+id") == 0
+    first, second = written(tmp_path / "policy")
+    assert (first["decision"], second["decision"], second["'+id"]) == (
+        "'=ill(é)",
+        "'@well",
+        "'=1+1",
+    )
+    assert first["features"].startswith("'-route")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "out", "message"),
+    [
+        (CASES.replace("0.5", "high"), [], "out.csv", "column 'right', row 2"),
+        (CASES.replace("smoker", "smokes"), [], "out.csv", "lacks the column 'smoker'"),
+        (CASES, ["--budget", "-1"], "out.csv", "budget must be"),
+        (CASES.replace("id", "spent"), ["--keep", "spent"], "out.csv", "cannot be kept"),
+        (CASES, [], "out.xlsx", ".csv, .tsv or .parquet"),
+        (CASES, [], "cases.csv", "the file of cases itself"),
+    ],
+)
+def test_predict_refuses_bad_input_and_loses_nothing(folder, capsys, text, options, out, message):
+    (folder.parent / "out.csv").write_text("earlier")
+    assert predict(folder, text, *options, out=out) == 2
+    assert message in capsys.readouterr().err
+    assert (folder.parent / "out.csv").read_text() == "earlier"
+    assert (folder.parent / "cases.csv").read_text() == text
+
+
+def ask(folder, monkeypatch, *lines):
+    monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
+    return main(["ask", str(folder), "--budget", "20"])
+
+
+def test_ask_takes_other_tests_typos_gaps_and_undo(folder, monkeypatch, capsys):
+    lines = ["old", "50", "Smoker=no", "3", "east", ":undo", "west", ":list", "", "-1"]
+    assert ask(folder, monkeypatch, *lines) == 0
+    said = capsys.readouterr().out
+    assert "Not recorded: Column 'age': 'old' is not a number" in said
+    assert "Took back route" in said and "  left, price 12.10" in said
+    assert "Bought: noise, route, left\nIn all: spent 17.20 of 20.00" in said
+
+
+def test_ask_holds_the_cap_and_stops_on_request(folder, monkeypatch, capsys):
+    assert ask(folder, monkeypatch, "left=1", "right=1", ":stop") == 0
+    said = capsys.readouterr().out
+    assert "over the budget of 20" in said and "Decision: ill\nBought: left\n" in said
+
+
+def test_ask_gives_no_decision_when_the_input_ends_early(folder, monkeypatch, capsys):
+    assert ask(folder, monkeypatch, "50") == 2
+    said = capsys.readouterr()
+    assert "Decision" not in said.out and "ended before a decision" in said.err
+
+
+def test_serve_names_a_port_that_is_taken(folder, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        assert main(["serve", str(folder), "--port", port]) == 2
+    assert f"127.0.0.1, port {port}" in capsys.readouterr().err

@@ -1,0 +1,190 @@
+import re
+import uuid
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from afa.core.errors import InputError
+from afa.reading.tables import limits
+from afa.reading.tables.encoding import encode_value
+from afa.reading.tables.sources import read_table
+from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, notes, write
+
+CLEAN = clinic().write_csv()
+SPELLINGS = {
+    "tabs": clinic().write_csv(separator="\t"),
+    "german": clinic().write_csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y"),
+    "quoted decimal commas": clinic().write_csv(decimal_comma=True),
+    "american dates": clinic().write_csv(date_format="%-m/%-d/%Y"),
+    "sas dates": clinic().write_csv(date_format="%d%b%Y"),
+    "sas times": clinic().write_csv(date_format="%d%b%Y:08:30:00"),
+    "month names": clinic().write_csv(date_format="%d %b %Y"),
+    "all quoted, with a mark": "\ufeff" + clinic().write_csv(quote_style="always"),
+    "windows lines": CLEAN.replace("\n", "\r\n"),
+    "old mac lines": CLEAN.replace("\n", "\r"),
+    "title": "Outcome\nExported:,2024\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,,,,\n\n  \n", 3),
+    "separator hint": "sep=;\n" + clinic().write_csv(separator=";"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "no last line end": CLEAN.rstrip(),
+    "spaces": CLEAN.replace(",", ", ").replace("north,  ", "north, "),
+    "letter case": CLEAN.replace("east", "EAST", 1).replace("well", "Well", 1).replace("yes", "Y"),
+    **{
+        marker: clinic().write_csv(null_value=marker)
+        for marker in ("NA", "?", "-", "unknown", "#DIV/0!", "Not recorded")
+    },
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_spelling_gives_the_clean_result(tmp_path, spelling):
+    assert_same(build(write(tmp_path, SPELLINGS[spelling])), build(clinic()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("heading", ["dose ±", "Größe", "µg/L °C", "œdème", "años", "kg/m²"])
+def test_western_encodings(tmp_path, encoding, heading):
+    path = write(tmp_path, CLEAN.replace("age", heading), encoding=encoding)
+    assert read_table(path).columns[0] == heading
+    assert ("read as cp1252" in notes(path)) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("words", ["µg/L ≥60", "°C €5", "SpO₂ β-hCG", "血压 年龄", "возраст ✓"])
+def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
+    first, second = words.split()
+    path = write(tmp_path, f"{first},price\n{second},5\n{first},12\n", encoding=encoding)
+    assert read_table(path).text(first).to_list() == [second, first]
+
+
+def test_a_column_lost_to_another_legacy_encoding_is_explained(tmp_path):
+    path = write(tmp_path, "возраст,y\n50,1\n60,0\n", encoding="cp1251")
+    with pytest.raises(InputError, match=r"no column 'outcome'.*is not UTF-8"):
+        build(path)
+
+
+def test_every_format_gives_the_same_result(tmp_path):
+    clinic().write_parquet(tmp_path / "t.parquet")
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        workbook.add_worksheet("Read me").write("A1", "About this study")
+        sheet = workbook.add_worksheet("Patients")
+        sheet.write("B2", "Patients of 2024")
+        clinic().write_excel(workbook, sheet, position="B4")
+    clinic().to_pandas().sample(frac=1).sort_index().to_parquet(tmp_path / "pandas.parquet")
+    for source in (*tmp_path.iterdir(), clinic().to_pandas(), clinic().lazy()):
+        assert_same(build(source), build(clinic()))
+
+
+def test_a_workbook_keeps_small_numbers_and_words_that_look_missing(tmp_path):
+    doses = [1.5e-12, 0.1234567, "NA", 3, 4] * 8
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_column("A1", ["dose", *doses])
+        sheet.write_column("B1", ["pain", *["None", "Mild"] * 20])
+        sheet.write_column("C1", ["outcome", *clinic()["outcome"]])
+    dataset = build(tmp_path / "t.xlsx")
+    expected = np.float32([1.5e-12, 0.1234567, np.nan])
+    np.testing.assert_array_equal(in_row_order(dataset)[:3, 0], expected)
+    assert dataset.schema.columns[1].categories == ("Mild", "None")
+
+
+def test_a_workbook_names_the_row_that_the_user_sees(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_column("A3", ["age", *range(10), "old", *range(29)])
+        sheet.write_column("B3", ["outcome", *clinic()["outcome"]])
+    with pytest.raises(InputError, match="column 'age', row 14: 'old' is not a number"):
+        build(tmp_path / "t.xlsx")
+
+
+def test_a_stray_far_cell_is_refused_before_loading(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write("A1", "age")
+        sheet.write("XFD3", "x")
+    with pytest.raises(InputError, match="XFD3"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def test_pandas_columns_of_mixed_objects_and_categories():
+    frame = clinic().to_pandas()
+    frame["mixed"] = [1, "2.5", None, "?"] * 10
+    frame["stage"] = frame["age"].gt(50).astype(int).astype("category")
+    dataset = build(frame)
+    np.testing.assert_array_equal(in_row_order(dataset)[:4, -2], [1, 2.5, np.nan, np.nan])
+    assert dataset.schema.columns[-1].categories == ("0", "1")
+
+
+def test_pandas_intervals_periods_and_uuids_are_text():
+    frame = clinic().to_pandas()
+    frame["id"] = [uuid.UUID(int=row) for row in range(40)]
+    frame["month"] = pd.PeriodIndex(["2024-01", "2024-02"] * 20, freq="M")
+    frame["band"] = pd.cut(frame["age"], [0, 50, 100])
+    month, band = build(frame).schema.columns[-2:]
+    assert month.categories == ("2024-01", "2024-02")
+    assert encode_value(band, pd.Interval(50, 100)) == 1
+    assert "split by 'id'" in notes(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "", "is empty"),
+        ("t.csv", "a,b\n\n", "no rows below"),
+        ("t.csv", "a,b, A\n1,2,3\n", "columns 1 and 3 are both headed"),
+        ("t.csv", "a,b\n1,2\n\n1,2,3\n", "row 4: it has 3 cells"),
+        ("t.csv", 'a,b\n1,2\n1,"x\n3,4\n', "row 3: a quote"),
+        ("t.csv", 'a,b\n1,"x\n' + "3,4\n" * 40_000, "row 2: a quote"),
+        ("t.xlsx", "a,b\n1,2\n", "cannot be opened as a workbook"),
+        ("t.parquet", "a,b\n1,2\n", "not a Parquet file"),
+        ("t.json", "{}", "must be a CSV"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_files_are_named(tmp_path, name, text, message):
+    path = write(tmp_path, text, name)
+    with pytest.raises(InputError, match=f"{re.escape(str(path))}.*{message}"):
+        read_table(path)
+
+
+def test_what_is_no_table_is_refused(tmp_path):
+    (tmp_path / "noise.csv").write_bytes(np.random.default_rng(0).bytes(5000))
+    for source in (
+        tmp_path / "absent.csv",
+        tmp_path / "noise.csv",
+        tmp_path,
+        np.ones((2, 2)),
+        None,
+    ):
+        with pytest.raises(InputError):
+            read_table(source)
+
+
+def test_what_is_skipped_or_padded_is_reported(tmp_path):
+    text = "Title\n" + clinic().with_row_index("").write_csv() + "40,55\n"
+    said = notes(write(tmp_path, text))
+    assert "the header is in row 2" in said
+    assert re.search("column 1 of .* has no heading", said)
+    assert "row 43 has fewer cells" in said
+
+
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
+def test_limits_hold_for_every_format(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 5)
+    clinic().write_csv(tmp_path / "t.csv")
+    clinic().write_parquet(tmp_path / "t.parquet")
+    clinic().write_excel(tmp_path / "t.xlsx")
+    for source in (*tmp_path.iterdir(), clinic()):
+        with pytest.raises(InputError, match="more than 5"):
+            read_table(source)
+
+
+def test_a_long_file_keeps_its_rows_across_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr("afa.reading.tables.delimited.CELLS_PER_CHUNK", 1)
+    frame = pl.DataFrame({"a": range(1300), "b": range(1300, 2600)}).cast(pl.String)
+    table = read_table(write(tmp_path, frame.write_csv()))
+    assert table.text("b").to_list() == frame["b"].to_list()
+    assert table.rows[-1] == 1301
