@@ -1,0 +1,128 @@
+"""What a policy remembers of its training table, so that another table can be compared with it."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from afa.core.dataset import Cases
+from afa.core.parts import Part
+from afa.core.schema import Schema
+
+LEVELS = np.arange(1, 20) / 20  # 5% to 95%; a stored format, like the fingerprints
+FEWEST_VALUES = 30  # with fewer, the outer quantiles would be single patients' extremes
+MOST_SUMMARISED = 100_000
+FINGERPRINT_BYTES = 5
+
+CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
+FEW_VALUES = 20  # a column with no more is like a category
+MOST_REPEATS = 1e-4  # of the cases
+BUCKET_BITS = 20
+ROWS_PER_CHUNK = 2**14
+
+
+@dataclass(frozen=True)
+class TrainingProfile(Part, kind="training_profile"):
+    """Summaries of columns and one-way fingerprints of rows. It holds no row."""
+
+    cases: int
+    class_counts: np.ndarray  # [classes] int64
+    empty: np.ndarray  # [columns]: the share of empty cells
+    # The shares below are of a column's filled cells. These three arrays are [columns, LEVELS],
+    # with NaN for a column that is not numbers or dates, or that has too few of them.
+    quantiles: np.ndarray
+    below: np.ndarray  # the share under each quantile, which ties set apart from its level
+    at_most: np.ndarray
+    category_shares: list[list[float]]  # [columns][categories]; no, yes; or none for other kinds
+    fingerprints: np.ndarray  # sorted int64, of the rows that no other case would equal by chance
+    recognisable: int  # how many of the cases have a fingerprint
+
+    @staticmethod
+    def of(schema: Schema, cases: Cases) -> "TrainingProfile":
+        """`cases` are all the training and validation rows of a table."""
+        sample = cases.sample(MOST_SUMMARISED, seed=0).values
+        quantiles, below, at_most = np.full((3, schema.width, len(LEVELS)), np.nan)
+        category_shares: list[list[float]] = []
+        for index, column in enumerate(schema.columns):
+            filled = np.sort(sample[~np.isnan(sample[:, index]), index])
+            categories = 2 if column.kind == "yes_no" else len(column.categories)
+            category_shares.append([])
+            if categories:
+                counts = np.bincount(filled.astype(np.int64), minlength=categories)
+                category_shares[index] = (counts / max(len(filled), 1)).tolist()
+            elif len(filled) >= FEWEST_VALUES:
+                quantiles[index] = np.quantile(filled.astype(np.float64), LEVELS)
+                below[index], at_most[index] = shares_at(filled, quantiles[index])
+        fingerprints = _distinctive_fingerprints(cases.values)
+        return TrainingProfile(
+            cases=len(cases),
+            class_counts=np.bincount(cases.labels, minlength=len(schema.classes)),
+            empty=np.isnan(cases.values).mean(axis=0),
+            quantiles=quantiles,
+            below=below,
+            at_most=at_most,
+            category_shares=category_shares,
+            fingerprints=np.unique(fingerprints),
+            recognisable=len(fingerprints),
+        )
+
+    def seen(self, values: np.ndarray) -> np.ndarray:
+        """Which of `values` [cases, width] are known to be training rows: [cases] bool."""
+        return np.isin(_fingerprints(values), self.fingerprints)
+
+
+def shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of the sorted values that are below each point, and that are at most it."""
+    return (
+        ordered.searchsorted(points, "left") / len(ordered),
+        ordered.searchsorted(points, "right") / len(ordered),
+    )
+
+
+def _distinctive_fingerprints(values: np.ndarray) -> np.ndarray:
+    """One for each row that is too unusual for another case to equal it by chance."""
+    measured, categorical = _information(values)
+    needed = np.log2(len(values)) + CHANCE_BITS
+    distinctive = measured + categorical >= needed
+    fingerprints = _fingerprints(values)[distinctive]
+    # Categories that go together carry far less than their sum. Repeats among the rows that rely
+    # on categories show when that is so.
+    by_measurements = measured[distinctive] >= needed
+    others = fingerprints[~by_measurements]
+    if len(others) - len(np.unique(others)) > MOST_REPEATS * len(values):
+        return fingerprints[by_measurements]
+    return fingerprints
+
+
+def _information(values: np.ndarray) -> np.ndarray:
+    """Each row's -log2 frequency, summed over columns of many values and of few: [2, cases].
+
+    Empty cells add nothing, since whole panels are left out together.
+    """
+    bits = np.zeros((2, len(values)))
+    for column in values.T:
+        cells = _canonical(column)
+        # Counting in hashed buckets spares a sort; a shared bucket only understates.
+        hashed = cells.view("<u4") * np.uint32(2654435761) >> np.uint32(32 - BUCKET_BITS)
+        counts = np.bincount(hashed)
+        information = np.log2(len(cells) / counts[hashed])
+        bits[int(np.count_nonzero(counts) <= FEW_VALUES)] += information * np.isfinite(cells)
+    return bits
+
+
+def _fingerprints(values: np.ndarray) -> np.ndarray:
+    """[cases, width] → [cases] int64, the same on every machine."""
+    digests = (
+        hashlib.blake2b(row, digest_size=FINGERPRINT_BYTES).digest()
+        for start in range(0, len(values), ROWS_PER_CHUNK)
+        for row in _canonical(values[start : start + ROWS_PER_CHUNK])
+    )
+    return np.fromiter(map(int.from_bytes, digests), np.int64, len(values))
+
+
+def _canonical(values: np.ndarray) -> np.ndarray:
+    """A copy in which equal cells have equal bytes: zero has no sign, and empty is infinity."""
+    cells = np.array(values, dtype="<f4", order="C")
+    cells += 0
+    cells[np.isnan(cells)] = np.inf
+    return cells
