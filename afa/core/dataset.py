@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from afa.core.schema import Schema
 
 SPLITS = ("train", "validation", "test")
+FEWEST_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,23 @@ class Cases:
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
-        """Without their groups, which only evaluation reads."""
         columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
-        return Cases(*(np.concatenate(column) for column in columns))
+        groups = [part.groups for part in parts if part.groups is not None]
+        ids, values, labels = map(np.concatenate, columns)
+        return Cases(ids, values, labels, np.concatenate(groups) if groups else None)
 
     def sample(self, limit: int, seed: int) -> "Cases":
-        """At most `limit` cases, in their order."""
+        """At most `limit` cases, in their order. Groups are drawn whole, if ten or more fit."""
         if len(self) <= limit:
             return self
-        return self[np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))]
+        random = np.random.default_rng(seed)
+        if self.groups is not None:
+            _, which, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+            drawn = random.permutation(len(sizes))
+            drawn = drawn[sizes[drawn].cumsum() <= limit]
+            if len(drawn) >= FEWEST_GROUPS:
+                return self[np.isin(which, drawn)]
+        return self[np.sort(random.choice(len(self), limit, replace=False))]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ def to_units(money: float) -> int:
     return int(exact.to_integral_value(ROUND_FLOOR))
 
 
+def to_unit_array(money: np.ndarray) -> np.ndarray:
+    amounts, which = np.unique(money, return_inverse=True)
+    return np.array([to_units(amount) for amount in amounts], dtype=np.int64)[which]
+
+
 @dataclass(frozen=True)
 class Feature:
     """A column, a panel of columns or an image patch.
@@ -68,16 +73,28 @@ class PriceList:
     def free(self) -> np.ndarray:  # [features]; known from the start
         return self.prices + self.fees == 0
 
+    @cached_property
+    def _fee_members(self) -> np.ndarray:  # [features, groups that have a fee]: 1 for a member
+        in_group = self.groups[:, None] == np.unique(self.groups[self.fees > 0])
+        return (in_group & ~self.free[:, None]).astype(np.float32)
+
+    def _fees_paid(self, mask: np.ndarray) -> np.ndarray:  # [..., groups that have a fee]
+        return mask @ self._fee_members > 0
+
     def costs(self, mask: np.ndarray) -> np.ndarray:
-        """What each feature would cost next: [features] → [features]."""
-        fee_paid = np.isin(self.groups, self.groups[mask & ~self.free])
-        return self.prices + self.fees * ~fee_paid
+        """What each feature would cost next, with its fee if unpaid: [..., features] → the same."""
+        if not self._fee_members.size:
+            return np.broadcast_to(self.prices, mask.shape)
+        return self.prices + self.fees * (self._fees_paid(mask) @ self._fee_members.T == 0)
+
+    def totals(self, masks: np.ndarray) -> np.ndarray:
+        """What the features in each mask cost together: [..., features] → [...]."""
+        fees = (self.fees[:, None] * (self._fee_members > 0)).max(axis=0)
+        return masks @ self.prices + self._fees_paid(masks) @ fees
 
     def total(self, mask: np.ndarray | None = None) -> int:
-        """What the features in `mask` [features] cost together; by default all of them."""
-        bought = ~self.free if mask is None else mask & ~self.free
-        _, first_of_group = np.unique(self.groups[bought], return_index=True)
-        return int(self.prices[bought].sum() + self.fees[bought][first_of_group].sum())
+        """`totals` of one mask; by default of all features."""
+        return int(self.totals(~self.free if mask is None else mask))
 
     def most_steps(self, budget: int) -> int:
         """An upper bound on the purchases that fit in `budget`."""
