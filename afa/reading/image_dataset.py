@@ -1,5 +1,6 @@
 """From a preset, an npz file or a folder of images to a data set whose pixels stay on disk."""
 
+import logging
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +16,7 @@ from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
 from afa.reading.images import folders, npz
 from afa.reading.images.collection import Collection, Images
+from afa.reading.images.files import decode, loss_warnings, read_header
 from afa.reading.images.resizing import choose_layout, fit_image
 from afa.reading.images.symmetry import detect_views
 from afa.reading.presets.image_libraries import read_preset
@@ -24,6 +26,8 @@ from afa.reading.tables.budget import settle_budget
 from afa.reading.tables.limits import MAX_CLASSES
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.splitting import TEST, VALIDATION, split_by_class, split_with_official_test
+
+logger = logging.getLogger(__name__)
 
 TABLE_ONLY = ("label", "prices", "ignore", "group", "columns")
 VIEWS_IN_WORDS = {1: "as they are", 2: "also mirrored", 8: "also mirrored and turned"}
@@ -68,12 +72,13 @@ def load_images(
     layout = replace(layout, views=views or detect_views(layout, train))
     schema = Schema("class", classes, features, budget, penalties=penalties, image=layout)
     dataset = Dataset(schema, train, validation, test)
-    return dataset, [*_describe(dataset, shapes), *collection.notes]
+    warnings = [warning for part in parts for warning in part.warnings]
+    return dataset, [*_describe(dataset, shapes), *collection.notes, *warnings]
 
 
 def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
     """The names and pixels [images, width] of an image file, a folder of them or an npz file."""
-    layout = layout_of(schema)
+    layout, path = layout_of(schema), path.expanduser()
     if path.suffix.lower() == ".npz":
         keys = npz.array_names(path)
         usable = keys if len(keys) == 1 else [k for k in ("images", "test_images") if k in keys]
@@ -86,7 +91,9 @@ def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
         raise InputError(f"{path} holds no {', '.join(sorted(folders.SUFFIXES))} files.")
     values = np.empty((len(files), layout.size), dtype=np.uint8)
     for row, file in enumerate(files):
-        values[row] = fit_image(folders.decode(file), layout)
+        values[row] = fit_image(decode(file), layout)
+    for warning in loss_warnings(files, map(read_header, files)):
+        logger.warning(warning)
     return [file.relative_to(folder).as_posix() for file in files], values
 
 

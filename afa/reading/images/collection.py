@@ -13,6 +13,7 @@ class Images:
     labels: np.ndarray  # [images]: numbers or text
     shapes: np.ndarray  # [images, 3]: height, width and channels, 1 or 3
     read: Callable[[], Iterable[np.ndarray]]  # uint8 [height, width, channels], one at a time
+    warnings: list[str] = field(default_factory=list)
 
     @staticmethod
     def in_memory(pixels: np.ndarray, labels: np.ndarray) -> "Images":

@@ -1,16 +1,14 @@
-"""Image files, and folders of them by class."""
+"""Folders of image files, by class."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
 
 from afa.core.errors import InputError
 from afa.reading.images.collection import Collection, Images
+from afa.reading.images.files import decode, loss_warnings, read_header
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 SPLIT_OF_FOLDER = {
@@ -19,7 +17,6 @@ SPLIT_OF_FOLDER = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 LAYOUT = "Put the images in one folder per class, or in train/CLASS, val/CLASS and test/CLASS."
-SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 
 
 def read_folder(folder: Path) -> Collection:
@@ -73,42 +70,6 @@ def _visible(name: str) -> bool:
 
 
 def images_from_files(paths: list[Path], labels: np.ndarray) -> Images:
-    return Images(labels, np.array([_shape(path) for path in paths]), lambda: map(decode, paths))
-
-
-def decode(path: Path) -> np.ndarray:
-    """As a viewer shows it, upright and on white: uint8 [height, width, 1 or 3]."""
-    with _opened(path) as opened:
-        mode = "L" if _is_grey(opened) else "RGB"
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16"):
-            # A fixed scale: stretching to each image's own range would tell of unbought pixels.
-            return (np.asarray(image) >> 8).astype(np.uint8)[..., None]
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return np.atleast_3d(np.asarray(image.convert(mode)))
-
-
-def _shape(path: Path) -> tuple[int, int, int]:
-    with _opened(path) as image:
-        sideways = image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
-        height, width = image.size if sideways else image.size[::-1]
-        return height, width, 1 if _is_grey(image) else 3
-
-
-def _is_grey(image: Image.Image) -> bool:
-    return Image.getmodebase(image.mode) == "L"
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            if image.mode in ("I", "F"):
-                raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{path} cannot be read as an image ({error}). Replace or remove it."
-        ) from error
+    headers = [read_header(path) for path in paths]
+    shapes = np.array([header.shape for header in headers])
+    return Images(labels, shapes, lambda: map(decode, paths), loss_warnings(paths, headers))

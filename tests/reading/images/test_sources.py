@@ -12,7 +12,6 @@ from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.reading.image_dataset import encode_images
 from afa.reading.images import npz, symmetry
-from afa.reading.images.folders import decode
 from afa.reading.images.resizing import default_patch, fit_image
 from afa.reading.images.symmetry import detect_shift
 from afa.reading.loading import load_dataset
@@ -167,16 +166,15 @@ def test_folders_that_give_no_classes_are_explained(tmp_path):
         load(tmp_path, "set/cat")
 
 
-def test_files_are_decoded_as_a_viewer_shows_them(tmp_path):
-    grey, path = noise(4, 6), tmp_path / "image.png"
-    Image.fromarray(grey.astype(np.uint16) * 257).save(path)
-    assert (decode(path)[..., 0] == grey).all()
-    exif = Image.Exif()
-    exif[274] = 6
-    Image.fromarray(grey).save(path, exif=exif)
-    assert (decode(path)[..., 0] == np.rot90(grey, -1)).all()
-    Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(path)
-    assert (decode(path) == 255).all()
+def test_dropped_frames_are_told_of_in_training_and_in_use(tmp_path, caplog):
+    write_classes(tmp_path / "set")
+    for name in ("cat/film.gif", "dog/stack.tif"):
+        first, second = (Image.fromarray(noise(8, 8, seed=seed)) for seed in (1, 2))
+        first.save(tmp_path / "set" / name, save_all=True, append_images=[second])
+    dataset, notes = load(tmp_path, "set")
+    assert notes[-1].startswith("Warning") and "film.gif and 1 more, only the first" in notes[-1]
+    encode_images(dataset.schema, tmp_path / "set")
+    assert caplog.messages == notes[-1:]
 
 
 @pytest.mark.parametrize(("side", "patch"), [(8, 1), (28, 2), (32, 2), (64, 4), (97, 7), (224, 16)])
