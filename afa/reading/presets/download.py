@@ -9,11 +9,15 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 import pooch
+import requests
 
 from afa.core.errors import InputError
 from afa.reading.presets.preset import RemoteFile
 
-TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = 60  # of silence from the server
+# Not every OSError: a full disk is no reason to try again.
+FAILED_DOWNLOAD = (requests.RequestException, ValueError)
+WRONG_CHECKSUM = "what arrived does not have the published checksum"
 
 
 class DownloadError(InputError):
@@ -45,21 +49,37 @@ def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
         return target
     try:
         content = _download(file)
-    except (OSError, ValueError) as error:
-        raise DownloadError(
-            f"Could not download the preset {preset} ({error}). {by_hand(preset, file)}"
-        ) from error
+    except FAILED_DOWNLOAD as error:
+        raise failed_download(preset, file, error) from error
     return _publish(content, target)
 
 
-def _download(file: RemoteFile) -> bytes:
+def download(url: str, target: Path, checksum: str | None = None) -> Path:
+    """`checksum` is such as "md5:…". `target` appears only if all of the right file has come."""
     pooch.get_logger().setLevel(logging.WARNING)
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)
+    try:
+        return Path(pooch.retrieve(url, checksum, target.name, target.parent, None, downloader))
+    except requests.RequestException:
+        raise
+    except ValueError as error:
+        raise ValueError(WRONG_CHECKSUM) from error
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from error
+
+
+def failed_download(preset: str, file: RemoteFile, error: Exception) -> DownloadError:
+    return DownloadError(
+        f"Could not download the preset {preset} ({error}). {by_hand(preset, file)}"
+    )
+
+
+def _download(file: RemoteFile) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
-        path = Path(pooch.retrieve(file.url, None, "download", folder, downloader=downloader))
+        path = download(file.url, Path(folder) / file.name)
         content = _member(path, file.name) if file.url.endswith(".zip") else path.read_bytes()
     if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
-        raise ValueError("what arrived does not have the published checksum")
+        raise ValueError(WRONG_CHECKSUM)
     return content
 
 

@@ -3,8 +3,6 @@
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +10,20 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.reading.images.collection import Collection, Images
 from afa.reading.images.folders import images_from_files
-from afa.reading.presets.download import DownloadError, by_hand, local_folder
+from afa.reading.presets.download import (
+    FAILED_DOWNLOAD,
+    by_hand,
+    download,
+    failed_download,
+    local_folder,
+)
 from afa.reading.presets.images import IMAGE_PRESETS
 from afa.reading.presets.preset import RemoteFile
 
 IMAGENETTE = RemoteFile(
     "imagenette2.tgz", "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz"
 )
+IMAGENETTE_MD5 = "fe2fc210e6bb7c5664d602c3cd71e612"
 IMAGENETTE_SIZES = (9469, 3925)
 
 
@@ -41,7 +46,7 @@ def _medmnist(name: str, cache: Path) -> Collection:
 
     info = medmnist.INFO[name]
     opener, file = getattr(medmnist, info["python_class"]), RemoteFile(f"{name}.npz", info["url"])
-    root = _locate(name, file, file.name, cache, lambda to: opener("val", root=to, download=True))
+    root = _locate(name, file, info["MD5"], file.name, cache)
     if not check_integrity(root / file.name, info["MD5"]):
         raise InputError(
             f"{root / file.name} is damaged or not the official file; a copy of your own can be "
@@ -57,7 +62,7 @@ def _cifar(name: str, cache: Path) -> Collection:
 
     opener = getattr(datasets, name.upper())
     file = RemoteFile(opener.filename, opener.url)
-    root = _locate(name, file, opener.base_folder, cache, lambda to: opener(to, download=True))
+    root = _locate(name, file, opener.tgz_md5, opener.base_folder, cache)
     try:
         splits = [opener(root, train=is_train) for is_train in (True, False)]
     except RuntimeError as error:
@@ -71,7 +76,7 @@ def _cifar(name: str, cache: Path) -> Collection:
 def _imagenette(name: str, cache: Path) -> Collection:
     from torchvision.datasets import Imagenette
 
-    root = _locate(name, IMAGENETTE, "imagenette2", cache, lambda to: Imagenette(to, download=True))
+    root = _locate(name, IMAGENETTE, IMAGENETTE_MD5, "imagenette2", cache)
     parts = []
     for split in ("train", "val"):
         try:
@@ -89,15 +94,12 @@ def _imagenette(name: str, cache: Path) -> Collection:
     return Collection(name, parts[0], test=parts[1], notes=notes)
 
 
-def _locate(
-    preset: str, file: RemoteFile, wanted: str, cache: Path, download: Callable[[Path], object]
-) -> Path:
+def _locate(preset: str, file: RemoteFile, md5: str, wanted: str, cache: Path) -> Path:
     """The folder that holds `wanted`: `file` itself, or the folder that it unpacks to.
 
-    It appears in `cache` only once it is complete.
+    It appears in `cache` only once it is complete. The libraries' own downloads are not used:
+    they wait for ever on a silent server, and medmnist's turns Ctrl-C into an error.
     """
-    from torchvision.datasets.utils import extract_archive
-
     given = local_folder(preset)
     for folder in (given, cache):
         if folder and (folder / wanted).exists():
@@ -105,21 +107,24 @@ def _locate(
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as temporary:
         partial = Path(temporary)
-        if given and (archive := given / file.name).is_file():
+        if not (given and (source := given / file.name).is_file()):
             try:
-                extract_archive(archive, partial)
-            except (tarfile.TarError, zlib.error, EOFError) as error:
-                raise InputError(f"{archive} is damaged. {by_hand(preset, file)}") from error
-            if not (partial / wanted).exists():
-                raise InputError(f"{archive} does not hold {wanted}. {by_hand(preset, file)}")
-        else:
-            try:
-                download(partial)
-            except (OSError, RuntimeError, HTTPException) as error:
-                cause = error.__context__ or error  # medmnist wraps it in a page of advice
-                raise DownloadError(
-                    f"Could not download the preset {preset} ({cause}). {by_hand(preset, file)}"
-                ) from error
+                source = download(file.url, partial / file.name, f"md5:{md5}")
+            except FAILED_DOWNLOAD as error:
+                raise failed_download(preset, file, error) from error
+        if wanted != file.name:
+            _unpack(source, partial / wanted, by_hand(preset, file))
         if not (cache / wanted).exists():  # another seed's stage may have been quicker
             (partial / wanted).replace(cache / wanted)
     return cache
+
+
+def _unpack(archive: Path, wanted: Path, advice: str) -> None:
+    from torchvision.datasets.utils import extract_archive
+
+    try:
+        extract_archive(archive, wanted.parent)
+    except (tarfile.TarError, zlib.error, EOFError) as error:
+        raise InputError(f"{archive} is damaged. {advice}") from error
+    if not wanted.exists():
+        raise InputError(f"{archive} does not hold {wanted.name}. {advice}")

@@ -1,11 +1,8 @@
 """The libraries' own loaders run here, on generated files served from loopback."""
 
-import functools
 import hashlib
-import http.server
 import pickle
 import shutil
-import threading
 
 import medmnist
 import numpy as np
@@ -19,20 +16,6 @@ from afa.reading.presets.download import DownloadError
 from afa.reading.presets.images import IMAGE_PRESETS
 from afa.reading.spec import DatasetSpec
 from tests.reading.images.test_sources import arrays, noise, write_classes
-
-
-@pytest.fixture
-def site(tmp_path, monkeypatch):
-    """A folder, and the address that serves it."""
-    folder = tmp_path / "site"
-    folder.mkdir()
-    monkeypatch.setenv("AFA_DATA", str(tmp_path / "given"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def load(root, preset):

@@ -1,0 +1,77 @@
+"""Every download gives up on a server that says nothing, and stops at Ctrl-C."""
+
+import hashlib
+import os
+import signal
+import socket
+import threading
+from dataclasses import replace
+
+import medmnist
+import pytest
+from torchvision.datasets import CIFAR10
+
+from afa.reading.presets import download, image_libraries
+from afa.reading.presets.weights import fetch_weights
+
+
+@pytest.fixture
+def silent(monkeypatch):
+    monkeypatch.delenv("AFA_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
+
+
+@pytest.fixture(params=["breastmnist", "cifar10", "imagenette", "weights"])
+def start(request, silent, monkeypatch, tmp_path):
+    url = f"http://127.0.0.1:{silent.getsockname()[1]}/file-00.pth"
+    monkeypatch.setitem(medmnist.INFO["breastmnist"], "url", url)
+    monkeypatch.setattr(CIFAR10, "url", url)
+    monkeypatch.setattr(image_libraries, "IMAGENETTE", replace(image_libraries.IMAGENETTE, url=url))
+    if request.param == "weights":
+        return lambda: fetch_weights(url, tmp_path)
+    return lambda: image_libraries.read_preset(request.param, tmp_path)
+
+
+def test_a_download_times_out(start, monkeypatch, tmp_path):
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
+    with pytest.raises(download.DownloadError, match="timed out"):
+        start()
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_ctrl_c_is_not_a_failed_download(start, silent, tmp_path):
+    def interrupt_once_asked():
+        with silent.accept()[0] as connection:
+            connection.recv(4096)
+            os.kill(os.getpid(), signal.SIGINT)
+            connection.recv(1)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt_once_asked, daemon=True).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            start()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_weights_are_checked_and_put_where_torch_looks(site, tmp_path, monkeypatch):
+    import torch
+
+    folder, address = site
+    torch.save({"bias": torch.ones(1)}, folder / "net-00000000.pth")
+    content = (folder / "net-00000000.pth").read_bytes()
+    name = f"net-{hashlib.sha256(content).hexdigest()[:8]}.pth"
+    (folder / name).write_bytes(content)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+
+    with pytest.raises(download.DownloadError, match="checksum"):
+        fetch_weights(f"{address}/net-00000000.pth", tmp_path / "hub")
+    fetch_weights(f"{address}/{name}", tmp_path / "hub")
+    (folder / name).unlink()
+
+    assert torch.hub.load_state_dict_from_url(f"{address}/{name}")["bias"] == 1
+    assert [path.name for path in (tmp_path / "hub/checkpoints").iterdir()] == [name]
