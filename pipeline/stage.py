@@ -3,15 +3,15 @@
 Users' `stage.sh` files hold that command, so every later release must keep it.
 """
 
-import gc
-import shutil
 import signal
 import sys
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from pipeline.system.disk import is_out_of_room, naming_full_disk, no_room_error
 from pipeline.system.failures import exit_code
+from pipeline.system.loopback import bypass_proxy
 from pipeline.system.outputs import Outputs, remove
 from pipeline.system.processes import exit_with_supervisors
 from pipeline.system.telemetry import switch_off_telemetry
@@ -22,12 +22,10 @@ from pipeline.workspace.receipts import keep_policy, write_receipt
 from pipeline.workspace.stage_channel import record_failure
 from pipeline.workspace.workspace import Workspace
 
-FULL_DISK_BYTES = 2**20
-
 
 def run_stage(root: Path, stage: str, *item: str) -> None:
     workspace = Workspace(root, "-".join([stage, *item]))
-    module = _import_quickly(f"pipeline.stages.{stage}")
+    module = import_module(f"pipeline.stages.{stage}")
     if len(item) < 2:
         _run_whole(module, workspace.outputs, workspace, *item)
         return
@@ -37,17 +35,8 @@ def run_stage(root: Path, stage: str, *item: str) -> None:
     remove(cell.resume.parent)
     if stage == "evaluate":
         write_receipt(cell)
-        keep_policy(cell)
-
-
-def _import_quickly(name: str) -> ModuleType:
-    """Imports make millions of objects that live to the end: collecting them is wasted time."""
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
+        with naming_full_disk(workspace.root / "policies"):
+            keep_policy(cell)
 
 
 def _run_whole(module: ModuleType, outputs: Outputs, *arguments: object) -> None:
@@ -56,12 +45,19 @@ def _run_whole(module: ModuleType, outputs: Outputs, *arguments: object) -> None
         module.run(*arguments)
         outputs.publish()
     except Exception as error:
-        # torch and safetensors report a full disk in errors of their own.
-        if shutil.disk_usage(Path.cwd()).free < FULL_DISK_BYTES:
-            raise OSError("the disk is full; make room and run again") from error
+        if is_out_of_room(error, outputs.destination):
+            raise no_room_error(_unwritten(error, outputs), str(error)) from error
         raise
     finally:
         outputs.discard()
+
+
+def _unwritten(error: Exception, outputs: Outputs) -> Path:
+    """The file that there was no room for. Libraries seldom name it, and only as a draft."""
+    named = isinstance(error, OSError) and (error.filename2 or error.filename)
+    if isinstance(named, str | Path) and not Path(named).is_relative_to(outputs.staging):
+        return Path(named)
+    return outputs.latest()
 
 
 def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
@@ -77,6 +73,7 @@ def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
 
 def main() -> int:
     switch_off_telemetry()
+    bypass_proxy()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may have ignored it
     exit_with_supervisors()
     code = 1
@@ -85,7 +82,6 @@ def main() -> int:
     finally:
         if code:
             record_failure(code)
-    gc.freeze()  # spares the collections at exit
     return code
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from flows.runner.environment import DEFAULT_PORT, PREFECT_HOME
-from pipeline.system.child import tethered
+from pipeline.system.child import child_command
 from pipeline.system.failures import TemporaryError
 from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.workspace.workspace import Workspace
@@ -29,7 +29,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
         "PREFECT_SERVER_LOGGING_LEVEL": "WARNING",
     }
-    command = [*tethered("uvicorn"), "--factory", "prefect.server.api.server:create_app"]
+    command = [*child_command("uvicorn"), "--factory", "prefect.server.api.server:create_app"]
     command += UVICORN_OPTIONS
     print("Starting Prefect and MLflow", flush=True)
     # In a session of its own, so that on Ctrl-C it outlasts the workers that talk to it.

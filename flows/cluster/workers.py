@@ -22,7 +22,7 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, Proc
 from flows.cluster.dispatch import BEAT_LABEL, BEAT_SECONDS
 from flows.runner.cores import THREAD_LIMITS, seat, share_of_cores
 from flows.runner.environment import FOLDER, PREFECT_HOME
-from pipeline.system.child import tethered
+from pipeline.system.child import child_command
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
 BUSY_POLL_SECONDS = 5  # polling every second costs the server 3% of a core, which a run would lose
@@ -48,7 +48,7 @@ class _FolderWorker(ProcessWorker):
         with self.attending(flow_run) as variables:
             # The pool is shared among machines, so it cannot say where this one keeps things.
             here = ProcessJobConfiguration(
-                command=shlex.join(tethered("prefect.engine")),
+                command=shlex.join(child_command("prefect.engine")),
                 # Prefect imports from here, so among a user's files a flows.py would win.
                 working_dir=self.folder / PREFECT_HOME,
                 env=configuration.env | variables | {FOLDER: str(self.folder)},

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.system.child import tethered
+from pipeline.system.child import child_command
 from pipeline.system.processes import supervised
 from pipeline.workspace.workspace import Workspace
 
@@ -54,7 +54,7 @@ class Dvc:
 def dvc_session(workspace: Workspace, remote: Remote | None = None) -> Iterator[Dvc]:
     """With a `remote`, stages are looked up there before they run, and pushed afterwards."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    command = tethered("flows.runner.dvc_process")
+    command = child_command("flows.runner.dvc_process")
     with supervised(command, cwd=workspace.root, errors="replace", **pipes) as process:
         yield Dvc(process, remote)
         process.communicate()

@@ -30,10 +30,17 @@ def exit_code(action: Callable[[], int | None]) -> int:
     except TemporaryError as error:
         return _report(str(error), Exit.TEMPORARY)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return _report(f"{where}{error.strerror or error}", Exit.DISK)
+        return _report(describe(error), Exit.DISK)
     except KeyboardInterrupt:
         return _report("interrupted", Exit.INTERRUPTED)
+
+
+def describe(error: Exception) -> str:
+    """Its message, without the number that Python puts before an OSError's."""
+    if not isinstance(error, OSError):
+        return str(error)
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}"
 
 
 def _report(message: str, code: Exit) -> int:

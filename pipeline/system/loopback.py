@@ -1,4 +1,4 @@
-"""Running Prefect's and MLflow's servers, for this machine only."""
+"""Running and reaching Prefect's and MLflow's servers, for this machine only."""
 
 import os
 import socket
@@ -14,12 +14,26 @@ from pipeline.system.failures import TemporaryError
 from pipeline.system.processes import supervised
 
 HOST = "127.0.0.1"
+LOOPBACK_NAMES = (HOST, "localhost", "::1")
+START_CHECK_SECONDS = 0.5
 # Its default --app-dir is the working folder, where a user's file could shadow a library.
 UVICORN_OPTIONS = ("--app-dir", os.devnull, "--log-level", "warning")
 
 
 def local_address(port: int) -> str:
     return f"http://{HOST}:{port}"
+
+
+def bypass_proxy() -> None:
+    """For this process and its children: clients send even calls to loopback to `HTTP_PROXY`."""
+    proxies = urllib.request.getproxies()
+    exempt = [host for host in map(str.strip, proxies.pop("no", "").split(",")) if host]
+    if not proxies or exempt == ["*"]:
+        return
+    for scheme, address in proxies.items():  # macOS's own are ignored once any variable is set
+        os.environ.setdefault(f"{scheme}_proxy", address)
+    hosts = ",".join(dict.fromkeys([*exempt, *LOOPBACK_NAMES]))
+    os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
 
 
 def require_free(port: int) -> None:
@@ -41,7 +55,7 @@ def local_server(
         while not _answers(local_address(port) + health):
             if server.poll() is not None:
                 raise TemporaryError(f"{name}'s server did not start; its messages are above")
-            time.sleep(0.3)
+            time.sleep(START_CHECK_SECONDS)
         yield server
 
 

@@ -5,6 +5,8 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.system.disk import is_out_of_room, no_room_error
+
 
 @dataclass
 class Outputs:
@@ -12,15 +14,19 @@ class Outputs:
 
     staging: Path
     destination: Path
-    names: set[str] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)
 
     def path(self, name: str) -> Path:
-        self.names.add(name)
+        self.names.append(name)
         (self.staging / name).parent.mkdir(parents=True, exist_ok=True)
         return self.staging / name
 
+    def latest(self) -> Path:
+        """The output that the stage asked for last, or else the folder that they go to."""
+        return self.destination.joinpath(*self.names[-1:])
+
     def publish(self) -> None:
-        for name in sorted(self.names):
+        for name in sorted(set(self.names)):
             target = self.destination / name
             target.parent.mkdir(parents=True, exist_ok=True)
             remove(target)
@@ -39,6 +45,10 @@ def write_whole(path: Path, text: str) -> None:
     try:
         partial.write_text(text, encoding="utf-8")
         partial.replace(path)
+    except OSError as error:
+        if is_out_of_room(error, path):
+            raise no_room_error(path, str(error)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

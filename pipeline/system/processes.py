@@ -1,19 +1,20 @@
 """Seeing to it that no process outlives the run that it belongs to."""
 
 import os
+import select
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psutil
 
 SUPERVISOR = "AFA_SUPERVISOR"  # the id of the command or flow run that a process works for
 GRACE_SECONDS = 5
-POLL_SECONDS = 0.2
+CHECK_SECONDS = 0.5  # only where the system cannot signal the end of another process
 
 
 @contextmanager
@@ -52,8 +53,23 @@ def _stop(processes: list[psutil.Process]) -> None:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
         deadline = time.monotonic() + GRACE_SECONDS
-        while any(map(is_alive, processes)) and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS / 4)
+        for process in processes:
+            _wait_for_first_exit([process], deadline)
+
+
+def _wait_for_first_exit(processes: list[psutil.Process], deadline: float | None = None) -> None:
+    """Unlike psutil's `wait`, this does not go on until the process has been reaped."""
+    with ExitStack() as stack:
+        exits = []
+        with suppress(AttributeError, OSError):  # it takes Linux 5.3
+            for process in processes:
+                exits.append(os.pidfd_open(process.pid))
+                stack.callback(os.close, exits[-1])
+        while all(map(is_alive, processes)):
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and left <= 0:
+                return
+            select.select(exits, [], [], left if len(exits) == len(processes) else CHECK_SECONDS)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -69,9 +85,7 @@ def exit_with_supervisors() -> None:
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
-            supervisors = [psutil.Process(pid) for pid in ids]
-            while all(map(is_alive, supervisors)):
-                time.sleep(POLL_SECONDS)
+            _wait_for_first_exit([psutil.Process(pid) for pid in ids])
         _stop(psutil.Process().children(recursive=True))
         os._exit(1)
 

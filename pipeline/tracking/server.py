@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.system.child import tethered
+from pipeline.system.child import child_command
 from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.tracking.database import ARTIFACTS
 from pipeline.tracking.store import local_store, tracking_uri
@@ -31,7 +31,7 @@ def mlflow_pages(
     require_free(port)
     with local_store(workspace):
         pass  # created if need be; runs must be free to write while the pages are open
-    command = [*tethered("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
+    command = [*child_command("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--artifacts-destination", str(workspace.root / ARTIFACTS)]
     command += ["--uvicorn-opts", " ".join(UVICORN_OPTIONS)]
     options = {"cwd": workspace.root, "env": os.environ | SERVER_SETTINGS}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pipeline.system.child import tethered
+from pipeline.system.child import child_command
 from pipeline.system.failures import Exit
 from pipeline.system.processes import supervised
 from pipeline.workspace.dvc_repair import release_dead_locks, remove_torn_records
@@ -20,7 +20,7 @@ def reproduce(root: Path) -> int:
 
 
 def _repro(root: Path) -> tuple[int, int]:
-    command = [*tethered("dvc"), "--wait-for-lock", "repro"]
+    command = [*child_command("dvc"), "--wait-for-lock", "repro"]
     with (
         stage_environment() as (variables, stage_code),
         supervised(command, cwd=root, env=os.environ | variables) as dvc,
