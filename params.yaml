@@ -13,6 +13,8 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   ignore: columns to leave out
   #   group: rows that agree in this column share a split
   #   columns: column: numeric, categorical, yes_no or date
+  #   positive: of two classes, the one to catch
+  #   sensitivity: the share of `positive` cases that must be caught, such as 0.95
   #   patch: images only: a patch's side in pixels
   #   size: images only: resize to this square
   #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns

@@ -7,13 +7,20 @@ from afa.core.errors import InputError
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.spec import DatasetSpec
 from afa.reading.table_presets import load_table_preset
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.tables.building import dataset_from_table, warnings_last
+from afa.reading.tables.positive_class import with_positive_class
 
 
 def load_dataset(
     spec: DatasetSpec, seed: int, root: Path, scratch: Path
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user. Paths start at `root`; downloads are kept in `scratch`."""
+    dataset, notes = _load(spec, seed, root, scratch)
+    dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
+    return dataset, warnings_last(notes)
+
+
+def _load(spec: DatasetSpec, seed: int, root: Path, scratch: Path) -> tuple[Dataset, list[str]]:
     data, prices, penalties = (
         None if path is None else root / Path(path).expanduser()
         for path in (spec.data, spec.prices, spec.penalties)

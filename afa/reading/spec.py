@@ -6,8 +6,10 @@ from pydantic import Field, model_validator
 
 from afa.core.columns import ColumnKind
 from afa.core.prices import MAX_MONEY
+from afa.core.schema import Label
 from afa.core.sections import Section
-from afa.reading.presets.catalog import preset_names
+from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
+from afa.reading.tables.positive_class import check_sensitivity, find_positive_class
 
 
 class DatasetSpec(Section):
@@ -30,6 +32,14 @@ class DatasetSpec(Section):
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
+    positive: Label | None = Field(default=None, description="of two classes, the one to catch")
+    sensitivity: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        strict=True,
+        description="the share of `positive` cases that must be caught, such as 0.95",
+    )
     patch: int | None = Field(
         default=None, ge=1, description="images only: a patch's side in pixels"
     )
@@ -51,6 +61,13 @@ class DatasetSpec(Section):
                 raise ValueError(f"there is no preset {self.preset!r}; choose from {known}")
             if self.label is not None or self.group is not None:
                 raise ValueError("a preset has its own label and split: remove `label` and `group`")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_class_to_catch(self) -> Self:
+        check_sensitivity(self.positive, self.sensitivity)
+        if self.positive is not None and self.preset in TABLE_PRESETS:  # spares a download
+            find_positive_class(list(TABLE_PRESETS[self.preset].class_counts), self.positive)
         return self
 
     def input_files(self) -> list[str]:

@@ -14,8 +14,9 @@ from afa.reading.presets.download import fetch
 from afa.reading.presets.preset import RemoteFile, TablePreset
 from afa.reading.spec import DatasetSpec
 from afa.reading.tables.building import dataset_from_table
+from afa.reading.tables.row_splits import BY_POSITION
 from afa.reading.tables.sources import read_frame
-from afa.reading.tables.splitting import paper_split, split_by_class, split_with_official_test
+from afa.reading.tables.splitting import paper_split
 
 
 def load_table_preset(
@@ -30,14 +31,6 @@ def load_table_preset(
         frames = [preset.source()]
     frame = pl.concat(frames)
 
-    labels = frames[0][preset.label].to_numpy()
-    if preset.paper_split:
-        splits = paper_split(len(frame), seed)
-    elif preset.test_file:
-        splits = split_with_official_test(labels, len(frames[1]), seed)
-    else:
-        splits = split_by_class(labels, seed)
-
     own_prices = pl.DataFrame(
         list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"
     )
@@ -51,8 +44,10 @@ def load_table_preset(
         ignore=spec.ignore,
         columns={**preset.kinds, **spec.columns},
         seed=seed,
-        splits=splits,
+        splits=paper_split(len(frame), seed) if preset.paper_split else None,
+        test_rows=len(frames[1]) if preset.test_file else 0,
     )
+    notes = [note for note in notes if note != BY_POSITION]  # its rows never change
     if preset.fill_with_medians:
         dataset = _fill_with_medians(dataset)
         notes.append("As in the paper, missing values are filled with the training rows' medians.")

@@ -35,13 +35,27 @@ def split_by_group(
     digests = (hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8) for name in names)
     draws = np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8") / 2**64
     splits = np.digitize(draws, np.cumsum(SHARES)[:-1])
+    return _spread_classes(splits, draws.argsort(), labels, groups)
+
+
+def follow_first_rows(splits: np.ndarray, labels: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """Move each copy to the split of its original, the row that `originals` [rows] gives."""
+    firsts, groups = np.unique(originals, return_inverse=True)
+    if len(firsts) == len(splits):
+        return splits
+    return _spread_classes(splits[firsts], np.arange(len(firsts)), labels, groups)
+
+
+def _spread_classes(
+    splits: np.ndarray, order: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """From the groups' `splits` to the rows'. Where groups must move, they do so in `order`."""
     # A group counts for the rarest class among its rows.
     rarity = np.bincount(labels).argsort(kind="stable").argsort()
-    classes = np.full(len(names), len(rarity))
+    classes = np.full(len(splits), len(rarity))
     np.minimum.at(classes, groups, rarity[labels])
-    by_draw = draws.argsort()
     for label in np.unique(classes):
-        _even_out(splits, by_draw[classes[by_draw] == label])
+        _even_out(splits, order[classes[order] == label])
     return splits[groups]
 
 

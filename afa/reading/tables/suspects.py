@@ -12,11 +12,29 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|mrn|uuid)($|[\W_]))|[a-z]I[Dd]$"
     r"|(?i:^(pid(num)?|(patient|subject|record|case)[\W_]?(id|no|nr|num|number)?\.?)$)"
 )
+_PERSON = r"(patient|patienten|pat|pt|subject|subj|participant|person|member|individual)"
+_PERSON_NAME = re.compile(
+    rf"(?i)(^|[\W_])(unique)?{_PERSON}[\W_]?(id|identifier|no|nr|nbr|num|number|key|#)($|[\W_])"
+    r"|(^|[\W_])mrn($|[\W_])|^(patient|subject|participant|id|pid(num)?|u?subjid|eid)$"
+    r"|^(medical[\W_]?record|nhs|hospital)[\W_]?(no|num|number)\.?$"
+)
 _ROW_NUMBER_NAME = re.compile(r"(?i)^(index$|unnamed\b)")
 
 
 def is_named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.search(name))
+    return bool(_ID_NAME.search(name)) or is_named_as_person(name)
+
+
+def is_named_as_person(name: str) -> bool:
+    return bool(_PERSON_NAME.search(name))
+
+
+def numbers_the_rows(column: Column, values: np.ndarray) -> bool:
+    """An id or a running number, in which the copies of a row may well differ."""
+    values = values[~np.isnan(values)]
+    if len(values) < ENOUGH_ROWS or (values != values.round()).any():
+        return False
+    return _looks_like_id(column, np.unique(values), len(values))
 
 
 def is_free_text(distinct: int, filled: int) -> bool:
