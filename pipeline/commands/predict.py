@@ -27,13 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from afa.batch import predict
     from afa.saved import load
-    from pipeline.serving.result_file import check_destination, write_results
+    from pipeline.serving.result_file import destination, write_results
 
-    check_destination(arguments.out, arguments.cases)
+    target = destination(arguments.out, arguments.cases)
     policy = load(arguments.policy)
     results = predict(
         policy, arguments.cases, arguments.budget, arguments.confidence, arguments.keep
     )
-    write_results(results, arguments.out)
+    write_results(results, target)
     spent = results["spent"].to_numpy().mean()
     print(f"Wrote {arguments.out}. Cases: {len(results):,}. Mean spend: {spent:,.2f}.")

@@ -1,4 +1,6 @@
 import math
+import resource
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +44,17 @@ def work_through(case, chart):
 
 def bought(case):
     return [step.feature for step in case.steps[1:]]
+
+
+@contextmanager
+def files_limited_to(size):
+    """Writing past `size` bytes fails, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def client(policy, budget=None):

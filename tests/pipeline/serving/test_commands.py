@@ -2,12 +2,14 @@ import csv
 import io
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from afa.running.case import Policy
 from pipeline.cli import main
 from tests.evaluation.handmade import methods, routed
+from tests.pipeline.serving.helpers import files_limited_to
 
 CASES = "id,route,left,right,noise,smoker,age\n007,west,-1,0.5,3,no,50\n=1+1,east,-1,?,3,yes,\n"
 
@@ -63,6 +65,41 @@ def test_predict_refuses_bad_input_and_loses_nothing(folder, capsys, text, optio
     assert message in capsys.readouterr().err
     assert (folder.parent / "out.csv").read_text() == "earlier"
     assert (folder.parent / "cases.csv").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("cases", "out"),
+    [
+        ("cases.csv", "nodir/../cases.csv"),
+        ("cases.csv", "nodir/../here/cases.csv"),
+        ("~/cases.csv", "cases.csv"),
+        ("cases.csv", "~/cases.csv"),
+        ("~/cases.csv", "~/a/b/../../cases.csv"),
+        ("link.csv", "cases.csv"),
+        ("cases.csv", "link.csv"),
+    ],
+)
+def test_predict_knows_its_input_by_any_name(folder, monkeypatch, capsys, cases, out):
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.setenv("HOME", str(folder.parent))
+    Path("cases.csv").write_text(CASES)
+    Path("link.csv").symlink_to("cases.csv")
+    Path("here").symlink_to(".")
+    before = set(Path().iterdir())
+    assert main(["predict", str(folder), cases, "--out", out]) == 2
+    assert "the file of cases itself" in capsys.readouterr().err
+    assert Path("cases.csv").read_text() == CASES and set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
+def test_predict_on_a_full_disk_keeps_the_old_file(folder, capsys, name):
+    cases, out = folder.parent / "cases.csv", folder.parent / name
+    cases.write_text(CASES)
+    out.write_text("earlier")
+    with files_limited_to(100):
+        assert main(["predict", str(folder), str(cases), "--out", str(out)]) == 74
+    assert capsys.readouterr().err == f"afa: {out}: File too large\n"
+    assert out.read_text() == "earlier" and set(out.parent.iterdir()) == {folder, cases, out}
 
 
 def ask(folder, monkeypatch, *lines):
