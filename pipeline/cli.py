@@ -1,14 +1,21 @@
 """The `afa` command. Only the module of the command that is asked for gets imported."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pipeline.system.failures import exit_code
 from pipeline.system.telemetry import switch_off_telemetry
+from pipeline.system.terminal import (
+    escape_unprintable_text,
+    let_ctrl_c_end_waits,
+    restart_in_utf8_if_ascii,
+)
 
 COMMANDS = {
     "init": "make a workspace for a preset or for your own data",
@@ -33,8 +40,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # this process is the command, and not a caller's
+        restart_in_utf8_if_ascii()
+        escape_unprintable_text()
     switch_off_telemetry()
-    words = list(sys.argv[1:] if argv is None else argv)
+    return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _run(words: list[str]) -> int | None:
     parser = _Parser(
         prog="afa", description="Buy the tests worth their price, within a hard budget."
     )
@@ -46,7 +59,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(_run=module.run)
     arguments = parser.parse_args(words or ["--help"])
-    return exit_code(lambda: arguments._run(arguments))
+    for key, value in vars(arguments).items():
+        if isinstance(value, Path):
+            # A shell leaves the ~ of --out=~/x alone. Unlike Path's, this one passes ~$x.xlsx.
+            setattr(arguments, key, Path(os.path.expanduser(value)))  # noqa: PTH111
+    let_ctrl_c_end_waits()
+    return arguments._run(arguments)
 
 
 def _command_module(name: str) -> ModuleType:

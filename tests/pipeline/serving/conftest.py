@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import polars as pl
 import pytest
 
@@ -22,6 +25,15 @@ def policy():
 def folder(policy, tmp_path):
     policy.save(tmp_path / "policy")
     return tmp_path / "policy"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The samples of format 1: policies of every method that open in any process."""
+    folder = tmp_path_factory.mktemp("released")
+    samples = Path(__file__).parents[2] / "interface/format1.tar.xz"
+    shutil.unpack_archive(samples, folder, filter="data")
+    return folder
 
 
 @pytest.fixture(scope="session")

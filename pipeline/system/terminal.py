@@ -1,0 +1,38 @@
+"""Making a command work at any terminal: whatever its encoding, and with Ctrl-C."""
+
+import codecs
+import io
+import os
+import signal
+import sys
+
+
+def restart_in_utf8_if_ascii() -> None:
+    """ASCII cannot spell an accented file name, argument or answer. UTF-8 contains it.
+
+    Python does the same by itself, but only in the locale named C. Children inherit the mode.
+    """
+    is_ascii = codecs.lookup(sys.getfilesystemencoding()).name == "ascii"
+    if is_ascii and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"}
+        )
+
+
+def escape_unprintable_text() -> None:
+    """Here and in children, a letter that the terminal lacks is written as an escape."""
+    encoding = os.environ.get("PYTHONIOENCODING", "").partition(":")[0]
+    os.environ["PYTHONIOENCODING"] = f"{encoding}:backslashreplace"
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+            stream.reconfigure(errors="backslashreplace")
+
+
+def let_ctrl_c_end_waits() -> None:
+    """Importing polars makes the system resume a wait, for a line or a child, after Ctrl-C.
+
+    It does so once, so it is imported here, before any command could.
+    """
+    import polars  # noqa: F401
+
+    signal.siginterrupt(signal.SIGINT, True)
