@@ -21,6 +21,7 @@ COMMANDS = {
     "init": "make a workspace for a preset or for your own data",
     "run": "train and evaluate whatever is out of date",
     "predict": "run a saved policy on a file of cases",
+    "evaluate": "check a saved policy on a table whose outcomes are known",
     "ask": "work through one case in the terminal",
     "serve": "serve a saved policy as a web page and a JSON route",
     "ui": "open the workspace's MLflow",

@@ -1,0 +1,1 @@
+"""Validation of a saved policy on a labelled table. It computes; the pipeline renders."""

@@ -1,0 +1,64 @@
+"""What a policy did with each row of a labelled table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from afa.core.acquisition import batch_slices
+from afa.core.dataset import Cases
+from afa.core.method import Method, decide
+from afa.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class Decided:
+    schema: Schema
+    budget: float
+    threshold: float | None  # for two classes: the positive one is decided from this probability
+    labels: np.ndarray  # [cases] int64
+    decisions: np.ndarray  # [cases] int64
+    probabilities: np.ndarray  # [cases, classes] float64
+    spent: np.ndarray  # [cases]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray) -> "Decided":
+        return replace(
+            self,
+            labels=self.labels[rows],
+            decisions=self.decisions[rows],
+            probabilities=self.probabilities[rows],
+            spent=self.spent[rows],
+        )
+
+    @property
+    def positive(self) -> int | None:
+        """The class that sensitivity is about. Among more than two, only a named one is."""
+        schema = self.schema
+        if len(schema.classes) == 2 and schema.positive is None:
+            return 1
+        return schema.positive
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts: [true class, decided class]."""
+        classes = len(self.schema.classes)
+        pairs = self.labels * classes + self.decisions
+        return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+
+def run_policy(method: Method, budget: float, cases: Cases) -> Decided:
+    schema = method.schema
+    unlabelled = replace(cases, labels=np.zeros_like(cases.labels))
+    probabilities, spent = np.empty((len(cases), len(schema.classes))), np.empty(len(cases))
+    decisions = np.empty(len(cases), dtype=np.int64)
+    for rows in batch_slices(schema, len(cases)):
+        trace = method.run_to_decisions(unlabelled[rows], budget)
+        probabilities[rows], spent[rows] = trace.probabilities[:, -1], trace.spent[:, -1]
+        decisions[rows] = decide(schema, trace.probabilities[:, -1])
+    threshold = None
+    if len(schema.classes) == 2:
+        p = np.array(schema.penalties or [[0, 1], [1, 0]])
+        threshold = float(p[0, 1] / (p[0, 1] + p[1, 0]))
+    return Decided(schema, budget, threshold, cases.labels, decisions, probabilities, spent)

@@ -1,0 +1,118 @@
+"""What a reader must know before trusting the figures."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from afa.core.training_profile import TrainingProfile
+from afa.evaluation.validation.decided import Decided
+from afa.evaluation.validation.intervals import Interval
+from afa.evaluation.validation.performance import Performance
+
+FEWEST_OF_A_CLASS = 100  # the usual floor for validating a clinical prediction model
+# Miscalibration is flagged from these factors, either way.
+CLEAR_RATIO = 1.1
+CLEAR_SLOPE = 1.25
+
+# In the order in which they are shown.
+Kind = Literal[
+    "trained_on",
+    "not_checked",
+    "absent_class",
+    "few_cases",
+    "miscalibrated",
+    "worse_subgroup",
+    "moved_range",
+    "moved_categories",
+    "moved_empty",
+    "small_subgroup",
+]
+
+
+@dataclass(frozen=True)
+class Flag:
+    kind: Kind
+    message: str
+    column: str | None = None
+    subgroup: str | None = None
+
+
+def gravest_first(flags: list[Flag]) -> list[Flag]:
+    return sorted(flags, key=lambda flag: get_args(Kind).index(flag.kind))
+
+
+def named(name: object) -> str:
+    return f"“{name}”"
+
+
+def overlap_flags(
+    profile: TrainingProfile | None, seen: np.ndarray, rows: np.ndarray
+) -> list[Flag]:
+    """`seen` [cases] marks training rows, and `rows` [cases] are their numbers in the table."""
+    if profile is None:
+        message = (
+            "This policy was saved without a profile of its training table, so training rows and "
+            "columns that have moved cannot be checked. Train it again to have both checked."
+        )
+        return [Flag("not_checked", message)]
+    flags = []
+    if seen.any():
+        message = (
+            f"Rows that the policy trained on: {seen.sum():,} of {len(seen):,}, first row "
+            f"{rows[seen.argmax()]}. They make the figures look better than on new cases."
+        )
+        flags.append(Flag("trained_on", message))
+    if (share := 1 - profile.recognisable / profile.cases) > 0.05:
+        message = (
+            f"Training rows cannot be fully checked: {share:.0%} of them are so plain that another "
+            "case could equal them by chance, and would not be recognised here."
+        )
+        flags.append(Flag("not_checked", message))
+    return flags
+
+
+def size_flags(decided: Decided) -> list[Flag]:
+    counts = dict(zip(decided.schema.classes, decided.confusion.sum(axis=1), strict=True))
+    flags = []
+    if absent := [named(name) for name, count in counts.items() if count == 0]:
+        message = (
+            f"No case here is {_some(absent, ' or ')}, so the figures that need such cases are "
+            "left out."
+        )
+        flags.append(Flag("absent_class", message))
+    if few := [f"{n} of {named(name)}" for name, n in counts.items() if 0 < n < FEWEST_OF_A_CLASS]:
+        message = (
+            f"There are few cases: {_some(few, ', ')}. Firm figures need about "
+            f"{FEWEST_OF_A_CLASS} of each class, so go by the intervals."
+        )
+        flags.append(Flag("few_cases", message))
+    return flags
+
+
+def calibration_flags(decided: Decided, performance: Performance) -> list[Flag]:
+    messages = []
+    if ratio := _clearly_not_one(performance.figures["observed_to_expected"], CLEAR_RATIO):
+        positive = decided.positive
+        event = "a right decision" if positive is None else named(decided.schema.classes[positive])
+        messages.append(
+            f"The stated probabilities are too {'low' if ratio.value > 1 else 'high'}: {event} "
+            f"occurred {ratio.value:.2f} times as often as they said."
+        )
+    if slope := _clearly_not_one(performance.figures["calibration_slope"], CLEAR_SLOPE):
+        messages.append(
+            f"The stated probabilities are too {'cautious' if slope.value > 1 else 'extreme'}: "
+            f"the calibration slope is {slope.value:.2f}, where 1 is ideal."
+        )
+    return [Flag("miscalibrated", message) for message in messages]
+
+
+def _clearly_not_one(found: Interval | None, factor: float) -> Interval | None:
+    if found is None or found.low <= 1 <= found.high or 1 / factor < found.value < factor:
+        return None
+    return found
+
+
+def _some(items: list[str], joiner: str, most: int = 6) -> str:
+    more = [f"{len(items) - most} more classes"] if len(items) > most + 1 else items[most:]
+    return joiner.join(items[:most] + more)

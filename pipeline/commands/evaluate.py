@@ -1,0 +1,48 @@
+"""`afa evaluate`: check a saved policy on a table whose outcomes are known."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", metavar="POLICY", type=Path, help="a saved policy's folder")
+    parser.add_argument(
+        "table", metavar="TABLE", type=Path, help="the policy's columns, and each case's outcome"
+    )
+    parser.add_argument(
+        "--label", metavar="COLUMN", help="the outcome's column (default: as in training)"
+    )
+    parser.add_argument(
+        "--by",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="also report subgroups by these columns, such as sex or age",
+    )
+    parser.add_argument(
+        "--budget", metavar="N", type=float, help="the cap on a case's spend (default: as trained)"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="for report.html and metrics.json"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from afa.evaluation.validation.validating import validate
+    from afa.saved import load
+    from pipeline.report.validation.files import (
+        METRICS_FILE,
+        REPORT_FILE,
+        check_folder,
+        write_files,
+    )
+    from pipeline.report.validation.summary import summary
+
+    table, folder = arguments.table.expanduser(), arguments.out.expanduser()
+    check_folder(folder, table)
+    policy = load(arguments.policy)
+    found = validate(policy, table, label=arguments.label, by=arguments.by, budget=arguments.budget)
+    write_files(found, table.name, folder)
+    print(summary(found))
+    print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")

@@ -1,0 +1,61 @@
+"""The calibration plot and the decision curve. Make and embed them inside `report_style()`."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from afa.evaluation.validation.result import Validation
+from pipeline.report.colours import COLOURS
+
+POLICY, EVERYONE, REFERENCE = COLOURS["refined"], COLOURS["fixed_list"], COLOURS["all_features"]
+SIZE = (4.4, 4.0)  # legible at a phone's width
+
+
+def calibration_plot(validation: Validation) -> Figure:
+    stated, observed, low, high = np.array(
+        [
+            (point.stated, point.observed.value, point.observed.low, point.observed.high)
+            for point in validation.calibration
+        ]
+    ).T
+    figure, axes = _canvas()
+    axes.plot([0, 1], [0, 1], color=REFERENCE, linewidth=1, linestyle="--", label="ideal")
+    reach = [observed - low, high - observed]
+    axes.errorbar(stated, observed, reach, fmt="o-", color=POLICY, lw=1, ms=4, label="policy")
+    # A rare outcome would otherwise leave every point in one corner.
+    limits = np.array([-0.02, 1.02]) * min(1, 1.15 * max(high.max(), stated.max()))
+    axes.set(xlim=limits, ylim=limits, xlabel="Stated probability")
+    axes.set_ylabel("Share decided rightly" if validation.positive is None else "Share that had it")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def decision_curve_plot(validation: Validation) -> Figure:
+    thresholds, benefit, low, high, everyone = np.array(
+        [
+            (p.threshold, p.policy.value, p.policy.low, p.policy.high, p.everyone.value)
+            for p in validation.decision_curve
+        ]
+    ).T
+    figure, axes = _canvas()
+    axes.fill_between(thresholds, low, high, color=POLICY, alpha=0.15, linewidth=0)
+    axes.plot(thresholds, benefit, color=POLICY, label="policy")
+    axes.plot(thresholds, everyone, color=EVERYONE, linewidth=1.2, label="flag everyone")
+    axes.axhline(0, color=REFERENCE, linewidth=1, linestyle="--", label="flag no one")
+    if own := validation.overall.figures.get("net_benefit"):
+        axes.plot([validation.threshold], [own.value], "o", color=REFERENCE, label="its threshold")
+    top = 1.1 * max(high[0], everyone[0], 0.01)
+    bottom = min(-0.25 * top, 1.2 * own.value if own else 0)
+    axes.set(xlim=(0, 1), ylim=(bottom, top), xlabel="Threshold probability", ylabel="Net benefit")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _canvas() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=SIZE, layout="constrained")
+    axes = figure.subplots()
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid()
+    return figure, axes

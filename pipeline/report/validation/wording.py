@@ -1,0 +1,155 @@
+"""A validation's figures in words and rounded numbers."""
+
+from dataclasses import dataclass
+
+from afa.core.columns import Column
+from afa.evaluation.validation.drift import ColumnSummary, written_value
+from afa.evaluation.validation.flags import named
+from afa.evaluation.validation.intervals import Interval
+from afa.evaluation.validation.result import Validation
+
+# Each figure's title and meaning. {positive} is the class to catch.
+FIGURES = {
+    "auroc": (
+        "AUROC",
+        "how often a case with {positive} is rated above one without; 0.5 is chance",
+    ),
+    "sensitivity": ("Sensitivity", "of cases with {positive}, the share flagged"),
+    "specificity": ("Specificity", "of the other cases, the share not flagged"),
+    "ppv": ("Positive predictive value", "of flagged cases, the share with {positive}"),
+    "npv": ("Negative predictive value", "of cases not flagged, the share without {positive}"),
+    "prevalence": ("Prevalence", "of all cases, the share with {positive}"),
+    "accuracy": ("Accuracy", "of all cases, the share decided rightly"),
+    "brier": ("Brier score", "mean squared error of the probabilities; 0 is perfect"),
+    "observed_to_expected": (
+        "Observed to expected",
+        "1 is ideal; above it the probabilities are too low, and below it too high",
+    ),
+    "calibration_slope": (
+        "Calibration slope",
+        "1 is ideal; below it the probabilities are too extreme, and above it too cautious",
+    ),
+    "net_benefit": (
+        "Net benefit",
+        "cases caught, less false alarms weighed by the odds of the policy’s threshold, per case",
+    ),
+    "net_benefit_everyone": ("Net benefit of flagging everyone", "flagging no one gives 0"),
+    "mean_spend": ("Mean spend", "on tests, per case"),
+    "mean_cost": ("Price plus penalty", "spend and the penalties for errors, per case"),
+    "mean_cost_untested": (
+        "Penalty without tests",
+        "if everyone got the one decision that costs least on this table",
+    ),
+    "mean_saving": ("Saving", "the penalty without tests, less the policy’s price plus penalty"),
+}
+SHARES = {"sensitivity", "specificity", "ppv", "npv", "prevalence", "accuracy"}
+RATIOS = {"observed_to_expected", "calibration_slope"}
+PENALTIES = {"mean_cost", "mean_cost_untested", "mean_saving"}
+MOST_CATEGORIES = 3
+
+
+@dataclass(frozen=True)
+class Wording:
+    validation: Validation
+
+    @property
+    def positive(self) -> str:
+        found = self.validation
+        if found.positive is None:
+            return ""
+        return named(f"{found.label} = {found.schema.classes[found.positive]}")
+
+    @property
+    def main_figures(self) -> list[str]:
+        """Those that the terminal and the tables of subgroups lead with."""
+        keys = ["auroc", "sensitivity", "specificity", "brier", "mean_spend", "mean_cost"]
+        if len(self.validation.schema.classes) > 2:
+            keys.insert(0, "accuracy")
+        return [key for key in keys if key in self.validation.overall.figures]
+
+    def title(self, key: str) -> str:
+        if key == "mean_spend" and not self.validation.schema.priced:
+            return "Mean number of tests"
+        return FIGURES[key][0]
+
+    def meaning(self, key: str) -> str:
+        if key == "mean_spend" and not self.validation.schema.priced:
+            return "per case"
+        return FIGURES[key][1].format(positive=self.positive)
+
+    def number(self, key: str, value: float) -> str:
+        if key in SHARES:
+            return f"{value:.1%}"
+        digits = 2 if key in RATIOS else 3
+        if key == "mean_spend" or key in PENALTIES:
+            digits = 4 if 0 < self.validation.schema.budget < 1 else 2
+        return f"{value:z,.{digits}f}".replace("-", "−")
+
+    def span(self, key: str, found: Interval) -> str:
+        return f"{self.number(key, found.low)} to {self.number(key, found.high)}"
+
+    def with_span(self, key: str, found: Interval) -> str:
+        return f"{self.number(key, found.value)} ({self.span(key, found)})"
+
+    def headline(self) -> str:
+        figures = self.validation.overall.figures
+        findings = [
+            f"{verb} {self.number(key, found.value)} of {whom}"
+            for key, verb, whom in [
+                ("sensitivity", "caught", f"cases with {self.positive}"),
+                ("specificity", "cleared", f"cases without {self.positive}"),
+            ]
+            if (found := figures.get(key))
+        ]
+        if len(findings) == 2:
+            findings[1] = findings[1].partition(" of ")[0] + " of the others"
+        if not findings and (accuracy := figures["accuracy"]):
+            findings = [f"decided {self.number('accuracy', accuracy.value)} of cases rightly"]
+        return f"The policy {' and '.join(findings)}"
+
+    def comparisons(self) -> list[str]:
+        """How the policy stands against doing without it."""
+        figures, sentences = self.validation.overall.figures, []
+        if (area := figures.get("auroc")) and area.low <= 0.5:
+            sentences.append(
+                f"It does not clearly beat chance: AUROC {self.with_span('auroc', area)}."
+            )
+        if saving := figures.get("mean_saving"):
+            verdict = "does not clearly cost more or less than"
+            if saving.low > 0 or saving.high < 0:
+                verdict = "costs less than" if saving.low > 0 else "costs more than"
+            sentences.append(
+                f"Counting prices and penalties, it {verdict} the best single decision for "
+                f"everyone, untested: the saving is {self.with_span('mean_saving', saving)} a case."
+            )
+        return sentences
+
+    def per_thousand(self) -> list[tuple[str, list[str]]]:
+        """Rows of: the policy, flagging everyone, and flagging no one. Needs a positive class."""
+        found, positive = self.validation.overall, self.validation.positive
+        shares = 1000 * found.confusion / found.cases
+        caught, positives = shares[positive, positive], shares[positive].sum()
+        alarms, others = shares[:, positive].sum() - caught, 1000 - positives
+        spend = found.figures["mean_spend"]
+        assert spend is not None
+        rows = {
+            "Caught": (caught, positives, 0),
+            "Missed": (positives - caught, 0, positives),
+            "False alarms": (alarms, others, 0),
+            "Rightly cleared": (others - alarms, 0, others),
+            "Spend" if self.validation.schema.priced else "Tests": (1000 * spend.value, 0, 0),
+        }
+        return [(name, [_count(count) for count in counts]) for name, counts in rows.items()]
+
+    def column_values(self, column: Column, summary: ColumnSummary) -> str:
+        if summary.quantiles:
+            low, median, high = (written_value(column, value) for value in summary.quantiles)
+            return f"{median} ({low} to {high})"
+        shares = sorted((summary.categories or {}).items(), key=lambda pair: -pair[1])
+        shown = [f"{name} {share:.0%}" for name, share in shares if share]
+        return ", ".join(shown[:MOST_CATEGORIES] + ["…"] * (len(shown) > MOST_CATEGORIES)) or "–"
+
+
+def _count(count: float) -> str:
+    """A rare miss must not be rounded to none."""
+    return f"{count:.1g}" if 1e-6 < count < 1 else f"{count:z,.0f}"

@@ -1,0 +1,90 @@
+import json
+
+import polars as pl
+import pytest
+from sklearn import metrics
+
+from afa import InputError
+from afa.batch import predict
+from afa.evaluation.validation.validating import validate
+from tests.evaluation.validation.samples import clinic
+
+UNDEFINED = {"value": None, "low": None, "high": None}
+
+
+@pytest.fixture(scope="module")
+def case():
+    return clinic()
+
+
+def kinds(found):
+    return [flag.kind for flag in found.flags]
+
+
+@pytest.mark.parametrize("budget", [None, 13, 0])
+def test_the_figures_are_those_of_what_predict_decides(budget):
+    policy, _, table = clinic(penalties=((0, 100), (900, 0)))
+    found = validate(policy, table, by=["route", "age"], budget=budget).metrics()
+    rows = table.hstack(predict(policy, table, budget))
+    west = rows.filter(route="west")
+    for figures, part in [(found, rows), (found["subgroups"]["route"]["west"], west)]:
+        ill, flagged = part["state"] == "ill", part["decision"] == "ill"
+        expected = {
+            "auroc": metrics.roc_auc_score(ill, part["probability_ill"]),
+            "sensitivity": metrics.recall_score(ill, flagged),
+            "specificity": metrics.recall_score(~ill, ~flagged),
+            "brier": metrics.brier_score_loss(ill, part["probability_ill"]),
+            "mean_spend": part["spent"].mean(),
+        }
+        assert {key: figures[key]["value"] for key in expected} == pytest.approx(expected, abs=1e-6)
+    assert found["threshold"] == pytest.approx(0.1)
+    assert sum(each["cases"] for each in found["subgroups"]["age"].values()) == len(table)
+
+
+def test_labels_are_matched_as_in_training_and_empty_ones_are_counted(case):
+    policy, _, table = case
+    typed = table.with_columns(pl.col("state").str.to_uppercase() + " ").rename(
+        {"state": "Outcome"}
+    )
+    blank = typed[:3].with_columns(Outcome=pl.Series([None, "", "NA"]), left=pl.lit("oops"))
+    found = validate(policy, pl.concat([blank, typed]), label="outcome")
+    assert found.unlabelled == 3
+    assert found.overall.figures == validate(policy, table).overall.figures
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+def test_one_class_leaves_out_what_it_cannot_define(case, rows):
+    policy, _, table = case
+    found = validate(policy, table.filter(state="well")[:rows], by="route")
+    figures = json.loads(json.dumps(found.metrics(), allow_nan=False))
+    assert figures["auroc"] == figures["sensitivity"] == UNDEFINED
+    assert 0 <= figures["specificity"]["low"] < figures["specificity"]["high"] <= 1
+    assert "absent_class" in kinds(found)
+
+
+@pytest.mark.parametrize(
+    "change, options, message",
+    [
+        (lambda t: t.drop("state"), {}, "no column 'state'.*--label"),
+        (lambda t: t.drop("left"), {}, "lacks the column 'left'"),
+        (lambda t: t.with_columns(state=None), {}, "needs known outcomes"),
+        (lambda t: t.with_columns(t["state"].clone().scatter(4, "il")), {}, "row 5: 'il' is not"),
+        (lambda t: t, {"label": "smoker"}, "cannot be the label too"),
+        (lambda t: t, {"by": ["state"]}, "it is the label"),
+        (lambda t: t, {"by": ["rout"]}, "Did you mean 'route'"),
+        (lambda t: t, {"budget": -1}, "budget must be"),
+    ],
+)
+def test_bad_input_is_named(case, change, options, message):
+    policy, _, table = case
+    with pytest.raises(InputError, match=message):
+        validate(policy, change(table), **options)
+
+
+def test_a_category_that_training_never_saw_is_a_subgroup(case):
+    policy, _, table = case
+    found = validate(
+        policy, table.with_columns(pl.col("route").replace("west", "north")), by="route"
+    )
+    assert list(found.subgroups["route"]) == ["east", "north", "(empty)"]
+    assert any("'north' did not occur in training" in note for note in found.notes)
