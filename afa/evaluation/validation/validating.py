@@ -8,7 +8,13 @@ from afa.core.errors import InputError
 from afa.evaluation.validation.calibration import calibration_bins, forecasts
 from afa.evaluation.validation.decided import run_policy
 from afa.evaluation.validation.drift import compare_columns
-from afa.evaluation.validation.flags import calibration_flags, gravest_first, overlap_flags, size_flags
+from afa.evaluation.validation.flags import (
+    Flag,
+    calibration_flags,
+    gravest_first,
+    overlap_flags,
+    size_flags,
+)
 from afa.evaluation.validation.labelled_table import read_labelled
 from afa.evaluation.validation.net_benefit import decision_curve
 from afa.evaluation.validation.performance import Performance
@@ -40,7 +46,8 @@ def validate(
     decided = run_policy(method, budget, cases)
     overall = Performance.of(decided)
 
-    seen, columns, flags = np.zeros(len(cases), dtype=bool), None, []
+    flags: list[Flag] = []
+    seen, columns = np.zeros(len(cases), dtype=bool), None
     if profile is not None:
         seen = profile.seen(cases.values)
         columns, flags = compare_columns(schema, profile, cases.values)

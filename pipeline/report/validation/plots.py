@@ -44,8 +44,9 @@ def decision_curve_plot(validation: Validation) -> Figure:
     axes.plot(thresholds, benefit, color=POLICY, label="policy")
     axes.plot(thresholds, everyone, color=EVERYONE, linewidth=1.2, label="flag everyone")
     axes.axhline(0, color=REFERENCE, linewidth=1, linestyle="--", label="flag no one")
-    if own := validation.overall.figures.get("net_benefit"):
-        axes.plot([validation.threshold], [own.value], "o", color=REFERENCE, label="its threshold")
+    own = validation.overall.figures.get("net_benefit")
+    if own and validation.threshold:
+        axes.plot(validation.threshold, own.value, "o", color=REFERENCE, label="its threshold")
     top = 1.1 * max(high[0], everyone[0], 0.01)
     bottom = min(-0.25 * top, 1.2 * own.value if own else 0)
     axes.set(xlim=(0, 1), ylim=(bottom, top), xlabel="Threshold probability", ylabel="Net benefit")

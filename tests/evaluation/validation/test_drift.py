@@ -5,7 +5,6 @@ from afa.core.training_profile import TrainingProfile
 from afa.evaluation.validation.drift import compare_columns
 from tests import toy
 
-
 OLD = toy.clinic(2000)
 PROFILE = TrainingProfile.of(OLD.schema, OLD.train)
 

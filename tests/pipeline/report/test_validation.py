@@ -83,7 +83,9 @@ def test_an_image_policy_is_refused(released, capsys):
 
 def test_a_format_1_policy_says_what_cannot_be_checked(released, capsys):
     cases = pl.read_csv("cases.csv")
-    cases.with_columns(ill=(cases["marker"] > 0).replace_strict({True: "yes", False: "no"}, default=None)).write_csv("new.csv")
+    cases.with_columns(
+        ill=(cases["marker"] > 0).replace_strict({True: "yes", False: "no"}, default=None)
+    ).write_csv("new.csv")
     assert evaluate(policy="policies/refined") == 0
     assert "cannot be checked" in capsys.readouterr().out
     metrics = json.loads(Path("out/metrics.json").read_text())
