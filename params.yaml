@@ -13,6 +13,7 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   ignore: columns to leave out
   #   group: rows that agree in this column share a split
   #   columns: column: numeric, categorical, yes_no or date
+  #   missing: codes that stand for a missing value; COLUMN=CODE for one column
   #   positive: of two classes, the one to catch
   #   sensitivity: the share of `positive` cases that must be caught, such as 0.95
   #   patch: images only: a patch's side in pixels

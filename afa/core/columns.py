@@ -1,9 +1,24 @@
 """A table's columns, as a policy remembers them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 ColumnKind = Literal["numeric", "categorical", "yes_no", "date"]
+NumberForm = Literal["plain", "hours", "first_of_pair", "second_of_pair"]
+DateOrder = Literal["day first", "month first"]
+
+# The cells of "bp", such as 120/80, make two columns: "bp" and "bp (second number)".
+SECOND_OF_PAIR = " (second number)"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How the training table wrote a column. It settles cells that new cases leave in doubt."""
+
+    decimal_mark: str | None = None  # each mark only if the column used it
+    thousands_mark: str | None = None
+    date_order: DateOrder | None = None
+    first_year: int | None = None  # a two-digit year lies in the 100 years from this one
 
 
 @dataclass(frozen=True)
@@ -16,3 +31,14 @@ class Column:
     name: str
     kind: ColumnKind = "numeric"
     categories: tuple[str, ...] = ()
+    form: NumberForm = "plain"
+    missing: tuple[str, ...] = ()  # codes that the user has declared missing
+    # None in format 1, whose policies go on refusing `<5`, `inf`, `NASK` and two-digit years.
+    # It is not compared, as it does not change what a stored value means.
+    notation: Notation | None = field(default=None, compare=False)
+
+    @property
+    def heading(self) -> str:
+        """The column of the user's table that this one is read from."""
+        second = self.form == "second_of_pair"
+        return self.name.removesuffix(SECOND_OF_PAIR) if second else self.name

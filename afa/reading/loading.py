@@ -28,6 +28,8 @@ def _load(spec: DatasetSpec, seed: int, root: Path, scratch: Path) -> tuple[Data
     if data is not None and not data.exists():
         raise InputError(f"{data}: there is no such file or folder.")
     if _holds_images(spec.preset, data):
+        if spec.missing:
+            raise InputError(f"{data or spec.preset} holds images, and `missing` is for tables.")
         from afa.reading.image_dataset import load_images
 
         return load_images(spec, seed, root, scratch)
@@ -49,6 +51,7 @@ def _load(spec: DatasetSpec, seed: int, root: Path, scratch: Path) -> tuple[Data
         ignore=spec.ignore,
         group=spec.group,
         columns=spec.columns,
+        missing=spec.missing,
         seed=seed,
     )
 

@@ -32,6 +32,9 @@ class DatasetSpec(Section):
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
+    missing: tuple[int | float | str, ...] = Field(
+        default=(), description="codes that stand for a missing value; COLUMN=CODE for one column"
+    )
     positive: Label | None = Field(default=None, description="of two classes, the one to catch")
     sensitivity: float | None = Field(
         default=None,

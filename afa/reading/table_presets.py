@@ -14,8 +14,8 @@ from afa.reading.presets.download import fetch
 from afa.reading.presets.preset import RemoteFile, TablePreset
 from afa.reading.spec import DatasetSpec
 from afa.reading.tables.building import dataset_from_table
+from afa.reading.tables.frames import read_frame
 from afa.reading.tables.row_splits import BY_POSITION
-from afa.reading.tables.sources import read_frame
 from afa.reading.tables.splitting import paper_split
 
 
@@ -43,6 +43,7 @@ def load_table_preset(
         budget=spec.budget or (None if prices else preset.budget),
         ignore=spec.ignore,
         columns={**preset.kinds, **spec.columns},
+        missing=spec.missing,
         seed=seed,
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,

@@ -12,7 +12,16 @@ from afa.core.errors import InputError
 if TYPE_CHECKING:
     from afa.reading.spec import DatasetSpec
 
-PLAIN_OPTIONS = ("label", "budget", "ignore", "group", "positive", "sensitivity", "patch")
+PLAIN_OPTIONS = (
+    "label",
+    "budget",
+    "ignore",
+    "group",
+    "missing",
+    "positive",
+    "sensitivity",
+    "patch",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--penalties", metavar="FILE", type=Path, help="true, decided, penalty")
     add("--ignore", metavar="COLUMN", action="extend", nargs="+", help="columns to leave out")
     add("--group", metavar="COLUMN", help="rows that agree in it, as a patient's do, share a split")
+    add(
+        "--missing",
+        metavar="CODE",
+        action="extend",
+        nargs="+",
+        help="codes for no value, as -99; COLUMN=CODE for one column",
+    )
     add("--positive", metavar="CLASS", help="of two classes, the one to catch")
     add("--sensitivity", metavar="P", type=float, help="the share of those cases to catch, as 0.95")
     add("--patch", metavar="N", type=int, help="images only: a patch's side in pixels")

@@ -15,6 +15,8 @@ from afa.reading.tables.copies import find_copies
 from afa.reading.tables.feature_columns import comparable, learn_columns, read_columns
 from afa.reading.tables.groups import choose_id_column, id_columns
 from afa.reading.tables.labels import labelled_rows, read_labels
+from afa.reading.tables.missing_codes import MissingCode, declare_missing
+from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.positive_class import with_positive_class
 from afa.reading.tables.price_file import read_prices
@@ -36,6 +38,7 @@ def dataset_from_table(
     ignore: Iterable[str] = (),
     group: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
+    missing: Iterable[MissingCode] = (),
     positive: Label | None = None,
     sensitivity: float | None = None,
     seed: int = 0,
@@ -57,6 +60,7 @@ def dataset_from_table(
     unused = {label, group, *(raw.require(name, "to be ignored") for name in ignore)}
     kinds = _overrides(raw, columns or {})
 
+    raw = declare_missing(raw, missing, label, [n for n in raw.columns if n not in unused], notes)
     raw = raw.keep(labelled_rows(raw, label, notes))
     classes, labels = read_labels(raw, label, notes)
     ids = id_columns(raw, label)
@@ -81,17 +85,18 @@ def dataset_from_table(
     ]
 
     described, values = learn_columns(raw, found, values, kinds, labels, splits != TEST, notes)
+    headings = list(dict.fromkeys(column.heading for column in described))
     if prices is None:
-        features = tuple(Feature(column.name, (column.name,)) for column in described)
+        features = tuple(Feature(heading, (heading,)) for heading in headings)
     else:
-        features = read_prices(prices, raw, [column.name for column in described], notes)
+        features = read_prices(prices, raw, headings, notes)
     schema = Schema(
         label=label,
         classes=classes,
-        features=features,
+        features=with_both_numbers(features, described),
         budget=settle_budget(budget, features, priced=prices is not None),
         priced=prices is not None,
-        penalties=None if penalties is None else read_penalties(penalties, classes),
+        penalties=None if penalties is None else read_penalties(penalties, classes, notes),
         columns=described,
     )
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]

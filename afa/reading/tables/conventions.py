@@ -12,7 +12,7 @@ def settle(table: RawTable, text: pl.Series, evidence: Callable[[pl.Series], set
     if proven := evidence(text):
         return proven
     if evidence.__name__ not in table.conventions:
-        texts = (name for name in table.columns if table.verbatim(name).dtype == pl.String)
-        found = [evidence(table.text(name)) for name in texts]
+        names = (n for n in table.columns if table.stored[n].dtype == pl.String)
+        found = [evidence(table.as_typed(n, table.text(n))) for n in names if table.is_usable(n)]
         table.conventions[evidence.__name__] = set().union(*found)
     return table.conventions[evidence.__name__]

@@ -1,8 +1,12 @@
 """Dates as people write them. A time of day is dropped."""
 
+import datetime
+from typing import cast
+
 import numpy as np
 import polars as pl
 
+from afa.core.columns import DateOrder, Notation
 from afa.reading.tables.conventions import settle
 from afa.reading.tables.raw_table import RawTable
 
@@ -15,6 +19,8 @@ _DATE = (
 )
 _CLEAR_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%b-%Y", "%b-%d-%Y")
 _ORDERS = {"day first": "%d-%m-%Y", "month first": "%m-%d-%Y"}
+_DAY_AND_MONTH = r"^\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?$"
+_YEARS_AHEAD = 5  # a planned date may lie so far in the future
 _FIX = "Write it like 2024-01-31."
 
 
@@ -22,10 +28,36 @@ def is_date(text: pl.Series) -> pl.Series:
     return _without_time(text).str.contains(_DATE)
 
 
-def read_dates(table: RawTable, column: str, cells: pl.Series) -> np.ndarray:
+def has_short_year(text: pl.Series) -> pl.Series:
+    return ~_without_time(text).str.contains(r"\d{4}")
+
+
+def date_notation(table: RawTable, column: str, cells: pl.Series) -> Notation:
+    text = _without_time(cells.cast(pl.String))
+    dates = text.filter(text.str.contains(_DATE)).unique()
+    short = dates.filter(has_short_year(dates))
+    if _may_start_with_year(short):
+        problem = f"could start with the day or the year. {_FIX}"
+        table.refuse_first(column, text.is_in(short.implode()), problem)
+    orders = settle(table, dates, _orders) if dates.str.contains(_DAY_AND_MONTH).any() else set()
+    order = cast(DateOrder, next(iter(orders))) if len(orders) == 1 else None
+    years = dates.str.extract(r"(\d{4})").drop_nulls().cast(pl.Int64, strict=False).to_list()
+    years += _likeliest_years(_last_numbers(short).to_numpy())
+    # The years seen lie in the middle, so that new cases may be earlier or later.
+    within_a_century = years and max(years) - min(years) < 100
+    first_year = (min(years) + max(years)) // 2 - 49 if within_a_century else None
+    return Notation(date_order=order, first_year=first_year)
+
+
+def read_dates(
+    table: RawTable, column: str, cells: pl.Series, notation: Notation | None = None
+) -> np.ndarray:
     """[rows] of days since 1970, with NaN for a missing cell."""
+    notation = notation or Notation()
     text = _without_time(cells.cast(pl.String))
     table.refuse_first(column, ~text.str.contains(_DATE), f"is not a date. {_FIX}")
+    if notation.first_year is not None:
+        text = _with_century(text, notation.first_year)
     table.refuse_first(column, ~text.str.contains(r"\d{4}"), f"does not give its century. {_FIX}")
 
     day_first, month_first = (_parse(text, form) for form in _ORDERS.values())
@@ -34,6 +66,8 @@ def read_dates(table: RawTable, column: str, cells: pl.Series) -> np.ndarray:
     dates = day_first.fill_null(month_first)
     if doubtful.any():
         orders = settle(table, text, _orders)
+        if not orders and notation.date_order:
+            orders = {notation.date_order}
         if len(orders) != 1:
             table.refuse_first(column, doubtful, f"could start with the day or the month. {_FIX}")
         if orders == {"month first"}:
@@ -44,6 +78,41 @@ def read_dates(table: RawTable, column: str, cells: pl.Series) -> np.ndarray:
             dates = dates.fill_null(_parse(text.set(year_first != (form[1] == "Y"), None), form))
     table.refuse_first(column, dates.is_null() & text.is_not_null(), f"is not a date. {_FIX}")
     return dates.cast(pl.Int32).cast(pl.Float64).to_numpy()
+
+
+def _last_numbers(text: pl.Series) -> pl.Series:
+    return text.str.slice(-2).cast(pl.Int64, strict=False)
+
+
+def _with_century(text: pl.Series, first_year: int) -> pl.Series:
+    short = ~text.str.contains(r"\d{4}").fill_null(True)
+    if not short.any():
+        return text
+    years = first_year + (_last_numbers(text) - first_year) % 100
+    return (text.str.head(-2) + years.cast(pl.String)).zip_with(short, text)
+
+
+def _likeliest_years(two_digits: np.ndarray) -> list[int]:
+    """The shortest run of years that covers them all, as late as it can be without being ahead."""
+    seen = np.unique(two_digits)
+    if len(seen) == 0:
+        return []
+    horizon = datetime.date.today().year + _YEARS_AHEAD
+    gaps = np.diff(seen, append=seen[0] + 100)
+    # Birth years may leave no clear gap; then the latest are taken to be recent.
+    last = seen[gaps.argmax()] if gaps.max() > 10 else horizon - _YEARS_AHEAD
+    latest = horizon - (horizon - last) % 100
+    return (latest - (latest - seen) % 100).tolist()
+
+
+def _may_start_with_year(short: pl.Series) -> bool:
+    """As in 19/04/03 and 20/11/25, where the last number varies as days do and the first not."""
+    short = short.filter(short.str.contains(r"^\d\d\W\d\d?\W\d\d$"))
+    if short.is_empty() or _parse("20" + short, "%Y-%m-%d").has_nulls():
+        return False
+    first = short.str.head(2).cast(pl.Int64)
+    varies = _last_numbers(short).n_unique() > max(2 * first.n_unique(), 5)
+    return bool((first > 31).any() or (varies and (first > 1).any()))  # 01/MM/YY is monthly
 
 
 def _without_time(text: pl.Series) -> pl.Series:
@@ -57,7 +126,7 @@ def _parse(text: pl.Series, form: str) -> pl.Series:
 
 def _orders(text: pl.Series) -> set[str]:
     text = _without_time(text)
-    text = text.filter(text.str.contains(r"^\d\d?[-/]\d\d?[-/]\d{4}$"))
+    text = _with_century(text.filter(text.str.contains(_DAY_AND_MONTH)), 2000)
     day, month = (_parse(text, form).is_not_null() for form in _ORDERS.values())
     only = (day & ~month, month & ~day)
     return {order for order, cells in zip(_ORDERS, only, strict=True) if cells.any()}

@@ -1,5 +1,6 @@
 """From raw cells to stored values, by the same rules for training rows and for new cases."""
 
+import datetime
 import logging
 import math
 from collections.abc import Sized
@@ -11,11 +12,16 @@ from afa.core.columns import Column
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.reading.tables.categories import indices, look_up
+from afa.reading.tables.column_notes import assumptions
 from afa.reading.tables.dates import read_dates
+from afa.reading.tables.hours import is_clock, read_hours
+from afa.reading.tables.measurements import measured_cells, read_measurements
+from afa.reading.tables.missing import numeric_codes, plain_dashes, without, without_codes
 from afa.reading.tables.numbers import read_numbers
-from afa.reading.tables.raw_table import RawTable, without
+from afa.reading.tables.pairs import read_pair
+from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, YES_NO, listing, quote, suggestion
+from afa.reading.tables.spelling import YES_NO, listing, quote, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -25,41 +31,60 @@ def encode_cases(schema: Schema, source: TableSource) -> np.ndarray:
 
     As in evaluation, a category that training never saw counts as unavailable; a warning says so.
     """
-    table = read_table(source, expected=[column.name for column in schema.columns])
-    if absent := [column.name for column in schema.columns if table.find(column.name) is None]:
+    headings = list(dict.fromkeys(column.heading for column in schema.columns))
+    table = read_table(source, expected=headings)
+    if absent := _absent(table, headings):
         raise InputError(
             f"{table.name} lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. "
             f"{suggestion(absent[0], table.columns, 'columns it has')} "
             "For a test that no case can have, add an empty column."
         )
-    for note in table.notes:
-        logger.warning(note)
+    notes = list(table.notes)
     values = np.empty((len(table), schema.width), dtype=np.float32)
     for position, column in enumerate(schema.columns):
         name = table.require(column.name, "the policy uses it")
-        values[:, position] = encode_column(table, name, column)
-        if warning := unseen_warning(table, name, column, values[:, position]):
-            logger.warning(warning)
+        coded = table.with_missing(name, column.missing)
+        values[:, position] = encoded = encode_column(coded, name, column)
+        notes += assumptions(coded, name, column, encoded)
+        notes += filter(None, [unseen_warning(coded, name, column, encoded)])
+    for note in notes:
+        logger.warning(note)
     return values
+
+
+def _absent(table: RawTable, headings: list[str]) -> list[str]:
+    """A loosely spelt heading stands for one column, and not also for its look-alike."""
+    found = {heading: table.find(heading) for heading in headings}
+    owners = {name: heading for heading, name in found.items()}
+    owners |= {name: heading for heading, name in found.items() if name == heading}
+    return [heading for heading, name in found.items() if name is None or owners[name] != heading]
 
 
 def encode_value(column: Column, raw: object) -> float:
     """NaN if `raw` is missing. Whoever enters one value can correct it, so a typo is refused."""
     if isinstance(raw, np.generic):
-        raw = raw if isinstance(raw, np.datetime64) else raw.item()
+        raw = _from_numpy(raw)
     if raw is None or (isinstance(raw, float) and math.isnan(raw)):
         return math.nan
     if column.kind == "numeric" and isinstance(raw, int | float) and abs(raw) < 1e38:
-        return float(np.float32(raw))
+        coded = np.float32(raw) in np.float32(numeric_codes(column.missing))
+        return math.nan if coded else float(np.float32(raw))
     if isinstance(raw, Sized) and not isinstance(raw, str):
         raise InputError(f"Column {quote(column.name)}: give one value, not {quote(raw)}.")
     text = str(raw).encode(errors="replace").decode()
     table = RawTable("", {column.name: pl.Series([text])}, np.zeros(1))
+    table = table.with_missing(column.name, column.missing)
     value = float(np.float32(encode_column(table, column.name, column)[0]))
     if column.kind == "categorical" and math.isnan(value) and table.cells(column.name)[0]:
         hint = suggestion(text, column.categories, "categories")
         raise table.error(column.name, f"{quote(text)} did not occur in training. {hint}")
     return value
+
+
+def _from_numpy(raw: np.generic) -> object:
+    if isinstance(raw, np.timedelta64):
+        return None if np.isnat(raw) else datetime.timedelta(seconds=raw / np.timedelta64(1, "s"))
+    return raw if isinstance(raw, np.datetime64) else raw.item()
 
 
 def decode_value(column: Column, stored: float) -> str:
@@ -77,27 +102,57 @@ def decode_value(column: Column, stored: float) -> str:
 
 def encode_column(table: RawTable, name: str, column: Column, fix: str = "") -> np.ndarray:
     """[rows] float64, with NaN for a missing cell or an unseen category."""
+    table = table.with_missing(name, column.missing)
     if column.kind == "categorical":
-        # The categories decide whether "-" is one, even if this table has no "+".
-        cells = table.text(name) if "-" in column.categories else table.cells(name)
-        return indices(cells, column.categories)
-    cells = without(table.cells(name), MISSING_UNLESS_CATEGORY)
+        return indices(_category_cells(table, name, column), column.categories)
+    cells = measured_cells(table, name, format_1=column.notation is None)
+    if column.notation is None and table.workbook:
+        cells = _as_format_1_read_workbooks(column, cells)
     if column.kind == "date":
-        return read_dates(table, name, cells)
+        return read_dates(table, name, cells, column.notation)
     if column.kind == "numeric":
-        if table.verbatim(name).dtype == pl.Boolean:
-            cells = table.verbatim(name).cast(pl.Int8)
-        return read_numbers(table, name, cells, fix)
+        values = _numbers(table, name, column, cells, fix)
+        # "9,999" is the code 9999 too, which shows only once it is read.
+        return np.where(np.isin(values, numeric_codes(column.missing)), np.nan, values)
     values = look_up(cells, YES_NO)
     wrong = np.isnan(values) & cells.is_not_null().to_numpy()
     table.refuse_first(name, wrong, f"is neither yes nor no.{fix}")
     return values
 
 
+def _category_cells(table: RawTable, name: str, column: Column) -> pl.Series:
+    """The categories decide whether "-" is one, even if this table has no "+"."""
+    if "-" not in column.categories:
+        return table.cells(name)
+    text = without_codes(table.text(name), column.missing)
+    return text if column.notation is None else plain_dashes(text)
+
+
+def _numbers(table: RawTable, name: str, column: Column, cells: pl.Series, fix: str) -> np.ndarray:
+    if table.verbatim(name).dtype == pl.Boolean:
+        cells = table.verbatim(name).cast(pl.Int8)
+    if column.form == "hours":
+        return read_hours(table, name, cells, fix)
+    if column.form != "plain":
+        return read_pair(table, name, column, cells, fix)
+    if column.notation is None:
+        return read_numbers(table, name, cells, fix)
+    return read_measurements(table, name, cells, column.notation, fix)
+
+
+def _as_format_1_read_workbooks(column: Column, cells: pl.Series) -> pl.Series:
+    """There "None" among typed cells was empty, and every time of day was one date."""
+    if column.kind == "date" and cells.dtype == pl.String:
+        cells = cells.set(is_clock(cells).fill_null(False), "1899-12-31")
+    return without(cells, {"none"})
+
+
 def unseen_warning(table: RawTable, name: str, column: Column, values: np.ndarray) -> str | None:
     if column.kind != "categorical":
         return None
-    cells = table.cells(name)
+    cells = table.with_missing(name, column.missing).cells(name)
+    if column.notation is not None:  # a column without the category "-" has it for an empty cell
+        cells = without(cells, {"-"})
     unseen = np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy())
     if len(unseen) == 0:
         return None

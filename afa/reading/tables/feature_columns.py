@@ -5,17 +5,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from afa.core.columns import Column, ColumnKind
+from afa.core.columns import SECOND_OF_PAIR, Column, ColumnKind, Notation
 from afa.core.errors import InputError
 from afa.reading.tables.categories import Categories
+from afa.reading.tables.column_notes import assumptions, doubts_on_kind, summary
+from afa.reading.tables.dates import date_notation
 from afa.reading.tables.encoding import encode_column, unseen_warning
-from afa.reading.tables.kinds import guess_kind
+from afa.reading.tables.kinds import guess_form, guess_kind
 from afa.reading.tables.limits import MAX_CATEGORIES
+from afa.reading.tables.measurements import bare_numbers, measured_cells
+from afa.reading.tables.missing_codes import undeclared_code_warning
+from afa.reading.tables.numbers import number_notation
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import listing, quote
 from afa.reading.tables.suspects import is_free_text, numbers_the_rows, suspicion
 
-_OVERRIDE = " Correct it, ignore the column, or make it categorical under `columns`."
+_OVERRIDE = (
+    " Correct it, name it with --missing if it stands for no value, ignore the column, or make "
+    "that categorical under `columns`."
+)
+
+
+def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Column]:
+    """The column that a heading makes, or the two of a pair; as yet without categories."""
+    kind = given or guess_kind(table, name)
+    column = Column(name, kind, missing=table.missing.get(name, ()), notation=Notation())
+    if kind in ("categorical", "yes_no"):
+        return [column]
+    cells = measured_cells(table, name)
+    if kind == "date":
+        return [replace(column, notation=date_notation(table, name, cells))]
+    form = guess_form(cells)
+    if form == "plain":
+        return [replace(column, notation=number_notation(table, name, bare_numbers(cells)))]
+    if form == "hours":
+        return [replace(column, form=form)]
+    if table.find(second := name + SECOND_OF_PAIR) != name:
+        raise table.error(second, f"that name is needed for {quote(name)}. Rename this column.")
+    return [replace(column, form=form), replace(column, name=second, form="second_of_pair")]
 
 
 def read_columns(
@@ -25,7 +52,7 @@ def read_columns(
 
     Text is only numbered, so that rows can be compared. Free text counts as missing.
     """
-    columns = [Column(name, kinds.get(name) or guess_kind(table, name)) for name in names]
+    columns = [column for name in names for column in describe(table, name, kinds.get(name))]
     values = np.full((len(table), len(columns)), np.nan, dtype=np.float32, order="F")
     for position, column in enumerate(columns):
         if column.kind == "categorical":
@@ -33,7 +60,7 @@ def read_columns(
             if is_free_text(cells.n_unique(), len(cells)):
                 continue
             column = replace(column, categories=Categories.of(cells).names)
-        values[:, position] = encode_column(table, column.name, column, _OVERRIDE)
+        values[:, position] = encode_column(table, column.heading, column, _OVERRIDE)
     return columns, values
 
 
@@ -55,7 +82,7 @@ def learn_columns(
     """The usable columns and their values, in place. `learnable` marks all but test rows."""
     columns: list[Column] = []
     for position, column in enumerate(found):
-        name, encoded = column.name, values[:, position]
+        name, encoded = column.heading, values[:, position]
         if column.kind == "categorical":
             categories = _categories(table, name, name in kinds, learnable, notes)
             if categories is None:
@@ -63,9 +90,16 @@ def learn_columns(
             column = replace(column, categories=categories)
             encoded = encode_column(table, name, column)
         if np.isnan(encoded[learnable]).all():
-            notes.append(f"Warning: {quote(name)} is left out: it has no value to learn from.")
+            notes.append(
+                f"Warning: {quote(column.name)} is left out: it has no value to learn from."
+            )
             continue
-        notes.append(_summary(column, encoded))
+        notes.append(summary(column, encoded))
+        notes += assumptions(table, name, column, encoded)
+        if name not in kinds:
+            notes += doubts_on_kind(table, column)
+        if column.kind == "numeric" and column.form == "plain":
+            notes += filter(None, [undeclared_code_warning(name, encoded)])
         doubts = (
             suspicion(column, encoded[learnable], labels[learnable]),
             unseen_warning(table, name, column, encoded),
@@ -95,10 +129,3 @@ def _categories(
     if categories.merged:
         notes.append(f"In {quote(name)}, spellings such as {listing(categories.merged)} are one.")
     return categories.names
-
-
-def _summary(column: Column, values: np.ndarray) -> str:
-    categories = f" ({listing(column.categories, 6)})" if column.categories else ""
-    missing = np.isnan(values).sum()
-    gaps = f", {missing:,} missing" if missing else ""
-    return f"Column {quote(column.name)}: {column.kind}{categories}{gaps}"

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from afa.reading.tables.spelling import name_key, tidy
+from afa.reading.tables.spelling import loose_key, tidy
 
 SAMPLE_ROWS = 100
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     """The first row with the most `expected` names, else the first that is about full."""
-    keys = {name_key(str(name)) for name in expected}
+    keys = {loose_key(str(name)) for name in expected}
     filled = [[cell for cell in row if tidy(cell)] for row in rows]
     widest = max(map(len, filled))
     # A title may be the label's name, so a row that is mostly empty does not count.
     full = [index for index, cells in enumerate(filled) if len(cells) > widest / 2]
-    return max(full, key=lambda index: len(keys & set(map(name_key, filled[index]))))
+    return max(full, key=lambda index: len(keys & set(map(loose_key, filled[index]))))
 
 
 def skipped_notes(

@@ -1,31 +1,41 @@
 """Telling what kind of column some cells make."""
 
+import re
+
 import polars as pl
 
-from afa.core.columns import ColumnKind
+from afa.core.columns import ColumnKind, NumberForm
 from afa.reading.tables.dates import is_date
+from afa.reading.tables.hours import is_clock
+from afa.reading.tables.measurements import bare_numbers, has_words, is_limit, measured_cells
 from afa.reading.tables.numbers import is_number
-from afa.reading.tables.raw_table import RawTable, without
-from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, YES_NO, value_key
+from afa.reading.tables.pairs import are_measurements, is_pair
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.spelling import YES_NO, value_key
 
 FEW_VALUES = 10
+ZERO_PADDED = r"^0[0-9]+(?:\.[0-9]+)?$"
 _NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
+_CODE_NAME = re.compile(r"(?i)icd|code|zip|diag|(^|[\W_])(dx|drg|cpt|plz|ndc|ops)($|[\W_\d])")
 
 
 def guess_kind(table: RawTable, name: str) -> ColumnKind:
     """A column of numbers with a typo is still numeric, so that reading it names the typo."""
     if name in table.categorical:
         return "categorical"
-    cells = without(table.cells(name), MISSING_UNLESS_CATEGORY).drop_nulls()
-    numbers = is_number(cells)
-    if numbers.all():
+    cells = measured_cells(table, name).drop_nulls()
+    if cells.dtype != pl.String:
         return "numeric"
+    if _are_padded_codes(name, cells):
+        return "categorical"
+    if not has_words(cells):  # but for the dash of -, +1, +2
+        return "categorical" if (table.cells(name) == "-").any() else "numeric"
     distinct = cells.unique()
     if len(distinct) <= 10 * len(YES_NO):
         keys = {value_key(value) for value in distinct}
         if keys <= YES_NO.keys() and keys != {"f"}:  # "F" alone is more likely a sex
             return "yes_no"
-    if _mostly(cells, numbers):
+    if _are_numbers(cells) or guess_form(cells) != "plain":
         return "numeric"
     if is_date(cells).sum() > len(cells) / 2:
         return "date"
@@ -36,10 +46,54 @@ def guess_kind(table: RawTable, name: str) -> ColumnKind:
     return "categorical"
 
 
-def _mostly(cells: pl.Series, numbers: pl.Series) -> bool:
-    words = cells.filter(~numbers)
-    distinct_numbers = cells.filter(numbers).n_unique()
-    if distinct_numbers > FEW_VALUES:
-        return distinct_numbers > words.n_unique()
+def guess_form(cells: pl.Series) -> NumberForm:
+    """Of a numeric column's `measured_cells`."""
+    cells = cells.drop_nulls()
+    if not has_words(cells):
+        return "plain"
+    titres = cells.str.contains(r"^1:[0-9]+$").sum() > 0.9 * len(cells)
+    if not titres and _mostly(cells, is_clock(cells)):
+        return "hours"
+    pairs = is_pair(cells)
+    if _mostly(cells, pairs) and are_measurements(cells.filter(pairs)):
+        return "first_of_pair"
+    return "plain"
+
+
+def _are_numbers(cells: pl.Series) -> bool:
+    bare = bare_numbers(cells)
+    numbers, limits = is_number(bare).fill_null(True), is_limit(cells)
+    exact = cells.filter(numbers & ~limits).unique()
+    # Bands (<65, >=65), and a count's top step (1, 2, >2), which would be stored as the 2.
+    top_steps = bare.filter(cells.str.contains(r"^>\s*[0-9]$"))
+    if exact.is_empty() or (len(exact) <= FEW_VALUES and top_steps.is_in(exact.implode()).any()):
+        return False
+    return _mostly(cells, numbers)
+
+
+def _mostly(cells: pl.Series, fitting: pl.Series) -> bool:
+    words = cells.filter(~fitting)
+    distinct = cells.filter(fitting).n_unique()
+    if distinct > FEW_VALUES:
+        return distinct > words.n_unique()
     # A few codes beside a common word, as in 1, 2, 3, "more", are categories.
     return len(words) < max(2, len(cells) / 20) and len(words) < len(cells) / 2
+
+
+def _are_padded_codes(name: str, cells: pl.Series) -> bool:
+    """Codes such as 0389, as opposed to measurements that an export has padded to one width."""
+    padded = cells.filter(cells.str.starts_with("0"))
+    padded = padded.filter(padded.str.contains(ZERO_PADDED)).unique()
+    if padded.is_empty() or is_date(cells).any():
+        return False
+    if _CODE_NAME.search(name):
+        return True
+    if not padded.str.contains(r"^[0-9]{3}").any():  # 01 to 12
+        return False
+    distinct = cells.unique()
+    if padded.str.strip_chars_start("0").is_in(distinct.implode()).any():
+        return len(padded) > 1 or (cells == padded[0]).sum() > 1  # one such cell is a slip
+    numbers = distinct.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    # Measurements fill their range, or else hardly repeat.
+    dense = len(numbers) > max(FEW_VALUES, (numbers.max() - numbers.min()) / 5)
+    return not dense and len(distinct) <= len(cells) / 2

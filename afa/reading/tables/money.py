@@ -9,7 +9,7 @@ from afa.reading.tables.raw_table import RawTable
 
 def read_amounts(table: RawTable, column: str) -> np.ndarray:
     """[rows] float64, with NaN for a missing amount."""
-    amounts = read_numbers(table, column, table.cells(column))
+    amounts = read_numbers(table, column, table.cells(column), money=True)
     table.refuse_first(column, amounts < 0, "is negative. Amounts are 0 or more.")
     table.refuse_first(column, amounts > MAX_MONEY, f"is above the limit of {MAX_MONEY:,.0f}.")
     tiny = (amounts > 0) & (amounts < 1 / UNITS_PER_MONEY)

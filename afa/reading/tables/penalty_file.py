@@ -10,12 +10,14 @@ from afa.reading.tables.categories import indices
 from afa.reading.tables.money import read_amounts
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import heading_key, listing
+from afa.reading.tables.spelling import heading_key, listing, quote
 
 HEADINGS = ("true", "decided", "penalty")
 
 
-def read_penalties(source: TableSource, classes: Sequence[Label]) -> tuple[tuple[float, ...], ...]:
+def read_penalties(
+    source: TableSource, classes: Sequence[Label], notes: list[str] | None = None
+) -> tuple[tuple[float, ...], ...]:
     """[true class][decided class]. Pairs left out cost 0."""
     table = read_table(source, "the penalty table", HEADINGS)
     written = {heading_key(name): name for name in reversed(table.columns)}
@@ -37,6 +39,13 @@ def read_penalties(source: TableSource, classes: Sequence[Label]) -> tuple[tuple
             f"{table.name}: no error costs more than the right decision, so no test could pay. "
             "Give each kind of error its penalty."
         )
+    if notes is not None:
+        notes += table.notes
+        notes += [
+            f"Penalty for deciding {quote(classes[pair[1]])} when {quote(classes[pair[0]])} is "
+            f"true: {matrix[pair]:,.10g}"
+            for pair in given_in
+        ]
     return tuple(map(tuple, matrix.tolist()))
 
 

@@ -1,7 +1,6 @@
 """Reading a price list: `column, price` and optionally `panel`, `group` and `group_fee`."""
 
 import difflib
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from afa.reading.tables.spelling import (
     MISSING,
     heading_key,
     listing,
+    name_key,
     quote,
     tidy_value,
     value_key,
@@ -27,12 +27,8 @@ def read_prices(
 ) -> tuple[Feature, ...]:
     """The features that the `used` columns of `data` make, in the order of those columns."""
     table = _with_standard_headings(read_table(source, "the price list", HEADINGS[:2]), notes)
+    table = _needed_rows(table, data, used, notes)
     row_of = _rows_by_column(table, data)
-    if unpriced := [name for name in used if name not in row_of]:
-        raise InputError(
-            f"{table.name} has no price for {listing(unpriced)}. Add a row for each (price 0 if it "
-            "is known from the start), or leave it out with --ignore."
-        )
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
     in_use = np.isin(np.arange(len(table)), [row_of[name] for name in used])
@@ -63,8 +59,13 @@ def read_prices(
 
 
 def _summary(features: list[Feature]) -> list[str]:
-    """Who shares what, so that a misspelt panel or group shows."""
+    """Every amount as read, and who shares what, so that a misspelt panel or group shows."""
     notes = [
+        f"Price of {quote(feature.name)}: {feature.price:,.10g}"
+        for feature in features
+        if feature.columns == (feature.name,)
+    ]
+    notes += [
         f"Panel {quote(feature.name)}: {listing(feature.columns)}, {feature.price:,.10g} together"
         for feature in features
         if feature.columns != (feature.name,)
@@ -77,32 +78,77 @@ def _summary(features: list[Feature]) -> list[str]:
 
 def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
     notes += table.notes
-    stored = {}
+    written: dict[str, str] = {}
     for name in table.columns:
         heading = heading_key(name)
-        if heading in HEADINGS and heading not in stored:
-            stored[heading] = table.stored[name]
+        if heading in HEADINGS and heading not in written:
+            written[heading] = name
         elif close := difflib.get_close_matches(heading, HEADINGS, n=1, cutoff=0.8):
             raise table.error(name, f"a price list has no such column. Did you mean {close[0]!r}?")
         else:
             notes.append(f"Warning: the column {quote(name)} of {table.name} is not used.")
     for heading in HEADINGS[:2]:
-        if heading not in stored:
+        if heading not in written:
             raise InputError(
                 f"{table.name} has no column {heading!r}, only {listing(table.columns)}. A price "
                 "list has the header column,price and optionally panel,group,group_fee."
             )
-    return replace(table, stored=stored)
+    return table.renamed(written)
+
+
+def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[str]) -> RawTable:
+    """A hospital's list has many more tests than one table, some without a usable price."""
+    written = table.text("column")
+    if written[-1] is None and _ends_with_total(table):
+        return _needed_rows(table.keep(np.arange(len(table)) < len(table) - 1), data, used, notes)
+    table.refuse_first(
+        "column", written.is_null(), "names no column. Fill it in, or remove the row."
+    )
+    found = [data.find(name) for name in written]
+    others = {written[row]: row for row, name in enumerate(found) if name is None}
+    priced = _rows_by_column(table, data)
+    if unpriced := [name for name in used if name not in priced]:
+        _refuse_unpriced(table, data, unpriced, others)
+    if others:
+        notes.append(
+            f"{table.name}: rows for what {data.name} has no column for are passed over "
+            f"({found.count(None):,}): {listing(others)}."
+        )
+    needed = np.array([name is not None for name in found])
+    for heading in ("panel", "group"):  # their amount may be given on any of their rows
+        owners = _names(table, heading)
+        shared = {owner for owner, name in zip(owners, found, strict=True) if owner and name}
+        needed |= [owner in shared for owner in owners]
+    return table.keep(needed)
+
+
+def _ends_with_total(table: RawTable) -> bool:
+    amounts = np.nan_to_num(read_amounts(table, "price"))
+    return len(amounts) > 2 and bool(np.isclose(amounts[-1], amounts[:-1].sum()))
+
+
+def _refuse_unpriced(
+    table: RawTable, data: RawTable, unpriced: list[str], others: dict[str, int]
+) -> None:
+    keys = {name_key(name): name for name in unpriced}
+    for written, row in others.items():
+        if close := difflib.get_close_matches(name_key(written), keys, n=1, cutoff=0.7):
+            problem = (
+                f"{data.name} has no column {quote(written)}. Did you mean "
+                f"{quote(keys[close[0]])}? The list has no price for {listing(unpriced)}."
+            )
+            raise table.error("column", problem, row)
+    raise InputError(
+        f"{table.name} has no price for {listing(unpriced)}. Add a row for each (price 0 if it "
+        "is known from the start), or leave it out with --ignore."
+    )
 
 
 def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, int]:
-    names = table.text("column")
-    table.refuse_first("column", names.is_null(), "names no column. Fill it in, or remove the row.")
     row_of: dict[str, int] = {}
-    for row, written in enumerate(names):
+    for row, written in enumerate(table.text("column")):
         if (name := data.find(written)) is None:
-            hint = data.hint(written)
-            raise table.error("column", f"{data.name} has no column {quote(written)}. {hint}", row)
+            continue
         if (first := row_of.setdefault(name, row)) != row:
             problem = f"{quote(name)} is already priced in row {table.rows[first]}. Remove one."
             raise table.error("column", problem, row)

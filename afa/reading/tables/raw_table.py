@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
+from afa.core.columns import SECOND_OF_PAIR
 from afa.core.errors import InputError
-from afa.reading.tables.spelling import MISSING, name_key, quote, suggestion, tidy
+from afa.reading.tables.missing import blank, without_codes, without_markers
+from afa.reading.tables.spelling import Names, name_key, quote, suggestion, tidy
 
 Stored = TypeVar("Stored")
 _PADDING = "\0 \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
@@ -18,12 +20,17 @@ _PADDING = "\0 \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
 @dataclass(frozen=True)
 class RawTable:
     name: str  # starts every message; empty for a single typed value
-    stored: Mapping[str, Any]  # polars or Arrow columns; Arrow holds text in less memory
+    stored: Mapping[str, pl.Series]
     rows: np.ndarray  # [rows]: the numbers by which the user finds them
     positions: np.ndarray | None = None  # [rows] into `stored`, once rows have been left out
-    semicolons: bool = False  # such a file may well have decimal commas
+    separator: str | None = None  # of a delimited file; it hints at the decimal mark
     typed: bool = False  # a data frame, whose text is text even if it spells a number
-    categorical: frozenset[str] = frozenset()  # columns that a data frame declares so
+    workbook: bool = False
+    # Of a workbook's columns that mix text and numbers; null where a cell is text.
+    true_numbers: Mapping[str, pl.Series] = field(default_factory=dict)
+    categorical: frozenset[str] = frozenset()  # columns that their source declares so
+    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the user's codes
+    faults: Mapping[str, str] = field(default_factory=dict)  # raised only if the column is used
     notes: tuple[str, ...] = ()
     conventions: dict[str, set[str]] = field(default_factory=dict)  # see `conventions.settle`
 
@@ -35,12 +42,17 @@ class RawTable:
         return list(self.stored)
 
     @cached_property
-    def _by_key(self) -> dict[str, str]:
-        return {name_key(name): name for name in self.stored}
+    def _names(self) -> Names:
+        return Names(self.stored)
+
+    @cached_property
+    def _last_cells(self) -> dict[str, pl.Series]:
+        """A column is looked at several times in a row; keeping all would double the memory."""
+        return {}
 
     def find(self, name: str) -> str | None:
-        """This table's spelling of a column's name."""
-        return self._by_key.get(name_key(str(name)))
+        """This table's spelling of a column's name. A pair's second number is in its first's."""
+        return self._names.find(name) or self._names.find(str(name).removesuffix(SECOND_OF_PAIR))
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is None:
@@ -53,17 +65,45 @@ class RawTable:
         return " ".join([suggestion(str(missing), self.columns, "columns"), *warnings])
 
     def keep(self, wanted: np.ndarray) -> "RawTable":
+        if wanted.all():
+            return self
         positions = np.arange(len(self)) if self.positions is None else self.positions
         return replace(self, rows=self.rows[wanted], positions=positions[wanted])
 
+    def renamed(self, names: Mapping[str, str]) -> "RawTable":
+        """Only the columns that `names` maps new names to."""
+
+        def rename(old: Mapping[str, Stored]) -> dict[str, Stored]:
+            return {new: old[name] for new, name in names.items() if name in old}
+
+        stored, numbers = rename(self.stored), rename(self.true_numbers)
+        return replace(self, stored=stored, true_numbers=numbers, faults=rename(self.faults))
+
+    def with_missing(self, column: str, codes: tuple[str, ...]) -> "RawTable":
+        if self.missing.get(column, ()) == codes:
+            return self
+        return replace(self, missing={**self.missing, column: codes})
+
     def verbatim(self, column: str) -> pl.Series:
-        cells = pl.Series(self.stored[column])
+        if column in self.faults:
+            raise InputError(self.faults[column])
+        return self._kept(self.stored[column])
+
+    def numbers_among_text(self, column: str) -> pl.Series | None:
+        return self._kept(self.true_numbers[column]) if column in self.true_numbers else None
+
+    def as_typed(self, column: str, text: pl.Series) -> pl.Series:
+        """`text` without a workbook's true numbers, whose spelling is ours and not the user's."""
+        numbers = self.numbers_among_text(column)
+        return text if numbers is None else blank(text, numbers.is_not_null())
+
+    def _kept(self, cells: pl.Series) -> pl.Series:
         return cells if self.positions is None else cells.gather(self.positions)
 
     def is_usable(self, column: str) -> bool:
-        dtype = self.verbatim(column).dtype
-        unusable = pl.Binary | pl.Object | pl.Duration | pl.Time | pl.BaseExtension
-        return not (dtype.is_nested() or isinstance(dtype, unusable))
+        dtype = self.stored[column].dtype
+        unusable = isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension)
+        return not (dtype.is_nested() or unusable or column in self.faults)
 
     def text(self, column: str) -> pl.Series:
         """Trimmed text, null where empty. "NA" stays: in a price list it is sodium."""
@@ -74,15 +114,19 @@ class RawTable:
 
     def cells(self, column: str) -> pl.Series:
         """Numbers where the source has typed them, else text; null where missing."""
+        if (cells := self._last_cells.get(column)) is None:
+            cells = without_codes(self._without_markers(column), self.missing.get(column, ()))
+            self._last_cells.clear()
+            self._last_cells[column] = cells
+        return cells
+
+    def _without_markers(self, column: str) -> pl.Series:
         cells = self.verbatim(column)
         if cells.dtype.is_integer():
             return cells
         if cells.dtype.is_numeric():
             return (cells if cells.dtype.is_float() else cells.cast(pl.Float64)).fill_nan(None)
-        text = self.text(column)
-        # Beside "+", a "-" is a result.
-        markers = MISSING - {"-"} if (text == "+").any() else MISSING
-        return without(text, markers)
+        return without_markers(self.text(column))
 
     def error(self, column: str, problem: str, index: int | None = None) -> InputError:
         return InputError(f"{self.place(column, index)}: {problem}")
@@ -103,27 +147,22 @@ class RawTable:
             raise self.error(column, f"{shown} {problem}", index)
 
 
-def without(cells: pl.Series, words: frozenset[str]) -> pl.Series:
-    """`cells` with null in place of `words`, in any letter case."""
-    if cells.dtype != pl.String:
-        return cells
-    found = cells.str.contains(f"(?i)^(?:{'|'.join(map(pl.escape_regex, sorted(words)))})$")
-    return cells.set(found.fill_null(False), None) if found.any() else cells
-
-
 def name_columns(
     source: str, header: Sequence[str], columns: Sequence[Stored]
-) -> dict[str, Stored]:
-    """Columns by their tidied names. One without a name is left out."""
+) -> tuple[dict[str, Stored], dict[str, str]]:
+    """Columns by their tidied names, and the faults of those that repeat. Unnamed are left out."""
     named: dict[str, Stored] = {}
-    seen: dict[str, int] = {}
+    faults: dict[str, str] = {}
+    seen: dict[str, tuple[int, str]] = {}
     for position, (name, column) in enumerate(zip(map(tidy, header), columns, strict=True), 1):
         if not name:
             continue
-        if (first := seen.setdefault(name_key(name), position)) != position:
-            raise InputError(
+        first, spelling = seen.setdefault(name_key(name), (position, name))
+        if first == position:
+            named[name] = column
+        elif spelling not in faults:
+            faults[spelling] = (
                 f"{source}: columns {first} and {position} are both headed {quote(name)}. Rename "
-                "one, or add a header row if there is none."
+                "one, leave both out with --ignore, or add a header row if there is none."
             )
-        named[name] = column
-    return named
+    return named, faults

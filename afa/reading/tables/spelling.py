@@ -6,8 +6,11 @@ import unicodedata
 from collections.abc import Iterable
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_NEWER_ERRORS = ("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!")
 _MISSING_WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n")
-MISSING = frozenset({"", "?", ".", "-", "--", "–", "—", *_MISSING_WORDS, *_SPREADSHEET_ERRORS})
+MISSING = frozenset(
+    {"", "?", ".", "-", "--", "–", "—", *_MISSING_WORDS, *_SPREADSHEET_ERRORS, *_NEWER_ERRORS}
+)
 # These may be a column's categories, but are no number, date, yes or no.
 MISSING_UNLESS_CATEGORY = frozenset(
     {"unknown", "missing"}
@@ -19,6 +22,7 @@ YES_NO = {
 }
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
+_WORD_BREAK = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W_])|(?<=\d)[ _.-]+(?=[^\W\d_])")
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d+)")
 
 
@@ -28,6 +32,26 @@ def tidy(text: str) -> str:
 
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).casefold().replace("’", "'")
+
+
+def loose_key(name: str) -> str:
+    """The same for "White Cells", "white_cells" and R's "white.cells"; not for x_1_2 and x_12."""
+    return _WORD_BREAK.sub("", name_key(name))
+
+
+class Names:
+    """Finds columns by names as a user spells them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_key = {name_key(name): name for name in names}
+        self._by_loose_key: dict[str, str | None] = {}
+        for name in self._by_key.values():
+            key = loose_key(name)
+            self._by_loose_key[key] = None if key in self._by_loose_key else name
+
+    def find(self, name: object) -> str | None:
+        """None also where only a loose spelling fits, and fits two."""
+        return self._by_key.get(name_key(str(name))) or self._by_loose_key.get(loose_key(str(name)))
 
 
 def heading_key(name: str) -> str:

@@ -1,54 +1,69 @@
-"""Reading an Excel workbook."""
+"""Reading a workbook: xlsx, and also xls and ods."""
 
 import re
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
-import fastexcel
 import numpy as np
-import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from afa.core.errors import InputError
-from afa.reading.tables.header import SAMPLE_ROWS, find_header, skipped_notes
+from afa.reading.tables.formulas import check_formulas, column_number
+from afa.reading.tables.header import skipped_notes
 from afa.reading.tables.limits import MAX_FILE_BYTES, check_size
 from afa.reading.tables.raw_table import RawTable, name_columns
-from afa.reading.tables.spelling import name_key, quote, tidy
+from afa.reading.tables.sheets import Sheet, choose_sheet
+from afa.reading.tables.spelling import quote
+from afa.reading.tables.workbook_cells import is_filled, read_cells
 
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
 def read_workbook(path: Path, expected: Sequence[str]) -> RawTable:
-    """The first sheet that has the `expected` columns, else the first with any cell."""
     try:
         _check_extent(path)
-        workbook = fastexcel.read_excel(path.read_bytes())
-        sheet, first_rows = _choose_sheet(path, workbook, expected)
-        header_row = find_header(first_rows, expected)
-        body = workbook.load_sheet(
-            sheet, header_row=None, skip_rows=header_row + 1, schema_sample_rows=None
-        )
-        name = str(path) if len(workbook.sheet_names) == 1 else f"{path}, sheet {quote(sheet)}"
-        check_size(name, body.height, body.width)
-        frame = body.to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
+        workbook = CalamineWorkbook.from_filelike(BytesIO(path.read_bytes()))
+        sheets = [
+            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected)
+            for sheet in workbook.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+        ]
+        if (sheet := choose_sheet(list(filter(None, sheets)), expected)) is None:
+            raise InputError(f"{path} is empty.")
+        only = len(workbook.sheet_names) == 1
+        name = str(path) if only else f"{path}, sheet {quote(sheet.name)}"
+        check_size(name, sheet.records, len(sheet.header))
+        rows = sheet.rows()
+        table = check_formulas(_table(name, sheet, rows), path, sheet, rows)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{path} cannot be opened as a workbook: it is damaged, has a password, or is another "
             "kind of file. Save it again as .xlsx."
         ) from error
-    header = first_rows[header_row]
-    has_values = [column.null_count() < len(column) for column in frame]
-    notes = skipped_notes(name, first_rows[:header_row], header, has_values)
-    if len(workbook.sheet_names) > 1:
-        notes = (f"{path}: only the sheet {quote(sheet)} is read.", *notes)
-    filled = frame.select(pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != ""))
+    chosen = () if only else (f"{path}: only the sheet {quote(sheet.name)} is read.",)
+    return replace(table, notes=(*chosen, *table.notes))
+
+
+def _table(name: str, sheet: Sheet, rows: list[list[object]]) -> RawTable:
+    below = range(sheet.header_row + 1, len(rows))
+    filled = [row for row in below if any(map(is_filled, rows[row]))]
+    columns = [read_cells([rows[row][at] for row in filled]) for at in range(len(sheet.header))]
+    has_values = [cells.null_count() < len(cells) for cells, _ in columns]
+    named, faults = name_columns(name, sheet.header, columns)
     return RawTable(
         name,
-        name_columns(name, header, frame.get_columns()),
-        np.arange(len(frame)) + header_row + 2,
-        notes=notes,
-    ).keep(filled.to_series().fill_null(False).to_numpy())
+        {heading: cells for heading, (cells, _) in named.items()},
+        np.array(filled, dtype=int) + 1,
+        workbook=True,
+        true_numbers={h: numbers for h, (_, numbers) in named.items() if numbers is not None},
+        faults=faults,
+        notes=skipped_notes(name, sheet.first_rows[: sheet.header_row], sheet.header, has_values),
+    )
 
 
 def _check_extent(path: Path) -> None:
@@ -62,25 +77,6 @@ def _check_extent(path: Path) -> None:
             with archive.open(member) as file:
                 corner = _LAST_CELL.search(file.read(4096))
             if corner:
-                columns = sum(26**i * (c - ord("A") + 1) for i, c in enumerate(corner[1][::-1]))
+                columns = column_number(corner[1].decode())
                 last = (corner[1] + corner[2]).decode()
                 check_size(f"{path}, which reaches to cell {last},", int(corner[2]), columns)
-
-
-def _choose_sheet(
-    path: Path, workbook: fastexcel.ExcelReader, expected: Sequence[str]
-) -> tuple[str, list[list[str]]]:
-    keys = {name_key(str(name)) for name in expected}
-    candidates = []
-    for name in workbook.sheet_names:
-        sheet = workbook.load_sheet(
-            name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string"
-        )
-        rows = [[cell or "" for cell in row] for row in sheet.to_polars().iter_rows()]
-        if sheet.visible == "visible" and any(tidy(cell) for row in rows for cell in row):
-            if keys <= set(map(name_key, rows[find_header(rows, expected)])):
-                return name, rows
-            candidates.append((name, rows))
-    if not candidates:
-        raise InputError(f"{path} is empty.")
-    return candidates[0]
