@@ -52,33 +52,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pipeline.system.outputs import write_whole
-    from pipeline.template import update_scaffolding
+    from pipeline.workspace.creation import create_workspace, require_unused
     from pipeline.workspace.params import PARAMS_FILE, validate_params
     from pipeline.workspace.params_file import render_params
 
     root = arguments.directory.expanduser().resolve()
-    _require_unused(root)
+    require_unused(root)
     datasets = _datasets(arguments, root)
     params = validate_params({"datasets": datasets}, "init")
     for name, spec in params.datasets.items():
         if spec.input_files():
             _check_files(name, spec, root)
-    update_scaffolding(root)
-    write_whole(root / PARAMS_FILE, render_params(datasets))  # last: it makes this a workspace
+    create_workspace(root, render_params(datasets))
     print(f"Made a workspace in {root}; its settings are in {PARAMS_FILE}.")
     print(f"Next: afa run {shlex.quote(str(arguments.directory))}")
-
-
-def _require_unused(root: Path) -> None:
-    if root.exists() and not root.is_dir():
-        raise InputError(f"{root} is a file; name a folder for the workspace")
-    for name in ("params.yaml", "dvc.yaml", "stage.sh"):
-        if (root / name).exists():
-            raise InputError(
-                f"{root} already has a {name}. Choose another folder, or add the data set to "
-                "`datasets` in that workspace's params.yaml"
-            )
 
 
 def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, Any]]:

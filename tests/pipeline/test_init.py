@@ -1,12 +1,21 @@
+import os
+import resource
 import subprocess
 import sys
+import time
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from pipeline import template
 from pipeline.cli import COMMANDS, main
+from pipeline.commands.init import run
+from pipeline.system.failures import exit_code
+from pipeline.workspace import creation
 from pipeline.workspace.params import load_params
 from tests.pipeline.sandbox import write_inputs
+from tests.reading.tables.samples import clinic, write
 
 
 def test_help_imports_nothing_heavy():
@@ -60,6 +69,76 @@ def test_a_workspace_is_never_overwritten(tmp_path, capsys):
     assert main(["init", str(tmp_path), "--dataset", "digits"]) == 2
     assert "already has" in capsys.readouterr().err
     assert (tmp_path / "params.yaml").read_text() == "mine"
+
+
+def init(*words, **options):
+    command = [sys.executable, "-m", "pipeline.cli", "init", *map(str, words)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+
+
+def test_of_two_at_once_one_wins_and_the_other_is_told(tmp_path, monkeypatch, capsys):
+    def slowly(root):
+        time.sleep(0.5)
+        template.update_scaffolding(root)
+
+    monkeypatch.setattr(creation, "update_scaffolding", slowly)
+    presets = ["heart", "digits"]
+    arguments = [Namespace(directory=tmp_path, data=None, dataset=[name]) for name in presets]
+    with ThreadPoolExecutor() as pool:
+        codes = list(pool.map(lambda given: exit_code(lambda: run(given)), arguments))
+
+    assert sorted(codes) == [0, 2]
+    assert "already has a params.yaml" in capsys.readouterr().err
+    assert list(load_params(tmp_path / "params.yaml").datasets) == [presets[codes.index(0)]]
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_a_disk_that_fills_leaves_the_folder_as_it_was(tmp_path, existing):
+    def fill_after_small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    root = tmp_path / "new" / "study"
+    if existing:
+        root.mkdir(parents=True)
+        (root / ".gitignore").write_text("mine\n")
+    before = {path: path.is_file() and path.read_text() for path in tmp_path.rglob("*")}
+
+    result = init(root, "--dataset", "heart", preexec_fn=fill_after_small_files)
+
+    assert result.returncode == 74
+    assert len(result.stderr.splitlines()) == 1
+    assert str(root) in result.stderr
+    assert {path: path.is_file() and path.read_text() for path in tmp_path.rglob("*")} == before
+    assert main(["init", str(root), "--dataset", "heart"]) == 0
+
+
+def test_an_ascii_locale_takes_accented_categories_and_arguments(tmp_path):
+    data = write(tmp_path, clinic().write_csv().replace("ill", "décédé"))
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    options = ["--data", data, "--label", "outcome", "--positive", "décédé"]
+
+    result = init(tmp_path / "study", *options, env=os.environ | locale)
+
+    assert result.returncode == 0, result.stderr
+    assert "Zürich" in result.stdout
+    assert load_params(tmp_path / "study/params.yaml").datasets["table"].positive == "décédé"
+
+
+def test_the_target_and_missing_codes_are_kept_and_money_is_shown(tmp_path, capsys):
+    data = write(tmp_path, clinic().select("age", "outcome").write_csv(null_value="-99"))
+    prices = write(tmp_path, "column,price\nage,12.50\n", "prices.csv")
+    penalties = write(tmp_path, 'true,decided,penalty\nill,well,"2,000"\n', "penalties.csv")
+    options = ["--data", data, "--label", "outcome", "--prices", prices, "--penalties", penalties]
+    options += ["--missing", "-99", ".a", "--positive", "ill", "--sensitivity", "0.95"]
+
+    assert main(["init", str(tmp_path / "study"), *map(str, options)]) == 0
+
+    said = capsys.readouterr().out
+    assert "Column 'age': numeric, 1 missing" in said
+    assert "Price of 'age': 12.5\n" in said
+    assert "Penalty for deciding 'well' when 'ill' is true: 2,000\n" in said
+    spec = load_params(tmp_path / "study/params.yaml").datasets["table"]
+    assert (spec.missing, spec.positive, spec.sensitivity) == (("-99", ".a"), "ill", 0.95)
 
 
 def test_run_needs_a_workspace(tmp_path, capsys):

@@ -67,7 +67,7 @@ def encode_value(column: Column, raw: object) -> float:
     if raw is None or (isinstance(raw, float) and math.isnan(raw)):
         return math.nan
     if column.kind == "numeric" and isinstance(raw, int | float) and abs(raw) < 1e38:
-        coded = np.float32(raw) in np.float32(numeric_codes(column.missing))
+        coded = np.float32(raw) in map(np.float32, numeric_codes(column.missing))
         return math.nan if coded else float(np.float32(raw))
     if isinstance(raw, Sized) and not isinstance(raw, str):
         raise InputError(f"Column {quote(column.name)}: give one value, not {quote(raw)}.")

@@ -58,13 +58,17 @@ def undeclared_code_warning(name: str, values: np.ndarray) -> str | None:
         if rest[0] - distinct[index] > 2 * spread
         or (rest[0] >= 0 and (distinct[index] < -1 or len(rest) > 5))
     ]
+    highest = rest[-1]
     for index in range(len(distinct) - high, len(distinct)):
-        gap, code = distinct[index] - rest[-1], distinct[index]
+        gap, code = distinct[index] - highest, distinct[index]
         if code < 10:
             apart = gap >= 3 and gap > spread / 2 and (rest == rest.round()).all()
         else:
             apart = gap > spread / 2 or (heaped[index] and gap > max(2, spread / 12))
-        codes += [code] * bool(apart)
+        if apart:
+            codes.append(code)
+        else:
+            highest = code
     # A code may also lie among real values, as 999 does among platelet counts.
     codes += [
         code

@@ -111,7 +111,6 @@ def _bare(text: pl.Series) -> pl.Series:
     if not text.str.contains(r"[^0-9.,+\-]").any():
         return text
     text = with_ascii_digits(text).str.replace("[−–]", "-").str.replace(rf"\s*{_CURRENCY}$", "")
-    text = text.str.replace(r"([0-9])([.,])[-–—]{1,2}$", "${1}${2}00")  # a price of 12,-
     return text.str.replace(rf"^([+-]?){_CURRENCY}\s*", "${1}")
 
 
@@ -123,16 +122,18 @@ def _decimal_mark(
     notation: Notation | None,
     money: bool,
 ) -> str:
-    """By the column, else the table, else the training table, else the kind of file."""
-    marks = settle(table, text, _decimal_marks)
-    if len(marks) == 1:
-        return next(iter(marks))
+    """By the column, else as it was in training, else by the table, else by the kind of file."""
+    if len(own := _decimal_marks(text)) == 1:
+        return next(iter(own))
     in_doubt = set(text.filter(doubtful).str.extract(r"([.,])").unique())
-    if notation and not _decimal_marks(text):
+    if notation and not own:
         if notation.decimal_mark and in_doubt <= {notation.decimal_mark, notation.thousands_mark}:
             return notation.decimal_mark
         if in_doubt == {notation.thousands_mark}:
             return "," if notation.thousands_mark == "." else "."
+    marks = settle(table, text, _decimal_marks)
+    if len(marks) == 1:
+        return next(iter(marks))
     written = table.text(column).filter(doubtful)
     if not marks and written.str.contains(_DOLLARS_OR_POUNDS).all():
         return "."

@@ -122,3 +122,38 @@ def test_a_price_list_as_people_keep_it(tmp_path):
 def test_penalties_may_name_their_unit(tmp_path):
     path = write(tmp_path, 'True,Decided,Penalty ($)\nill,well,"$2,000"\n')
     assert build(clinic(), penalties=path).schema.penalties == ((0, 2000), (0, 0))
+
+
+def test_other_tests_units_and_totals_in_a_price_list_are_passed_over(tmp_path):
+    header, *rows = PRICES.replace("1200.50", "").splitlines()
+    others = ["chest x-ray,on request,,,", "volume,1200.50,scan,,", "Total,1201,,,2.10"]
+    path = write(tmp_path, "\n".join([header, ",$,,,$", *rows, *others]), "long.csv")
+    assert (
+        build(clinic(), prices=path).schema
+        == build(clinic(), prices=write(tmp_path, PRICES)).schema
+    )
+    assert "passed over (3): 'chest x-ray', 'volume', 'Total'" in notes(clinic(), prices=path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PENALTIES.replace("2000", '"2,000"'),
+        PENALTIES.replace("2000", "2.000 €"),
+        PENALTIES.replace(",", ";").replace("2000", "2.000,-"),
+        PENALTIES.replace("penalty\n", "penalty\n,,EUR\n"),
+        PENALTIES + "Total,,2100\n",
+    ],
+)
+def test_clear_penalties_are_read(tmp_path, text):
+    assert build(clinic(), penalties=write(tmp_path, text)).schema.penalties == (
+        (0, 2000),
+        (100, 0),
+    )
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_dot_before_three_digits_of_money_is_refused(tmp_path, separator):
+    path = write(tmp_path, PENALTIES.replace("2000", "2.000").replace(",", separator))
+    with pytest.raises(InputError, match=r"row 2: '2\.000' could have a decimal mark"):
+        build(clinic(), penalties=path)
