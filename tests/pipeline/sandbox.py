@@ -63,7 +63,7 @@ def install_wheel(site):
     for name in ("afa", "pipeline", "flows", ".dvc/plots"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(CHECKOUT / name, source / name, symlinks=True, ignore=ignored)
-    for name in ("pyproject.toml", "README.md", "dvc.yaml", "stage.sh"):
+    for name in ("pyproject.toml", "afa_mlflow.py", "README.md", "dvc.yaml", "stage.sh"):
         shutil.copy(CHECKOUT / name, source)
     offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", *offline]

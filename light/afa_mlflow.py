@@ -1,0 +1,1 @@
+../afa_mlflow.py
