@@ -1,29 +1,69 @@
 """Logging a saved policy as an MLflow model."""
 
-import warnings
+import shutil
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
 import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+import polars as pl
 from mlflow.models import ModelSignature
 from mlflow.models.model import ModelInfo
-from mlflow.types import ParamSchema, ParamSpec
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
+from mlflow.types import Schema as Columns
+from mlflow.types.schema import Array
+
+from afa.batch import predict
+from afa.core.schema import Schema
+from afa.running.case import method_of
+from afa.saved import load
+from pipeline.requirements import requirements
+from pipeline.serving.model_description import invented_case
 
 MODEL_CODE = Path(__file__).with_name("pyfunc_model.py")
 
 
 def log_policy(policy_folder: Path) -> ModelInfo:
     """Log to the active run. The model is logged from code, so that nothing is pickled."""
-    # No input schema: the policy reads raw columns itself, as `afa predict` does.
-    limits = ParamSchema([ParamSpec(name, "double", None) for name in ("budget", "confidence")])
-    # An example would put a patient's row in the store.
-    warnings.filterwarnings("ignore", ".*An input example was not provided")
-    return mlflow.pyfunc.log_model(
-        name="policy",
-        python_model=str(MODEL_CODE),
-        artifacts={"policy": str(policy_folder)},
-        signature=ModelSignature(params=limits),
-        # afa itself is left out, or MLflow would install whatever has that name on an index.
-        pip_requirements=[r for r in metadata.requires("afa") or [] if "extra ==" not in r],
-        metadata={"afa_version": metadata.version("afa")},
+    policy = load(policy_folder)
+    schema = method_of(policy).schema
+    example = _example(schema)
+    results = predict(policy, example).schema
+    # No input schema. MLflow would enforce it: it would refuse paths and polars frames, and drop
+    # a column whose name the policy recognises in another spelling.
+    signature = ModelSignature(
+        outputs=Columns([ColSpec(_mlflow_type(kind), name) for name, kind in results.items()]),
+        params=ParamSchema([ParamSpec(name, "double", None) for name in ("budget", "confidence")]),
     )
+    libraries = requirements("light") + (requirements("images") if schema.image else [])
+    with tempfile.TemporaryDirectory() as folder:
+        # MLflow reads a path as an address, and would not find a workspace with %20 in its own.
+        copy = shutil.copytree(policy_folder, Path(folder) / "policy")
+        return mlflow.pyfunc.log_model(
+            name="policy",
+            python_model=str(MODEL_CODE),
+            artifacts={"policy": str(copy)},
+            signature=signature,
+            input_example=example,
+            # afa itself is left out, or MLflow would install whatever has that name on an index.
+            pip_requirements=libraries,
+            metadata={"afa_version": metadata.version("afa")},
+        )
+
+
+def _example(schema: Schema) -> pd.DataFrame | np.ndarray:
+    if layout := schema.image:
+        return np.zeros((1, layout.height, layout.width, layout.channels), np.uint8)
+    return pd.DataFrame([invented_case(schema)])
+
+
+def _mlflow_type(kind: pl.DataType) -> DataType | Array:
+    if isinstance(kind, pl.List):
+        return Array(DataType.string)
+    if kind.is_float():
+        return DataType.float if kind == pl.Float32 else DataType.double
+    if kind.is_integer():
+        return DataType.long
+    return DataType.boolean if kind == pl.Boolean else DataType.string

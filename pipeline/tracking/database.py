@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from importlib import metadata
 from pathlib import Path
 
+from afa_mlflow import ARTIFACTS, SCHEME
 from pipeline.system.outputs import remove
 
-ARTIFACTS = "mlartifacts"
 PATH_COLUMNS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -56,7 +56,28 @@ def follow_move(file: Path) -> None:
         if old != new and old.endswith(f"/{ARTIFACTS}"):
             for table, column in PATH_COLUMNS.items():
                 update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                connection.execute(update, (old, new))
+                connection.execute(update, (old.removeprefix("file:"), new.removeprefix("file:")))
+
+
+def make_versions_movable(file: Path) -> None:
+    """Hand registered versions to `afa_mlflow`, which finds them before `follow_move` has run."""
+    plugins = metadata.entry_points(group="mlflow.artifact_repository")
+    if SCHEME not in plugins.names:
+        return  # an editable install that is older than its checkout
+    inside = file.with_name(ARTIFACTS).as_uri() + "/"
+    with _open(file) as connection, connection:
+        connection.execute(
+            "UPDATE model_versions SET storage_location = ? || substr(storage_location, 5) "
+            "WHERE instr(storage_location, ?) = 1",
+            (SCHEME, inside),
+        )
+
+
+def is_ours(file: Path) -> bool:
+    """Whether afa made it, and it is still beside its artifacts."""
+    with _open(file) as connection:
+        noted = connection.execute("PRAGMA user_version").fetchone()[0] > 0
+    return noted and file.with_name(ARTIFACTS).is_dir()
 
 
 @contextmanager

@@ -1,50 +1,25 @@
 """Writing records to MLflow, each exactly once."""
 
-import logging
-import os
-import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import DBAPIError
 
+from afa_mlflow import ARTIFACTS
 from pipeline.report.colours import COLOURS
-from pipeline.system.failures import TemporaryError
-from pipeline.tracking.database import ARTIFACTS
+from pipeline.tracking.connection import open_store
 from pipeline.tracking.records import Record
-from pipeline.tracking.store import database_file, local_store, tracking_uri
+from pipeline.tracking.store import database_file
 from pipeline.workspace.workspace import Workspace
 
 KEY_TAG = "afa.key"
-CLIENT_DEFAULTS = {
-    # MLflow's own would wait four minutes for a server that is down.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
 
 
-@contextmanager
-def connected(workspace: Workspace) -> Iterator[MlflowClient]:
-    os.environ.update(CLIENT_DEFAULTS | dict(os.environ))
-    for inherited in ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"):
-        os.environ.pop(inherited, None)
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    try:
-        with local_store(workspace):
-            mlflow.set_tracking_uri(tracking_uri(workspace))
-            yield MlflowClient()
-    except (MlflowException, DBAPIError, sqlite3.Error) as error:
-        raise TemporaryError(
-            f"could not log to MLflow: {str(error).splitlines()[0]}\n"
-            f"The results and the report are safe in {workspace.data}; the next run logs them."
-        ) from error
+def connected(workspace: Workspace) -> AbstractContextManager[MlflowClient]:
+    safe = f"The results and the report are safe in {workspace.data}; the next run logs them."
+    return open_store(workspace, "could not log to MLflow", safe)
 
 
 def sync(client: MlflowClient, workspace: Workspace, record: Record) -> str:

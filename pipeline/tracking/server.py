@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from afa_mlflow import ARTIFACTS
 from pipeline.system.child import child_command
 from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
-from pipeline.tracking.database import ARTIFACTS
-from pipeline.tracking.store import local_store, tracking_uri
+from pipeline.tracking.store import tracking_uri
 from pipeline.workspace.workspace import Workspace
 
 SERVER_SETTINGS = {
@@ -29,7 +29,9 @@ def mlflow_pages(
         yield uri, None
         return
     require_free(port)
-    with local_store(workspace):
+    from pipeline.tracking.connection import open_store  # MLflow takes long to import
+
+    with open_store(workspace, "could not open MLflow"):
         pass  # created if need be; runs must be free to write while the pages are open
     command = [*child_command("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--artifacts-destination", str(workspace.root / ARTIFACTS)]

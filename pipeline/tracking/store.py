@@ -7,7 +7,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pipeline.system.outputs import remove, write_whole
-from pipeline.tracking.database import create, follow_move, follow_upgrade, sqlite_uri
+from pipeline.tracking.database import (
+    create,
+    follow_move,
+    follow_upgrade,
+    is_ours,
+    make_versions_movable,
+    sqlite_uri,
+)
 from pipeline.workspace.digests import digest_of
 from pipeline.workspace.workspace import Workspace
 
@@ -47,10 +54,14 @@ def local_store(workspace: Workspace) -> Iterator[None]:
     if file is None:
         yield
         return
+    is_default = not os.environ.get(URI_VARIABLE)
     with FileLock(f"{file}.lock"):
         if not file.exists():
             create(file)
-        elif not os.environ.get(URI_VARIABLE):
+        elif is_default:
             follow_upgrade(file)
+        if is_default or is_ours(file):  # flows name the workspace's own store in the variable
             follow_move(file)
         yield
+        if is_ours(file):
+            make_versions_movable(file)

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import mlflow
 import numpy as np
@@ -10,7 +11,8 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from afa.core.errors import InputError
-from pipeline.serving.mlflow_model import log_policy
+from afa.core.schema import Schema
+from pipeline.serving.model_description import describe
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.receipts import read_receipt
 
@@ -27,7 +29,7 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
     if found and VERDICT_TAG in found[0].tags:
         return
 
-    # Only now, as these import torch.
+    # Only now, as they take long to import.
     import afa.registry  # noqa: F401
     from afa.running.policy_folder import read_policy
     from pipeline.tracking.champion import Verdict, judge, row_keys
@@ -35,6 +37,7 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
     dataset = cell.dataset()
     training_keys, validation_keys = row_keys(dataset)
     version = found[0] if found else _add_version(client, cell, run_id, digest, training_keys)
+    _describe(client, version, dataset.schema, cell.metrics())
 
     holder = client.get_registered_model(cell.name).aliases.get(CHAMPION)
     if holder is None or str(holder) == str(version.version):
@@ -72,6 +75,8 @@ def _ensure_model(client: MlflowClient, name: str) -> None:
 def _add_version(
     client: MlflowClient, cell: Cell, run_id: str, digest: str, training_keys: np.ndarray
 ) -> ModelVersion:
+    from pipeline.serving.mlflow_model import log_policy
+
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder) / TRAINING_ROWS, training_keys)
         client.log_artifacts(run_id, folder)
@@ -84,3 +89,14 @@ def _add_version(
     return client.create_model_version(
         cell.name, model.model_uri, run_id, tags, model_id=model.model_id
     )
+
+
+def _describe(
+    client: MlflowClient, version: ModelVersion, schema: Schema, results: dict[str, Any]
+) -> None:
+    verdict = results.get("verdict", {})
+    for question, answer in verdict.items():
+        client.set_model_version_tag(version.name, version.version, question, answer)
+    uri = f"models:/{version.name}/{version.version}"
+    text = describe(schema, uri, results["chosen"], verdict)
+    client.update_model_version(version.name, version.version, text)

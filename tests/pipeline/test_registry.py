@@ -1,6 +1,7 @@
 """The `champion` alias, in a real store that has moved with its workspace."""
 
 import os
+import sys
 from unittest import mock
 
 import mlflow
@@ -8,6 +9,7 @@ import pytest
 
 from afa.running.policy_folder import write_policy
 from pipeline.stages import track
+from pipeline.tracking.database import sqlite_uri
 from pipeline.workspace.cell import trained_methods
 from pipeline.workspace.receipts import write_receipt
 from pipeline.workspace.workspace import Workspace
@@ -41,4 +43,24 @@ def test_only_a_better_policy_becomes_champion(copy, workspace):
 
     track.run(workspace)
     assert len(client.search_model_versions()) == 3 and len(copy.runs()) == runs
-    assert client.get_model_version_download_uri("ward_7", 1).startswith(copy.root.as_uri())
+    location = client.get_model_version_download_uri("ward_7", 1)
+    assert location.partition(":")[2].startswith(copy.root.as_uri().removeprefix("file:"))
+
+
+CALL_CHAMPION = """
+import mlflow, os, sys
+for _ in range(2):
+    model = mlflow.pyfunc.load_model("models:/ward_7@champion")
+    print("decided", len(model.predict(model.input_example)))
+    mlflow.set_tracking_uri(sys.argv[1])  # and now from another folder
+    os.chdir("..")
+"""
+
+
+def test_the_champion_of_a_copy_is_read_from_the_copy_without_a_run(finished, tmp_path):
+    copy = finished.copy(tmp_path / "50%20off")
+    (code,) = copy.root.glob("mlartifacts/ward_7/models/*/artifacts/pyfunc_model.py")
+    code.write_text(code.read_text() + "print('the copy')\n")
+    store = sqlite_uri(copy.root / "mlflow.db")
+    output = copy.run(sys.executable, "-c", CALL_CHAMPION, store).output
+    assert output.count("the copy\ndecided 1") == 2, output

@@ -30,7 +30,7 @@ def folder(policy, tmp_path):
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
     """The samples of format 1: policies of every method that open in any process."""
-    folder = tmp_path_factory.mktemp("released")
+    folder = tmp_path_factory.mktemp("released") / "50%20off"  # which MLflow takes for a space
     samples = Path(__file__).parents[2] / "interface/format1.tar.xz"
     shutil.unpack_archive(samples, folder, filter="data")
     return folder

@@ -1,0 +1,89 @@
+"""What MLflow's pages say of a policy: how to call it, what goes in and out, and the verdict."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from afa.core.columns import Column
+from afa.core.schema import Schema
+
+MOST_LETTERS = 5000  # of a description, in MLflow's databases
+MOST_CATEGORIES = 6
+FORMS = {"numeric": "a number", "yes_no": "yes or no", "date": "a date"}
+INVENTED_VALUES: dict[str, float | str] = {"numeric": 1.0, "yes_no": "no", "date": "2000-01-01"}
+VERDICTS = {"pays": "pays", "unclear": "unclear", "does_not_pay": "does not pay"}
+QUESTIONS = {"stopping": "Stopping early", "adapting": "Adapting the order to the case"}
+
+
+def invented_case(schema: Schema) -> dict[str, float | str]:
+    """Made from the kinds of the columns alone, so that it tells nothing of any patient."""
+    return {c.name: INVENTED_VALUES.get(c.kind) or c.categories[0] for c in schema.columns}
+
+
+def describe(schema: Schema, uri: str, method: str, verdict: Mapping[str, str]) -> str:
+    """Markdown. Of a table too wide for MLflow's limit, it lists the first columns."""
+    shown = len(schema.columns)
+    while len(text := _description(schema, uri, method, verdict, shown)) > MOST_LETTERS and shown:
+        shown = shown * 3 // 4
+    return text[:MOST_LETTERS]
+
+
+def _description(
+    schema: Schema, uri: str, method: str, verdict: Mapping[str, str], shown: int
+) -> str:
+    answers = [
+        f"{QUESTIONS[key]}: **{VERDICTS[verdict[key]]}**." for key in QUESTIONS if key in verdict
+    ]
+    inputs, example = _images(schema) if schema.image else _table(schema, shown)
+    paragraphs = [
+        f"Decides {_plain(schema.label)} by the method `{method}`, within a budget of "
+        f"{schema.budget:,.15g}.",
+        " ".join(["**Verdict.**", *answers]) if answers else "",
+        "**Example,** with invented values. afa must be installed.",
+        f"```python\nmodel = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
+        f"model.predict(cases, params={{'budget': {schema.budget:.15g}}})\n```",
+        "The params `budget` and `confidence` are optional.",
+        f"**Outputs,** a row per case: `case`, `decision` ({_some(schema.classes)}), `spent`, "
+        "the `features` bought, and `probability_<class>`.",
+        inputs,
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _table(schema: Schema, shown: int) -> tuple[str, str]:
+    lines = [
+        "**Inputs,** a row per case, with raw values as in the training table. An empty cell "
+        "cannot be had, and other columns are ignored. Schema lists no inputs, because MLflow "
+        "would then drop columns that are spelled a little differently.",
+        "",
+        "| Column | Holds |",
+        "|---|---|",
+        *(f"| {_plain(column.name)} | {_form(column)} |" for column in schema.columns[:shown]),
+    ]
+    if shown == len(schema.columns):
+        return "\n".join(lines), f"cases = pandas.DataFrame([{invented_case(schema)!r}])"
+    lines.append(f"| and {len(schema.columns) - shown:,} more | see `input_example.json` |")
+    return "\n".join(lines), "cases = model.input_example"
+
+
+def _images(schema: Schema) -> tuple[str, str]:
+    assert schema.image is not None
+    shape = f"{schema.image.height}, {schema.image.width}, {schema.image.channels}"
+    return (
+        f"**Inputs:** an array of whole numbers from 0 to 255, shaped (cases, {shape}), or the "
+        "path of an image file, a folder of them or an npz file.",
+        f"cases = numpy.zeros((1, {shape}), 'uint8')",
+    )
+
+
+def _form(column: Column) -> str:
+    return FORMS.get(column.kind) or _some(column.categories)
+
+
+def _some(names: Sequence[object]) -> str:
+    listed = ", ".join(_plain(name) for name in names[:MOST_CATEGORIES])
+    return listed + ", …" * (len(names) > MOST_CATEGORIES)
+
+
+def _plain(name: object) -> str:
+    """A name from a data file must not become a link, a picture or markup."""
+    return re.sub(r"[^\w ,.%-]|\b_|_\b", lambda mark: f"&#{ord(mark[0])};", str(name))

@@ -1,0 +1,93 @@
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import mlflow
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from fastapi.testclient import TestClient
+from mlflow.pyfunc import scoring_server
+from pandas.testing import assert_frame_equal
+
+from afa.core.columns import Column
+from afa.core.schema import Schema
+from pipeline.serving.mlflow_model import log_policy
+from pipeline.serving.model_description import MOST_LETTERS, describe
+from tests import toy
+
+HEAVY = {"torch", "torchvision", "shap", "dvc", "prefect", "scikit-learn", "numba"}
+
+
+@pytest.fixture(scope="module")
+def logged(released, tmp_path_factory):
+    """The folders of a table's model and of an image's."""
+    folder = tmp_path_factory.mktemp("store")
+    with mock.patch.dict(os.environ):
+        mlflow.set_tracking_uri(f"sqlite:///{folder / 'mlflow.db'}")
+        experiment = mlflow.create_experiment("serving", str(folder))
+        with mlflow.start_run(experiment_id=experiment):
+            models = {
+                name: log_policy(released / "policies" / name) for name in ("refined", "images")
+            }
+        yield {
+            name: Path(mlflow.artifacts.download_artifacts(m.model_uri))
+            for name, m in models.items()
+        }
+        mlflow.set_tracking_uri(None)
+
+
+def libraries(folder):
+    return set(re.findall(r"^[\w.-]+", (folder / "requirements.txt").read_text(), re.MULTILINE))
+
+
+def test_only_an_image_model_asks_for_torch(logged):
+    assert "lightgbm" in libraries(logged["refined"]) and not libraries(logged["refined"]) & HEAVY
+    assert libraries(logged["images"]) & HEAVY == {"torch", "torchvision"}
+
+
+@pytest.mark.parametrize("name", ["refined", "images"])
+def test_the_example_runs_and_gives_the_declared_outputs(logged, name):
+    model = mlflow.pyfunc.load_model(logged[name])
+    results = model.predict(model.input_example)
+    assert list(results.columns) == model.metadata.get_output_schema().input_names()
+    request = json.loads((logged[name] / "serving_input_example.json").read_text())
+    with mock.patch.dict(os.environ):
+        served = TestClient(scoring_server.init(model)).post("/invocations", json=request).json()
+    assert served["predictions"][0]["features"] == results["features"][0]
+
+
+def test_a_table_is_taken_in_every_form_that_afa_predict_takes(logged, released):
+    model, path = mlflow.pyfunc.load_model(logged["refined"]), released / "cases.csv"
+    frame = pd.read_csv(path)
+    expected = model.predict(frame)
+    assert expected["features"].map(len).any()
+    for form in (
+        str(path),
+        pl.read_csv(path),
+        pd.read_csv(path, dtype=str),
+        frame.rename(columns=str.upper).assign(note="unused").iloc[:, ::-1],
+    ):
+        assert_frame_equal(model.predict(form), expected)
+
+
+def test_the_description_s_example_runs(logged, released):
+    for name, folder in logged.items():
+        schema = Schema.from_json((released / "policies" / name / "schema.json").read_text())
+        text = describe(schema, str(folder), name, {"adapting": "does_not_pay", "stopping": "pays"})
+        assert "early: **pays**" in text and "the case: **does not pay**" in text
+        *steps, call = text.split("```")[1].removeprefix("python").strip().splitlines()
+        names = {"mlflow": mlflow, "pandas": pd, "numpy": np}
+        exec("\n".join(steps), names)
+        assert len(eval(call, names)) == 1
+
+
+def test_a_description_fits_mlflow_and_takes_no_name_for_markup():
+    columns = (Column("![x](y)|<b>"), *(Column(f"gene_{number}") for number in range(2000)))
+    text = describe(replace(toy.plain_schema(2, 1), columns=columns), "models:/a/1", "stage2", {})
+    assert len(text) <= MOST_LETTERS and text.endswith("see `input_example.json` |")
+    assert "gene_9 " in text and "](" not in text and "<b>" not in text
