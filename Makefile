@@ -5,8 +5,11 @@ BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
 .PHONY: run install test bench params
 
+# dvc.lock holds the hashes of the outputs, and their bytes depend on the processor.
 run: install
 	$(BIN)/afa run
+	@git diff --quiet -- dvc.lock 2> /dev/null; [ $$? != 1 ] || echo \
+	    "dvc.lock now records this machine's outputs; 'git restore dvc.lock' undoes that."
 
 install: $(INSTALLED)
 

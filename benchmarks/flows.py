@@ -3,7 +3,7 @@
 python -m benchmarks.flows [idle] [cold] [sweep]
 
 Without arguments, all three. `cold` trains Spambase twice, and `sweep` trains breast_cancer eight
-times. `idle` takes half a minute after `cold`; alone, it first trains with tiny settings. A flow is
+times. `idle` takes a minute after `cold`; alone, it first trains with tiny settings. A flow is
 timed from the request to its final state, so the worker's poll and its imports count. A change to
 afa's source meanwhile makes stages run again, and spoils the figures.
 """
@@ -25,13 +25,16 @@ from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.tracking.store import local_store
 from pipeline.workspace.params_file import update_params
 from pipeline.workspace.workspace import Workspace
-from tests.flows.cluster import FINAL, Server, Service, free_ports
+from tests.flows.services import FINAL, Server, Service, free_ports
 from tests.pipeline.sandbox import overrides
 from tests.toy import TINY
 
 BIN = Path(sys.executable).parent
 MEASUREMENTS = ("idle", "cold", "sweep")
 IDLE_REPEATS = 3
+# A second for DVC to start, and each stage's share of the start of the flow.
+SECONDS_PER_STAGE = 2
+TARGET_PER_STAGE = f"≤ {SECONDS_PER_STAGE} s"
 POLL_SECONDS = 3  # asking the server takes CPU from the run
 COLD = ("spambase",)
 SMALL = ("breast_cancer", *overrides(TINY))
@@ -82,12 +85,13 @@ def timed_flow(server: Server, flow: str, **parameters: Any) -> tuple[float, str
     return seconds, run
 
 
-def idle_seconds(server: Server) -> float:
+def idle_seconds(server: Server) -> tuple[float, int]:
+    """Also the number of stages, each of which is one start of DVC."""
     seconds, run = timed_flow(server, "train")
     tasks = server.settled_tasks(run, "track")
     if ran := [name for name, state in tasks.items() if state != "Cached" and name != "prepare"]:
         raise SystemExit(f"The flow had something to do: {', '.join(ran)}. Did the source change?")
-    return seconds
+    return seconds, len(tasks)
 
 
 def training(folder: Path, idle: bool, cold: bool) -> Iterator[Line]:
@@ -97,14 +101,18 @@ def training(folder: Path, idle: bool, cold: bool) -> Iterator[Line]:
         subprocess.run([BIN / "dvc", "repro"], cwd=plain, check=True, stdout=sys.stderr)
         dvc = time.perf_counter() - start
     with scheduled(new_workspace(folder / "flow", *(COLD if cold else SMALL))) as server:
-        flow, _ = timed_flow(server, "train")
+        flow, run = timed_flow(server, "train")
         if cold:
-            what = "A cold flow on Spambase, against `dvc repro`"
-            measured = f"{flow / dvc:.2f} × ({flow:.0f} s against {dvc:.0f} s)"
-            yield what, "≤ 1.15 ×", measured, flow <= 1.15 * dvc
+            extra = (flow - dvc) / len(server.settled_tasks(run, "track"))
+            what = "What a cold flow on Spambase adds to `dvc repro`, per stage"
+            measured = f"{extra:.1f} s ({flow:.0f} s against {dvc:.0f} s)"
+            yield what, TARGET_PER_STAGE, measured, extra <= SECONDS_PER_STAGE
         if idle:
-            seconds = median(idle_seconds(server) for _ in range(IDLE_REPEATS))
-            yield "A flow with nothing to do", "≤ 10 s", f"{seconds:.1f} s", seconds <= 10
+            runs = [idle_seconds(server) for _ in range(IDLE_REPEATS)]
+            seconds, stages = median(seconds for seconds, _ in runs), runs[0][1]
+            measured = f"{seconds / stages:.1f} s ({seconds:.0f} s for {stages} stages)"
+            what = "A flow with nothing to do, per stage"
+            yield what, TARGET_PER_STAGE, measured, seconds <= SECONDS_PER_STAGE * stages
 
 
 def sweeps(folder: Path) -> Line:

@@ -7,8 +7,8 @@ from prefect.states import Completed, State
 
 from afa.budgeted.settings import Experiment
 from afa.core.errors import InputError
-from flows.runner.dvc_session import dvc_session
-from flows.runner.results import conclude, without_tracebacks
+from flows.runner.dvc_commands import Dvc
+from flows.runner.results import publish_results, without_tracebacks
 from flows.runner.run_params import chosen_params, narrowed
 from flows.runner.run_workspace import current_home, run_folder, with_params
 from flows.runner.stages import FIRST, failures, retrying_task, run_stages
@@ -39,8 +39,8 @@ def budgeted(
         stages = {name: f"budgeted@{name}" for name in workspace.params.budgeted.experiments}
         if not stages:
             raise InputError("choose an experiment: params.yaml lists none")
-        with dvc_session(workspace) as dvc:
-            states = run_stages(dvc, [FIRST, *stages.values()])
+        dvc = Dvc(root)
+        states = run_stages(dvc, dvc.graph(), [FIRST, *stages.values()])
 
         finished = [name for name, stage in stages.items() if states[stage].is_completed()]
         workspace = with_params(root, narrowed(document, datasets, finished))
@@ -49,7 +49,9 @@ def budgeted(
             for step in (report, track):
                 states[step.name] = step(workspace, wait_for=upstream, return_state=True)
         folders = {"Report": workspace.data / REPORT} if finished else {}
-        return conclude("budgeted", COLUMNS, _last_points(workspace), folders, failures(states))
+        return publish_results(
+            "budgeted", COLUMNS, _last_points(workspace), folders, failures(states)
+        )
 
 
 # DVC's own `report` and `track` need every data set trained. Their imports take seconds, so

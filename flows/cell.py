@@ -7,18 +7,17 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from afa.core.errors import InputError
-from flows.cluster.remote import default_remote, fetch, open_repo
-from flows.runner.dvc_session import Remote, dvc_session
+from flows.cluster.remote import default_remote, fetch
+from flows.runner.dvc_commands import Dvc
 from flows.runner.environment import worker_folder
 from flows.runner.results import final_state, without_tracebacks
-from flows.runner.run_workspace import run_folder
+from flows.runner.run_workspace import run_folder, stage_runner
 from flows.runner.stages import FIRST, LAST, failures, retrying_task, run_stages
 from pipeline.system.outputs import remove
 from pipeline.workspace.digests import digest_of
 from pipeline.workspace.fingerprints import stage_fingerprints
 from pipeline.workspace.params import PARAMS_FILE
 from pipeline.workspace.params_file import update_params
-from pipeline.workspace.workspace import Workspace
 
 
 @flow
@@ -39,22 +38,33 @@ def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
     if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
         raise InputError(f"{outside[0]} is not a path inside the cell")
     remote = default_remote(worker_folder(), remote_url)
-    with run_folder(worker_folder(), "cell", files) as root:
-        fetched = fetch_inputs(root, remote, files, return_state=True)
+    with run_folder(worker_folder(), "cell", files, remote=remote) as root:
+        fetched = fetch_inputs(Dvc(root, remote), files, return_state=True)
         if not fetched.is_completed():
             return final_state({fetch_inputs.name: fetched.message})
         update_params(root / PARAMS_FILE)
-        with dvc_session(Workspace(root), remote) as dvc:
-            failed = failures(run_stages(dvc, dvc.graph.keys() - LAST))
+        dvc = stage_runner(root, remote)
+        graph = dvc.graph()
+        states = run_stages(dvc, graph, graph.keys() - LAST, push=True)
+        if dvc.remote and not failures(states):
+            shared = list(filter(dvc.shares, states))
+            states[push_results.name] = push_results(dvc, shared, return_state=True)
+        failed = failures(states)
         if not failed:  # else it may hold a point to resume from
             remove(root)
         return final_state(failed)
 
 
 @retrying_task
-def fetch_inputs(root: Path, remote: Remote, files: dict[str, str]) -> State[Any]:
-    with open_repo(root, remote) as repo:
-        fetch(repo, files)
+def fetch_inputs(dvc: Dvc, files: dict[str, str]) -> State[Any]:
+    fetch(dvc, files)
+    return Completed()
+
+
+@retrying_task
+def push_results(dvc: Dvc, stages: list[str]) -> State[Any]:
+    """A stage that came from this worker's cache may not be on the remote yet."""
+    dvc.push_stages(*stages)
     return Completed()
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.states import Crashed
@@ -18,9 +17,11 @@ from prefect.workers.process import ProcessWorker
 from afa.core.errors import InputError
 from flows.budgeted import budgeted
 from flows.cell import cell
+from flows.cluster.flow_runs import cancel_cells, read_runs
 from flows.runner.environment import PREFECT_HOME
 from flows.sweep import sweep
 from flows.train import train
+from pipeline.system.outputs import write_whole
 from pipeline.workspace.workspace import Workspace
 
 SET_BY_USERS = (
@@ -42,14 +43,16 @@ def deploy(home: Workspace, name: str | None, cell_pool: str) -> str:
     own_pool = f"home-{own_name}"
     with get_client(sync_client=True) as client:
         if name is None:
-            _require_unclaimed(client, own_name, [owner, memo.read_text() if memo.exists() else ""])
+            _require_unclaimed(
+                client, own_name, [owner, memo.read_text("utf-8") if memo.exists() else ""]
+            )
         for pool in (own_pool, cell_pool):
             _create_pool(client, pool)
         _end_orphans(client, own_pool)
     _apply(cell, cell_pool, cell_pool, "Started by sweeps.")
     for flow in (train, sweep, budgeted):
         _apply(flow, own_name, own_pool, owner)
-    memo.write_text(owner)
+    write_whole(memo, owner)
     return own_pool
 
 
@@ -86,10 +89,7 @@ def _require_unclaimed(client: SyncPrefectClient, name: str, ours: list[str]) ->
 
 
 def _end_orphans(client: SyncPrefectClient, pool: str) -> None:
-    """Runs that died with the last `afa schedule` would stay Running for ever."""
-    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
-    for run in client.read_flow_runs(
-        flow_run_filter=FlowRunFilter.model_validate(unfinished),
-        work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
-    ):
+    """Runs that died with the last `afa schedule` would stay Running, and their cells queued."""
+    for run in read_runs(client, pool, state={"type": {"any_": ["PENDING", "RUNNING"]}}):
+        cancel_cells(client, run.id)
         client.set_flow_run_state(run.id, Crashed(message="afa schedule was stopped"), force=True)

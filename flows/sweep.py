@@ -15,16 +15,16 @@ from prefect.states import State
 
 from flows.cell import code_digest
 from flows.cluster.dispatch import dispatch
-from flows.cluster.remote import default_remote, open_repo
-from flows.cluster.sweep_inputs import fetch_data, send_data, send_params
-from flows.runner.dvc_session import Remote
+from flows.cluster.remote import default_remote
+from flows.cluster.sweep_inputs import add_data, add_params, fetch_data, outbox
+from flows.runner.dvc_commands import Dvc, Remote
 from flows.runner.environment import DEFAULT_POOL, POOL
-from flows.runner.results import CELL_COLUMNS, Row, conclude, without_tracebacks
+from flows.runner.results import CELL_COLUMNS, Row, publish_results, without_tracebacks
 from flows.runner.run_params import Document, narrowed
-from flows.runner.run_workspace import current_home, run_folder, with_params
+from flows.runner.run_workspace import current_home, run_folder, stage_runner
 from flows.runner.stages import run_graph
 from flows.runner.variants import Axis, variants
-from pipeline.workspace.cache_check import cache_folder
+from pipeline.workspace.dvc_config import cache_folder
 from pipeline.workspace.params import Seed, validate_params
 
 
@@ -82,34 +82,32 @@ def sweep(
             kept = [dataset for dataset in documents[variant]["datasets"] if dataset not in lost]
             if waiting[variant] or not kept:
                 continue
-            with run_folder(home.root, "sweep", datasets, seeds, overrides, variant) as root:
+            request = (datasets, seeds, overrides, variant)
+            with run_folder(home.root, "sweep", *request, remote=remote) as root:
                 found, reasons = _gather(root, narrowed(documents[variant], kept), remote)
             rows |= {_SweepCell(variant, row.dataset, row.seed): row for row in found}
             failed |= {_named(stage, variant): why for stage, why in reasons.items()}
             folders[_named("Report and policies", variant)] = root
     table = [[cell.variant, *row.columns()] for cell, row in rows.items()]
-    return conclude("sweep", ("Values", *CELL_COLUMNS), table, folders, failed)
+    return publish_results("sweep", ("Values", *CELL_COLUMNS), table, folders, failed)
 
 
 def _requests(
     home: Path, remote: Remote, documents: dict[str, Document], cells: list[_SweepCell]
 ) -> dict[str, dict[str, Any]]:
-    """The parameters of each cell's flow run, by its name."""
+    """The parameters of each cell's flow run, by its name. A bad remote fails here, at once."""
+    with outbox(home, remote) as dvc:
+        add_data(dvc, home, list(documents.values()))
+        own = [narrowed(documents[c.variant], [c.dataset]) | {"seeds": [c.seed]} for c in cells]
+        needs = add_params(dvc, own)
     shared = {"remote_url": remote["url"], "code": code_digest()}
-    requests = {}
-    with open_repo(home, remote) as repo:
-        send_data(repo, documents.values())
-        for cell in cells:
-            own = narrowed(documents[cell.variant], [cell.dataset]) | {"seeds": [cell.seed]}
-            requests[str(cell)] = {"files": send_params(repo, own), **shared}
-    return requests
+    return {str(cell): {"files": files, **shared} for cell, files in zip(cells, needs, strict=True)}
 
 
 def _gather(root: Path, document: Document, remote: Remote) -> tuple[list[Row], dict[str, str]]:
     """Runs the whole graph, in which DVC finds every cell's stages on the remote."""
-    with open_repo(root, remote) as repo:
-        fetch_data(repo, document)
-    return run_graph(with_params(root, document), document, remote)
+    fetch_data(Dvc(root, remote), document)
+    return run_graph(stage_runner(root, remote), document)
 
 
 def _named(what: str, variant: str) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from flows.runner.results import CELL_COLUMNS, conclude, without_tracebacks
+from flows.runner.dvc_commands import Dvc
+from flows.runner.results import CELL_COLUMNS, publish_results, without_tracebacks
 from flows.runner.run_params import chosen_params
-from flows.runner.run_workspace import current_home, link_inputs, run_folder, with_params
+from flows.runner.run_workspace import current_home, link_inputs, run_folder
 from flows.runner.stages import run_graph
 from pipeline.workspace.params import Seed
 
@@ -28,6 +29,8 @@ def train(
     with run_folder(home.root, "train", datasets, seeds, overrides) as root:
         document = chosen_params(home, overrides, datasets, seeds)
         link_inputs(root, home.root, document)
-        rows, failed = run_graph(with_params(root, document), document)
+        rows, failed = run_graph(Dvc(root), document)
         folders = {"Report": root / "data" / "report.html", "Policies": root / "policies"}
-        return conclude("train", CELL_COLUMNS, [row.columns() for row in rows], folders, failed)
+        return publish_results(
+            "train", CELL_COLUMNS, [row.columns() for row in rows], folders, failed
+        )

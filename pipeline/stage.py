@@ -19,7 +19,6 @@ from pipeline.workspace.cell import Cell
 from pipeline.workspace.digests import digest_of, path_digest
 from pipeline.workspace.graph import node
 from pipeline.workspace.receipts import keep_policy, write_receipt
-from pipeline.workspace.stage_channel import record_failure
 from pipeline.workspace.workspace import Workspace
 
 
@@ -76,13 +75,7 @@ def main() -> int:
     bypass_proxy()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may have ignored it
     exit_with_supervisors()
-    code = 1
-    try:
-        code = exit_code(lambda: run_stage(Path.cwd(), *sys.argv[1:]))
-    finally:
-        if code:
-            record_failure(code)
-    return code
+    return exit_code(lambda: run_stage(Path.cwd(), *sys.argv[1:]))
 
 
 if __name__ == "__main__":

@@ -1,108 +1,84 @@
-"""The DVC remote through which the machines of a sweep pass inputs and results.
+"""The DVC remote through which the machines of a sweep pass inputs and results."""
 
-This and `dvc_process` use DVC's internals, which is why pyproject.toml bounds its version.
-"""
-
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-from dvc.config import Config
-from dvc.fs import localfs
-from dvc.repo import Repo
-from dvc.stage import Stage
-from dvc.stage.cache import _get_stage_hash
-from dvc_data.hashfile import load
-from dvc_data.hashfile.build import build
-from dvc_data.hashfile.checkout import checkout
-from dvc_data.hashfile.hash_info import HashInfo
-from dvc_data.hashfile.transfer import transfer
-from dvc_data.hashfile.tree import Tree
+from urllib.parse import urlsplit
 
 from afa.core.errors import InputError
-from flows.runner.dvc_session import Remote
+from flows.runner.dvc_commands import Dvc, Remote
 from pipeline.system.failures import TemporaryError
+from pipeline.system.outputs import remove, write_whole
+from pipeline.workspace.dvc_config import dvc_settings
+from pipeline.workspace.params import parse_yaml
+from pipeline.workspace.params_file import dump_yaml
+
+WANTED = "wanted.dvc"
+NOT_ON_REMOTE = re.compile("Checkout failed|cache up to date|[Mm]issing cache")
 
 
 def default_remote(root: Path, otherwise: str) -> Remote:
     """The one that `dvc remote add --default` gave the folder, or the URL `otherwise`."""
-    config = Config(str(root / ".dvc"))
-    if (name := config["core"].get("remote")) is None:
-        return {"url": otherwise}
-    if name.lower() not in config["remote"]:
-        raise InputError(f"{root}: DVC's default remote is {name}, but there is none of that name")
-    return config["remote"][name.lower()]
+    settings = dvc_settings(root)
+    name = settings.get("core.remote")
+    remote = _named_remote(root, settings, [name.lower()]) if name else {"url": otherwise}
+    _require_run_cache(remote)
+    # Else DVC takes a download on trust. It has no such setting for HDFS.
+    return remote if _scheme(remote) == "hdfs" else remote | {"verify": "true"}
 
 
-def open_repo(root: Path, remote: Remote | None) -> Repo:
-    config: dict[str, Any] = {"core": {"no_scm": True}}
-    if remote:
-        config["core"]["remote"] = "afa-sweep"
-        config["remote"] = {"afa-sweep": remote | {"verify": True}}
-    return Repo(str(root), config=config)
+def add(dvc: Dvc, names: Sequence[str]) -> list[str]:
+    """Put these files or folders in the cache, ready for `dvc push`. Returns their hashes."""
+    if names:
+        dvc.run("add", "--no-relink", *names)
+    records = (dvc.root / f"{name}.dvc" for name in names)
+    return [parse_yaml(record.read_bytes(), record.name)["outs"][0]["md5"] for record in records]
 
 
-def send(repo: Repo, path: Path) -> str:
-    """Put a file or a folder in the cache and on the remote. Returns its hash."""
-    staging, _, content = build(repo.cache.local, str(path.resolve()), localfs, "md5")
-    transfer(staging, repo.cache.local, {content.hash_info}, shallow=False)
-    with _reachable(repo):
-        _push(repo, _with_members(repo, content.oid))
-    return content.oid
+def fetch(dvc: Dvc, files: Mapping[str, str]) -> None:
+    """Make each path in the workspace hold what has that hash."""
+    if not files:
+        return
+    outs = [{"path": path, "hash": "md5", "md5": digest} for path, digest in files.items()]
+    write_whole(dvc.root / WANTED, dump_yaml({"outs": outs}))
+    try:
+        dvc.transfer("pull", "--force", WANTED)
+    except TemporaryError as error:
+        if NOT_ON_REMOTE.search(str(error)):
+            raise TemporaryError(
+                f"the DVC remote {dvc.url} lacks the sweep's files; "
+                "every machine must reach the same remote"
+            ) from None
+        raise
+    finally:
+        remove(dvc.root / WANTED)  # from here on they are plain files, as in the user's workspace
 
 
-def fetch(repo: Repo, files: Mapping[str, str]) -> None:
-    """Make each path in the repo hold what `send` gave that hash to."""
-    for name, digest in files.items():
-        with _reachable(repo):
-            if not repo.cloud.get_remote_odb().exists(digest):
-                raise OSError(f"it lacks {name}; every machine must reach the same remote")
-            repo.cloud.pull([HashInfo("md5", digest)])  # a folder's hash names its list of files
-            if repo.cloud.pull(_with_members(repo, digest)).failed:
-                raise OSError(f"could not download {name}")
-        path = Path(repo.root_dir, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        content = load(repo.cache.local, HashInfo("md5", digest))
-        checkout(str(path), localfs, content, repo.cache.local, force=True, state=repo.state)
+def _named_remote(root: Path, settings: Mapping[str, str], names: list[str]) -> Remote:
+    """The last of `names`. A `remote://` URL is spelt out: other folders do not know its base."""
+    parts = ((*key.rpartition(".")[::2], value) for key, value in settings.items())
+    remote = {option: value for section, option, value in parts if section == f"remote.{names[-1]}"}
+    if "url" not in remote:
+        raise InputError(f"{root}: DVC's settings name a remote {names[-1]}, but there is none")
+    if _scheme(remote) != "remote":
+        return remote
+    name, _, folder = remote["url"].partition("://")[2].partition("/")
+    if name.lower() in names:
+        raise InputError(f"{root}: the DVC remote {name} is defined by itself")
+    base = _named_remote(root, settings, [*names, name.lower()])
+    return base | remote | {"url": f"{base['url'].rstrip('/')}/{folder}"}
 
 
-def pull_run_cache(repo: Repo) -> None:
-    """Learn which stages the others have finished. DVC pulls their outputs when it needs them."""
-    with _reachable(repo):
-        repo.stage_cache.transfer(
-            repo.cloud.get_remote().legacy_odb, repo.cache.legacy, force=False
+def _require_run_cache(remote: Remote) -> None:
+    """Workers pass finished stages through DVC's run cache, which not every remote can hold."""
+    versioned = any(remote.get(key, "").lower() == "true" for key in ("version_aware", "worktree"))
+    if versioned or _scheme(remote) in ("http", "https"):
+        raise InputError(
+            f"a sweep cannot use the DVC remote {remote['url']}, as DVC cannot share finished "
+            f"stages through {'cloud versioning' if versioned else 'HTTP'}. Make another remote "
+            "the default, such as a shared folder, SSH, S3 or WebDAV"
         )
 
 
-def push_stage(repo: Repo, stage: Stage) -> None:
-    """Its outputs, and then its entry in the run cache; `dvc push` would go through all entries."""
-    key = _get_stage_hash(stage)
-    with _reachable(repo):
-        _push(repo, [used for hashes in stage.get_used_objs().values() for used in hashes])
-        store = repo.cloud.get_remote().legacy_odb  # the run cache lies beside the older format
-        for entry in Path(repo.stage_cache.cache_dir, key[:2], key).glob("[!.]*"):
-            target = store.fs.join(store.path, "runs", key[:2], key, entry.name)
-            if not store.fs.exists(target):
-                store.fs.makedirs(store.fs.parent(target), exist_ok=True)
-                store.fs.put_file(str(entry), target)
-
-
-def _push(repo: Repo, hashes: list[HashInfo]) -> None:
-    if failed := repo.cloud.push(hashes).failed:
-        raise OSError(f"could not upload {len(failed)} file(s)")
-
-
-def _with_members(repo: Repo, digest: str) -> list[HashInfo]:
-    content = load(repo.cache.local, HashInfo("md5", digest))
-    members = [member for _, _, member in content] if isinstance(content, Tree) else []
-    return [content.hash_info, *members]
-
-
-@contextmanager
-def _reachable(repo: Repo) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # each kind of storage has errors of its own
-        url = repo.config["remote"][repo.config["core"]["remote"]]["url"]
-        raise TemporaryError(f"cannot use the DVC remote {url}: {error}") from error
+def _scheme(remote: Remote) -> str:
+    return urlsplit(remote["url"]).scheme

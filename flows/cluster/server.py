@@ -6,11 +6,14 @@ from contextlib import contextmanager
 
 from flows.runner.environment import DEFAULT_PORT, PREFECT_HOME
 from pipeline.system.child import child_command
+from pipeline.system.disk import require_room
 from pipeline.system.failures import TemporaryError
 from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
 from pipeline.workspace.workspace import Workspace
 
 API_URL = "PREFECT_API_URL"
+# For its database and its copy of the pages. Short of room, it only prints tracebacks.
+MEGABYTES_TO_START = 32
 
 
 @contextmanager
@@ -20,6 +23,7 @@ def prefect_server(home: Workspace, port: int) -> Iterator[str]:
         yield join_server()
         return
     require_free(port)
+    require_room(home.root / PREFECT_HOME, MEGABYTES_TO_START)
     address = local_address(port)
     settings = {
         "PREFECT_SERVER_UI_API_URL": "/api",

@@ -5,27 +5,26 @@ import os
 import shlex
 import signal
 import socket
-import time
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from itertools import count
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import TaskStatus
 from httpx import HTTPError
+from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
-from flows.cluster.dispatch import BEAT_LABEL, BEAT_SECONDS
-from flows.runner.cores import THREAD_LIMITS, seat, share_of_cores
+from flows.cluster.flow_runs import cancel_cells
+from flows.cluster.heartbeat import SweepMonitor, heartbeats
+from flows.runner.cores import THREAD_LIMITS, counted_as_worker, share_of_cores
 from flows.runner.environment import FOLDER, PREFECT_HOME
 from pipeline.system.child import child_command
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
-BUSY_POLL_SECONDS = 5  # polling every second costs the server 3% of a core, which a run would lose
 
 
 class _FolderWorker(ProcessWorker):
@@ -33,7 +32,6 @@ class _FolderWorker(ProcessWorker):
         name = f"{socket.gethostname()}-{os.getpid()}"
         super().__init__(pool, name=name, limit=limit, prefetch_seconds=0)
         self.folder = folder
-        self._polled_at = 0.0
 
     @classmethod
     def __dispatch_key__(cls) -> str:
@@ -45,7 +43,7 @@ class _FolderWorker(ProcessWorker):
         configuration: ProcessJobConfiguration,
         task_status: TaskStatus[int] | None = None,
     ) -> ProcessWorkerResult:
-        with self.attending(flow_run) as variables:
+        with self.during(flow_run) as variables:
             # The pool is shared among machines, so it cannot say where this one keeps things.
             here = ProcessJobConfiguration(
                 command=shlex.join(child_command("prefect.engine")),
@@ -57,16 +55,13 @@ class _FolderWorker(ProcessWorker):
             return await super().run(flow_run, here, task_status)
 
     @abstractmethod
-    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
+    def during(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
         """Lasts as long as the run, and gives the variables to add to its environment."""
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
-        if self.limiter.borrowed_tokens and time.monotonic() < self._polled_at + BUSY_POLL_SECONDS:
-            return []
-        self._polled_at = time.monotonic()
         try:
             return await super().get_and_submit_flow_runs()
-        except HTTPError as error:  # Prefect gives up after a dozen polls, which is under a minute
+        except HTTPError as error:  # else Prefect gives up after a dozen polls
             print(f"Cannot reach the Prefect server ({error!r}); trying again", flush=True)
             return []
 
@@ -78,8 +73,12 @@ class HomeWorker(_FolderWorker):
         super().__init__(pool, folder, RUNS_AT_ONCE)
         self.variables = variables
 
-    def attending(self, flow_run: FlowRun) -> AbstractContextManager[dict[str, str]]:
-        return nullcontext(self.variables)
+    @contextmanager
+    def during(self, flow_run: FlowRun) -> Iterator[dict[str, str]]:
+        with heartbeats(flow_run):
+            yield self.variables
+        with suppress(HTTPError), get_client(sync_client=True) as client:
+            cancel_cells(client, flow_run.id)  # a sweep that was killed could not
 
 
 class CellWorker(_FolderWorker):
@@ -88,26 +87,18 @@ class CellWorker(_FolderWorker):
     def __init__(self, pool: str, folder: Path, cores: int | None = None) -> None:
         super().__init__(pool, folder, limit=1)
         self.cores = cores
+        self.sweeps = SweepMonitor()
 
     async def start(self, *arguments: Any, **options: Any) -> None:
-        with seat():
+        with counted_as_worker():
             await super().start(*arguments, **options)
 
     @contextmanager
-    def attending(self, flow_run: FlowRun) -> Iterator[dict[str, str]]:
+    def during(self, flow_run: FlowRun) -> Iterator[dict[str, str]]:
         cores = self.cores or share_of_cores()
         self.get_flow_run_logger(flow_run).info("In %s, on %d core(s)", self.folder, cores)
-        beating = asyncio.create_task(self._beat(flow_run))
-        try:
+        with heartbeats(flow_run, self.sweeps.check):
             yield dict.fromkeys(THREAD_LIMITS, str(cores))
-        finally:
-            beating.cancel()
-
-    async def _beat(self, flow_run: FlowRun) -> None:
-        for beat in count():
-            with suppress(HTTPError):
-                await self.client.update_flow_run_labels(flow_run.id, {BEAT_LABEL: beat})
-            await asyncio.sleep(BEAT_SECONDS)
 
 
 def work(*workers: _FolderWorker) -> None:

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from flows.cluster.server import prefect_server
+    from pipeline.system.disk import naming_full_disk
     from pipeline.system.locks import in_turn
     from pipeline.tracking.server import mlflow_pages
     from pipeline.workspace.workspace import Workspace
@@ -43,6 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
         require_plain_name("--name", arguments.name)
     set_up_prefect(home.root)
     with (
+        naming_full_disk(home.root),
         in_turn(home.state / "schedule.lock", refuse),
         prefect_server(home, arguments.port) as pages,
         mlflow_pages(home, arguments.port + 1) as (mlflow, _),

@@ -20,19 +20,19 @@ THREAD_LIMITS = (
 
 
 @contextmanager
-def seat() -> Iterator[None]:
-    """Counts as a worker on this host. The system frees the seat however its holder ends."""
+def counted_as_worker() -> Iterator[None]:
+    """Each worker on a host holds a lock, which the system releases however its holder ends."""
     for number in count():
         with suppress(Timeout):
-            held = FileLock(_seats() / f"{number}.lock").acquire(blocking=False)
+            held = FileLock(_lock_folder() / f"{number}.lock").acquire(blocking=False)
             break
     with held:
         yield
 
 
 def share_of_cores() -> int:
-    with FileLock(_seats() / "counting"):  # looking at a free seat takes it for a moment
-        workers = sum(map(_is_taken, _seats().glob("*.lock")))
+    with FileLock(_lock_folder() / "counting"):  # testing a free lock takes it for a moment
+        workers = sum(map(_is_taken, _lock_folder().glob("*.lock")))
     return max(1, cpu_count() // max(1, workers))
 
 
@@ -42,7 +42,7 @@ def _is_taken(path: Path) -> bool:
     return True
 
 
-def _seats() -> Path:
+def _lock_folder() -> Path:
     folder = Path(tempfile.gettempdir()) / f"afa-workers-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder

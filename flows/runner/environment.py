@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from afa.core.errors import InputError
+from pipeline.system.loopback import bypass_proxy
 from pipeline.workspace.folders import STATE
 
 PREFECT_HOME = STATE / "prefect"
@@ -15,7 +16,7 @@ FOLDER = "AFA_FOLDER"
 MLFLOW_ADDRESS = "AFA_MLFLOW_ADDRESS"
 PLAIN_NAME = re.compile(r"(?!prefect)\w[\w-]{0,63}", re.IGNORECASE)  # Prefect reserves its own
 PREFECT_DEFAULTS = {
-    "PREFECT_WORKER_QUERY_SECONDS": "1",  # Prefect's 10 would outlast a run with nothing to do
+    "PREFECT_WORKER_QUERY_SECONDS": "5",  # the most that a worker idles between two cells
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
@@ -26,6 +27,7 @@ def set_up_prefect(root: Path) -> None:
     home = root / PREFECT_HOME
     home.mkdir(parents=True, exist_ok=True)
     os.environ.update(PREFECT_DEFAULTS | {"PREFECT_HOME": str(home)} | dict(os.environ))
+    bypass_proxy()
     if data := os.environ.get("AFA_DATA"):  # stages run in other folders
         os.environ["AFA_DATA"] = str(Path(data).expanduser().absolute())
 

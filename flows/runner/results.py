@@ -16,7 +16,7 @@ from prefect.states import Completed, Failed, State
 
 from afa.core.errors import InputError
 from flows.runner.environment import MLFLOW_ADDRESS
-from pipeline.system.failures import TemporaryError
+from pipeline.system.failures import TemporaryError, describe
 from pipeline.workspace.cell import Cell
 
 Parameters = ParamSpec("Parameters")
@@ -45,7 +45,7 @@ def cell_row(cell: Cell, states: Mapping[str, State[Any]]) -> Row:
     return Row(cell.name, cell.seed)
 
 
-def conclude(
+def publish_results(
     key: str,
     columns: Sequence[str],
     rows: Sequence[Sequence[object]],
@@ -73,16 +73,16 @@ def without_tracebacks(flow: Callable[Parameters, State[Any]]) -> Callable[Param
 
     @wraps(flow)
     def guarded(*arguments: Parameters.args, **options: Parameters.kwargs) -> State[Any]:
-        logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+        logging.getLogger("prefect.flow_runs").addFilter(_is_not_engine_traceback)
         try:
             return flow(*arguments, **options)
         except (InputError, TemporaryError, OSError) as error:
-            return Failed(message=str(error))
+            return Failed(message=describe(error))
 
     return guarded
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_not_engine_traceback(record: logging.LogRecord) -> bool:
     """Prefect follows a Failed state with a traceback through its own engine."""
     return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))
 

@@ -8,18 +8,22 @@ from pathlib import Path
 
 from prefect import get_run_logger
 
+from flows.runner.dvc_commands import Dvc, Remote
 from flows.runner.environment import worker_folder
 from flows.runner.run_params import Document, input_paths
 from pipeline.system.locks import in_turn
 from pipeline.system.outputs import remove, write_whole
 from pipeline.template import DVC_CONFIG, config_text, update_scaffolding
 from pipeline.tracking.store import URI_VARIABLE, tracking_uri
-from pipeline.workspace.cache_check import cache_folder
 from pipeline.workspace.digests import digest_of
+from pipeline.workspace.dvc_config import cache_folder
 from pipeline.workspace.folders import DOWNLOADS, STATE
 from pipeline.workspace.params import PARAMS_FILE
 from pipeline.workspace.params_file import update_params
 from pipeline.workspace.workspace import Workspace
+
+RUNS = STATE / "runs"
+REMOTE_NAME = "afa-sweep"
 
 
 def current_home() -> Workspace:
@@ -30,24 +34,40 @@ def current_home() -> Workspace:
 
 
 @contextmanager
-def run_folder(home: Path, kind: str, *request: object) -> Iterator[Path]:
+def run_folder(
+    home: Path, kind: str, *request: object, remote: Remote | None = None
+) -> Iterator[Path]:
     """Equal requests get the same folder, in turn, and so find their last run's work there."""
-    runs = home / STATE / "runs"
-    root = runs / (f"{kind}-{digest_of(request)[:10]}" if any(request) else kind)
-    write_whole(runs / ".gitignore", "*\n")
+    root = home / RUNS / (f"{kind}-{digest_of(request)[:10]}" if any(request) else kind)
     log, waiting = get_run_logger(), "Waiting for another run with these parameters to finish"
-    with in_turn(runs / f".{root.name}.lock", lambda: log.info(waiting)):
-        _furnish(root, home)
+    with in_turn(root.with_name(f".{root.name}.lock"), lambda: log.info(waiting)):
+        configure_dvc(root, home, remote)
+        update_scaffolding(root)
+        (home / DOWNLOADS).mkdir(exist_ok=True)
+        _link(root / DOWNLOADS, home / DOWNLOADS)
         log.info("Working in %s", root)
         yield root
 
 
-def _furnish(root: Path, home: Path) -> None:
-    shared_cache = {"cache": {"dir": str(cache_folder(home))}}
-    write_whole(root / ".dvc" / "config", config_text(DVC_CONFIG | shared_cache))
-    update_scaffolding(root)
-    (home / DOWNLOADS).mkdir(exist_ok=True)
-    _link(root / DOWNLOADS, home / DOWNLOADS)
+def configure_dvc(root: Path, home: Path, remote: Remote | None) -> None:
+    """Make `root` a DVC project outside git, with the cache of `home` and this default remote."""
+    write_whole(home / RUNS / ".gitignore", "*\n")
+    config = {
+        "core": DVC_CONFIG["core"] | {"no_scm": "true"},
+        "cache": {"dir": str(cache_folder(home))},
+    }
+    if remote:
+        config["core"]["remote"] = REMOTE_NAME
+        config[f'remote "{REMOTE_NAME}"'] = remote
+    # Private, as a remote's settings may hold a password.
+    (root / ".dvc").mkdir(parents=True, exist_ok=True)
+    (root / ".dvc").chmod(0o700)
+    write_whole(root / ".dvc" / "config", config_text(config))
+
+
+def stage_runner(root: Path, remote: Remote) -> Dvc:
+    """Where the remote is this folder's own cache, stages have nothing to pull or push."""
+    return Dvc(root, None if remote["url"] == str(cache_folder(root)) else remote)
 
 
 def with_params(root: Path, document: Document) -> Workspace:

@@ -8,12 +8,12 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed, State
 
-from flows.runner.dvc_session import Dvc, Remote, dvc_session
+from afa.core.errors import InputError
+from flows.runner.dvc_commands import Dvc, Graph
 from flows.runner.results import Row, cell_row
 from flows.runner.run_params import Document, narrowed
 from flows.runner.run_workspace import with_params
-from pipeline.system.failures import Exit, TemporaryError
-from pipeline.workspace.workspace import Workspace
+from pipeline.system.failures import TemporaryError, describe
 
 States = dict[str, State[Any]]  # by stage
 
@@ -32,6 +32,8 @@ def retrying_task(function: Callable[..., State[Any]]) -> Any:
             return function(*arguments, **options)
         except TemporaryError as error:
             return Failed(name=UNAVAILABLE, message=str(error))
+        except (InputError, OSError) as error:
+            return Failed(message=describe(error))
 
     return task(
         task_run_name=function.__name__,
@@ -44,25 +46,24 @@ def retrying_task(function: Callable[..., State[Any]]) -> Any:
 
 
 @retrying_task
-def stage(dvc: Dvc, name: str) -> State[Any]:
-    outcome = dvc.reproduce(name, get_run_logger().info)
-    if outcome.code == Exit.INTERRUPTED:
-        raise KeyboardInterrupt
-    if outcome.code == Exit.TEMPORARY:
-        raise TemporaryError(outcome.reason)
-    if outcome.code:
-        return Failed(message=outcome.reason)
-    return Completed() if outcome.ran else Completed(name="Cached")
+def stage(dvc: Dvc, name: str, push: bool) -> State[Any]:
+    if not dvc.reproduce(name, get_run_logger().info):
+        return Completed(name="Cached")
+    if push and dvc.shares(name):  # at once, so that a killed worker loses only the stage it was in
+        dvc.push_stages(name)
+    return Completed()
 
 
-def run_stages(dvc: Dvc, names: Iterable[str], done: States | None = None) -> States:
+def run_stages(
+    dvc: Dvc, graph: Graph, names: Iterable[str], done: States | None = None, push: bool = False
+) -> States:
     """In the graph's order. Prefect leaves a stage NotReady if one that it needs has failed."""
     states, wanted = dict(done or {}), set(names)
-    for name, needs in dvc.graph.items():
+    for name, needs in graph.items():
         if name in wanted:
             named = stage.with_options(name=name.partition("@")[0], task_run_name=name)
             upstream = [states[need] for need in needs if need in states]
-            states[name] = named(dvc, name, wait_for=upstream, return_state=True)
+            states[name] = named(dvc, name, push, wait_for=upstream, return_state=True)
     return states
 
 
@@ -70,14 +71,13 @@ def failures(states: States) -> dict[str, str]:
     return {name: state.message or "" for name, state in states.items() if state.is_failed()}
 
 
-def run_graph(
-    workspace: Workspace, document: Document, remote: Remote | None = None
-) -> tuple[list[Row], dict[str, str]]:
-    """Every stage. Returns a row per cell, and the reason of each stage that failed."""
-    with dvc_session(workspace, remote) as dvc:
-        states = run_stages(dvc, dvc.graph.keys() - LAST)
-        if not failures(states):
-            states = run_stages(dvc, LAST, states)
+def run_graph(dvc: Dvc, document: Document) -> tuple[list[Row], dict[str, str]]:
+    """Every stage, with these params. Returns a row per cell, and why each failed stage failed."""
+    workspace = with_params(dvc.root, document)
+    graph = dvc.graph()
+    states = run_stages(dvc, graph, graph.keys() - LAST)
+    if not failures(states):
+        states = run_stages(dvc, graph, LAST, states)
     failed = failures(states)
     rows = [cell_row(cell, states) for cell in workspace.cells()]
     if failed.keys() - LAST:
@@ -86,7 +86,6 @@ def run_graph(
         params = workspace.params
         if datasets := [name for name in params.datasets if name not in lost]:
             experiments = [e for e in params.budgeted.experiments if f"budgeted@{e}" not in failed]
-            rest = with_params(workspace.root, narrowed(document, datasets, experiments))
-            with dvc_session(rest, remote) as dvc:
-                failed |= failures(run_stages(dvc, [FIRST, *LAST]))
+            with_params(dvc.root, narrowed(document, datasets, experiments))
+            failed |= failures(run_stages(dvc, graph, [FIRST, *LAST]))
     return rows, failed

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from pipeline.system.disk import naming_full_disk
     from pipeline.system.locks import in_turn
     from pipeline.template import update_scaffolding
     from pipeline.workspace.params_file import update_params
@@ -30,7 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
         directory = Path(overrides.pop())  # afa run -S key=value DIR
     workspace = Workspace(directory)
     waiting = f"Waiting for another run in {workspace.root} to finish"
-    with in_turn(workspace.state / "run.lock", lambda: print(waiting, flush=True)):
+    with (
+        naming_full_disk(workspace.root),
+        in_turn(workspace.state / "run.lock", lambda: print(waiting, flush=True)),
+    ):
         update_params(workspace.params_file, overrides)
         update_scaffolding(workspace.root)
         code = reproduce(workspace.root)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from configobj import ConfigObj
 
+from pipeline.system.disk import naming_full_disk
 from pipeline.system.outputs import write_whole
+from pipeline.workspace.folders import GRAPH_FILE, LAUNCHER
 from pipeline.workspace.params import parse_yaml
 from pipeline.workspace.params_file import dump_yaml
 
 TEMPLATES = Path(__file__).parent
-GRAPH_FILE, LAUNCHER = "dvc.yaml", "stage.sh"
 IGNORED = ("/data/", "/policies/", "/.afa/", "/mlflow.db*", "/mlartifacts/", "/dvc_plots/")
 DVC_CONFIG = {"core": {"analytics": "false", "check_update": "false"}}
 # Followed by the hash of the template that the file was made from. Users' files hold this line,
@@ -28,7 +29,8 @@ def update_scaffolding(root: Path) -> None:
     """All but `params.yaml`. Follows an upgrade or a move of afa, and a later `git init`."""
     if not (root / GRAPH_FILE).exists():
         root.mkdir(parents=True, exist_ok=True)
-        with (root / ".gitignore").open("a", encoding="utf-8") as ignore:
+        path = root / ".gitignore"
+        with naming_full_disk(path), path.open("a", encoding="utf-8") as ignore:
             ignore.write("\n".join(["", *IGNORED, ""]))
     files = {
         ".dvc/config": config_text(DVC_CONFIG),

@@ -6,10 +6,52 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.flows.cluster import Server, Service, free_ports
+from pipeline.workspace.workspace import Workspace
+from tests.flows.services import Server, Service, free_ports
 from tests.pipeline.conftest import finished  # noqa: F401
 from tests.pipeline.sandbox import Sandbox
 from tests.pipeline.test_faults import Unreliable
+
+PARAMS = """\
+datasets:
+  ward: {data: tables/ward.csv, label: ill}
+  digits: {preset: digits}
+stage1: &shared {tables: {epochs: 3}}
+stage2: *shared
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    root = tmp_path_factory.mktemp("home")
+    (root / "params.yaml").write_text(PARAMS)
+    yield Workspace(root)
+    assert (root / "params.yaml").read_text() == PARAMS
+
+
+class Proxy(http.server.BaseHTTPRequestHandler):
+    """A hospital's proxy, which cannot reach this machine's loopback. It forwards nothing."""
+
+    def refuse(self):
+        self.server.asked.append(self.requestline)
+        self.send_error(502)
+
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PATCH = do_PUT = refuse
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="session")
+def proxy():
+    """The variables that send every request to it."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield {"HTTP_PROXY": address, "HTTPS_PROXY": address, "NO_PROXY": ".hospital.invalid"}
+        server.shutdown()
+    assert not [request for request in server.asked if "127.0.0.1" in request]
 
 
 @dataclass
@@ -19,19 +61,22 @@ class Study:
     server: Server
     mlflow_address: str
     downloads: http.server.HTTPServer
+    proxy: dict[str, str]
 
     def service(self, *words, log, **variables):
+        variables |= self.proxy
         return start(self.home, words, log, PREFECT_API_URL=self.server.api, **variables)
 
 
 def start(home, words, log, **variables):
     folder = home.root.parent
     ours = {"AFA_DATA": "", "DVC_SITE_CACHE_DIR": str(folder / "dvc"), "TMPDIR": str(folder)}
+    ours["PREFECT_WORKER_QUERY_SECONDS"] = "1"  # spares the tests the wait
     return Service(words, folder / log, home.site, **ours, **variables)
 
 
 @pytest.fixture(scope="session")
-def study(finished, tmp_path_factory):  # noqa: F811
+def study(finished, proxy, tmp_path_factory):  # noqa: F811
     """`afa schedule`, from the wheel, for a copy of the workspace that `afa run` has trained."""
     folder = tmp_path_factory.mktemp("flows")
     home = finished.copy(folder / "my study")
@@ -47,12 +92,12 @@ def study(finished, tmp_path_factory):  # noqa: F811
         with (home.site / "afa/reading/presets/preset.py").open("a") as source:
             source.write(f"UCI = 'http://127.0.0.1:{downloads.server_port}/'\n")
         scheduler = start(
-            home, ["schedule", home.root, "--port", port, "--no-worker"], "schedule.log"
+            home, ["schedule", home.root, "--port", port, "--no-worker"], "schedule.log", **proxy
         )
         try:
             scheduler.ready()
             server = Server(port, "my-study")
-            yield Study(home, scheduler, server, f"http://127.0.0.1:{port + 1}", downloads)
+            yield Study(home, scheduler, server, f"http://127.0.0.1:{port + 1}", downloads, proxy)
         finally:
             scheduler.stop(signal.SIGKILL)  # fails unless both of its servers end by themselves
             downloads.shutdown()

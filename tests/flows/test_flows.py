@@ -2,12 +2,15 @@
 
 import re
 import signal
+import time
 from pathlib import Path
 
 from joblib import cpu_count
+from prefect.client.orchestration import SyncPrefectClient
 
+from flows.cluster.heartbeat import LABEL, SweepMonitor
 from pipeline.system.failures import Exit
-from tests.flows.cluster import PATIENCE, until
+from tests.flows.services import PATIENCE, until
 
 
 def test_budgeted_learning_retries_a_download_and_trains_no_data_set(study):
@@ -36,7 +39,7 @@ def test_a_sweep_survives_the_death_of_one_of_two_workers(study, tmp_path):
         for worker in workers.values():
             worker.ready()
         run = server.start("sweep", vary=[{"key": "evaluate.draws", "values": "110, 120"}])
-        until(lambda: workers["a"].is_running("pipeline.stage evaluate"), "a cell's last stage")
+        until(lambda: workers["a"].running("pipeline.stage evaluate"), "a cell's last stage")
         workers["a"].stop(signal.SIGKILL)
         assert server.finish(run)["name"] == "Completed"
     finally:
@@ -47,9 +50,10 @@ def test_a_sweep_survives_the_death_of_one_of_two_workers(study, tmp_path):
     assert sorted(cell["state_type"] for cell in cells) == ["COMPLETED", "COMPLETED", "CRASHED"]
     (crashed,) = (cell for cell in cells if cell["state_type"] == "CRASHED")
     (again,) = (c for c in cells if c["name"] == crashed["name"] and c is not crashed)
-    tasks = server.settled_tasks(again["id"], "evaluate@ward_7-0")
+    tasks = server.settled_tasks(again["id"], "push_results")
     ran = {name for name, state in tasks.items() if state != "Cached"}
-    assert ran == {"fetch_inputs", "prepare", "evaluate@ward_7-0"}  # the rest was on the remote
+    # The rest was on the remote.
+    assert ran == {"fetch_inputs", "prepare", "evaluate@ward_7-0", "push_results"}
     for name, worker in workers.items():
         assert f"on {max(1, cpu_count() // 2)} core(s)" in worker.log.read_text()
         assert any((tmp_path / name / ".dvc/cache/files").rglob("*.dir"))
@@ -65,6 +69,31 @@ def test_a_sweep_survives_the_death_of_one_of_two_workers(study, tmp_path):
         "110",
         "120",
     ]
+
+
+def test_the_cells_of_a_killed_sweep_are_cancelled(study):
+    server = study.server
+    until(lambda: not study.scheduler.running("prefect.engine"), "earlier runs to exit")
+    run = server.start("sweep", seeds=[1, 2])
+    until(lambda: len(server.children(run)) == 2, "its cells to be queued")
+    for process in study.scheduler.running("prefect.engine"):
+        process.kill()
+
+    assert server.finish(run)["type"] == "CRASHED"
+    assert [server.finish(cell["id"])["type"] for cell in server.children(run)] == ["CANCELLED"] * 2
+
+
+def test_a_worker_cancels_the_cells_of_a_sweep_that_has_fallen_silent(study):
+    server, monitor = study.server, SweepMonitor(timeout=0.5)
+    running = {"flow_id": server.get("/flows/name/sweep")["id"], "state": {"type": "RUNNING"}}
+    sweep = server.post("/flow_runs/", running)["id"]
+    with SyncPrefectClient(server.api, httpx_settings={"trust_env": False}) as client:
+        cell = client.read_flow_run(server.queue_cell(sweep))
+        for heartbeat, expected in [(1, "SCHEDULED"), (2, "SCHEDULED"), (2, "CANCELLED")]:
+            client.update_flow_run_labels(sweep, {LABEL: heartbeat})
+            monitor.check(client, cell)
+            assert server.state(cell.id)["type"] == expected
+            time.sleep(monitor.timeout)
 
 
 def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path):
@@ -87,6 +116,7 @@ def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path
         server.http.patch(f"/deployments/{deployment}", json={"parameters": {"seeds": [7]}})
         path = f"/deployments/{deployment}/create_flow_run"
         orphan = server.post(path, {"state": {"type": "RUNNING"}})["id"]
+        cell = server.queue_cell(orphan)
     finally:
         joined.stop(signal.SIGKILL)
 
@@ -95,6 +125,7 @@ def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path
         kept = server.get("/deployments/name/train/twin")
         assert len(kept["schedules"]) == 1 and kept["parameters"] == {"seeds": [7]}
         assert server.state(orphan)["type"] == "CRASHED"
+        assert server.state(cell)["type"] == "CANCELLED"
     finally:
         restarted.stop()
     assert restarted.process.returncode == 0 and "Traceback" not in restarted.log.read_text()

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pipeline.system.processes import is_alive
-from tests.flows.cluster import PATIENCE, until
+from tests.flows.services import PATIENCE, until
 
 TRAINING = ("classifier", "rank", "sequences", "stage1", "stage2", "fixed_list", "evaluate")
 
@@ -94,7 +94,7 @@ def test_a_cron_run_retrains_on_changed_data_and_can_be_cancelled(study, page):
     policy = study.home.root / ".afa/runs/train/policies/ward_7/seed-0"
     last_good = policy.resolve(strict=True)
 
-    until(lambda: not study.scheduler.is_running("prefect.engine"), "the runs to exit")
+    until(lambda: not study.scheduler.running("prefect.engine"), "the runs to exit")
     idle = set(study.scheduler.family())
     original, deployment = table.read_text(), server.deployment("train")["id"]
     table.write_text(original + "1,1,1,1,yes\n")
@@ -112,7 +112,7 @@ def test_a_cron_run_retrains_on_changed_data_and_can_be_cancelled(study, page):
         server.post(f"/flow_runs/{run}/set_state", {"state": due, "force": True})  # spares the wait
         until(lambda: server.state(run)["type"] == "RUNNING", "the scheduled run")
         server.http.delete(f"/deployments/{deployment}/schedules/{schedule['id']}")
-        until(lambda: study.scheduler.is_running("pipeline.stage classifier"), "the retraining")
+        until(lambda: study.scheduler.running("pipeline.stage classifier"), "the retraining")
         started = set(study.scheduler.family()) - idle
 
         page.goto(f"/v2/runs/flow-run/{run}")

@@ -1,4 +1,4 @@
-"""Installed as `sitecustomize`: strikes a stage at an exact moment, as FAULT describes.
+"""Installed as `sitecustomize`: stops a stage at an exact moment, as FAULT describes.
 
 FAULT is `stage,path,count,action`. The moment is the `count`th time that the stage opens or renames
 a file whose path contains `path`. The action is a signal for the process group, or `kill-run`,
@@ -11,7 +11,7 @@ import sys
 import time
 
 
-def strike(event, arguments):
+def inject_fault(event, arguments):
     if event not in ("open", "os.rename") or path not in str(arguments[0]):
         return
     seen.append(event)
@@ -20,8 +20,8 @@ def strike(event, arguments):
     if action.startswith("SIG"):
         os.killpg(0, getattr(signal, action))
     else:
-        victim = os.getppid() if action == "kill-dvc" else int(os.environ["AFA_SUPERVISOR"])
-        os.kill(victim, signal.SIGTERM if action == "terminate-run" else signal.SIGKILL)
+        target = os.getppid() if action == "kill-dvc" else int(os.environ["AFA_SUPERVISOR"])
+        os.kill(target, signal.SIGTERM if action == "terminate-run" else signal.SIGKILL)
     time.sleep(600)  # the stage must be stopped, not merely finish
 
 
@@ -29,4 +29,4 @@ if "FAULT" in os.environ and "DVC_STAGE" in os.environ:
     stage, path, count, action = os.environ["FAULT"].split(",")
     seen = []
     if os.environ["DVC_STAGE"].partition("@")[0] == stage:
-        sys.addaudithook(strike)
+        sys.addaudithook(inject_fault)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -135,6 +136,11 @@ class Sandbox:
     def runs(self, experiment="ward_7"):
         client = self.mlflow()
         return client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+
+
+def file_size_limit(size):
+    """A `preexec_fn` that stands in for a full disk: no file can grow beyond `size` bytes."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def finish(process):

@@ -5,7 +5,6 @@
 
 import http.server
 import io
-import resource
 import shutil
 import signal
 import threading
@@ -14,9 +13,9 @@ import zipfile
 import pytest
 
 from pipeline.system.failures import Exit
-from tests.pipeline.sandbox import CELL, STAGES, finish
+from tests.pipeline.sandbox import CELL, STAGES, file_size_limit, finish
 
-# Every stage is struck at work. Those not listed, once they have begun to write their outputs.
+# Every stage is killed at work. Those not listed, once they have begun to write their outputs.
 MOMENTS = {
     "prepare": ".partial-prepare/.inputs/rank.json,1",
     "classifier": "resume.partial,2",  # in training, with one epoch saved and the next half saved
@@ -88,13 +87,14 @@ def test_a_damaged_cache_ctrl_c_a_killed_parent_a_full_disk_and_two_runs_at_once
         assert stopped.ran == ["report"] and "Traceback" not in stopped.output
         assert stopped.code == {"kill-run": -9, "kill-dvc": 1}.get(action, Exit.INTERRUPTED)
 
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
-
-    full = copy.attempt("sh", "stage.sh", "report", preexec_fn=small_disk)
-    assert full.code == Exit.DISK and "Traceback" not in full.output
-    assert not (copy.root / "data/report.html").exists()
-    lock = copy.root / "dvc.lock"  # DVC rewrites it in place, so a full disk cuts it short
+    report, dataset = copy.root / "data/report.html", copy.root / CELL / "dataset"
+    before = contents(dataset)
+    for path, *stage in [(report, "report"), (dataset, "ingest", "ward_7", "0")]:
+        full = copy.attempt("sh", "stage.sh", *stage, preexec_fn=file_size_limit(2_000))
+        assert full.code == Exit.DISK and "Traceback" not in full.output
+        assert full.output.splitlines()[-1] == f"afa: {path}: File too large"
+    assert not report.exists() and contents(dataset) == before
+    lock = copy.root / "dvc.lock"  # DVC rewrites it in place, so a crash can cut it short
     lock.write_text(lock.read_text().partition("md5: ")[0] + "md")
 
     results = [finish(run) for run in [copy.start("afa", "run") for _ in range(2)]]
@@ -109,7 +109,10 @@ class Unreliable(http.server.BaseHTTPRequestHandler):
     """Drops the connection halfway through its answer, until the server is `mended`."""
 
     def do_GET(self):
-        rows = ["democrat" + ",y" * 16] * 267 + ["republican" + ",n" * 16] * 168
+        parties = ["democrat"] * 267 + ["republican"] * 168
+        # No two alike, as copies of a row count once.
+        votes = (f"{number:016b}".replace("0", ",n").replace("1", ",y") for number in range(435))
+        rows = [party + row for party, row in zip(parties, votes, strict=True)]
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
             archive.writestr("house-votes-84.data", "\n".join(rows))
         body = buffer.getvalue()
@@ -123,8 +126,7 @@ class Unreliable(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+def server():
     with http.server.HTTPServer(("127.0.0.1", 0), Unreliable) as server:
         server.mended, server.address = False, f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever).start()

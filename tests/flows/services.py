@@ -1,6 +1,7 @@
 """`afa schedule` and `afa worker` as real processes on loopback, and a client for their server."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import psutil
 from pipeline.system.processes import is_alive
 
 PATIENCE = 400
+NOT_INHERITED = re.compile("PREFECT_.*|MLFLOW_.*|.*_PROXY", re.IGNORECASE)
 FINAL = {"COMPLETED", "FAILED", "CRASHED", "CANCELLED"}
 
 
@@ -38,17 +40,18 @@ def free_ports():
 class Service:
     """`site` is a folder that the wheel was installed in; without one, this environment's afa."""
 
-    def __init__(self, words, log: Path, site: Path | None = None, **variables):
+    def __init__(self, words, log: Path, site: Path | None = None, preexec_fn=None, **variables):
         self.log = log
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "MLFLOW_"))}
+        kept = {k: v for k, v in os.environ.items() if not NOT_INHERITED.fullmatch(k)}
         installed = {"PYTHONPATH": str(site)} if site else {}
         with log.open("w") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "pipeline.cli", *map(str, words)],
-                env=kept | installed | {"no_proxy": "127.0.0.1"} | variables,
+                env=kept | installed | variables,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                preexec_fn=preexec_fn,
             )
 
     def ready(self):
@@ -59,12 +62,14 @@ class Service:
         until(started, self.log.name)
         return self
 
-    def is_running(self, words):
+    def running(self, words):
+        """Its processes whose command lines hold the words."""
+        found = []
         for process in self.family():
             with suppress(psutil.NoSuchProcess):
                 if words in " ".join(process.cmdline()):
-                    return True
-        return False
+                    found.append(process)
+        return found
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -128,6 +133,13 @@ class Server:
         return self.post(
             "/flow_runs/filter", {"flow_runs": {"parent_flow_run_id": {"any_": [run]}}}
         )
+
+    def queue_cell(self, sweep):
+        """A run that waits on behalf of `sweep`, and that no worker will take."""
+        task = self.post("/task_runs/", {"flow_run_id": sweep, "task_key": "c", "dynamic_key": "0"})
+        flow = self.get("/flows/name/cell")["id"]
+        cell = {"flow_id": flow, "parent_task_run_id": task["id"], "state": {"type": "SCHEDULED"}}
+        return self.post("/flow_runs/", cell)["id"]
 
     def table(self, run):
         (artifact,) = self.post("/artifacts/filter", {"flow_runs": {"id": {"any_": [run]}}})
