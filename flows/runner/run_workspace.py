@@ -13,13 +13,13 @@ from flows.runner.environment import worker_folder
 from flows.runner.run_params import Document, input_paths
 from pipeline.system.locks import in_turn
 from pipeline.system.outputs import remove, write_whole
-from pipeline.template import DVC_CONFIG, config_text, update_scaffolding
 from pipeline.tracking.store import URI_VARIABLE, tracking_uri
 from pipeline.workspace.digests import digest_of
 from pipeline.workspace.dvc_config import cache_folder
 from pipeline.workspace.folders import DOWNLOADS, STATE
 from pipeline.workspace.params import PARAMS_FILE
 from pipeline.workspace.params_file import update_params
+from pipeline.workspace.scaffolding import DVC_CONFIG, config_text, update_scaffolding
 from pipeline.workspace.workspace import Workspace
 
 RUNS = STATE / "runs"

@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from pipeline.system.disk import naming_full_disk
     from pipeline.system.locks import in_turn
-    from pipeline.template import update_scaffolding
     from pipeline.workspace.params_file import update_params
     from pipeline.workspace.running import reproduce
+    from pipeline.workspace.scaffolding import update_scaffolding
     from pipeline.workspace.summary import summary
     from pipeline.workspace.workspace import Workspace
 

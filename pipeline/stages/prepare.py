@@ -9,13 +9,13 @@ from typing import Any
 
 from pipeline.system.failures import TemporaryError
 from pipeline.system.outputs import remove
-from pipeline.template import update_graph
 from pipeline.tracking.store import forget_other_store
 from pipeline.workspace.cache_check import drop_damaged_objects
 from pipeline.workspace.digests import path_digest
 from pipeline.workspace.fingerprints import stage_fingerprints
 from pipeline.workspace.params_file import update_params
 from pipeline.workspace.receipts import RECEIPTS, keep_policy, receipt_file
+from pipeline.workspace.scaffolding import update_graph
 from pipeline.workspace.workspace import Workspace
 
 

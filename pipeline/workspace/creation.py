@@ -8,8 +8,9 @@ from pathlib import Path
 
 from afa.core.errors import InputError
 from pipeline.system.outputs import remove, write_whole
-from pipeline.template import GRAPH_FILE, LAUNCHER, update_scaffolding
+from pipeline.workspace.folders import GRAPH_FILE, LAUNCHER
 from pipeline.workspace.params import PARAMS_FILE
+from pipeline.workspace.scaffolding import update_scaffolding
 
 # All that is written, each folder before what it holds. A folder may have some of it already.
 _WRITTEN = (

@@ -8,11 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline import template
 from pipeline.cli import COMMANDS, main
 from pipeline.commands.init import run
 from pipeline.system.failures import exit_code
-from pipeline.workspace import creation
+from pipeline.workspace import creation, scaffolding
 from pipeline.workspace.params import load_params
 from tests.pipeline.sandbox import write_inputs
 from tests.reading.tables.samples import clinic, write
@@ -79,7 +78,7 @@ def init(*words, **options):
 def test_of_two_at_once_one_wins_and_the_other_is_told(tmp_path, monkeypatch, capsys):
     def slowly(root):
         time.sleep(0.5)
-        template.update_scaffolding(root)
+        scaffolding.update_scaffolding(root)
 
     monkeypatch.setattr(creation, "update_scaffolding", slowly)
     presets = ["heart", "digits"]
@@ -153,5 +152,5 @@ def test_dvc_follows_a_later_git_init(tmp_path):
     assert Repo(str(tmp_path / "study")).config["core"]["no_scm"]
 
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
-    template.update_scaffolding(tmp_path / "study")
+    scaffolding.update_scaffolding(tmp_path / "study")
     assert Repo(str(tmp_path / "study")).scm.root_dir == str(tmp_path)

@@ -10,11 +10,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _get_alembic_config, _verify_schema
 from sqlalchemy import create_engine
 
-from pipeline import template
 from pipeline.cli import main
 from pipeline.stage import run_stage
 from pipeline.system.failures import TemporaryError
 from pipeline.tracking.store import local_store, tracking_uri
+from pipeline.workspace import scaffolding
 from pipeline.workspace.workspace import Workspace
 
 OWN_STAGE = """
@@ -30,9 +30,9 @@ OWN_STAGE = """
 def old(tmp_path, monkeypatch):
     """From a release that had a stage `polish`, and no stage or section `refine`."""
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc"))
-    root, current = tmp_path / "study", template._template
+    root, current = tmp_path / "study", scaffolding._template
     with monkeypatch.context() as earlier:
-        earlier.setattr(template, "_template", lambda n: current(n).replace("refine", "polish"))
+        earlier.setattr(scaffolding, "_template", lambda n: current(n).replace("refine", "polish"))
         main(["init", str(root), "--dataset", "digits"])
     text = (root / "params.yaml").read_text()
     before, after = text[: text.index("\nrefine:")], text[text.index("\nevaluate:") :]
@@ -65,9 +65,9 @@ def test_the_users_own_stage_and_launcher_are_kept(old):
     append(old / "stage.sh", "# mine\n")
     edited = (old / "dvc.yaml").read_text()
 
-    template.update_scaffolding(old)
+    scaffolding.update_scaffolding(old)
     updated = (old / "dvc.yaml").read_text()
-    template.update_scaffolding(old)
+    scaffolding.update_scaffolding(old)
 
     assert stages(old) & {"refine", "polish", "publish"} == {"refine", "publish"}
     assert [copy.read_text() for copy in old.glob("dvc.yaml.*")] == [edited]
@@ -80,14 +80,14 @@ def test_a_graph_without_the_mark_is_the_users(old):
     assert mark.startswith("# afa may update this file, unless you delete this line: ")
     (old / "dvc.yaml").write_text(rest)
 
-    template.update_scaffolding(old)
+    scaffolding.update_scaffolding(old)
 
     assert (old / "dvc.yaml").read_text() == rest
 
 
 def test_the_launcher_follows_afa_to_another_environment(old, monkeypatch):
     monkeypatch.setattr("sys.executable", "/new place/python")
-    template.update_scaffolding(old)
+    scaffolding.update_scaffolding(old)
     assert "installed='/new place/python'" in (old / "stage.sh").read_text()
 
 
