@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from afa.core.columns import Column, Notation
 from afa.core.dataset import Cases
 from afa.core.schema import Schema
 from afa.evaluation.validation.subgroups import Division, divide
-from afa.reading.tables.categories import indices
-from afa.reading.tables.encoding import encode_cases, unseen_warning
-from afa.reading.tables.labels import labelled_rows
+from afa.reading.tables.column_notes import assumptions
+from afa.reading.tables.encoding import encode_cases, encode_column, unseen_warning
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import listing
+from afa.reading.tables.spelling import listing, value_key
 
 
 @dataclass(frozen=True)
@@ -29,33 +29,50 @@ def read_labelled(
     schema: Schema, source: TableSource, label: str | None, by: Sequence[str]
 ) -> LabelledTable:
     label = schema.label if label is None else label
-    inputs = [column.name for column in schema.columns]
+    inputs = [column.heading for column in schema.columns]
     whole = read_table(source, expected=[label, *inputs])
     label = whole.require(label, "the label; if it has another name here, give it with --label")
     if label in map(whole.find, inputs):
         raise whole.error(label, "the policy reads it, so it cannot be the label too.")
-    notes = list(whole.notes)
-    table = whole.keep(labelled_rows(whole, label, notes))
-    if len(table) == 0:
+    # What `--missing` declared for every column in training holds for the label and others too.
+    codes = set.intersection(*(set(column.missing) for column in schema.columns))
+    for name in filter(None, map(whole.find, by)):
+        whole = whole.with_missing(name, tuple(sorted(codes)))
+    labels = _labels(whole, label, schema, codes)
+    labelled = ~np.isnan(labels)
+    if not labelled.any():
         raise whole.error(label, "it is empty, and an evaluation needs known outcomes.")
-    labels = _labels(table, label, schema)
+    table = whole.keep(labelled)
     divisions = divide(table, schema, label, by)
     values = encode_cases(schema, table)
+    notes = list(table.notes)
+    if not labelled.all():
+        notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
     for column, encoded in zip(schema.columns, values.T, strict=True):
         name = table.require(column.name, "the policy uses it")
+        notes += assumptions(table.with_missing(name, column.missing), name, column, encoded)
         notes += filter(None, [unseen_warning(table, name, column, encoded)])
-    cases = Cases(table.rows, values, labels)
+    cases = Cases(table.rows, values, labels[labelled].astype(np.int64))
     return LabelledTable(label, cases, len(whole) - len(table), divisions, notes)
 
 
-def _labels(table: RawTable, name: str, schema: Schema) -> np.ndarray:
-    """[rows] int64. An unknown label is refused: leaving its rows out would bias every figure."""
-    found = indices(table.cells(name), tuple(map(str, schema.classes)))
-    unknown = np.isnan(found)
+def _labels(table: RawTable, name: str, schema: Schema, codes: set[str]) -> np.ndarray:
+    """[rows] of class indices, with NaN for an empty cell.
+
+    An unknown label is refused: leaving its rows out would bias every figure.
+    """
+    classes = tuple(map(str, schema.classes))
+    keys = set(map(value_key, classes))
+    missing = tuple(sorted(code for code in codes if value_key(code) not in keys))
+    column = Column(name, "categorical", classes, missing=missing, notation=Notation())
+    found = encode_column(table, name, column)
+    unknown = (
+        np.isnan(found) & table.with_missing(name, missing).cells(name).is_not_null().to_numpy()
+    )
     table.refuse_first(
         name,
         unknown,
         f"is not one of the policy's classes, {listing(schema.classes)} ({unknown.sum():,} such "
         "in this column). Correct it, or empty the cell to leave the row out.",
     )
-    return found.astype(np.int64)
+    return found

@@ -1,7 +1,7 @@
 """Dividing a table's rows by the values of a column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,8 @@ from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.encoding import decode_value, encode_column
-from afa.reading.tables.kinds import FEW_VALUES, guess_kind
+from afa.reading.tables.feature_columns import describe
+from afa.reading.tables.kinds import FEW_VALUES
 from afa.reading.tables.raw_table import RawTable
 
 MAX_BY_COLUMNS = 20
@@ -36,16 +37,17 @@ def divide(table: RawTable, schema: Schema, label: str, by: Sequence[str]) -> li
         )
     if label in names:
         raise table.error(label, "it is the label, so each subgroup would hold only one class.")
-    trained = {table.find(column.name): column for column in schema.columns}
+    # Of a pair such as 120/80, the first number counts.
+    trained = {table.find(column.heading): column for column in reversed(schema.columns)}
     return [
-        _divide(table, name, trained.get(name) or Column(name, guess_kind(table, name)))
-        for name in names
+        _divide(table, name, trained.get(name) or describe(table, name, None)[0]) for name in names
     ]
 
 
 def _divide(table: RawTable, name: str, column: Column) -> Division:
+    table = table.with_missing(name, column.missing)
     if column.kind == "categorical":
-        column = Column(name, "categorical", _categories(table, name))
+        column = replace(column, categories=_categories(table, name))
     values = encode_column(table, name, column, " Correct it, or empty the cell.")
     filled = ~np.isnan(values)
     distinct = np.unique(values[filled])

@@ -1,0 +1,31 @@
+"""A new table is read as the training table was."""
+
+import numpy as np
+import polars as pl
+
+from afa.evaluation.validation.labelled_table import read_labelled
+from afa.reading.tables.building import dataset_from_table
+
+
+def test_labels_codes_and_pairs_are_read_as_in_training():
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "bp": [f"{random.integers(100, 180)}/{random.integers(50, 99)}" for _ in range(90)],
+            "crp": ["<0.5", "-99", *random.uniform(1, 90, 88).round(1).astype(str)],
+            "site": ["-99", "2", "1"] * 30,
+            "culture": ["+", "-", " + ", "-", "-99", None] * 15,
+        }
+    )
+    data, _ = dataset_from_table(table, "culture", ignore=["site"], missing=[-99])
+    found = read_labelled(data.schema, table, None, ["site", "bp"])
+    for split in (data.train, data.validation, data.test):
+        np.testing.assert_array_equal(found.cases.labels[split.ids], split.labels)
+        np.testing.assert_array_equal(found.cases.values[split.ids], split.values)
+    assert found.unlabelled == 30
+    site, pressure = found.divisions
+    assert site.names == ("1", "2", "(empty)") and pressure.names[0].startswith("under 1")
+    assert any("<0.5" in note for note in found.notes)
+
+    negatives = read_labelled(data.schema, table.filter(culture="-"), None, [])
+    assert [data.schema.classes[label] for label in negatives.cases.labels] == ["-"] * 30
