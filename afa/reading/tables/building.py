@@ -38,7 +38,7 @@ def dataset_from_table(
     ignore: Iterable[str] = (),
     group: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
-    missing: Iterable[MissingCode] = (),
+    missing: Iterable[MissingCode] | None = None,
     positive: Label | None = None,
     sensitivity: float | None = None,
     seed: int = 0,
@@ -60,7 +60,8 @@ def dataset_from_table(
     unused = {label, group, *(raw.require(name, "to be ignored") for name in ignore)}
     kinds = _overrides(raw, columns or {})
 
-    raw = declare_missing(raw, missing, label, [n for n in raw.columns if n not in unused], notes)
+    measured = [n for n in raw.columns if n not in unused and not is_named_as_person(n)]
+    raw = declare_missing(raw, () if missing is None else missing, label, measured, notes)
     raw = raw.keep(labelled_rows(raw, label, notes))
     classes, labels = read_labels(raw, label, notes)
     ids = id_columns(raw, label)

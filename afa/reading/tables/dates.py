@@ -16,7 +16,7 @@ _DATE = (
     rf"(?i)^(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
     rf"|\d\d?{_MONTH}\d\d(?:\d\d)?"  # as SAS writes it
     rf"|(?:\d\d?\W{{1,2}}{_MONTH}|{_MONTH}\W{{1,2}}\d\d?)\W{{1,2}}\d\d(?:\d\d)?)$"
-)
+).replace(r"\d", "[0-9]")  # no other script's digits
 _CLEAR_FORMATS = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%b-%Y", "%b-%d-%Y")
 _ORDERS = {"day first": "%d-%m-%Y", "month first": "%m-%d-%Y"}
 _DAY_AND_MONTH = r"^\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?$"
@@ -55,6 +55,8 @@ def read_dates(
     """[rows] of days since 1970, with NaN for a missing cell."""
     notation = notation or Notation()
     text = _without_time(cells.cast(pl.String))
+    day_numbers = "is not a date. If it is a spreadsheet's day number, format the column as dates."
+    table.refuse_first(column, text.str.contains(r"^\d{5}(?:[.,]\d+)?$"), day_numbers)
     table.refuse_first(column, ~text.str.contains(_DATE), f"is not a date. {_FIX}")
     if notation.first_year is not None:
         text = _with_century(text, notation.first_year)

@@ -14,10 +14,10 @@ from afa.reading.tables.encoding import encode_column, unseen_warning
 from afa.reading.tables.kinds import guess_form, guess_kind
 from afa.reading.tables.limits import MAX_CATEGORIES
 from afa.reading.tables.measurements import bare_numbers, measured_cells
-from afa.reading.tables.missing_codes import undeclared_code_warning
 from afa.reading.tables.numbers import number_notation
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import listing, quote
+from afa.reading.tables.suspect_codes import undeclared_code_warning
 from afa.reading.tables.suspects import is_free_text, numbers_the_rows, suspicion
 
 _OVERRIDE = (
@@ -28,7 +28,7 @@ _OVERRIDE = (
 
 def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Column]:
     """The column that a heading makes, or the two of a pair; as yet without categories."""
-    kind = given or guess_kind(table, name)
+    kind = given or guess_kind(table, name, with_notation=True)
     column = Column(name, kind, missing=table.missing.get(name, ()), notation=Notation())
     if kind in ("categorical", "yes_no"):
         return [column]

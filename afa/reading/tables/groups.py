@@ -8,6 +8,7 @@ from afa.reading.tables.suspects import is_free_text, is_named_as_id, is_named_a
 
 # Fewer values than this are a code, such as a site's, and too few to split by.
 FEWEST_IDS = 10
+FEWEST_PEOPLE = 4  # a column `patient` may also say inpatient or outpatient
 _NO_ID = "\0"  # starts the name of a row without an id; no cell can
 
 
@@ -15,11 +16,16 @@ def id_columns(table: RawTable, label: str) -> dict[str, int]:
     """The columns that are named like an id and have enough values, with how many they have."""
     named = (n for n in table.columns if n != label and is_named_as_id(n) and table.is_usable(n))
     counts = {name: table.cells(name).drop_nulls().n_unique() for name in named}
-    return {name: count for name, count in counts.items() if count >= FEWEST_IDS}
+    return {
+        name: count
+        for name, count in counts.items()
+        if count >= (FEWEST_PEOPLE if is_named_as_person(name) else FEWEST_IDS)
+    }
 
 
 def choose_id_column(table: RawTable, ids: dict[str, int]) -> str | None:
     """A patient's id that repeats; else the first id that hardly ever does."""
+    ids = {name: count for name, count in ids.items() if count >= FEWEST_IDS}
     people = [n for n in ids if is_named_as_person(n) and ids[n] < table.cells(n).count()]
     if people:
         # A bare `id` may number something smaller than a patient, such as a stay.

@@ -19,11 +19,14 @@ _NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
 _CODE_NAME = re.compile(r"(?i)icd|code|zip|diag|(^|[\W_])(dx|drg|cpt|plz|ndc|ops)($|[\W_\d])")
 
 
-def guess_kind(table: RawTable, name: str) -> ColumnKind:
-    """A column of numbers with a typo is still numeric, so that reading it names the typo."""
+def guess_kind(table: RawTable, name: str, with_notation: bool = False) -> ColumnKind:
+    """A column of numbers with a typo is still numeric, so that reading it names the typo.
+
+    Only a column `with_notation` can read limits, times, pairs and lettered codes as numbers.
+    """
     if name in table.categorical:
         return "categorical"
-    cells = measured_cells(table, name).drop_nulls()
+    cells = measured_cells(table, name, format_1=not with_notation).drop_nulls()
     if cells.dtype != pl.String:
         return "numeric"
     if _are_padded_codes(name, cells):
@@ -35,7 +38,9 @@ def guess_kind(table: RawTable, name: str) -> ColumnKind:
         keys = {value_key(value) for value in distinct}
         if keys <= YES_NO.keys() and keys != {"f"}:  # "F" alone is more likely a sex
             return "yes_no"
-    if _are_numbers(cells) or guess_form(cells) != "plain":
+    if not with_notation and _mostly(cells, is_number(cells)):
+        return "numeric"
+    if with_notation and (_are_numbers(cells) or guess_form(cells) != "plain"):
         return "numeric"
     if is_date(cells).sum() > len(cells) / 2:
         return "date"

@@ -137,12 +137,12 @@ def _decimal_mark(
     written = table.text(column).filter(doubtful)
     if not marks and written.str.contains(_DOLLARS_OR_POUNDS).all():
         return "."
-    if money:  # it seldom has three decimals, so 2.000 may well be two thousand
-        if not marks and in_doubt == {","} and table.separator == ",":
-            return "."
-        if not marks and in_doubt == {"."} and written.str.contains("€|EUR").all():
-            return ","
-    elif table.separator != ";" and not text.str.contains(",", literal=True).any():
+    if money and not marks and len(in_doubt) == 1:
+        # Money seldom has three decimals, so a mark that is not the file's own parts thousands.
+        european = table.separator == ";" or written.str.contains("€|EUR").all()
+        if in_doubt == {"." if european else ","}:
+            return "," if european else "."
+    if not money and table.separator != ";" and not text.str.contains(",", literal=True).any():
         return "."
     table.refuse_first(
         column,

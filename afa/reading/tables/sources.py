@@ -45,7 +45,9 @@ def read_table(
 def _read_file(path: Path, expected: Sequence[str]) -> RawTable:
     suffix = path.suffix.lower()
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if (size := path.stat().st_size) == 0 and path.is_file():
+            raise InputError(f"{path} is empty.")
+        if size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GB, the limit.")
         if suffix in WORKBOOK_SUFFIXES:
             from afa.reading.tables.workbook import read_workbook  # its library is slow to load

@@ -14,7 +14,7 @@ _ID_NAME = re.compile(
 )
 _PERSON = r"(patient|patienten|pat|pt|subject|subj|participant|person|member|individual)"
 _PERSON_NAME = re.compile(
-    rf"(?i)(^|[\W_])(unique)?{_PERSON}[\W_]?(id|identifier|no|nr|nbr|num|number|key|#)($|[\W_])"
+    rf"(?i)(^|[\W_])(unique)?{_PERSON}[\W_]?(id($|[\W_])|(identifier|no|nr|nbr|num|number|key|#)\.?$)"
     r"|(^|[\W_])mrn($|[\W_])|^(patient|subject|participant|id|pid(num)?|u?subjid|eid)$"
     r"|^(medical[\W_]?record|nhs|hospital)[\W_]?(no|num|number)\.?$"
 )

@@ -185,6 +185,11 @@ def test_an_undeclared_numeric_code_is_named(code):
     assert f"--missing x={code}" in notes(table([*MANY, code]))
 
 
+def test_a_code_among_real_values_is_named_if_it_is_heaped():
+    assert "--missing x=999" in notes(table([*range(900, 1100, 3), *[999] * 6]))
+    assert "--missing" not in notes(table(list(range(900, 1100, 3))))
+
+
 @pytest.mark.parametrize("values", [range(90, 100), range(10), range(-9, 9), [-1, 0, 1], [1, 2]])
 def test_nines_among_their_like_are_no_codes(values):
     assert "--missing" not in notes(table(list(values)))

@@ -103,6 +103,15 @@ def test_a_repeating_patient_id_decides_the_split_and_is_no_feature(name, ignore
     assert f"split by {name!r}" in "".join(said)
 
 
+def test_too_few_patients_to_split_by_are_named_and_a_count_is_no_id():
+    table = noise(120).with_columns(
+        patient_id=pl.int_range(120) % 6, patient_number_of_visits=pl.int_range(120) % 12
+    )
+    assert "Warning: 'patient_id' repeats across splits" in notes(table)
+    names = [column.name for column in build(table).schema.columns]
+    assert names[5:] == ["patient_number_of_visits"]
+
+
 @pytest.mark.parametrize(("name", "options"), [("stay_id", {}), ("mrn", {"group": "visit"})])
 def test_an_id_on_both_sides_of_a_split_is_named(name, options):
     table = noise(120).with_columns(visit=pl.int_range(120), **{name: pl.int_range(120) // 3})

@@ -142,6 +142,8 @@ def test_other_tests_units_and_totals_in_a_price_list_are_passed_over(tmp_path):
         PENALTIES.replace("2000", "2.000 €"),
         PENALTIES.replace(",", ";").replace("2000", "2.000,-"),
         PENALTIES.replace("penalty\n", "penalty\n,,EUR\n"),
+        PENALTIES.replace(",", ";").replace("2000", "2.000"),
+        PENALTIES.replace(",", "\t").replace("2000", "2,000"),
         PENALTIES + "Total,,2100\n",
     ],
 )
@@ -152,7 +154,7 @@ def test_clear_penalties_are_read(tmp_path, text):
     )
 
 
-@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("separator", ",\t")
 def test_a_dot_before_three_digits_of_money_is_refused(tmp_path, separator):
     path = write(tmp_path, PENALTIES.replace("2000", "2.000").replace(",", separator))
     with pytest.raises(InputError, match=r"row 2: '2\.000' could have a decimal mark"):
