@@ -115,7 +115,6 @@ stages:
     deps:
       - data/.inputs/rivals.json
       - data/${item.dataset}/seed-${item.seed}/dataset
-      - data/${item.dataset}/seed-${item.seed}/classifier
     params:
       - device
       - rivals

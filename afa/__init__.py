@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from afa.core.errors import InputError
     from afa.core.prices import Feature
     from afa.fitting import fit
-    from afa.running.case import Case, Policy
+    from afa.policy import Policy
+    from afa.running.case import Case
     from afa.saved import load
 
 __all__ = ["Case", "Feature", "InputError", "Policy", "fit", "load"]
@@ -16,7 +17,7 @@ _MODULES = {
     "Case": "running.case",
     "Feature": "core.prices",
     "InputError": "core.errors",
-    "Policy": "running.case",
+    "Policy": "policy",
     "fit": "fitting",
     "load": "saved",
 }

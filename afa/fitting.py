@@ -6,19 +6,15 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-import torch
-
-from afa.all_settings import Settings
 from afa.core.columns import ColumnKind
-from afa.core.errors import InputError
+from afa.core.dataset import Dataset
+from afa.core.errors import InputError, needs_full_install
 from afa.core.overrides import with_overrides
-from afa.evaluation.choice import choose
-from afa.evaluation.comparison import finish_all
-from afa.models.training import Run, choose_device
+from afa.core.schema import Label
+from afa.policy import Policy
 from afa.reading.tables.building import dataset_from_table
 from afa.reading.tables.sources import TableSource
-from afa.running.case import Policy
-from afa.workflow import train_methods
+from afa.settings import Settings
 
 
 def fit(
@@ -31,11 +27,13 @@ def fit(
     ignore: Iterable[str] | None = None,
     group: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
+    positive: Label | None = None,
+    sensitivity: float | None = None,
     seed: int = 0,
     params: Mapping[str, Any] | None = None,
     verbose: bool = True,
 ) -> Policy:
-    """Train every method, and return the one that wins on validation rows.
+    """Train every method, and return the one that validation rows choose.
 
     `table`, `prices` and `penalties` are paths, or polars or pandas data frames. `params` holds
     sections of `params.yaml`, such as `{"refine": {"enabled": False}}`. If `verbose`, how each
@@ -44,7 +42,6 @@ def fit(
     """
     if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")
-    seed = int(seed)
     settings = with_overrides(Settings, Settings().model_dump(), params or {}, "params")
     dataset, notes = dataset_from_table(
         table,
@@ -55,16 +52,30 @@ def fit(
         ignore=() if ignore is None else ignore,
         group=group,
         columns=columns,
-        seed=seed,
+        positive=positive,
+        sensitivity=sensitivity,
+        seed=int(seed),
     )
     for note in notes:
         if verbose:
             print(note, file=sys.stderr)
         elif note.startswith("Warning"):
             warnings.warn(note, stacklevel=2)
+    with needs_full_install("Training"):
+        return _train(dataset, settings, int(seed), verbose)
+
+
+def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Policy:
+    import torch
+
+    from afa.evaluation.choice import choose
+    from afa.graph import run_steps, steps
+    from afa.methods.spec import LAST_STAGE
+    from afa.models.training import Run, choose_device
+
+    run = Run(seed, choose_device(settings.device), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
-    with torch.random.fork_rng(devices=[]):
-        run = Run(seed, choose_device(settings.device), progress=verbose)
-        methods = finish_all(dataset, train_methods(dataset, settings, run).methods, seed)
-    name, method = choose(dataset, methods, settings.evaluate)
-    return Policy(method, name)
+    with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
+        results = run_steps(dataset, settings, run, [s for s in steps() if s.stage != LAST_STAGE])
+        choice = choose(dataset, results, settings.evaluate, seed)
+        return Policy(choice.to_save(), choice.chosen)

@@ -1,6 +1,6 @@
-"""One data set and seed, trained in this process with the pipeline's functions and defaults.
+"""One data set and seed, trained in this process by the steps of `afa.graph`.
 
-Every stage is kept in a folder with its CPU time, so that a long benchmark can be resumed.
+Every step is kept in a folder with its CPU time, so that a long benchmark can be resumed.
 """
 
 import argparse
@@ -16,25 +16,18 @@ from typing import Any
 import numpy as np
 import torch
 
-import afa.registry  # noqa: F401
-from afa.all_settings import Settings
+from afa import graph
 from afa.core.dataset import Dataset
 from afa.core.method import Method
-from afa.core.parts import Part, load_part, save_part
-from afa.evaluation.comparison import finish_all
+from afa.core.overrides import with_overrides
+from afa.evaluation.choice import Choice, choose
 from afa.evaluation.scoring import measure
-from afa.methods.fixed_list.tables import train_fixed_list
-from afa.methods.ranking.rankers import rank
-from afa.methods.ranking.rankings import Rankings
-from afa.methods.ranking.sequences import Sequences, first_stage_sequences
-from afa.methods.ranking.stage1 import train_stage1
-from afa.methods.ranking.stage2 import train_stage2
-from afa.methods.refine.tables import refine
-from afa.methods.rivals.training import RIVALS, train_rivals
-from afa.models.classifier import Classifier, train_classifier
+from afa.methods.spec import LAST_STAGE, RIVALS_STAGE, Step
 from afa.models.training import Run
 from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
+from afa.settings import Settings
+from pipeline.workspace.digests import digest_of
 
 DEFAULTS = Settings()
 
@@ -53,69 +46,53 @@ class Cell:
             return self.source
         return load_dataset(self.source, self.seed, self.folder, self.folder / "scratch")[0]
 
-    def stage(self, name: str, kind: Any, function: Callable[..., Any], *inputs: Any) -> Any:
-        path, record = self.folder / name, self.folder / f"{name}.json"
-        is_part = issubclass(kind, Part)
-        if not record.exists():
-            dataset, start = self.dataset, time.process_time()
-            result = function(dataset, *inputs, self.run)
-            seconds = time.process_time() - start
-            save_part(result, path) if is_part else result.save(path)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-            record.write_text(json.dumps({"cpu_seconds": seconds, "peak_gb": peak}))
-        return load_part(path, self.dataset.schema, kind) if is_part else kind.load(path)
+    def results(self, *names: str) -> graph.Results:
+        """Of these steps and all that they need; by default of all that the settings want."""
+        needed = set(names)
+        for step in reversed(graph.steps()):
+            needed |= {*step.needs} if step.name in needed else set()
+        steps = [
+            s for s in graph.steps() if s.stage != LAST_STAGE and (s.name in needed or not names)
+        ]
+        settings = self.settings
+        if rivals := [s.name for s in steps if s.stage == RIVALS_STAGE and names]:
+            settings = self.changed({"rivals": {"methods": rivals}}).settings
+        return graph.run_steps(self.dataset, settings, self.run, steps, runner=self._kept)
+
+    def result(self, name: str) -> Any:
+        return self.results(name)[name]
+
+    def changed(self, overrides: dict[str, Any]) -> "Cell":
+        """With other settings. It shares the stored steps that they do not touch."""
+        settings = with_overrides(Settings, self.settings.model_dump(), overrides, "benchmark")
+        return Cell(self.folder, self.dataset, self.seed, settings)
+
+    @cached_property
+    def choice(self) -> Choice:
+        return choose(self.dataset, self.results(), self.settings.evaluate, self.seed)
 
     def usage(self, name: str) -> dict[str, float]:
-        return json.loads((self.folder / f"{name}.json").read_text())
+        return json.loads(self._path(name).with_suffix(".json").read_text())
 
-    def classifier(self) -> Classifier:
-        return self.stage("classifier", Classifier, train_classifier, self.settings.classifier)
+    def _kept(self, step: Step, *inputs: Any) -> Any:
+        path = self._path(step.name)
+        if not path.with_suffix(".json").exists():
+            start = time.process_time()
+            result = graph.run_step(step, *inputs)
+            seconds = time.process_time() - start
+            if result is not None:
+                graph.save_result(step, result, path)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            usage = {"cpu_seconds": seconds, "peak_gb": peak}
+            path.with_suffix(".json").write_text(json.dumps(usage))
+        return graph.load_result(step, path, self.dataset.schema) if path.exists() else None
 
-    def rankings(self, ranker: str) -> Rankings:
-        settings = self.settings.rank.model_copy(update={"tables": ranker})
-        return self.stage(f"rank-{ranker}", Rankings, rank, self.classifier(), settings)
-
-    def sequences(self, ranker: str) -> Sequences:
-        inputs = self.classifier(), self.rankings(ranker), self.settings.sequences
-        return self.stage(f"sequences-{ranker}", Sequences, first_stage_sequences, *inputs)
-
-    def stage1(self, ranker: str = "tree_shap", stretch: float = 1.0) -> Method:
-        usual = self.settings.stage1.tables
-        longer = {key: round(getattr(usual, key) * stretch) for key in ("epochs", "max_updates")}
-        settings = self.settings.stage1.model_copy(
-            update={"tables": usual.model_copy(update=longer)}
-        )
-        inputs = self.classifier(), self.sequences(ranker), settings
-        return self.stage(f"stage1-{ranker}-{stretch}", Method, train_stage1, *inputs)
-
-    def stage2(self, ranker: str = "tree_shap") -> Method:
-        inputs = self.stage1(ranker), self.rankings(ranker), self.sequences(ranker)
-        return self.stage(
-            f"stage2-{ranker}",
-            Method,
-            lambda *a: train_stage2(*a)[0],
-            *inputs,
-            self.settings.stage2,
-        )
-
-    def fixed_list(self) -> Method:
-        inputs = self.classifier(), self.settings.fixed_list
-        return self.stage("fixed_list", Method, train_fixed_list, *inputs)
-
-    def refined(self) -> Method:
-        inputs = self.classifier(), self.stage2(), self.fixed_list(), self.settings.refine
-        return self.stage("refined", Method, refine, *inputs)
-
-    def rival(self, name: str) -> Method:
-        return self.stage(name, Method, RIVALS[name], self.classifier(), self.settings.rivals)
-
-    def default_methods(self) -> dict[str, Method]:
-        names = ("stage1", "stage2", "fixed_list", "refined")
-        rivals = train_rivals(self.dataset, self.classifier(), self.settings.rivals, self.run)
-        return {name: getattr(self, name)() for name in names} | rivals
-
-    def finished(self, methods: dict[str, Method]) -> dict[str, Method]:
-        return finish_all(self.dataset, methods, self.seed)
+    def _path(self, name: str) -> Path:
+        """Named after the settings of the step and of those before it."""
+        step = next(step for step in graph.steps() if step.name == name)
+        own = getattr(self.settings, step.stage).model_dump(mode="json", exclude={"methods"})
+        key = digest_of([own, *(self._path(need).name for need in step.needs)])
+        return self.folder / f"{name}-{key[:8]}"
 
     def shares(self, name: str, method: Callable[[], Method], split: str = "test") -> np.ndarray:
         """Each case's share in `mean_score`: [cases]."""

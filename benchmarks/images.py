@@ -22,10 +22,9 @@ import shap
 import torch
 from scipy.stats import spearmanr
 
-import afa.registry  # noqa: F401
-from afa.core.parts import load_part
-from afa.evaluation.comparison import finish
 from afa.evaluation.scoring import mean_score
+from afa.kinds import load_part
+from afa.methods.finishing import finish
 from afa.methods.ranking.fast_shap import worth
 from afa.methods.ranking.rankings import Rankings
 from afa.methods.ranking.sequences import Sequences

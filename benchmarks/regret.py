@@ -71,7 +71,7 @@ def regrets(problem: Problem, folder: Path, seed: int) -> dict[str, float]:
     cases = Cases(np.arange(len(rows)), outcomes[rows].astype(np.float32), labels[rows])
     cut = CASES * 3 // 4
     cell = Cell(folder, Dataset(schema, cases[:cut], cases[cut:CASES], cases[CASES:]), seed)
-    trained = cell.default_methods() | {name: cell.rival(name) for name in ("gdfs", "dime")}
+    cell = cell.changed({"rivals": {"methods": ["exact_tree", "gdfs", "dime"]}})
 
     def cost(tree: Tree) -> float:
         return tree.expected_price + tree.expected_penalty
@@ -79,7 +79,7 @@ def regrets(problem: Problem, folder: Path, seed: int) -> dict[str, float]:
     joint = Joint(outcomes, labels, weights), problem.budget
     terms = {"prices": problem.prices, "penalties": PENALTIES, "count_prices": True}
     costs = {"greedy value of information": cost(greedy_tree(*joint, **terms))}
-    for name, method in cell.finished(trained).items():
+    for name, method in cell.choice.methods.items():
         costs[name] = weights @ measure(method, cell.dataset.test, [problem.budget]).costs[:, 0]
     return {name: value / cost(optimal_tree(*joint, **terms)) - 1 for name, value in costs.items()}
 

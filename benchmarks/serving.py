@@ -19,8 +19,8 @@ import polars as pl
 
 from afa.batch import predict
 from afa.core.dataset import Dataset
+from afa.policy import Policy
 from afa.reading.tables.encoding import decode_value
-from afa.running.case import Policy
 from afa.saved import load
 from pipeline.serving.result_file import write_results
 

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from afa.core.method import Method
 from afa.evaluation.bootstrap import Estimate, estimate
-from afa.evaluation.choice import winner
+from afa.evaluation.headline import headline
 from afa.reading.spec import DatasetSpec
-from benchmarks.cells import Cell, print_table, run_parts, verdict
+from benchmarks.cells import DEFAULTS, Cell, print_table, run_parts, verdict
 
 TABLES = {
     "spambase": "Spambase",
@@ -30,25 +31,29 @@ GDFS_AUTHORS = (0.9559, 0.7145, 0.6609, 0.9126, 0.8341)
 Grid = dict[str, list[Cell]]  # by table, then seed
 
 
-def _mixed(policy_of: str, predictor_of: str, cell: Cell) -> Method:
-    predictor = METHODS[predictor_of](cell).predictor
-    return replace(METHODS[policy_of](cell), predictor=predictor)
+def _trained(name: str, overrides: dict[str, Any], cell: Cell) -> Method:
+    return cell.changed(overrides).result(name)
+
+
+def _mixed(selector_of: str, predictor_of: str, cell: Cell) -> Method:
+    return replace(cell.result(selector_of), predictor=cell.result(predictor_of).predictor)
 
 
 def _with_shared_predictor(name: str, cell: Cell) -> Method:
-    return replace(METHODS[name](cell), predictor=cell.classifier().backbone)
+    return replace(cell.result(name), predictor=cell.result("classifier").backbone)
 
 
+USUAL = DEFAULTS.stage1.tables
+LONGER = {"epochs": round(1.25 * USUAL.epochs), "max_updates": round(1.25 * USUAL.max_updates)}
 METHODS: dict[str, Callable[[Cell], Method]] = {
-    "stage1": Cell.stage1,
-    "stage1_longer": partial(Cell.stage1, stretch=1.25),
-    "stage2": Cell.stage2,
-    "stage2_sampling_shap": partial(Cell.stage2, ranker="sampling_shap"),
-    "stage2_random": partial(Cell.stage2, ranker="random"),
-    "fixed_list": Cell.fixed_list,
-    "refined": Cell.refined,
-    "gdfs": partial(Cell.rival, name="gdfs"),
-    "dime": partial(Cell.rival, name="dime"),
+    **{
+        name: partial(_trained, name, {})
+        for name in ("stage1", "stage2", "fixed_list", "refined", "gdfs", "dime")
+    },
+    "stage1_longer": partial(_trained, "stage1", {"stage1": {"tables": LONGER}}),
+    "stage2_sampling_shap": partial(_trained, "stage2", {"rank": {"tables": "sampling_shap"}}),
+    "stage2_random": partial(_trained, "stage2", {"rank": {"tables": "random"}}),
+    "stopped_list": lambda cell: cell.choice.methods["stopped_list"],
     "stage2_with_refined_predictor": partial(_mixed, "stage2", "refined"),
     "fixed_list_with_refined_predictor": partial(_mixed, "fixed_list", "refined"),
 }
@@ -129,8 +134,7 @@ def ablation(grid: Grid) -> list[list[str]]:
 def spambase_time(work: Path, seeds: list[int]) -> None:
     cell = grid_of(work, ["spambase"], seeds[:1])["spambase"][0]
     scores = {name: shares([cell], name)[0].mean() for name in ("stage2", *COMPARED)}
-    steps = ["classifier", "rank-tree_shap", "sequences-tree_shap"]
-    steps += ["stage1-tree_shap-1.0", "stage2-tree_shap"]
+    steps = ["classifier", "rankings", "sequences", "stage1", "stage2"]
     seconds = {name: cell.usage(name)["cpu_seconds"] for name in COMPARED if name != "stage2"}
     seconds["stage2"] = sum(cell.usage(step)["cpu_seconds"] for step in steps)
     seconds["refined"] += seconds["stage2"] + seconds["fixed_list"]
@@ -144,18 +148,26 @@ def spambase_time(work: Path, seeds: list[int]) -> None:
 
 
 def chosen(work: Path, seeds: list[int]) -> None:
-    """The method that validation cases choose, against the fixed list, on every table preset."""
+    """The method that validation cases choose, and both verdicts, on every table preset."""
     rows = []
-    for preset, cells in grid_of(work, [*TABLES, *OTHER_PRESETS], seeds[:1]).items():
-        methods = cells[0].default_methods()
-        scores = {n: cells[0].shares(n, partial(methods.get, n), "validation") for n in methods}
-        name = winner({name: -by_case.mean() for name, by_case in scores.items()})
-        own, fixed = (cells[0].shares(n, partial(methods.get, n)) for n in (name, "fixed_list"))
-        gap = estimate(own - fixed)
-        rows.append(
-            [preset, f"`{name}`", f"{own.mean():.4f}", interval(gap), verdict(gap.high >= 0)]
+    for preset, (cell,) in grid_of(work, [*TABLES, *OTHER_PRESETS], seeds[:1]).items():
+        choice, found = cell.choice, headline(cell.choice)[0]
+        names = choice.chosen, choice.adaptive, "stopped_list", "fixed_list"
+        own, adaptive, stopped, fixed = (
+            cell.shares(n, partial(choice.methods.get, n)) for n in names
         )
-    print_table("chosen", ["", "method", "score", "− `fixed_list`", "not worse"], rows)
+        gap = estimate(own - fixed)
+        row = [
+            preset,
+            f"`{choice.chosen}`",
+            f"{own.mean():.4f}",
+            interval(gap),
+            verdict(gap.high >= 0),
+        ]
+        answers = [found.stopping.verdict, found.adapting.verdict]
+        rows.append([*row, interval(estimate(adaptive - stopped)), *answers])
+    header = ["", "saved", "score", "− `fixed_list`", "not worse", "adaptive − `stopped_list`"]
+    print_table("chosen", [*header, "stopping", "adapting"], rows)
 
 
 def grid_of(work: Path, presets: Iterable[str], seeds: list[int]) -> Grid:

@@ -17,6 +17,7 @@ from pipeline.system.processes import exit_with_supervisors
 from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.digests import digest_of, path_digest
+from pipeline.workspace.fingerprints import stage_modules
 from pipeline.workspace.graph import node
 from pipeline.workspace.receipts import keep_policy, write_receipt
 from pipeline.workspace.workspace import Workspace
@@ -24,7 +25,7 @@ from pipeline.workspace.workspace import Workspace
 
 def run_stage(root: Path, stage: str, *item: str) -> None:
     workspace = Workspace(root, "-".join([stage, *item]))
-    module = import_module(f"pipeline.stages.{stage}")
+    module = import_module(stage_modules()[stage])
     if len(item) < 2:
         _run_whole(module, workspace.outputs, workspace, *item)
         return

@@ -4,8 +4,10 @@ import numpy as np
 
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
+from afa.core.overrides import with_overrides
 from afa.core.prices import Feature
 from afa.core.schema import Schema
+from afa.settings import Settings
 
 _SHORT = {"tables": {"epochs": 2, "max_updates": 8}, "images": {"epochs": 2, "max_updates": 4}}
 
@@ -65,3 +67,7 @@ def clinic(count=400, seed=0, penalties=((0, 100), (300, 0))):
     )
     schema = Schema("ill", ("no", "yes"), features, 44.8, True, penalties, columns)
     return split(schema, values, labels)
+
+
+def settings(overrides):
+    return with_overrides(Settings, Settings().model_dump(), overrides, "test")

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from afa.core.schema import Schema
 
@@ -19,6 +17,10 @@ class Cases:
     values: np.ndarray  # [cases, width]: float32 with NaN for missing, or uint8 pixels
     labels: np.ndarray  # [cases] int64: an index into the schema's classes
     groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
+
+    @staticmethod
+    def unlabelled(values: np.ndarray) -> "Cases":
+        return Cases(np.arange(len(values)), values, np.zeros(len(values), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,6 +58,9 @@ class Dataset:
     test: Cases
 
     def save(self, folder: Path) -> None:
+        import pyarrow as pa  # running a policy needs `Cases`, and no Parquet
+        import pyarrow.parquet as pq
+
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
         for split in SPLITS:
@@ -63,7 +68,7 @@ class Dataset:
             table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
             if cases.groups is not None:
                 table["group"] = pa.array(cases.groups)
-            if self.schema.image:
+            if cases.values.dtype == np.uint8:
                 # Raw pixels can be mapped into memory, which Parquet cannot.
                 np.save(folder / f"{split}.npy", cases.values)
             else:
@@ -78,8 +83,10 @@ class Dataset:
 
 
 def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
+    import pyarrow.parquet as pq
+
     table = pq.read_table(folder / f"{split}.parquet")
-    if schema.image:
+    if "values" not in table.column_names:
         values = np.load(folder / f"{split}.npy", mmap_mode="r")
     else:
         flat = table["values"].combine_chunks().flatten().to_numpy()

@@ -1,5 +1,20 @@
 """The one error that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, where and how to fix it."""
+
+
+@contextmanager
+def needs_full_install(what: str) -> Iterator[None]:
+    """Turns a library that the light install lacks into advice. `what` begins the sentence."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{what} needs {error.name}, which this installation of afa lacks. "
+            "Install the full one: run `pip install .` in afa's checkout"
+        ) from error

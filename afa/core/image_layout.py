@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class ImageLayout:
     channels: int
     patch: int
     views: int = 1
+    modality: ClassVar[str] = "images"
+    most_cases_per_batch: ClassVar[int] = 512
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -40,6 +42,13 @@ class ImageLayout:
     def size(self) -> int:
         return self.height * self.width * self.channels
 
+    @property
+    def slots(self) -> np.ndarray:  # [patches, patch size]
+        return np.arange(self.size).reshape(self.patches, -1)
+
+    def available(self, values: np.ndarray) -> np.ndarray:  # [cases, patches]
+        return np.ones((len(values), self.patches), dtype=bool)
+
     def flatten(self, images: np.ndarray) -> np.ndarray:
         """[images, height, width, channels] → [images, size]."""
         rows, columns = self.grid
@@ -51,21 +60,21 @@ class ImageLayout:
         cut = values.reshape(-1, *self.grid, self.patch, self.patch, self.channels)
         return cut.swapaxes(2, 3).reshape(-1, self.height, self.width, self.channels)
 
-    def pixel_sources(self) -> np.ndarray:
-        """[views, size]: a view of a case is `values[pixel_sources[view]]`."""
+    def value_sources(self) -> np.ndarray:
+        """[views, size]: a view of a case is `values[value_sources[view]]`."""
         positions = self.unflatten(np.arange(self.size))[0]
         return self.flatten(self._views_of(positions))
 
     def shift_sources(self, pixels: int) -> np.ndarray:
-        """[9, size]: as `pixel_sources`, for no shift and one in each direction; edges repeat."""
+        """[9, size]: as `value_sources`, for no shift and one in each direction; edges repeat."""
         positions = self.unflatten(np.arange(self.size))[0]
         padded = np.pad(positions, ((pixels,), (pixels,), (0,)), mode="edge")
         starts = product((pixels, 0, 2 * pixels), repeat=2)
         shifted = [padded[y : y + self.height, x : x + self.width] for y, x in starts]
         return self.flatten(np.stack(shifted))
 
-    def patch_sources(self) -> np.ndarray:
-        """[views, patches]: a view's importances are `importance[patch_sources[view]]`."""
+    def feature_sources(self) -> np.ndarray:
+        """[views, patches]: a view's importances are `importance[feature_sources[view]]`."""
         positions = np.arange(self.patches).reshape(self.grid)
         return self._views_of(positions).reshape(self.views, -1)
 

@@ -1,50 +1,100 @@
-"""A method is a policy together with the predictor that it decides by."""
+"""A method is a selector, the predictor that it decides by, and the rules that stop it."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from afa.core.acquisition import Policy, Predictor, State, Trace, acquire
+from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
 from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.core.state import Predictor, Selector, StopRule
+from afa.core.thresholds import Confidence, SensitivityRule
+from afa.core.trace import Trace
+from afa.core.training_profile import TrainingProfile
 
 
 @dataclass(frozen=True)
 class Method(Part, kind="method"):
     schema: Schema
-    policy: Policy
+    selector: Selector
     predictor: Predictor
     confidence: float | None = None  # stop once the likeliest class is this probable
+    price_rule: StopRule | None = None  # stop once no purchase is worth its price
+    sensitivity_rule: SensitivityRule | None = None
+    profile: TrainingProfile | None = None
+    # For a predictor with weights fitted on validation cases: each such case's, fitted without it.
+    cross_fitted: Predictor | None = None
 
-    def score(self, state: State) -> Tensor:
-        scores = self.policy.score(state)
-        if self.confidence is None or state.probabilities is None:
-            return scores
-        confident = state.probabilities.amax(dim=1, keepdim=True) >= self.confidence
-        return scores.masked_fill(confident, -torch.inf)
+    @classmethod
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        if "policy" in stored:  # format 1, whose price rule wraps the selector
+            outer = stored.pop("policy")
+            inner = getattr(outer, "wrapped", None)
+            stored |= {"selector": inner, "price_rule": outer} if inner else {"selector": outer}
+        return super().restore(stored, schema)
+
+    @property
+    def stop_rules(self) -> list[StopRule]:
+        confidence = None if self.confidence is None else Confidence(self.confidence)
+        return [rule for rule in (confidence, self.sensitivity_rule, self.price_rule) if rule]
+
+    @property
+    def budget(self) -> float:
+        """What a case may spend unless it is told otherwise."""
+        return self.sensitivity_rule.budget if self.sensitivity_rule else self.schema.budget
+
+    @property
+    def threshold(self) -> float:
+        """With two classes: the probability of the positive one from which it is decided."""
+        if self.sensitivity_rule:
+            return float(1 / (1 + np.exp(-self.sensitivity_rule.threshold)))
+        return penalty_threshold(self.schema)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """[..., classes] → [...]."""
+        if self.sensitivity_rule:
+            return self.sensitivity_rule.decide(probabilities)
+        return least_penalty(self.schema, probabilities)
 
     def run(self, cases: Cases, budget: float | np.ndarray | None = None) -> Trace:
-        return acquire(self.schema, self, self.predictor, cases, budget)
+        return self._acquire(cases, budget, predict_last=False)
 
     def run_to_decisions(self, cases: Cases, budget: float | None = None) -> Trace:
         """Like `run`, but only the last probabilities count, which can spare the predictor."""
-        unread = self.confidence is None and not getattr(self.policy, "reads_probabilities", True)
-        return acquire(self.schema, self, self.predictor, cases, budget, predict_last=unread)
+        read = bool(self.stop_rules) or getattr(self.selector, "reads_probabilities", True)
+        return self._acquire(cases, budget, predict_last=not read)
 
     def stopping_at(self, confidence: float | None) -> "Method":
         return replace(self, confidence=confidence)
 
+    def on_validation(self) -> "Method":
+        """To be judged on validation cases, none of which has fitted the weights that it meets."""
+        return replace(self, predictor=self.cross_fitted) if self.cross_fitted else self
 
-def penalty_matrix(schema: Schema) -> np.ndarray:
-    """[true class, decided class]; without penalties every error counts 1."""
-    if schema.penalties is None:
-        return 1 - np.eye(len(schema.classes))
-    return np.array(schema.penalties, dtype=np.float64)
+    def _acquire(
+        self, cases: Cases, budget: float | np.ndarray | None, predict_last: bool
+    ) -> Trace:
+        return acquire(
+            self.schema,
+            self.selector,
+            self.predictor,
+            cases,
+            self.budget if budget is None else budget,
+            stop_rules=self.stop_rules,
+            predict_last=predict_last,
+        )
 
 
-def decide(schema: Schema, probabilities: np.ndarray) -> np.ndarray:
+def least_penalty(schema: Schema, probabilities: np.ndarray) -> np.ndarray:
     """The class of least expected penalty: [..., classes] → [...]."""
-    return (probabilities @ penalty_matrix(schema)).argmin(axis=-1)
+    return (probabilities @ schema.penalty_matrix).argmin(axis=-1)
+
+
+def penalty_threshold(schema: Schema) -> float:
+    """With two classes: the positive one's probability from which `least_penalty` picks it."""
+    penalties, positive = schema.penalty_matrix, schema.positive_class
+    false_alarm = penalties[1 - positive, positive] - penalties[1 - positive, 1 - positive]
+    miss = penalties[positive, 1 - positive] - penalties[positive, positive]
+    return float(np.clip(false_alarm / (false_alarm + miss), 0, 1)) if false_alarm + miss else 0.5

@@ -1,14 +1,15 @@
-"""Storing policies and predictors as JSON and safetensors, so that loading unpickles nothing."""
+"""Storing selectors and predictors as JSON and safetensors, so that loading unpickles nothing."""
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load, save_file
 
+from afa.core.references import Reference, resolve
 from afa.core.schema import Schema
 
 STRUCTURE_FILE = "parts.json"
@@ -18,29 +19,26 @@ ARRAYS_FILE = "arrays.safetensors"
 class Part:
     """Something that can be stored. Declare it as `class Mine(Part, kind="mine")`.
 
-    A dataclass needs nothing more if its fields are JSON values, arrays, tensors, other parts, or
+    A dataclass needs nothing more if its fields are JSON values, arrays, other parts, or
     lists and dicts of those; a field named `schema` is filled in on loading. The kind and the
-    exported names are a stored format: they cannot change once released.
+    exported names are a stored format: a field that is renamed must stay readable.
     """
 
-    kinds: ClassVar[dict[str, type["Part"]]] = {}
     kind: ClassVar[str]
+    format_1_names: ClassVar[dict[str, str]] = {}  # of the fields that have another name now
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if kind is not None:
             cls.kind = kind
-            Part.kinds[kind] = cls
 
     def export(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _field_names(self) if name != "schema"}
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        return cls(**stored, **({"schema": schema} if "schema" in _field_names(cls) else {}))
-
-
-SomePart = TypeVar("SomePart", bound=Part)
+        fields = {cls.format_1_names.get(name, name): value for name, value in stored.items()}
+        return cls(**fields, **({"schema": schema} if "schema" in _field_names(cls) else {}))
 
 
 def _field_names(dataclass: Any) -> list[str]:
@@ -49,7 +47,7 @@ def _field_names(dataclass: Any) -> list[str]:
 
 def save_part(part: Part, folder: Path) -> None:
     """Write `part` and all that it holds. A part that is held twice is stored once."""
-    arrays: dict[str, torch.Tensor] = {}
+    arrays: dict[str, np.ndarray] = {}
     records: list[dict[str, Any]] = []
     positions: dict[int, int] = {}
 
@@ -59,11 +57,9 @@ def save_part(part: Part, folder: Path) -> None:
                 records.append({"kind": value.kind, "fields": encode(value.export())})
                 positions[id(value)] = len(records) - 1
             return {"$part": positions[id(value)]}
-        if isinstance(value, torch.Tensor | np.ndarray):
-            name, is_tensor = str(len(arrays)), isinstance(value, torch.Tensor)
-            tensor = value.detach().cpu() if isinstance(value, torch.Tensor) else value.copy()
-            arrays[name] = torch.as_tensor(tensor).clone(memory_format=torch.contiguous_format)
-            return {"$tensor" if is_tensor else "$array": name}
+        if isinstance(value, np.ndarray):
+            arrays[name := str(len(arrays))] = np.array(value, order="C")
+            return {"$array": name}
         if isinstance(value, dict):
             return {key: encode(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -76,27 +72,26 @@ def save_part(part: Part, folder: Path) -> None:
     save_file(arrays, folder / ARRAYS_FILE)
 
 
-def load_part(folder: Path, schema: Schema, expected: type[SomePart]) -> SomePart:
-    """Read a part onto the CPU. The modules of its kinds must be imported: see `afa.registry`."""
-    arrays = load_file(folder / ARRAYS_FILE)
+def decode_part(
+    structure: bytes, stored_arrays: bytes, schema: Schema, kinds: Mapping[str, Reference]
+) -> Part:
+    """From the contents of the two files. `kinds` gives the class of each kind: see `afa.kinds`."""
+    arrays = load(stored_arrays)
     parts: list[Part] = []
 
     def decode(value: Any) -> Any:
         match value:
             case {"$part": position}:
                 return parts[position]
-            case {"$tensor": name}:
+            case {"$array": name} | {"$tensor": name}:  # format 1 has both
                 return arrays[name]
-            case {"$array": name}:
-                return arrays[name].numpy()
             case dict():
                 return {key: decode(item) for key, item in value.items()}
             case list():
                 return [decode(item) for item in value]
         return value
 
-    for record in json.loads((folder / STRUCTURE_FILE).read_text(encoding="utf-8")):
-        parts.append(Part.kinds[record["kind"]].restore(decode(record["fields"]), schema))
-    if not isinstance(parts[-1], expected):
-        raise ValueError(f"{folder} holds a {parts[-1].kind}, not a {expected.__name__}")
+    for record in json.loads(structure):
+        part_class: type[Part] = resolve(kinds[record["kind"]])
+        parts.append(part_class.restore(decode(record["fields"]), schema))
     return parts[-1]

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from afa.core.columns import Column
 from afa.core.image_layout import ImageLayout
 from afa.core.prices import Feature, PriceList, to_units
+from afa.core.table_layout import TableLayout
 
 Label = bool | int | float | str
 
@@ -36,9 +37,19 @@ class Schema:
     def price_list(self) -> PriceList:
         return PriceList(self.features)
 
+    @cached_property
+    def layout(self) -> TableLayout | ImageLayout:
+        """The one place that asks whether cases are rows or images."""
+        return self.image or TableLayout(self.columns, self.features)
+
+    @property
+    def modality(self) -> str:
+        """`tables` or `images`: the key of all that is written once for each."""
+        return self.layout.modality
+
     @property
     def width(self) -> int:
-        return self.image.size if self.image else len(self.columns)
+        return self.layout.size
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -46,12 +57,7 @@ class Schema:
 
         A narrower feature repeats its first slot.
         """
-        if self.image:
-            return np.arange(self.width).reshape(len(self.features), -1)
-        position = {column.name: index for index, column in enumerate(self.columns)}
-        widest = max(len(feature.columns) for feature in self.features)
-        rows = [[position[name] for name in feature.columns] for feature in self.features]
-        return np.array([row + row[:1] * (widest - len(row)) for row in rows])
+        return self.layout.slots
 
     def slots_of(self, feature: int) -> np.ndarray:
         """The positions in `columns` of a table's feature, each once."""
@@ -67,6 +73,20 @@ class Schema:
     @property
     def metric(self) -> Literal["auroc", "accuracy"]:
         return "auroc" if len(self.classes) == 2 else "accuracy"
+
+    @cached_property
+    def penalty_matrix(self) -> np.ndarray:
+        """[true class, decided class]; without penalties every error counts 1."""
+        if self.penalties is None:
+            return 1 - np.eye(len(self.classes))
+        return np.array(self.penalties, dtype=np.float64)
+
+    @property
+    def positive_class(self) -> int:
+        """Of two: the one that the user named, else the one dearer to miss, else the second."""
+        if self.positive is not None:
+            return self.positive
+        return int(self.penalty_matrix[1, 0] >= self.penalty_matrix[0, 1])
 
     @property
     def most_steps(self) -> int:

@@ -19,9 +19,27 @@ class Schedule(Section):
     weight_decay: float = Field(ge=0, description="decoupled, as in AdamW")
 
 
+def table_schedule(
+    epochs: int, max_updates: int, learning_rate: float, batch_size: int = 64
+) -> Schedule:
+    return Schedule(
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weight_decay=0.01,
+    )
+
+
+def image_schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
+    schedule = table_schedule(epochs, max_updates, learning_rate)
+    return schedule.model_copy(update={"weight_decay": 0.05})
+
+
 class Schedules(Section):
     tables: Schedule
     images: Schedule
 
     def schedule(self, schema: Schema) -> Schedule:
-        return self.images if schema.image else self.tables
+        schedule: Schedule = getattr(self, schema.modality)
+        return schedule

@@ -2,18 +2,37 @@
 
 import numpy as np
 
-from afa.core.acquisition import STOP, Trace
 from afa.core.dataset import Cases
-from afa.core.method import decide
+from afa.core.method import Method
 from afa.core.schema import Schema
+from afa.core.state import STOP
+from afa.core.trace import Trace
 from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.results import CalibrationBin, CommonPath, Example, ExampleStep, Purchases
+from afa.evaluation.results import (
+    CalibrationBin,
+    Cohort,
+    CommonPath,
+    Example,
+    ExampleStep,
+    Purchases,
+)
 from afa.reading.tables.encoding import decode_value
 
 CALIBRATION_BINS = 10
+COHORT_SAMPLE = 5000
 MOST_PATHS = 8
 MOST_FEATURES = 22
 MOST_STEPS = 30
+
+
+def cohort(schema: Schema, cases: Cases) -> Cohort:
+    sample = cases.sample(COHORT_SAMPLE, 0)
+    return Cohort(
+        cases=len(cases),
+        groups=None if cases.groups is None else len(np.unique(cases.groups)),
+        class_counts=np.bincount(cases.labels, minlength=len(schema.classes)).tolist(),
+        unavailable=1 - schema.layout.available(sample.values).mean(),
+    )
 
 
 def confusion(outcomes: Outcomes) -> list[list[int]]:
@@ -23,9 +42,12 @@ def confusion(outcomes: Outcomes) -> list[list[int]]:
 
 
 def calibration(outcomes: Outcomes) -> list[CalibrationBin]:
-    """Of the second class if there are two, else of the decided class."""
+    """Of the positive class if there are two, else of the decided class."""
     beliefs = outcomes.beliefs[:, 0]
-    happened = outcomes.labels == 1 if outcomes.schema.metric == "auroc" else outcomes.correct[:, 0]
+    happened = outcomes.correct[:, 0]
+    if outcomes.schema.metric == "auroc":
+        positive = outcomes.schema.positive_class
+        beliefs, happened = beliefs if positive else 1 - beliefs, outcomes.labels == positive
     bins = np.minimum(beliefs * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return [
         CalibrationBin(believed=beliefs[at].mean(), observed=happened[at].mean(), cases=at.sum())
@@ -49,11 +71,11 @@ def purchases(schema: Schema, trace: Trace) -> Purchases:
     )
 
 
-def common_paths(schema: Schema, cases: Cases, trace: Trace) -> tuple[list[CommonPath], int]:
+def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[CommonPath], int]:
     """The commonest paths, and how many different ones there are."""
-    order = trace.padded(trace.order.shape[1] + 1).order  # never empty
+    schema, order = method.schema, trace.padded(trace.order.shape[1] + 1).order  # never empty
     paths, which, counts = np.unique(order, axis=0, return_inverse=True, return_counts=True)
-    correct = decide(schema, trace.probabilities[:, -1]) == cases.labels
+    correct = method.decide(trace.probabilities[:, -1]) == cases.labels
     commonest = [
         CommonPath(
             features=[schema.features[index].name for index in paths[path] if index != STOP],
@@ -66,9 +88,10 @@ def common_paths(schema: Schema, cases: Cases, trace: Trace) -> tuple[list[Commo
     return commonest, len(paths)
 
 
-def examples(schema: Schema, cases: Cases, trace: Trace) -> list[Example]:
+def examples(method: Method, cases: Cases, trace: Trace) -> list[Example]:
     """Picked by rule, and with an error among them, so that they do not flatter."""
-    decisions = decide(schema, trace.probabilities[:, -1])
+    schema = method.schema
+    decisions = method.decide(trace.probabilities[:, -1])
     by_spend = np.argsort(trace.spent[:, -1], kind="stable")
     wrong = by_spend[(decisions != cases.labels)[by_spend]]
     picks = {by_spend[len(by_spend) // 2]: "A case of median spend"}
@@ -96,7 +119,7 @@ def _steps(schema: Schema, values: np.ndarray, trace: Trace, row: int) -> list[E
             feature=schema.features[bought[step - 1]].name if step else None,
             values=[
                 (schema.columns[slot].name, decode_value(schema.columns[slot], values[slot]))
-                for slot in ([] if schema.image else np.flatnonzero(slots))
+                for slot in np.flatnonzero(slots[: len(schema.columns)])
             ],
             spent=trace.spent[row, step],
             probabilities=trace.probabilities[row, step].tolist(),

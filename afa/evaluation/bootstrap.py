@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from afa.core.selection import group_totals
+
 LEVEL = 0.95
 MAX_RESAMPLE = 5000
 PICKS_PER_CHUNK = 2**21
@@ -15,6 +17,9 @@ class Estimate:
     low: float
     high: float
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.mean, -self.high, -self.low)
+
 
 def estimate(values: np.ndarray, draws: int = 1000, groups: np.ndarray | None = None) -> Estimate:
     """The mean of `values` [cases] with its 95% percentile interval. Groups are drawn whole.
@@ -23,7 +28,7 @@ def estimate(values: np.ndarray, draws: int = 1000, groups: np.ndarray | None = 
     `MAX_RESAMPLE` cases or groups, and their spread is scaled to the full count.
     """
     random, mean = np.random.default_rng(0), float(values.mean())
-    totals, sizes = _totals(values, groups), _totals(np.ones(len(values)), groups)
+    totals, sizes = group_totals(values, groups), group_totals(np.ones(len(values)), groups)
     count = len(totals)
     size = min(count, MAX_RESAMPLE)
     chunks = np.array_split(np.arange(draws), 1 + draws * size // PICKS_PER_CHUNK)
@@ -32,16 +37,3 @@ def estimate(values: np.ndarray, draws: int = 1000, groups: np.ndarray | None = 
     tails = np.quantile(np.concatenate(means), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     low, high = mean + (tails - mean) * np.sqrt(size / count)
     return Estimate(mean, float(low), float(high))
-
-
-def standard_errors(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """Of the mean of each column: [cases, points] → [points]."""
-    return np.linalg.norm(_totals(values - values.mean(axis=0), groups), axis=0) / len(values)
-
-
-def _totals(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """[cases, …] → [groups, …]; without groups each case is its own."""
-    if groups is None:
-        return values
-    order = groups.argsort(kind="stable")
-    return np.add.reduceat(values[order], np.unique(groups[order], return_index=True)[1])

@@ -1,53 +1,180 @@
-"""Which method becomes the saved policy. Only validation cases have a say."""
+"""Which method becomes the saved policy, and under which limits. No test case has a say.
+
+The simpler method is kept unless validation cases show a gain beyond noise: the fixed list before
+the stopped list, and either before an adaptive method.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from afa.core.dataset import Cases, Dataset
+from afa.core.folds import training_view
 from afa.core.method import Method
-from afa.evaluation.results import BASELINE, CONTROLS
-from afa.evaluation.scoring import ROUNDING, mean_cost, mean_score
+from afa.core.selection import clearly_positive, winner
+from afa.core.training_profile import TrainingProfile
+from afa.evaluation.aims import CostAim, ScoreAim
+from afa.evaluation.frontier import Frontier, Limits
+from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
+from afa.evaluation.scoring import case_objectives
+from afa.evaluation.sensitivity import positives_needed
+from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
+from afa.methods.catalog import METHODS
+from afa.methods.finishing import finish
+from afa.methods.ranking import CLASSIFIER
+from afa.methods.stopped_list.training import build_stopped_list
+from afa.models.classifier import FullModel
+from afa.running.limits import SensitivityWarning
 
-
-def sample_cases(cases: Cases, limit: int) -> Cases:
-    """At most about `limit` cases, class by class, so that a rare class is never lost."""
-    if len(cases) <= limit:
-        return cases
-    random = np.random.default_rng(0)
-    by_class = [np.flatnonzero(cases.labels == label) for label in np.unique(cases.labels)]
-    counts = [max(1, round(len(rows) * limit / len(cases))) for rows in by_class]
-    picks = [random.permutation(rows)[:count] for rows, count in zip(by_class, counts, strict=True)]
-    return cases[np.sort(np.concatenate(picks))]
-
-
-def validation_objective(method: Method, cases: Cases) -> float:
-    """Lower is better: mean price plus penalty where there are penalties, else −`mean_score`."""
-    if method.schema.penalties is not None:
-        return mean_cost(method, cases)
-    return -mean_score(method, cases)
-
-
-def validation_objectives(
-    dataset: Dataset, methods: dict[str, Method], settings: EvaluateSettings
-) -> dict[str, float]:
-    """The objective of each method that may win."""
-    cases = sample_cases(dataset.validation, settings.max_cases)
-    return {
-        name: validation_objective(method.stopping_at(settings.confidence), cases)
-        for name, method in methods.items()
-        if name not in CONTROLS
-    }
-
-
-def winner(objectives: dict[str, float]) -> str:
-    """On a tie the fixed list wins: it is the simplest to follow."""
-    tied = [n for n, value in objectives.items() if value <= min(objectives.values()) + ROUNDING]
-    return BASELINE if BASELINE in tied else tied[0]
+FALSE_GAIN = 0.05  # the chance that noise passes for a gain, shared among the challengers
+SMALLEST_SAVING = 0.05  # of the fixed list's spend: less is not worth a stop rule
 
 
 def choose(
-    dataset: Dataset, methods: dict[str, Method], settings: EvaluateSettings
-) -> tuple[str, Method]:
-    """The winner, set to stop at `settings.confidence`."""
-    name = winner(validation_objectives(dataset, methods, settings))
-    return name, methods[name].stopping_at(settings.confidence)
+    dataset: Dataset,
+    results: Mapping[str, Any],
+    settings: EvaluateSettings,
+    seed: int,
+) -> "Choice":
+    """Give every method its calibration and stop rule, add the stopped list, and compare them.
+
+    `results` are those of `afa.graph.run_steps`.
+    """
+    view, methods = training_view(dataset), {}
+    for name, spec in METHODS.items():
+        if method := results.get(name):
+            methods[name] = method if spec.finished else finish(method, view, seed, spec.stops)
+    choice = Choice(dataset, methods, results[CLASSIFIER.name].complete, settings)
+    # Later methods build on earlier ones, so the last has the pooled predictor if any has.
+    models = methods[choice.adaptive], methods[choice.adaptive_names[-1]]
+    methods[STOPPED_LIST] = build_stopped_list(view, methods[FIXED_LIST], *models, seed)
+    return choice
+
+
+@dataclass
+class Choice:
+    dataset: Dataset
+    methods: dict[str, Method]  # finished
+    complete: FullModel
+    settings: EvaluateSettings
+    _losses: dict[str, np.ndarray] = field(default_factory=dict)
+    _frontiers: dict[str, Frontier] = field(default_factory=dict)
+
+    @cached_property
+    def aim(self) -> ScoreAim:
+        schema = self.dataset.schema
+        if schema.sensitivity is not None:
+            return SensitivityAim(self.dataset, self.settings)
+        by_cost = schema.penalties is not None and self.settings.quality is None
+        return (CostAim if by_cost else ScoreAim)(self.dataset, self.settings)
+
+    def method(self, name: str) -> Method:
+        """With the confidence of the settings, which only the fixed list goes without."""
+        confidence = self.settings.confidence if METHODS[name].stops else None
+        return self.methods[name].stopping_at(confidence)
+
+    def losses(self, name: str) -> np.ndarray:
+        """On the validation cases: [cases]."""
+        if name not in self._losses:
+            self._losses[name] = case_objectives(self.method(name).on_validation(), self.aim.cases)
+        return self._losses[name]
+
+    def frontier(self, name: str) -> Frontier:
+        if name not in self._frontiers:
+            self._frontiers[name] = self.aim.frontier(self.method(name), METHODS[name].stops)
+        return self._frontiers[name]
+
+    @property
+    def adaptive_names(self) -> list[str]:
+        return [n for n in self.methods if METHODS[n].adapts and not METHODS[n].control]
+
+    @cached_property
+    def adaptive(self) -> str:
+        """The best adaptive method, saved or not."""
+        return min(reversed(self.adaptive_names), key=lambda name: self.losses(name).mean())
+
+    @cached_property
+    def better_list(self) -> str:
+        if FIXED_LIST not in self._lists or self._stopping_saves():
+            return STOPPED_LIST
+        return self._better(FIXED_LIST, STOPPED_LIST, challengers=1)
+
+    @cached_property
+    def chosen(self) -> str:
+        """An adaptive method has to beat both lists."""
+        count = len(self.adaptive_names)
+        winners = {self._better(name, self.adaptive, count) for name in self._lists}
+        return self.adaptive if winners == {self.adaptive} else self.better_list
+
+    @cached_property
+    def wanted(self) -> float:
+        return self.aim.wanted(self.complete)
+
+    def target(self, name: str) -> float:
+        """`wanted`; or, where that is out of the method's reach, the best that it has."""
+        frontier = self.frontier(name)
+        return self.wanted if frontier.reaches(self.wanted) else frontier.best - self.aim.tolerance
+
+    def limits(self, name: str) -> Limits:
+        """Those that bring the method to the chosen one's quality."""
+        return self.aim.recommended(self.frontier(name), self.target(self.chosen))
+
+    def to_save(self) -> Method:
+        method, dataset = self.method(self.chosen), self.dataset
+        if dataset.schema.sensitivity is not None:
+            method = self.aim.limited(method, self.limits(self.chosen))
+            _warn_of_few_positives(method)
+        if not dataset.schema.columns:  # there are none to profile
+            return method
+        learned_from = Cases.join([dataset.train, dataset.validation])
+        return replace(method, profile=TrainingProfile.of(dataset.schema, learned_from))
+
+    @property
+    def _lists(self) -> list[str]:
+        """Those that may be saved. A user who sets a confidence asks for a policy that stops."""
+        return [STOPPED_LIST] if self.settings.confidence else [FIXED_LIST, STOPPED_LIST]
+
+    def _better(self, simpler: str, other: str, challengers: int) -> str:
+        losses = np.stack([self.losses(simpler), self.losses(other)])
+        return (simpler, other)[winner(losses, _margin(challengers), self.aim.cases.groups)]
+
+    def _stopping_saves(self) -> bool:
+        """`mean_score` runs every budget to its end, and so cannot see what stopping saves."""
+        stopped, fixed = self.frontier(STOPPED_LIST), self.frontier(FIXED_LIST)
+        if stopped.scores.size == 1 or self._better(STOPPED_LIST, FIXED_LIST, 1) == FIXED_LIST:
+            return False
+        cases, target = self.aim.cases, self.target(FIXED_LIST)
+        spent = [
+            self.aim.measure(self.method(name).on_validation(), own.cheapest(target), cases).spent
+            for name, own in ((FIXED_LIST, fixed), (STOPPED_LIST, stopped))
+        ]
+        saving = (1 - SMALLEST_SAVING) * spent[0] - spent[1]
+        stops_early = stopped.cheapest(target).stop is not None
+        return (
+            stops_early
+            and stopped.reaches(target)
+            and clearly_positive(saving, _margin(1), cases.groups)
+        )
+
+
+def _warn_of_few_positives(method: Method) -> None:
+    rule, target = method.sensitivity_rule, method.schema.sensitivity
+    if rule and target and rule.promised < target:
+        warnings.warn(
+            f"There are too few positive cases to promise a sensitivity of {100 * target:g}%. The "
+            f"validation rows hold {rule.positives}, which support {rule.promised:.1%}; it takes "
+            f"{positives_needed(target)}, or about five times as many in the whole table.",
+            SensitivityWarning,
+            stacklevel=5,
+        )
+
+
+def _margin(challengers: int) -> float:
+    """In standard errors."""
+    return float(ndtri(1 - FALSE_GAIN / challengers))

@@ -1,104 +1,123 @@
-"""The answer to "what does the policy save at equal quality?"."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import product
+"""The report's first screen: what each way to work spends and gets wrong, and both verdicts."""
 
 import numpy as np
 
-from afa.core.dataset import Cases
-from afa.core.method import Method
-from afa.core.prices import UNITS_PER_MONEY, to_units
-from afa.core.schema import Schema
-from afa.evaluation.bootstrap import Estimate, standard_errors
+from afa.core.prices import to_units
+from afa.core.selection import standard_errors
+from afa.evaluation.aims import Measured
+from afa.evaluation.bootstrap import Estimate, estimate
+from afa.evaluation.choice import Choice
+from afa.evaluation.frontier import Limits
 from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.results import OperatingPoint, Standing, Verdict
-from afa.evaluation.scoring import ROUNDING, measure
-
-CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
-CAUTION = 1.645  # standard errors: a one-sided 95% bound
-
-
-@dataclass(frozen=True)
-class Frontier:
-    """A method's validation score and mean spend at each budget and confidence level.
-
-    Among hundreds of points, some cheap one scores well by luck. So a point is credited with its
-    score less the uncertainty of its gap to the loosest limits, and never with more than a point
-    of higher budget or confidence.
-    """
-
-    limits: list[tuple[float, float | None]]
-    scores: np.ndarray
-    credited: np.ndarray
-    spent: np.ndarray
-
-    @staticmethod
-    def of(method: Method, cases: Cases, confidences: Sequence[float | None]) -> "Frontier":
-        """`confidences` must fall, from None if that is among them."""
-        budgets = _budgets(method.schema)
-        outcomes = measure(method, cases, budgets, confidences)
-        shares, loosest = outcomes.shares(), [-len(confidences)]
-        seen = standard_errors(shares - shares[:, loosest], cases.groups)
-        # A few cases may show no gap at all. How far beliefs had yet to move tells of that risk.
-        unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, loosest], axis=0)
-        scores, errors = shares.mean(axis=0), np.hypot(seen, unseen / len(cases))
-        bounds = (scores - CAUTION * errors).reshape(len(budgets), -1)
-        credited = np.minimum.accumulate(np.minimum.accumulate(bounds[::-1])[::-1], axis=1)
-        limits = list(product(budgets, confidences))
-        return Frontier(limits, scores, credited.ravel(), outcomes.spent.mean(axis=0))
-
-    @property
-    def best(self) -> float:
-        return float(self.credited.max())
-
-    def reaches(self, target: float) -> bool:
-        return self.best >= target - ROUNDING
-
-    def cheapest(self, target: float) -> OperatingPoint:
-        """The cheapest point that reaches `target`, or else the one of highest score."""
-        good = self.credited >= target - ROUNDING
-        if not good.any():
-            good = self.scores >= self.scores.max() - ROUNDING
-        best = int(np.lexsort((-self.scores, np.where(good, self.spent, np.inf)))[0])
-        budget, confidence = self.limits[best]
-        return OperatingPoint(
-            budget=budget,
-            confidence=confidence,
-            validation_score=self.scores[best],
-            validation_spent=self.spent[best],
-            reached=self.reaches(target),
-        )
+from afa.evaluation.results import (
+    EVERYTHING,
+    FIXED_LIST,
+    STOPPED_LIST,
+    Errors,
+    Headline,
+    Promise,
+    Standing,
+)
+from afa.evaluation.sensitivity import positives_needed
+from afa.evaluation.validation.intervals import proportion
+from afa.evaluation.verdict import compare
+from afa.methods.orders import FixedOrder, ListPerBudget
 
 
-def _budgets(schema: Schema) -> list[float]:
-    """Zero and the curve's, rounded down as far as buys the same: 38.3955 becomes 38.39."""
-    prices = schema.price_list
-    step = max(1, int(np.gcd.reduce([*prices.prices, *prices.fees])))
-    units = {to_units(budget) // step * step for budget in (0, *schema.curve_budgets)}
-    return [amount / UNITS_PER_MONEY for amount in sorted(units)]
+def headline(choice: Choice) -> tuple[Headline, Outcomes]:
+    """With the chosen method's test outcomes under its limits."""
+    aim, test = choice.aim, choice.dataset.test
+    names = dict.fromkeys([choice.chosen, choice.adaptive, STOPPED_LIST, FIXED_LIST])
+    measured = {name: aim.measure(choice.method(name), choice.limits(name), test) for name in names}
+    standings = {
+        name: _standing(choice, measured[name], name, choice.limits(name)) for name in names
+    }
+    standings[EVERYTHING] = _standing(choice, aim.everything(choice.complete, test))
+    nothing = aim.measure(choice.method(STOPPED_LIST), Limits(0), test)
+    found = Headline(
+        aim=aim.name,
+        wanted=choice.wanted,
+        target=choice.target(choice.chosen),
+        tolerance=aim.tolerance,
+        is_users_target=choice.settings.quality is not None,
+        standings=standings,
+        no_purchase=_standing(choice, nothing, STOPPED_LIST, Limits(0)),
+        lists={name: _listed(choice, name) for name in (FIXED_LIST, STOPPED_LIST)},
+        stopping=compare(choice, STOPPED_LIST, FIXED_LIST, nothing),
+        adapting=compare(choice, choice.adaptive, STOPPED_LIST, nothing),
+        promise=promise(choice),
+    )
+    return found, measured[choice.chosen].outcomes
 
 
-def standing(
-    point: OperatingPoint | None,
-    own: Outcomes,
-    policy: Outcomes,
-    estimate: Callable[[np.ndarray], Estimate],
-) -> Standing:
-    shares, spent = own.shares()[:, 0], own.spent[:, 0]
-    return Standing(
-        point=point,
-        score=estimate(shares),
-        spent=estimate(spent),
-        score_difference=estimate(policy.shares()[:, 0] - shares),
-        spent_difference=estimate(policy.spent[:, 0] - spent),
+def promise(choice: Choice) -> Promise | None:
+    target = choice.dataset.schema.sensitivity
+    if target is None:
+        return None
+    rule = choice.aim.limited(
+        choice.method(choice.chosen), choice.limits(choice.chosen)
+    ).sensitivity_rule
+    assert rule is not None
+    needed = positives_needed(target)
+    return Promise(
+        target=target, promised=rule.promised, positives=rule.positives, positives_needed=needed
     )
 
 
-def verdict(fixed_list: Standing, tolerance: float) -> Verdict:
-    """Adapting pays if it is clearly cheaper and as good, or clearly better and no dearer."""
-    score, spent = fixed_list.score_difference, fixed_list.spent_difference
-    cheaper, better = spent.high < -ROUNDING, score.low > ROUNDING
-    if (cheaper and score.mean >= -tolerance - ROUNDING) or (better and spent.mean <= ROUNDING):
-        return "pays"
-    return "trade_off" if cheaper or better else "does_not_pay"
+def _standing(
+    choice: Choice, measured: Measured, name: str | None = None, limits: Limits | None = None
+) -> Standing:
+    schema, groups, outcomes = choice.dataset.schema, choice.dataset.test.groups, measured.outcomes
+    method = choice.aim.limited(choice.method(name), limits) if name and limits else None
+
+    def interval(values: np.ndarray) -> Estimate:
+        return estimate(values[:, 0], choice.settings.draws, groups)
+
+    def share(hits: np.ndarray, among: np.ndarray | slice = slice(None)) -> Estimate:
+        return _proportion(hits[among], None if groups is None else groups[among])
+
+    right, errors = outcomes.correct[:, 0], None
+    if len(schema.classes) == 2:
+        positive = outcomes.labels == schema.positive_class
+        errors = Errors(
+            threshold=method.threshold if method else None,
+            missed=share(positive & ~right),
+            false_alarms=share(~positive & ~right),
+            sensitivity=share(right, positive),
+            specificity=share(right, ~positive),
+        )
+    return Standing(
+        budget=limits.budget if limits else None,
+        confidence=method.confidence if method else None,
+        reached=name is None or choice.frontier(name).reaches(choice.target(choice.chosen)),
+        score=interval(outcomes.shares()),
+        spent=interval(outcomes.spent),
+        wrong=share(~right),
+        cost=None if schema.penalties is None else interval(outcomes.costs),
+        errors=errors,
+    )
+
+
+def _proportion(hits: np.ndarray, groups: np.ndarray | None) -> Estimate:
+    """An exact interval, which unlike a bootstrap stays open where no error was seen.
+
+    Cases that share a group count for as many independent ones as their spread shows.
+    """
+    values, count = hits.astype(np.float64), len(hits)
+    if groups is not None:
+        grouped = standard_errors(values, groups)
+        worth = count * (standard_errors(values) / grouped) ** 2 if grouped else 0
+        count = round(float(np.clip(worth, len(np.unique(groups)), count)))
+    found, mean = proportion(round(values.mean() * count), count), float(values.mean())
+    assert found is not None
+    return Estimate(mean, min(found.low, mean), max(found.high, mean))
+
+
+def _listed(choice: Choice, name: str) -> list[str]:
+    """In the list's order, the features that some validation case gets to."""
+    limits = choice.limits(name)
+    method = choice.aim.limited(choice.method(name), limits)
+    assert isinstance(method.selector, FixedOrder | ListPerBudget)
+    bought = set(method.run(choice.aim.cases, limits.budget).order.ravel().tolist())
+    order = method.selector.at(to_units(limits.budget))
+    return [method.schema.features[index].name for index in order if index in bought]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.core.method import decide, penalty_matrix
+from afa.core.method import least_penalty
 from afa.core.schema import Schema
 
 
@@ -22,10 +22,15 @@ class Outcomes:
 
     @staticmethod
     def of(
-        schema: Schema, labels: np.ndarray, spent: np.ndarray, probabilities: np.ndarray
+        schema: Schema,
+        labels: np.ndarray,
+        spent: np.ndarray,
+        probabilities: np.ndarray,
+        decisions: np.ndarray | None = None,
     ) -> "Outcomes":
-        """`probabilities` is [cases, points, classes]."""
-        decisions = decide(schema, probabilities).astype(np.int16)
+        """`probabilities` is [cases, points, classes]. By default the least penalty decides."""
+        decisions = least_penalty(schema, probabilities) if decisions is None else decisions
+        decisions = decisions.astype(np.int16)
         shown = np.ones_like(decisions) if schema.metric == "auroc" else decisions
         beliefs = np.take_along_axis(probabilities, shown[..., None], axis=-1)[..., 0]
         return Outcomes(schema, labels, spent, decisions, beliefs)
@@ -47,7 +52,7 @@ class Outcomes:
 
     @property
     def penalties(self) -> np.ndarray:  # [cases, points]
-        return penalty_matrix(self.schema)[self.labels[:, None], self.decisions]
+        return self.schema.penalty_matrix[self.labels[:, None], self.decisions]
 
     @property
     def costs(self) -> np.ndarray:  # [cases, points]: price plus penalty
@@ -73,14 +78,14 @@ class Outcomes:
 def _auroc_shares(beliefs: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """DeLong's placement values, weighted so that resampling them gives the AUROC's variance."""
     placements = np.empty(len(beliefs))
-    placements[positive] = _share_below(beliefs[~positive], beliefs[positive])
-    placements[~positive] = 1 - _share_below(beliefs[positive], beliefs[~positive])
+    placements[positive] = share_below(beliefs[~positive], beliefs[positive])
+    placements[~positive] = 1 - share_below(beliefs[positive], beliefs[~positive])
     auroc = placements[positive].mean()
     class_share = np.where(positive, positive.mean(), 1 - positive.mean())
     return auroc + (placements - auroc) / class_share
 
 
-def _share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
+def share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The share of `others` below each value; ties count half."""
     others = np.sort(others)
     below = others.searchsorted(values, "left") + others.searchsorted(values, "right")

@@ -9,9 +9,8 @@ from pydantic import BaseModel
 
 from afa.evaluation.bootstrap import Estimate
 
-BASELINE = "fixed_list"
-EVERYTHING = "all_features"
-CONTROLS = ("random", "oracle", EVERYTHING)
+# The baselines that the verdict is defined by.
+FIXED_LIST, STOPPED_LIST, EVERYTHING = "fixed_list", "stopped_list", "all_features"
 DETAILS_FILE = "evaluation.json"
 
 
@@ -20,12 +19,14 @@ class Figures(BaseModel):
 
     mean_score: Estimate
     score_vs_fixed_list: Estimate
+    score_vs_stopped_list: Estimate
     final_score: float
     mean_spent: float
     shared_predictor_score: float | None = None
     hit_rate: float | None = None
     mean_cost: Estimate | None = None
     cost_vs_fixed_list: Estimate | None = None
+    cost_vs_stopped_list: Estimate | None = None
     cost_vs_all_features: Estimate | None = None
     validation_objective: float | None = None
 
@@ -36,38 +37,86 @@ class Curve(BaseModel):
     spent: list[float]
 
 
-class OperatingPoint(BaseModel):
-    """Limits that were chosen on validation cases."""
+class Errors(BaseModel):
+    """With two classes. `missed` and `false_alarms` are shares of all cases."""
 
-    budget: float
-    confidence: float | None
-    validation_score: float
-    validation_spent: float
-    reached: bool  # False if no point reached the target, and this is the best there is
+    threshold: float | None  # the positive class's probability from which it is decided
+    missed: Estimate
+    false_alarms: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
 
 
 class Standing(BaseModel):
-    """Test figures of one way to work; the differences are the policy's minus these."""
+    """One way to work, on the test cases, under limits that validation cases chose."""
 
-    point: OperatingPoint | None  # None for ordering everything
+    budget: float | None  # None for ordering everything
+    confidence: float | None
+    reached: bool  # False if it never reaches the target, and this is its best
     score: Estimate
     spent: Estimate
-    score_difference: Estimate
-    spent_difference: Estimate
+    wrong: Estimate
+    cost: Estimate | None
+    errors: Errors | None
 
 
-Verdict = Literal["pays", "trade_off", "does_not_pay"]
+Verdict = Literal["pays", "unclear", "does_not_pay"]
+Reason = Literal["better", "cheaper", "few_cases", "chance", "same", "dearer", "worse", "no_gain"]
+
+
+class Gap(BaseModel):
+    """A baseline's figures, and the paired differences of a method from them."""
+
+    baseline_quality: float
+    baseline_spent: float
+    quality: Estimate
+    spent: Estimate
+
+
+class Comparison(BaseModel):
+    """Quality is the score, minus price plus penalty, or specificity near a sensitivity target."""
+
+    method: str
+    baseline: str
+    verdict: Verdict
+    reason: Reason
+    quality: float
+    spent: float
+    equal_spend: Gap
+    equal_quality: Gap
+    differing: float  # the share of cases that stop early, or that leave a single order
+    cases_needed: int | None  # test cases, where the verdict is unclear
+
+
+class Promise(BaseModel):
+    target: float
+    promised: float  # less than `target` if there were too few positive cases
+    positives: int
+    positives_needed: int
 
 
 class Headline(BaseModel):
-    wanted: float  # the validation score that was asked for
+    aim: Literal["score", "cost", "sensitivity"]
+    wanted: float  # the validation quality that was asked for
     target: float  # lower than `wanted` if the policy cannot reach that
     tolerance: float
     is_users_target: bool
-    policy: Standing
-    fixed_list: Standing
-    all_features: Standing
-    verdict: Verdict
+    # Of the chosen method, the best adaptive one, both lists and `all_features`.
+    standings: dict[str, Standing]
+    no_purchase: Standing
+    lists: dict[str, list[str]]  # what each list orders under its limits, in order
+    stopping: Comparison
+    adapting: Comparison
+    promise: Promise | None
+
+
+class Cohort(BaseModel):
+    """The cases of one split."""
+
+    cases: int
+    groups: int | None
+    class_counts: list[int]
+    unavailable: float  # the share of features that cases cannot have
 
 
 class CalibrationBin(BaseModel):
@@ -118,12 +167,17 @@ class Purchases(BaseModel):
 class Evaluation(BaseModel):
     metric: Literal["auroc", "accuracy"]
     chosen: str
+    best_adaptive: str  # on validation cases; shown even where a list was chosen
     label: str
     classes: list[str]
     budget: float
     priced: bool
     has_penalties: bool
-    has_images: bool
+    modality: str
+    positive: int | None  # with two classes
+    features: int
+    free_features: list[str]
+    cohorts: dict[str, Cohort]  # by split
     confidence: float | None
     validation_cases: int  # those that the choices were made on
     test_cases: int
@@ -135,14 +189,8 @@ class Evaluation(BaseModel):
     behaviour: Behaviour
 
     @property
-    def best_adaptive(self) -> str:
-        """On validation cases. Its purchases are worth showing even where the fixed list won."""
-        objectives = {
-            name: figures.validation_objective
-            for name, figures in self.figures.items()
-            if name != BASELINE and figures.validation_objective is not None
-        }
-        return min(objectives, key=objectives.__getitem__)
+    def policy(self) -> Standing:
+        return self.headline.standings[self.chosen]
 
     @staticmethod
     def load(cell_folder: Path) -> "Evaluation":
@@ -152,22 +200,29 @@ class Evaluation(BaseModel):
         path.write_text(self.model_dump_json(), encoding="utf-8")
 
     def write_metrics(self, path: Path) -> None:
-        policy = self.headline.policy
-        assert policy.point is not None
+        headline, policy = self.headline, self.policy
+        questions = {"adapting": headline.adapting, "stopping": headline.stopping}
+        point = {"budget": policy.budget, "confidence": policy.confidence}
+        standings = {f"{name}_": headline.standings[name] for name in (FIXED_LIST, STOPPED_LIST)}
+        for prefix, standing in {
+            "": policy,
+            **standings,
+            "no_purchase_": headline.no_purchase,
+        }.items():
+            point |= {
+                f"{prefix}score": standing.score.mean,
+                f"{prefix}mean_spent": standing.spent.mean,
+            }
+        if policy.errors:
+            point["threshold"] = policy.errors.threshold
+            point["sensitivity"] = policy.errors.sensitivity.mean
+            point["specificity"] = policy.errors.specificity.mean
         metrics = {
             "metric": self.metric,
             "chosen": self.chosen,
+            "verdict": {question: answer.verdict for question, answer in questions.items()},
             "methods": {name: _flat(dict(figures)) for name, figures in self.figures.items()},
-            "operating_point": _flat(
-                {
-                    "budget": policy.point.budget,
-                    "confidence": policy.point.confidence,
-                    "score": policy.score.mean,
-                    "mean_spent": policy.spent.mean,
-                    "fixed_list_score": self.headline.fixed_list.score.mean,
-                    "fixed_list_mean_spent": self.headline.fixed_list.spent.mean,
-                }
-            ),
+            "operating_point": _flat(point),
         }
         path.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
 

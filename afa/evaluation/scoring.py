@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
-from afa.core.acquisition import Predictor, Trace, acquire
+from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.schema import Schema
+from afa.core.state import Predictor
+from afa.core.thresholds import Confidence
+from afa.core.trace import Trace
 from afa.evaluation.outcomes import Outcomes
 from afa.methods.orders import Replay
 
@@ -32,10 +34,9 @@ class Sweep:
 
     def outcomes(self, confidences: Sequence[float | None] = (None,)) -> Outcomes:
         """The points are budgets × confidences; a confidence level cuts a trace short."""
-        peaks = self.trace.probabilities.max(axis=2)  # [rows, steps + 1]
-        cuts = []
+        probabilities, cuts = self.trace.probabilities, []
         for confidence in confidences:
-            reached = peaks >= np.float32(np.inf if confidence is None else confidence)
+            reached = Confidence(confidence or np.inf).reached(probabilities)  # [rows, steps + 1]
             reached[:, -1] = True
             cuts.append(np.minimum(self.steps, reached.argmax(axis=1)[self.rows]))
         steps = np.stack(cuts, axis=2).reshape(len(self.cases), -1)
@@ -52,7 +53,7 @@ class Sweep:
         """The same purchases, with another predictor's probabilities."""
         positions = np.arange(len(self.trace.order))
         cases = replace(self.cases[positions % len(self.cases)], ids=positions)
-        replay = Replay(torch.as_tensor(self.trace.order))
+        replay = Replay(self.trace.order)
         return replace(self, trace=acquire(self.schema, replay, predictor, cases))
 
 
@@ -90,6 +91,19 @@ def mean_score(method: Method, cases: Cases) -> float:
     return float(curve(method, cases).mean())
 
 
-def mean_cost(method: Method, cases: Cases) -> float:
-    """Mean price plus penalty, at the full budget."""
-    return float(measure(method, cases, [method.schema.budget]).costs.mean())
+def case_objectives(method: Method, cases: Cases) -> np.ndarray:
+    """[cases], lower is better: price plus penalty if there are penalties, else −`mean_score`."""
+    if method.schema.penalties is not None:
+        return measure(method, cases, [method.schema.budget]).costs[:, 0]
+    return -measure(method, cases, method.schema.curve_budgets).shares().mean(axis=1)
+
+
+def sample_cases(cases: Cases, limit: int) -> Cases:
+    """About `limit` cases at most, in whole groups, and never without a rare class."""
+    sample = cases.sample(limit, 0)
+    lost = np.setdiff1d(cases.labels, sample.labels)
+    if not len(lost):
+        return sample
+    kept = np.isin(cases.ids, sample.ids)
+    kept[[(cases.labels == label).argmax() for label in lost]] = True
+    return cases[kept]

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from afa.core.acquisition import Trace
 from afa.core.dataset import Cases
 from afa.core.schema import Schema
+from afa.core.trace import Trace
 
 COLUMNS = pa.schema(
     {

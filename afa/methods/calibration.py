@@ -1,17 +1,15 @@
 """Temperature scaling of a method's probabilities, fitted on validation cases."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import softmax
-from torch import Tensor
 
-from afa.core.acquisition import Predictor, State
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss
+from afa.core.losses import log_loss, softmax
 from afa.core.method import Method
 from afa.core.parts import Part
+from afa.core.state import Predictor, State
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
 PRIOR_PRECISION = 8.0
@@ -23,12 +21,14 @@ class Calibrated(Part, kind="calibrated"):
     predictor: Predictor
     power: float  # the inverse of the temperature
 
-    def predict(self, state: State) -> Tensor:
-        return (self.predictor.predict(state).clamp(min=FLOOR).log() * self.power).softmax(dim=1)
+    def predict(self, state: State) -> np.ndarray:
+        return softmax(np.log(np.maximum(self.predictor.predict(state), FLOOR)) * self.power)
 
 
 def calibrate(method: Method, cases: Cases) -> Method:
-    trace = method.run(cases)
+    from scipy.optimize import minimize_scalar
+
+    trace = method.on_validation().run(cases)
     reached = np.arange(trace.spent.shape[1]) <= trace.lengths[:, None]  # [cases, steps + 1]
     weights = reached / reached.sum(axis=1, keepdims=True)
     logits = np.log(np.maximum(trace.probabilities, FLOOR))
@@ -38,4 +38,15 @@ def calibrate(method: Method, cases: Cases) -> Method:
         return float((losses * weights).sum() + PRIOR_PRECISION * log_power**2 / 2)
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
-    return replace(method, predictor=Calibrated(method.predictor, float(np.exp(best.x))))
+    power = float(np.exp(best.x))
+    cross_fitted = method.cross_fitted and Calibrated(method.cross_fitted, power)
+    return replace(method, predictor=Calibrated(method.predictor, power), cross_fitted=cross_fitted)
+
+
+def uncalibrated(method: Method) -> Method:
+    def inner(predictor: Any) -> Any:
+        return predictor.predictor if isinstance(predictor, Calibrated) else predictor
+
+    return replace(
+        method, predictor=inner(method.predictor), cross_fitted=inner(method.cross_fitted)
+    )

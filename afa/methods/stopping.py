@@ -6,18 +6,18 @@ targets are the predictor's own expected penalties, which are far less noisy tha
 """
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from afa.core.acquisition import Policy, State, acquire, batch_slices
+from afa.core.acquisition import acquire, batch_slices
+from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.method import Method, penalty_matrix
+from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
-from afa.methods.orders import OrderPolicy
+from afa.core.state import Selector, State
 from afa.models.tables.trees import Trees, boost
 
 POLICY_ITERATIONS = 3
@@ -29,50 +29,63 @@ RISK, PRICE, FEATURE = range(3)
 @dataclass(frozen=True)
 class WorthItsPrice(Part, kind="worth_its_price"):
     schema: Schema
-    policy: Policy
-    saving: Trees  # the situation → the share of the expected penalty that going on saves
+    # The situation → the share of the expected penalty that going on saves; None if it never does.
+    saving: Trees | None
+    wrapped: Selector | None = None  # only in format 1, which kept the selector here
+    format_1_names: ClassVar[dict[str, str]] = {"policy": "wrapped"}
 
-    def score(self, state: State) -> Tensor:
-        scores = _within_risk(self.schema, state, self.policy.score(state))
-        situations = _situations(self.schema, state, scores).numpy()
-        go_on = torch.tensor(np.asarray(self.saving.booster.predict(situations, num_threads=1)) > 0)
-        return scores.where(go_on[:, None], -torch.inf)
+    def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
+        if self.saving is None:
+            return np.full_like(scores, -np.inf)
+        scores = _within_risk(self.schema, state, scores)
+        asking = scores.max(axis=1) > -np.inf
+        if asking.any():
+            situations = _situations(self.schema, state, scores)[asking]
+            asking[asking] = np.asarray(self.saving.booster.predict(situations, num_threads=1)) > 0
+        return np.where(asking[:, None], scores, -np.inf)
 
 
-def _risk(schema: Schema, state: State) -> Tensor:
+def _risk(schema: Schema, state: State) -> np.ndarray:
     """The expected penalty of deciding now: [cases]."""
     assert state.probabilities is not None
-    return (state.probabilities @ torch.tensor(penalty_matrix(schema)).float()).amin(dim=1)
+    return (state.probabilities @ schema.penalty_matrix.astype(np.float32)).min(axis=1)
 
 
-def _within_risk(schema: Schema, state: State, scores: Tensor) -> Tensor:
+def _within_risk(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
     """No feature can save more than the whole expected penalty."""
-    worthwhile = state.costs / UNITS_PER_MONEY < _risk(schema, state)[:, None]
-    return scores.where(worthwhile & state.affordable, -torch.inf)
+    return np.where(state.costs / UNITS_PER_MONEY < _risk(schema, state)[:, None], scores, -np.inf)
 
 
-def _situations(schema: Schema, state: State, scores: Tensor) -> Tensor:
+def _situations(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
     """What the rule goes by: [cases, 6 + classes]."""
     assert state.probabilities is not None
-    wanted = scores.argmax(dim=1)
-    price = state.costs.gather(1, wanted[:, None])[:, 0] / UNITS_PER_MONEY
+    wanted = scores.argmax(axis=1)
+    price = state.costs[np.arange(len(wanted)), wanted] / UNITS_PER_MONEY
     # Without prices a smaller budget has to be a prefix of the trace, so the rule ignores it.
     left = (state.budget - state.spent) / UNITS_PER_MONEY * schema.priced
-    step = torch.full_like(price, state.step)
+    step = np.full(len(wanted), state.step)
     columns = [_risk(schema, state), price, wanted, step, left, state.spent / UNITS_PER_MONEY]
-    return torch.cat([torch.stack([c.float() for c in columns], dim=1), state.probabilities], dim=1)
+    return np.column_stack([*columns, state.probabilities]).astype(np.float32)
 
 
 @dataclass
 class _Recorder:
-    schema: Schema
-    policy: Policy
-    situations: list[Tensor] = field(default_factory=list)
+    """Notes, by step, each case's situation for each feature that it is about to order."""
 
-    def score(self, state: State) -> Tensor:
-        scores = _within_risk(self.schema, state, self.policy.score(state))
-        self.situations.append(_situations(self.schema, state, scores))
+    schema: Schema
+    offers: dict[int, list[np.ndarray]] = field(default_factory=dict)
+
+    def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
+        scores = _within_risk(self.schema, state, scores)
+        self.offers.setdefault(state.step, []).append(_situations(self.schema, state, scores))
         return scores
+
+    def situations(self, step: int, bought: np.ndarray) -> np.ndarray:
+        """Of the purchases `bought` [cases] that were made; NaN for STOP."""
+        offers = np.stack(self.offers[step])  # [offers, cases, situation]
+        taken = offers[..., FEATURE] == bought
+        found = offers[taken.argmax(axis=0), np.arange(len(bought))]
+        return np.where(taken.any(axis=0)[:, None], found, np.nan)
 
 
 def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
@@ -81,7 +94,7 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     situations, risks, prices = _roll_out(method, cases, seed)
     taken = ~np.isnan(situations[..., RISK])  # [sequences, steps]
     if not taken.any():
-        return replace(method, policy=OrderPolicy([]))
+        return replace(method, price_rule=WorthItsPrice(schema, None))
     categorical = np.arange(situations.shape[2]) == FEATURE
     go_on = taken.copy()
     for _ in range(POLICY_ITERATIONS):
@@ -93,27 +106,25 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
         rows = situations[taken], saved[taken]
         booster = boost(rows, None, categorical, 60, num_leaves=12, min_data_in_leaf=40)
         go_on[taken] = np.asarray(booster.predict(rows[0])) > 0
-    return replace(method, policy=WorthItsPrice(schema, method.policy, Trees.of(booster)))
+    return replace(method, price_rule=WorthItsPrice(schema, Trees.of(booster)))
 
 
 def _roll_out(method: Method, cases: Cases, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per sequence and step: the situation (NaN once stopped), expected penalty and price paid."""
     schema = method.schema
-    budgets = np.full(len(cases), schema.budget)
     if schema.priced:
         cases = cases[np.resize(np.arange(len(cases)), max(len(cases), MIN_SEQUENCES))]
-        shares = np.minimum(1, 2 * np.random.default_rng(seed).random(len(cases)))
-        budgets = np.round(shares, 2) * schema.budget
+    budgets = draw_budgets(schema, len(cases), np.random.default_rng(seed))
     steps = min(MAX_STEPS, schema.most_steps)
     situations = np.full((len(cases), steps, 6 + len(schema.classes)), np.nan, dtype=np.float32)
     risks, prices = np.empty((len(cases), steps + 1)), np.empty((len(cases), steps))
     for rows in batch_slices(schema, len(cases)):
-        recorder = _Recorder(schema, method.policy)
-        trace = acquire(schema, recorder, method.predictor, cases[rows], budgets[rows], steps)
-        for step in range(trace.order.shape[1]):
-            buying = (trace.lengths > step)[:, None]
-            situations[rows, step] = np.where(buying, recorder.situations[step].numpy(), np.nan)
+        recorder = _Recorder(schema)
+        parts = schema, method.selector, method.predictor
+        trace = acquire(*parts, cases[rows], budgets[rows], stop_rules=[recorder], max_steps=steps)
+        for step, bought in enumerate(trace.order.T):
+            situations[rows, step] = recorder.situations(step, bought)
         trace = trace.padded(steps)
-        risks[rows] = (trace.probabilities @ penalty_matrix(schema)).min(axis=2)
+        risks[rows] = (trace.probabilities @ schema.penalty_matrix).min(axis=2)
         prices[rows] = np.diff(trace.spent, axis=1)
     return situations, risks, prices

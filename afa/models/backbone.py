@@ -1,57 +1,38 @@
-"""The masked predictor: a trunk that embeds what was bought, and a head that classifies it."""
+"""A masked network in training: a trunk that embeds what was bought, and a classifying head."""
 
-from typing import Any, Self
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from afa.core.acquisition import State
-from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.models.layers import Weights
+from afa.models.masked_network import MaskedNetwork
 
 
-class Network(nn.Module, Part):
-    """A stored network is rebuilt as `cls(schema, **config)` and given its weights."""
+class Backbone(nn.Module):
+    """`values` [cases, width] may hold anything where a case has not bought: it is never read."""
 
-    def __init__(self, schema: Schema, **config: Any) -> None:
-        super().__init__()
-        self.schema, self.config = schema, config
+    schema: Schema
+    opening_cases: ClassVar[int]  # how many cases the search for an opening can afford
+    may_shorten_opening: ClassVar[bool]
+    embedding_size: int
+    head: nn.Module  # [..., embedding] → [..., classes] logits
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def export(self) -> dict[str, Any]:
-        # A network given to the constructor is a part of its own, with its own weights.
-        held = tuple(f"{name}." for name, value in self.config.items() if isinstance(value, Part))
-        weights = {k: v for k, v in self.state_dict().items() if not k.startswith(held)}
-        return {"config": self.config, "weights": weights}
-
-    @classmethod
-    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        network = cls(schema, **stored["config"])
-        network.load_state_dict(network.state_dict() | stored["weights"])
-        return network.eval()
-
-
-class Backbone(Network):
-    """`values` [cases, width] may hold anything where a case has not bought: it is never read."""
-
-    embedding_size: int
-    head: nn.Module  # [..., embedding] → [..., classes] logits
+    def runnable(self) -> MaskedNetwork:
+        """As the acquisition loop runs it, and as it is saved."""
+        raise NotImplementedError
 
     def embed_prefixes(self, values: Tensor, order: Tensor, steps: Tensor | None = None) -> Tensor:
         """Embed each case as it stood after 0, 1, … of the purchases in `order` [cases, length].
 
         `order` is padded with STOP. Returns [cases, length + 1, embedding], or, given `steps`
         [cases, window], those prefixes alone: [cases, window, embedding].
-        """
-        raise NotImplementedError
-
-    def embed_latest(self, values: Tensor, order: Tensor, cache: dict[str, Any]) -> Tensor:
-        """The last of `embed_prefixes`: [cases, embedding].
-
-        It is called once for each step of a batch, in order, with the same `cache`.
         """
         raise NotImplementedError
 
@@ -69,20 +50,19 @@ class Backbone(Network):
         """A penalty on the weights, added to the predictor's mean loss in training."""
         return torch.zeros((), device=self.device)
 
-    def observe(self, state: State) -> tuple[Tensor, Tensor]:
-        """This step's embedding [cases, embedding] and probabilities [cases, classes]."""
-        cache = state.memory.setdefault(id(self), {})
-        history = cache.setdefault("history", [])
-        for step in range(len(history), state.step + 1):
-            values, order = state.known.to(self.device), state.order[:, :step].to(self.device)
-            embedding = self.embed_latest(values, order, cache)
-            history.append((embedding, self.head(embedding).float().softmax(dim=-1)))
-        return history[-1]
 
-    def history(self, state: State) -> list[tuple[Tensor, Tensor]]:
-        """What `observe` gave at every step so far."""
-        self.observe(state)
-        return state.memory[id(self)]["history"]
+def weights_of(network: nn.Module, leave_out: tuple[str, ...] = ()) -> Weights:
+    """Copies on the CPU, without those whose names start with one of `leave_out`."""
+    state = network.state_dict()
+    return {k: v.cpu().numpy().copy() for k, v in state.items() if not k.startswith(leave_out)}
 
-    def predict(self, state: State) -> Tensor:
-        return self.observe(state)[1].to(state.known.device)
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    """Those that `weights` lacks stay as they are."""
+    network.load_state_dict(network.state_dict() | {k: torch.tensor(v) for k, v in weights.items()})
+
+
+def prefix_loss(backbone: Backbone, values: Tensor, order: Tensor, labels: Tensor) -> Tensor:
+    """The predictor's mean cross-entropy over every prefix of `order` [cases, length]."""
+    logits = backbone.head(backbone.embed_prefixes(values, order))  # [cases, length + 1, classes]
+    return F.cross_entropy(logits.flatten(0, 1), labels.repeat_interleave(logits.shape[1]))

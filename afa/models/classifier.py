@@ -1,26 +1,12 @@
-"""The first step of the method: a model to explain, and a masked predictor to start from."""
+"""The first step of the method: a model to explain, and a masked network to start from."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
-from afa.core.dataset import Dataset
 from afa.core.parts import Part
-from afa.models.backbone import Backbone
-from afa.models.scaling import NormalScores, category_counts
-from afa.models.tables.backbone import TableBackbone
-from afa.models.tables.trees import Trees, boost
-from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
-from afa.settings import ClassifierSettings
-
-MAX_TREE_CASES = 200_000
-MAX_VALIDATION_CASES = 2000
-LONGEST_RANDOM_MASK = 35
+from afa.models.masked_network import MaskedNetwork
 
 
 class FullModel(Protocol):
@@ -30,74 +16,6 @@ class FullModel(Protocol):
 
 @dataclass(frozen=True)
 class Classifier(Part, kind="classifier"):
-    backbone: Backbone
+    backbone: MaskedNetwork
     explained: FullModel
-
-
-def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -> Classifier:
-    torch.manual_seed(run.seed)
-    if dataset.schema.image:
-        from afa.models.images.classifier import train_image_models
-
-        return Classifier(*train_image_models(dataset, settings, run))
-    schema = dataset.schema
-    cases = dataset.train.sample(MAX_TREE_CASES, run.seed)
-    held_out = dataset.validation.sample(MAX_TREE_CASES // 4, run.seed)
-    booster = boost(
-        (cases.values, cases.labels),
-        len(schema.classes),
-        category_counts(schema) > 0,
-        settings.trees,
-        (held_out.values, held_out.labels),
-        # Correlated columns then share the credit, which steadies the rankings.
-        feature_fraction=0.5 if schema.width > 30 else 1.0,
-        max_bin=63 if len(cases) < 10 * schema.width else 255,
-        seed=run.seed,
-    )
-    scaling = NormalScores.fit(cases.values)
-    backbone = TableBackbone(
-        schema, scaling, settings.width, settings.dropout, settings.prior / len(dataset.train)
-    ).to(run.device)
-    gains = np.bincount(schema.owners, booster.feature_importance("gain"))
-    _pretrain(backbone, dataset, gains, settings, run)
-    return Classifier(backbone, Trees.of(booster))
-
-
-def prefix_loss(backbone: Backbone, values: Tensor, order: Tensor, labels: Tensor) -> Tensor:
-    """The predictor's mean cross-entropy over every prefix of `order` [cases, length]."""
-    logits = backbone.head(backbone.embed_prefixes(values, order))  # [cases, length + 1, classes]
-    return F.cross_entropy(logits.flatten(0, 1), labels.repeat_interleave(logits.shape[1]))
-
-
-def _pretrain(
-    backbone: Backbone, dataset: Dataset, gains: np.ndarray, settings: ClassifierSettings, run: Run
-) -> None:
-    schema = dataset.schema
-    for_sale = torch.tensor(np.flatnonzero(~schema.price_list.free))
-    length = min(schema.most_steps, LONGEST_RANDOM_MASK)
-    log_gains = torch.tensor(gains + 0.01 * gains.mean() + 1e-9).log().float()[for_sale]
-
-    def random_orders(count: int) -> Tensor:
-        # From uniform to leaning on what the trees use: among hundreds of columns, uniform masks
-        # alone would rarely hold the few that matter.
-        noise = -torch.empty(count, len(for_sale)).exponential_().log()
-        keys = noise + 1.5 * torch.rand(count, 1) * log_gains
-        return for_sale[keys.topk(length).indices].to(run.device)
-
-    feeder = Feeder(schema, dataset.train, run.device)
-    held_out = Feeder(schema, dataset.validation.sample(MAX_VALIDATION_CASES, run.seed), run.device)
-    held_out_values = held_out.values(torch.arange(len(held_out)))
-    held_out_orders = random_orders(len(held_out))
-
-    def epoch_losses(_: int) -> Iterator[Losses]:
-        for rows in shuffled_batches(len(feeder), settings.tables.batch_size):
-            values, labels = feeder.values(rows), feeder.labels[rows]
-            yield {
-                "predictor_loss": prefix_loss(backbone, values, random_orders(len(rows)), labels),
-                "prior_loss": backbone.prior_loss(),
-            }
-
-    def validate() -> float:
-        return float(prefix_loss(backbone, held_out_values, held_out_orders, held_out.labels))
-
-    train("classifier", backbone, settings.tables, run, len(feeder), epoch_losses, validate)
+    complete: FullModel  # the best there is for a case that has bought everything

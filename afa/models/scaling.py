@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from afa.core.parts import Part
 from afa.core.schema import Schema
@@ -20,6 +19,8 @@ class NormalScores(Part, kind="normal_scores"):
 
     @staticmethod
     def fit(values: np.ndarray) -> "NormalScores":
+        from scipy.special import ndtri
+
         knots = np.zeros((values.shape[1], KNOTS), dtype=np.float32)
         scores = np.zeros_like(knots)
         levels = np.linspace(0, 1, KNOTS // 2)
@@ -44,6 +45,15 @@ class NormalScores(Part, kind="normal_scores"):
         for index in np.flatnonzero(~np.isnan(values).all(axis=0)):
             scaled[:, index] = np.interp(values[:, index], self.knots[index], self.scores[index])
         return scaled
+
+    def transform_cells(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """`transform` for scattered `cells` that are not NaN, each from its one of `columns`."""
+        upper = (self.knots[columns] < cells[..., None]).sum(axis=-1).clip(1, KNOTS - 1)
+        low, high = self.knots[columns, upper - 1], self.knots[columns, upper]
+        with np.errstate(all="ignore"):  # equal knots
+            share = np.nan_to_num((cells - low) / (high - low)).clip(0, 1)
+        start = self.scores[columns, upper - 1]
+        return start + share * (self.scores[columns, upper] - start)
 
     def of_columns(self, columns: np.ndarray) -> "NormalScores":
         return NormalScores(self.knots[columns], self.scores[columns])

@@ -27,13 +27,18 @@ RESUME_FILE = "resume.pt"
 
 @dataclass
 class Run:
-    """How one stage is run, and the loss histories that it leaves, by network name."""
+    """How one stage is run, and what it leaves beside its result, such as loss histories."""
 
     seed: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     resume: Path | None = None  # a folder that is kept only while the stage's inputs are the same
     progress: bool = False
     histories: dict[str, History] = field(default_factory=dict)
+    by_products: list[Callable[[Path], None]] = field(default_factory=list)  # each fills a folder
+
+    def reseed(self) -> None:
+        """Each step starts from the seed, so that it does not matter what ran before it."""
+        seed_torch(self.seed, self.device)
 
     def autocast(self) -> torch.autocast:
         """Mixed precision on CUDA only: on CPUs it is slower."""
@@ -41,10 +46,30 @@ class Run:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=use)
 
 
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Unlike `torch.manual_seed`, it leaves alone the generators of cards that are not used."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is cuda, but torch finds no CUDA device; use auto or cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu":
+        return torch.device("cpu")
+    problem = _cuda_problem()
+    if name == "cuda" and problem:
+        raise InputError(f"device is cuda, but {problem}; use auto or cpu")
+    return torch.device("cpu" if problem else "cuda")
+
+
+def _cuda_problem() -> str | None:
+    if not torch.cuda.is_available():
+        return "torch finds no CUDA device"
+    try:  # torch calls a card available even if this build has no kernels for it
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        return f"this torch cannot compute on the card ({str(error).splitlines()[0]})"
+    return None
 
 
 class Feeder:
@@ -53,12 +78,11 @@ class Feeder:
     def __init__(self, schema: Schema, cases: Cases, device: torch.device) -> None:
         self.device, self.cases = device, cases
         self.labels = torch.tensor(cases.labels, device=device)
-        self.views = schema.image.views if schema.image else 1
+        self.views = schema.layout.views
+        self._sources = torch.as_tensor(schema.layout.value_sources(), device=device)
         self._resident: Tensor | None = None
         if device.type == "cuda" and cases.values.nbytes < torch.cuda.mem_get_info()[0] / 2:
             self._resident = torch.tensor(cases.values, device=device)
-        if schema.image:
-            self._sources = torch.as_tensor(schema.image.pixel_sources(), device=device)
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -72,6 +96,11 @@ class Feeder:
         if views is not None and self.views > 1:
             values = values.gather(1, self._sources[views])
         return values.float()
+
+
+def numpy_random() -> np.random.Generator:
+    """Seeded from torch, so that it too repeats in a resumed run."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))
 
 
 def shuffled_batches(count: int, size: int) -> tuple[Tensor, ...]:
@@ -114,7 +143,7 @@ def train(
     bar = tqdm(range(done, epochs), name, epochs, initial=done, disable=not run.progress)
     bar.mininterval = 2
     for epoch in bar:
-        torch.manual_seed(int(np.random.SeedSequence([run.seed, epoch]).generate_state(1)[0]))
+        seed_torch(int(np.random.SeedSequence([run.seed, epoch]).generate_state(1)[0]), run.device)
         network.train()
         batches = islice(epoch_losses(min(count, updates * schedule.batch_size)), updates)
         rates = [_rate(schedule, epoch * updates + i, epochs * updates) for i in range(updates)]

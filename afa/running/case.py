@@ -1,74 +1,18 @@
-"""A trained policy, and one case worked through with it in raw names and units."""
+"""One case, worked through in raw names and units."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from afa.core.acquisition import STOP, Acquisition
+from afa.core.acquisition import Acquisition
 from afa.core.errors import InputError
-from afa.core.method import Method, decide
-from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, is_finite_number, to_units
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
 from afa.core.schema import Label
+from afa.core.state import STOP
 from afa.running.observations import encode_observation
-from afa.running.policy_folder import write_policy
-
-
-class Policy:
-    """What `afa.load` and `afa.fit` return. It holds no case's data, so threads may share it."""
-
-    def __init__(self, method: Method, name: str) -> None:
-        self._method, self._name = method, name
-
-    def __repr__(self) -> str:
-        schema = self._method.schema
-        return f"<afa policy {self.name} for {schema.label!r}, budget up to {schema.budget:g}>"
-
-    @property
-    def name(self) -> str:
-        """The method that won on validation cases, such as `stage2`."""
-        return self._name
-
-    def start(self, budget: float | None = None, confidence: float | None = None) -> "Case":
-        """Begin a case that spends at most `budget` and stops once a class is `confidence` likely.
-
-        Both default to what the policy was trained with.
-        """
-        return Case(*limited(self, budget, confidence))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a folder that `afa.load` opens, replacing any policy that is there."""
-        write_policy(self._method, self.name, Path(path).expanduser())
-
-
-def method_of(policy: Policy) -> Method:
-    """A function and not an attribute, as every attribute of a `Policy` is public."""
-    return policy._method
-
-
-def limited(policy: Policy, budget: float | None, confidence: float | None) -> tuple[Method, float]:
-    """Check a user's limits; return the method and the budget to run with."""
-    method = method_of(policy)
-    schema = method.schema
-    if confidence is not None:
-        if not (is_finite_number(confidence) and 0 < confidence <= 1):
-            raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
-        method = method.stopping_at(float(confidence))
-    if budget is None:
-        return method, schema.budget
-    if not (is_finite_number(budget) and budget >= 0):
-        raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
-    buys_everything = to_units(schema.budget) >= schema.price_list.total()
-    if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
-        raise InputError(
-            f"budget {budget} is above the {schema.budget:.15g} that this policy was trained "
-            "for; lower it, or train with a higher budget"
-        )
-    return method, float(min(budget, schema.budget))
 
 
 @dataclass(frozen=True)
@@ -85,7 +29,7 @@ class Case:
 
     def __init__(self, method: Method, budget: float) -> None:
         self._method, self._schema, self._budget = method, method.schema, to_units(budget)
-        self._values = torch.full((1, self._schema.width), torch.nan)
+        self._values = np.full((1, self._schema.width), np.nan, dtype=np.float32)
         self._free = np.flatnonzero(self._schema.price_list.free).tolist()
         self._bought: list[int] = []
         self._known: set[int] = set()  # bought, or free and given
@@ -118,9 +62,9 @@ class Case:
 
     @property
     def decision(self) -> Label:
-        """The class of least expected penalty; without penalties, the likeliest."""
+        """By the policy's threshold, else the class of least expected penalty, or the likeliest."""
         probabilities = np.array(list(self.probabilities.values()))
-        return self._schema.classes[int(decide(self._schema, probabilities))]
+        return self._schema.classes[int(self._method.decide(probabilities))]
 
     @property
     def spent(self) -> float:
@@ -136,7 +80,7 @@ class Case:
         """What can still be observed, with its price now, any unpaid shared fee included."""
         state = self._acquisition().state
         indices = [index for index in self._free if index not in self._known]
-        indices += state.affordable[0].nonzero()[:, 0].tolist()
+        indices += np.flatnonzero(state.affordable[0]).tolist()
         costs = state.costs[0].tolist()
         return {self._schema.features[i]: costs[i] / UNITS_PER_MONEY for i in sorted(indices)}
 
@@ -144,7 +88,7 @@ class Case:
         for index in self._free:
             if index not in self._known and index not in self._unavailable:
                 return int(index)
-        return int(self._acquisition().suggest())
+        return int(self._acquisition().suggest()[0])
 
     def _check(self, given: dict[int, np.ndarray]) -> None:
         features = self._schema.features
@@ -167,10 +111,10 @@ class Case:
         if np.isnan(values).all():
             self._unavailable.add(index)
             if self._running is not None:
-                self._running.refuse(torch.tensor([0]), torch.tensor([index]))
+                self._running.cancel(np.array([index]))
             return
         self._known.add(index)
-        self._values[0, self._schema.slots[index, : len(values)]] = torch.tensor(values)
+        self._values[0, self._schema.slots[index, : len(values)]] = values
         if index in self._free:
             # Free values count as known from the start, so every step so far must be redone.
             self._running = None
@@ -180,8 +124,15 @@ class Case:
 
     def _acquisition(self) -> Acquisition:
         if self._running is None:
-            method, budget = self._method, torch.tensor([self._budget])
-            running = Acquisition(self._schema, method, method.predictor, self._values, budget)
+            method, budget = self._method, np.array([self._budget])
+            running = Acquisition(
+                self._schema,
+                method.selector,
+                method.predictor,
+                self._values,
+                budget,
+                stop_rules=method.stop_rules,
+            )
             running.unavailable[0, sorted(self._unavailable)] = True
             self._steps = [self._step(running, None)]
             for index in self._bought:
@@ -190,11 +141,12 @@ class Case:
         return self._running
 
     def _buy(self, running: Acquisition, index: int) -> None:
-        running.buy(torch.tensor([index]), self._values[:, self._schema.slots[index]])
+        running.order(np.array([index]))
+        running.receive(np.array([index]), self._values[:, self._schema.slots[index]])
         self._steps.append(self._step(running, self._schema.features[index].name))
 
     def _step(self, running: Acquisition, feature: str | None) -> Step:
         state = running.state
         assert state.probabilities is not None  # a method always has a predictor
         probabilities = zip(self._schema.classes, state.probabilities[0].tolist(), strict=True)
-        return Step(feature, int(state.spent) / UNITS_PER_MONEY, dict(probabilities))
+        return Step(feature, int(state.spent[0]) / UNITS_PER_MONEY, dict(probabilities))

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
 from afa.core.schema import Schema
-from afa.reading.tables.encoding import encode_value
-from afa.reading.tables.spelling import MISSING, name_key, quote, suggestion
+from afa.reading.tables.spelling import name_key, quote, suggestion
+from afa.running.forms import form_of
 
 
 def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, np.ndarray]:
@@ -28,11 +27,7 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
             raise InputError(
                 f"{feature.name!r} is bought whole: give {absent[0]!r} too, empty if it is missing"
             )
-        if schema.image:
-            encoded[index] = _encode_patch(schema.image, feature.name, values[feature.name])
-        else:
-            columns = [schema.columns[slot] for slot in schema.slots_of(index)]
-            encoded[index] = np.array([encode_value(c, values[c.name]) for c in columns], "float32")
+        encoded[index] = form_of(schema).encode(index, values)
     return encoded
 
 
@@ -49,31 +44,3 @@ def _respell(values: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:
             raise InputError(f"column {quote(column)} is given twice")
         respelt[column] = value
     return respelt
-
-
-def patch_position(layout: ImageLayout, index: int) -> dict[str, int]:
-    """Where a patch lies in the policy's image, in pixels from the top left."""
-    row, column = divmod(index, layout.grid[1])
-    return {"top": row * layout.patch, "left": column * layout.patch, "size": layout.patch}
-
-
-def _encode_patch(layout: ImageLayout, name: str, raw: Any) -> np.ndarray:
-    """`raw` is [patch, patch(, channels)], or the same numbers in one list or text."""
-    shape = (layout.patch, layout.patch, layout.channels)
-    size = int(np.prod(shape))
-    if isinstance(raw, str):
-        raw = None if name_key(raw) in MISSING else raw.replace(",", " ").split()
-    if raw is None:
-        return np.full(size, np.nan, dtype=np.float32)
-    problem = InputError(
-        f"patch {name!r} needs {size} whole numbers from 0 to 255, "
-        f"shaped {' × '.join(map(str, shape))} (rows, columns, channels)"
-    )
-    try:
-        pixels = np.asarray(raw, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise problem from error
-    fits = pixels.size == size and pixels.shape in (shape, shape[:2], (size,))
-    if not (fits and np.isin(pixels, np.arange(256)).all()):
-        raise problem
-    return pixels.ravel().astype(np.float32)

@@ -1,22 +1,28 @@
-"""The files of a saved policy. Format 1 is kept readable by every later release."""
+"""The files of a saved policy. Every released format stays readable."""
 
 import hashlib
 import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from afa.core.errors import InputError
+from afa.core.errors import InputError, needs_full_install
 from afa.core.formats import Versioned, refuse_newer
 from afa.core.method import Method
-from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, load_part, save_part
+from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, save_part
+from afa.core.references import Reference
 from afa.core.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_FILE = "policy.json"
 SCHEMA_FILE = "schema.json"
 CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)
+# A save replaces the files one after another. A reader that meets it halfway reads them again.
+SAVE_SECONDS, RETRY_SECONDS = 1.0, 0.02
 
 
 class _Manifest(Versioned):
@@ -26,6 +32,8 @@ class _Manifest(Versioned):
 
 def write_policy(method: Method, name: str, folder: Path) -> None:
     """A policy that is already there is replaced only once the new one is wholly on disk."""
+    from filelock import FileLock
+
     try:
         if folder.exists() and not (folder / MANIFEST_FILE).is_file() and any(folder.iterdir()):
             raise InputError(f"{folder} holds files that are not a policy; choose another folder")
@@ -33,12 +41,13 @@ def write_policy(method: Method, name: str, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder.parent) as temporary:
             draft = Path(temporary) / "policy"
-            _write_files(method, name, draft)
+            _write_files(replace(method, cross_fitted=None), name, draft)
             if not folder.exists():
                 draft.rename(folder)
                 return
-            for file in (*CONTENT_FILES, MANIFEST_FILE):
-                (draft / file).replace(folder / file)
+            with FileLock(folder.with_name(f".{folder.name}.lock")):  # two saves must not mix
+                for file in (*CONTENT_FILES, MANIFEST_FILE):
+                    (draft / file).replace(folder / file)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot save the policy to {folder}: {error}") from error
 
@@ -48,30 +57,48 @@ def _write_files(method: Method, name: str, folder: Path) -> None:
     (folder / SCHEMA_FILE).write_text(method.schema.to_json(), encoding="utf-8")
     # safetensors makes its file private, which would stop another account from serving it.
     (folder / ARRAYS_FILE).chmod((folder / SCHEMA_FILE).stat().st_mode)
-    checksums = {file: _checksum(folder / file) for file in CONTENT_FILES}
+    checksums = {file: _checksum((folder / file).read_bytes()) for file in CONTENT_FILES}
     manifest = _Manifest(format=FORMAT, method=name, sha256=checksums)
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 
 
-def read_policy(folder: Path) -> tuple[Method, str]:
-    """The method and its name. The modules of its parts must be imported: see `afa.registry`."""
+def read_policy(folder: Path, kinds: Mapping[str, Reference]) -> tuple[Method, str]:
+    """The method and its name. During a save that is the old policy or the new one, never a mix."""
     try:
-        manifest = _read_manifest(folder)
-        for file in CONTENT_FILES:
-            if not (folder / file).is_file():
-                raise _damaged(folder, f"{file} is missing")
-            if _checksum(folder / file) != manifest.sha256.get(file):
-                raise _damaged(folder, f"{file} does not match its checksum")
+        name, contents = _read_whole(folder)
     except OSError as error:
         raise InputError(f"cannot read the policy in {folder}: {error}") from error
-    try:
-        schema = Schema.from_json((folder / SCHEMA_FILE).read_text(encoding="utf-8"))
-        return load_part(folder, schema, Method), manifest.method
-    except (KeyError, TypeError, ValueError, SafetensorError) as error:
-        raise InputError(
-            f"the policy in {folder} needs something that this version of afa lacks ({error}); "
-            "upgrade afa, or first import the module that defines it"
-        ) from error
+    with needs_full_install(f"The policy in {folder}"):
+        try:
+            schema = Schema.from_json(contents[SCHEMA_FILE].decode())
+            method = decode_part(contents[STRUCTURE_FILE], contents[ARRAYS_FILE], schema, kinds)
+            if not isinstance(method, Method):
+                raise TypeError(f"it holds a {method.kind}")
+        except (KeyError, TypeError, ValueError, SafetensorError) as error:
+            raise InputError(
+                f"the policy in {folder} needs something that this version of afa lacks "
+                f"({error}); upgrade afa"
+            ) from error
+    return method, name
+
+
+def _read_whole(folder: Path) -> tuple[str, dict[str, bytes]]:
+    """The bytes that are checked are the bytes that are used."""
+    deadline = time.monotonic() + SAVE_SECONDS
+    while True:
+        late = time.monotonic() > deadline
+        manifest = _read_manifest(folder)
+        contents = {f: (folder / f).read_bytes() for f in CONTENT_FILES if (folder / f).is_file()}
+        problems = [
+            f"{file} does not match its checksum" if file in contents else f"{file} is missing"
+            for file in CONTENT_FILES
+            if file not in contents or _checksum(contents[file]) != manifest.sha256.get(file)
+        ]
+        if not problems:
+            return manifest.method, contents
+        if late and manifest == _read_manifest(folder):
+            raise _damaged(folder, problems[0])
+        time.sleep(RETRY_SECONDS)
 
 
 def _read_manifest(folder: Path) -> _Manifest:
@@ -93,6 +120,5 @@ def _damaged(folder: Path, problem: str) -> InputError:
     return InputError(f"the policy in {folder} is damaged: {problem}; copy or train it again")
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

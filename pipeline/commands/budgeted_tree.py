@@ -99,11 +99,10 @@ def save_tree(tree: "TableTree", folder: Path) -> None:
 def _on_cases(tree: "TableTree", cases: "Cases") -> tuple[float, float]:
     """The mean price and penalty, through the acquisition loop."""
     from afa.budgeted.trees.exact_tree import as_method
-    from afa.core.method import decide
 
     method = as_method(tree)
     trace = method.run(cases)
-    decisions = decide(method.schema, trace.probabilities[:, -1])
+    decisions = method.decide(trace.probabilities[:, -1])
     return trace.spent[:, -1].mean(), tree.problem.penalties[cases.labels, decisions].mean()
 
 

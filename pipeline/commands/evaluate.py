@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from afa.evaluation.validation.validating import validate
+    from afa.policy import method_of
     from afa.saved import load
     from pipeline.report.validation.files import (
         METRICS_FILE,
@@ -42,7 +43,14 @@ def run(arguments: argparse.Namespace) -> None:
     table, folder = arguments.table.expanduser(), arguments.out.expanduser()
     check_folder(folder, table)
     policy = load(arguments.policy)
-    found = validate(policy, table, label=arguments.label, by=arguments.by, budget=arguments.budget)
+    found = validate(
+        method_of(policy),
+        policy.name,
+        table,
+        label=arguments.label,
+        by=arguments.by,
+        budget=arguments.budget,
+    )
     write_files(found, table.name, folder)
     print(summary(found))
     print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")

@@ -15,7 +15,8 @@ from matplotlib.ticker import PercentFormatter
 from afa.core.dataset import Dataset
 from afa.core.image_layout import ImageLayout, layout_of
 from afa.methods.ranking.rankings import Rankings
-from pipeline.report.plots import COLOURS, INK, shorten
+from pipeline.report.colours import BLUE, COLOURS, INK
+from pipeline.report.plots import shorten
 
 EXAMPLES = 6
 SNAPSHOTS = 6
@@ -114,7 +115,7 @@ def _draw_beliefs(axes: Axes, classes: list[str], example: Example) -> None:
     peaks = example.probabilities.max(axis=0)
     rivals = [int(label) for label in np.argsort(-peaks) if label != example.label]
     axes.plot(example.probabilities[:, rivals[1:5]], color="#c5cbd2", linewidth=0.8)
-    for label, colour, width in ((example.label, COLOURS["refined"], 2), (rivals[0], INK, 1)):
+    for label, colour, width in ((example.label, BLUE, 2), (rivals[0], INK, 1)):
         name = shorten(classes[label], 14) + " (true)" * (label == example.label)
         axes.plot(example.probabilities[:, label], color=colour, linewidth=width, label=f" {name}")
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 1])

@@ -1,15 +1,23 @@
 """Filling in the report's template."""
 
 from dataclasses import dataclass, field
+from importlib import metadata
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from afa.evaluation.results import CONTROLS, Evaluation
+from afa.evaluation.results import EVERYTHING, Evaluation
+from afa.methods.catalog import METHODS
 from pipeline.report import plots
-from pipeline.report.wording import METHOD_NOTES, Wording
+from pipeline.report.saved_policy import SavedPolicy
+from pipeline.report.verdicts import answers
+from pipeline.report.wording import Wording
 
 Captioned = list[tuple[str, Figure]]
+CONTROLS = [*(name for name, spec in METHODS.items() if spec.control), EVERYTHING]
+NOTES = {name: spec.description for name, spec in METHODS.items()}
+NOTES[EVERYTHING] = "Ordering everything, whatever the budget"
+CAVEATS = {name: spec.caveat for name, spec in METHODS.items()}
 
 
 @dataclass(frozen=True)
@@ -48,9 +56,13 @@ def render(chapters: list[Chapter], budgeted: Captioned) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(plots=plots, Wording=Wording, notes=METHOD_NOTES, controls=CONTROLS)
+    environment.globals.update(
+        plots=plots, Wording=Wording, SavedPolicy=SavedPolicy, answers=answers
+    )
+    environment.globals.update(
+        notes=NOTES, caveats=CAVEATS, controls=CONTROLS, version=metadata.version("afa")
+    )
     present = {name for c in chapters for seed in c.seeds.values() for name in seed.figures}
-    usual = [name for name in METHOD_NOTES if name in present]
-    methods = sorted(usual + sorted(present - set(usual)), key=lambda name: name in CONTROLS)
+    methods = [name for name in NOTES if name in present]
     template = environment.get_template("report.html")
     return template.render(chapters=chapters, methods=methods, budgeted=budgeted)

@@ -13,11 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from afa.evaluation.results import BASELINE, EVERYTHING, Evaluation
-from pipeline.report.colours import COLOURS
+from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST, Evaluation
+from afa.methods.catalog import METHODS
+from pipeline.report.colours import BLUE, COLOURS, GREY, INK
 from pipeline.report.wording import Wording
 
-INK = "#1c2530"
 LONGEST_NAME = 28
 MOST_WRITTEN_CLASSES = 12
 STYLE: dict[Any, Any] = {
@@ -53,7 +53,7 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
     words = Wording(first)
     figure = Figure(figsize=(10, 3.9), layout="constrained")
     by_spend, by_budget = figure.subplots(1, 2, sharey=True)
-    budgets = first.curves[BASELINE].budgets
+    budgets = first.curves[FIXED_LIST].budgets
     for name in first.curves:
         curves = [seed.curves[name] for seed in seeds if name in seed.curves]
         scores = np.mean([curve.scores for curve in curves], axis=0)
@@ -61,23 +61,28 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
             for axes in (by_spend, by_budget):
                 axes.axhline(scores[0], color=INK, linewidth=1, linestyle="--", label=name)
             continue
-        style: dict[str, Any] = {"color": COLOURS.get(name, "#6b4f2a"), "label": name}
-        if name == "oracle":
-            style = {"color": "#9aa3ad", "linestyle": ":", "label": "oracle (not achievable)"}
-        style["linewidth"] = 2.2 if name in (first.chosen, BASELINE) else 1.3
+        style: dict[str, Any] = {"color": COLOURS[name], "label": name}
+        if caveat := METHODS[name].caveat:
+            style = {
+                "color": GREY,
+                "linestyle": ":",
+                "label": f"{name} ({caveat.partition(':')[0]})",
+            }
+        style["linewidth"] = 2.2 if name in (first.chosen, STOPPED_LIST) else 1.3
         spent = np.mean([curve.spent for curve in curves], axis=0)
         by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
         by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
-    for field, marker, label in [(BASELINE, "D", "fixed list"), ("policy", "*", "policy")]:
-        standings = [getattr(seed.headline, field) for seed in seeds]
+    fixed = [seed.headline.standings[FIXED_LIST] for seed in seeds]
+    saved = [seed.policy for seed in seeds]
+    for standings, marker, label in [(fixed, "D", "fixed list"), (saved, "*", "saved policy")]:
         by_spend.plot(
             np.mean([standing.spent.mean for standing in standings]),
             np.mean([standing.score.mean for standing in standings]),
             marker,
             markersize=14 if marker == "*" else 9,
-            color=INK if marker == "*" else COLOURS[BASELINE],
+            color=INK if marker == "*" else COLOURS[FIXED_LIST],
             markeredgecolor="white",
-            label=f"{label} at equal quality",
+            label=f"{label}, as on top",
         )
     by_spend.set(xlabel=f"{words.spend} per case", ylabel=words.metric)
     by_budget.set(xlabel="Budget")
@@ -91,7 +96,7 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
 
 
 def purchases_plot(evaluation: Evaluation) -> Figure:
-    shown = {name: evaluation.purchases[name] for name in (evaluation.best_adaptive, BASELINE)}
+    shown = {name: evaluation.purchases[name] for name in (evaluation.best_adaptive, STOPPED_LIST)}
     rows = max(len(purchases.features) for purchases in shown.values())
     figure = Figure(figsize=(10, 1.5 + 0.19 * max(rows, 4)), layout="constrained")
     for axes, (name, purchases) in zip(figure.subplots(1, 2), shown.items(), strict=True):
@@ -146,10 +151,10 @@ def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
         ]
     ).T
     axes.plot([0, 1], [0, 1], color="#9aa3ad", linewidth=1, linestyle="--")
-    axes.plot(believed, observed, color=COLOURS["refined"], linewidth=1)
-    axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), COLOURS["refined"], zorder=3)
-    if evaluation.metric == "auroc":
-        name = shorten(evaluation.classes[1])
+    axes.plot(believed, observed, color=BLUE, linewidth=1)
+    axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), BLUE, zorder=3)
+    if evaluation.positive is not None:
+        name = shorten(evaluation.classes[evaluation.positive])
         axes.set(xlabel=f"Stated probability of “{name}”", ylabel="Share that had it")
     else:
         axes.set(xlabel="Stated probability of the decision", ylabel="Share that was right")

@@ -2,9 +2,11 @@
 
 from afa.core.errors import InputError
 from afa.core.prices import Feature
-from afa.reading.tables.spelling import listing, name_key
-from afa.running.case import Policy, limited
-from afa.running.observations import encode_observation, patch_position
+from afa.policy import Policy, limited
+from afa.reading.tables.spelling import name_key
+from afa.running.case import Case
+from afa.running.forms import form_of
+from afa.running.observations import encode_observation
 
 INSTRUCTIONS = """\
 Type each value; an empty line means that it cannot be had. Or type:
@@ -15,11 +17,10 @@ MOST_CLASSES_SHOWN = 5
 
 class Dialogue:
     def __init__(self, policy: Policy, budget: float | None, confidence: float | None) -> None:
-        method, self._budget = limited(policy, budget, confidence)
-        self._policy, self._schema, self._confidence = policy, method.schema, confidence
-        self._case = policy.start(budget, confidence)
+        self._method, self._budget = limited(policy, budget, confidence)
+        self._schema, self._case = self._method.schema, Case(self._method, self._budget)
         self._entered: list[dict[str, str]] = []
-        self._columns = {column.name: column for column in self._schema.columns}
+        self._form = form_of(self._schema)
         self._owners = {
             name_key(column): (feature, column)
             for feature in self._schema.features
@@ -80,28 +81,15 @@ class Dialogue:
             _say("  There is nothing to take back.")
             return
         _say(f"  Took back {', '.join(self._entered.pop())}.")
-        self._case = self._policy.start(self._budget, self._confidence)
+        self._case = Case(self._method, self._budget)
         for values in self._entered:
             self._case.observe(values)
 
     def _read(self, name: str) -> str:
-        if layout := self._schema.image:
-            form = f"{layout.patch**2 * layout.channels} numbers from 0 to 255, pixel by pixel"
-        else:
-            column = self._columns[name]
-            forms = {"numeric": "a number", "yes_no": "yes or no", "date": "YYYY-MM-DD"}
-            form = forms.get(column.kind) or listing(column.categories)
-        return input(_printable(f"  {name} ({form}): "))
+        return input(_printable(f"  {name} ({self._form.hint(name)}): "))
 
     def _offer(self, feature: Feature) -> str:
-        name = feature.name
-        if layout := self._schema.image:
-            at = patch_position(layout, self._schema.features.index(feature))
-            name += " ({size} × {size} pixels, {top} from the top, {left} from the left)".format(
-                **at
-            )
-        elif feature.columns != (name,):
-            name += f" ({', '.join(feature.columns)})"
+        name = self._form.title(self._schema.features.index(feature))
         price = self._case.affordable[feature]
         return f"{name}, price {self._money(price)}" if self._schema.priced else name
 

@@ -1,7 +1,6 @@
 """The JSON routes and the page. The server keeps nothing: each request carries its whole case."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from afa.core.errors import InputError
+from afa.policy import Policy, limited, method_of
 from afa.reading.tables.spelling import quote
-from afa.running.case import Policy, limited, method_of
-from afa.running.observations import patch_position
+from afa.running.forms import form_of
 
 MAX_REQUEST_BYTES = 2 * 1024**2
 PAGE_FOLDER = Path(__file__).parent / "page"
@@ -97,7 +96,7 @@ def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
 
 def _description(policy: Policy, budget: float) -> dict[str, Any]:
     method = method_of(policy)
-    schema, layout = method.schema, method.schema.image
+    schema = method.schema
     return {
         "method": policy.name,
         "label": schema.label,
@@ -106,11 +105,5 @@ def _description(policy: Policy, budget: float) -> dict[str, Any]:
         "confidence": method.confidence or None,
         "priced": schema.priced,
         "penalties": schema.penalties,
-        "features": [
-            asdict(feature) | (patch_position(layout, index) if layout else {})
-            for index, feature in enumerate(schema.features)
-        ],
-        "columns": [asdict(column) for column in schema.columns],
-        "image": layout
-        and {"height": layout.height, "width": layout.width, "channels": layout.channels},
+        **form_of(schema).description(),
     }

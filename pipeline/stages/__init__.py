@@ -1,1 +1,1 @@
-"""One module per DVC stage."""
+"""One module per DVC stage; those that train the steps of `afa.graph` share `training`."""

@@ -1,38 +1,28 @@
-"""Choose a method on validation cases, score all on test cases, and save the winner."""
+"""Choose a method on validation cases, score all on test cases, and save the chosen one."""
 
 from functools import partial
 
-import afa.registry  # noqa: F401  (this stage runs the code of every kind of part)
-from afa.core.parts import load_part
-from afa.evaluation.comparison import assemble
+from afa import graph
+from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.results import DETAILS_FILE
-from afa.methods.ranking.rankings import Rankings
-from afa.methods.ranking.sequences import Sequences, hit_rate
-from afa.models.classifier import Classifier
+from afa.methods.ranking import CLASSIFIER, RANKINGS, SEQUENCES
+from afa.methods.ranking.sequences import hit_rate
 from afa.running.policy_folder import write_policy
-from pipeline.workspace.cell import Cell, trained_methods
+from pipeline.workspace.cell import Cell
 
 
 def run(cell: Cell) -> None:
-    dataset, trained, settings = cell.dataset(), trained_methods(cell), cell.params.evaluate
-    classifier = load_part(cell.folder / "classifier", dataset.schema, Classifier)
-    rankings = Rankings.load(cell.folder / "rankings.parquet")
-    opening = Sequences.load(cell.folder / "sequences").opening
-    contenders = assemble(dataset, classifier, rankings, trained, cell.seed)
-
-    evaluation = Evaluator(
-        dataset,
-        contenders.methods,
-        contenders.all_features,
-        contenders.shared_predictor,
-        partial(hit_rate, dataset.schema, rankings, opening),
-        settings,
-        progress=True,
-    ).evaluate(cell.output("traces.parquet"))
-
+    dataset, steps = cell.dataset(), graph.stages()[cell.stage]
+    inputs = cell.results(graph.inputs_of(cell.stage), dataset.schema)
+    results = graph.run_steps(dataset, cell.params, cell.run, steps, inputs)
+    choice = choose(dataset, results, cell.params.evaluate, cell.seed)
+    hits = partial(
+        hit_rate, dataset.schema, results[RANKINGS.name], results[SEQUENCES.name].opening
+    )
+    evaluator = Evaluator(choice, results[CLASSIFIER.name].backbone, hits, progress=True)
+    evaluation = evaluator.evaluate(cell.output("traces.parquet"))
     evaluation.write_metrics(cell.output("metrics.json"))
     evaluation.write_curves(cell.output("curves.csv"))
     evaluation.write_details(cell.output(DETAILS_FILE))
-    chosen = contenders.methods[evaluation.chosen].stopping_at(settings.confidence)
-    write_policy(chosen, evaluation.chosen, cell.output("policy"))
+    write_policy(choice.to_save(), choice.chosen, cell.output("policy"))

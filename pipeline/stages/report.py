@@ -21,7 +21,7 @@ def run(workspace: Workspace) -> None:
 def _chapter(cells: list[Cell]) -> Chapter:
     seeds = {cell.seed: Evaluation.load(cell.folder) for cell in cells}
     chapter = Chapter(cells[0].name, seeds)
-    if chapter.evaluation.has_images:
+    if chapter.evaluation.modality == "images":
         from pipeline.report.images import image_figures  # slow to import, and tables need none
 
         chapter.pictures.extend(image_figures(cells[0].folder, chapter.evaluation.best_adaptive))

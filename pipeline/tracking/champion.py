@@ -9,7 +9,7 @@ import numpy as np
 from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.evaluation.choice import ROUNDING, sample_cases, validation_objective
+from afa.evaluation.scoring import ROUNDING, case_objectives, sample_cases
 
 MIN_CASES = 10
 
@@ -44,8 +44,8 @@ def judge(
     cases = sample_cases(cases[unseen], max_cases)
     if len(cases) < MIN_CASES or len(np.unique(cases.labels)) < 2:
         return Verdict(False, f"not comparable: {len(cases)} validation rows are new to both")
-    new = validation_objective(challenger, cases)
-    old = validation_objective(champion, _recoded(cases, challenger.schema, champion.schema))
+    new = case_objectives(challenger, cases).mean()
+    old = case_objectives(champion, _recoded(cases, challenger.schema, champion.schema)).mean()
     measure, sign = ("mean cost", 1) if champion.schema.penalties else ("mean score", -1)
     reason = f"{measure} {sign * new:.4f} against {sign * old:.4f} on {len(cases)} validation rows"
     return Verdict(new < old - ROUNDING, reason)

@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from afa import graph
+from afa.core.schema import Schema
+from afa.methods.catalog import METHODS
+from afa.methods.ranking import CLASSIFIER
+from afa.methods.spec import LAST_STAGE, RIVALS_STAGE, Step
 from pipeline.workspace.budgeted_results import read_curves, results_file
-from pipeline.workspace.cell import HISTORY_FILE, RANK_HISTORY_FILE, STAGE_OF_METHOD, Cell
+from pipeline.workspace.cell import Cell, history_file
 from pipeline.workspace.digests import digest_of, file_digest
 from pipeline.workspace.graph import lineage
 from pipeline.workspace.params import RESERVED_NAME
@@ -17,8 +22,6 @@ from pipeline.workspace.workspace import Workspace
 
 Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
 
-# The last stage that each control is made from.
-STAGE_OF_CONTROL = {"random": "classifier", "all_features": "classifier", "oracle": "stage1"}
 DATA_PARAMS = "data"
 
 _LEARNING = {"seed", "purchases", "depth"}
@@ -50,10 +53,10 @@ def method_records(cell: Cell) -> Iterator[Record]:
     """A record holds only what its method was made from, so a later stage's change leaves it be."""
     results, receipt = cell.metrics(), read_receipt(cell)
     values = cell.params.model_dump(mode="json")
-    is_images = json.loads((cell.folder / "dataset/schema.json").read_bytes())["image"] is not None
+    modality = Schema.from_json((cell.folder / "dataset/schema.json").read_text("utf-8")).modality
     for method, figures in results["methods"].items():
-        stage = (STAGE_OF_METHOD | STAGE_OF_CONTROL).get(method, "rivals")
-        nodes = lineage(cell, stage)
+        sources = _sources(method)
+        nodes = [node for step in sources for node in lineage(cell, step.stage)]
         used = {key for node in nodes for key in node.params if key in values} | {"evaluate"}
         sections = {key: values[key] for key in sorted(used)}
         sections[DATA_PARAMS] = values["datasets"][cell.name]
@@ -63,10 +66,10 @@ def method_records(cell: Cell) -> Iterator[Record]:
         yield Record(
             cell.name,
             f"{method} seed {cell.seed}",
-            identity | dict(_flat(sections, skip="tables" if is_images else "images")),
+            identity | dict(_flat(sections, skip=next(iter({"tables", "images"} - {modality})))),
             {name: [(0, value)] for name, value in figures.items()}
             | _curve(cell, method)
-            | _losses(cell, method, stage),
+            | _losses(cell, method, sources),
             identity | hashes | {"metric": results["metric"]},
             method == results["chosen"],
         )
@@ -112,13 +115,29 @@ def _curve(cell: Cell, method: str) -> Series:
     }
 
 
-def _losses(cell: Cell, method: str, stage: str) -> Series:
-    file = RANK_HISTORY_FILE if method == "oracle" else f"{stage}/{HISTORY_FILE}"
-    series: Series = {}
-    for network, epochs in json.loads((cell.folder / file).read_bytes()).items():
-        if stage == "rivals" and not network.startswith(method):
-            continue
-        for epoch, losses in enumerate(epochs, 1):
-            for name, value in losses.items():
-                series.setdefault(f"history/{network}/{name}", []).append((epoch, value))
+def _sources(method: str) -> list[Step]:
+    """The stored steps that a method was made from."""
+    spec = METHODS.get(method)
+    if spec is None:  # ordering everything
+        return [CLASSIFIER]
+    if spec.stage != LAST_STAGE:
+        return [spec]
+    return [
+        step for step in graph.inputs_of(LAST_STAGE) if not spec.needs or step.name in spec.needs
+    ]
+
+
+def _losses(cell: Cell, method: str, sources: list[Step]) -> Series:
+    """Of its own training. A control shows those of the steps that no method's run shows."""
+    spec, series = METHODS.get(method), Series()
+    shown = [
+        s for s in sources if s is spec or (s.name not in METHODS and (not spec or spec.control))
+    ]
+    for step in shown:
+        for network, epochs in json.loads((cell.folder / history_file(step)).read_bytes()).items():
+            if step.stage == RIVALS_STAGE and not network.startswith(method):
+                continue
+            for epoch, losses in enumerate(epochs, 1):
+                for name, value in losses.items():
+                    series.setdefault(f"history/{network}/{name}", []).append((epoch, value))
     return series

@@ -30,7 +30,7 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
         return
 
     # Only now, as they take long to import.
-    import afa.registry  # noqa: F401
+    from afa.kinds import KINDS
     from afa.running.policy_folder import read_policy
     from pipeline.tracking.champion import Verdict, judge, row_keys
 
@@ -47,14 +47,14 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 model = mlflow.artifacts.download_artifacts(version_held.source, dst_path=folder)
-                champion, _ = read_policy(Path(model) / "artifacts" / "policy")
+                champion, _ = read_policy(Path(model) / "artifacts" / "policy", KINDS)
                 rows = client.download_artifacts(str(version_held.run_id), TRAINING_ROWS, folder)
                 unseen = ~np.isin(validation_keys, np.load(rows))
         except (MlflowException, OSError, InputError) as error:
             # Without a verdict, the next sync tries again.
             print(f"{cell}: version {holder} stays champion, as it cannot be read: {error}")
             return
-        challenger, _ = read_policy(cell.folder / "policy")
+        challenger, _ = read_policy(cell.folder / "policy", KINDS)
         limit = cell.params.evaluate.max_cases
         verdict = judge(challenger, champion, dataset.validation, unseen, limit)
     if verdict.promote:

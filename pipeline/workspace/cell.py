@@ -1,27 +1,25 @@
 """A cell of the matrix: one data set at one seed."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from afa.methods.spec import Step
 from pipeline.system.outputs import Outputs
 from pipeline.workspace.params import Params
 
 if TYPE_CHECKING:
     from afa.core.dataset import Dataset
-    from afa.core.method import Method
+    from afa.core.schema import Schema
     from afa.models.training import Run
 
-HISTORY_FILE = "history.json"
-RANK_HISTORY_FILE = "rankings_history.json"
-STAGE_OF_METHOD = {
-    "stage1": "stage1",
-    "stage2": "stage2",
-    "refined": "refine",
-    "fixed_list": "fixed_list",
-}
+
+def history_file(step: Step) -> str:
+    """Of its stage's losses, within a cell's folder."""
+    return f"{Path(step.file).stem}_history.json" if step.file else f"{step.output}/history.json"
 
 
 @dataclass
@@ -67,20 +65,14 @@ class Cell:
         trained = "run" in vars(self)  # asking for a run that nobody used would import torch
         path.write_text(json.dumps(self.run.histories if trained else {}), encoding="utf-8")
 
-    def method_folders(self) -> dict[str, Path]:
-        """Of the methods that were trained."""
-        rivals = self.folder / "rivals"
-        folders = {method: self.folder / stage for method, stage in STAGE_OF_METHOD.items()}
-        folders |= {path.name: path for path in sorted(rivals.iterdir()) if path.is_dir()}
-        if not self.params.refine.enabled:
-            del folders["refined"]
-        return folders
+    def results(self, steps: Iterable[Step], schema: "Schema") -> dict[str, Any]:
+        """Of those of `steps` that left one, by name."""
+        from afa.core.parts import STRUCTURE_FILE
+        from afa.graph import load_result
 
-
-def trained_methods(cell: Cell) -> dict[str, "Method"]:
-    import afa.registry  # noqa: F401
-    from afa.core.method import Method
-    from afa.core.parts import load_part
-
-    schema = cell.dataset().schema
-    return {name: load_part(path, schema, Method) for name, path in cell.method_folders().items()}
+        paths = {step.name: (step, self.folder / step.path) for step in steps}
+        return {
+            name: load_result(step, path, schema)
+            for name, (step, path) in paths.items()
+            if step.stored_as or (path / STRUCTURE_FILE).exists()
+        }

@@ -9,7 +9,9 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from pipeline import stages
+from afa import graph
+from afa.core.references import module_of
+from afa.kinds import KINDS
 from pipeline.workspace.digests import file_digest
 
 SOURCE_ROOT = Path(__file__).parents[2]
@@ -24,15 +26,45 @@ NOT_FOLLOWED = (
 DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-learn"}
 
 
+def stage_modules() -> dict[str, str]:
+    """By stage; those of `afa.graph` in its order."""
+    own = {module.name for module in pkgutil.iter_modules([str(SOURCE_ROOT / "pipeline/stages")])}
+    names = dict.fromkeys([*graph.stages(), *sorted(own - {"training"})])
+    return {name: f"pipeline.stages.{name if name in own else 'training'}" for name in names}
+
+
 def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
-    names = sorted({module.name for module in pkgutil.iter_modules(stages.__path__)} - {*left_out})
-    return {name: fingerprint(f"{stages.__name__}.{name}") for name in names}
+    """By stage.
+
+    A stage also runs code that is named and not imported: its steps' trainers, and the classes of
+    the parts that it loads. Those can only be of the kinds that the stages before it reach.
+    """
+    kinds = {module_of(reference) for reference in KINDS.values()}
+    found: dict[str, dict[str, str]] = {}
+    for stage, module in stage_modules().items():
+        steps = graph.stages().get(stage, [])
+        inputs = graph.inputs_of(stage) if steps else []
+        named = [reference for step in steps for reference in step.trainers.values()]
+        named += [step.stored_as for step in (*steps, *inputs) if step.stored_as]
+        own = fingerprint(module, *map(module_of, named))
+        reached = {file for step in inputs for file in found[step.stage]}
+        loaded = [kind for kind in kinds if not steps or _file_name(kind) in reached]
+        found[stage] = (
+            fingerprint(module, *map(module_of, named), *loaded)
+            if _file_name("afa.kinds") in own
+            else own
+        )
+    return {stage: code for stage, code in found.items() if stage not in left_out}
 
 
-def fingerprint(module: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
-    """The hash of each source file that `module` reaches, and the version of each library."""
+def _file_name(module: str) -> str:
+    return module.replace(".", "/") + ".py"
+
+
+def fingerprint(*modules: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
+    """The hash of each source file that `modules` reach, and the version of each library."""
     found: dict[str, str] = {}
-    seen, waiting = {module}, [module]
+    seen, waiting = {*modules}, [*modules]
     while waiting:
         own, imported = _visit(waiting.pop(), root)
         found |= own

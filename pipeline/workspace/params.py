@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 from ruamel.yaml import YAML, YAMLError
 
-from afa.all_settings import Settings
 from afa.budgeted.settings import BudgetedSettings
 from afa.core.errors import InputError
 from afa.core.overrides import keys_under, with_overrides
 from afa.reading.spec import DatasetSpec
+from afa.settings import Settings
 
 PARAMS_FILE = "params.yaml"
 DEFAULT_PRESETS = ("breast_cancer", "digits")

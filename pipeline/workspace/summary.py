@@ -3,6 +3,7 @@
 from statistics import fmean
 from typing import Any
 
+from afa.methods.catalog import METHODS
 from pipeline.workspace.workspace import Workspace
 
 
@@ -13,11 +14,21 @@ def summary(workspace: Workspace) -> str:
         results = [cell.metrics() for cell in cells]
         seeds = f", mean of {len(cells)} seeds" if len(cells) > 1 else ""
         lines += ["", f"{name}, on test cases{seeds}", *_table(results)]
-        lines += [
-            f"  chosen on validation rows: {result['chosen']}, in {cell.folder / 'policy'}"
-            for cell, result in zip(cells, results, strict=True)
-        ]
+        for cell, result in zip(cells, results, strict=True):
+            verdicts = ", ".join(
+                f"{k}: {v}".replace("_", " ") for k, v in result["verdict"].items()
+            )
+            lines.append(
+                f"  chosen on validation rows: {result['chosen']}, in {cell.folder / 'policy'}"
+            )
+            lines.append(f"  {verdicts}{_errors(result['operating_point'])}")
     return "\n".join([*lines, "", f"Report: {workspace.data / 'report.html'}"])
+
+
+def _errors(point: dict[str, float]) -> str:
+    if "sensitivity" not in point:
+        return ""
+    return f"; sensitivity {point['sensitivity']:.1%}, specificity {point['specificity']:.1%}"
 
 
 def _table(results: list[dict[str, Any]]) -> list[str]:
@@ -30,13 +41,13 @@ def _table(results: list[dict[str, Any]]) -> list[str]:
     for result in results:
         for method, figures in result["methods"].items():
             by_method.setdefault(method, []).append(figures)
-    keys = [key for key in titles if key in by_method["fixed_list"][0]]
+    keys = [key for key in titles if key in next(iter(by_method.values()))[0]]
     lines = [" " * 14 + "".join(f"  {titles[key]}" for key in keys)]
     for method, seeds in by_method.items():
         cells = (
             f"  {fmean(figures[key] for figures in seeds):{len(titles[key])}.{digits}f}"
             for key, digits in zip(keys, (4, 2, 2), strict=False)
         )
-        remark = "  not achievable: it uses the label" if method == "oracle" else ""
+        remark = f"  {METHODS[method].caveat}".rstrip() if method in METHODS else ""
         lines.append(f"  {method:<12}{''.join(cells)}{remark}")
     return lines

@@ -10,10 +10,10 @@ from afa.budgeted.trees.exact_tree import train_exact_tree
 from afa.budgeted.trees.flowchart import as_text, flowchart
 from afa.budgeted.trees.planning import OptimalPlanner
 from afa.budgeted.trees.solving import grow_tree, tree_problem
-from afa.core.acquisition import STOP
 from afa.core.method import decide
 from afa.core.prices import Feature
-from afa.running.case import Policy
+from afa.core.state import STOP
+from afa.policy import Policy
 from afa.running.policy_folder import read_policy, write_policy
 from tests import toy
 
@@ -41,7 +41,7 @@ def xor():
 
 def test_the_loop_follows_the_drawn_tree(clinic):
     dataset, method = clinic
-    fitted, free = method.policy.tree, dataset.schema.price_list.free
+    fitted, free = method.selector.tree, dataset.schema.price_list.free
     cases = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
     root, trace = grow_tree(fitted.planner), method.run(cases)
     decisions = decide(dataset.schema, trace.probabilities[:, -1])
@@ -59,7 +59,7 @@ def test_the_loop_follows_the_drawn_tree(clinic):
 
 def test_a_smaller_budget_gives_the_tree_trained_for_it(clinic):
     dataset, method = clinic
-    kind = "empirical" if method.policy.tree.smoothing else "naive_bayes"
+    kind = "empirical" if method.selector.tree.smoothing else "naive_bayes"
     for budget in (0.05, 3, 6.4, 10):
         small = replace(dataset, schema=replace(dataset.schema, budget=budget))
         trace, own = method.run(dataset.test, budget), train(small, distribution=kind)
@@ -156,7 +156,7 @@ def test_the_flowchart_merges_branches_and_names_real_values():
     values = np.tile([[0.1], [0.2], [0.3], [0.4]], (50, 1))
     schema = replace(toy.plain_schema(1, 3), features=(Feature("scan", ("x0",), 2.5),))
     dataset = toy.split(schema, values, values[:, 0] == 0.3)
-    tree = train(dataset, bins=4, smoothing=0).policy.tree
+    tree = train(dataset, bins=4, smoothing=0).selector.tree
     assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines() == [
         "Get scan (price 2.50)",
         "├─ ≤ 0.2 or > 0.3 → Decide y = 0 (100% likely; 75% of cases)",
@@ -167,7 +167,7 @@ def test_the_flowchart_merges_branches_and_names_real_values():
 def test_a_panel_lists_its_results_and_ends_in_a_default():
     values = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
     schema = replace(toy.plain_schema(2, 1), features=(Feature("pair", ("x0", "x1")),))
-    tree = train(toy.split(schema, values, values.all(axis=1)), smoothing=0).policy.tree
+    tree = train(toy.split(schema, values, values.all(axis=1)), smoothing=0).selector.tree
     assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines()[1:] == [
         "├─ x0 > 0, x1 > 0 → Decide y = 1 (100% likely; 25% of cases)",
         "└─ any other result → Decide y = 0 (100% likely; 75% of cases)",

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.core.acquisition import STOP, Acquisition, acquire
+from afa.core.acquisition import Acquisition, acquire
 from afa.core.columns import Column
 from afa.core.dataset import Cases
 from afa.core.prices import Feature, to_units
 from afa.core.schema import Schema
-from afa.methods.orders import OrderPolicy, RandomPolicy
+from afa.core.state import STOP
+from afa.methods.orders import FixedOrder, RandomOrder
 from tests import toy
 
 
@@ -38,7 +38,7 @@ def cases_of(values):
 def test_spends_within_the_cap_until_nothing_fits(cents, groups, fees, budget, seed):
     schema = priced(cents, groups, fees, budget)
     missing = np.random.default_rng(seed).random((12, len(cents))) < 0.25
-    trace = acquire(schema, RandomPolicy(seed), None, cases_of(np.where(missing, np.nan, 0)))
+    trace = acquire(schema, RandomOrder(seed), None, cases_of(np.where(missing, np.nan, 0)))
 
     def bill(features):
         return sum(cents[f] for f in features) + sum(
@@ -55,7 +55,7 @@ def test_spends_within_the_cap_until_nothing_fits(cents, groups, fees, budget, s
 
 def test_a_budget_is_met_to_the_cent():
     schema = priced([10, 20, 70], [None] * 3, {}, 100)
-    cases, policy = cases_of([[0, 0, 0]]), OrderPolicy([0, 1, 2])
+    cases, policy = cases_of([[0, 0, 0]]), FixedOrder([0, 1, 2])
     assert acquire(schema, policy, None, cases, 0.1 + 0.7 + 0.2).order.tolist() == [[0, 1, 2]]
     assert acquire(schema, policy, None, cases, 0.3).order.tolist() == [[0, 1]]
     assert acquire(schema, policy, None, cases, 0.29).order.tolist() == [[0]]
@@ -64,7 +64,7 @@ def test_a_budget_is_met_to_the_cent():
 def test_goes_on_past_what_is_too_dear_or_unavailable():
     schema = priced([500, 100, 100, 100], [None] * 4, {}, 200)
     cases = cases_of([[0, 0, 0, 0], [0, np.nan, 0, 0]])
-    trace = acquire(schema, OrderPolicy([0, 1, 2, 3]), None, cases)
+    trace = acquire(schema, FixedOrder([0, 1, 2, 3]), None, cases)
     assert trace.order.tolist() == [[1, 2], [2, 3]]
 
 
@@ -75,21 +75,48 @@ def test_a_policy_is_handed_bought_and_free_values_only():
         steps = 0
 
         def score(self, state):
-            assert state.known[~state.mask[:, dataset.schema.owners]].isnan().all()
-            assert not state.known[:, 0].isnan().any()
+            assert np.isnan(state.known[~state.mask[:, dataset.schema.owners]]).all()
+            assert not np.isnan(state.known[:, 0]).any()
             self.steps += 1
-            return torch.rand(state.mask.shape)
+            return np.random.default_rng(0).random(state.mask.shape)
 
     spy = Spy()
     acquire(dataset.schema, spy, None, dataset.test)
     assert spy.steps == 5
 
 
+def one_case(schema):
+    return Acquisition(
+        schema, FixedOrder([0, 1]), None, np.zeros((1, 2)), np.array([to_units(2.5)])
+    )
+
+
+@pytest.mark.parametrize("received", [False, True])
 @pytest.mark.parametrize("second", [0, 1])
-def test_a_repeat_or_an_overspend_is_refused(second):
-    schema = priced([100, 200], [None] * 2, {}, 250)
-    values, budget = torch.zeros(1, 2), torch.tensor([to_units(2.5)])
-    acquisition = Acquisition(schema, OrderPolicy([0]), None, values, budget)
-    acquisition.buy(torch.tensor([0]), torch.zeros(1, 1))
+def test_a_repeat_or_an_overspend_is_refused_even_before_the_result(second, received):
+    acquisition = one_case(priced([100, 200], [None] * 2, {}, 250))
+    acquisition.order(np.array([0]))
+    if received:
+        acquisition.receive(np.array([0]), np.zeros((1, 1)))
     with pytest.raises(ValueError, match="repeat, over budget"):
-        acquisition.buy(torch.tensor([second]), torch.zeros(1, 1))
+        acquisition.order(np.array([second]))
+
+
+def test_an_order_shows_nothing_until_its_result_and_a_cancelled_one_is_free():
+    acquisition = one_case(priced([100, 200], [None] * 2, {}, 250))
+    acquisition.order(np.array([0]))
+    assert not acquisition.state.mask.any() and acquisition.suggest() == STOP
+    acquisition.cancel(np.array([0]))
+    assert acquisition.suggest() == 1 and acquisition.state.spent == 0
+    with pytest.raises(ValueError, match="not ordered"):
+        acquisition.receive(np.array([1]), np.zeros((1, 1)))
+
+
+def test_the_runner_up_has_to_pass_the_stop_rule_too():
+    class OnlyCheap:
+        def restrict(self, state, scores):
+            return np.where((scores.argmax(axis=1) == 0)[:, None], scores, -np.inf)
+
+    schema, cases = priced([100, 4000], [None] * 2, {}, 5000), cases_of([[0, 0], [np.nan, 0]])
+    trace = acquire(schema, FixedOrder([0, 1]), None, cases, stop_rules=[OnlyCheap()])
+    assert trace.spent[:, -1].tolist() == [1, 0]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from afa.core.dataset import Cases
-from afa.core.parts import load_part, save_part
+from afa.core.parts import save_part
 from afa.core.training_profile import TrainingProfile
+from afa.kinds import load_part
 from tests import toy
 
 

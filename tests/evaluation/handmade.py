@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
-import torch
+from scipy.special import expit
 
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
@@ -15,8 +15,11 @@ from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import Feature
 from afa.core.schema import Schema
+from afa.evaluation.choice import Choice
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
+from afa.kinds import KINDS
+from afa.methods.orders import FixedOrder
 
 SIGNAL = 6.0
 PRICED = (
@@ -42,10 +45,10 @@ class Belief(Part, kind="handmade_belief"):
 
     def predict(self, state):
         route, left, right, _, _, age = state.known.T
-        east = (1 - route).nan_to_num(0.5)
-        logit = self.strength * (east * left.nan_to_num() + (1 - east) * right.nan_to_num())
-        second = (logit + age.nan_to_num(50) / 500 - 0.1).sigmoid()
-        return torch.stack([1 - second, second], dim=1)
+        east = np.nan_to_num(1 - route, nan=0.5)
+        logit = self.strength * (east * np.nan_to_num(left) + (1 - east) * np.nan_to_num(right))
+        second = expit(logit + np.nan_to_num(age, nan=50) / 500 - 0.1)
+        return np.stack([1 - second, second], axis=1)
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,13 @@ class Router(Part, kind="handmade_router"):
     adaptive: bool
 
     def score(self, state):
-        scores = -torch.arange(state.mask.shape[1]).float().repeat(len(state.mask), 1)
+        scores = np.tile(-np.arange(state.mask.shape[1], dtype=float), (len(state.mask), 1))
         if self.adaptive:
             scores[state.known[:, 0] == 1, 2] = -0.5
         return scores
+
+
+KINDS.update({part.kind: f"{__name__}:{part.__name__}" for part in (Belief, Router)})
 
 
 def routed(count=600, priced=True, penalties=None, missing=0.0, classes=("well", "ill")):
@@ -75,22 +81,28 @@ def routed(count=600, priced=True, penalties=None, missing=0.0, classes=("well",
 
 
 def methods(schema):
+    in_order = FixedOrder(np.flatnonzero(~schema.price_list.free).tolist())
     return {
         "stage2": Method(schema, Router(adaptive=True), Belief()),
-        "fixed_list": Method(schema, Router(adaptive=False), Belief()),
+        "fixed_list": Method(schema, in_order, Belief()),
+        "stopped_list": Method(schema, in_order, Belief()),
     }
 
 
-def all_features(cases):
-    return Belief().predict(SimpleNamespace(known=torch.tensor(cases.values))).numpy()
+class Complete:
+    def probabilities(self, values):
+        return Belief().predict(SimpleNamespace(known=values))
+
+
+def choice_of(dataset, contenders=None, **settings):
+    """`contenders` are added to the three of `methods`, or take their places."""
+    found = methods(dataset.schema) | (contenders or {})
+    return Choice(dataset, found, Complete(), EvaluateSettings(draws=200, **settings))
 
 
 def evaluate(dataset, folder, contenders=None, **settings):
     return Evaluator(
-        dataset,
-        contenders or methods(dataset.schema),
-        all_features,
+        choice_of(dataset, contenders, **settings),
         Belief(-1.0),
         lambda cases, trace: float(trace.lengths.mean()),
-        EvaluateSettings(draws=200, **settings),
     ).evaluate(folder / "traces.parquet")

@@ -4,14 +4,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from afa.core.dataset import Cases
-from afa.evaluation.bootstrap import Estimate
 from afa.evaluation.everything import order_everything
-from afa.evaluation.headline import CONFIDENCE_LEVELS, Frontier, verdict
-from afa.evaluation.results import Standing
-from tests.evaluation.handmade import all_features, evaluate, methods, routed
+from tests.evaluation.handmade import Complete, choice_of, evaluate, methods, routed
 
 PENALTIES = ((0, 100), (400, 0))
 
@@ -69,30 +66,36 @@ def test_ordering_everything_pays_only_for_what_can_be_had():
     nan = np.nan
     values = [[0, 1, 1, 1, 1, 50], [0, nan, 1, nan, 1, 50], [0, nan, nan, nan, nan, nan]]
     cases = Cases(np.arange(3), np.array(values, "float32"), np.zeros(3, int))
-    spent = order_everything(routed(1).schema, all_features, cases).spent
+    spent = order_everything(routed(1).schema, Complete(), cases).spent
     assert spent[:, 0].tolist() == [27.2, 17.2, 0.1]
 
 
 def test_headline_finds_the_saving_and_is_what_a_user_gets(tmp_path):
     dataset = routed()
-    headline = evaluate(dataset, tmp_path).headline
-    spent = [s.spent.mean for s in (headline.policy, headline.fixed_list, headline.all_features)]
+    evaluation = evaluate(dataset, tmp_path)
+    policy, standings = evaluation.policy, evaluation.headline.standings
+    spent = [standings[name].spent.mean for name in ("stage2", "fixed_list", "all_features")]
     assert spent == pytest.approx([12.2, 22.2, 27.2])
-    assert headline.verdict == "pays"
-    point = headline.policy.point
-    method = methods(dataset.schema)["stage2"].stopping_at(point.confidence)
-    beliefs = method.run(dataset.test, point.budget).probabilities[:, -1, 1]
-    assert headline.policy.score.mean == pytest.approx(roc_auc_score(dataset.test.labels, beliefs))
+    assert evaluation.headline.lists["fixed_list"] == ["route", "left", "right"]
+    method = methods(dataset.schema)["stage2"].stopping_at(policy.confidence)
+    beliefs = method.run(dataset.test, policy.budget).probabilities[:, -1, 1]
+    assert policy.score.mean == pytest.approx(roc_auc_score(dataset.test.labels, beliefs))
+    (cleared, alarms), (missed, caught) = confusion_matrix(dataset.test.labels, beliefs > 0.5)
+    errors = policy.errors
+    assert (errors.missed.mean, errors.false_alarms.mean) == (missed / 600, alarms / 600)
+    assert errors.sensitivity.mean == caught / (caught + missed)
+    assert errors.specificity.mean == cleared / (cleared + alarms)
 
 
 def test_test_cases_move_no_choice(tmp_path):
     dataset = routed(150)
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
     first, second = evaluate(dataset, tmp_path), evaluate(flipped, tmp_path)
-    assert first.chosen == second.chosen
-    assert first.headline.policy.point == second.headline.policy.point
-    assert first.headline.fixed_list.point == second.headline.fixed_list.point
-    assert second.headline.policy.score.mean < 0.5
+    assert first.chosen == second.chosen and first.headline.lists == second.headline.lists
+    for name, standing in first.headline.standings.items():
+        other = second.headline.standings[name]
+        assert (standing.budget, standing.confidence) == (other.budget, other.confidence)
+    assert second.policy.score.mean < 0.5 and second.headline.adapting.verdict != "pays"
 
 
 @pytest.mark.parametrize("max_cases", [5000, 500])
@@ -100,7 +103,12 @@ def test_copies_of_a_patient_do_not_narrow_the_intervals(tmp_path, max_cases):
     def widths(test):
         found = evaluate(replace(dataset, test=test), tmp_path, max_cases=max_cases)
         own = found.figures["stage2"]
-        estimates = own.mean_score, own.mean_cost, found.headline.fixed_list.score
+        estimates = (
+            own.mean_score,
+            own.mean_cost,
+            found.headline.standings["fixed_list"].score,
+            found.policy.errors.sensitivity,
+        )
         return np.array([each.high - each.low for each in estimates])
 
     dataset = routed(100, penalties=PENALTIES)
@@ -112,67 +120,41 @@ def test_copies_of_a_patient_do_not_narrow_the_intervals(tmp_path, max_cases):
 
 def test_limits_that_only_luck_favours_are_not_recommended():
     dataset = routed(3000, priced=False)
-    method = methods(dataset.schema)["stage2"]
     # With noisy labels, the true curve is flat enough for a cheap point to look as good by chance.
     noise = np.random.default_rng(0).random(3000) < 0.35
     cases = replace(dataset.validation, labels=dataset.validation.labels ^ noise)
-    truth = Frontier.of(method, cases, CONFIDENCE_LEVELS)
-    scores = dict(zip(truth.limits, truth.scores, strict=True))
+
+    def frontier_on(validation):
+        return choice_of(replace(dataset, validation=validation)).frontier("stage2")
+
+    truth = frontier_on(cases)
+    scores = {truth.limits(index): score for index, score in enumerate(truth.scores.ravel())}
 
     def falls_short(frontier, target):
-        point = frontier.cheapest(target)
-        return scores[point.budget, point.confidence] < truth.best - 0.05
+        return scores[frontier.cheapest(target)] < truth.best - 0.05
 
     cautious, trusting = 0, 0
     for start in range(0, 3000, 50):
-        frontier = Frontier.of(method, cases[start : start + 50], CONFIDENCE_LEVELS)
+        frontier = frontier_on(cases[start : start + 50])
         cautious += falls_short(frontier, frontier.best - 0.005)
-        trusting += falls_short(replace(frontier, credited=frontier.scores), frontier.best - 0.005)
+        trusting += falls_short(frontier.without_margins(), frontier.best - 0.005)
     assert cautious == 0 < trusting
 
 
 def test_a_small_split_that_a_weak_feature_separates_by_luck_is_not_trusted(tmp_path):
     dataset = routed()
     cases = dataset.validation
-    decided = all_features(cases).argmax(axis=1)
+    decided = Complete().probabilities(cases.values).argmax(axis=1)
     lucky = cases[(decided == cases.labels) & ((cases.values[:, 5] > 50) == cases.labels)][:40]
     assert roc_auc_score(lucky.labels, lucky.values[:, 5]) == 1  # age is free, and means nothing
-    headline = evaluate(replace(dataset, validation=lucky), tmp_path).headline
-    assert headline.policy.score.mean > 0.9
+    assert evaluate(replace(dataset, validation=lucky), tmp_path).policy.score.mean > 0.9
 
 
 def test_a_quality_target_sets_the_operating_point(tmp_path):
     dataset = routed(150)
-    assert evaluate(dataset, tmp_path, quality=0.3).headline.fixed_list.spent.mean == 0
+    assert evaluate(dataset, tmp_path, quality=0.3).headline.standings["fixed_list"].spent.mean == 0
     beyond = evaluate(dataset, tmp_path, quality=1.0).headline
     assert beyond.target < beyond.wanted == 1.0
-
-
-def test_the_fixed_list_never_stops_early_in_the_headline(tmp_path):
-    dataset = routed()
-    only = {"fixed_list": methods(dataset.schema)["fixed_list"]}
-    headline = evaluate(dataset, tmp_path, only).headline
-    assert headline.fixed_list.spent.low == pytest.approx(22.2)
-    assert headline.policy.point.confidence is not None and headline.policy.spent.high < 22
-
-
-@pytest.mark.parametrize(
-    ("score", "spent", "expected"),
-    [
-        (0.0, -5, "pays"),
-        (0.05, 0, "pays"),
-        (-0.05, -5, "trade_off"),
-        (0.05, 5, "trade_off"),
-        (0.0, -0.5, "does_not_pay"),
-        (-0.05, 5, "does_not_pay"),
-    ],
-)
-def test_verdict(score, spent, expected):
-    against = Standing.model_construct(
-        score_difference=Estimate(score, score - 0.01, score + 0.01),
-        spent_difference=Estimate(spent, spent - 1, spent + 1),
-    )
-    assert verdict(against, 0.005) == expected
 
 
 def test_two_evaluations_give_equal_bytes(tmp_path):

@@ -8,13 +8,11 @@ from sklearn.metrics import roc_auc_score
 
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.core.method import Method
 from afa.evaluation import scoring
 from afa.evaluation.bootstrap import estimate
-from afa.evaluation.choice import choose, sample_cases
 from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.settings import EvaluateSettings
-from tests.evaluation.handmade import Belief, Router, methods, routed
+from afa.evaluation.scoring import sample_cases
+from tests.evaluation.handmade import Belief, methods, routed
 
 SCHEMA = routed(1).schema
 
@@ -75,32 +73,6 @@ def test_another_predictor_is_judged_on_the_same_purchases(priced):
     expected = scoring.measure(replace(method, predictor=Belief(-1.0)), dataset.test, budgets)
     assert (judged.spent == expected.spent).all()
     assert judged.beliefs == pytest.approx(expected.beliefs, abs=1e-6)
-
-
-def test_the_best_on_validation_wins_whatever_the_test_cases_say():
-    dataset = routed()
-    flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
-    name, method = choose(flipped, methods(dataset.schema), EvaluateSettings(confidence=0.99))
-    assert (name, method.confidence) == ("stage2", 0.99)
-
-
-def test_controls_cannot_win_and_the_fixed_list_wins_a_tie():
-    dataset = routed()
-    best, fixed = methods(dataset.schema).values()
-    contenders = {"oracle": best, "random": best, "stage1": fixed, "fixed_list": fixed}
-    assert choose(dataset, contenders, EvaluateSettings())[0] == "fixed_list"
-
-
-def test_with_penalties_the_least_price_plus_penalty_wins():
-    class Idle(Router):
-        def score(self, state):
-            return super().score(state) - np.inf
-
-    for penalty, expected in [(1, "stage1"), (1000, "stage2")]:
-        dataset = routed(penalties=((0, penalty), (penalty, 0)))
-        idle = Method(dataset.schema, Idle(False), Belief())
-        contenders = {"stage1": idle, "stage2": methods(dataset.schema)["stage2"]}
-        assert choose(dataset, contenders, EvaluateSettings())[0] == expected
 
 
 def test_a_sample_keeps_a_rare_class():

@@ -15,16 +15,17 @@ import torch
 
 from afa.batch import predict
 from afa.core.method import Method
-from afa.evaluation.comparison import finish
+from afa.graph import run_steps
 from afa.methods.calibration import calibrate
-from afa.methods.refine.candidates import candidates
+from afa.methods.catalog import METHODS
+from afa.methods.finishing import finish
 from afa.methods.refine.gain_policy import GainPolicy
+from afa.methods.refine.tables import candidates
 from afa.models.training import Run
-from afa.running.case import Policy
-from afa.workflow import train_methods
+from afa.policy import Policy
 from tests import toy
-from tests.methods.conftest import settings
 from tests.pictures import network, signposts
+from tests.toy import settings
 
 BRIEF = {"max_updates": 8}
 RIVALS = {"methods": ["exact_tree", "gdfs", "dime"], "width": 8}
@@ -34,10 +35,10 @@ TINY = settings(
 
 
 def table_methods(dataset):
-    trained = train_methods(dataset, TINY, Run())
-    methods = trained.methods
-    inputs = trained.classifier, methods["stage2"], methods["fixed_list"], TINY.refine
-    methods["refined"] = candidates(dataset, *inputs, Run())[-2]  # the one that looks ahead
+    trained = run_steps(dataset, TINY, Run())
+    methods = {n: trained[n] for n in METHODS if n in trained and not METHODS[n].control}
+    inputs = trained["classifier"], methods["stage2"], methods["fixed_list"], TINY.refine
+    methods["refined"] = candidates(dataset, *inputs, Run())[-1]  # the one that looks ahead
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}
@@ -55,7 +56,7 @@ def freeze_policies(folder):
     backbone = network("patch_transformer", pictures.schema)
     gain = Method(pictures.schema, GainPolicy(pictures.schema, backbone, [0, 8]).eval(), backbone)
     # Some layers start at zero, and the policy would only follow its list. Three values pack well.
-    for weights in gain.policy.parameters():
+    for weights in gain.selector.parameters():
         weights.data = torch.randint_like(weights, -1, 2) / 2
     for name, method in (table_methods(clinic) | {"images": gain}).items():
         policy = Policy(method, name)

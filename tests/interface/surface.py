@@ -16,14 +16,13 @@ from pydantic import BaseModel
 import afa
 import afa.batch
 import afa.budgeted
-import afa.registry
 import afa.saved
 from afa.budgeted.coins.game import OptimalFlips
 from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.learner import STRATEGIES, Learned
-from afa.core.parts import Part
-from afa.methods.rivals.training import RIVALS
+from afa.kinds import KINDS
+from afa.methods.catalog import METHODS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step
 from pipeline import cli
@@ -118,10 +117,11 @@ def params(annotation=Params, key="params"):
 def registered():
     registries = {
         "preset": preset_names(),
-        "rival": RIVALS,
+        "rival": [name for name, spec in METHODS.items() if spec.stage == "rivals"],
+        "method": METHODS,
         "strategy": STRATEGIES,
         "coin policy": POLICIES,
-        "stored part": Part.kinds,
+        "stored part": KINDS,
     }
     return (f"{what} {name}" for what, names in registries.items() for name in names)
 

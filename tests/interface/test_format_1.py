@@ -27,7 +27,7 @@ def test_a_policy_buys_and_decides_as_it_did(stored, name):
     cases = stored / ("images.npz" if name == "images" else "cases.csv")
     results = predict(afa.load(stored / "policies" / name), cases)
     expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
-    assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-4)
+    assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
 
 
 def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):

@@ -1,11 +1,11 @@
 import pytest
 
-from afa.all_settings import Settings
-from afa.core.overrides import with_overrides
-from afa.evaluation.comparison import assemble
+from afa.evaluation.choice import choose
+from afa.evaluation.settings import EvaluateSettings
+from afa.graph import run_steps
 from afa.models.training import Run
-from afa.workflow import train_methods
 from tests import toy
+from tests.pictures import signposts
 
 SHORT = {"epochs": 1, "max_updates": 3}
 # Predictors must learn a little, or no purchase is worth its price.
@@ -20,21 +20,22 @@ ALL_RIVALS = {
 }
 
 
-def settings(overrides):
-    return with_overrides(Settings, Settings().model_dump(), overrides, "test")
-
-
 def train_tiny(dataset):
-    return train_methods(
-        dataset, settings(toy.TINY | {"rivals": ALL_RIVALS, "classifier": CLASSIFIER}), Run()
-    )
+    overrides = toy.TINY | {"rivals": ALL_RIVALS}
+    if dataset.schema.modality == "tables":
+        overrides |= {"classifier": CLASSIFIER}
+    return run_steps(dataset, toy.settings(overrides), Run())
 
 
-@pytest.fixture(scope="session", params=["clinic", "gated"])
+DATASETS = {
+    "clinic": lambda: toy.clinic(penalties=((0, 900), (2000, 0))),
+    "gated": toy.gated,
+    "images": lambda: signposts(120),
+}
+
+
+@pytest.fixture(scope="session", params=DATASETS)
 def trained(request):
     """A data set, and every method trained on it."""
-    dataset = (
-        toy.gated() if request.param == "gated" else toy.clinic(penalties=((0, 900), (2000, 0)))
-    )
-    result = train_tiny(dataset)
-    return dataset, assemble(dataset, result.classifier, result.rankings, result.methods, 0).methods
+    dataset = DATASETS[request.param]()
+    return dataset, choose(dataset, train_tiny(dataset), EvaluateSettings(), 0).methods

@@ -1,23 +1,36 @@
-"""What every method promises, with and without prices."""
+"""What every method promises, with and without prices, on tables and on images."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import afa.registry  # noqa: F401
-from afa.core.acquisition import STOP
 from afa.core.method import Method
-from afa.core.parts import load_part, save_part
+from afa.core.parts import save_part
 from afa.core.prices import to_units
-from afa.methods.ranking.rankings import availability
-from afa.methods.refine.candidates import candidates
+from afa.core.state import STOP
+from afa.evaluation.choice import choose
+from afa.evaluation.settings import EvaluateSettings
+from afa.graph import run_steps
+from afa.kinds import load_part
+from afa.methods.catalog import METHODS
+from afa.methods.refine.pooling import fit_pool
+from afa.methods.refine.rollouts import Rollouts
+from afa.methods.refine.tables import candidates
 from afa.models.training import Run
-from afa.workflow import train_methods
 from tests import toy
-from tests.methods.conftest import settings, train_tiny
+from tests.methods.conftest import train_tiny
+from tests.toy import settings
 
-DEPLOYABLE = ["stage1", "stage2", "refined", "fixed_list", "gdfs", "dime", "exact_tree"]
+DEPLOYABLE = [name for name, spec in METHODS.items() if not spec.control]
+
+
+@pytest.fixture
+def methods(trained, name):
+    dataset, methods = trained
+    if METHODS[name].trainers and dataset.schema.modality not in METHODS[name].trainers:
+        pytest.skip("not for this kind of data")
+    return methods
 
 
 def bought_mask(schema, order):
@@ -26,9 +39,9 @@ def bought_mask(schema, order):
     return mask[:, :-1]
 
 
-@pytest.mark.parametrize("name", [*DEPLOYABLE, "random", "oracle"])
-def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, name):
-    dataset, methods = trained
+@pytest.mark.parametrize("name", METHODS)
+def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, methods, name):
+    dataset, _ = trained
     schema, cases = dataset.schema, dataset.test
     budgets = np.random.default_rng(0).uniform(0, schema.budget + 1, len(cases)).round(1)
     budgets = budgets.clip(max=schema.budget)
@@ -36,15 +49,15 @@ def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, name):
     mask = bought_mask(schema, trace.order)
     assert mask.any()
     assert (mask.sum(axis=1) == trace.lengths).all()
-    assert not (mask & (schema.price_list.free | ~availability(schema, cases.values))).any()
+    assert not (mask & (schema.price_list.free | ~schema.layout.available(cases.values))).any()
     for row, spent, budget in zip(mask, trace.spent[:, -1], budgets, strict=True):
         assert schema.price_list.total(row) == to_units(spent) <= to_units(budget)
     np.testing.assert_allclose(trace.probabilities.sum(axis=2), 1, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", [*DEPLOYABLE, "random"])
-def test_ignores_labels_and_unbought_values(trained, name):
-    dataset, methods = trained
+def test_ignores_labels_and_unbought_values(trained, methods, name):
+    dataset, _ = trained
     schema, cases = dataset.schema, dataset.test
     trace = methods[name].run(cases)
     seen = (bought_mask(schema, trace.order) | schema.price_list.free)[:, schema.owners]
@@ -57,8 +70,8 @@ def test_ignores_labels_and_unbought_values(trained, name):
 
 
 @pytest.mark.parametrize("name", [*DEPLOYABLE, "random"])
-def test_a_case_does_not_depend_on_its_batch(trained, name):
-    dataset, methods = trained
+def test_a_case_does_not_depend_on_its_batch(trained, methods, name):
+    dataset, _ = trained
     together = methods[name].run(dataset.test)
     for row in range(4):
         alone = methods[name].run(dataset.test[row : row + 1]).padded(together.order.shape[1])
@@ -67,8 +80,8 @@ def test_a_case_does_not_depend_on_its_batch(trained, name):
 
 
 @pytest.mark.parametrize("name", DEPLOYABLE)
-def test_survives_saving(trained, name, tmp_path):
-    dataset, methods = trained
+def test_survives_saving(trained, methods, name, tmp_path):
+    dataset, _ = trained
     save_part(methods[name], tmp_path)
     before = methods[name].run(dataset.test)
     after = load_part(tmp_path, dataset.schema, Method).run(dataset.test)
@@ -90,10 +103,12 @@ def test_test_rows_change_nothing_that_is_learned(tmp_path):
     dataset = toy.clinic(200)
     other = replace(toy.clinic(200, seed=1).test, ids=dataset.test.ids)
     for index, variant in enumerate([dataset, replace(dataset, test=other)]):
-        for name, method in train_tiny(variant).methods.items():
-            save_part(method, tmp_path / str(index) / name)
+        choice = choose(variant, train_tiny(variant), EvaluateSettings(), 0)
+        for name in DEPLOYABLE:
+            save_part(choice.methods[name], tmp_path / str(index) / name)
+        save_part(choice.to_save(), tmp_path / str(index) / "chosen")
     files = sorted((tmp_path / "0").rglob("*.*"))
-    assert len(files) == 2 * len(DEPLOYABLE)
+    assert len(files) == 2 * (len(DEPLOYABLE) + 1)
     for file in files:
         assert file.read_bytes() == (tmp_path / "1" / file.relative_to(tmp_path / "0")).read_bytes()
 
@@ -101,10 +116,28 @@ def test_test_rows_change_nothing_that_is_learned(tmp_path):
 def test_predicting_only_at_the_end_gives_the_same_decisions():
     dataset = toy.clinic(penalties=None)
     tiny, run = settings(toy.TINY), Run()
-    trained = train_methods(dataset, tiny, run)
-    inputs = trained.classifier, trained.methods["stage2"], trained.methods["fixed_list"]
+    trained = run_steps(dataset, tiny, run)
+    inputs = trained["classifier"], trained["stage2"], trained["fixed_list"]
     method = candidates(dataset, *inputs, tiny.refine, run)[0]
     whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
     assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
     np.testing.assert_array_equal(quick.order, whole.order)
     np.testing.assert_allclose(quick.probabilities[:, -1], whole.probabilities[:, -1], atol=1e-5)
+
+
+@pytest.mark.parametrize("trained", ["gated"], indirect=True)
+def test_the_pool_is_judged_with_weights_that_the_case_did_not_fit(trained):
+    dataset, methods = trained
+    members = methods["refined"].cross_fitted.predictor.members
+
+    def weights_of_first_case(cases):
+        rollouts = Rollouts.run(dataset.schema, methods["refined"].selector, members, cases)
+        pool, cross_fitted = fit_pool(members, [0.3] * len(members), rollouts)
+        return pool.weights, cross_fitted.weights[0].tolist()
+
+    cases = dataset.validation
+    altered = replace(
+        cases, values=np.vstack([cases.values[:1] * [1, -9, -9, -9, -9], cases.values[1:]])
+    )
+    before, after = map(weights_of_first_case, (cases, altered))
+    assert before[0] != after[0] and before[1] == after[1]

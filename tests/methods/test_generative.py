@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 from afa.core.acquisition import Acquisition
 from afa.core.prices import to_units
-from afa.methods.orders import OrderPolicy
+from afa.methods.orders import FixedOrder
 from afa.methods.refine.columns import CoveredColumns
-from afa.methods.refine.forest import entropy_mass, fit_forest
-from afa.methods.refine.gaussian import fit_gaussian
+from afa.methods.refine.forest import entropy_mass
+from afa.methods.refine.mixture_fitting import fit_forest, fit_gaussian
 from afa.methods.refine.planner import PairLookahead, Planner
 from tests import toy
 
@@ -24,9 +23,9 @@ def fit(dataset):
 
 
 def state_after(schema, values, order):
-    values = torch.tensor(values, dtype=torch.float32)
-    budget = torch.full((len(values),), to_units(schema.budget))
-    acquisition = Acquisition(schema, OrderPolicy(order), None, values, budget)
+    values = values.astype(np.float32)
+    budget = np.full(len(values), to_units(schema.budget))
+    acquisition = Acquisition(schema, FixedOrder(order), None, values, budget)
     while acquisition.step_from(values):
         pass
     return acquisition.state
@@ -36,14 +35,12 @@ def test_gaussian_conditioning_equals_the_marginal_density():
     dataset = toy.clinic()
     _, model = fit(dataset)
     state = state_after(dataset.schema, dataset.test.values[:30], [3, 1, 2])
-    scaled = model.covered.transform(state.known.numpy())
+    scaled = model.covered.transform(state.known)
     for scores, probabilities in zip(scaled, model.predict(state), strict=True):
         seen = ~np.isnan(scores)
-        covariance = model.covariance.numpy()[np.ix_(seen, seen)]
+        covariance = model.covariance[np.ix_(seen, seen)]
         fits = [multivariate_normal(m[seen], covariance).logpdf(scores[seen]) for m in model.means]
-        np.testing.assert_allclose(
-            probabilities, softmax(model.log_prior.numpy() + fits), atol=1e-4
-        )
+        np.testing.assert_allclose(probabilities, softmax(model.log_prior + fits), atol=1e-4)
 
 
 def test_gains_are_near_the_entropy_that_a_purchase_removes():
@@ -67,7 +64,7 @@ def test_looking_ahead_finds_xor_where_greed_takes_the_decoy():
     dataset = toy.split(toy.plain_schema(4, 2), values, labels)
     forest, schema = fit(dataset)[0], dataset.schema
     state = state_after(schema, values[:1], [])
-    greedy = Planner(schema, [forest], OrderPolicy([]), 1.0)
-    farsighted = Planner(schema, [forest], OrderPolicy([]), 1.0, PairLookahead(schema, forest))
+    greedy = Planner(schema, [forest], FixedOrder([]), 1.0)
+    farsighted = Planner(schema, [forest], FixedOrder([]), 1.0, PairLookahead(schema, forest))
     assert greedy.score(state).argmax() == 2
     assert farsighted.score(state).argmax() in (0, 1)

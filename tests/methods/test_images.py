@@ -7,18 +7,22 @@ import pytest
 import torch
 
 from afa.core.image_layout import ImageLayout
-from afa.methods.fixed_list.images import train_image_fixed_list
+from afa.methods.fixed_list.images import train_fixed_list
+from afa.methods.fixed_list.settings import FixedListSettings
 from afa.methods.ranking.fast_shap import fast_shap, worth
 from afa.methods.ranking.rankings import Rankings
 from afa.methods.ranking.sequences import first_stage_sequences
+from afa.methods.ranking.settings import SequenceSettings
 from afa.methods.refine import images as refinement
 from afa.methods.refine.gain_policy import GainPolicy
-from afa.methods.refine.images import refine_images
-from afa.models.classifier import Classifier, train_classifier
+from afa.methods.refine.images import refine
+from afa.methods.refine.settings import RefineSettings
+from afa.models.classifier import Classifier
 from afa.models.images.muon import Muon, orthogonalise
+from afa.models.images.pretraining import train_classifier
 from afa.models.images.settings import BackboneSettings
+from afa.models.settings import ClassifierSettings
 from afa.models.training import Feeder, Run
-from afa.settings import ClassifierSettings, FixedListSettings, RefineSettings, SequenceSettings
 from tests.pictures import dataset_of, network, schedule, signposts
 
 SIGNPOSTS = signposts()
@@ -38,7 +42,7 @@ def classifier():
 @pytest.fixture(scope="module")
 def fixed_list(classifier):
     settings = FixedListSettings(images=schedule(20))
-    return train_image_fixed_list(SIGNPOSTS, classifier, settings, Run())
+    return train_fixed_list(SIGNPOSTS, classifier, settings, Run())
 
 
 def final_accuracy(method):
@@ -73,7 +77,7 @@ def test_fast_shap_comes_close_to_exact_shapley_values(classifier):
 
 
 def test_the_fixed_list_holds_telling_patches(fixed_list):
-    first, second = fixed_list.policy.order
+    first, second = fixed_list.selector.order
     assert first == 0
     assert second in (8, 9, 10, 11)
 
@@ -86,26 +90,26 @@ def test_the_fixed_list_is_chosen_on_images_as_they_are():
         dataset = dataset_of(layout, images, labels, budget=1)
         models = train_classifier(dataset, classifier_settings(20), Run())
         settings = FixedListSettings(images=schedule(1))
-        assert train_image_fixed_list(dataset, models, settings, Run()).policy.order == [4 + column]
+        assert train_fixed_list(dataset, models, settings, Run()).selector.order == [4 + column]
 
 
 def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
     settings = RefineSettings(images=schedule(200))
     start = replace(fixed_list, predictor=classifier.backbone)
-    refined = refine_images(SIGNPOSTS, start, fixed_list, settings, Run())
-    assert isinstance(refined.policy, GainPolicy)
+    refined = refine(SIGNPOSTS, None, start, fixed_list, settings, Run())
+    assert isinstance(refined.selector, GainPolicy)
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
     assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
     assert final_accuracy(refined) > final_accuracy(fixed_list) + 0.05
 
 
-def test_refinement_falls_back_on_the_fixed_list(fixed_list, monkeypatch):
+def test_refinement_falls_back_on_stage_2(fixed_list, monkeypatch):
     def spoil(policy, *_):
         policy.prior.data = torch.eye(12)[5] + torch.eye(12)[6]
 
     monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
-    kept = refine_images(SIGNPOSTS, fixed_list, fixed_list, RefineSettings(), Run())
-    assert kept.policy is fixed_list.policy
+    kept = refine(SIGNPOSTS, None, fixed_list, fixed_list, RefineSettings(), Run())
+    assert kept.selector is fixed_list.selector
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -135,8 +139,8 @@ def test_training_runs_under_mixed_precision(name, monkeypatch):
     settings = classifier_settings(1, name=name).model_copy(update={"images": short})
     models = train_classifier(dataset, settings, run)
     fast_shap(dataset, models, short, run)
-    fixed = train_image_fixed_list(dataset, models, FixedListSettings(images=short), run)
-    refine_images(dataset, fixed, fixed, RefineSettings(images=short), run)
+    fixed = train_fixed_list(dataset, models, FixedListSettings(images=short), run)
+    refine(dataset, None, fixed, fixed, RefineSettings(images=short), run)
     assert len(run.histories) == 5
     assert all(np.isfinite(list(history[0].values())).all() for history in run.histories.values())
 
@@ -147,7 +151,7 @@ def test_a_ranking_moves_with_its_view():
     images = layout.unflatten(np.repeat(25 * brightness, layout.patch_size, axis=1))
     dataset = dataset_of(layout, images, np.arange(10) % 2, budget=4)
     rankings = Rankings(np.arange(10), brightness.astype(np.float32), (-brightness).argsort(axis=1))
-    models = Classifier(network("patch_transformer", dataset.schema), None)
+    models = Classifier(network("patch_transformer", dataset.schema), None, None)
     steps = first_stage_sequences(
         dataset, models, rankings, SequenceSettings(opening=0), Run()
     ).train

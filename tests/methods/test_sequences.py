@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
-from afa.core.acquisition import STOP, acquire
+from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
-from afa.methods.orders import OrderPolicy
+from afa.core.state import STOP
+from afa.methods.orders import FixedOrder
 from afa.methods.ranking.rankings import Rankings, order_by_value
 from afa.methods.ranking.sequences import StepMaker, Steps, hit_rate
 from afa.models.training import Feeder
@@ -29,18 +30,18 @@ def test_stage_1_follows_the_opening_and_then_the_ranking():
 
 
 def test_stage_2_keeps_its_target_until_the_policy_buys_it():
-    made = steps([], OrderPolicy([1, 2, 3, 0, 4]))
+    made = steps([], FixedOrder([1, 2, 3, 0, 4]))
     assert made.bought.tolist() == [[1, 2, 3, 0], [3, 0, 4, STOP]]
     assert made.targets.tolist() == [[3, 3, 3, 4], [3, 4, 4, STOP]]
 
 
 def test_the_hit_rate_counts_those_steps():
-    trace = acquire(SCHEMA, OrderPolicy([1, 2, 3, 0, 4]), None, CASES)
+    trace = acquire(SCHEMA, FixedOrder([1, 2, 3, 0, 4]), None, CASES)
     assert hit_rate(SCHEMA, RANKINGS, [], CASES, trace) == 3 / 7
 
 
 def test_steps_and_rankings_survive_parquet(tmp_path):
-    made = steps([], OrderPolicy([1, 2, 3, 0, 4]))
+    made = steps([], FixedOrder([1, 2, 3, 0, 4]))
     made.save(tmp_path / "steps.parquet")
     RANKINGS.save(tmp_path / "rankings.parquet")
     loaded = Steps.load(tmp_path / "steps.parquet")

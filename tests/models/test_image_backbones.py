@@ -2,14 +2,16 @@ import pytest
 import torch
 import torchvision
 
-from afa.core.acquisition import STOP
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.core.method import Method
-from afa.core.parts import load_part, save_part
+from afa.core.parts import save_part
+from afa.core.state import STOP
+from afa.kinds import load_part
 from afa.methods.refine.gain_policy import GainPolicy
 from afa.models.backbone import Backbone
+from afa.models.images import masked_images
 from afa.models.images.masked_images import ResNet
 from afa.models.images.settings import BackboneSettings
 from tests.pictures import NETWORKS, network, schema_of
@@ -93,6 +95,7 @@ def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_pat
     weights = torchvision.models.get_model_weights("resnet18")["DEFAULT"]
     published = torchvision.models.resnet18().state_dict()
     monkeypatch.setattr(type(weights), "get_state_dict", lambda *_, **__: published)
+    monkeypatch.setattr(masked_images, "fetch_weights", lambda *_: None)
     resnet = ResNet(SCHEMA, "resnet18", 1)
     resnet.load_pretrained()
     save_part(resnet, tmp_path)

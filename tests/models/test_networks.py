@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from afa.core.acquisition import acquire
-from afa.methods.ranking.decision_transformer import DecisionTransformer
+from afa.methods.orders import RandomOrder
+from afa.methods.ranking.torch_transformer import TorchTransformer
 from afa.models.scaling import NormalScores
-from afa.models.tables.backbone import TableBackbone, scale_cells
+from afa.models.tables.torch_network import TableBackbone, scale_cells
 from tests import toy
 
 DATASET = toy.gated(branches=9, budget=8)
@@ -14,7 +15,7 @@ DATASET = toy.gated(branches=9, budget=8)
 def network(layers=2, context=3):
     torch.manual_seed(0)
     backbone = TableBackbone(DATASET.schema, NormalScores.fit(DATASET.train.values), 16, 0.3, 0)
-    return DecisionTransformer(DATASET.schema, backbone, [], 6, layers, 2, 16, context).eval()
+    return TorchTransformer(backbone, [], 6, layers, 2, 16, context).eval()
 
 
 @pytest.mark.parametrize("layers", [1, 3])
@@ -25,8 +26,8 @@ def test_a_step_cannot_see_later_steps(layers):
     other_order[:, 4:] = torch.tensor([9, 8, 7, 6])
     policy = network(layers)
     pairs = zip(
-        policy.teach(values, order, None),
-        policy.teach(other_values, other_order, None),
+        policy.along(values, order, None),
+        policy.along(other_values, other_order, None),
         strict=True,
     )
     for logits, other in pairs:
@@ -36,24 +37,25 @@ def test_a_step_cannot_see_later_steps(layers):
 
 @pytest.mark.parametrize(("layers", "context"), [(1, 4), (3, 2), (2, 50)])
 @pytest.mark.parametrize("every", [1, 3])
-def test_cached_and_uncached_decoding_agree(layers, context, every):
+def test_numpy_step_by_step_equals_torch_on_whole_sequences(layers, context, every):
     """A live case may skip steps, when its user picks features unasked."""
     policy, cached = network(layers, context), {}
+    method = policy.as_method()
 
     class Recorder:
         def score(self, state):
             if state.step % every:
-                return torch.rand(state.mask.shape)
-            cached[state.step] = policy.score(state)
+                return np.random.default_rng(0).random(state.mask.shape)
+            cached[state.step] = method.selector.score(state)
             return cached[state.step]
 
-    trace = acquire(DATASET.schema, Recorder(), policy.backbone, DATASET.test)
-    features, classes = policy.teach(
+    trace = acquire(DATASET.schema, Recorder(), method.predictor, DATASET.test)
+    features, classes = policy.along(
         torch.tensor(DATASET.test.values), torch.tensor(trace.order), None
     )
     assert max(cached) >= 6
     for step, logits in cached.items():
-        torch.testing.assert_close(logits, features[:, step], atol=1e-5, rtol=0)
+        np.testing.assert_allclose(logits, features[:, step].detach(), atol=1e-5, rtol=0)
     np.testing.assert_allclose(classes.softmax(dim=2).detach(), trace.probabilities, atol=1e-5)
 
 
@@ -66,3 +68,15 @@ def test_both_ways_of_scaling_agree():
     tables = map(torch.tensor, (scaling.knots, scaling.scores, new))
     scaled = scale_cells(*tables, torch.arange(4).repeat(len(new), 1))
     np.testing.assert_allclose(scaled, scaling.transform(new), atol=1e-4)
+    cells = scaling.transform_cells(new, np.tile(np.arange(4), (len(new), 1)))
+    np.testing.assert_allclose(cells, scaled, atol=1e-6)
+
+
+def test_numpy_equals_torch_with_panels_categories_free_columns_and_gaps():
+    dataset = toy.clinic()
+    backbone = TableBackbone(dataset.schema, NormalScores.fit(dataset.train.values), 16, 0.3, 0)
+    torch.nn.init.normal_(backbone.eval().table)
+    trace = acquire(dataset.schema, RandomOrder(0), backbone.runnable(), dataset.test)
+    inputs = map(torch.tensor, (dataset.test.values, trace.order))
+    expected = backbone.head(backbone.embed_prefixes(*inputs)).softmax(dim=2).detach()
+    np.testing.assert_allclose(trace.probabilities, expected, atol=1e-5)

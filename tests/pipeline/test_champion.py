@@ -1,14 +1,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
-from afa.methods.orders import OrderPolicy
+from afa.methods.orders import FixedOrder
 from pipeline.tracking.champion import judge, row_keys
 from tests import toy
 
@@ -22,7 +21,7 @@ class Reads:
 
     def predict(self, state):
         belief = 0.1 + 0.8 * (state.known[:, self.column] == self.value)
-        return torch.stack([1 - belief, belief], dim=1)
+        return np.stack([1 - belief, belief], axis=1)
 
 
 def schema_with(*wards):
@@ -31,7 +30,7 @@ def schema_with(*wards):
 
 
 def reader(schema, column, value=1):
-    return Method(schema, OrderPolicy([column]), Reads(column, value))
+    return Method(schema, FixedOrder([column]), Reads(column, value))
 
 
 SCHEMA = schema_with("b", "c")

@@ -1,11 +1,9 @@
-import pkgutil
-
 import numpy as np
 import pytest
 
-from pipeline import stages
-from pipeline.workspace.fingerprints import fingerprint
-from tests.pipeline.sandbox import STAGES
+from pipeline.template.render import render_graph
+from pipeline.workspace.fingerprints import fingerprint, stage_fingerprints, stage_modules
+from tests.pipeline.sandbox import CHECKOUT, STAGES
 
 SOURCES = {
     "afa/__init__.py": (
@@ -34,7 +32,7 @@ def fingerprint_of(sources, root):
     for name, text in sources.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return fingerprint("afa.stage", root)
+    return fingerprint("afa.stage", root=root)
 
 
 def test_imports_are_followed_wherever_they_run(tmp_path):
@@ -47,7 +45,7 @@ def test_imports_are_followed_wherever_they_run(tmp_path):
 
 
 def test_every_stage_of_the_graph_has_a_module():
-    assert set(STAGES) == {module.name for module in pkgutil.iter_modules(stages.__path__)}
+    assert set(STAGES) == set(stage_modules())
 
 
 @pytest.mark.parametrize(
@@ -61,7 +59,13 @@ def test_every_stage_of_the_graph_has_a_module():
         ("afa/models/training.py", "classifier stage1 stage2 refine", "ingest"),
         ("afa/reading/tables/building.py", "ingest", "classifier stage1 stage2"),
         ("afa/methods/ranking/fast_shap.py", "rank", "ingest classifier"),
-        ("afa/registry.py", "evaluate", "classifier stage1 stage2 fixed_list refine"),
+        (
+            "afa/methods/refine/forest.py",
+            "refine evaluate track",
+            "classifier stage1 stage2 rivals",
+        ),
+        ("afa/methods/rivals/gdfs/selector.py", "rivals evaluate", "stage2 refine"),
+        ("afa/methods/fixed_list/predictor.py", "fixed_list refine evaluate", "stage2"),
         ("pipeline/report/page.py", "report", "evaluate track"),
         ("shap", "rank", "classifier stage2"),
         ("mlflow", "track", "report evaluate"),
@@ -69,4 +73,10 @@ def test_every_stage_of_the_graph_has_a_module():
 )
 def test_a_stage_depends_on_its_own_code_only(source, among, not_among):
     for stage in [*among.split(), *not_among.split()]:
-        assert (source in fingerprint(f"pipeline.stages.{stage}")) == (stage in among), stage
+        assert (source in stage_fingerprints()[stage]) == (stage in among.split()), stage
+
+
+def test_dvc_yaml_is_the_graph_of_the_library():
+    assert (CHECKOUT / "dvc.yaml").read_text(encoding="utf-8") == render_graph(), (
+        "run `make params`"
+    )

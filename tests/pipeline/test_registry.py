@@ -7,10 +7,10 @@ from unittest import mock
 import mlflow
 import pytest
 
+from afa import graph
 from afa.running.policy_folder import write_policy
 from pipeline.stages import track
 from pipeline.tracking.database import sqlite_uri
-from pipeline.workspace.cell import trained_methods
 from pipeline.workspace.receipts import write_receipt
 from pipeline.workspace.workspace import Workspace
 
@@ -24,7 +24,7 @@ def workspace(copy):
 
 def test_only_a_better_policy_becomes_champion(copy, workspace):
     (cell,), client = workspace.cells(), copy.mlflow()
-    methods = trained_methods(cell)
+    methods = cell.results(graph.steps()[:6], cell.dataset().schema)
     runs = len(copy.runs())
 
     def champion_after(method, name):

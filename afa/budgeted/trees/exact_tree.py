@@ -1,23 +1,21 @@
-"""The optimal tree as a policy and predictor in the acquisition loop."""
+"""The optimal tree as a selector and predictor in the acquisition loop."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.bins import Bins
 from afa.budgeted.trees.distributions import MISSING, Joint, NaiveBayes
 from afa.budgeted.trees.planning import GreedyPlanner, Known
 from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
-from afa.core.acquisition import STOP, State
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.core.state import STOP, State
 
 # Among fallbacks of equal worth, prefer one that helps by itself to one that only leads on.
 OWN_WORTH = 1e-6
@@ -39,19 +37,19 @@ class ExactTree(Part, kind="exact_tree"):
 
     tree: TableTree
 
-    def score(self, state: State) -> Tensor:
+    def score(self, state: State) -> np.ndarray:
         places, which, _ = self._places(state)
         scores = np.array([self._scores(known, budget) for known, budget in places])
-        return torch.as_tensor(scores[which], device=state.mask.device)
+        return scores[which]
 
-    def predict(self, state: State) -> Tensor:
+    def predict(self, state: State) -> np.ndarray:
         places, which, outcomes = self._places(state)
         if isinstance(self.tree.model, NaiveBayes):
             probabilities = self.tree.model.probabilities(outcomes)
         else:
             problem = self.tree.problem
             probabilities = np.array([problem.probabilities(known) for known, _ in places])[which]
-        return torch.as_tensor(probabilities, dtype=torch.float32, device=state.mask.device)
+        return probabilities.astype(np.float32)
 
     def export(self) -> dict[str, Any]:
         tree, model = self.tree, self.tree.model
@@ -96,8 +94,8 @@ class ExactTree(Part, kind="exact_tree"):
         """The distinct places that cases have reached, which is each case's, and the outcomes."""
         step, found = state.memory.get(id(self), (None, None))
         if step != state.step:
-            outcomes = self.tree.bins.outcomes(state.known.cpu().numpy())
-            columns = [state.budget[:, None].cpu().numpy(), state.order.cpu().numpy(), outcomes]
+            outcomes = self.tree.bins.outcomes(state.known)
+            columns = [state.budget[:, None], state.order, outcomes]
             rows, which = np.unique(np.hstack(columns), axis=0, return_inverse=True)
             split = state.step + 1
             places = [self._walk(row[0], row[1:split], row[split:]) for row in rows.tolist()]

@@ -6,7 +6,7 @@ import numpy as np
 
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
-from afa.core.method import Method, decide
+from afa.core.method import Method
 from afa.core.schema import Schema
 
 
@@ -36,13 +36,11 @@ class Decided:
     def positive(self) -> int | None:
         """The class that sensitivity is about. Among more than two, only a named one is."""
         schema = self.schema
-        if len(schema.classes) == 2 and schema.positive is None:
-            return 1
-        return schema.positive
+        return schema.positive_class if len(schema.classes) == 2 else schema.positive
 
     @property
     def confusion(self) -> np.ndarray:
-        """Counts: [true class, decided class]."""
+        """Counts: [true classd class]."""
         classes = len(self.schema.classes)
         pairs = self.labels * classes + self.decisions
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
@@ -56,9 +54,6 @@ def run_policy(method: Method, budget: float, cases: Cases) -> Decided:
     for rows in batch_slices(schema, len(cases)):
         trace = method.run_to_decisions(unlabelled[rows], budget)
         probabilities[rows], spent[rows] = trace.probabilities[:, -1], trace.spent[:, -1]
-        decisions[rows] = decide(schema, trace.probabilities[:, -1])
-    threshold = None
-    if len(schema.classes) == 2:
-        p = np.array(schema.penalties or [[0, 1], [1, 0]])
-        threshold = float(p[0, 1] / (p[0, 1] + p[1, 0]))
+        decisions[rows] = method.decide(trace.probabilities[:, -1])
+    threshold = method.threshold if len(schema.classes) == 2 else None
     return Decided(schema, budget, threshold, cases.labels, decisions, probabilities, spent)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from afa.core.errors import InputError
+from afa.core.method import Method
 from afa.evaluation.validation.calibration import calibration_bins, forecasts
 from afa.evaluation.validation.decided import run_policy
 from afa.evaluation.validation.drift import compare_columns
@@ -22,11 +23,12 @@ from afa.evaluation.validation.result import Validation
 from afa.evaluation.validation.subgroup_flags import subgroup_flags
 from afa.evaluation.validation.target import check_target
 from afa.reading.tables.sources import TableSource
-from afa.running.case import Policy, limited
+from afa.running.limits import within
 
 
 def validate(
-    policy: Policy,
+    method: Method,
+    name: str,
     source: TableSource,
     *,
     label: str | None = None,
@@ -34,9 +36,9 @@ def validate(
     budget: float | None = None,
 ) -> Validation:
     """`label` and `budget` default to the policy's. `by` names the columns that make subgroups."""
-    method, budget = limited(policy, budget, None)
-    schema, profile = method.schema, getattr(method, "profile", None)
-    if schema.image:
+    method, budget = within(method, budget, None)
+    schema, profile = method.schema, method.profile
+    if not schema.columns:
         raise InputError(
             "this policy is for images, and only a policy for tables can be evaluated on a table; "
             "run it on images with `afa predict`"
@@ -55,7 +57,7 @@ def validate(
     flags += calibration_flags(decided, overall) + subgroup_flags(decided, table.divisions)
     return Validation(
         schema=schema,
-        method=policy.name,
+        method=name,
         label=table.label,
         budget=budget,
         positive=decided.positive,

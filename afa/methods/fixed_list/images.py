@@ -1,6 +1,5 @@
 """The baseline for images: one list of patches for everyone, and a predictor refitted to it."""
 
-import copy
 from collections.abc import Iterator
 
 import torch
@@ -8,7 +7,8 @@ from torch import Tensor
 
 from afa.core.dataset import Dataset
 from afa.core.method import Method
-from afa.methods.orders import OrderPolicy
+from afa.methods.fixed_list.settings import FixedListSettings
+from afa.methods.orders import FixedOrder
 from afa.models.classifier import Classifier
 from afa.models.images.backbone import ImageBackbone, as_image_backbone, information
 from afa.models.images.batches import (
@@ -20,20 +20,19 @@ from afa.models.images.batches import (
 )
 from afa.models.images.muon import train_with_muon
 from afa.models.training import Losses, Run
-from afa.settings import FixedListSettings
 
 SHORTLIST = 16
 SCREENED_SHARE = 1 / 24  # of the search's examples
 SEARCH_BATCH = 256
 
 
-def train_image_fixed_list(
+def train_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
 ) -> Method:
-    backbone = copy.deepcopy(as_image_backbone(classifier.backbone)).to(run.device)
+    backbone = as_image_backbone(classifier.backbone).trainable().to(run.device)
     examples = ShiftedCases(dataset.schema, dataset.train, run.device)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
-    torch.manual_seed(run.seed)
+    run.reseed()
     order = select_patches(backbone.eval(), examples, settings.max_cases)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
@@ -47,7 +46,7 @@ def train_image_fixed_list(
     train_with_muon(
         "fixed_list", backbone, settings.images, run, len(examples), epoch_losses, validate
     )
-    return Method(dataset.schema, OrderPolicy(order.tolist()), backbone)
+    return Method(dataset.schema, FixedOrder(order.tolist()), backbone)
 
 
 @torch.no_grad()

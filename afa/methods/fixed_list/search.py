@@ -8,11 +8,11 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss
-from afa.core.method import decide, penalty_matrix
+from afa.core.folds import folds
+from afa.core.losses import log_loss, softmax
+from afa.core.method import least_penalty
 from afa.core.schema import Schema
 from afa.models.tables.logistic import Terms, fit_weights, linear_logits
 from afa.models.tables.trees import boost, tree_logits
@@ -44,8 +44,7 @@ class ListSearch:
         self.schema, self.cases, self.candidates = schema, cases, candidates
         self.classes, self.categorical = len(schema.classes), terms.categories > 0
         self.blocks = terms.blocks(cases.values)
-        self.folds = np.empty(len(cases), dtype=int)
-        self.folds[cases.labels.argsort(kind="stable")] = np.arange(len(cases)) % FOLDS
+        self.folds = folds(cases, FOLDS)
         self.trials: dict[tuple[frozenset[int], bool], Trial] = {}
         self._screens: dict[frozenset[int], np.ndarray] = {}
 
@@ -88,7 +87,9 @@ class ListSearch:
         if key not in self.trials:
             probabilities = softmax(self._held_out_logits(order, by_trees), axis=1)
             labels = self.cases.labels
-            penalties = penalty_matrix(self.schema)[labels, decide(self.schema, probabilities)]
+            penalties = self.schema.penalty_matrix[
+                labels, least_penalty(self.schema, probabilities)
+            ]
             self.trials[key] = Trial(
                 order,
                 self.schema.price_list.total(self.mask(order)),

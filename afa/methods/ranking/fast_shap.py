@@ -109,7 +109,7 @@ def fast_shap(
     schema, surrogate = dataset.schema, classifier.explained
     if not isinstance(surrogate, MaskedImageNetwork):
         raise TypeError("FastSHAP explains the surrogate of an image classifier")
-    torch.manual_seed(run.seed)
+    run.reseed()
     shap = FastShap(surrogate.to(run.device), dataset.train)
     examples = ViewedCases(schema, dataset.train, run.device)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)

@@ -5,12 +5,11 @@ import torch
 from torch.nn import functional as F
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import clearly_positive
 from afa.core.prices import to_units
 from afa.core.schema import Schema
+from afa.core.selection import clearly_positive
 from afa.models.backbone import Backbone
 
-TABLE_CASES, IMAGE_CASES = 3000, 1000
 CANDIDATE_VALUES_PER_BATCH = 2**15
 # Beyond this share of the budget, a purchase for everyone has to prove itself on validation cases.
 CHEAP_SHARE = 0.25
@@ -69,14 +68,14 @@ def forward_selection(backbone: Backbone, schema: Schema, cases: Cases, length: 
 def choose_opening(dataset: Dataset, backbone: Backbone, length: int, seed: int) -> list[int]:
     """Select on training cases, and end the opening where validation cases speak against it."""
     schema, prices = dataset.schema, dataset.schema.price_list
-    limit = IMAGE_CASES if schema.image else TABLE_CASES
+    limit = backbone.opening_cases
     train, held_out = dataset.train.sample(limit, seed), dataset.validation.sample(limit, seed)
     opening = forward_selection(backbone, schema, train, length)
     for position, feature in enumerate(opening):
         mask = np.isin(np.arange(len(schema.features)), opening[: position + 1])
         cheap = prices.total(mask) <= CHEAP_SHARE * to_units(schema.budget)
         plain = cheap and not prices.free.any() and not schema.priced
-        if schema.image or plain or (position == 0 and not prices.free.any()):
+        if not backbone.may_shorten_opening or plain or (position == 0 and not prices.free.any()):
             continue
         if not _suits_everyone(backbone, train, held_out, opening[:position], feature):
             return opening[:position]
@@ -91,7 +90,7 @@ def _suits_everyone(
 
     schema = backbone.schema
     gains, held_out_gains = (gains_per_price(backbone, cases, order) for cases in (train, held_out))
-    if not clearly_positive(held_out_gains[:, feature], 1):
+    if not clearly_positive(held_out_gains[:, feature], 1, held_out.groups):
         return False
     options = np.flatnonzero(np.isfinite(gains[0]))
     known = np.isin(schema.owners, order) | schema.price_list.free[schema.owners]
@@ -99,4 +98,4 @@ def _suits_everyone(
     tree.fit(train.values[:, known], gains[:, options] / (gains[:, options].std() + 1e-30))
     picks = options[tree.predict(held_out.values[:, known]).reshape(len(held_out), -1).argmax(1)]
     advantage = held_out_gains[np.arange(len(held_out)), picks] - held_out_gains[:, feature]
-    return not clearly_positive(advantage, 2)
+    return not clearly_positive(advantage, 2, held_out.groups)

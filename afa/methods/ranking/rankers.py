@@ -7,12 +7,12 @@ import torch
 from tqdm import tqdm
 
 from afa.core.dataset import Cases, Dataset
-from afa.methods.ranking.rankings import Rankings, availability, order_by_value
+from afa.methods.ranking.rankings import Rankings, order_by_value
+from afa.methods.ranking.settings import RankSettings
 from afa.models.classifier import Classifier
-from afa.models.tables.backbone import TableBackbone
+from afa.models.tables.torch_network import TableBackbone
 from afa.models.tables.trees import Trees
 from afa.models.training import Run
-from afa.settings import RankSettings
 
 # Cases → signed attributions to each one's true class: [cases, features].
 Explainer = Callable[[Cases], np.ndarray]
@@ -42,7 +42,7 @@ def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run
     """shap's permutation explainer, with the masked predictor as the value of a coalition."""
     import shap
 
-    backbone = classifier.backbone.cpu()
+    backbone = classifier.backbone.trainable()
     assert isinstance(backbone, TableBackbone)
     count = len(dataset.schema.features)
     for_sale = torch.tensor(~dataset.schema.price_list.free)
@@ -94,8 +94,8 @@ RANKERS = {
 def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: Run) -> Rankings:
     """Rank every split. Test cases' rankings serve only `oracle` and the hit rate."""
     schema = dataset.schema
-    torch.manual_seed(run.seed)
-    ranker = RANKERS[settings.images if schema.image else settings.tables]
+    run.reseed()
+    ranker = RANKERS[getattr(settings, schema.modality)]
     explain = ranker(dataset, classifier, settings, run)
     splits = (dataset.train.sample(settings.max_cases, run.seed), dataset.validation, dataset.test)
     chunks = [
@@ -106,6 +106,8 @@ def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: 
     importances, orders = [], []
     for chunk in tqdm(chunks, "rank", disable=not run.progress, mininterval=2):
         importances.append(np.abs(explain(chunk)).astype(np.float32))
-        orders.append(order_by_value(schema, importances[-1], availability(schema, chunk.values)))
+        orders.append(
+            order_by_value(schema, importances[-1], schema.layout.available(chunk.values))
+        )
     ids = np.concatenate([chunk.ids for chunk in chunks])
     return Rankings(ids, np.concatenate(importances), np.concatenate(orders))

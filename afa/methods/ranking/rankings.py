@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from afa.core.schema import Schema
+from afa.core.state import State
 
 # Fees reorder this many leading places; no training sequence is longer by default.
 FEE_AWARE_PLACES = 40
@@ -47,11 +48,24 @@ class Rankings:
         return Rankings(table["case"].to_numpy(), importance, order)
 
 
-def availability(schema: Schema, values: np.ndarray) -> np.ndarray:
-    """[cases, width] → [cases, features]. A panel can be had if any of its columns can."""
-    if schema.image:
-        return np.ones((len(values), len(schema.features)), dtype=bool)
-    return ~np.isnan(values)[:, schema.slots].all(axis=2)
+@dataclass(frozen=True)
+class Oracle:
+    """A control that no one can deploy: rankings come from the label and the unbought values."""
+
+    rankings: Rankings
+    opening: list[int]
+
+    def score(self, state: State) -> np.ndarray:
+        if id(self) not in state.memory:
+            state.memory[id(self)] = priorities(self.rankings.places(state.ids), self.opening)
+        return state.memory[id(self)]
+
+
+def priorities(places: np.ndarray, opening: list[int]) -> np.ndarray:
+    """Scores that follow the opening and then each case's ranking: [cases, features]."""
+    scores = -places.astype(np.float32)
+    scores[:, opening] = np.arange(len(opening), 0, -1)
+    return scores
 
 
 def order_by_value(schema: Schema, importance: np.ndarray, available: np.ndarray) -> np.ndarray:
@@ -65,9 +79,7 @@ def order_by_value(schema: Schema, importance: np.ndarray, available: np.ndarray
     if prices.fees.any():
         cases, leading = np.arange(len(worth)), np.zeros(worth.shape)
         for countdown in range(min(worth.shape[1], FEE_AWARE_PLACES), 0, -1):
-            best = np.where(leading > 0, -np.inf, keys).argmax(axis=1)
-            leading[cases, best] = countdown
-            fee_paid = prices.groups[best][:, None] == prices.groups
-            keys = np.where(fee_paid, worth / np.maximum(prices.prices, 1), keys)
+            leading[cases, np.where(leading > 0, -np.inf, keys).argmax(axis=1)] = countdown
+            keys = worth / np.maximum(prices.costs(leading > 0), 1)
         return np.lexsort((-keys, -leading), axis=1).astype(np.int32)
     return np.argsort(-keys, axis=1, kind="stable").astype(np.int32)

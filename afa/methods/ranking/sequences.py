@@ -10,16 +10,18 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from afa.core.acquisition import STOP, Policy, State, Trace, acquire_batch, batch_slices
+from afa.core.acquisition import acquire, batch_slices
+from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases, Dataset
-from afa.core.prices import to_units
 from afa.core.schema import Schema
-from afa.methods.orders import Replay, priorities
+from afa.core.state import STOP, Selector, State
+from afa.core.trace import Trace
+from afa.methods.orders import Replay
 from afa.methods.ranking.opening import choose_opening
-from afa.methods.ranking.rankings import Rankings, availability
+from afa.methods.ranking.rankings import Rankings, priorities
+from afa.methods.ranking.settings import SequenceSettings
 from afa.models.classifier import Classifier
-from afa.models.training import Feeder, Run
-from afa.settings import SequenceSettings
+from afa.models.training import Feeder, Run, numpy_random
 
 MAX_VALIDATION_CASES = 2000
 STEP_COLUMNS = ("bought", "targets", "remaining")
@@ -84,17 +86,17 @@ class Sequences:
 
 @dataclass
 class _TargetRecorder:
-    """Lets `policy` choose, or else follows the ranking, and notes each step's target."""
+    """Lets `selector` choose, or else follows the ranking, and notes each step's target."""
 
-    wanted: Tensor  # [cases, features]: the ranking as scores; -inf if unavailable
-    policy: Policy | None
-    targets: list[Tensor] = field(default_factory=list)
-    remaining: list[Tensor] = field(default_factory=list)
+    wanted: np.ndarray  # [cases, features]: the ranking as scores; -inf if unavailable
+    selector: Selector | None
+    targets: list[np.ndarray] = field(default_factory=list)
+    remaining: list[np.ndarray] = field(default_factory=list)
 
-    def score(self, state: State) -> Tensor:
-        self.targets.append(self.wanted.masked_fill(~state.affordable, -torch.inf).argmax(dim=1))
+    def score(self, state: State) -> np.ndarray:
+        self.targets.append(np.where(state.affordable, self.wanted, -np.inf).argmax(axis=1))
         self.remaining.append(state.budget - state.spent)
-        return self.wanted if self.policy is None else self.policy.score(state)
+        return self.wanted if self.selector is None else self.selector.score(state)
 
 
 @dataclass(frozen=True)
@@ -111,47 +113,37 @@ class StepMaker:
         feeder: Feeder,
         rows: Tensor,  # [sequences]: positions among the feeder's cases
         views: Tensor,  # [sequences]
-        budgets: Tensor,  # [sequences], in units
-        policy: Policy | None = None,
+        budgets: np.ndarray,  # [sequences], in money
+        selector: Selector | None = None,
     ) -> Steps:
         ids = feeder.cases.ids[rows.numpy()]
         bought, targets, remaining = np.full((3, len(rows), self.length), STOP)
         for batch in batch_slices(self.schema, len(rows)):
-            values = feeder.values(rows[batch], views[batch])
-            recorder = _TargetRecorder(self._wanted(ids[batch], views[batch], values), policy)
-            order = acquire_batch(
-                self.schema, recorder, None, values, budgets[batch], max_steps=self.length
-            ).order
+            values = feeder.values(rows[batch], views[batch]).cpu().numpy()
+            recorder = _TargetRecorder(
+                self._wanted(ids[batch], views[batch].numpy(), values), selector
+            )
+            inputs = self.schema, recorder, None, Cases.unlabelled(values), budgets[batch]
+            order = acquire(*inputs, max_steps=self.length).order
             for step in range(order.shape[1]):
                 bought[batch, step] = order[:, step]
-                targets[batch, step] = recorder.targets[step].cpu()
-                remaining[batch, step] = recorder.remaining[step].cpu()
+                targets[batch, step] = recorder.targets[step]
+                remaining[batch, step] = recorder.remaining[step]
         targets[bought == STOP] = STOP
         longest = max(1, (bought != STOP).sum(axis=1).max())
         return Steps(ids, views.numpy(), *(a[:, :longest] for a in (bought, targets, remaining)))
 
-    def make_plain(self, feeder: Feeder, policy: Policy | None = None) -> Steps:
+    def make_plain(self, feeder: Feeder, selector: Selector | None = None) -> Steps:
         """Every case once, unmoved and at the full budget."""
         rows = torch.arange(len(feeder))
-        budgets = torch.full_like(rows, to_units(self.schema.budget))
-        return self.make(feeder, rows, torch.zeros_like(rows), budgets, policy)
+        budgets = np.full(len(rows), float(self.schema.budget))
+        return self.make(feeder, rows, torch.zeros_like(rows), budgets, selector)
 
-    def _wanted(self, ids: np.ndarray, views: Tensor, values: Tensor) -> Tensor:
-        places = self.rankings.places(ids)
-        if self.schema.image:
-            # The ranking moves with the patches; the opening stays where it is.
-            places = np.take_along_axis(places, self.schema.image.patch_sources()[views.numpy()], 1)
-            return priorities(places, self.opening).to(values.device)
-        available = torch.tensor(availability(self.schema, values.cpu().numpy()))
-        return priorities(places, self.opening).where(available, -torch.inf).to(values.device)
-
-
-def draw_budgets(schema: Schema, count: int) -> Tensor:
-    """Units per sequence. With prices half are smaller, so that one policy serves every budget."""
-    full = torch.full((count,), to_units(schema.budget))
-    if not schema.priced:
-        return full
-    return (full * (2 * torch.rand(count, dtype=torch.float64)).clamp(max=1)).long()
+    def _wanted(self, ids: np.ndarray, views: np.ndarray, values: np.ndarray) -> np.ndarray:
+        layout = self.schema.layout
+        # The ranking moves with a view's patches; the opening stays where it is.
+        places = np.take_along_axis(self.rankings.places(ids), layout.feature_sources()[views], 1)
+        return np.where(layout.available(values), priorities(places, self.opening), -np.inf)
 
 
 def ranked(cases: Cases, rankings: Rankings) -> Tensor:
@@ -168,16 +160,16 @@ def first_stage_sequences(
 ) -> Sequences:
     """The mask is the ranking's first t features, and the target is the next one."""
     schema = dataset.schema
-    torch.manual_seed(run.seed)
+    run.reseed()
     opening = choose_opening(
-        dataset, classifier.backbone.to(run.device), settings.opening, run.seed
+        dataset, classifier.backbone.trainable().to(run.device), settings.opening, run.seed
     )
     maker = StepMaker(schema, rankings, opening, min(settings.max_steps, schema.most_steps))
     feeder = Feeder(schema, dataset.train, run.device)
     rows, views = torch.cartesian_prod(
         ranked(dataset.train, rankings), torch.arange(feeder.views)
     ).T
-    train = maker.make(feeder, rows, views, draw_budgets(schema, len(rows)))
+    train = maker.make(feeder, rows, views, draw_budgets(schema, len(rows), numpy_random()))
     held_out = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     return Sequences(opening, train, maker.make_plain(Feeder(schema, held_out, run.device)))
 
@@ -190,7 +182,7 @@ def hit_rate(
     hits = purchases = 0
     for batch in batch_slices(schema, len(cases)):
         feeder = Feeder(schema, cases[batch], torch.device("cpu"))
-        steps = maker.make_plain(feeder, Replay(torch.tensor(trace.order[batch])))
+        steps = maker.make_plain(feeder, Replay(trace.order[batch]))
         counted = (steps.bought != STOP) & ~np.isin(steps.targets, opening)
         hits += int((steps.bought == steps.targets)[counted].sum())
         purchases += int(counted.sum())

@@ -5,15 +5,12 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from afa.core.acquisition import State
 from afa.core.dataset import Cases
 from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.core.state import State
 from afa.models.scaling import NormalScores, category_counts
-from afa.models.tables.backbone import scale_cells
 
 MAX_COLUMNS = 96
 
@@ -21,9 +18,9 @@ MAX_COLUMNS = 96
 class Finding(NamedTuple):
     """At most one newly known cell per case."""
 
-    column: Tensor  # [cases]: a position among the covered columns
-    score: Tensor  # [cases]
-    found: Tensor  # [cases] bool
+    column: np.ndarray  # [cases]: a position among the covered columns
+    score: np.ndarray  # [cases]
+    found: np.ndarray  # [cases] bool
 
 
 @dataclass(frozen=True)
@@ -61,18 +58,16 @@ class CoveredColumns(Part, kind="covered_columns"):
         memory = state.memory.setdefault(id(self), {"step": -1, "seen": False, "findings": []})
         if memory["step"] < state.step:
             known = state.known[:, self.columns]
-            present = ~known.isnan()
+            present, rows = ~np.isnan(known), np.arange(len(known))
             fresh = present ^ memory["seen"]
-            knots, scores, ranks = map(
-                torch.from_numpy, (self.scaling.knots, self.scaling.scores, self.category_ranks)
-            )
             while fresh.any():
-                found, column = fresh.max(dim=1)
-                cell = known.gather(1, column[:, None])[:, 0].nan_to_num()
-                rank = ranks[column, cell.clamp(0, ranks.shape[1] - 1).long()]
-                score = scale_cells(knots, scores, rank.where(~rank.isnan(), cell), column)
+                column = fresh.argmax(axis=1)
+                found, cell = fresh[rows, column], np.nan_to_num(known[rows, column])
+                category = cell.clip(0, self.category_ranks.shape[1] - 1).astype(np.int64)
+                rank = self.category_ranks[column, category]
+                score = self.scaling.transform_cells(np.where(np.isnan(rank), cell, rank), column)
                 memory["findings"].append(Finding(column, score, found))
-                fresh.scatter_(1, column[:, None], False)
+                fresh[rows, column] = False
             memory.update(step=state.step, seen=present)
         findings: list[Finding] = memory["findings"]
         return findings

@@ -1,42 +1,41 @@
 """The refined predictor: a network, trees and the generative models, pooled."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
-from scipy.special import softmax
-from torch import Tensor
 
-from afa.core.acquisition import Predictor, State
-from afa.core.losses import log_loss
+from afa.core.losses import softmax
 from afa.core.parts import Part
+from afa.core.state import Predictor, State
 from afa.models.tables.trees import Trees
 
 FLOOR = 1e-5
-# How firmly, in cases, the weights hold to their defaults.
-PRIOR_PRECISION = 80.0
-SMALLEST_WEIGHT = 0.04
 
 
-def log_opinions(predictors: list[Predictor], state: State) -> Tensor:
+def log_predictions(predictors: list[Predictor], state: State) -> np.ndarray:
     """[cases, predictors, classes]."""
-    return (torch.stack([predictor.predict(state) for predictor in predictors], 1) + FLOOR).log()
+    return np.log(np.stack([predictor.predict(state) for predictor in predictors], 1) + FLOOR)
 
 
 @dataclass(frozen=True)
 class MaskedTrees(Part, kind="masked_trees"):
-    """Trees on the known values, NaN elsewhere, and on other predictors' opinions."""
+    """Trees on the known values, NaN elsewhere, and on the predictions of `stacked_on`."""
 
     columns: np.ndarray
-    advisers: list[Predictor]
+    stacked_on: list[Predictor]
     trees: Trees
+    format_1_names: ClassVar[dict[str, str]] = {"advisers": "stacked_on"}
 
-    def predict(self, state: State) -> Tensor:
-        inputs = state.known[:, self.columns]
-        if self.advisers:
-            inputs = torch.cat([inputs, log_opinions(self.advisers, state).flatten(1)], dim=1)
-        return torch.tensor(self.trees.probabilities(inputs.numpy())).float()
+    def predict(self, state: State) -> np.ndarray:
+        inputs = state.known[state.active][:, self.columns]
+        if self.stacked_on:
+            below = log_predictions(self.stacked_on, state)[state.active]
+            inputs = np.hstack([inputs, below.reshape(len(inputs), -1)])
+        active = self.trees.probabilities(inputs)
+        probabilities = np.full((len(state.known), active.shape[1]), 1 / active.shape[1], "float32")
+        probabilities[state.active] = active
+        return probabilities
 
 
 @dataclass(frozen=True)
@@ -46,25 +45,18 @@ class Pool(Part, kind="pool"):
     members: list[Predictor]
     weights: list[float]
 
-    def predict(self, state: State) -> Tensor:
-        return (torch.tensor(self.weights) @ log_opinions(self.members, state)).softmax(dim=1)
+    def predict(self, state: State) -> np.ndarray:
+        return softmax(np.array(self.weights, np.float32) @ log_predictions(self.members, state))
 
 
-def fit_pool(
-    members: list[Predictor],
-    defaults: list[float],
-    opinions: np.ndarray,  # [cases, steps, members, classes]: log probabilities
-    step_weights: np.ndarray,  # [cases, steps], summing to 1 per case
-    labels: np.ndarray,
-) -> Pool:
-    truth = np.eye(opinions.shape[3])[labels][:, None]
+@dataclass(frozen=True)
+class CrossFittedPool(Part, kind="cross_fitted_pool"):
+    """For judging a `Pool` on the cases that fitted its weights. It is never in a saved policy."""
 
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        pooled, moved = softmax(weights @ opinions, axis=2), weights - defaults
-        loss = (log_loss(pooled, labels) * step_weights).sum() + PRIOR_PRECISION * moved @ moved / 2
-        slope = np.einsum("nsk,nsmk->m", (pooled - truth) * step_weights[..., None], opinions)
-        return loss, slope + PRIOR_PRECISION * moved
+    members: list[Predictor]
+    weights: np.ndarray  # [cases + 1, members]: fitted without each case; last, for any other
+    ids: np.ndarray  # [cases], sorted
 
-    weights = minimize(objective, defaults, jac=True, bounds=[(0, 2)] * len(members)).x
-    kept = np.flatnonzero(weights >= min(SMALLEST_WEIGHT, weights.max()))
-    return Pool([members[index] for index in kept], weights[kept].tolist())
+    def predict(self, state: State) -> np.ndarray:
+        rows = np.where(np.isin(state.ids, self.ids), self.ids.searchsorted(state.ids), -1)
+        return softmax((self.weights[rows, None] @ log_predictions(self.members, state))[:, 0])

@@ -1,14 +1,15 @@
-"""A policy that learns which patch will tell it most, given the patches that it has seen."""
+"""A selector that learns which patch will tell it most, given the patches that it has seen."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from afa.core.acquisition import State
 from afa.core.schema import Schema
-from afa.models.backbone import Network
+from afa.core.state import State
 from afa.models.images.backbone import ImageBackbone
 from afa.models.images.patches import Positions
+from afa.models.images.stored_network import StoredNetwork
 
 HIDDEN = 192
 PLACE = 64
@@ -16,7 +17,7 @@ PLACE = 64
 LISTED_BONUS, NEXT_BONUS = 0.5, 0.2
 
 
-class GainPolicy(Network, kind="patch_gain_policy"):
+class GainPolicy(StoredNetwork, kind="patch_gain_policy"):
     """Scores are the logs of each patch's expected information, up to a constant per case.
 
     It leaves the fixed list's order for a clear gain only, and the list itself for a large one, so
@@ -53,7 +54,11 @@ class GainPolicy(Network, kind="patch_gain_policy"):
         bonus[..., listed] = LISTED_BONUS + NEXT_BONUS * (left & (left.cumsum(dim=-1) == 1))
         return bonus
 
-    def score(self, state: State) -> Tensor:
-        masks = state.mask.to(self.device)
-        scores: Tensor = self(*self.backbone.observe(state), masks) + self.bonus(masks)
-        return scores.to(state.mask.device)
+    @torch.no_grad()
+    def score(self, state: State) -> np.ndarray:
+        device, arrays = self.backbone.device, (*self.backbone.history(state)[-1], state.mask)
+        embeddings, probabilities, masks = (torch.as_tensor(a, device=device) for a in arrays)
+        # As in `ImageBackbone.read`: weights cast here would be kept for updates too.
+        with torch.autocast(device.type, enabled=False):
+            scores: Tensor = self(embeddings, probabilities, masks) + self.bonus(masks)
+        return scores.cpu().numpy()

@@ -5,27 +5,28 @@ steps of each rollout several other patches are tried as well, and the policy le
 proportion to the information that they turned out to give.
 """
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from afa.core.acquisition import State, acquire_batch
-from afa.core.dataset import Dataset
+from afa.core.acquisition import acquire
+from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
-from afa.core.prices import to_units
 from afa.core.sections import Schedule
-from afa.evaluation.choice import validation_objective
-from afa.methods.orders import OrderPolicy
+from afa.core.state import State
+from afa.methods.finishing import best_candidate
+from afa.methods.orders import FixedOrder
 from afa.methods.refine.gain_policy import GainPolicy
+from afa.methods.refine.settings import RefineSettings
+from afa.models.classifier import Classifier
 from afa.models.images.backbone import as_image_backbone, information, prefix_masks
 from afa.models.images.batches import MAX_VALIDATION_CASES, ShiftedCases, class_loss, gumbel_like
 from afa.models.images.muon import Muon
 from afa.models.images.patches import patch_relevance
-from afa.models.training import Losses, Run, train
-from afa.settings import RefineSettings
+from afa.models.training import Losses, Run, numpy_random, train
 
 BATCHES_PER_ROLLOUT = 8
 ROLLOUT_NOISE = 0.15  # its mean scale at the peak learning rate; it fades with that rate
@@ -39,34 +40,30 @@ class _Exploring:
     policy: GainPolicy
     noise: float
 
-    def score(self, state: State) -> Tensor:
-        scores = self.policy.score(state)
+    def score(self, state: State) -> np.ndarray:
+        scores, random = self.policy.score(state), numpy_random()
         # Most steps stay close to the policy; a few stray far enough to find what it overlooks.
-        scales = self.noise * torch.empty_like(scores[:, :1]).exponential_()
-        return scores + scales * gumbel_like(scores)
+        scales = random.exponential(self.noise, (len(scores), 1))
+        return scores + scales * random.gumbel(size=scores.shape)
 
 
-def refine_images(
+def refine(
     dataset: Dataset,
+    _: Classifier,
     stage2: Method,
     fixed_list: Method,
     settings: RefineSettings,
     run: Run,
 ) -> Method:
-    """Whichever does best on validation cases, which may be the method that it started from."""
-    torch.manual_seed(run.seed)
-    assert isinstance(fixed_list.policy, OrderPolicy)
-
-    def objective(method: Method) -> float:
-        return validation_objective(method, dataset.validation)
-
-    start = min(fixed_list, stage2, key=objective)
-    backbone = copy.deepcopy(as_image_backbone(start.predictor))
-    policy = GainPolicy(dataset.schema, backbone, fixed_list.policy.order)
+    """It starts from the better predictor, and falls back on stage 2 if that does better."""
+    assert isinstance(fixed_list.selector, FixedOrder)
+    start = best_candidate([fixed_list, stage2], dataset, run.seed)
+    start = fixed_list if start.selector is fixed_list.selector else stage2  # not yet calibrated
+    backbone = as_image_backbone(start.predictor).trainable()
+    policy = GainPolicy(dataset.schema, backbone, fixed_list.selector.order)
     policy.prior.data = patch_relevance(policy.backbone.layout, dataset.train) / 2
     fit_gain_policy(policy.to(run.device), dataset, settings.images, run)
-    refined = [Method(dataset.schema, p, backbone) for p in (policy, fixed_list.policy)]
-    return min(start, *refined, key=objective)
+    return best_candidate([Method(dataset.schema, policy, backbone), stage2], dataset, run.seed)
 
 
 def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, run: Run) -> None:
@@ -92,10 +89,8 @@ def fit_gain_policy(policy: GainPolicy, dataset: Dataset, schedule: Schedule, ru
 
 
 def _roll_out(policy: GainPolicy, values: Tensor, noise: float) -> Tensor:  # [cases, length]
-    budget = torch.full((len(values),), to_units(policy.schema.budget))
-    # Autocast would keep the weights that it casts here, without gradients, for the update too.
-    with torch.autocast(values.device.type, enabled=False):
-        trace = acquire_batch(policy.schema, _Exploring(policy.eval(), noise), None, values, budget)
+    cases = Cases.unlabelled(values.cpu().numpy())
+    trace = acquire(policy.schema, _Exploring(policy.eval(), noise), None, cases)
     policy.train()
     return torch.tensor(trace.order, device=values.device)
 

@@ -1,15 +1,14 @@
-"""The refined policy: the most information per price, given what is known."""
+"""The refined selector: the most information per price, given what is known."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from afa.core.acquisition import Policy, State
 from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.core.state import Selector, State
 from afa.methods.refine.forest import BINS, Forest, entropy_mass
 from afa.methods.refine.gaussian import Gaussian
 
@@ -28,35 +27,38 @@ class PairLookahead(Part, kind="pair_lookahead"):
     forest: Forest
 
     @cached_property
-    def _pairs(self) -> Tensor:
+    def _pairs(self) -> np.ndarray:
         """[classes, components, first bin * first column * second bin * second column]."""
-        single = self.forest.histograms[..., :LOOKAHEAD_COLUMNS].flatten(2)
-        return (single[..., None] * single[:, :, None]).flatten(2)
+        leading = self.forest.histograms[..., :LOOKAHEAD_COLUMNS]
+        single = leading.reshape(*leading.shape[:2], -1)
+        return (single[..., None] * single[:, :, None]).reshape(*single.shape[:2], -1)
 
     @cached_property
-    def features(self) -> Tensor:
-        return torch.tensor(self.schema.owners[self.forest.covered.columns[:LOOKAHEAD_COLUMNS]])
+    def features(self) -> np.ndarray:
+        return self.schema.owners[self.forest.covered.columns[:LOOKAHEAD_COLUMNS]]
 
-    def rates(self, state: State) -> Tensor:
+    def rates(self, state: State) -> np.ndarray:
         """Information per unit of money over both purchases: [cases, leading columns]."""
-        count = len(self.features)
-        joint = self.forest.expect(state, self._pairs).unflatten(2, (BINS, count, BINS, count))
-        first = joint[..., 0].sum(dim=4)  # [classes, cases, bin, column]
-        chance, left = first.sum(dim=0), entropy_mass(first)
-        first_gain = entropy_mass(self.forest.predict(state).T)[:, None] - left.sum(dim=1)
-        next_gain = left[..., None] - entropy_mass(joint).sum(dim=3)  # [cases, bin, first, second]
-
-        costs = state.costs[:, self.features].float()
+        count, classes = len(self.features), self.forest.predict(state).T
+        joint = self.forest.expect(state, self._pairs)
+        joint = joint.reshape(*classes.shape, BINS, count, BINS, count)
+        first = joint[..., 0].sum(axis=4)  # [classes, cases, bin, column]
+        chance, left = first.sum(axis=0), entropy_mass(first)
+        first_gain = entropy_mass(classes)[:, None] - left.sum(axis=1)
+        next_gain = left[..., None] - entropy_mass(joint).sum(axis=3)  # [cases, bin, first, second]
+        costs = state.costs[:, self.features]
         can_follow = ~state.mask[:, None, self.features] & (self.features[:, None] != self.features)
         if self.schema.priced:
             room = (state.budget - state.spent)[:, None, None]
             can_follow &= costs[:, :, None] + costs[:, None] <= room
-        next_costs = costs.clamp(min=1)[:, None, None].expand_as(next_gain)
-        best = (next_gain / next_costs).where(can_follow[:, None], -1.0).argmax(3, keepdim=True)
-        follows = can_follow.any(dim=2)
-        gain = first_gain + follows * next_gain.gather(3, best)[..., 0].sum(dim=1)
-        cost = costs + follows * (chance * next_costs.gather(3, best)[..., 0]).sum(dim=1)
-        return gain / cost.clamp(min=1)
+        next_costs = np.maximum(costs, 1).astype(np.float32)[:, None, None]
+        best = np.where(can_follow[:, None], next_gain / next_costs, -1).argmax(3, keepdims=True)
+        best_gain, best_cost = (
+            np.take_along_axis(a, best, 3)[..., 0] for a in (next_gain, next_costs)
+        )
+        follows = can_follow.any(axis=2)
+        gain = first_gain + follows * best_gain.sum(axis=1)
+        return gain / np.maximum(costs + follows * (chance * best_cost).sum(axis=1), 1)
 
 
 @dataclass(frozen=True)
@@ -65,29 +67,38 @@ class Planner(Part, kind="planner"):
 
     schema: Schema
     models: list[Forest | Gaussian]  # their gains are averaged
-    fixed_list: Policy
+    fixed_list: Selector
     lead: float
     lookahead: PairLookahead | None = None
-
     reads_probabilities: ClassVar[bool] = False
 
     @cached_property
-    def _owners(self) -> Tensor:
-        return torch.tensor(self.schema.owners[self.models[0].covered.columns])
+    def _panels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The covered columns sorted by feature, those features, and where each one's begin."""
+        owners = self.schema.owners[self.models[0].covered.columns]
+        by_feature = owners.argsort(kind="stable")
+        features, starts = np.unique(owners[by_feature], return_index=True)
+        return by_feature, features, starts
 
-    def score(self, state: State) -> Tensor:
-        by_column = torch.stack([model.gains(state) for model in self.models]).mean(dim=0)
-        # A panel's columns overlap, so all but its best count half.
-        nothing = torch.zeros(state.mask.shape)
-        owners = self._owners.expand_as(by_column)
-        gains = nothing.scatter_add(1, owners, by_column)
-        gains = (gains + nothing.scatter_reduce(1, owners, by_column, "amax")) / 2
-        rates = gains.clamp(min=SMALLEST_GAIN) / state.costs.clamp(min=1)
+    def score(self, state: State) -> np.ndarray:
+        rates = np.maximum(self._gains(state), SMALLEST_GAIN) / np.maximum(state.costs, 1)
         if self.lookahead:
             ahead = self.lookahead.rates(state)
-            rates.scatter_reduce_(1, self.lookahead.features.expand_as(ahead), ahead, "amax")
+            for feature, rate in zip(self.lookahead.features, ahead.T, strict=True):
+                rates[:, feature] = np.maximum(rates[:, feature], rate)
+        listed = np.where(state.affordable, self.fixed_list.score(state), -np.inf)
+        upcoming = np.argsort(-listed, axis=1)[:, :LISTED]
+        leads = 1 + (self.lead - 1) * FADE ** np.arange(upcoming.shape[1])
+        cells = np.arange(len(rates))[:, None], upcoming
+        rates[cells] *= np.where(np.isfinite(listed[cells]), leads, 1)
+        return rates
 
-        listed = self.fixed_list.score(state).masked_fill(~state.affordable, -torch.inf)
-        top, upcoming = listed.topk(min(LISTED, listed.shape[1]))
-        leads = 1 + (self.lead - 1) * FADE ** torch.arange(top.shape[1])
-        return rates.scatter_reduce(1, upcoming, leads.where(top.isfinite(), 1.0), "prod")
+    def _gains(self, state: State) -> np.ndarray:  # [cases, features]
+        by_feature, features, starts = self._panels
+        by_column = np.mean([model.gains(state) for model in self.models], axis=0)[:, by_feature]
+        if len(starts) < len(by_feature):  # a panel's columns overlap: all but its best count half
+            best = np.maximum(np.maximum.reduceat(by_column, starts, axis=1), 0)
+            by_column = (np.add.reduceat(by_column, starts, axis=1) + best) / 2
+        gains = np.zeros(state.mask.shape, dtype=np.float32)
+        gains[:, features] = by_column
+        return gains

@@ -1,17 +1,17 @@
-"""Rollouts that keep several predictors' opinions, for refitting on a policy's own masks."""
+"""Rollouts that keep several predictors' predictions, for refitting on a policy's own masks."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.special import softmax
-from torch import Tensor
 
-from afa.core.acquisition import Policy, Predictor, State, Trace, acquire
+from afa.core.acquisition import acquire
+from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss
+from afa.core.losses import log_loss, softmax
 from afa.core.schema import Schema
-from afa.methods.refine.ensemble import log_opinions
+from afa.core.state import Predictor, Selector, State
+from afa.core.trace import Trace
+from afa.methods.refine.ensemble import log_predictions
 
 MAX_STEPS = 35
 
@@ -20,34 +20,34 @@ MAX_STEPS = 35
 class _SideBySide:
     predictors: list[Predictor]
 
-    def predict(self, state: State) -> Tensor:
-        return log_opinions(self.predictors, state).flatten(1)
+    def predict(self, state: State) -> np.ndarray:
+        return log_predictions(self.predictors, state).reshape(len(state.known), -1)
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Rollouts:
     schema: Schema
     cases: Cases
-    trace: Trace  # its probabilities are the opinions, side by side
+    trace: Trace  # its probabilities are the predictions, side by side
 
     @staticmethod
     def run(
-        schema: Schema, policy: Policy, predictors: list[Predictor], cases: Cases
-    ) -> "Rehearsal":
-        """With prices, half of the cases get smaller budgets."""
-        budgets = np.full(len(cases), float(schema.budget))
-        if schema.priced:
-            budgets *= np.minimum(1, np.resize(np.arange(1, 41) / 20, len(cases)))
-        trace = acquire(schema, policy, _SideBySide(predictors), cases, budgets, MAX_STEPS)
-        return Rehearsal(schema, cases, trace)
+        schema: Schema, selector: Selector, predictors: list[Predictor], cases: Cases
+    ) -> "Rollouts":
+        """The same cases get the same budgets, so that selectors can be compared."""
+        budgets = draw_budgets(schema, len(cases), np.random.default_rng(0))
+        trace = acquire(
+            schema, selector, _SideBySide(predictors), cases, budgets, max_steps=MAX_STEPS
+        )
+        return Rollouts(schema, cases, trace)
 
     @staticmethod
-    def join(parts: list["Rehearsal"]) -> "Rehearsal":
+    def join(parts: list["Rollouts"]) -> "Rollouts":
         cases = Cases.join([part.cases for part in parts])
-        return Rehearsal(parts[0].schema, cases, Trace.join([part.trace for part in parts]))
+        return Rollouts(parts[0].schema, cases, Trace.join([part.trace for part in parts]))
 
     @property
-    def opinions(self) -> np.ndarray:
+    def predictions(self) -> np.ndarray:
         """Log probabilities: [cases, steps + 1, predictors, classes]."""
         side_by_side = self.trace.probabilities
         return side_by_side.reshape(*side_by_side.shape[:2], -1, len(self.schema.classes))
@@ -61,17 +61,19 @@ class Rehearsal:
 
     def loss(self) -> float:
         """Of the predictors' plain pool: over the steps, or with prices at each budget's end."""
-        losses = log_loss(softmax(self.opinions.mean(axis=2), axis=2), self.cases.labels)
+        losses = log_loss(softmax(self.predictions.mean(axis=2), axis=2), self.cases.labels)
         by_case = losses[:, -1] if self.schema.priced else (losses * self.step_weights).sum(axis=1)
         return float(by_case.mean())
 
-    def snapshots(self, columns: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    def snapshots(
+        self, columns: np.ndarray, count: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, ...]:
         """`count` steps of each rollout, more often early ones, as rows to fit trees on.
 
-        Returns the known values [rows, columns], opinions [rows, predictors * classes] and labels.
+        Returns known values [rows, columns], predictions [rows, predictors * classes] and labels.
         """
         order, cases = self.trace.order, np.arange(len(self.cases))[:, None]
-        draws = ((np.arange(count) + torch.rand(len(order), count).numpy()) / count) ** 1.3
+        draws = ((np.arange(count) + random.random((len(order), count))) / count) ** 1.3
         steps = (draws * (self.trace.lengths[:, None] + 1)).astype(int)  # [cases, count]
         known_from = np.full((len(order), len(self.schema.features) + 1), MAX_STEPS + 1, np.int16)
         known_from[cases, order] = np.arange(1, order.shape[1] + 1)

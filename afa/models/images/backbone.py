@@ -1,25 +1,49 @@
 """What the image backbones add to a masked predictor."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from afa.core.acquisition import STOP
 from afa.core.image_layout import layout_of
 from afa.core.schema import Schema
+from afa.core.state import STOP
 from afa.models.backbone import Backbone
+from afa.models.images.stored_network import StoredNetwork
+from afa.models.masked_network import MaskedNetwork, Reading
 
 # Takes patches [cases, few, count] to try after the first few prefixes, and gives the logits after
 # each, without gradients: [cases, few, count, classes].
 TryNext = Callable[[Tensor], Tensor]
 
 
-class ImageBackbone(Backbone):
+class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
+    opening_cases, may_shorten_opening = 1000, False
+
     def __init__(self, schema: Schema, **config: Any) -> None:
         super().__init__(schema, **config)
         self.layout = layout_of(schema)
+
+    def trainable(self) -> Self:
+        return copy.deepcopy(self)
+
+    def runnable(self) -> Self:
+        return self.eval()
+
+    @torch.no_grad()
+    def read(self, known: np.ndarray, order: np.ndarray, cache: dict[str, Any]) -> Reading:
+        values, bought = (torch.as_tensor(array, device=self.device) for array in (known, order))
+        # Autocast would keep the weights that it casts here, without gradients, for updates too.
+        with torch.autocast(self.device.type, enabled=False):
+            embedding = self.embed_latest(values, bought, cache)
+            return embedding.cpu().numpy(), self.head(embedding).softmax(dim=-1).cpu().numpy()
+
+    def embed_latest(self, values: Tensor, order: Tensor, cache: dict[str, Any]) -> Tensor:
+        """The last of `embed_prefixes` [cases, embedding], called as `read` is."""
+        raise NotImplementedError
 
     def training_steps(self, order: Tensor) -> Tensor:
         """The prefixes of `order` [cases, length] that one update learns from: [cases, window]."""

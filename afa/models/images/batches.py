@@ -12,7 +12,7 @@ from afa.core.dataset import Cases
 from afa.core.image_layout import layout_of
 from afa.core.schema import Schema
 from afa.models.images.backbone import ImageBackbone
-from afa.models.training import Feeder
+from afa.models.training import Feeder, seed_torch
 from afa.reading.images.symmetry import detect_shift
 
 MAX_VALIDATION_CASES = 2048
@@ -79,7 +79,7 @@ def validation_prefix_loss(backbone: ImageBackbone, cases: Cases, orders: Tensor
     """`prefix_loss` along `orders` [cases, length], on the same prefixes at every call."""
     total, device = 0.0, backbone.device
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(0)
+        seed_torch(0, device)
         for rows, values, labels in plain_batches(backbone.schema, cases, device):
             loss = prefix_loss(backbone, values, orders[rows].to(device), labels)
             total += float(loss) * len(labels)

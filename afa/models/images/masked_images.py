@@ -20,6 +20,7 @@ from afa.models.images.backbone import (
     shuffled_steps,
 )
 from afa.models.images.patches import Whitening
+from afa.reading.presets.weights import fetch_weights
 
 STEPS_PER_CASE = 2  # every prefix costs a pass of its own
 IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -119,6 +120,7 @@ class ResNet(MaskedImageNetwork, kind="resnet"):
         from torchvision.models import get_model_weights
 
         weights = get_model_weights(self.config["name"])["DEFAULT"]
+        fetch_weights(weights.url, Path(torch.hub.get_dir()))
         try:
             state = weights.get_state_dict(check_hash=True, weights_only=True)
         except (OSError, RuntimeError) as error:

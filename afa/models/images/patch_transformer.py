@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from afa.core.acquisition import STOP
 from afa.core.schema import Schema
+from afa.core.state import STOP
 from afa.models.images.backbone import ImageBackbone, TryNext, all_steps, at_steps, shuffled_steps
 from afa.models.images.patches import Positions, Whitening
 

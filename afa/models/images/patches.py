@@ -79,5 +79,5 @@ def patch_relevance(layout: ImageLayout, cases: Cases) -> Tensor:
         between += len(centred) * centred.mean(axis=0) ** 2
         total += (centred**2).sum(axis=0)
     share = (between / total).reshape(layout.patches, -1).mean(axis=1) + 1e-6
-    share = share[layout.patch_sources()].mean(axis=0)
+    share = share[layout.feature_sources()].mean(axis=0)
     return torch.tensor(np.log(share / share.max()))

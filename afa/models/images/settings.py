@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.core.sections import Schedule, Section
+from afa.core.sections import Section
 
 
 class BackboneSettings(Section):
@@ -34,22 +34,3 @@ class BackboneSettings(Section):
         if (self.pretrained or self.enlarge > 1) and not self.is_resnet:
             raise ValueError(f"pretrained and enlarge need resnet18 or resnet50, not {self.name}")
         return self
-
-
-def _schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
-    return Schedule(
-        epochs=epochs,
-        max_updates=max_updates,
-        batch_size=64,
-        learning_rate=learning_rate,
-        weight_decay=0.05,
-    )
-
-
-# `epochs` bounds small sets, and `max_updates` large ones.
-CLASSIFIER_SCHEDULE = _schedule(20, 5000, 4e-3)
-FAST_SHAP_SCHEDULE = _schedule(10, 1200, 4e-3)
-STAGE1_SCHEDULE = _schedule(4, 800, 1e-3)
-STAGE2_SCHEDULE = _schedule(8, 1500, 1e-3)
-FIXED_LIST_SCHEDULE = _schedule(10, 5000, 3e-3)
-REFINE_SCHEDULE = _schedule(15, 6000, 2e-3)

@@ -2,10 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
 
+from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.models.scaling import NormalScores
 
@@ -18,7 +19,8 @@ class Terms(Part, kind="linear_terms"):
 
     scaling: NormalScores
     categories: np.ndarray  # [columns]: 0 for an ordered column
-    gappy: np.ndarray  # [columns]: missing for some training case
+    has_missing: np.ndarray  # [columns]: missing for some training case
+    format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}
 
     def blocks(self, values: np.ndarray) -> list[np.ndarray]:
         """[cases, columns] → per column, [cases, its terms]."""
@@ -27,14 +29,14 @@ class Terms(Part, kind="linear_terms"):
         for index, count in enumerate(self.categories):
             cells = values[:, index, None]
             terms = [cells == np.arange(count) if count else scaled[:, index, None]]
-            if self.gappy[index]:
+            if self.has_missing[index]:
                 terms.append(np.isnan(cells))
             blocks.append(np.hstack(terms).astype(np.float32))
         return blocks
 
     def of_columns(self, columns: np.ndarray) -> "Terms":
         return Terms(
-            self.scaling.of_columns(columns), self.categories[columns], self.gappy[columns]
+            self.scaling.of_columns(columns), self.categories[columns], self.has_missing[columns]
         )
 
 

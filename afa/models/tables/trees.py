@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import softmax
 
+from afa.core.losses import softmax
 from afa.core.parts import Part
 
 # LightGBM takes a second to import, which stages that only pass trees along need not pay.

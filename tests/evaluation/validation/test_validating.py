@@ -6,10 +6,15 @@ from sklearn import metrics
 
 from afa import InputError
 from afa.batch import predict
-from afa.evaluation.validation.validating import validate
+from afa.evaluation.validation.validating import validate as validate_method
+from afa.policy import method_of
 from tests.evaluation.validation.samples import clinic
 
 UNDEFINED = {"value": None, "low": None, "high": None}
+
+
+def validate(policy, table, **options):
+    return validate_method(method_of(policy), policy.name, table, **options)
 
 
 @pytest.fixture(scope="module")

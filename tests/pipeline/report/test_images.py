@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 
 from afa.core.method import Method
 from afa.evaluation.traces import trace_table
-from afa.methods.orders import OrderPolicy
+from afa.methods.orders import FixedOrder
 from afa.methods.ranking.rankings import Rankings
 from pipeline.report.images import image_figures
 from tests.pictures import network, signposts
@@ -12,7 +12,7 @@ from tests.pictures import network, signposts
 def test_the_figures_show_the_patches_that_were_bought(tmp_path):
     dataset = signposts(40)
     schema, importance = dataset.schema, np.random.default_rng(0).random((40, 12), np.float32)
-    trace = Method(schema, OrderPolicy([6, 1]), network("cnn", schema)).run(dataset.test)
+    trace = Method(schema, FixedOrder([6, 1]), network("cnn", schema)).run(dataset.test)
     dataset.save(tmp_path / "dataset")
     pq.write_table(trace_table(schema, "stage2", dataset.test, trace), tmp_path / "traces.parquet")
     Rankings(np.arange(40), importance, importance.argsort()).save(tmp_path / "rankings.parquet")

@@ -3,9 +3,11 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import pytest
+
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style
-from pipeline.report.wording import Wording
+from pipeline.report.saved_policy import SavedPolicy
 from tests.evaluation.handmade import evaluate, methods, routed
 
 MARKUP = "<b>$\\x_$ 血"
@@ -31,26 +33,39 @@ def test_report_is_self_contained_repeatable_and_keeps_names_as_text(tmp_path):
     plots = [base64.b64decode(data) for data in re.findall('base64,(.*?)"', page)]
     texts = [text for svg in plots for text in ElementTree.fromstring(svg).itertext()]
     assert MARKUP in texts and "oracle (not achievable)" in texts
-    assert page.index("Adapting pays: 45% less") < page.index('id="methods"')
+    assert page.index("Does adapting the order pay? Yes") < page.index('id="methods"')
     assert f"{evaluation.figures['stage2'].mean_score.mean:.4f} ± 0.0000" in page
 
 
 def test_report_says_when_adapting_does_not_pay(tmp_path):
     dataset = routed(100, penalties=((0, 100), (400, 0)))
     fixed = methods(dataset.schema)["fixed_list"]
-    evaluation = evaluate(dataset, tmp_path, {"stage2": fixed, "fixed_list": fixed})
+    evaluation = evaluate(dataset, tmp_path, {"stage2": fixed})
     page = page_of(Chapter("clinic", {0: evaluation}))
-    assert "Adapting does not pay here" in page and "Price plus penalty" in page
+    assert "Does adapting the order pay? No" in page and "Price plus penalty" in page
+    assert "Saved: one fixed list" in page and "in turn: route, left, right, noise." in page
+    assert "from a probability of 20%" in page and "No purchase" in page
 
 
 def test_an_unreachable_target_is_named(tmp_path):
     evaluation = evaluate(routed(100), tmp_path, quality=1.0)
-    assert "does not reach AUROC 1.000 (your target)" in Wording(evaluation).target()
+    assert "does not reach AUROC 1.000 (your target)" in SavedPolicy(evaluation).limits()
 
 
 def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):
     dataset = routed()
     evaluation = evaluate(dataset, tmp_path)
-    assert "too tight" not in Wording(evaluation).target()
+    assert "too tight" not in "".join(SavedPolicy(evaluation).warnings())
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
-    assert "too tight" in Wording(evaluate(flipped, tmp_path)).target()
+    assert "too tight" in "".join(SavedPolicy(evaluate(flipped, tmp_path)).warnings())
+
+
+@pytest.mark.parametrize(
+    ("count", "sentence"),
+    [(400, "catches at least 95% of new “ill” cases"), (60, "too few “ill” cases to promise")],
+)
+def test_the_first_screen_says_what_a_sensitivity_target_promises(tmp_path, count, sentence):
+    dataset = routed(count)
+    schema = replace(dataset.schema, positive=1, sensitivity=0.95)
+    page = page_of(Chapter("clinic", {0: evaluate(replace(dataset, schema=schema), tmp_path)}))
+    assert page.index(sentence) < page.index('id="methods"') and "--budget" not in page

@@ -4,16 +4,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from afa.evaluation.comparison import assemble
+from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
+from afa.graph import run_steps
+from afa.methods.catalog import METHODS
 from afa.models.training import Run
-from afa.running.case import Policy
-from afa.workflow import train_methods
-from pipeline.workspace.params import validate_params
+from afa.policy import Policy
 from tests import toy
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import Evaluated, raw_rows
+from tests.toy import settings
 
 
 @pytest.fixture
@@ -40,19 +41,11 @@ def released(tmp_path_factory):
 def evaluated(tmp_path_factory):
     """Really trained policies, saved, with the traces of their evaluation."""
     folder, dataset = tmp_path_factory.mktemp("evaluated"), toy.clinic(200)
-    trained = train_methods(
-        dataset, validate_params(toy.TINY | {"datasets": {"any": {"preset": "heart"}}}), Run()
-    )
-    contenders = assemble(dataset, trained.classifier, trained.rankings, trained.methods, 0)
-    methods = {name: contenders.methods[name] for name in trained.methods}
-    Evaluator(
-        dataset,
-        methods,
-        contenders.all_features,
-        contenders.shared_predictor,
-        lambda cases, trace: 0.0,
-        EvaluateSettings(draws=100),
-    ).evaluate(folder / "traces.parquet")
+    results = run_steps(dataset, settings(toy.TINY), Run())
+    choice = choose(dataset, results, EvaluateSettings(draws=100), 0)
+    methods = {name: m for name, m in choice.methods.items() if not METHODS[name].control}
+    evaluator = Evaluator(choice, results["classifier"].backbone, lambda cases, trace: 0.0)
+    evaluator.evaluate(folder / "traces.parquet")
     for name, method in methods.items():
         Policy(method, name).save(folder / name)
     traces = pl.read_parquet(folder / "traces.parquet")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from afa.running.case import Policy
+from afa.policy import Policy
 from pipeline.cli import main
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import files_limited_to

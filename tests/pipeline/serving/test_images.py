@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from PIL import Image
+from scipy.special import expit
 
 from afa.batch import predict
 from afa.core.errors import InputError
@@ -13,8 +13,9 @@ from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.methods.orders import OrderPolicy
-from afa.running.case import Policy
+from afa.kinds import KINDS
+from afa.methods.orders import FixedOrder
+from afa.policy import Policy
 from pipeline.cli import main
 from tests.pipeline.serving.helpers import bought, client, work_through
 
@@ -24,16 +25,19 @@ class Weighted(Part, kind="weighted_pixels"):
     """Each pixel has its own weight, so that a misplaced one shows."""
 
     def predict(self, state):
-        weights = torch.linspace(-1, 1, state.known.shape[1]) / 255
-        second = (state.known.nan_to_num() @ weights).sigmoid()
-        return torch.stack([1 - second, second], dim=1)
+        weights = np.linspace(-1, 1, state.known.shape[1]) / 255
+        second = expit(np.nan_to_num(state.known) @ weights)
+        return np.stack([1 - second, second], axis=1)
+
+
+KINDS[Weighted.kind] = f"{__name__}:Weighted"
 
 
 def image_policy(channels):
     names = [f"r{row}c{column}" for row in range(2) for column in range(3)]
     features = tuple(Feature(name, (name,)) for name in names)
     schema = Schema("class", (0, 1), features, 3, image=ImageLayout(4, 6, channels, 2))
-    return Policy(Method(schema, OrderPolicy([5, 0, 1]), Weighted()), "fixed_list")
+    return Policy(Method(schema, FixedOrder([5, 0, 1]), Weighted()), "fixed_list")
 
 
 @pytest.mark.parametrize("shape", [(4, 6), (4, 6, 3)])

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
-from afa.running.case import Policy
+from afa.policy import Policy
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import CHART, bought, work_through
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from afa.running.case import Policy, method_of
+from afa.policy import Policy, method_of
 from afa.saved import load
 from tests.pipeline.serving.helpers import work_through
 

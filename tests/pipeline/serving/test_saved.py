@@ -1,11 +1,12 @@
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from afa.core.errors import InputError
+from afa.policy import Policy, method_of
 from afa.running import policy_folder
-from afa.running.case import Policy, method_of
 from afa.saved import load
 from tests.pipeline.serving.helpers import CHART, work_through
 
@@ -37,8 +38,8 @@ def test_a_truncated_or_missing_file_is_named(folder, file):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    edit_manifest(folder, format=2, sha256=None)
-    with pytest.raises(InputError, match=r"format 2.*upgrade afa"):
+    edit_manifest(folder, format=3, sha256=None)
+    with pytest.raises(InputError, match=r"format 3.*upgrade afa"):
         load(folder)
 
 
@@ -80,3 +81,17 @@ def test_a_failed_save_leaves_the_old_policy(policy, folder, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         Policy(method_of(policy), "refined").save(folder)
     assert load(folder).name == "stage2" and list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_reader_gets_the_old_policy_or_the_new_one_during_saves(policy, folder):
+    versions = {
+        level: Policy(method_of(policy).stopping_at(level), str(level)) for level in (0.8, 0.9)
+    }
+    versions[0.8].save(folder)
+    with ThreadPoolExecutor(2) as pool:
+        saves = [pool.submit(one.save, folder) for _ in range(40) for one in versions.values()]
+        while not saves[-1].done():
+            loaded = load(folder)
+            assert loaded.name == str(method_of(loaded).confidence)
+    assert [save.result() for save in saves] == [None] * 80
+    assert load(folder).name in ("0.8", "0.9")

@@ -1,0 +1,55 @@
+"""What the acquisition loop shows to a method, and what it asks of one."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+STOP = -1
+
+
+@dataclass
+class State:
+    """All that a policy or predictor may see. Money is in units (see `afa.core.prices`)."""
+
+    ids: np.ndarray  # [cases]: for controls and cross-fitting; never for a saved policy
+    known: np.ndarray  # [cases, width] float32: NaN unless received or free
+    mask: np.ndarray  # [cases, features]: received or free
+    order: np.ndarray  # [cases, step]: what was received so far; STOP once a case has stopped
+    costs: np.ndarray  # [cases, features]: each feature's price now, with its fee if still unpaid
+    budget: np.ndarray  # [cases]
+    spent: np.ndarray  # [cases]
+    active: np.ndarray  # [cases]: what is returned for stopped cases is ignored
+    probabilities: np.ndarray | None = None  # [cases, classes]: the predictor's, for this step
+    memory: dict[Any, Any] = field(default_factory=dict)  # caches, keyed by their owner's id
+
+    @property
+    def step(self) -> int:
+        return int(self.order.shape[1])
+
+    @property
+    def affordable(self) -> np.ndarray:  # [cases, features]
+        return ~self.mask & (self.costs <= (self.budget - self.spent)[:, None])
+
+
+class Predictor(Protocol):
+    def predict(self, state: State) -> np.ndarray:
+        """Class probabilities [cases, classes]."""
+
+
+class Selector(Protocol):
+    def score(self, state: State) -> np.ndarray:
+        """How much each feature is wanted [cases, features]; -inf for not at all.
+
+        The loop orders the highest that is affordable and available (the first, among equals), and
+        stops a case that has none. Called at most once per step, but a live case skips steps.
+        """
+
+
+class StopRule(Protocol):
+    def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
+        """`scores` [cases, features], with -inf for what must not be ordered.
+
+        They are already -inf for what the loop would pass over. It asks again whenever a feature
+        turns out to be unavailable, so every purchase has passed the rule.
+        """

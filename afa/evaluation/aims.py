@@ -1,0 +1,105 @@
+"""What a policy is tuned for: the least price plus penalty, a score, or a sensitivity.
+
+An aim says which limits a method may be given, and how it is measured under them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from afa.core.dataset import Cases, Dataset
+from afa.core.folds import training_view
+from afa.core.method import Method
+from afa.core.selection import standard_errors
+from afa.evaluation.everything import order_everything
+from afa.evaluation.frontier import Frontier, Limits, candidate_budgets
+from afa.evaluation.outcomes import Outcomes
+from afa.evaluation.scoring import measure, sample_cases
+from afa.evaluation.settings import EvaluateSettings
+from afa.models.classifier import FullModel
+
+CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
+CAUTION = 1.645  # standard errors: a one-sided 95% bound
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One way to work, on some cases."""
+
+    outcomes: Outcomes  # at one point
+    quality: np.ndarray  # [cases]: each one's share in what the aim maximises
+
+    @property
+    def spent(self) -> np.ndarray:  # [cases]
+        return self.outcomes.spent[:, 0]
+
+
+@dataclass
+class ScoreAim:
+    """The least spend that keeps the AUROC or accuracy."""
+
+    dataset: Dataset
+    settings: EvaluateSettings
+    name: ClassVar[Literal["score", "cost", "sensitivity"]] = "score"
+
+    @cached_property
+    def cases(self) -> Cases:
+        """Those that every choice is made on."""
+        return sample_cases(training_view(self.dataset).validation, self.settings.max_cases)
+
+    @property
+    def tolerance(self) -> float:
+        return self.settings.tolerance
+
+    def wanted(self, complete: FullModel) -> float:
+        """The quality that limits should reach."""
+        if self.settings.quality is not None:
+            return self.settings.quality
+        return float(self.everything(complete, self.cases).quality.mean()) - self.tolerance
+
+    def frontier(self, method: Method, stops: bool) -> Frontier:
+        budgets, given = candidate_budgets(method.schema), self.settings.confidence
+        levels: list[float | None]
+        levels = list(CONFIDENCE_LEVELS if given is None else (given,)) if stops else [None]
+        outcomes = measure(method.on_validation().stopping_at(None), self.cases, budgets, levels)
+        shares, loosest = outcomes.shares(), [-len(levels)]
+        seen = standard_errors(shares - shares[:, loosest], self.cases.groups)
+        # A few cases may show no gap at all. How far beliefs had yet to move tells of that risk.
+        unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, loosest], axis=0)
+        margins = CAUTION * np.hypot(seen, unseen / len(self.cases))
+        figures = shares.mean(axis=0), outcomes.spent.mean(axis=0), margins
+        return Frontier(budgets, levels, *(row.reshape(len(budgets), -1) for row in figures))
+
+    def recommended(self, frontier: Frontier, target: float) -> Limits:
+        return frontier.cheapest(target)
+
+    def limited(self, method: Method, limits: Limits) -> Method:
+        """To be run with `limits.budget`."""
+        return method.stopping_at(limits.stop)
+
+    def measure(self, method: Method, limits: Limits, cases: Cases) -> Measured:
+        return self._measured(measure(self.limited(method, limits), cases, [limits.budget]))
+
+    def everything(self, complete: FullModel, cases: Cases) -> Measured:
+        return self._measured(order_everything(self.dataset.schema, complete, cases))
+
+    def _measured(self, outcomes: Outcomes) -> Measured:
+        return Measured(outcomes, outcomes.shares()[:, 0])
+
+
+class CostAim(ScoreAim):
+    """The least price plus penalty. Methods stop by themselves, so there are no limits to pick."""
+
+    name = "cost"
+
+    def frontier(self, method: Method, stops: bool) -> Frontier:
+        stop = self.settings.confidence if stops else None
+        return Frontier([method.schema.budget], [stop], *np.zeros((3, 1, 1)))
+
+    def wanted(self, complete: FullModel) -> float:
+        return 0.0
+
+    def _measured(self, outcomes: Outcomes) -> Measured:
+        return Measured(outcomes, -outcomes.costs[:, 0])

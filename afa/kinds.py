@@ -1,0 +1,40 @@
+"""The class of every kind of saved part, so that loading never depends on earlier imports."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, Part, decode_part
+from afa.core.schema import Schema
+from afa.methods.catalog import METHODS
+
+SomePart = TypeVar("SomePart", bound=Part)
+
+# Those that belong to one method are in its folder.
+KINDS = {
+    "calibrated": "afa.methods.calibration:Calibrated",
+    "classifier": "afa.models.classifier:Classifier",
+    "linear_terms": "afa.models.tables.logistic:Terms",
+    "list_per_budget": "afa.methods.orders:ListPerBudget",
+    "logistic": "afa.models.tables.logistic:Logistic",
+    "method": "afa.core.method:Method",
+    "normal_scores": "afa.models.scaling:NormalScores",
+    "order_policy": "afa.methods.orders:FixedOrder",
+    "patch_transformer": "afa.models.images.patch_transformer:PatchTransformer",
+    "resnet": "afa.models.images.masked_images:ResNet",
+    "sensitivity_rule": "afa.core.thresholds:SensitivityRule",
+    "small_cnn": "afa.models.images.masked_images:SmallCnn",
+    "subset_model": "afa.models.tables.subsets:SubsetModel",
+    "table_backbone": "afa.models.tables.network:TableNetwork",
+    "training_profile": "afa.core.training_profile:TrainingProfile",
+    "trees": "afa.models.tables.trees:Trees",
+    "worth_its_price": "afa.methods.stopping:WorthItsPrice",
+} | {kind: reference for spec in METHODS.values() for kind, reference in spec.kinds.items()}
+
+
+def load_part(folder: Path, schema: Schema, expected: type[SomePart]) -> SomePart:
+    """Read what `save_part` wrote, onto the CPU."""
+    structure, arrays = ((folder / file).read_bytes() for file in (STRUCTURE_FILE, ARRAYS_FILE))
+    part = decode_part(structure, arrays, schema, KINDS)
+    if not isinstance(part, expected):
+        raise ValueError(f"{folder} holds a {part.kind}, not a {expected.__name__}")
+    return part

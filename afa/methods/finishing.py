@@ -1,0 +1,56 @@
+"""What every method is given after its training, and how candidates for one are compared."""
+
+import numpy as np
+
+from afa.core.dataset import Cases, Dataset
+from afa.core.losses import log_loss
+from afa.core.method import Method
+from afa.core.selection import winner
+from afa.methods.calibration import Calibrated, calibrate
+from afa.methods.stopping import stop_when_not_worth_it
+
+MAX_CASES = 4000
+# With prices, candidates are compared at every fourth budget of the curve.
+BUDGET_STRIDE = 4
+
+
+def finish(method: Method, dataset: Dataset, seed: int, stops: bool = True) -> Method:
+    """Calibrate; and where errors have penalties, stop once no purchase is worth its price."""
+    if isinstance(method.predictor, Calibrated):
+        return method
+    held_out = dataset.validation.sample(MAX_CASES, seed)
+    method = calibrate(method, held_out)
+    if not stops or dataset.schema.penalties is None:
+        return method
+    # Training cases fill up a small split; a predictor is surer of them than of new ones.
+    extra = dataset.train.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
+    return stop_when_not_worth_it(method, Cases.join([held_out, extra]), seed)
+
+
+def best_candidate(
+    candidates: list[Method], dataset: Dataset, seed: int, margin: float = 1.0
+) -> Method:
+    """The first, unless another is `margin` standard errors better on validation cases."""
+    if len(candidates) == 1:
+        return candidates[0]
+    if dataset.schema.penalties:
+        candidates = [finish(method, dataset, seed) for method in candidates]
+    cases = dataset.validation.sample(MAX_CASES, seed)
+    losses = np.stack([_case_losses(method.on_validation(), cases) for method in candidates])
+    return candidates[winner(losses, margin, cases.groups)]
+
+
+def _case_losses(method: Method, cases: Cases) -> np.ndarray:
+    """[cases]: price plus penalty where there are penalties, else log loss over the budgets."""
+    schema = method.schema
+    if schema.penalties:
+        trace = method.run(cases)
+        decisions = method.decide(trace.probabilities[:, -1])
+        return trace.spent[:, -1] + schema.penalty_matrix[cases.labels, decisions]
+    if schema.priced:
+        budgets = schema.curve_budgets[1::BUDGET_STRIDE]
+        runs = (method.run_to_decisions(cases, budget) for budget in budgets)
+        beliefs = np.stack([trace.probabilities[:, -1] for trace in runs], axis=1)
+    else:
+        beliefs = method.run(cases).padded(schema.most_steps).probabilities[:, 1:]
+    return log_loss(beliefs, cases.labels).mean(axis=1)

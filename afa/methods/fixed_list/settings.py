@@ -1,0 +1,15 @@
+"""The `fixed_list` section of `params.yaml`."""
+
+from pydantic import Field
+
+from afa.core.sections import Schedule, Section, image_schedule
+
+
+class FixedListSettings(Section):
+    """The baseline that buys the same features for everyone."""
+
+    candidates: int = Field(
+        default=6, ge=1, description="features tried by refitting, at each step"
+    )
+    max_cases: int = Field(default=6000, ge=10, description="training cases that the search uses")
+    images: Schedule = image_schedule(10, 5000, 3e-3)

@@ -1,0 +1,11 @@
+"""Greiner's optimal tree under a hard budget."""
+
+from afa.methods.spec import MethodSpec
+
+EXACT_TREE = MethodSpec(
+    name="exact_tree",
+    description="The optimal tree for the binned training cases",
+    trainers={"tables": f"{__name__}.training:train"},
+    kinds={"exact_tree": "afa.budgeted.trees.exact_tree:ExactTree"},
+    finished=True,
+)

@@ -1,0 +1,14 @@
+"""The optimal tree as a method, where its search fits the limit."""
+
+from afa.budgeted.limits import TooLargeError
+from afa.budgeted.trees.exact_tree import train_exact_tree
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.methods.rivals.settings import RivalSettings
+
+
+def train(dataset: Dataset, settings: RivalSettings, _: object) -> Method | None:
+    try:
+        return train_exact_tree(dataset, settings.exact_tree)
+    except TooLargeError:
+        return None

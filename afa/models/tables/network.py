@@ -1,0 +1,81 @@
+"""The masked network for tables: a two-layer MLP on the bought values and the mask.
+
+Its first layer is a sum of one embedding per bought column. That equals a linear layer on the
+masked input, but a purchase adds one term, whatever the table's width. This half is saved and run;
+`torch_network` trains it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from afa.core.losses import softmax
+from afa.core.parts import Part
+from afa.core.schema import Schema
+from afa.core.state import STOP
+from afa.models.layers import Weights, linear, relu
+from afa.models.masked_network import MaskedNetwork, Reading
+from afa.models.scaling import category_counts
+
+if TYPE_CHECKING:
+    from afa.models.tables.torch_network import TableBackbone
+
+# An ordered column has a slope, and bends between this many points of its scaled range.
+BENDS = 5
+SCALED_RANGE = 2.0
+
+
+class EmbeddingRows:
+    """Where each column's embeddings lie: its slope, then one per category or bend."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.categories = category_counts(schema)  # [columns]
+        self.counts = 1 + np.where(self.categories > 0, self.categories, BENDS)
+        self.first = self.counts.cumsum() - self.counts
+        # [features, widest]: False where `schema.slots` is padding
+        self.real_slots = np.arange(schema.slots.shape[1]) < np.bincount(schema.owners)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class TableNetwork(MaskedNetwork, Part, kind="table_backbone"):
+    schema: Schema
+    config: dict[str, Any]  # the arguments of `TableBackbone`
+    weights: Weights
+
+    @cached_property
+    def _rows(self) -> EmbeddingRows:
+        return EmbeddingRows(self.schema)
+
+    def trainable(self) -> "TableBackbone":
+        from afa.models.tables.torch_network import TableBackbone
+
+        return TableBackbone.of(self)
+
+    def read(self, known: np.ndarray, order: np.ndarray, cache: dict[str, Any]) -> Reading:
+        if order.shape[1]:
+            cache["sum"] = cache["sum"] + self._embed(known, order[:, -1])
+        else:
+            free = np.flatnonzero(self.schema.price_list.free)
+            terms = (self._embed(known, np.full(len(known), feature)) for feature in free)
+            cache["sum"] = sum(terms, np.tile(self.weights["bias"], (len(known), 1)))
+        embedding = relu(linear(self.weights, "second", relu(cache["sum"])))
+        return embedding, softmax(linear(self.weights, "head", embedding))
+
+    def _embed(self, known: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The first-layer term of one feature per case: [cases, width]; 0 for STOP."""
+        columns = self.schema.slots[features]  # [cases, widest]
+        cells = np.take_along_axis(known, columns, axis=1)
+        present = ~np.isnan(cells) & self._rows.real_slots[features] & (features != STOP)[:, None]
+        cells = np.where(present, cells, 0)
+        scaled = self.config["scaling"].transform_cells(cells, columns)
+        is_category = self._rows.categories[columns] > 0
+        place = np.clip((scaled / SCALED_RANGE + 1) / 2, 0, 1 - 1e-6) * (BENDS - 1)
+        place = np.where(is_category, cells, place)
+        lower, first = np.floor(place), self._rows.first[columns]
+        below = first + 1 + lower.astype(np.int64)
+        rows = np.hstack([first, below, below + ~is_category])  # [cases, 3 × widest]
+        shares = np.hstack([np.where(is_category, 1, scaled), 1 + lower - place, place - lower])
+        shares *= np.tile(present, 3)
+        return (shares[:, None] @ self.weights["table"][rows])[:, 0]

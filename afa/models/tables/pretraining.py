@@ -1,0 +1,82 @@
+"""For tables: boosted trees to explain, and the masked network, pretrained on random masks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from afa.core.dataset import Dataset
+from afa.models.backbone import Backbone, prefix_loss
+from afa.models.classifier import Classifier
+from afa.models.scaling import NormalScores, category_counts
+from afa.models.settings import ClassifierSettings
+from afa.models.tables.subsets import SubsetFitter
+from afa.models.tables.torch_network import TableBackbone
+from afa.models.tables.trees import Trees, boost
+from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
+
+MAX_TREE_CASES = 200_000
+MAX_VALIDATION_CASES = 2000
+LONGEST_RANDOM_MASK = 35
+
+
+def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -> Classifier:
+    run.reseed()
+    schema = dataset.schema
+    cases = dataset.train.sample(MAX_TREE_CASES, run.seed)
+    held_out = dataset.validation.sample(MAX_TREE_CASES // 4, run.seed)
+    booster = boost(
+        (cases.values, cases.labels),
+        len(schema.classes),
+        category_counts(schema) > 0,
+        settings.trees,
+        (held_out.values, held_out.labels),
+        # Correlated columns then share the credit, which steadies the rankings.
+        feature_fraction=0.5 if schema.width > 30 else 1.0,
+        max_bin=63 if len(cases) < 10 * schema.width else 255,
+        seed=run.seed,
+    )
+    scaling = NormalScores.fit(cases.values)
+    backbone = TableBackbone(
+        schema, scaling, settings.width, settings.dropout, settings.prior / len(dataset.train)
+    ).to(run.device)
+    gains = np.bincount(schema.owners, booster.feature_importance("gain"))
+    _pretrain(backbone, dataset, gains, settings, run)
+    trees = Trees.of(booster)
+    complete = SubsetFitter(dataset, run.seed).fit(np.arange(schema.width), trees)
+    return Classifier(backbone.runnable(), trees, complete)
+
+
+def _pretrain(
+    backbone: Backbone, dataset: Dataset, gains: np.ndarray, settings: ClassifierSettings, run: Run
+) -> None:
+    schema = dataset.schema
+    for_sale = torch.tensor(np.flatnonzero(~schema.price_list.free))
+    length = min(schema.most_steps, LONGEST_RANDOM_MASK)
+    log_gains = torch.tensor(gains + 0.01 * gains.mean() + 1e-9).log().float()[for_sale]
+
+    def random_orders(count: int) -> Tensor:
+        # From uniform to leaning on what the trees use: among hundreds of columns, uniform masks
+        # alone would rarely hold the few that matter.
+        noise = -torch.empty(count, len(for_sale)).exponential_().log()
+        keys = noise + 1.5 * torch.rand(count, 1) * log_gains
+        return for_sale[keys.topk(length).indices].to(run.device)
+
+    feeder = Feeder(schema, dataset.train, run.device)
+    held_out = Feeder(schema, dataset.validation.sample(MAX_VALIDATION_CASES, run.seed), run.device)
+    held_out_values = held_out.values(torch.arange(len(held_out)))
+    held_out_orders = random_orders(len(held_out))
+
+    def epoch_losses(_: int) -> Iterator[Losses]:
+        for rows in shuffled_batches(len(feeder), settings.tables.batch_size):
+            values, labels = feeder.values(rows), feeder.labels[rows]
+            yield {
+                "predictor_loss": prefix_loss(backbone, values, random_orders(len(rows)), labels),
+                "prior_loss": backbone.prior_loss(),
+            }
+
+    def validate() -> float:
+        return float(prefix_loss(backbone, held_out_values, held_out_orders, held_out.labels))
+
+    train("classifier", backbone, settings.tables, run, len(feeder), epoch_losses, validate)

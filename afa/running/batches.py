@@ -1,0 +1,42 @@
+"""Many cases whose values are all at hand, from a file to a table of decisions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from afa.core.acquisition import batch_slices
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.method import Method
+from afa.core.state import STOP
+from afa.core.trace import Trace
+from afa.running.forms import form_of
+
+
+def predict_batch(method: Method, budget: float, source: Any, keep: Sequence[str]) -> pl.DataFrame:
+    values, carried = form_of(method.schema).read(source, keep)
+    cases = Cases.unlabelled(values)
+    results = pl.concat(
+        _results(method, method.run_to_decisions(cases[rows], budget))
+        for rows in batch_slices(method.schema, len(cases))
+    )
+    if clashes := sorted(carried.keys() & {"case", *results.columns}):
+        raise InputError(
+            f"column {clashes[0]!r} cannot be kept, as the result has one of that name"
+        )
+    return pl.DataFrame({"case": cases.ids, **carried}).hstack(results)
+
+
+def _results(method: Method, trace: Trace) -> pl.DataFrame:
+    schema, probabilities = method.schema, trace.probabilities[:, -1]
+    names = [feature.name for feature in schema.features]
+    features = [[names[index] for index in row if index != STOP] for row in trace.order.tolist()]
+    return pl.DataFrame(
+        {
+            "decision": pl.Series(schema.classes, strict=False)[method.decide(probabilities)],
+            "spent": trace.spent[:, -1],
+            "features": pl.Series(features, dtype=pl.List(pl.String)),
+            **{f"probability_{c}": probabilities[:, i] for i, c in enumerate(schema.classes)},
+        }
+    )

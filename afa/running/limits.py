@@ -1,0 +1,49 @@
+"""The budget and confidence that a user asks a saved policy to keep."""
+
+import warnings
+
+from afa.core.errors import InputError
+from afa.core.method import Method
+from afa.core.prices import MAX_MONEY, is_finite_number, to_units
+
+
+class SensitivityWarning(UserWarning):
+    """The sensitivity that was asked for cannot be promised."""
+
+
+def within(method: Method, budget: float | None, confidence: float | None) -> tuple[Method, float]:
+    """Check a user's limits; return the method and the budget to run with."""
+    if confidence is not None and not (is_finite_number(confidence) and 0 < confidence <= 1):
+        raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
+    budget = method.budget if budget is None else _checked_budget(method, budget)
+    if caveat := broken_promise(method, budget, confidence):
+        warnings.warn(caveat, SensitivityWarning, stacklevel=4)
+    return method if confidence is None else method.stopping_at(float(confidence)), budget
+
+
+def broken_promise(method: Method, budget: float, confidence: float | None) -> str | None:
+    """A sentence, if the policy promises a sensitivity and these limits are not its own."""
+    rule = method.sensitivity_rule
+    if rule is None:
+        return None
+    if to_units(budget) != to_units(rule.budget):
+        cause = f"with a budget of {budget:.15g}; it was set for {rule.budget:.15g}"
+    elif confidence not in (None, method.confidence):
+        cause = f"when cases stop at a confidence of {confidence:g}"
+    else:
+        return None
+    caught = method.schema.classes[rule.positive]
+    return f"The promise to catch {rule.promised:.1%} of {caught!r} no longer holds {cause}."
+
+
+def _checked_budget(method: Method, budget: float) -> float:
+    schema = method.schema
+    if not (is_finite_number(budget) and budget >= 0):
+        raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
+    buys_everything = to_units(schema.budget) >= schema.price_list.total()
+    if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
+        raise InputError(
+            f"budget {budget} is above the {schema.budget:.15g} that this policy was trained "
+            "for; lower it, or train with a higher budget"
+        )
+    return float(min(budget, schema.budget))

@@ -1,0 +1,49 @@
+"""A table's cases, as users give them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from afa.core.schema import Schema
+from afa.reading.tables.encoding import encode_cases, encode_value
+from afa.reading.tables.sources import TableSource, read_table
+from afa.reading.tables.spelling import listing
+
+HINTS = {"numeric": "a number", "yes_no": "yes or no", "date": "YYYY-MM-DD"}
+
+
+@dataclass(frozen=True)
+class TableForm:
+    schema: Schema
+
+    def encode(self, feature: int, values: Mapping[str, Any]) -> np.ndarray:
+        columns = [self.schema.columns[slot] for slot in self.schema.slots_of(feature)]
+        return np.array([encode_value(c, values[c.name]) for c in columns], dtype=np.float32)
+
+    def read(
+        self, source: TableSource, keep: Sequence[str]
+    ) -> tuple[np.ndarray, dict[str, pl.Series]]:
+        table = read_table(source, expected=[column.name for column in self.schema.columns])
+        kept = [table.require(name, "it is to be kept") for name in keep]
+        return encode_cases(self.schema, table), {name: table.text(name) for name in kept}
+
+    def hint(self, column: str) -> str:
+        found = next(c for c in self.schema.columns if c.name == column)
+        return HINTS.get(found.kind) or listing(found.categories)
+
+    def title(self, feature: int) -> str:
+        name, columns = self.schema.features[feature].name, self.schema.features[feature].columns
+        return name if columns == (name,) else f"{name} ({', '.join(columns)})"
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "features": [asdict(feature) for feature in self.schema.features],
+            "columns": [
+                {"name": c.name, "kind": c.kind, "categories": c.categories}
+                for c in self.schema.columns
+            ],
+            "image": None,
+        }
