@@ -110,7 +110,7 @@ fixed_list:  # The baseline that buys the same features for everyone.
     weight_decay: 0.05
 
 rivals:  # More methods for tables. exact_tree takes part only where its search fits its limit.
-  methods: [exact_tree]  # of exact_tree, gdfs and dime
+  methods: [exact_tree]  # of exact_tree, gdfs, dime
   exact_tree:
     distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
     prices: auto  # counted, or only bounded; auto counts them where there are penalties

@@ -67,7 +67,7 @@ class Frontier:
             return {self.limits(single): 1.0}
         row, column = np.unravel_index(mixed.argmax(), mixed.shape)
         dearer = float(share[row, column])
-        return {self.limits(below[row]): 1 - dearer, self.limits(above[column]): dearer}
+        return {self.limits(int(below[row])): 1 - dearer, self.limits(int(above[column])): dearer}
 
     def limits(self, flat_index: int | np.integer) -> Limits:
         row, column = divmod(int(flat_index), len(self.stops))

@@ -7,7 +7,8 @@ import numpy as np
 
 from afa.core.errors import InputError
 from afa.core.schema import Schema
-from afa.reading.tables.spelling import name_key, quote, suggestion
+from afa.reading.tables.pairs import with_second_numbers
+from afa.reading.tables.spelling import Names, quote, suggestion
 from afa.running.forms import form_of
 
 
@@ -20,6 +21,7 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
     owners = {name: i for i, feature in enumerate(schema.features) for name in feature.columns}
     if not values.keys() <= owners.keys():
         values = _respell(values, list(owners))
+    values = with_second_numbers(schema.columns, values)
     encoded = {}
     for index in sorted({owners[name] for name in values}):
         feature = schema.features[index]
@@ -33,10 +35,10 @@ def encode_observation(schema: Schema, values: Mapping[str, Any]) -> dict[int, n
 
 def _respell(values: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:
     """As in files, letter case and stray spaces in a column's name do not matter."""
-    spellings = {name_key(column): column for column in columns}
+    spellings = Names(columns)
     respelt = {}
     for name, value in values.items():
-        column = spellings.get(name_key(str(name)))
+        column = spellings.find(name)
         if column is None:
             hint = suggestion(str(name), columns, "columns")
             raise InputError(f"the policy has no column {quote(name)}. {hint}")

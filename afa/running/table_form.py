@@ -13,6 +13,7 @@ from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing
 
 HINTS = {"numeric": "a number", "yes_no": "yes or no", "date": "YYYY-MM-DD"}
+FORM_HINTS = {"first_of_pair": "two numbers, as in 120/80", "hours": "a time, as in 14:30"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class TableForm:
 
     def hint(self, column: str) -> str:
         found = next(c for c in self.schema.columns if c.name == column)
-        return HINTS.get(found.kind) or listing(found.categories)
+        return FORM_HINTS.get(found.form) or HINTS.get(found.kind) or listing(found.categories)
 
     def title(self, feature: int) -> str:
         name, columns = self.schema.features[feature].name, self.schema.features[feature].columns

@@ -3,7 +3,8 @@
 from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.policy import Policy, limited
-from afa.reading.tables.spelling import name_key
+from afa.reading.tables.pairs import with_second_numbers
+from afa.reading.tables.spelling import Names
 from afa.running.case import Case
 from afa.running.forms import form_of
 from afa.running.observations import encode_observation
@@ -21,11 +22,8 @@ class Dialogue:
         self._schema, self._case = self._method.schema, Case(self._method, self._budget)
         self._entered: list[dict[str, str]] = []
         self._form = form_of(self._schema)
-        self._owners = {
-            name_key(column): (feature, column)
-            for feature in self._schema.features
-            for column in feature.columns
-        }
+        self._owners = {name: f for f in self._schema.features for name in f.columns}
+        self._names = Names(self._owners)
 
     def run(self) -> None:
         _say(f"Deciding {self._schema.label}, with a budget of {self._money(self._budget)}.")
@@ -65,13 +63,17 @@ class Dialogue:
     def _enter(self, feature: Feature, line: str) -> None:
         values = {feature.columns[0]: line}
         for cut in (at for at, letter in enumerate(line) if letter == "="):
-            if named := self._owners.get(name_key(line[:cut])):
-                feature, column = named
-                values = {column: line[cut + 1 :]}
+            if column := self._names.find(line[:cut]):
+                feature, values = self._owners[column], {column: line[cut + 1 :]}
                 break
         # Refuse a typo at once, not after the rest of a panel has been typed.
         encode_observation(self._schema, dict.fromkeys(feature.columns) | values)
-        values |= {column: self._read(column) for column in feature.columns if column not in values}
+        for column in feature.columns:
+            # 120/80 also answers for the second number.
+            if column not in values and not with_second_numbers(self._schema.columns, values).get(
+                column
+            ):
+                values[column] = self._read(column)
         self._case.observe(values)
         self._entered.append(values)
         _say(f"  {self._state()}")

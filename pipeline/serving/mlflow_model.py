@@ -17,7 +17,7 @@ from mlflow.types.schema import Array
 
 from afa.batch import predict
 from afa.core.schema import Schema
-from afa.running.case import method_of
+from afa.policy import method_of
 from afa.saved import load
 from pipeline.requirements import requirements
 from pipeline.serving.model_description import invented_case

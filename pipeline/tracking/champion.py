@@ -53,7 +53,9 @@ def judge(
 
 def _difference(new: Schema, old: Schema) -> str | None:
     """Categories may come and go; all else defines the job that a policy does."""
-    if [(c.name, c.kind) for c in new.columns] != [(c.name, c.kind) for c in old.columns]:
+    if [(c.name, c.kind, c.form) for c in new.columns] != [
+        (c.name, c.kind, c.form) for c in old.columns
+    ]:
         return "columns"
     names = {"classes": "classes", "image": "patches", "features": "prices", "budget": "budget"}
     for field, name in (names | {"penalties": "penalties"}).items():

@@ -1,10 +1,17 @@
+import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
+from afa.core.method import Method
+from afa.methods.orders import FixedOrder
 from afa.policy import Policy
+from afa.reading.tables.building import dataset_from_table
+from afa.running.observations import encode_observation
+from pipeline.serving.dialogue import Dialogue
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import CHART, bought, work_through
 
@@ -115,3 +122,19 @@ def test_a_row_of_a_pandas_frame_can_be_observed(policy):
     from_row.observe(pd.Series(CHART))
     from_dict.observe(CHART)
     assert from_row.steps == from_dict.steps and from_row.spent == 27.2
+
+
+def test_a_pair_of_numbers_and_a_loosely_spelt_name_are_read_live(tmp_path, monkeypatch):
+    rows = [{"blood_pressure": f"{100 + i}/{60 + i}", "y": i % 2} for i in range(40)]
+    schema = dataset_from_table(pl.DataFrame(rows), "y")[0].schema
+    assert encode_observation(schema, {"Blood Pressure": "120/80"})[0].tolist() == [120, 80]
+
+    class Even:
+        def predict(self, state):
+            seen.append(state.known[0].tolist())
+            return np.full((1, 2), 0.5)
+
+    seen, typed = [], iter(["120/80"])
+    monkeypatch.setattr("builtins.input", lambda _: next(typed))
+    Dialogue(Policy(Method(schema, FixedOrder([0]), Even()), "list"), None, None).run()
+    assert seen[-1] == [120, 80]
