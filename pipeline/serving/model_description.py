@@ -1,6 +1,5 @@
 """What MLflow's pages say of a policy: how to call it, what goes in and out, and the verdict."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from afa.core.columns import Column
@@ -35,11 +34,12 @@ def _description(
     ]
     inputs, example = _images(schema) if schema.image else _table(schema, shown)
     paragraphs = [
-        f"Decides {_plain(schema.label)} by the method `{method}`, within a budget of "
+        f"Decides {_code(schema.label)} by the method `{method}`, within a budget of "
         f"{schema.budget:,.15g}.",
         " ".join(["**Verdict.**", *answers]) if answers else "",
         "**Example,** with invented values. afa must be installed.",
-        f"```python\nmodel = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
+        f"```python\nimport mlflow, {'numpy' if schema.image else 'pandas'}\n\n"
+        f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
         f"model.predict(cases, params={{'budget': {schema.budget:.15g}}})\n```",
         "The params `budget` and `confidence` are optional.",
         f"**Outputs,** a row per case: `case`, `decision` ({_some(schema.classes)}), `spent`, "
@@ -52,16 +52,15 @@ def _description(
 def _table(schema: Schema, shown: int) -> tuple[str, str]:
     lines = [
         "**Inputs,** a row per case, with raw values as in the training table. An empty cell "
-        "cannot be had, and other columns are ignored. Schema lists no inputs, because MLflow "
-        "would then drop columns that are spelled a little differently.",
+        "is a test that cannot be had, and other columns are ignored. They are not under Schema, "
+        "since MLflow would then drop columns that are spelled a little differently.",
         "",
-        "| Column | Holds |",
-        "|---|---|",
-        *(f"| {_plain(column.name)} | {_form(column)} |" for column in schema.columns[:shown]),
+        *(f"- {_code(column.name)}: {_form(column)}" for column in schema.columns[:shown]),
     ]
     if shown == len(schema.columns):
-        return "\n".join(lines), f"cases = pandas.DataFrame([{invented_case(schema)!r}])"
-    lines.append(f"| and {len(schema.columns) - shown:,} more | see `input_example.json` |")
+        cells = "".join(f"    {n!r}: {value!r},\n" for n, value in invented_case(schema).items())
+        return "\n".join(lines), f"cases = pandas.DataFrame([{{\n{cells}}}])"
+    lines.append(f"- and {len(schema.columns) - shown:,} more, in `input_example.json`")
     return "\n".join(lines), "cases = model.input_example"
 
 
@@ -80,10 +79,10 @@ def _form(column: Column) -> str:
 
 
 def _some(names: Sequence[object]) -> str:
-    listed = ", ".join(_plain(name) for name in names[:MOST_CATEGORIES])
+    listed = ", ".join(_code(name) for name in names[:MOST_CATEGORIES])
     return listed + ", …" * (len(names) > MOST_CATEGORIES)
 
 
-def _plain(name: object) -> str:
+def _code(name: object) -> str:
     """A name from a data file must not become a link, a picture or markup."""
-    return re.sub(r"[^\w ,.%-]|\b_|_\b", lambda mark: f"&#{ord(mark[0])};", str(name))
+    return "`" + " ".join(str(name).replace("`", "'").split()) + "`"

@@ -6,7 +6,6 @@ from pathlib import Path
 from unittest import mock
 
 import mlflow
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -81,13 +80,13 @@ def test_the_description_s_example_runs(logged, released):
         text = describe(schema, str(folder), name, {"adapting": "does_not_pay", "stopping": "pays"})
         assert "early: **pays**" in text and "the case: **does not pay**" in text
         *steps, call = text.split("```")[1].removeprefix("python").strip().splitlines()
-        names = {"mlflow": mlflow, "pandas": pd, "numpy": np}
+        names = {}
         exec("\n".join(steps), names)
         assert len(eval(call, names)) == 1
 
 
 def test_a_description_fits_mlflow_and_takes_no_name_for_markup():
-    columns = (Column("![x](y)|<b>"), *(Column(f"gene_{number}") for number in range(2000)))
+    columns = (Column("`![x](y)\n\n<b>"), *(Column(f"gene_{number}") for number in range(2000)))
     text = describe(replace(toy.plain_schema(2, 1), columns=columns), "models:/a/1", "stage2", {})
-    assert len(text) <= MOST_LETTERS and text.endswith("see `input_example.json` |")
-    assert "gene_9 " in text and "](" not in text and "<b>" not in text
+    assert len(text) <= MOST_LETTERS and text.endswith("more, in `input_example.json`")
+    assert "`gene_9`" in text and "- `'![x](y) <b>`: a number" in text
