@@ -34,13 +34,12 @@ class Decided:
 
     @property
     def positive(self) -> int | None:
-        """The class that sensitivity is about. Among more than two, only a named one is."""
-        schema = self.schema
-        return schema.positive_class if len(schema.classes) == 2 else schema.positive
+        """The class that sensitivity is about. There is none among more than two."""
+        return self.schema.positive_class if len(self.schema.classes) == 2 else None
 
     @property
     def confusion(self) -> np.ndarray:
-        """Counts: [true classd class]."""
+        """Counts: [true class, decided class]."""
         classes = len(self.schema.classes)
         pairs = self.labels * classes + self.decisions
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)

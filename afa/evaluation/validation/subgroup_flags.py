@@ -87,10 +87,7 @@ def _comparisons(inside: Decided, outside: Decided) -> Iterator[_Comparison]:
 
 def _rates(decided: Decided) -> dict[str, tuple[int, int]]:
     """Not predictive values, nor the accuracy of two classes: those move with prevalence alone."""
-    confusion, rates = decided.confusion, {}
-    if decided.positive is not None:
-        counts = rate_counts(confusion, decided.positive)
-        rates = {name: counts[name] for name in ("sensitivity", "specificity")}
-    if len(confusion) > 2:
-        rates["accuracy"] = (int(confusion.trace()), len(decided))
-    return rates
+    if decided.positive is None:
+        return {"accuracy": (int(decided.confusion.trace()), len(decided))}
+    counts = rate_counts(decided.confusion, decided.positive)
+    return {name: counts[name] for name in ("sensitivity", "specificity")}

@@ -5,10 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from afa.core.method import Method
 from afa.evaluation.validation.decided import Decided
 from afa.evaluation.validation.flags import named
 from afa.evaluation.validation.intervals import Interval, proportion
 from afa.evaluation.validation.performance import rate_counts
+from afa.running.limits import broken_promise
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class TargetCheck:
     message: str
 
 
-def check_target(decided: Decided, seen: np.ndarray) -> TargetCheck | None:
+def check_target(method: Method, decided: Decided, seen: np.ndarray) -> TargetCheck | None:
     """`seen` [cases] marks training rows, which can bear out nothing."""
     schema, target = decided.schema, decided.schema.sensitivity
     if target is None or decided.positive is None:
@@ -44,8 +46,8 @@ def check_target(decided: Decided, seen: np.ndarray) -> TargetCheck | None:
         f"{goal} {finding}: the policy caught {caught:,} of {positives:,} {cases}, or "
         f"{found.value:.1%} ({found.low:.1%} to {found.high:.1%})."
     )
-    if decided.budget < schema.budget:
-        message += (
-            f" The target was set for a budget of {schema.budget:,.15g}, not this smaller one."
-        )
+    if caveat := broken_promise(method, decided.budget, None):
+        message += f" {caveat}"
+    elif (rule := method.sensitivity_rule) and rule.promised < target:
+        message += f" Training had too few such cases to promise more than {rule.promised:.1%}."
     return TargetCheck(target, verdict, found, message)

@@ -72,7 +72,7 @@ def validate(
         },
         calibration=calibration_bins(*forecasts(decided)),
         decision_curve=decision_curve(decided),
-        target=check_target(decided, seen),
+        target=check_target(method, decided, seen),
         unlabelled=table.unlabelled,
         trained_on=None if profile is None else int(seen.sum()),
         new_rows=Performance.of(decided[~seen]) if seen.any() and not seen.all() else None,

@@ -5,10 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from afa.evaluation.results import FIXED_LIST
 from afa.evaluation.validation.result import Validation
-from pipeline.report.colours import COLOURS
+from pipeline.report.colours import BLUE, COLOURS, INK
 
-POLICY, EVERYONE, REFERENCE = COLOURS["refined"], COLOURS["fixed_list"], COLOURS["all_features"]
+POLICY, EVERYONE, REFERENCE = BLUE, COLOURS[FIXED_LIST], INK
 SIZE = (4.4, 4.0)  # legible at a phone's width
 
 

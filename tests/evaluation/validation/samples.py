@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from afa import Policy
+from afa.core.training_profile import TrainingProfile
 from afa.evaluation.validation.decided import Decided
 from afa.reading.tables.encoding import decode_value
 from tests import toy
@@ -24,7 +25,7 @@ def clinic(count=400, classes=("well", "ill"), **schema_fields):
     """A policy, the table that it trained on, and a new one."""
     data = routed(count, missing=0.05, classes=classes)
     schema = replace(data.schema, **schema_fields)
-    method = methods(schema)["stage2"]
+    method = replace(methods(schema)["stage2"], profile=TrainingProfile.of(schema, data.train))
     return Policy(method, "stage2"), as_table(schema, data.train), as_table(schema, data.test)
 
 

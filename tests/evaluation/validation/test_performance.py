@@ -7,6 +7,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
+from afa.core.method import Method
 from afa.evaluation.validation.calibration import calibration_bins, calibration_slope, forecasts
 from afa.evaluation.validation.flags import calibration_flags
 from afa.evaluation.validation.net_benefit import decision_curve
@@ -67,8 +68,6 @@ def test_more_classes_agree_with_scikit_learn():
     assert (found.confusion == metrics.confusion_matrix(decided.labels, decided.decisions)).all()
     for index in range(4):
         assert values(found.classes[str(index)]) == pytest.approx(against_the_rest(decided, index))
-    named = Performance.of(made_up(500, classes=4, positive=2))
-    assert named.figures["sensitivity"] == found.classes["2"]["sensitivity"]
 
 
 def test_the_curves_agree_with_scikit_learn():
@@ -115,4 +114,4 @@ def test_a_target_is_judged_by_the_interval_on_new_rows(caught, positives, seen,
     rows = np.arange(positives)
     decided = made_up(positives, positive=1, sensitivity=0.95)
     decided = replace(decided, labels=np.ones_like(rows), decisions=1 * (rows < caught))
-    assert check_target(decided, rows < seen).verdict == verdict
+    assert check_target(Method(decided.schema, None, None), decided, rows < seen).verdict == verdict

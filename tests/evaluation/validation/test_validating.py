@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -6,8 +7,10 @@ from sklearn import metrics
 
 from afa import InputError
 from afa.batch import predict
+from afa.core.thresholds import SensitivityRule
 from afa.evaluation.validation.validating import validate as validate_method
 from afa.policy import method_of
+from afa.running.limits import SensitivityWarning
 from tests.evaluation.validation.samples import clinic
 
 UNDEFINED = {"value": None, "low": None, "high": None}
@@ -93,3 +96,31 @@ def test_a_category_that_training_never_saw_is_a_subgroup(case):
     )
     assert list(found.subgroups["route"]) == ["east", "north", "(empty)"]
     assert any("'north' did not occur in training" in note for note in found.notes)
+
+
+def test_training_rows_are_counted_and_the_others_measured_apart(case):
+    policy, old, new = case
+    clean, mixed = validate(policy, new), validate(policy, pl.concat([new, old[:100]]))
+    assert clean.trained_on == 0 and clean.new_rows is None and clean.flags == []
+    assert 90 <= mixed.trained_on <= 100 and kinds(mixed)[0] == "trained_on"
+    assert "first row 401" in mixed.flags[0].message
+    assert mixed.new_rows.cases == 500 - mixed.trained_on
+
+
+def test_a_column_in_other_units_is_flagged(case):
+    policy, _, table = case
+    found = validate(policy, table.with_columns(pl.col("noise").cast(float) * 18))
+    assert [(flag.kind, flag.column) for flag in found.flags] == [("moved_range", "noise")]
+    assert [name for name, column in found.columns.items() if column.moved] == ["noise"]
+
+
+def test_a_policy_is_judged_at_its_own_operating_point():
+    policy, _, table = clinic(positive=1, sensitivity=0.9)
+    rule = SensitivityRule(positive=1, threshold=-4.0, width=9.0, budget=13, promised=0.9)
+    method = replace(method_of(policy), sensitivity_rule=rule)
+    found = validate_method(method, "stage2", table)
+    assert (found.budget, found.target.verdict) == (13, "met")
+    assert found.threshold == pytest.approx(0.018, abs=1e-3)
+    assert validate(policy, table, budget=13).target.verdict != "met"
+    with pytest.warns(SensitivityWarning):
+        assert "no longer holds" in validate_method(method, "", table, budget=1).target.message

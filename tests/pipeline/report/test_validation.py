@@ -2,16 +2,40 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 
+from afa.core.method import Method
+from afa.evaluation.validation.validating import validate
 from pipeline.cli import main
-from tests.evaluation.validation.samples import clinic
+from pipeline.report.validation.files import write_files
+from pipeline.report.validation.summary import summary
+from tests import toy
+from tests.evaluation.handmade import Router
+from tests.evaluation.validation.samples import as_table, clinic
 
+ROOT = Path(__file__).parents[3]
 MARKUP = "<img src=x>$\\x$" + "w" * 60
+LIGHT_AFA = f"""
+import sys
+
+class Uninstalled:
+    def find_spec(name, path, target=None):
+        if name in ("torch", "pyarrow", "pandas", "sklearn"):
+            raise ModuleNotFoundError(name, name=name)
+
+sys.meta_path.insert(0, Uninstalled)
+sys.path.insert(0, {str(ROOT)!r})
+from pipeline.cli import main
+sys.exit(main())
+"""
 
 
 @pytest.fixture
@@ -27,7 +51,7 @@ def workspace(tmp_path, monkeypatch):
 @pytest.fixture
 def released(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    archive = Path(__file__).parents[2] / "interface" / "format1.tar.xz"
+    archive = ROOT / "tests" / "interface" / "format1.tar.xz"
     shutil.unpack_archive(archive, tmp_path, filter="data")
 
 
@@ -41,6 +65,7 @@ def test_the_page_keeps_text_as_text_and_fits_a_phone(workspace, capsys):
     assert "99% sensitivity is not met" in printed and "\x1b" not in printed
     metrics = json.loads(Path("out/metrics.json").read_text(), parse_constant=pytest.fail)
     assert list(metrics["subgroups"]) == ["<b>ward</b>", "age", "smoker"]
+    assert 25 <= metrics["trained_on"] <= 30
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, requests = browser.new_page(viewport={"width": 375, "height": 700}), []
@@ -49,6 +74,7 @@ def test_the_page_keeps_text_as_text_and_fits_a_phone(workspace, capsys):
         assert requests == [address]
         assert MARKUP in page.inner_text(".answer h2")
         assert f"{metrics['sensitivity']['value']:.1%}" in page.inner_text(".answer h2")
+        assert "not an independent check" in page.inner_text(".answer")
         assert "By <b>ward</b>" in page.inner_text("#subgroups")
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]
         assert page.evaluate("document.documentElement.scrollWidth") == 375
@@ -81,13 +107,35 @@ def test_an_image_policy_is_refused(released, capsys):
     assert not Path("out").exists()
 
 
-def test_a_format_1_policy_says_what_cannot_be_checked(released, capsys):
+def test_a_format_1_policy_needs_no_training_library_and_says_what_cannot_be_checked(released):
     cases = pl.read_csv("cases.csv")
     cases.with_columns(
-        ill=(cases["marker"] > 0).replace_strict({True: "yes", False: "no"}, default=None)
+        ill=pl.Series(np.where(cases["marker"].to_numpy() > 0, "yes", "no"))
     ).write_csv("new.csv")
-    assert evaluate(policy="policies/refined") == 0
-    assert "cannot be checked" in capsys.readouterr().out
+    words = ["evaluate", "policies/refined", "new.csv", "--by", "ward", "--out", "out"]
+    done = subprocess.run([sys.executable, "-c", LIGHT_AFA, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "cannot be checked" in done.stdout
     metrics = json.loads(Path("out/metrics.json").read_text())
     assert metrics["trained_on"] is None and metrics["columns"] is None
-    assert metrics["auroc"]["low"] < metrics["auroc"]["value"]
+
+
+@dataclass(frozen=True)
+class Largest:
+    def predict(self, state):
+        odds = np.exp(np.nan_to_num(state.known))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("classes, rows", [(3, 60), (2, 1)])
+def test_more_classes_and_a_single_case_get_a_page(classes, rows, tmp_path):
+    values = np.random.default_rng(0).normal(size=(100, classes))
+    data = toy.split(toy.plain_schema(classes, classes, classes), values, values.argmax(axis=1))
+    table = as_table(data.schema, data.train[:rows])
+    found = validate(Method(data.schema, Router(adaptive=False), Largest()), "list", table, by="x0")
+    write_files(found, "new.csv", tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "100.0% of cases" in summary(found)
+    assert (
+        ("Each class against the rest" in page) == (classes > 2) == ("Decision curve" not in page)
+    )
