@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
-.PHONY: run install test bench params
+.PHONY: run install test quick bench params
 
 # dvc.lock holds the hashes of the outputs, and their bytes depend on the processor.
 run: install
@@ -26,10 +26,17 @@ test: install
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
+# What trains no network and starts no server.
+quick: install
+	$(BIN)/ruff check
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal \
+	    tests/core tests/reading/tables tests/running tests/evaluation tests/interface
+
 # All of them, or some: make bench BENCHMARKS=pipeline
 bench: install
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
-# Rewrites params.yaml with the defaults, after a change to a setting or its description.
+# Rewrites params.yaml with the defaults and dvc.yaml with the graph, after a change to either.
 params: install
 	$(BIN)/python -m pipeline.workspace.params_file > params.yaml.new && mv params.yaml.new params.yaml
+	$(BIN)/python -m pipeline.template.render > dvc.yaml.new && mv dvc.yaml.new dvc.yaml

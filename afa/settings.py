@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from afa.core.sections import Section
 from afa.evaluation.settings import EvaluateSettings
+from afa.methods.catalog import METHODS
 from afa.methods.fixed_list.settings import FixedListSettings
 from afa.methods.ranking.settings import (
     RankSettings,
@@ -15,7 +16,28 @@ from afa.methods.ranking.settings import (
 )
 from afa.methods.refine.settings import RefineSettings
 from afa.methods.rivals.settings import RivalSettings
+from afa.methods.spec import RIVALS_STAGE
 from afa.models.settings import ClassifierSettings
+
+
+def _rivals() -> list[str]:
+    return [spec.name for spec in METHODS.values() if spec.stage == RIVALS_STAGE]
+
+
+class ListedRivals(RivalSettings):
+    """More methods for tables. exact_tree takes part only where its search fits its limit."""
+
+    methods: tuple[str, ...] = Field(
+        default=("exact_tree",), description=f"of {', '.join(_rivals())}"
+    )
+
+    @field_validator("methods")
+    @classmethod
+    def _are_rivals(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        known = _rivals()
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return names
 
 
 class Settings(Section):
@@ -28,6 +50,6 @@ class Settings(Section):
     stage1: Stage1Settings = Stage1Settings()
     stage2: Stage2Settings = Stage2Settings()
     fixed_list: FixedListSettings = FixedListSettings()
-    rivals: RivalSettings = RivalSettings()
+    rivals: ListedRivals = ListedRivals()
     refine: RefineSettings = RefineSettings()
     evaluate: EvaluateSettings = EvaluateSettings()

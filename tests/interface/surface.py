@@ -7,10 +7,13 @@ import argparse
 import contextlib
 import dataclasses
 import inspect
+import json
+import tempfile
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 from unittest import mock
 
+import polars as pl
 from pydantic import BaseModel
 
 import afa
@@ -21,12 +24,15 @@ from afa.budgeted.coins.game import OptimalFlips
 from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.learner import STRATEGIES, Learned
+from afa.evaluation.validation.validating import validate
 from afa.kinds import KINDS
 from afa.methods.catalog import METHODS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step
 from pipeline import cli
 from pipeline.workspace.params import Params
+from tests.evaluation.handmade import evaluate, methods, routed
+from tests.evaluation.validation.samples import as_table
 
 PROMISED = Path(__file__).with_name("promised.txt")
 NAMES = {
@@ -121,13 +127,44 @@ def registered():
         "method": METHODS,
         "strategy": STRATEGIES,
         "coin policy": POLICIES,
-        "stored part": KINDS,
+        "stored part": [kind for kind, home in KINDS.items() if home.startswith("afa.")],
     }
     return (f"{what} {name}" for what, names in registries.items() for name in names)
 
 
+def _keys(value, path):
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        yield f"{path}.{key}"
+        yield from _keys(inner, f"{path}.{key}")
+
+
+def outputs():
+    """The columns and keys of the files that users read, from a small handmade run."""
+    dataset = routed(100, penalties=((0, 100), (400, 0)))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        evaluation = evaluate(dataset, folder, confidence=0.99)
+        evaluation.write_metrics(folder / "metrics.json")
+        evaluation.write_curves(folder / "curves.csv")
+        metrics = json.loads((folder / "metrics.json").read_text())
+        tables = {
+            "traces.parquet": pl.read_parquet(folder / "traces.parquet"),
+            "curves.csv": pl.read_csv(folder / "curves.csv"),
+        }
+    method, table = methods(dataset.schema)["stage2"], as_table(dataset.schema, dataset.test)
+    tables["afa predict"] = afa.batch.predict(afa.Policy(method, "stage2"), table)
+    for name, frame in tables.items():
+        yield from (f"column {index} of {name}: {c}" for index, c in enumerate(frame.columns))
+    yield from _keys(metrics | {"methods": {"*": metrics["methods"]["stage2"]}}, "metrics.json")
+    checked = validate(method, "stage2", table, by="route").metrics()
+    checked["subgroups"] = {"*": {"*": checked["subgroups"]["route"]["east"]}}
+    yield from (
+        key for key in _keys(checked, "afa evaluate: metrics.json") if ".columns." not in key
+    )
+
+
 def offered():
-    return {*python(), *commands(), *params(), *registered()}
+    return {*python(), *commands(), *params(), *registered(), *outputs()}
 
 
 def promised():

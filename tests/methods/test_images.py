@@ -20,8 +20,7 @@ from afa.methods.refine.settings import RefineSettings
 from afa.models.classifier import Classifier
 from afa.models.images.muon import Muon, orthogonalise
 from afa.models.images.pretraining import train_classifier
-from afa.models.images.settings import BackboneSettings
-from afa.models.settings import ClassifierSettings
+from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Feeder, Run
 from tests.pictures import dataset_of, network, schedule, signposts
 

@@ -13,7 +13,7 @@ from afa.methods.refine.gain_policy import GainPolicy
 from afa.models.backbone import Backbone
 from afa.models.images import masked_images
 from afa.models.images.masked_images import ResNet
-from afa.models.images.settings import BackboneSettings
+from afa.models.settings import BackboneSettings
 from tests.pictures import NETWORKS, network, schema_of
 
 SCHEMA = schema_of(ImageLayout(6, 8, 3, 2), budget=3, classes=3)

@@ -4,11 +4,12 @@ import json
 import shutil
 import signal
 import socket
+import sys
 
 from playwright.sync_api import sync_playwright
 
 from pipeline.workspace.digests import file_digest
-from tests.pipeline.sandbox import CELL, STAGES, Result, finish
+from tests.pipeline.sandbox import CELL, SETTINGS, STAGES, Result, finish
 
 
 def test_a_run_from_the_wheel_prints_the_result_and_the_report(finished):
@@ -26,6 +27,20 @@ def test_a_run_from_the_wheel_prints_the_result_and_the_report(finished):
     assert f"chosen on validation rows: {metrics['chosen']}" in output
     assert f"Report: {finished.root / 'data/report.html'}" in output
     assert not list(finished.root.glob("data/**/.partial*"))
+
+
+def test_afa_fit_makes_the_same_policy_from_the_same_rows(finished, tmp_path):
+    params = {key: value for key, value in SETTINGS.items() if key != "budgeted"}
+    files = {"prices": "prices.csv", "penalties": "penalties.csv"}
+    code = (
+        f"import afa; afa.fit('ward 7.csv', 'ill', params={params}, **{files})"
+        f".save({str(tmp_path / 'policy')!r})"
+    )
+    finished.run(sys.executable, "-P", "-c", code)
+
+    for file in ("policy.json", "parts.json", "arrays.safetensors"):
+        made = (finished.root / CELL / "policy" / file).read_bytes()
+        assert (tmp_path / "policy" / file).read_bytes() == made, file
 
 
 def test_the_wheel_is_what_runs_and_holds_the_pages(finished):

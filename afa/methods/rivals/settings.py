@@ -1,15 +1,9 @@
 """The settings of the optional methods."""
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from afa.budgeted.settings import ExactTreeSettings
 from afa.core.sections import Schedule, Section, table_schedule
-from afa.methods.catalog import METHODS
-from afa.methods.spec import RIVALS_STAGE
-
-
-def _rivals() -> list[str]:
-    return [spec.name for spec in METHODS.values() if spec.stage == RIVALS_STAGE]
 
 
 def _schedule(epochs: int, max_updates: int) -> Schedule:
@@ -17,11 +11,9 @@ def _schedule(epochs: int, max_updates: int) -> Schedule:
 
 
 class RivalSettings(Section):
-    """More methods for tables. exact_tree takes part only where its search fits its limit."""
+    """`afa.settings` adds which methods there are to list."""
 
-    methods: tuple[str, ...] = Field(
-        default=("exact_tree",), description=f"of {', '.join(_rivals())}"
-    )
+    methods: tuple[str, ...] = ()
     exact_tree: ExactTreeSettings = ExactTreeSettings()
     width: int = Field(
         default=128, ge=4, description="units per layer of the gdfs and dime networks"
@@ -31,11 +23,3 @@ class RivalSettings(Section):
     dime: Schedule = Field(
         default=_schedule(25, 400), description="at each of three exploration rates"
     )
-
-    @field_validator("methods")
-    @classmethod
-    def _are_rivals(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        known = _rivals()
-        if unknown := [name for name in names if name not in known]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(known)}")
-        return names

@@ -23,8 +23,7 @@ from afa.models.images.masked_images import MaskedImageNetwork, ResNet, SmallCnn
 from afa.models.images.muon import train_with_muon
 from afa.models.images.patch_transformer import PatchTransformer
 from afa.models.images.patches import patch_relevance
-from afa.models.images.settings import BackboneSettings
-from afa.models.settings import ClassifierSettings
+from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Losses, Run
 
 WHOLE_SHARE = 0.3  # of the surrogate's examples: it also stands for buying every patch
