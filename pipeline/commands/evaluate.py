@@ -1,6 +1,7 @@
 """`afa evaluate`: check a saved policy on a table whose outcomes are known."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from afa.evaluation.validation.validating import validate
     from afa.policy import method_of
+    from afa.running.limits import SensitivityWarning
     from afa.saved import load
     from pipeline.report.validation.files import (
         METRICS_FILE,
@@ -43,14 +45,16 @@ def run(arguments: argparse.Namespace) -> None:
     table, folder = arguments.table.expanduser(), arguments.out.expanduser()
     check_folder(folder, table)
     policy = load(arguments.policy)
-    found = validate(
-        method_of(policy),
-        policy.name,
-        table,
-        label=arguments.label,
-        by=arguments.by,
-        budget=arguments.budget,
-    )
+    # The summary says so itself when a budget breaks the promise.
+    with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
+        found = validate(
+            method_of(policy),
+            policy.name,
+            table,
+            label=arguments.label,
+            by=arguments.by,
+            budget=arguments.budget,
+        )
     write_files(found, table.name, folder)
     print(summary(found))
     print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")

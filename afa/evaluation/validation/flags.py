@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from afa.core.schema import Schema
 from afa.core.training_profile import TrainingProfile
 from afa.evaluation.validation.decided import Decided
 from afa.evaluation.validation.intervals import Interval
@@ -44,6 +45,11 @@ def gravest_first(flags: list[Flag]) -> list[Flag]:
 
 def named(name: object) -> str:
     return f"“{name}”"
+
+
+def named_class(schema: Schema, index: int) -> str:
+    """With its column, as a bare 1 or yes says nothing."""
+    return named(f"{schema.label} = {schema.classes[index]}")
 
 
 def overlap_flags(
@@ -94,7 +100,7 @@ def calibration_flags(decided: Decided, performance: Performance) -> list[Flag]:
     messages = []
     if ratio := _clearly_not_one(performance.figures["observed_to_expected"], CLEAR_RATIO):
         positive = decided.positive
-        event = "a right decision" if positive is None else named(decided.schema.classes[positive])
+        event = "a right decision" if positive is None else named_class(decided.schema, positive)
         messages.append(
             f"The stated probabilities are too {'low' if ratio.value > 1 else 'high'}: {event} "
             f"occurred {ratio.value:.2f} times as often as they said."

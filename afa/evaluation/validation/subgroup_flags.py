@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from afa.evaluation.validation.decided import Decided
-from afa.evaluation.validation.flags import Flag, named
+from afa.evaluation.validation.flags import Flag, named, named_class
 from afa.evaluation.validation.performance import class_auroc, rate_counts
 from afa.evaluation.validation.significance import figure_is_lower, holm, share_is_lower
 from afa.evaluation.validation.subgroups import Division
@@ -68,7 +68,7 @@ def _shortage(decided: Decided) -> str | None:
     positives = np.count_nonzero(decided.labels == decided.positive)
     if min(positives, cases - positives) >= FEWEST_ON_A_SIDE:
         return None
-    return f"{size}, {positives:,} of them {named(decided.schema.classes[decided.positive])}"
+    return f"{size}, {positives:,} with {named_class(decided.schema, decided.positive)}"
 
 
 def _comparisons(inside: Decided, outside: Decided) -> Iterator[_Comparison]:

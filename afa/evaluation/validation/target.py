@@ -7,7 +7,7 @@ import numpy as np
 
 from afa.core.method import Method
 from afa.evaluation.validation.decided import Decided
-from afa.evaluation.validation.flags import named
+from afa.evaluation.validation.flags import named_class
 from afa.evaluation.validation.intervals import Interval, proportion
 from afa.evaluation.validation.performance import rate_counts
 from afa.running.limits import broken_promise
@@ -29,7 +29,7 @@ def check_target(method: Method, decided: Decided, seen: np.ndarray) -> TargetCh
     caught, positives = rate_counts(decided[~seen].confusion, decided.positive)["sensitivity"]
     found = proportion(caught, positives)
     goal = f"The target of {100 * target:g}% sensitivity"
-    cases = f"cases of {named(schema.classes[decided.positive])}"
+    cases = f"cases with {named_class(schema, decided.positive)}"
     cases += " that it did not train on" if seen.any() else ""
     if found is None:
         return TargetCheck(

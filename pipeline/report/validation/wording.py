@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from afa.core.columns import Column
 from afa.evaluation.validation.drift import ColumnSummary, written_value
-from afa.evaluation.validation.flags import named
+from afa.evaluation.validation.flags import named_class
 from afa.evaluation.validation.intervals import Interval
 from afa.evaluation.validation.result import Validation
 
@@ -55,9 +55,7 @@ class Wording:
     @property
     def positive(self) -> str:
         found = self.validation
-        if found.positive is None:
-            return ""
-        return named(f"{found.label} = {found.schema.classes[found.positive]}")
+        return "" if found.positive is None else named_class(found.schema, found.positive)
 
     @property
     def main_figures(self) -> list[str]:
