@@ -82,6 +82,9 @@ class ScoreAim:
     def measure(self, method: Method, limits: Limits, cases: Cases) -> Measured:
         return self._measured(measure(self.limited(method, limits), cases, [limits.budget]))
 
+    def on_choice_cases(self, method: Method, limits: Limits) -> Measured:
+        return self.measure(method, limits, self.cases)
+
     def everything(self, complete: FullModel, cases: Cases) -> Measured:
         return self._measured(order_everything(self.dataset.schema, complete, cases))
 

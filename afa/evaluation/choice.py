@@ -18,7 +18,7 @@ from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.selection import clearly_positive, winner
 from afa.core.training_profile import TrainingProfile
-from afa.evaluation.aims import CostAim, ScoreAim
+from afa.evaluation.aims import CostAim, Measured, ScoreAim
 from afa.evaluation.frontier import Frontier, Limits
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
 from afa.evaluation.scoring import case_objectives
@@ -108,9 +108,8 @@ class Choice:
     @cached_property
     def chosen(self) -> str:
         """An adaptive method has to beat both lists."""
-        count = len(self.adaptive_names)
-        winners = {self._better(name, self.adaptive, count) for name in self._lists}
-        return self.adaptive if winners == {self.adaptive} else self.better_list
+        beats_lists = all(self._beats(self.adaptive, name) for name in self._lists)
+        return self.adaptive if beats_lists else self.better_list
 
     @cached_property
     def wanted(self) -> float:
@@ -144,23 +143,39 @@ class Choice:
         losses = np.stack([self.losses(simpler), self.losses(other)])
         return (simpler, other)[winner(losses, _margin(challengers), self.aim.cases.groups)]
 
+    def _beats(self, adaptive: str, listed: str) -> bool:
+        """By the objective; or, if not worse by that, at equal spend where its curve levels off.
+
+        `mean_score` dilutes a gain with the budgets at which every order has bought everything.
+        """
+        count, own = len(self.adaptive_names), self.frontier(adaptive)
+        if own.scores.size == 1:
+            return self._better(listed, adaptive, count) == adaptive
+        if self._better(listed, adaptive, 2 * count) == adaptive:
+            return True
+        if self._better(adaptive, listed, 1) == listed:
+            return False
+        limits, _ = own.levelling_off(self.aim.tolerance)
+        mix = self.frontier(listed).best_for(own.spend_at(limits))
+        theirs = sum(share * self._measured(listed, at).quality for at, share in mix.items())
+        gains = self._measured(adaptive, limits).quality - theirs
+        return clearly_positive(gains, _margin(2 * count), self.aim.cases.groups)
+
+    def _measured(self, name: str, limits: Limits) -> Measured:
+        return self.aim.on_choice_cases(self.method(name).on_validation(), limits)
+
     def _stopping_saves(self) -> bool:
         """`mean_score` runs every budget to its end, and so cannot see what stopping saves."""
         stopped, fixed = self.frontier(STOPPED_LIST), self.frontier(FIXED_LIST)
         if stopped.scores.size == 1 or self._better(STOPPED_LIST, FIXED_LIST, 1) == FIXED_LIST:
             return False
-        cases, target = self.aim.cases, self.target(FIXED_LIST)
-        spent = [
-            self.aim.measure(self.method(name).on_validation(), own.cheapest(target), cases).spent
-            for name, own in ((FIXED_LIST, fixed), (STOPPED_LIST, stopped))
-        ]
-        saving = (1 - SMALLEST_SAVING) * spent[0] - spent[1]
-        stops_early = stopped.cheapest(target).stop is not None
-        return (
-            stops_early
-            and stopped.reaches(target)
-            and clearly_positive(saving, _margin(1), cases.groups)
-        )
+        target = self.target(FIXED_LIST)
+        limits = stopped.cheapest(target)
+        if limits.stop is None or not stopped.reaches(target):
+            return False
+        enough = (1 - SMALLEST_SAVING) * self._measured(FIXED_LIST, fixed.cheapest(target)).spent
+        saving = enough - self._measured(STOPPED_LIST, limits).spent
+        return clearly_positive(saving, _margin(1), self.aim.cases.groups)
 
 
 def _warn_of_few_positives(method: Method) -> None:

@@ -52,12 +52,17 @@ class Frontier:
         keys = -self.scores.ravel(), np.where(good, self.spent, np.inf).ravel()
         return self.limits(np.lexsort(keys)[0])
 
+    def levelling_off(self, tolerance: float) -> tuple[Limits, float]:
+        """Where more money stops helping, and the score there. Beyond it any order catches up."""
+        plain = self.without_margins()
+        return plain.cheapest(level := plain.best - 2 * tolerance), level
+
     def best_for(self, spend: float) -> dict[Limits, float]:
         """The best mix of at most two limits whose mean spend is `spend`, with each one's share.
 
         Limits come in steps, so a single one would spend more or less than it is compared with.
         """
-        spent, credited = self.spent.ravel(), self.credited.ravel()
+        spent, credited = self.spent.ravel(), self.without_margins().credited.ravel()
         below = np.flatnonzero(spent <= max(spend, spent.min()) + ROUNDING)
         above = np.setdiff1d(np.arange(len(spent)), below)
         single = below[np.lexsort((spent[below], credited[below]))[-1]]

@@ -33,7 +33,8 @@ class SensitivityAim(ScoreAim):
         return TOLERANCE_FACTOR * self.settings.tolerance
 
     def wanted(self, complete: FullModel) -> float:
-        return float(self.everything(complete, self.cases).quality.mean()) - self.tolerance
+        critical = log_odds(complete.probabilities(self.cases.values), self._positive)
+        return float(self._quality(critical, self.cases).mean()) - self.tolerance
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
         budgets, widths = candidate_budgets(method.schema), list(WIDTHS if stops else WIDTHS[:1])
@@ -63,15 +64,28 @@ class SensitivityAim(ScoreAim):
         return frontier.limits((frontier.spent + per_alarm * alarms).argmin())
 
     def limited(self, method: Method, limits: Limits) -> Method:
-        cases = self._threshold_cases
-        threshold, promised = bounded_threshold(self._critical(method, limits, cases), self._target)
+        return self._with_threshold(method, limits, self._threshold_cases)
+
+    def measure(self, method: Method, limits: Limits, cases: Cases) -> Measured:
+        return self._run(self.limited(method, limits), method, limits, cases)
+
+    def on_choice_cases(self, method: Method, limits: Limits) -> Measured:
+        """With a threshold of their own, so that the cases kept for the real one sway no choice."""
+        positives = self.cases[self.cases.labels == self._positive]
+        return self._run(
+            self._with_threshold(method, limits, positives), method, limits, self.cases
+        )
+
+    def _with_threshold(self, method: Method, limits: Limits, positives: Cases) -> Method:
+        critical = self._critical(method, limits, positives)
+        threshold, promised = bounded_threshold(critical, self._target)
+        width = limits.stop or NEVER
         rule = SensitivityRule(
-            self._positive, threshold, limits.stop or NEVER, limits.budget, len(cases), promised
+            self._positive, threshold, width, limits.budget, len(positives), promised
         )
         return replace(method, price_rule=None, sensitivity_rule=rule)
 
-    def measure(self, method: Method, limits: Limits, cases: Cases) -> Measured:
-        limited = self.limited(method, limits)
+    def _run(self, limited: Method, method: Method, limits: Limits, cases: Cases) -> Measured:
         runs = [sweep.last_run() for sweep in sweeps(limited, cases, [limits.budget])]
         spent = np.concatenate([run.spent[:, -1:] for run in runs])
         final = np.concatenate([run.probabilities[:, -1:] for run in runs])

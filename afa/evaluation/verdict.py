@@ -31,10 +31,8 @@ FEWEST_CASES = 20  # under this a bootstrap interval means little
 def compare(choice: Choice, name: str, baseline: str, nothing: Measured) -> Comparison:
     """`nothing` is deciding with no purchase, on the test cases."""
     aim, test = choice.aim, choice.dataset.test
-    own, other = (choice.frontier(n).without_margins() for n in (name, baseline))
-    # Where the method's curve levels off: with more money, any order catches up.
-    level = own.best - 2 * aim.tolerance
-    limits = own.cheapest(level)
+    own, other = choice.frontier(name), choice.frontier(baseline).without_margins()
+    limits, level = own.levelling_off(aim.tolerance)
     measured = aim.measure(choice.method(name), limits, test)
 
     def interval(values: np.ndarray) -> Estimate:
