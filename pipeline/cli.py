@@ -5,10 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from afa.core.errors import needs_full_install
 from pipeline.system.failures import exit_code
 from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.system.terminal import (
@@ -29,6 +31,14 @@ COMMANDS = {
     "worker": "join a Prefect work pool",
     "budgeted": "exact trees, coins and budgeted learning",
 }
+# What the light install lacks. Children import these, so a command would find out too late.
+NEEDS = {
+    "init": ("torch", "dvc"),
+    "run": ("torch", "dvc", "mlflow"),
+    "ui": ("mlflow",),
+    "schedule": ("torch", "dvc", "mlflow", "prefect"),
+    "worker": ("torch", "dvc", "prefect"),
+}
 # Layers above this one name their commands' modules as entry points, in pyproject.toml.
 ENTRY_POINTS = "afa.commands"
 
@@ -45,10 +55,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         restart_in_utf8_if_ascii()
         escape_unprintable_text()
     switch_off_telemetry()
-    return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+    return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv) or ["--help"]))
 
 
 def _run(words: list[str]) -> int | None:
+    with needs_full_install(f"afa {words[0]}"):
+        if not {"-h", "--help"} & set(words):
+            _require(NEEDS.get(words[0], ()))
+        arguments = _parse(words)
+        let_ctrl_c_end_waits()
+        return arguments._run(arguments)
+
+
+def _require(libraries: Sequence[str]) -> None:
+    for library in libraries:
+        if find_spec(library) is None:
+            raise ModuleNotFoundError(name=library)
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="afa", description="Buy the tests worth their price, within a hard budget."
     )
@@ -59,13 +84,12 @@ def _run(words: list[str]) -> int | None:
             module = _command_module(name)
             module.add_arguments(command)
             command.set_defaults(_run=module.run)
-    arguments = parser.parse_args(words or ["--help"])
+    arguments = parser.parse_args(words)
     for key, value in vars(arguments).items():
         if isinstance(value, Path):
             # A shell leaves the ~ of --out=~/x alone. Unlike Path's, this one passes ~$x.xlsx.
             setattr(arguments, key, Path(os.path.expanduser(value)))  # noqa: PTH111
-    let_ctrl_c_end_waits()
-    return arguments._run(arguments)
+    return arguments
 
 
 def _command_module(name: str) -> ModuleType:

@@ -124,10 +124,11 @@ def test_a_command_that_needs_more_says_what_to_install(run, words):
 
 def test_python_runs_a_policy_and_says_what_training_needs(run):
     script = """
-import afa
+import afa, warnings
+warnings.simplefilter("ignore")  # about the table
 print(afa.load("policies/dime").start().next_feature().name)
 try:
-    afa.fit("cases.csv", "ward")
+    afa.fit("cases.csv", "ward", verbose=False)
 except afa.InputError as error:
     print(error)
 """
