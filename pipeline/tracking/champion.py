@@ -1,17 +1,22 @@
-"""Whether a new policy beats the champion, on validation rows that neither trained on."""
+"""Whether a new policy beats the champion beyond noise, on rows that fitted neither."""
 
-import hashlib
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import stdtrit
 
-from afa.core.dataset import Cases, Dataset
+from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.evaluation.scoring import ROUNDING, case_objectives, sample_cases
+from afa.core.selection import clearly_positive, standard_errors
+from afa.evaluation.scoring import case_objectives, sample_cases
+from pipeline.tracking.contender import Contender
+from pipeline.tracking.rows import recoded
 
-MIN_CASES = 10
+LEVEL = 0.95
+FEWEST_GROUPS = 10
+FEWEST_OF_A_CLASS = 5  # with fewer, the noise within the class cannot be estimated
+UNKNOWN_ID = -1
 
 
 @dataclass(frozen=True)
@@ -20,35 +25,51 @@ class Verdict:
     reason: str
 
 
-def row_keys(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """For the training and the validation cases: keys that stay when rows are added or moved.
-
-    Equal rows are told apart by their order in the file. Labels are left out, as they get fixed.
-    """
-    splits = (dataset.train, dataset.validation, dataset.test)
-    hashes = [_hash(row.tobytes()) for cases in splits for row in _canonical(dataset.schema, cases)]
-    keys, seen = np.empty(len(hashes), np.uint64), Counter[bytes]()
-    for index in np.concatenate([cases.ids for cases in splits]).argsort(kind="stable").tolist():
-        seen[hashes[index]] += 1
-        keys[index] = int.from_bytes(_hash(b"%d" % seen[hashes[index]] + hashes[index]))
-    train, validation, _ = np.split(keys, np.cumsum([len(cases) for cases in splits[:2]]))
-    return train, validation
-
-
-def judge(
-    challenger: Method, champion: Method, cases: Cases, unseen: np.ndarray, max_cases: int
-) -> Verdict:
-    """`cases` are the challenger's validation rows; the champion did not train on the `unseen`."""
-    if difference := _difference(challenger.schema, champion.schema):
+def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: int) -> Verdict:
+    """`cases` are the challenger's validation rows."""
+    schema, old_schema = challenger.method.schema, champion.method.schema
+    if difference := _difference(schema, old_schema):
         return Verdict(False, f"not comparable: the {difference} changed")
-    cases = sample_cases(cases[unseen], max_cases)
-    if len(cases) < MIN_CASES or len(np.unique(cases.labels)) < 2:
+    if _promise(challenger.method) < _promise(champion.method):
+        return Verdict(
+            False, f"it promises a sensitivity of only {_promise(challenger.method):.1%}"
+        )
+
+    key_of_id = {case: key for key, case in challenger.validation_ids.items()}
+    cases = sample_cases(_unseen(cases, key_of_id, champion.training_keys), max_cases)
+    groups = len(cases) if cases.groups is None else len(np.unique(cases.groups))
+    if groups < FEWEST_GROUPS or (np.bincount(cases.labels) >= FEWEST_OF_A_CLASS).sum() < 2:
         return Verdict(False, f"not comparable: {len(cases)} validation rows are new to both")
-    new = case_objectives(challenger, cases).mean()
-    old = case_objectives(champion, _recoded(cases, challenger.schema, champion.schema)).mean()
-    measure, sign = ("mean cost", 1) if champion.schema.penalties else ("mean score", -1)
-    reason = f"{measure} {sign * new:.4f} against {sign * old:.4f} on {len(cases)} validation rows"
-    return Verdict(new < old - ROUNDING, reason)
+
+    old_ids = [champion.validation_ids.get(key_of_id[case], UNKNOWN_ID) for case in cases.ids]
+    old_cases = replace(recoded(cases, schema, old_schema), ids=np.array(old_ids))
+    new, old = _losses(challenger.method, cases), _losses(champion.method, old_cases)
+    errors = float(stdtrit(groups - 1, (1 + LEVEL) / 2))
+    margin = errors * float(standard_errors(old - new, cases.groups))
+    measure, sign = ("mean cost", 1) if schema.penalties else ("mean score", -1)
+    return Verdict(
+        clearly_positive(old - new, errors, cases.groups),
+        f"{measure} {sign * new.mean():z.4f} against {sign * old.mean():z.4f} on {len(cases)} "
+        f"validation rows, where noise can make a gap of {margin:.4f}",
+    )
+
+
+def _unseen(cases: Cases, key_of_id: dict[int, int], training_keys: np.ndarray) -> Cases:
+    """One row of a patient in training gives away the others."""
+    seen = np.isin(np.array([key_of_id[case] for case in cases.ids], np.uint64), training_keys)
+    if cases.groups is not None:
+        seen = np.isin(cases.groups, cases.groups[seen])
+    return cases[~seen]
+
+
+def _losses(method: Method, cases: Cases) -> np.ndarray:
+    """As when a method is chosen: before a threshold is set on these very rows."""
+    return case_objectives(replace(method.on_validation(), sensitivity_rule=None), cases)
+
+
+def _promise(method: Method) -> float:
+    rule = method.sensitivity_rule
+    return min(rule.promised, method.schema.sensitivity or 1) if rule else 0
 
 
 def _difference(new: Schema, old: Schema) -> str | None:
@@ -61,38 +82,8 @@ def _difference(new: Schema, old: Schema) -> str | None:
     for field, name in (names | {"penalties": "penalties"}).items():
         if getattr(new, field) != getattr(old, field):
             return name
+    if new.sensitivity != old.sensitivity or (
+        new.sensitivity and new.positive_class != old.positive_class
+    ):
+        return "sensitivity target"
     return None
-
-
-def _recoded(cases: Cases, new: Schema, old: Schema) -> Cases:
-    """In the champion's codes. A category that it has never seen is unavailable to it."""
-    codes = {
-        position: [
-            was.categories.index(c) if c in was.categories else np.nan for c in now.categories
-        ]
-        for position, (now, was) in enumerate(zip(new.columns, old.columns, strict=True))
-        if now.categories != was.categories
-    }
-    return replace(cases, values=_translated(cases.values, codes))
-
-
-def _canonical(schema: Schema, cases: Cases) -> np.ndarray:
-    """With categories coded by their text, since a new one shifts the others' numbers."""
-    codes = {
-        position: [float(int.from_bytes(_hash(c.encode())[:3])) for c in column.categories]
-        for position, column in enumerate(schema.columns)
-        if column.categories
-    }
-    return _translated(cases.values, codes)
-
-
-def _translated(values: np.ndarray, codes: dict[int, list[float]]) -> np.ndarray:
-    values = values.copy() if codes else values
-    for position, table in codes.items():
-        known = ~np.isnan(values[:, position])
-        values[known, position] = np.array(table)[values[known, position].astype(int)]
-    return values
-
-
-def _hash(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=8).digest()

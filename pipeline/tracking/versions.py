@@ -1,11 +1,8 @@
 """Registering each cell's chosen policy under its data set's name, and moving `champion`."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import mlflow
-import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
@@ -19,7 +16,6 @@ from pipeline.workspace.receipts import read_receipt
 CHAMPION = "champion"
 POLICY_TAG = "md5_policy"
 VERDICT_TAG = "verdict"  # set last, so a version without it is judged again
-TRAINING_ROWS = "training_rows.npy"
 
 
 def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
@@ -30,33 +26,28 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
         return
 
     # Only now, as they take long to import.
-    from afa.kinds import KINDS
-    from afa.running.policy_folder import read_policy
-    from pipeline.tracking.champion import Verdict, judge, row_keys
+    from pipeline.tracking.champion import Verdict, judge
+    from pipeline.tracking.contender import Contender
 
     dataset = cell.dataset()
-    training_keys, validation_keys = row_keys(dataset)
-    version = found[0] if found else _add_version(client, cell, run_id, digest, training_keys)
+    challenger = Contender.of_cell(cell, dataset)
+    if not found:
+        challenger.log(client, run_id, digest)
+    version = found[0] if found else _add_version(client, cell, run_id, digest)
     _describe(client, version, dataset.schema, cell.metrics())
 
     holder = client.get_registered_model(cell.name).aliases.get(CHAMPION)
     if holder is None or str(holder) == str(version.version):
         verdict = Verdict(True, "there was no other")
     else:
-        version_held = client.get_model_version(cell.name, str(holder))
+        held = client.get_model_version(cell.name, str(holder))
         try:
-            with tempfile.TemporaryDirectory() as folder:
-                model = mlflow.artifacts.download_artifacts(version_held.source, dst_path=folder)
-                champion, _ = read_policy(Path(model) / "artifacts" / "policy", KINDS)
-                rows = client.download_artifacts(str(version_held.run_id), TRAINING_ROWS, folder)
-                unseen = ~np.isin(validation_keys, np.load(rows))
+            champion = Contender.of_version(client, held, held.tags.get(POLICY_TAG, ""))
         except (MlflowException, OSError, InputError) as error:
             # Without a verdict, the next sync tries again.
             print(f"{cell}: version {holder} stays champion, as it cannot be read: {error}")
             return
-        challenger, _ = read_policy(cell.folder / "policy", KINDS)
-        limit = cell.params.evaluate.max_cases
-        verdict = judge(challenger, champion, dataset.validation, unseen, limit)
+        verdict = judge(challenger, champion, dataset.validation, cell.params.evaluate.max_cases)
     if verdict.promote:
         client.set_registered_model_alias(cell.name, CHAMPION, version.version)
     outcome = f"{'made' if verdict.promote else 'not made'} champion ({verdict.reason})"
@@ -72,14 +63,9 @@ def _ensure_model(client: MlflowClient, name: str) -> None:
             raise
 
 
-def _add_version(
-    client: MlflowClient, cell: Cell, run_id: str, digest: str, training_keys: np.ndarray
-) -> ModelVersion:
+def _add_version(client: MlflowClient, cell: Cell, run_id: str, digest: str) -> ModelVersion:
     from pipeline.serving.mlflow_model import log_policy
 
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder) / TRAINING_ROWS, training_keys)
-        client.log_artifacts(run_id, folder)
     mlflow.start_run(run_id)
     try:
         model = log_policy(cell.folder / "policy")

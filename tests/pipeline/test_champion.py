@@ -1,14 +1,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
+from afa.core.thresholds import SensitivityRule
 from afa.methods.orders import FixedOrder
-from pipeline.tracking.champion import judge, row_keys
+from afa.methods.refine.ensemble import CrossFittedPool
+from pipeline.tracking.champion import Verdict, judge
+from pipeline.tracking.contender import Contender
+from pipeline.tracking.rows import row_keys
 from tests import toy
 
 
@@ -38,32 +43,90 @@ LABELS = np.arange(100) % 2
 # Column 0 is right on the first 30 rows only, and column 1 on the others only.
 RIGHT = np.arange(100) < 30
 CASES = Cases(np.arange(100), np.float32([LABELS == RIGHT, LABELS != RIGHT]).T, LABELS)
-ALL = np.ones(100, dtype=bool)
+
+
+def contender(method, cases=CASES, trained_on=()):
+    """A row's key is its id."""
+    return Contender(method, np.array(trained_on, np.uint64), {i: i for i in cases.ids.tolist()})
+
+
+def verdict_of(challenger, champion, cases=CASES, trained_on=()):
+    return judge(contender(challenger, cases), contender(champion, cases, trained_on), cases, 1000)
 
 
 def test_only_rows_that_the_champion_did_not_train_on_count():
     challenger, champion = reader(SCHEMA, 0), reader(SCHEMA, 1)
 
-    assert not judge(challenger, champion, CASES, ALL, 1000).promote
-    verdict = judge(challenger, champion, CASES, RIGHT, 1000)
+    assert not verdict_of(challenger, champion).promote
+    verdict = verdict_of(challenger, champion, trained_on=range(30, 100))
+    assert verdict.promote and "on 30 validation rows" in verdict.reason
+
+
+def test_one_row_in_the_champion_s_training_rules_out_its_whole_group():
+    pairs = replace(CASES, groups=CASES.ids // 2)
+    verdict = verdict_of(reader(SCHEMA, 0), reader(SCHEMA, 1), pairs, range(30, 100, 2))
     assert verdict.promote and "on 30 validation rows" in verdict.reason
 
 
 def test_the_champion_stays_on_a_tie_on_too_few_rows_and_on_another_job():
     better, champion = reader(SCHEMA, 1), reader(SCHEMA, 0)
-    richer = reader(replace(SCHEMA, budget=2), 1)
 
-    assert judge(better, champion, CASES, ALL, 1000).promote
-    assert not judge(champion, champion, CASES, ALL, 1000).promote
-    assert not judge(better, champion, CASES, np.arange(100) > 95, 1000).promote
-    assert judge(richer, champion, CASES, ALL, 1000).reason == "not comparable: the budget changed"
+    assert verdict_of(better, champion).promote
+    assert not verdict_of(champion, champion).promote
+    for kept in (range(92, 100), [31, *range(30, 100, 2)], []):
+        trained_on = np.setdiff1d(CASES.ids, kept)
+        assert "not comparable" in verdict_of(better, champion, trained_on=trained_on).reason
+    for change, name in [({"budget": 2}, "budget"), ({"sensitivity": 0.9}, "sensitivity target")]:
+        verdict = verdict_of(reader(replace(SCHEMA, **change), 1), champion)
+        assert verdict == Verdict(False, f"not comparable: the {name} changed")
+
+
+def test_a_better_score_does_not_make_up_for_a_broken_promise():
+    def promising(column, promised):
+        rule = SensitivityRule(1, 0.0, 1e3, 1, promised=promised)
+        return replace(reader(replace(SCHEMA, sensitivity=0.9), column), sensitivity_rule=rule)
+
+    assert verdict_of(promising(1, 0.9), promising(0, 0.92)).promote
+    assert not verdict_of(promising(1, 0.8), promising(0, 0.92)).promote
+
+
+@pytest.mark.parametrize("rows_per_patient", [1, 8])
+def test_an_equal_challenger_seldom_wins_and_a_better_one_mostly_does(rows_per_patient):
+    def wins(accuracy, seed):
+        right = np.random.default_rng(seed).random((100, 2)) < [accuracy, 0.7]
+        patients = np.arange(100).repeat(rows_per_patient)
+        values = np.float32(LABELS[:, None] == right)[patients]
+        cases = Cases(np.arange(len(patients)), values, LABELS[patients], patients)
+        return verdict_of(reader(SCHEMA, 0), reader(SCHEMA, 1), cases).promote
+
+    assert sum(wins(0.7, seed) for seed in range(100)) <= 6
+    assert sum(wins(0.95, seed) for seed in range(20)) >= 18
+
+
+def test_neither_is_judged_with_weights_that_a_row_fitted():
+    """Each looks perfect by its pool, which fitted these rows, and is poor without them."""
+    labels = np.arange(100) % 2
+    cases = Cases(np.arange(100), np.float32([labels, labels]).T, labels)
+    members = [Reads(0, 1), Reads(0, 0)]  # always right, always wrong
+
+    def fitted_on(ids):
+        weights = np.float32([[0, 1]] * len(ids) + [[1, 0]])
+        return replace(reader(SCHEMA, 0), cross_fitted=CrossFittedPool(members, weights, ids))
+
+    assert (
+        "0.0000 against 1.0000" in verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases).reason
+    )
+    # In the champion's table, the same rows stood 500 further down.
+    champion = Contender(fitted_on(cases.ids + 500), np.empty(0), {i: i + 500 for i in range(100)})
+    verdict = judge(contender(reader(SCHEMA, 0)), champion, cases, 1000)
+    assert verdict.promote and "1.0000 against 0.0000" in verdict.reason
 
 
 def test_a_new_category_does_not_handicap_the_champion():
     grown = schema_with("a", "b", "c")
     cases = replace(CASES, values=CASES.values + np.float32([1, 0]))
 
-    verdict = judge(reader(grown, 0, 2), reader(SCHEMA, 0), cases, RIGHT, 1000)
+    verdict = verdict_of(reader(grown, 0, 2), reader(SCHEMA, 0), cases, range(30, 100))
 
     assert not verdict.promote and "1.0000 against 1.0000" in verdict.reason
 

@@ -2,14 +2,21 @@
 
 import os
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import mlflow
+import numpy as np
 import pytest
 
 from afa import graph
+from afa.core.parts import save_part
+from afa.methods.calibration import calibrate
+from afa.methods.catalog import METHODS
+from afa.methods.refine.ensemble import CrossFittedPool, Pool
 from afa.running.policy_folder import write_policy
 from pipeline.stages import track
+from pipeline.tracking.contender import Contender
 from pipeline.tracking.database import sqlite_uri
 from pipeline.workspace.receipts import write_receipt
 from pipeline.workspace.workspace import Workspace
@@ -45,6 +52,34 @@ def test_only_a_better_policy_becomes_champion(copy, workspace):
     assert len(client.search_model_versions()) == 3 and len(copy.runs()) == runs
     location = client.get_model_version_download_uri("ward_7", 1)
     assert location.partition(":")[2].startswith(copy.root.as_uri().removeprefix("file:"))
+
+
+def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, workspace):
+    (cell,), client = workspace.cells(), copy.mlflow()
+    dataset = cell.dataset()
+    methods = cell.results(METHODS.values(), dataset.schema)
+    members = [methods[name].predictor for name in ("stage2", "fixed_list")]
+    weights = np.float32([[0, 1]] * len(dataset.validation) + [[1, 0]])
+    cross_fitted = CrossFittedPool(members, weights, np.sort(dataset.validation.ids))
+    pooled = replace(methods["stage2"], predictor=Pool(members, [1, 0]), cross_fitted=cross_fitted)
+    save_part(pooled, cell.folder / "refine")
+    saved = calibrate(pooled, dataset.validation)
+    write_policy(saved, "refined", cell.folder / "policy")
+    write_receipt(cell)
+    # For a new run: MLflow's client remembers a run's folder, from another test's copy too.
+    client.delete_run(client.get_model_version("ward_7", 1).run_id)
+    track.run(workspace)
+
+    version = client.get_model_version("ward_7", 2)
+    stored = Contender.of_version(client, version, version.tags["md5_policy"])
+    assert stored.validation_ids == Contender.of_cell(cell, dataset).validation_ids
+    found, fair, flattering = (
+        method.run(dataset.validation).probabilities[:, -1]
+        for method in (stored.method.on_validation(), saved.on_validation(), saved)
+    )
+    assert np.array_equal(found, fair) and not np.allclose(found, flattering)
+    verdict = cell.metrics()["verdict"]
+    assert verdict.items() <= version.tags.items() and "**Verdict.**" in version.description
 
 
 CALL_CHAMPION = """
