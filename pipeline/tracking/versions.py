@@ -1,5 +1,6 @@
 """Registering each cell's chosen policy under its data set's name, and moving `champion`."""
 
+from dataclasses import replace
 from typing import Any
 
 import mlflow
@@ -34,7 +35,9 @@ def register(client: MlflowClient, cell: Cell, run_id: str) -> None:
     if not found:
         challenger.log(client, run_id, digest)
     version = found[0] if found else _add_version(client, cell, run_id, digest)
-    _describe(client, version, dataset.schema, cell.metrics())
+    # A sensitivity is promised at the policy's own budget, which the example must not overrule.
+    schema = replace(dataset.schema, budget=challenger.method.budget)
+    _describe(client, version, schema, cell.metrics())
 
     holder = client.get_registered_model(cell.name).aliases.get(CHAMPION)
     if holder is None or str(holder) == str(version.version):
