@@ -115,7 +115,7 @@ rivals:  # More methods for tables. exact_tree takes part only where its search 
     distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
     prices: auto  # counted, or only bounded; auto counts them where there are penalties
     bins: 3  # ranges that a numeric column is cut into
-    smoothing: 2.0  # imaginary cases added to each empirical leaf
+    smoothing: null  # imaginary cases in each empirical leaf; null regularises by cross-validation
     max_states: 2000000  # a larger search is refused, and left out of evaluation
   width: 128  # units per layer of the gdfs and dime networks
   pretraining:  # of their predictors

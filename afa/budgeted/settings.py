@@ -25,14 +25,20 @@ class ExactTreeSettings(Section):
     bins: int = Field(
         default=3, ge=2, le=32, description="ranges that a numeric column is cut into"
     )
-    smoothing: float = Field(
-        default=2.0, ge=0, description="imaginary cases added to each empirical leaf"
+    smoothing: float | None = Field(
+        default=None,
+        ge=0,
+        description="imaginary cases in each empirical leaf; null regularises by cross-validation",
     )
     max_states: int = Field(
         default=2_000_000,
         ge=1,
         description="a larger search is refused, and left out of evaluation",
     )
+
+    @property
+    def cross_validated(self) -> bool:
+        return self.smoothing is None and self.distribution == "empirical"
 
 
 class BudgetedSettings(Section):

@@ -7,7 +7,7 @@ from pipeline.commands import budgeted_coins, budgeted_next, budgeted_tree
 SUBCOMMANDS = {
     "tree": (budgeted_tree, "print and draw the best tree within a budget per case"),
     "coins": (budgeted_coins, "compare policies that look for the best coin within a budget"),
-    "next": (budgeted_next, "say which test a study should run next, and on which case"),
+    "next": (budgeted_next, "order the tests that a study should run next, and take in results"),
 }
 
 

@@ -2,15 +2,19 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afa.core.errors import InputError
-from pipeline.commands.budgeted_tree import save_tree
-from pipeline.system.outputs import write_whole
+from pipeline.commands.budgeted_files import check_drawing, save_ledger, save_tree, write_file
+from pipeline.system.locks import in_turn
 
 if TYPE_CHECKING:
-    from afa.budgeted.ledger import Ledger
+    from afa.budgeted.study.accounts import Accounts
+    from afa.budgeted.study.ledger import Ledger
+    from afa.budgeted.study.study import Study
+    from pipeline.commands.budgeted_sheets import Sheets
 
 FILE_OPTIONS = ("prices", "penalties", "cell_prices")
 
@@ -18,7 +22,12 @@ FILE_OPTIONS = ("prices", "penalties", "cell_prices")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", metavar="TABLE", type=Path, help="cases with labels and empty cells")
-    add("--unavailable", action="store_true", help="the cell asked for last cannot be had")
+    add("--batch", metavar="N", type=int, help="order a worklist of the next N purchases")
+    add("--spend", metavar="N", type=float, help="order a worklist for at most this sum")
+    add("--sheet", metavar="FILE", type=Path, help="the worklist's; alone, one of all open orders")
+    add("--results", metavar="FILE", type=Path, nargs="+", action="extend", help="filled sheets")
+    add("--unavailable", action="store_true", help="the single cell asked for cannot be had")
+    add("--draw", metavar="FILE", type=Path, help="the learning curve, as svg, pdf or png")
     add("--finish", action="store_true", help="write the policy now; the study can still go on")
     add("--ledger", metavar="FILE", type=Path, help="default: beside the table, NAME.ledger.json")
     add("--out", metavar="DIR", type=Path, help="the policy; default: beside it, NAME-policy")
@@ -39,44 +48,101 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.study import Study
-    from afa.budgeted.study_table import read_study
-    from afa.budgeted.trees.flowchart import as_text, flowchart, money
-    from afa.budgeted.trees.solving import grow_tree
-    from afa.core.prices import UNITS_PER_MONEY
-
+    _check(arguments)
     table = arguments.table
     path = arguments.ledger or table.parent / f"{table.stem}.ledger.json"
-    ledger = _ledger(path, arguments)
-    first, notes = not ledger.labels, list[str]()
-    study = Study(read_study(table, ledger.options, path.parent, notes), ledger)
-    if arguments.unavailable:
-        study.refuse()
-    request = None if arguments.finish else study.ask()
-    write_whole(path, ledger.model_dump_json(indent=1))
+    real = path.resolve()
+    if not table.expanduser().is_file():
+        raise InputError(f"{table}: there is no such file.")
+    real.parent.mkdir(parents=True, exist_ok=True)
+    waiting = f"Waiting for another command that is using {path}."
+    with in_turn(real.with_name(f".{real.name}.lock"), lambda: print(waiting, file=sys.stderr)):
+        _step(arguments, path)
 
-    for note in notes + study.notes:
-        if first or note in study.notes or note.startswith("Warning"):
-            print(note)
-    budget = money(ledger.options.learning_budget)
-    print(f"Spent {money(ledger.spent / UNITS_PER_MONEY)} of {budget}. The ledger is {path}.")
-    if request is not None:
-        print(f"Next: get {study.describe(request)}, at a price of {money(request.price)}.")
-        print("Fill it in, save the table and ask again; or ask again with --unavailable.")
-        return
+
+def _check(arguments: argparse.Namespace) -> None:
+    from afa.budgeted.limits import checked_units
+
+    if arguments.batch is not None and arguments.batch < 1:
+        raise InputError(f"--batch must be at least 1, not {arguments.batch}")
+    if arguments.spend is not None:
+        checked_units(arguments.spend, "--spend", positive=True)
+    if arguments.finish and (arguments.batch or arguments.spend):
+        raise InputError("--finish orders nothing. Give it without --batch and --spend.")
+    if arguments.draw:
+        check_drawing(arguments.draw)
+
+
+def _step(arguments: argparse.Namespace, path: Path) -> None:
+    from afa.budgeted.study import summary
+    from afa.budgeted.study.progress import Progress
+    from afa.budgeted.study.study import Study
+    from pipeline.commands.budgeted_sheets import Sheets
+
+    ledger, table = _ledger(path, arguments), arguments.table
+    sheets = Sheets(table, path, ledger, arguments.sheet, bool(arguments.batch or arguments.spend))
+    accounts, notes = _accounts(arguments, path, ledger)
+    study = Study(accounts)
+    _order(arguments, study, sheets)
+    progress = Progress(study)
+    curve, forecast = ledger.record(progress.point), progress.forecast()
+    save_ledger(path, ledger)
+
+    print(*notes, *summary.spending(study, path), sep="\n")
+    print("", *summary.outlook(curve, forecast), "", sep="\n")
+    if written := sheets.write(accounts):
+        print(*written, sep="\n")
+    over = not ledger.pending and not study.can_buy
     if not arguments.finish:
-        print("The study is over: no cell that is left fits the budget.")
-    tree = study.classifier()
-    save_tree(tree, arguments.out or table.parent / f"{table.stem}-policy")
-    if tree.greedy:
-        print("The optimal tree is too large to search at this budget, so the policy is greedy.")
-    else:
-        print(as_text(flowchart(grow_tree(tree.planner), tree.bins)))
+        print(*summary.next_step(study, over, bool(written), arguments.spend), sep="\n")
+    if over or arguments.finish:
+        save_tree(study.classifier, arguments.out or table.parent / f"{table.stem}-policy")
+        print(*summary.conclusion(study, progress), sep="\n")
+    if arguments.draw:
+        from afa.budgeted.study.curve_plot import curve_figure
+        from afa.budgeted.trees.drawing import render
+
+        label, suffix = study.table.schema.label, arguments.draw.suffix
+        write_file(arguments.draw, render(lambda: curve_figure(curve, forecast, label), suffix))
+        print(f"The learning curve is in {arguments.draw}.")
+
+
+def _order(arguments: argparse.Namespace, study: "Study", sheets: "Sheets") -> None:
+    from afa.core.prices import to_units
+
+    ledger = study.ledger
+    if arguments.batch or arguments.spend:
+        # After a kill or a full disk the same command is run again, and must not order twice.
+        if not ledger.unwritten_sheet:
+            money = arguments.spend and to_units(arguments.spend)
+            if study.order_worklist(arguments.batch, money):
+                sheets.reserve()
+    elif not (arguments.finish or ledger.orders):
+        study.ask()
+
+
+def _accounts(
+    arguments: argparse.Namespace, path: Path, ledger: "Ledger"
+) -> tuple["Accounts", list[str]]:
+    """Take in the table and any filled sheets. Also returns what the user should hear of it."""
+    from afa.budgeted.study.accounts import Accounts
+    from afa.budgeted.study.answers import read_answers
+    from afa.budgeted.study.receiving import receive
+    from afa.budgeted.study.table import read_study
+
+    first, on_table, on_sheets = not ledger.labels, list[str](), list[str]()
+    table = read_study(arguments.table, ledger, path.parent, on_table)
+    for sheet in arguments.results or ():
+        receive(read_answers(sheet, table, ledger, on_sheets), table, ledger, on_sheets)
+        table = read_study(arguments.table, ledger, path.parent, on_table := [])
+    accounts = Accounts(table, ledger, arguments.unavailable)
+    on_table = [note for note in on_table if first or note.startswith("Warning")]
+    return accounts, on_table + on_sheets + accounts.notes
 
 
 def _ledger(path: Path, arguments: argparse.Namespace) -> "Ledger":
     """The ledger at `path`, or a new one, with the options that were given this time."""
-    from afa.budgeted.ledger import Ledger, StudyOptions, read_ledger
+    from afa.budgeted.study.ledger import Ledger, StudyOptions, read_ledger
 
     fields = StudyOptions.model_fields
     given = {name: value for name in fields if (value := getattr(arguments, name)) is not None}

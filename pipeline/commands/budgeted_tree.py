@@ -1,14 +1,18 @@
 """`afa budgeted tree`: the optimal tree for a table, beside the greedy one."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afa.core.errors import InputError
+from pipeline.commands.budgeted_files import check_drawing, save_tree, write_file
 
 if TYPE_CHECKING:
+    from afa.budgeted.settings import ExactTreeSettings
+    from afa.budgeted.trees.held_out import Expectation
     from afa.budgeted.trees.table_tree import TableTree
-    from afa.core.dataset import Cases
+    from afa.core.dataset import Dataset
 
 PAC_EPSILON = PAC_DELTA = 0.05
 
@@ -30,7 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="minimise price plus penalty; by default only with --penalties",
     )
     add("--bins", metavar="N", type=int, help="ranges of a numeric column (default: 3)")
-    add("--smoothing", metavar="N", type=float, help="imaginary cases in each leaf (default: 2)")
+    add(
+        "--smoothing",
+        metavar="N",
+        type=float,
+        help="imaginary cases in each leaf; by default cross-validation regularises the tree",
+    )
     add("--greedy", action="store_true", help="only the greedy tree, which needs no large search")
     add("--max-states", metavar="N", type=int, help="a larger search is refused")
     add("--seed", type=int, default=0, help="of the split")
@@ -39,18 +48,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence
+    from afa.budgeted.trees.held_out import results_on
+    from afa.budgeted.trees.solving import grow_tree
+    from afa.budgeted.trees.training import fit_with_expectation
+
+    check_drawing(arguments.draw)
+    dataset, settings, notes = _inputs(arguments)
+    fitted, training, expected = fit_with_expectation(dataset, settings, arguments.greedy)
+    trees = {"greedy": fitted}
+    if not arguments.greedy:
+        trees = {"optimal": fitted, "greedy": replace(fitted, greedy=True)}
+
+    name, schema = next(iter(trees)), dataset.schema
+    evidence = row_evidence(fitted.bins.outcomes(training.values), training.labels)
+    chart = flowchart(grow_tree(fitted.planner), fitted.bins, evidence)
+    heading = f"The {name} tree for {schema.label}, at most {money(schema.budget)} a case"
+    remark = _expectation(expected, schema.penalties is not None)
+    print(*notes, "", heading, as_text(chart), "", remark, sep="\n")
+    print(_method(fitted, expected), end="\n\n")
+    loss = "error" if schema.penalties is None else "penalty"
+    print(f"{'mean per case':<14}{'on training rows':>22}{'on test rows':>22}")
+    print(f"{'':<14}" + f"{'price':>11}{loss:>11}" * 2)
+    for each, tree in trees.items():
+        found = [results_on(tree, cases) for cases in (training, dataset.test)]
+        means = (f"{r.prices.mean():>11,.2f}{r.penalties.mean():>11,.3f}" for r in found)
+        print(f"{each:<14}{''.join(means)}")
+    if not arguments.greedy and settings.distribution == "empirical":
+        print(_guarantee(fitted, len(training)))
+    if arguments.out:
+        save_tree(fitted, arguments.out)
+
+    from afa.budgeted.trees.drawing import draw
+
+    write_file(arguments.draw, draw(chart, heading, remark, arguments.draw.suffix))
+    print(f"The flowchart is in {arguments.draw}.")
+
+
+def _inputs(arguments: argparse.Namespace) -> tuple["Dataset", "ExactTreeSettings", list[str]]:
     import tempfile
-    from dataclasses import replace
 
     from afa.budgeted.settings import MAX_TREE_STATES, ExactTreeSettings
-    from afa.budgeted.trees.flowchart import as_text, flowchart, money
-    from afa.budgeted.trees.solving import grow_tree
-    from afa.budgeted.trees.table_tree import fit_table_tree
     from afa.reading.loading import load_dataset
     from afa.reading.spec import DatasetSpec
 
-    if arguments.draw.suffix.lower() not in (".svg", ".pdf", ".png"):
-        raise InputError(f"--draw: {arguments.draw} must end in .svg, .pdf or .png")
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more")
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -60,50 +101,28 @@ def run(arguments: argparse.Namespace) -> None:
     settings = ExactTreeSettings.model_validate({"max_states": MAX_TREE_STATES} | chosen)
     with tempfile.TemporaryDirectory() as downloads:
         dataset, notes = load_dataset(spec, arguments.seed, Path(), Path(downloads))
-        fitted = fit_table_tree(dataset.schema, dataset.train, settings, arguments.greedy)
-    trees = {"greedy": fitted}
-    if not arguments.greedy:
-        trees = {"optimal": fitted, "greedy": replace(fitted, greedy=True)}
-    grown = {name: grow_tree(tree.planner) for name, tree in trees.items()}
-
-    name, schema = next(iter(trees)), dataset.schema
-    chart = flowchart(grown[name], fitted.bins)
-    heading = f"The {name} tree for {schema.label}, at most {money(schema.budget)} a case"
-    print(*notes, "", heading, as_text(chart), "", sep="\n")
-    loss = "error" if schema.penalties is None else "penalty"
-    print(f"{'mean per case':<14}{'expected from training':>26}{'on test rows':>22}")
-    print(f"{'':<14}{'price':>15}{loss:>11}{'price':>11}{loss:>11}")
-    for each, tree in trees.items():
-        price, penalty = _on_cases(tree, dataset.test)
-        expected = f"{grown[each].expected_price:>15,.2f}{grown[each].expected_penalty:>11,.3f}"
-        print(f"{each:<14}{expected}{price:>11,.2f}{penalty:>11,.3f}")
-    if not arguments.greedy and settings.distribution == "empirical":
-        print(_guarantee(fitted, len(dataset.train)))
-    if arguments.out:
-        save_tree(fitted, arguments.out)
-
-    from afa.budgeted.trees.drawing import draw
-
-    draw(chart, heading, arguments.draw)
-    print(f"The flowchart is in {arguments.draw}.")
+    if not dataset.schema.columns:
+        raise InputError("Exact trees are for tables. Use `afa init` for images.")
+    return dataset, settings, notes
 
 
-def save_tree(tree: "TableTree", folder: Path) -> None:
-    from afa.budgeted.trees.exact_tree import as_method
-    from afa.running.policy_folder import write_policy
+def _expectation(expected: "Expectation", penalised: bool) -> str:
+    penalty = f", a penalty of {expected.penalty.describe(2)}" * penalised
+    return (
+        f"On new cases, expect an error of {expected.error.describe()}{penalty} "
+        f"and a price of {expected.price:,.2f}."
+    )
 
-    write_policy(as_method(tree), "greedy_tree" if tree.greedy else "exact_tree", folder)
-    print(f"The policy is in {folder}.")
 
+def _method(tree: "TableTree", expected: "Expectation") -> str:
+    from afa.budgeted.trees.blend import Blend
 
-def _on_cases(tree: "TableTree", cases: "Cases") -> tuple[float, float]:
-    """The mean price and penalty, through the acquisition loop."""
-    from afa.budgeted.trees.exact_tree import as_method
-
-    method = as_method(tree)
-    trace = method.run(cases)
-    decisions = method.decide(trace.probabilities[:, -1])
-    return trace.spent[:, -1].mean(), tree.problem.penalties[cases.labels, decisions].mean()
+    if not isinstance(tree.model, Blend):
+        return f"That is measured on {expected.cases:,} validation rows, which the tree never saw."
+    return (
+        f"That is cross-validated on {expected.cases:,} rows. They chose {tree.smoothing:g} as "
+        f"the smoothing and {tree.model.shrinkage:.0%} shrinkage towards naive Bayes."
+    )
 
 
 def _guarantee(tree: "TableTree", rows: int) -> str:

@@ -1,3 +1,6 @@
+import errno
+import os
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -21,10 +24,24 @@ def test_tree_prints_draws_and_saves(tmp_path, monkeypatch, capsys):
     table = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line}
     assert table["optimal"] == ["2.00", "0.000", "2.00", "0.000"]
     assert len(table["greedy"]) == 4
+    assert "expect an error of 0.000 (90% interval 0.000 to 0.0" in printed
+    assert sum(map(int, re.findall(r"true of (\d+) of \1 in training", printed))) == 96
     assert "Get <b>$a$" in ElementTree.parse("tree.svg").getroot().itertext()
     case = load("policy").start()
     case.observe({"<b>$a$": 1, "b": 0})
     assert case.decision == "ill"
+
+
+def test_a_full_disk_keeps_the_old_drawing(tmp_path, monkeypatch, capsys):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    (drawing := tmp_path / "tree.svg").write_text("old")
+    line = f"budgeted tree --dataset breast_cancer --budget 1 --smoothing 2 --draw {drawing}"
+    assert main(line.split()) == 74
+    assert capsys.readouterr().err == f"afa: {drawing}: No space left on device\n"
+    assert drawing.read_text() == "old" and list(tmp_path.iterdir()) == [drawing]
 
 
 def test_a_tree_too_large_is_refused_and_greedy_is_offered(tmp_path, capsys):

@@ -6,13 +6,14 @@ import pytest
 from afa.budgeted import Joint, TooLargeError
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.bins import Bins
-from afa.budgeted.trees.exact_tree import train_exact_tree
+from afa.budgeted.trees.exact_tree import as_method
 from afa.budgeted.trees.flowchart import as_text, flowchart
 from afa.budgeted.trees.planning import OptimalPlanner
 from afa.budgeted.trees.solving import grow_tree, tree_problem
-from afa.core.method import decide
+from afa.budgeted.trees.training import train_exact_tree
 from afa.core.prices import Feature
 from afa.core.state import STOP
+from afa.kinds import KINDS
 from afa.policy import Policy
 from afa.running.policy_folder import read_policy, write_policy
 from tests import toy
@@ -22,10 +23,10 @@ def train(dataset, **settings):
     return train_exact_tree(dataset, ExactTreeSettings(**settings))
 
 
-@pytest.fixture(scope="module", params=["empirical", "naive_bayes"])
+@pytest.fixture(scope="module", params=[{}, {"smoothing": 2}, {"distribution": "naive_bayes"}])
 def clinic(request):
     dataset = toy.clinic(count=600)
-    return dataset, train(dataset, distribution=request.param)
+    return dataset, train(dataset, **request.param)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_the_loop_follows_the_drawn_tree(clinic):
     fitted, free = method.selector.tree, dataset.schema.price_list.free
     cases = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
     root, trace = grow_tree(fitted.planner), method.run(cases)
-    decisions = decide(dataset.schema, trace.probabilities[:, -1])
+    decisions = method.decide(trace.probabilities[:, -1])
     assert trace.lengths.max() >= 2
     for row, outcomes in enumerate(fitted.bins.outcomes(cases.values)):
         node, path = root, []
@@ -59,10 +60,10 @@ def test_the_loop_follows_the_drawn_tree(clinic):
 
 def test_a_smaller_budget_gives_the_tree_trained_for_it(clinic):
     dataset, method = clinic
-    kind = "empirical" if method.selector.tree.smoothing else "naive_bayes"
+    tree = method.selector.tree
     for budget in (0.05, 3, 6.4, 10):
-        small = replace(dataset, schema=replace(dataset.schema, budget=budget))
-        trace, own = method.run(dataset.test, budget), train(small, distribution=kind)
+        small = replace(tree.bins, schema=replace(dataset.schema, budget=budget))
+        trace, own = method.run(dataset.test, budget), as_method(replace(tree, bins=small))
         assert trace.spent.max() <= budget
         assert np.array_equal(trace.order, own.run(dataset.test).order)
 
@@ -81,7 +82,10 @@ def test_unbought_values_change_nothing(clinic):
 def test_saving_and_loading(clinic, tmp_path):
     dataset, method = clinic
     write_policy(method, "exact_tree", tmp_path / "policy")
-    before, after = method.run(dataset.test), read_policy(tmp_path / "policy")[0].run(dataset.test)
+    before, after = (
+        method.run(dataset.test),
+        read_policy(tmp_path / "policy", KINDS)[0].run(dataset.test),
+    )
     assert np.array_equal(before.order, after.order)
     assert np.array_equal(before.probabilities, after.probabilities)
 

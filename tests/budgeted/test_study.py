@@ -53,7 +53,7 @@ def request(printed):
 
 
 @pytest.fixture
-def clinic(tmp_path, monkeypatch, capsys):
+def clinic(tmp_path, monkeypatch, capsys, quick_forecasts):
     monkeypatch.chdir(tmp_path)
     return Clinic(tmp_path, capsys)
 
@@ -159,6 +159,6 @@ def test_a_damaged_ledger_is_not_overwritten(clinic):
 
 def test_a_newer_ledger_is_refused_and_kept(clinic):
     path = clinic.folder / "study.ledger.json"
-    path.write_text(newer := '{"format": 2, "purchases": []}')
-    assert re.search("has format 2, which is newer.*upgrade afa", clinic.call(code=2))
+    path.write_text(newer := '{"format": 3, "purchases": []}')
+    assert re.search("has format 3, which is newer.*upgrade afa", clinic.call(code=2))
     assert path.read_text() == newer

@@ -108,7 +108,7 @@ def optimal_purchases(
     # A longer queue would be refused in any case.
     queues = [
         [np.full(min(total // price, max_states), price)] * len(beliefs.prior)
-        for price in problem.prices.prices + problem.prices.fees
+        for price in problem.prices.costs(np.zeros(len(sizes), dtype=bool))
     ]
     double_dp.check_learner_size(beliefs, queues, total, problem.size, max_states)
     loss = TreeLoss(problem, np.random.default_rng(0))

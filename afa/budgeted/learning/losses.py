@@ -18,6 +18,9 @@ class Loss(Protocol):
     def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
         """The loss after `draws` [features, classes] purchases of each alone; inf for none."""
 
+    def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        """By how much `expected` is below the present loss."""
+
     def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
         """The rise in loss between beliefs that differ in one feature."""
 
@@ -33,6 +36,13 @@ class GiniLoss:
         self._random = random
 
     def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        return self._now_and_expected(beliefs, draws)[1]
+
+    def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        level, scores = self._now_and_expected(beliefs, draws)
+        return level - scores
+
+    def _now_and_expected(self, beliefs: Beliefs, draws: np.ndarray) -> tuple[float, np.ndarray]:
         model, scores = beliefs.model, np.full(draws.shape, np.inf)
         rest_of = self._rest(model)
         level = _gini(rest_of(0), model.likelihoods[0])
@@ -55,7 +65,7 @@ class GiniLoss:
                 terms = totals.sum(axis=2) - (own / totals).sum(axis=2)
                 chances = beta_binomial(counts, counts.sum() - counts, count)
                 scores[feature, label] = offset + (chances * terms).sum()
-        return scores
+        return level, scores
 
     def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
         rest = self._rest(after.model)(feature)

@@ -98,6 +98,7 @@ def randomised_look_ahead(now: Situation) -> Action:
 
 Strategy = Callable[[Situation], Action]
 
+LOOKING_AHEAD = (greedy, look_ahead, randomised_look_ahead)
 HEURISTICS: dict[str, Strategy] = {
     strategy.__name__: strategy
     for strategy in (

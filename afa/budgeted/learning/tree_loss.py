@@ -8,7 +8,7 @@ import numpy as np
 from afa.budgeted.chances import count_vectors, dirichlet_multinomial
 from afa.budgeted.learning.losses import SAMPLES
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes
-from afa.budgeted.trees.lattice import Lattice, Level, choose_moves
+from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, product_masses
 from afa.budgeted.trees.planning import TreeProblem
 from afa.core.prices import UNITS_PER_MONEY
 
@@ -30,7 +30,7 @@ class TreeLoss:
 
     def value(self, beliefs: Beliefs) -> float:
         model = beliefs.model
-        masses = self._masses(self._levels, model.prior, model.table)
+        masses = product_masses(self._levels, model.prior, model.table)
         costs = [
             self._problem.stopping_cost(mass, level.spent)
             for level, mass in zip(self._levels, masses, strict=True)
@@ -40,11 +40,14 @@ class TreeLoss:
     def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
         return self.value(after) - self.value(before)
 
+    def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        return self.value(beliefs) - self.expected(beliefs, draws)
+
     def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
         if len(self._levels) == 1:  # the classifier can buy nothing
             return np.where(draws > 0, self.value(beliefs), np.inf)
         model, deepest, scores = beliefs.model, self._levels[-1], np.full(draws.shape, np.inf)
-        masses = self._masses(self._levels, model.prior, model.table)
+        masses = product_masses(self._levels, model.prior, model.table)
         moves = deepest.outcomes @ self._problem.stopping_cost(masses[-1], deepest.spent)
         for feature in np.flatnonzero(draws.any(axis=1)).tolist():
             # Most states are at the deepest level, and those without the feature stay as they are.
@@ -88,7 +91,7 @@ class TreeLoss:
         problem, costs = self._problem, []
         table = model.table[:, [label] * len(shares)]
         table[self._owners == feature] = shares.T
-        imagined = self._masses(levels, np.full(len(shares), model.prior[label]), table)
+        imagined = product_masses(levels, np.full(len(shares), model.prior[label]), table)
         others = np.arange(model.classes) != label
         for level, mass, own in zip(levels, masses, imagined, strict=True):
             risks = (mass * others) @ problem.penalties  # [states, decisions]
@@ -102,24 +105,19 @@ class TreeLoss:
             costs.append(cost)
         return costs
 
-    def _masses(
-        self, levels: list[Level], prior: np.ndarray, table: np.ndarray
-    ) -> list[np.ndarray]:
-        masses = [prior[None]]
-        for level in levels[1:]:
-            prefixes, items = np.divmod(level.keys, len(self._owners))
-            masses.append(masses[-1].take(prefixes, axis=0) * table.take(items, axis=0))
-        return masses
-
     def _restrict(self, feature: int) -> tuple[Level, np.ndarray, np.ndarray]:
         """The deepest level cut down to the states with `feature`; those states; their moves."""
         absent = (self._owners != feature).astype(float)[:, None]
-        has = self._masses(self._levels, np.ones(1), absent)[-1][:, 0] == 0
+        has = product_masses(self._levels, np.ones(1), absent)[-1][:, 0] == 0
         level, states = self._levels[-1], np.flatnonzero(has)
         touched = level.outcomes @ has > 0
         outcomes = level.outcomes[:, states][np.flatnonzero(touched)]
         kept = level.keys[states], level.mass[states], level.spent[states]
-        return Level(*kept, outcomes, level.origins[touched]), states, touched
+        return (
+            Level(*kept, outcomes, level.origins[touched], level.features[touched]),
+            states,
+            touched,
+        )
 
 
 def _least(levels: list[Level], stopping: list[np.ndarray]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The two models that a tree can be optimal for.
+"""The models that a tree can be optimal for.
 
 An item is one outcome of one feature; items are numbered feature by feature. The mass of a set
 of items is, for each class, the weight of the cases that show them all.
@@ -21,6 +21,8 @@ class Distribution:
     classes: int
     rows: float  # the most combinations of outcomes that can occur
     width: int  # numbers handled for each set of items
+    # [features]: the share of cases that can have each, if some results lead to no state.
+    available: np.ndarray | None = None
 
     def extend(self, known: np.ndarray, which: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Masses [new, classes] of the sets `known[which]` [new, depth] plus `items` [new]."""
@@ -88,8 +90,12 @@ class Beliefs:
         return Beliefs(np.bincount(labels, minlength=classes) / len(labels), tuple(counts))
 
     def seeing(self, feature: int, label: int, outcome: int, times: int = 1) -> "Beliefs":
+        outcomes = np.arange(self.counts[feature].shape[1])
+        return self.adding(feature, label, times * (outcomes == outcome))
+
+    def adding(self, feature: int, label: int, counts: np.ndarray) -> "Beliefs":
         table = self.counts[feature].copy()
-        table[label, outcome] += times
+        table[label] += counts
         return Beliefs(self.prior, (*self.counts[:feature], table, *self.counts[feature + 1 :]))
 
     @cached_property

@@ -1,9 +1,10 @@
 """Drawing a flowchart from left to right, so that a larger tree only grows taller."""
 
+import io
 import re
 import textwrap
 import warnings
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib
@@ -24,29 +25,35 @@ STYLE: dict[Any, Any] = {"text.parse_math": False, "svg.fonttype": "none", "svg.
 INK, LINES = "#1c2530", "#66717d"
 DECISION_COLOURS = ("#d7ecfa", "#fde0c8", "#d5f0e3", "#f3dcec", "#f7f0c4", "#e2dcf5")
 # In inches, and in characters of a line.
-BOX_WIDTH, ARROW_WIDTH, STUB, LINE, GAP, HEADER = 2.1, 1.75, 0.14, 0.16, 0.14, 0.8
+BOX_WIDTH, ARROW_WIDTH, STUB, LINE, GAP, HEADER = 2.1, 1.75, 0.14, 0.16, 0.14, 0.95
 TITLE_LETTERS, RESULT_LETTERS = 23, 21
 
 
-def draw(chart: Box, heading: str, path: Path) -> None:
+def draw(chart: Box, heading: str, remark: str, suffix: str) -> bytes:
+    """The contents of a file with one of the `FORMATS` as its suffix."""
     if chart.leaves > MAX_LEAVES:
         raise InputError(
             f"The flowchart has {chart.leaves:,} ends and at most {MAX_LEAVES} can be drawn. "
             "Lower the budget or raise the smoothing."
         )
+    return render(lambda: _Drawing(chart, heading, remark).figure, suffix)
+
+
+def render(make: Callable[[], Figure], suffix: str) -> bytes:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # SVG keeps it as text
-        metadata = FORMATS[path.suffix.lower()]
-        _Drawing(chart, heading).figure.savefig(path, dpi=130, metadata=metadata)
+        file, suffix = io.BytesIO(), suffix.lower()
+        make().savefig(file, format=suffix[1:], dpi=130, metadata=FORMATS[suffix])
+    return file.getvalue()
 
 
 class _Drawing:
-    def __init__(self, chart: Box, heading: str) -> None:
+    def __init__(self, chart: Box, heading: str, remark: str) -> None:
         self.figure = Figure()
         self._axes = self.figure.add_axes((0, 0, 1, 1))
-        self._right = max(7.0, 0.095 * len(heading))
+        self._right = max(7.0, 0.095 * len(heading), 0.065 * len(remark))
         self._axes.text(0, GAP, heading, size=11, weight="bold", va="top", color=INK)
-        self._axes.text(0, GAP + 0.27, UNAVAILABLE, size=8.5, va="top", color=LINES)
+        self._axes.text(0, GAP + 0.27, f"{remark}\n{UNAVAILABLE}", size=8.5, va="top", color=LINES)
         _, bottom = self._place(chart, "", 0.0, HEADER)
         self._axes.set(xlim=(-0.2, self._right + 0.2), ylim=(bottom + GAP, 0))
         self._axes.set_axis_off()
@@ -57,7 +64,8 @@ class _Drawing:
         axes, right = self._axes, left + BOX_WIDTH
         title = textwrap.wrap(box.title, TITLE_LETTERS)
         words = textwrap.wrap(re.sub("([≤>]) ", "\\1\xa0", result), RESULT_LETTERS)
-        height = LINE * (len(title) + 1) + GAP
+        details = [box.detail, box.evidence] if box.evidence else [box.detail]
+        height = LINE * (len(title) + len(details)) + GAP
         top += max(0.0, LINE * len(words) - height / 2)  # the result is written above the arrow
         middle, bottom = top + height / 2, top + height + GAP
         if box.branches:
@@ -75,8 +83,10 @@ class _Drawing:
         axes.add_patch(FancyBboxPatch(corner, BOX_WIDTH, height, shape, fc=colour, ec=INK, lw=0.9))
         centred: dict[str, Any] = {"ha": "center", "va": "center", "color": INK}
         x = left + BOX_WIDTH / 2
-        axes.text(x, middle - LINE / 2, "\n".join(title), size=9, weight="bold", **centred)
-        axes.text(x, middle + LINE * len(title) / 2 + 0.02, box.detail, size=8, **centred)
+        axes.text(
+            x, middle - LINE * len(details) / 2, "\n".join(title), size=9, weight="bold", **centred
+        )
+        axes.text(x, middle + LINE * len(title) / 2 + 0.02, "\n".join(details), size=8, **centred)
         if result:
             start = left - ARROW_WIDTH + STUB
             style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 9, "shrinkA": 0}

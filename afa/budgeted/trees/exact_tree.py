@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.bins import Bins
+from afa.budgeted.trees.blend import Blend
 from afa.budgeted.trees.distributions import MISSING, Joint, NaiveBayes
 from afa.budgeted.trees.planning import GreedyPlanner, Known
-from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
-from afa.core.dataset import Dataset
+from afa.budgeted.trees.table_tree import TableTree
 from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.schema import Schema
@@ -19,11 +18,6 @@ from afa.core.state import STOP, State
 
 # Among fallbacks of equal worth, prefer one that helps by itself to one that only leads on.
 OWN_WORTH = 1e-6
-
-
-def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
-    """Raises TooLargeError, at once, if the search would exceed `settings.max_states`."""
-    return as_method(fit_table_tree(dataset.schema, dataset.train, settings))
 
 
 def as_method(tree: TableTree) -> Method:
@@ -53,10 +47,15 @@ class ExactTree(Part, kind="exact_tree"):
 
     def export(self) -> dict[str, Any]:
         tree, model = self.tree, self.tree.model
+        stored: dict[str, Any]
         if isinstance(model, NaiveBayes):
             stored = {"prior": model.prior, "likelihoods": model.likelihoods}
         else:
-            stored = {"outcomes": model.outcomes.astype(np.int32), "labels": model.labels}
+            rows = model.cases if isinstance(model, Blend) else model
+            stored = {"outcomes": rows.outcomes.astype(np.int32), "labels": rows.labels}
+        if isinstance(model, Blend):
+            # Kept with the rows, so that a release which knows no blend refuses it.
+            stored["blend"] = [model.shrinkage, model.least_rows, tree.temperature]
         return {
             "cuts": tree.bins.cuts,
             "combinations": tree.bins.combinations,
@@ -68,14 +67,16 @@ class ExactTree(Part, kind="exact_tree"):
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), stored["model"]
-        model = (
-            NaiveBayes(**arrays)
-            if "prior" in arrays
-            else Joint(**arrays, sizes=bins.sizes, classes=len(schema.classes))
-        )
+        bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), dict(stored["model"])
         options = stored["count_prices"], stored["smoothing"], stored["greedy"]
-        return cls(TableTree(bins, model, *options))
+        if "prior" in arrays:
+            return cls(TableTree(bins, NaiveBayes(**arrays), *options))
+        blend = arrays.pop("blend", None)
+        rows = Joint(**arrays, sizes=bins.sizes, classes=len(schema.classes))
+        if blend is None:
+            return cls(TableTree(bins, rows, *options))
+        shrinkage, least_rows, temperature = blend
+        return cls(TableTree(bins, Blend(rows, shrinkage, least_rows), *options, temperature))
 
     @cached_property
     def _one_step(self) -> GreedyPlanner:
@@ -126,7 +127,7 @@ class ExactTree(Part, kind="exact_tree"):
             extended = tuple(sorted((*known, int(model.offsets[feature]) + outcomes[feature])))
             if usable[feature] and model.mass(extended).any():
                 known, used[feature] = extended, True
-            elif feature == wanted:  # no training case had this result here: a leaf
+            elif feature == wanted:  # too few training cases had this result here: a leaf
                 budget = -1
             else:
                 usable[feature] = False

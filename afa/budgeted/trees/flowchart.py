@@ -1,6 +1,6 @@
 """A tree in the data's own words, with equivalent branches merged."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,13 @@ import numpy as np
 from afa.budgeted.trees.bins import Bins
 from afa.budgeted.trees.distributions import MISSING
 from afa.budgeted.trees.solving import Tree
-from afa.core.schema import Schema
 
 UNAVAILABLE = "If a test cannot be had, `afa ask` on the saved policy gives the next best."
+
+
+Results = tuple[tuple[int, int], ...]  # (feature, outcome), in the order of buying
+# In words, what lies behind a decision that is reached by any of these results.
+Evidence = Callable[[list[Results], int], str]
 
 
 @dataclass(frozen=True)
@@ -19,24 +23,45 @@ class Box:
     detail: str
     decision: int
     branches: tuple[tuple[str, "Box"], ...] = ()
+    evidence: str = ""
 
     @property
     def leaves(self) -> int:
         return sum(box.leaves for _, box in self.branches) or 1
 
+    @property
+    def text(self) -> str:
+        return f"{self.title} ({'; '.join(filter(None, (self.detail, self.evidence)))})"
 
-def flowchart(tree: Tree, bins: Bins) -> Box:
-    return _box([tree], bins)
+
+def flowchart(tree: Tree, bins: Bins, evidence: Evidence | None = None) -> Box:
+    return _box([(tree, ())], bins, evidence)
+
+
+def row_evidence(outcomes: np.ndarray, labels: np.ndarray) -> Evidence:
+    """Counts of the training rows `outcomes` [rows, features] that end in a leaf."""
+
+    def evidence(paths: list[Results], decision: int) -> str:
+        reached = np.zeros(len(labels), dtype=bool)
+        for path in paths:
+            features, shown = [feature for feature, _ in path], [outcome for _, outcome in path]
+            reached |= (outcomes[:, features] == shown).all(axis=1)
+        if not reached.any():
+            return "no such case in training"
+        right = (labels[reached] == decision).sum()
+        return f"true of {right:,} of {reached.sum():,} in training"
+
+    return evidence
 
 
 def as_text(chart: Box) -> str:
     def lines(box: Box, indent: str) -> Iterator[str]:
         for position, (result, branch) in enumerate(box.branches, 1):
             joint, below = ("└─", "   ") if position == len(box.branches) else ("├─", "│  ")
-            yield f"{indent}{joint} {result} → {branch.title} ({branch.detail})"
+            yield f"{indent}{joint} {result} → {branch.text}"
             yield from lines(branch, indent + below)
 
-    return "\n".join([f"{chart.title} ({chart.detail})", *lines(chart, "")])
+    return "\n".join([chart.text, *lines(chart, "")])
 
 
 def money(amount: float) -> str:
@@ -45,11 +70,18 @@ def money(amount: float) -> str:
     return text[:-1] if text.endswith(".") else text + "0" * (text[-2] == ".")
 
 
-def _box(trees: list[Tree], bins: Bins) -> Box:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _box(places: list[tuple[Tree, Results]], bins: Bins, evidence: Evidence | None) -> Box:
     """One box for trees that ask and decide alike."""
-    schema, first = bins.schema, trees[0]
+    schema, first = bins.schema, places[0][0]
     if first.feature is None:
-        return _leaf(trees, schema)
+        title = f"Decide {schema.label} = {schema.classes[first.decision]}"
+        paths = [path for _, path in places if all(outcome != MISSING for _, outcome in path)]
+        behind = evidence(paths, first.decision) if evidence else ""
+        return Box(title, _chances([tree for tree, _ in places]), first.decision, (), behind)
     feature = schema.features[first.feature]
     # A panel has too many results to list, so those that end in the default go unnamed.
     is_panel = len(feature.columns) > 1
@@ -59,7 +91,7 @@ def _box(trees: list[Tree], bins: Bins) -> Box:
     rest = [*alike.pop(first.decision, []), MISSING] if is_panel else []
     results = [(bins.describe(first.feature, outcomes), outcomes) for outcomes in alike.values()]
     branches = tuple(
-        (result, _box([_branch(tree, outcome) for tree in trees for outcome in outcomes], bins))
+        (result, _box(_below(places, first.feature, outcomes), bins, evidence))
         for result, outcomes in (*results, ("any other result", rest))
         if outcomes
     )
@@ -68,17 +100,26 @@ def _box(trees: list[Tree], bins: Bins) -> Box:
     return Box(f"Get {feature.name}", f"price {money(first.price)}", first.decision, branches)
 
 
-def _leaf(trees: list[Tree], schema: Schema) -> Box:
-    decision, shares = trees[0].decision, np.array([tree.share for tree in trees])
-    chances = [tree.probabilities[decision] for tree in trees]
-    detail = "no such case in training"
-    if shares.any():
-        chance = np.average(chances, weights=shares)
-        detail = f"{_percent(chance)} likely; {_percent(shares.sum())} of cases"
-    return Box(f"Decide {schema.label} = {schema.classes[decision]}", detail, decision)
+def _below(
+    places: list[tuple[Tree, Results]], feature: int, outcomes: list[int]
+) -> list[tuple[Tree, Results]]:
+    return [
+        (_branch(tree, outcome), (*path, (feature, outcome)))
+        for tree, path in places
+        for outcome in outcomes
+    ]
 
 
-def _percent(share: float) -> str:
+def _chances(trees: list[Tree]) -> str:
+    shares = np.array([tree.share for tree in trees])
+    chances = [tree.probabilities[tree.decision] for tree in trees]
+    if not shares.any():
+        return f"{percent(float(np.mean(chances)))} likely, as before this test"
+    chance = np.average(chances, weights=shares)
+    return f"{percent(chance)} likely; {percent(shares.sum())} of cases"
+
+
+def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 

@@ -1,7 +1,8 @@
 """Every set of observations that can occur within a budget, as arrays, one level per depth."""
 
 import math
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,11 +62,16 @@ class Level:
     spent: np.ndarray  # [states], in units
     outcomes: csc_array  # [moves, states]: 1 where a move can end in a state
     origins: np.ndarray  # [moves]
+    features: np.ndarray  # [moves]
 
     @cached_property
     def firsts(self) -> np.ndarray:
         """The first move of each state that has any."""
         return np.flatnonzero(np.diff(self.origins, prepend=-1))
+
+    @property
+    def spent_after_move(self) -> np.ndarray:  # [moves]; every end of a move has spent the same
+        return (self.outcomes @ self.spent) / (self.outcomes @ np.ones(len(self.spent)))
 
 
 class Lattice:
@@ -73,7 +79,8 @@ class Lattice:
         self._distribution, self._prices, self._budget = distribution, prices, budget
         self._items = len(distribution.owners)
         zero, none = np.zeros(1, dtype=np.int64), np.empty(0, dtype=np.int64)
-        self.levels = [Level(zero, distribution.mass(())[None], zero, csc_array((0, 1)), none)]
+        everyone = distribution.mass(())[None]
+        self.levels = [Level(zero, everyone, zero, csc_array((0, 1)), none, none)]
         known = parents = np.empty((1, 0), dtype=np.int32)  # [states, depth]
         while True:
             above = self.levels[-1]
@@ -89,6 +96,12 @@ class Lattice:
             ]
             parents = np.column_stack([*others, prefixes]).astype(np.int32)
             self.levels.append(Level(keys, mass, spent, *self._moves(known, parents)))
+
+    def with_masses(self, masses: list[np.ndarray]) -> "Lattice":
+        """The lattice of another distribution in which the same states can occur."""
+        other = copy(self)
+        other.levels = [replace(a, mass=m) for a, m in zip(self.levels, masses, strict=True)]
+        return other
 
     def find(self, known: np.ndarray) -> np.ndarray:
         """The positions, in their level, of states [states, depth] that can occur."""
@@ -106,10 +119,9 @@ class Lattice:
         for start in range(0, len(known), step):
             chunk = known[start : start + step]
             bought = owners[chunk]  # [chunk, depth]
-            paid = np.zeros((len(chunk), len(features)), dtype=bool)
-            np.put_along_axis(paid, prices.groups[bought], True, axis=1)
-            costs = prices.prices + prices.fees * ~paid[:, prices.groups]
-            totals = spent[start : start + step, None] + costs  # [chunk, features]
+            masks = np.zeros((len(chunk), len(features)), dtype=bool)
+            np.put_along_axis(masks, bought, True, axis=1)
+            totals = spent[start : start + step, None] + prices.costs(masks)  # [chunk, features]
             later = features > bought.max(axis=1, initial=-1)[:, None]
             which, items = np.nonzero((later & (totals <= self._budget))[:, owners])
             mass = distribution.extend(chunk, which, items)
@@ -119,7 +131,9 @@ class Lattice:
             chunks.append((keys, mass[possible], totals[which, owners[items]]))
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
 
-    def _moves(self, known: np.ndarray, parents: np.ndarray) -> tuple[csc_array, np.ndarray]:
+    def _moves(
+        self, known: np.ndarray, parents: np.ndarray
+    ) -> tuple[csc_array, np.ndarray, np.ndarray]:
         features = len(self._prices.prices)
         edges = (parents.astype(np.int64) * features + self._distribution.owners[known]).ravel()
         moves, rows = np.unique(edges, return_inverse=True)
@@ -127,7 +141,16 @@ class Lattice:
         outcomes = csc_array(
             (np.ones(len(edges)), rows.astype(np.int32), starts), shape=(len(moves), len(known))
         )
-        return outcomes, (moves // features).astype(np.int32)
+        return outcomes, (moves // features).astype(np.int32), (moves % features).astype(np.int32)
+
+
+def product_masses(levels: list[Level], prior: np.ndarray, table: np.ndarray) -> list[np.ndarray]:
+    """Per level [states, columns]: `prior` [columns] times its items' rows of `table`."""
+    masses = [prior[None]]
+    for level in levels[1:]:
+        prefixes, items = np.divmod(level.keys, len(table))
+        masses.append(masses[-1].take(prefixes, axis=0) * table.take(items, axis=0))
+    return masses
 
 
 def choose_moves(level: Level, stopping: np.ndarray, moves: np.ndarray) -> np.ndarray:

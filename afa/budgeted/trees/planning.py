@@ -8,7 +8,7 @@ import numpy as np
 
 from afa.budgeted.limits import TIE, check_size, first_best
 from afa.budgeted.trees.distributions import Distribution
-from afa.budgeted.trees.lattice import Lattice, choose_moves, search_size
+from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, search_size
 from afa.core.prices import UNITS_PER_MONEY, PriceList
 
 BUDGETS_CACHED = 4
@@ -25,6 +25,7 @@ class TreeProblem:
     penalties: np.ndarray  # [true class, decided class]
     price_weight: float  # 1 counts prices, 0 only bounds them
     smoothing: float = 0.0  # imaginary cases in each leaf, in the overall class shares
+    temperature: float = 1.0  # above 1 the stated probabilities are less sure; no decision changes
 
     @property
     def size(self) -> float:
@@ -44,7 +45,7 @@ class TreeProblem:
 
     def probabilities(self, known: Known) -> np.ndarray:
         mass = self.distribution.mass(known) + self.imaginary
-        return mass / mass.sum()
+        return tempered(mass / mass.sum(), self.temperature, self.penalties)
 
     def decision(self, mass: np.ndarray) -> np.ndarray:
         """[…, classes] → […]"""
@@ -54,7 +55,7 @@ class TreeProblem:
     def stopping_cost(self, mass: np.ndarray, spent: np.ndarray | int) -> np.ndarray:
         """Penalties and prices, summed over the cases that stop in these states."""
         penalty = ((mass + self.imaginary) @ self.penalties).min(axis=-1)
-        return penalty + mass.sum(axis=-1) * self._weighted(spent)
+        return penalty + mass.sum(axis=-1) * self.weighted(spent)
 
     def cost_by_class(self, mass: np.ndarray, spent: np.ndarray | int) -> np.ndarray:
         """What one case of each class costs if it stops in these states: […, classes].
@@ -62,11 +63,29 @@ class TreeProblem:
         It bears its share of the imaginary cases, or a feature would gain by being missing.
         """
         penalties = self.penalties.T[self.decision(mass)]
-        shared = penalties @ self.imaginary / mass.sum(axis=-1) + self._weighted(spent)
+        shared = penalties @ self.imaginary / mass.sum(axis=-1) + self.weighted(spent)
         return penalties + shared[..., None]
 
-    def _weighted(self, spent: np.ndarray | int) -> np.ndarray:
+    def price_of_unsplit(
+        self, cases: np.ndarray, split: np.ndarray, features: np.ndarray, prices: np.ndarray
+    ) -> np.ndarray | float:
+        """What is paid by those of `cases` whose result leads to no state, for each move."""
+        if (available := self.distribution.available) is None:
+            return 0.0
+        return np.maximum(available[features] * cases - split, 0) * self.weighted(prices)
+
+    def weighted(self, spent: np.ndarray | int) -> np.ndarray:
         return np.asarray(self.price_weight / UNITS_PER_MONEY * spent)
+
+
+def tempered(probabilities: np.ndarray, temperature: float, penalties: np.ndarray) -> np.ndarray:
+    """[…, classes] → the same. Probabilities whose decision would change stay as they are."""
+    if temperature == 1:
+        return probabilities
+    scaled = probabilities ** (1 / temperature)
+    scaled /= scaled.sum(axis=-1, keepdims=True)
+    same = (scaled @ penalties).argmin(axis=-1) == (probabilities @ penalties).argmin(axis=-1)
+    return np.where(same[..., None], scaled, probabilities)
 
 
 def check_tree_size(size: float, max_states: int) -> None:
@@ -107,6 +126,8 @@ class GreedyPlanner:
         children = np.sort(np.column_stack([state.repeat(len(items), axis=0), items]), axis=1)
         costs = self._costs(children, masses, totals[features], budget)
         buying = mass @ by_class + np.bincount(features, costs - masses @ by_class, len(bought))
+        split = np.bincount(features, masses.sum(axis=1), len(bought))
+        buying += problem.price_of_unsplit(mass.sum(), split, np.arange(len(split)), totals - spent)
         gains[features] = ((problem.stopping_cost(mass, spent) - buying) / mass.sum())[features]
         return np.where(gains > problem.tie, gains, -np.inf)
 
@@ -119,17 +140,26 @@ class GreedyPlanner:
 class OptimalPlanner(GreedyPlanner):
     """Dynamic programming over all states, for the problem's budget or any smaller one."""
 
-    def __init__(self, problem: TreeProblem) -> None:
+    def __init__(self, problem: TreeProblem, lattice: Lattice | None = None) -> None:
+        """Pass the problem's `lattice` if it is at hand: it takes most of the time."""
         super().__init__(problem)
-        self._lattice = Lattice(problem.distribution, problem.prices, problem.budget)
+        self._lattice = lattice or Lattice(problem.distribution, problem.prices, problem.budget)
         levels = self._lattice.levels
         self._stopping = [problem.stopping_cost(level.mass, level.spent) for level in levels]
-        self._stranded = []  # per move: the cost of the cases that lack the feature
-        for above, level in pairwise(levels):
-            lacking = above.mass[level.origins] - level.outcomes @ level.mass
-            by_class = problem.cost_by_class(above.mass, above.spent)[level.origins]
-            self._stranded.append(np.einsum("mc,mc->m", lacking, by_class))
+        self._unsplit = [self._cost_of_unsplit(*pair) for pair in pairwise(levels)]
         self._least_costs = lru_cache(BUDGETS_CACHED)(self._solve)
+
+    def _cost_of_unsplit(self, above: Level, level: Level) -> np.ndarray:
+        """[moves]: of the cases that lack the feature, or whose result leads to no state."""
+        problem = self.problem
+        cases, split = above.mass[level.origins], level.outcomes @ level.mass
+        by_class = problem.cost_by_class(above.mass, above.spent)[level.origins]
+        cost = np.einsum("mc,mc->m", cases - split, by_class)
+        if problem.distribution.available is None:
+            return cost
+        prices = level.spent_after_move - above.spent[level.origins]
+        ones = np.ones(problem.distribution.classes)
+        return cost + problem.price_of_unsplit(cases @ ones, split @ ones, level.features, prices)
 
     def _solve(self, budget: int) -> list[np.ndarray]:
         levels, costs = self._lattice.levels, list(self._stopping)
@@ -138,7 +168,7 @@ class OptimalPlanner(GreedyPlanner):
             affordable = level.spent <= budget
             if affordable.any():
                 moves = level.outcomes @ np.where(affordable, costs[depth], np.inf)
-                moves += self._stranded[depth - 1]
+                moves += self._unsplit[depth - 1]
                 costs[depth - 1] = choose_moves(level, costs[depth - 1], moves)
         return costs
 

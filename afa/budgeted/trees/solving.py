@@ -85,15 +85,15 @@ def tree_problem(
     return TreeProblem(distribution, listed, units, matrix, float(count_prices))
 
 
-def grow_tree(planner: GreedyPlanner) -> Tree:
+def grow_tree(planner: GreedyPlanner, max_nodes: int = MAX_NODES) -> Tree:
     """Follow the planner down every outcome that can occur."""
     problem, model = planner.problem, planner.problem.distribution
     nodes, everyone = 0, model.mass(())
 
     def grow(known: Known, mass: np.ndarray, bought: np.ndarray) -> Tree:
         nonlocal nodes
-        if (nodes := nodes + 1) > MAX_NODES:
-            raise TooLargeError(f"The tree has more than {MAX_NODES:,} nodes. Lower the budget.")
+        if (nodes := nodes + 1) > max_nodes:
+            raise TooLargeError(f"The tree has more than {max_nodes:,} nodes. Lower the budget.")
         decision, total = int(problem.decision(mass)), mass.sum()
         here = decision, tuple(problem.probabilities(known).tolist()), float(total / everyone.sum())
         errors = problem.penalties[:, decision]
@@ -109,6 +109,9 @@ def grow_tree(planner: GreedyPlanner) -> Tree:
                 branch = branches[outcome] = grow(child, part, after)
                 penalty += part.sum() * branch.expected_penalty - part @ errors
                 paid += part.sum() * (price + branch.expected_price)
+        if model.available is not None:  # a result that leads to no branch is paid for too
+            split = everyone.sum() * sum(branch.share for branch in branches.values())
+            paid += price * max(model.available[feature] * total - split, 0)
         expected = float(penalty / total), float(paid / total)
         return Tree(*here, *expected, feature, price, branches)
 

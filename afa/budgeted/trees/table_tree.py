@@ -2,30 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afa.budgeted.limits import TooLargeError
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.bins import Bins, most_outcomes
+from afa.budgeted.trees.blend import Blend
 from afa.budgeted.trees.distributions import Beliefs, Joint, NaiveBayes
-from afa.budgeted.trees.lattice import search_size
+from afa.budgeted.trees.lattice import Lattice, search_size
 from afa.budgeted.trees.planning import GreedyPlanner, OptimalPlanner, TreeProblem, check_tree_size
-from afa.core.dataset import Cases
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Schema
 
+if TYPE_CHECKING:
+    from afa.core.dataset import Cases
+
 # Where prices are only bounded, they still decide between trees of equal penalty.
-THRIFT = 1e-9
+TIE_BREAK = 1e-9
+SMOOTHING = 2.0  # where none is given and none can be chosen
 
 
 @dataclass(frozen=True, eq=False)
 class TableTree:
     bins: Bins
-    model: Joint | NaiveBayes
+    model: Joint | Blend | NaiveBayes
     count_prices: bool
     smoothing: float = 0.0
     greedy: bool = False
+    temperature: float = 1.0
+    lattice: Lattice | None = None  # the model's, if it is at hand
 
     @cached_property
     def problem(self) -> TreeProblem:
@@ -33,23 +39,31 @@ class TableTree:
         errors = 1 - np.eye(len(schema.classes))
         penalties = errors if schema.penalties is None else np.array(schema.penalties, dtype=float)
         budget = min(to_units(schema.budget), schema.price_list.total())
-        thrift = THRIFT * penalties.max() * UNITS_PER_MONEY / max(budget, 1)
-        weight = 1.0 if self.count_prices else thrift
-        return TreeProblem(self.model, schema.price_list, budget, penalties, weight, self.smoothing)
+        tie_break = TIE_BREAK * penalties.max() * UNITS_PER_MONEY / max(budget, 1)
+        weight = 1.0 if self.count_prices else tie_break
+        regularisation = self.smoothing, self.temperature
+        return TreeProblem(
+            self.model, schema.price_list, budget, penalties, weight, *regularisation
+        )
 
     @cached_property
     def planner(self) -> GreedyPlanner:
-        return (GreedyPlanner if self.greedy else OptimalPlanner)(self.problem)
+        if self.greedy:
+            return GreedyPlanner(self.problem)
+        return OptimalPlanner(self.problem, self.lattice)
 
 
 def fit_table_tree(
-    schema: Schema, cases: Cases, settings: ExactTreeSettings, greedy: bool = False
+    schema: Schema,
+    cases: "Cases",
+    settings: ExactTreeSettings,
+    greedy: bool = False,
+    check_size: bool = True,
 ) -> TableTree:
     """The search itself runs when the planner is first needed."""
-    if schema.image:
-        raise TooLargeError("Exact trees are for tables. Use another method for images.")
+    check_size = check_size and not greedy
     classes, empirical = len(schema.classes), settings.distribution == "empirical"
-    if not greedy:  # before binning, which takes seconds on a large table
+    if check_size:  # before binning, which takes seconds on a large table
         sizes = most_outcomes(schema, cases.values, settings.bins)
         rows, budget = len(cases) if empirical else np.inf, to_units(schema.budget)
         size = search_size(sizes, schema.price_list, budget, rows, classes)
@@ -62,10 +76,11 @@ def fit_table_tree(
     if empirical:
         order = np.lexsort(outcomes.T)  # a saved policy must not tell which row was which
         joint = Joint(outcomes[order], cases.labels[order], sizes=bins.sizes, classes=classes)
-        tree = TableTree(bins, joint, counted, settings.smoothing, greedy)
+        smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
+        tree = TableTree(bins, joint, counted, smoothing, greedy)
     else:
         model = Beliefs.tally(outcomes, cases.labels, bins.sizes, classes).model
         tree = TableTree(bins, model, counted, greedy=greedy)
-    if not greedy:
+    if check_size:
         check_tree_size(tree.problem.size, settings.max_states)
     return tree

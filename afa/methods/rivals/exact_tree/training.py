@@ -1,7 +1,7 @@
 """The optimal tree as a method, where its search fits the limit."""
 
 from afa.budgeted.limits import TooLargeError
-from afa.budgeted.trees.exact_tree import train_exact_tree
+from afa.budgeted.trees.training import train_exact_tree
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.methods.rivals.settings import RivalSettings

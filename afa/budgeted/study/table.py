@@ -4,26 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from afa.budgeted.ledger import StudyOptions
-from afa.core.columns import Column
+from afa.budgeted.study.columns import read_heading
+from afa.budgeted.study.ledger import Ledger
 from afa.core.errors import InputError
 from afa.core.prices import to_units
 from afa.core.schema import Schema
-from afa.reading.tables.categories import Categories
-from afa.reading.tables.encoding import encode_column
-from afa.reading.tables.kinds import guess_kind
-from afa.reading.tables.labels import labelled_rows, read_labels
-from afa.reading.tables.limits import MAX_CATEGORIES
+from afa.reading.tables.labels import read_labels
+from afa.reading.tables.missing import without
 from afa.reading.tables.money import read_amounts
-from afa.reading.tables.numbers import is_number
+from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.price_file import read_prices
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import read_table
-from afa.reading.tables.spelling import name_key, quote, value_key
+from afa.reading.tables.spelling import name_key, value_key
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
+NOT_YET = frozenset({"pending", "awaited", "awaiting", "to follow", "not yet known", "tbd"})
 
 
 @dataclass(frozen=True)
@@ -31,44 +30,61 @@ class StudyTable:
     name: str
     schema: Schema  # its budget is the classifier's
     cases: list[str]  # ids, or without an id column positions from 1
-    shown_ids: list[str]  # as they are spelt in the table
+    shown_ids: list[str]  # as they are spelt in the table; or the positions
     rows: np.ndarray  # [cases]: the numbers by which the user finds them
     labels: np.ndarray  # [cases]
     values: np.ndarray  # [cases, width]
     prices: np.ndarray  # [cases, features], in units, without fees
+    waiting: int = 0  # rows that have no outcome yet, and are not among the cases
 
     @property
     def filled(self) -> np.ndarray:  # [cases, features]
         return ~np.isnan(self.values)[:, self.schema.slots].all(axis=2)
 
+    def headings(self, feature: int) -> list[str]:
+        """The table's own columns that make a feature. One of them may hold two numbers."""
+        columns = (self.schema.columns[slot] for slot in self.schema.slots_of(feature))
+        return list(dict.fromkeys(column.heading for column in columns))
 
-def read_study(path: Path, options: StudyOptions, folder: Path, notes: list[str]) -> StudyTable:
-    """The options' paths start at `folder`."""
+
+def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> StudyTable:
+    """The table, with the ledger's results in its empty cells. Options' paths start at `folder`."""
+    options = ledger.options
     raw = read_table(path, expected=[options.label])
     notes += raw.notes
     label = raw.require(options.label, "the label")
     id_column = None if options.id is None else raw.require(options.id, "the id")
     unused = {label, id_column, *(raw.require(name, "to be ignored") for name in options.ignore)}
-    labelled = labelled_rows(raw, label, notes)
-    raw = raw.keep(labelled)
-    positions = [str(position + 1) for position in np.flatnonzero(labelled)]
-    cases = positions if id_column is None else _ids(raw, id_column)
-    shown = positions if id_column is None else raw.text(id_column).to_list()
+    labelled = _has_outcome(raw, label, ledger)
+    positions = pl.Series(np.arange(len(raw)) + 1).cast(pl.String)
+    everyone = positions if id_column is None else raw.text(id_column)
+    waiting = {value_key(case) for case in everyone.filter(~labelled).drop_nulls()}
+    raw, shown = raw.keep(labelled), everyone.filter(labelled).to_list()
+    cases = shown if id_column is None else _ids(raw, id_column)
     classes, labels = read_labels(raw, label, notes)
 
     names = [name for name in raw.columns if name not in unused]
     if not names:
         raise InputError(f"{raw.name} has no column to buy beside the label.")
-    columns = tuple(_column(raw, name, notes) for name in names)
-    values = np.column_stack([encode_column(raw, c.name, c, " Correct it.") for c in columns])
-    features = read_prices(folder / options.prices, raw, names, notes)
+    read = []
+    for name in names:
+        kept = ledger.results.get(name_key(name), {})
+        read += read_heading(raw, name, [kept.get(case) for case in cases], notes)
+    columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
+    features = with_both_numbers(read_prices(folder / options.prices, raw, names, notes), columns)
     penalties = read_penalties(folder / options.penalties, classes) if options.penalties else None
     schema = Schema(label, classes, features, options.case_budget, True, penalties, columns)
     prices = np.tile(schema.price_list.prices, (len(cases), 1))
     if options.cell_prices:
-        _read_cell_prices(folder / options.cell_prices, schema, cases, prices)
-    cells = values.astype(np.float32)
-    return StudyTable(raw.name, schema, cases, shown, raw.rows, labels, cells, prices)
+        _read_cell_prices(folder / options.cell_prices, schema, cases, waiting, prices)
+    late = int((~labelled).sum())
+    return StudyTable(raw.name, schema, cases, shown, raw.rows, labels, values, prices, late)
+
+
+def _has_outcome(table: RawTable, label: str, ledger: Ledger) -> np.ndarray:
+    """[rows] bool. A word such as "pending" is no outcome, unless the ledger has it as one."""
+    not_yet = NOT_YET - set(ledger.labels.values())
+    return without(table.cells(label), not_yet).is_not_null().to_numpy()
 
 
 def _ids(table: RawTable, column: str) -> list[str]:
@@ -81,24 +97,9 @@ def _ids(table: RawTable, column: str) -> list[str]:
     return ids
 
 
-def _column(table: RawTable, name: str, notes: list[str]) -> Column:
-    kind = guess_kind(table, name)
-    if kind != "categorical":
-        return Column(name, kind)
-    cells = table.cells(name)
-    categories = Categories.of(cells).names
-    if len(categories) > MAX_CATEGORIES:
-        raise table.error(name, f"it has more than {MAX_CATEGORIES:,} categories. Use --ignore.")
-    numbers = is_number(cells).fill_null(False)
-    if numbers.any() and (words := (~numbers & cells.is_not_null()).arg_true()).len():
-        notes.append(
-            f"Warning: {table.place(name, words[0])}: {quote(cells[words[0]])} is not a number, so "
-            "the column is read as categories. If that is a typo, correct it."
-        )
-    return Column(name, kind, categories)
-
-
-def _read_cell_prices(path: Path, schema: Schema, cases: list[str], prices: np.ndarray) -> None:
+def _read_cell_prices(
+    path: Path, schema: Schema, cases: list[str], waiting: set[str], prices: np.ndarray
+) -> None:
     """Overwrite `prices` where the file gives one for a case and a column or panel."""
     table = read_table(path, expected=CELL_PRICE_HEADINGS)
     role = "a list of prices by case has the header case,column,price"
@@ -109,8 +110,14 @@ def _read_cell_prices(path: Path, schema: Schema, cases: list[str], prices: np.n
         for index, feature in enumerate(schema.features)
         for name in (*feature.columns, feature.name)
     }
+    not_yet = waiting - case_of.keys()
+    table = table.keep(
+        np.array([value_key(c or "") not in not_yet for c in table.text(case_column)])
+    )
+    if not len(table):
+        return
     rows = np.array([case_of.get(value_key(cell or ""), -1) for cell in table.text(case_column)])
-    table.refuse_first(case_column, rows < 0, "is not the id (or position) of a labelled case.")
+    table.refuse_first(case_column, rows < 0, "is not the id (or position) of a case.")
     features = np.array([feature_of.get(name_key(c or ""), -1) for c in table.text(name_column)])
     table.refuse_first(name_column, features < 0, "is not a column or panel of the price list.")
     amounts = read_amounts(table, price_column)

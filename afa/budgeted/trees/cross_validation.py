@@ -1,0 +1,135 @@
+"""Choosing how strongly a tree is regularised, and saying what it will do on new cases."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from afa.budgeted.settings import ExactTreeSettings
+from afa.budgeted.trees.blend import Blend
+from afa.budgeted.trees.distributions import Joint
+from afa.budgeted.trees.held_out import Expectation, Results, expectation, results_on
+from afa.budgeted.trees.lattice import Lattice
+from afa.budgeted.trees.planning import tempered
+from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
+from afa.core.dataset import Cases
+from afa.core.folds import folds
+from afa.core.schema import Schema
+
+FOLDS = 5
+ENOUGH_HELD_OUT = 2000  # cases; further folds would cost more than they tell
+SHRINKAGES = (0.0, 0.5, 0.9)
+SMOOTHINGS = (0.25, 1.0, 3.0, 9.0)
+CANDIDATES = tuple(product(SHRINKAGES, SMOOTHINGS))
+LEAST_ROWS = 5  # in a leaf, but no more than a twentieth of all rows
+TEMPERATURES = 2 ** np.linspace(-1, 2, 25)
+RESAMPLES = 200
+
+
+def regularised_tree(
+    schema: Schema, cases: Cases, settings: ExactTreeSettings, greedy: bool = False
+) -> tuple[TableTree, Expectation | None]:
+    """The empirical tree that cross-validation prefers, fitted to all `cases`.
+
+    A single case cannot be held out: then nothing is chosen or expected.
+    """
+    whole = fit_table_tree(schema, cases, settings, greedy)
+    least_rows = int(np.clip(len(cases) // 20, 1, LEAST_ROWS))
+    by_fold, held_out = [], []
+    for training, held in _splits(cases):
+        # The cuts follow the labels, so they too are chosen without the held-out cases.
+        fitted = fit_table_tree(schema, cases[training], settings, greedy, check_size=False)
+        by_fold.append([results_on(tree, cases[held]) for tree in _candidates(fitted, least_rows)])
+        held_out.append(held)
+    if not held_out:
+        return whole, None
+    scored, penalties = cases[np.concatenate(held_out)], whole.problem.penalties
+    results = [Results.join(list(parts)) for parts in zip(*by_fold, strict=True)]
+    choice = _Choice(results, scored, whole.count_prices)
+    best = choice.best(np.ones(len(scored)))
+    tree = _regularised(whole, *CANDIDATES[best], least_rows)
+    temperature = _temperature(results[best].probabilities, scored.labels, penalties)
+    expected = expectation(results[best], scored.groups, penalties, choice.optimism())
+    return replace(tree, temperature=temperature), expected
+
+
+def _splits(cases: Cases) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit to, and the rows held out."""
+    fold_of, count = folds(cases, FOLDS), 0
+    for fold in np.unique(fold_of):
+        held = np.flatnonzero(fold_of == fold)
+        if count < ENOUGH_HELD_OUT and len(held) < len(cases):
+            count += len(held)
+            yield np.flatnonzero(fold_of != fold), held[:: max(1, len(held) // ENOUGH_HELD_OUT)]
+
+
+def _regularised(tree: TableTree, shrinkage: float, smoothing: float, least_rows: int) -> TableTree:
+    assert isinstance(tree.model, Joint)
+    return replace(tree, model=Blend(tree.model, shrinkage, least_rows), smoothing=smoothing)
+
+
+def _candidates(fitted: TableTree, least_rows: int) -> Iterator[TableTree]:
+    """They have the same states, which are listed once."""
+    problem = _regularised(fitted, 0, 0, least_rows).problem
+    counted = None
+    if not fitted.greedy:
+        counted = Lattice(problem.distribution, problem.prices, problem.budget)
+    for shrinkage in SHRINKAGES:
+        tree = _regularised(fitted, shrinkage, 0, least_rows)
+        assert isinstance(tree.model, Blend)
+        lattice = counted and tree.model.lattice_from(counted)
+        for smoothing in SMOOTHINGS:
+            yield replace(tree, smoothing=smoothing, lattice=lattice)
+
+
+class _Choice:
+    """Of the candidates within a standard error of the least cost, that of least Brier score.
+
+    On a few hundred cases, costs alone differ mostly by chance; probabilities tell more.
+    """
+
+    def __init__(self, results: list[Results], cases: Cases, count_prices: bool) -> None:
+        truth = np.eye(results[0].probabilities.shape[1])[cases.labels]
+        # Each is [candidates, cases].
+        self._costs = np.array([r.penalties + count_prices * r.prices for r in results])
+        self._brier = np.array([((r.probabilities - truth) ** 2).sum(axis=1) for r in results])
+        self._stated = np.array([(r.errors, r.penalties) for r in results])  # [candidates, 2, …]
+        units = np.arange(len(cases)) if cases.groups is None else cases.groups
+        self._units = np.unique(units, return_inverse=True)[1]
+
+    def best(self, weights: np.ndarray) -> int:
+        shares = weights / weights.sum()
+        excess = self._costs - self._costs[(self._costs @ shares).argmin()]
+        means = excess @ shares
+        errors = np.sqrt((excess - means[:, None]) ** 2 @ shares / weights.sum())
+        return int(np.where(means <= errors, self._brier @ shares, np.inf).argmin())
+
+    def optimism(self) -> tuple[float, float]:
+        """By how much the winner's error and penalty look better for its having been chosen.
+
+        Choose on a bootstrap sample, and score on the cases that it left out.
+        """
+        random, count, scores = np.random.default_rng(0), self._units.max() + 1, []
+        for _ in range(RESAMPLES):
+            weights = random.multinomial(count, np.full(count, 1 / count))[self._units]
+            if (left_out := weights == 0).any():
+                chosen = self._stated[self.best(weights)]
+                # Against the mean candidate, which takes out the luck of the sample.
+                scores.append((chosen - self._stated.mean(axis=0))[:, left_out].mean(axis=1))
+        if not scores:
+            return 0.0, 0.0
+        winner = self._stated[self.best(np.ones(len(self._units)))]
+        seen = (winner - self._stated.mean(axis=0)).mean(axis=1)
+        error, penalty = np.maximum(np.mean(scores, axis=0) - seen, 0).tolist()
+        return error, penalty
+
+
+def _temperature(probabilities: np.ndarray, labels: np.ndarray, penalties: np.ndarray) -> float:
+    """That of least log loss on the held-out cases."""
+
+    def log_loss(temperature: float) -> float:
+        stated = tempered(probabilities, temperature, penalties)[np.arange(len(labels)), labels]
+        return -np.log(np.maximum(stated, 1e-6)).mean()
+
+    return float(min(TEMPERATURES, key=log_loss))
