@@ -17,6 +17,7 @@ from pipeline.system.terminal import (
     escape_unprintable_text,
     let_ctrl_c_end_waits,
     restart_in_utf8_if_ascii,
+    show_warnings_plainly,
 )
 
 COMMANDS = {
@@ -54,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # this process is the command, and not a caller's
         restart_in_utf8_if_ascii()
         escape_unprintable_text()
+        show_warnings_plainly()
     switch_off_telemetry()
     return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv) or ["--help"]))
 

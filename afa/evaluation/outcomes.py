@@ -78,14 +78,14 @@ class Outcomes:
 def _auroc_shares(beliefs: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """DeLong's placement values, weighted so that resampling them gives the AUROC's variance."""
     placements = np.empty(len(beliefs))
-    placements[positive] = share_below(beliefs[~positive], beliefs[positive])
-    placements[~positive] = 1 - share_below(beliefs[positive], beliefs[~positive])
+    placements[positive] = _share_below(beliefs[~positive], beliefs[positive])
+    placements[~positive] = 1 - _share_below(beliefs[positive], beliefs[~positive])
     auroc = placements[positive].mean()
     class_share = np.where(positive, positive.mean(), 1 - positive.mean())
     return auroc + (placements - auroc) / class_share
 
 
-def share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The share of `others` below each value; ties count half."""
     others = np.sort(others)
     below = others.searchsorted(values, "left") + others.searchsorted(values, "right")

@@ -8,8 +8,6 @@ statistic of the positive cases' scores bounds its sensitivity (Tong, Feng and L
 import numpy as np
 from scipy.special import betaincinv
 
-from afa.evaluation.outcomes import share_below
-
 RISK = 0.05  # the chance, over the cases that set the threshold, that the promise is too high
 # The threshold is set this far below a case's own, so that rounding cannot lose the case.
 CLEARANCE = 1e-3
@@ -47,12 +45,13 @@ def specificity_shares(critical: np.ndarray, positive: np.ndarray, target: float
     """Each case's share [cases] in the mean specificity at sensitivities around `target`.
 
     That partial area under the ROC curve is far steadier than the specificity at one threshold.
+    A negative case that ties with a positive one is a false alarm, as a threshold cannot part them.
     """
-    placements = share_below(critical[~positive], critical[positive])
+    placements = np.sort(critical[~positive]).searchsorted(critical[positive]) / (~positive).sum()
     count = int(np.ceil(min(1, MISS_RANGE * (1 - target)) * len(placements)))
     hardest = np.sort(critical[positive])[:count]
     capped = np.minimum(placements, np.sort(placements)[count - 1])
-    cleared = 1 - share_below(hardest, critical[~positive])
+    cleared = 1 - hardest.searchsorted(critical[~positive], "right") / count
     shares = np.full(len(critical), cleared.mean())
     shares[positive] += (capped - capped.mean()) * len(critical) / count
     shares[~positive] += (cleared - cleared.mean()) / (1 - positive.mean())

@@ -26,6 +26,7 @@ WORTHWHILE_COST = 0.05
 WIDTH_FOR_POWER = 0.7
 SAME_SPEND = 0.05  # spends that were matched on validation cases may differ by this share
 FEWEST_CASES = 20  # under this a bootstrap interval means little
+FEWEST_TO_RULE_OUT = 100  # in a smaller table, finding no gain may be for want of cases
 
 
 def compare(choice: Choice, name: str, baseline: str, nothing: Measured) -> Comparison:
@@ -96,10 +97,11 @@ def judge(
     above_chance: bool,
     cases: int,
 ) -> tuple[Verdict, Reason]:
-    if not differs:
-        return "does_not_pay", "same"
     if cases < FEWEST_CASES:
         return "unclear", "few_cases"
+    no: Verdict = "does_not_pay" if cases >= FEWEST_TO_RULE_OUT else "unclear"
+    if not differs:
+        return no, "same"
     gain = equal_spend.quality
     no_dearer = equal_spend.spent.low <= SAME_SPEND * equal_spend.baseline_spent + ROUNDING
     better = gain.low > ROUNDING and (equal_quality is None or no_dearer)
@@ -115,15 +117,17 @@ def judge(
         )
     if gain.low > ROUNDING:
         return "does_not_pay", "dearer"
-    if gain.high < worthwhile:
-        return "does_not_pay", "worse" if gain.high < -ROUNDING else "no_gain"
+    if gain.high < -ROUNDING:
+        return "does_not_pay", "worse"
+    if gain.high < worthwhile and no == "does_not_pay":
+        return no, "no_gain"
     return "unclear", "few_cases" if above_chance else "chance"
 
 
 def cases_needed(gain: Estimate, worthwhile: float, cases: int) -> int:
     """Test cases that would show the gain seen, or a worthwhile one; to two digits."""
     width, size = (gain.high - gain.low) / 2, max(gain.mean, worthwhile, ROUNDING)
-    needed = max(cases * max((width / (WIDTH_FOR_POWER * size)) ** 2, 2), FEWEST_CASES)
+    needed = max(cases * max((width / (WIDTH_FOR_POWER * size)) ** 2, 2), FEWEST_TO_RULE_OUT)
     step = 10 ** (int(math.log10(needed)) - 1)
     return int(math.ceil(needed / step) * step)
 

@@ -32,8 +32,7 @@ def broken_promise(method: Method, budget: float, confidence: float | None) -> s
         cause = f"when cases stop at a confidence of {confidence:g}"
     else:
         return None
-    caught = method.schema.classes[rule.positive]
-    return f"The promise to catch {rule.promised:.1%} of {caught!r} no longer holds {cause}."
+    return f"The promised sensitivity of {rule.promised:.1%} no longer holds {cause}."
 
 
 def _checked_budget(method: Method, budget: float) -> float:

@@ -82,7 +82,7 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
             markersize=14 if marker == "*" else 9,
             color=INK if marker == "*" else COLOURS[FIXED_LIST],
             markeredgecolor="white",
-            label=f"{label}, as on top",
+            label=f"{label} in the first table",
         )
     by_spend.set(xlabel=f"{words.spend} per case", ylabel=words.metric)
     by_budget.set(xlabel="Budget")
@@ -151,7 +151,6 @@ def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
         ]
     ).T
     axes.plot([0, 1], [0, 1], color="#9aa3ad", linewidth=1, linestyle="--")
-    axes.plot(believed, observed, color=BLUE, linewidth=1)
     axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), BLUE, zorder=3)
     if evaluation.positive is not None:
         name = shorten(evaluation.classes[evaluation.positive])

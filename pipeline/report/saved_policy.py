@@ -116,18 +116,19 @@ class SavedPolicy:
         for name, (title, kind) in titles.items():
             standing = headline.standings[name]
             limits = words.limits(standing.budget or 0, standing.confidence)
-            note = f"{name}, with {limits}" + ("" if standing.reached else "; its best")
+            notes = [name] * (kind == "policy") + [limits] * (headline.aim != "cost")
+            note = "; ".join(notes + ["its best"] * (not standing.reached))
             rows.append(Row(title, note, kind, standing, name == evaluation.chosen))
         basis = "from what is free" if evaluation.free_features else "the same for everyone"
         return [
             *rows,
             Row(
-                "Ordering everything",
+                "Everything",
                 "whatever the budget",
                 "everything",
                 headline.standings[EVERYTHING],
             ),
-            Row("No purchase", f"deciding at once, {basis}", "everything", headline.no_purchase),
+            Row("No purchase", basis, "everything", headline.no_purchase),
         ]
 
     def lists(self) -> list[tuple[str, str]]:

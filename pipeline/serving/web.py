@@ -16,6 +16,7 @@ from afa.core.errors import InputError
 from afa.policy import Policy, limited, method_of
 from afa.reading.tables.spelling import quote
 from afa.running.forms import form_of
+from afa.running.limits import broken_promise
 
 MAX_REQUEST_BYTES = 2 * 1024**2
 PAGE_FOLDER = Path(__file__).parent / "page"
@@ -76,7 +77,10 @@ def _advance(policy: Policy, request: CaseRequest, default_budget: float) -> dic
     for values in observations:
         case.observe(values)
     feature, prices = case.next_feature(), case.affordable
-    return {
+    caveat = broken_promise(
+        method_of(policy), min(budget, method_of(policy).schema.budget), request.confidence
+    )
+    return ({"warning": caveat} if caveat else {}) | {
         "next": feature
         and {"name": feature.name, "columns": feature.columns, "price": prices[feature]},
         "decision": case.decision,
@@ -96,13 +100,15 @@ def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
 
 def _description(policy: Policy, budget: float) -> dict[str, Any]:
     method = method_of(policy)
-    schema = method.schema
+    schema, rule = method.schema, method.sensitivity_rule
     return {
         "method": policy.name,
         "label": schema.label,
         "classes": schema.classes,
         "budget": budget,
         "confidence": method.confidence or None,
+        "threshold": rule
+        and {"class": schema.classes[rule.positive], "probability": method.threshold},
         "priced": schema.priced,
         "penalties": schema.penalties,
         **form_of(schema).description(),

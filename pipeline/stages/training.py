@@ -1,6 +1,8 @@
 """Run one stage of `afa.graph`: load what it needs, run its steps, and store their results."""
 
 from afa import graph
+from afa.reading.presets.download import DownloadError
+from pipeline.system.failures import TemporaryError
 from pipeline.workspace.cell import Cell, history_file
 
 
@@ -9,7 +11,10 @@ def run(cell: Cell) -> None:
     # A stage with nothing to do still leaves its history, which DVC needs as an output.
     if graph.wanted(steps, dataset.schema, cell.params):
         inputs = cell.results(graph.inputs_of(cell.stage), dataset.schema)
-        results = graph.run_steps(dataset, cell.params, cell.run, steps, inputs)
+        try:
+            results = graph.run_steps(dataset, cell.params, cell.run, steps, inputs)
+        except DownloadError as error:  # of pretrained weights
+            raise TemporaryError(str(error)) from error
         output = cell.output(steps[0].output)
         for step in steps:
             if step.name in results:

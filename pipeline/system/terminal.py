@@ -5,6 +5,8 @@ import io
 import os
 import signal
 import sys
+import warnings
+from typing import Any
 
 
 def restart_in_utf8_if_ascii() -> None:
@@ -36,3 +38,14 @@ def let_ctrl_c_end_waits() -> None:
     import polars  # noqa: F401
 
     signal.siginterrupt(signal.SIGINT, True)
+
+
+def show_warnings_plainly() -> None:
+    """afa's own warnings are for users, who have no use for a file and a line of code."""
+    usual = warnings.formatwarning
+
+    def plain(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
+        ours = category.__module__.startswith("afa.")
+        return f"Warning: {message}\n" if ours else usual(message, category, *place, **more)
+
+    warnings.formatwarning = plain  # type: ignore[assignment]

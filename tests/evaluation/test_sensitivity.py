@@ -48,6 +48,10 @@ def test_the_bound_holds_in_19_of_20_and_wastes_little(positives):
     assert positives < 200 or true.mean() < 0.98
 
 
+def test_equal_scores_clear_no_one():
+    assert specificity_shares(np.zeros(100), np.arange(100) < 40, 0.95).mean() == 0
+
+
 def test_too_few_positives_promise_less():
     assert positives_needed(0.95) == 59
     threshold, promised = bounded_threshold(np.arange(30.0), 0.95)
@@ -91,7 +95,7 @@ def test_the_saved_policy_applies_its_operating_point_without_flags(tmp_path, op
         while feature := case.next_feature():
             case.observe({column: chart[column] for column in feature.columns})
         assert (case.decision, case.spent) == results.select("decision", "spent").row(row)
-    with pytest.warns(UserWarning, match="95.0% .* no longer holds with a budget of 1;"):
+    with pytest.warns(UserWarning, match="95.0% no longer holds with a budget of 1;"):
         policy.start(1)
 
 

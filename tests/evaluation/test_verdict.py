@@ -32,6 +32,7 @@ def gap(quality, spent, width=0.004):
         (gap(0.01, 0, 0.02), gap(0, -5), {}, "pays"),
         (gap(0.05, 0), gap(0, -5), {"differs": False}, "does_not_pay"),
         (gap(0.05, 0), gap(0, -5), {"above_chance": False}, "unclear"),
+        (gap(0, 0), gap(0, 0), {"differs": False, "cases": 60}, "unclear"),
         (gap(0.05, 0), gap(0, -5), {"cases": 12}, "unclear"),
         (gap(0.01, 0, 0.02), gap(0, -5, 0.02), {}, "unclear"),  # cheaper, but perhaps worse
         (gap(0, 0), gap(0, -5), {}, "does_not_pay"),  # the baseline could be as cheap

@@ -35,11 +35,6 @@ class Forest(Part, kind="forest_mixture"):
         rows = self.histograms.transpose(3, 2, 0, 1).reshape(-1, *self.log_weights.shape)
         return np.concatenate([rows, np.ones_like(rows[:1])])
 
-    @cached_property
-    def _outcomes(self) -> np.ndarray:
-        """[classes, components, (BINS - 1) * columns]: the last bin is what the others leave."""
-        return self.histograms[:, :, :-1].reshape(*self.histograms.shape[:2], -1)
-
     def posterior(self, state: State) -> tuple[np.ndarray, np.ndarray]:
         """Of components [cases, classes, trees, leaves] and classes. Trees have an equal say."""
         if id(self) not in state.memory:
@@ -64,14 +59,13 @@ class Forest(Part, kind="forest_mixture"):
     def gains(self, state: State) -> np.ndarray:
         """Each column's information on the class, given what is known: [cases, columns]."""
         classes = self.predict(state).T  # [classes, cases]
-        joint = self.expect(state, self._outcomes).reshape(*classes.shape, BINS - 1, -1)
-        last = np.maximum(classes[..., None] - joint.sum(axis=2), 0)
-        left = entropy_mass(joint).sum(axis=1) + entropy_mass(last)
-        return entropy_mass(classes)[:, None] - left
+        table = self.histograms.reshape(*self.histograms.shape[:2], -1)
+        joint = self.expect(state, table).reshape(*classes.shape, BINS, -1)
+        return entropy_mass(classes)[:, None] - entropy_mass(joint).sum(axis=1)
 
-    def expect(self, state: State, table: np.ndarray) -> np.ndarray:
+    def expect(self, state: State, table: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """Outcomes' probabilities [classes, components, outcomes] → [classes, cases, outcomes]."""
-        weights = self.posterior(state)[0]
+        weights = self.posterior(state)[0][rows]
         return weights.reshape(*weights.shape[:2], -1).swapaxes(0, 1) @ table
 
 

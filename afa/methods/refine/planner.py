@@ -13,6 +13,7 @@ from afa.methods.refine.forest import BINS, Forest, entropy_mass
 from afa.methods.refine.gaussian import Gaussian
 
 LOOKAHEAD_COLUMNS = 8
+CASES_PER_CHUNK = 128  # a case's pairs of outcomes take thousands of values
 # Each later feature of the fixed list keeps this share of the lead of the one before it.
 FADE, LISTED = 0.85, 20
 # Keeps a gain of nothing above zero, so that the fixed list's lead still settles it.
@@ -39,17 +40,23 @@ class PairLookahead(Part, kind="pair_lookahead"):
 
     def rates(self, state: State) -> np.ndarray:
         """Information per unit of money over both purchases: [cases, leading columns]."""
-        count, classes = len(self.features), self.forest.predict(state).T
-        joint = self.forest.expect(state, self._pairs)
+        starts = range(0, len(state.known), CASES_PER_CHUNK)
+        return np.vstack([self._rates(state, slice(at, at + CASES_PER_CHUNK)) for at in starts])
+
+    def _rates(self, state: State, rows: slice) -> np.ndarray:
+        count, classes = len(self.features), self.forest.predict(state)[rows].T
+        joint = self.forest.expect(state, self._pairs, rows)
         joint = joint.reshape(*classes.shape, BINS, count, BINS, count)
         first = joint[..., 0].sum(axis=4)  # [classes, cases, bin, column]
         chance, left = first.sum(axis=0), entropy_mass(first)
         first_gain = entropy_mass(classes)[:, None] - left.sum(axis=1)
         next_gain = left[..., None] - entropy_mass(joint).sum(axis=3)  # [cases, bin, first, second]
-        costs = state.costs[:, self.features]
-        can_follow = ~state.mask[:, None, self.features] & (self.features[:, None] != self.features)
+        costs = state.costs[rows, self.features]
+        can_follow = ~state.mask[rows, None, self.features] & (
+            self.features[:, None] != self.features
+        )
         if self.schema.priced:
-            room = (state.budget - state.spent)[:, None, None]
+            room = (state.budget - state.spent)[rows, None, None]
             can_follow &= costs[:, :, None] + costs[:, None] <= room
         next_costs = np.maximum(costs, 1).astype(np.float32)[:, None, None]
         best = np.where(can_follow[:, None], next_gain / next_costs, -1).argmax(3, keepdims=True)

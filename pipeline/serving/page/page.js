@@ -32,8 +32,9 @@ async function update(newEntries, newLimits = limits) {
     const response = await fetch("next", { method: "POST", headers, body });
     if (response.ok) {
       [entries, limits] = [newEntries, newLimits];
-      showError("");
-      show(await response.json());
+      const answer = await response.json();
+      showError(answer.warning ?? "");
+      show(answer);
     } else {
       showError(response.status === 422 ? (await response.json()).error : await response.text());
     }
@@ -41,6 +42,14 @@ async function update(newEntries, newLimits = limits) {
     showError("The server cannot be reached. What you entered is still here; try again.");
   }
   main.ariaBusy = "false";
+}
+
+function decisionRule() {
+  if (policy.threshold) {
+    const percent = (100 * policy.threshold.probability).toPrecision(3);
+    return `${policy.threshold.class} is decided from ${percent}%, to keep the sensitivity.`;
+  }
+  return policy.penalties ? "Decisions weigh the penalties, so the likeliest class may not be chosen." : "";
 }
 
 function show(answer) {
@@ -52,7 +61,7 @@ function show(answer) {
   byId("spent").textContent = `Spent ${money(answer.spent)} of ${money(limits.budget)}`;
   byId("leaning").textContent =
     (next ? `Deciding now would give: ${decision}. ` : "") +
-    (policy.penalties ? "Decisions weigh the penalties, so the likeliest class may not be chosen." : "");
+    decisionRule();
   const likeliest = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]);
   byId("probabilities").replaceChildren(
     ...likeliest

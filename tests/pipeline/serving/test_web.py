@@ -1,5 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
+from afa.core.thresholds import SensitivityRule
+from afa.policy import Policy, method_of
 from pipeline.serving.web import MAX_REQUEST_BYTES
 from tests.pipeline.serving.helpers import client
 
@@ -54,3 +58,18 @@ def test_a_large_request_is_refused_even_without_a_stated_length(policy):
 def test_only_the_servers_own_names_are_answered(policy):
     assert client(policy).get("/policy").json()["classes"] == ["well", "ill"]
     assert client(policy).get("/policy", headers={"host": "other.test"}).status_code == 400
+
+
+def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
+    rule = SensitivityRule(1, threshold=-2.0, width=3.0, budget=22.2, positives=99, promised=0.95)
+    server = client(Policy(replace(method_of(policy), sensitivity_rule=rule), "stage2"))
+    described = server.get("/policy").json()
+    assert described["budget"] == 22.2
+    assert described["threshold"] == {
+        "class": "ill",
+        "probability": pytest.approx(0.1192, abs=1e-4),
+    }
+    assert "warning" not in server.post("/next", json={"budget": 22.2}).json()
+    with pytest.warns(UserWarning, match="no longer holds"):
+        answer = server.post("/next", json={"budget": 5}).json()
+    assert "95.0% no longer holds with a budget of 5" in answer["warning"]
