@@ -107,11 +107,8 @@ def _inputs(arguments: argparse.Namespace) -> tuple["Dataset", "ExactTreeSetting
 
 
 def _expectation(expected: "Expectation", penalised: bool) -> str:
-    penalty = f", a penalty of {expected.penalty.describe(2)}" * penalised
-    return (
-        f"On new cases, expect an error of {expected.error.describe()}{penalty} "
-        f"and a price of {expected.price:,.2f}."
-    )
+    penalty = f" and a penalty of {expected.penalty.describe(2)}" * penalised
+    return f"On new cases, expect an error of {expected.error.describe()}{penalty}."
 
 
 def _method(tree: "TableTree", expected: "Expectation") -> str:

@@ -29,7 +29,6 @@ class Expectation:
 
     error: Estimate
     penalty: Estimate
-    price: float
     cases: int
 
 
@@ -51,6 +50,5 @@ def expectation(
     return Expectation(
         from_cases(results.errors, groups, 1.0, optimism[0]),
         from_cases(results.penalties, groups, float(penalties.max()), optimism[1]),
-        float(results.prices.mean()),
         len(results.errors),
     )
