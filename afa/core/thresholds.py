@@ -42,12 +42,15 @@ class SensitivityRule(ProbabilityRule, Part, kind="sensitivity_rule"):
     threshold: float
     width: float
     budget: float  # the one that the threshold was set under
+    # No case stops as positive under these log-odds, or a low threshold would flag all untested.
+    early_from: float
     positives: int = 0  # the independent positive cases that it was set on
     promised: float = 0.0  # the sensitivity that they support; under the target if too few
 
     def reached(self, probabilities: np.ndarray) -> np.ndarray:
-        distance = log_odds(probabilities, self.positive) - self.threshold
-        return (distance >= self.width) | (distance < -self.width)
+        odds = log_odds(probabilities, self.positive)
+        sure_from = max(self.threshold + self.width, self.early_from)
+        return (odds >= sure_from) | (odds < self.threshold - self.width)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         caught = log_odds(probabilities, self.positive) >= self.threshold

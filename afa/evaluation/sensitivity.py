@@ -15,10 +15,13 @@ CLEARANCE = 1e-3
 MISS_RANGE = 3
 
 
-def critical_thresholds(log_odds: np.ndarray, ends: np.ndarray, width: float) -> np.ndarray:
+def critical_thresholds(
+    log_odds: np.ndarray, ends: np.ndarray, width: float, early_from: float
+) -> np.ndarray:
     """`log_odds` [cases, steps + 1] are of runs that last `ends` [cases] steps: → [cases]."""
     steps = np.arange(log_odds.shape[1])
-    caught_up_to = np.where(steps < ends[:, None], log_odds - width, log_odds)
+    early = np.where(log_odds >= early_from, log_odds - width, -np.inf)
+    caught_up_to = np.where(steps < ends[:, None], early, log_odds)
     lowest_before = np.minimum.accumulate(log_odds, axis=1)[:, :-1]
     got_here_up_to = np.column_stack([np.full(len(ends), np.inf), lowest_before + width])
     reached = steps <= ends[:, None]

@@ -43,10 +43,12 @@ class SensitivityAim(ScoreAim):
         scores, spent = np.zeros((2, len(budgets), len(widths)))
         for row, column in np.ndindex(scores.shape):
             (probabilities, costs, ends), width = runs[row], widths[column] or NEVER
-            critical = critical_thresholds(log_odds(probabilities, self._positive), ends, width)
+            critical = self._critical_of(probabilities, ends, width)
             scores[row, column] = self._quality(critical, self.cases).mean()
             threshold = float(np.quantile(critical[positive], 1 - self._target))
-            rule = SensitivityRule(self._positive, threshold, width, budgets[row])
+            rule = SensitivityRule(
+                self._positive, threshold, width, budgets[row], self._early_from(width)
+            )
             done = rule.reached(probabilities) | (np.arange(costs.shape[1]) >= ends[:, None])
             spent[row, column] = costs[np.arange(len(ends)), done.argmax(axis=1)].mean()
         return Frontier(budgets, widths, scores, spent, np.zeros_like(scores))
@@ -81,7 +83,13 @@ class SensitivityAim(ScoreAim):
         threshold, promised = bounded_threshold(critical, self._target)
         width = limits.stop or NEVER
         rule = SensitivityRule(
-            self._positive, threshold, width, limits.budget, len(positives), promised
+            self._positive,
+            threshold,
+            width,
+            limits.budget,
+            self._early_from(width),
+            len(positives),
+            promised,
         )
         return replace(method, price_rule=None, sensitivity_rule=rule)
 
@@ -133,8 +141,16 @@ class SensitivityAim(ScoreAim):
 
     def _critical(self, method: Method, limits: Limits, cases: Cases) -> np.ndarray:
         ((probabilities, _, ends),) = self._runs(method, cases, [limits.budget])
+        return self._critical_of(probabilities, ends, limits.stop or NEVER)
+
+    def _critical_of(self, probabilities: np.ndarray, ends: np.ndarray, width: float) -> np.ndarray:
         odds = log_odds(probabilities, self._positive)
-        return critical_thresholds(odds, ends, limits.stop or NEVER)
+        return critical_thresholds(odds, ends, width, self._early_from(width))
+
+    def _early_from(self, width: float) -> float:
+        """Half the width above the log-odds of a case about which nothing is known."""
+        counts = np.bincount(self.dataset.train.labels, minlength=2) + 0.5
+        return float(log_odds(counts, self._positive) + width / 2)
 
     def _runs(self, method: Method, cases: Cases, budgets: list[float]) -> list[list[np.ndarray]]:
         """Unstopped, per budget: probabilities and spend [cases, steps + 1, …], and last steps."""

@@ -26,13 +26,19 @@ def aimed(count, positive=1, target=0.95, **options):
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
-@given(st.floats(-4, 4), st.floats(0.1, 5), st.integers(0, 1))
-def test_a_stopped_case_is_caught_exactly_up_to_its_critical_threshold(threshold, width, positive):
+@given(st.floats(-4, 4), st.floats(0.1, 5), st.integers(0, 1), st.floats(-3, 3))
+def test_a_stopped_case_is_caught_exactly_up_to_its_critical_threshold(
+    threshold, width, positive, early_from
+):
     dataset = routed(60, missing=0.2)
     method = methods(dataset.schema)["stage2"]
     whole = method.run(dataset.test)
-    critical = critical_thresholds(log_odds(whole.probabilities, positive), whole.lengths, width)
-    stopped = replace(method, sensitivity_rule=SensitivityRule(positive, threshold, width, 27.2))
+    critical = critical_thresholds(
+        log_odds(whole.probabilities, positive), whole.lengths, width, early_from
+    )
+    stopped = replace(
+        method, sensitivity_rule=SensitivityRule(positive, threshold, width, 27.2, early_from)
+    )
     caught = stopped.decide(stopped.run(dataset.test).probabilities[:, -1]) == positive
     clear = np.abs(critical - threshold) > 1e-9
     assert (caught == (critical >= threshold))[clear].all()

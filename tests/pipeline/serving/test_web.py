@@ -61,7 +61,9 @@ def test_only_the_servers_own_names_are_answered(policy):
 
 
 def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
-    rule = SensitivityRule(1, threshold=-2.0, width=3.0, budget=22.2, positives=99, promised=0.95)
+    rule = SensitivityRule(
+        1, threshold=-2.0, width=3.0, budget=22.2, early_from=1.0, positives=99, promised=0.95
+    )
     server = client(Policy(replace(method_of(policy), sensitivity_rule=rule), "stage2"))
     described = server.get("/policy").json()
     assert described["budget"] == 22.2
