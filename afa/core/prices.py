@@ -59,7 +59,7 @@ class PriceList:
         return np.array([to_units(f.group_fee) for f in self.features], dtype=np.int64)
 
     @cached_property
-    def groups(self) -> np.ndarray:  # [features]; a feature outside any group is its own
+    def fee_groups(self) -> np.ndarray:  # [features]; a feature outside any group is its own
         first: dict[str, int] = {}
         return np.array(
             [
@@ -75,7 +75,7 @@ class PriceList:
 
     @cached_property
     def _fee_members(self) -> np.ndarray:  # [features, groups that have a fee]: 1 for a member
-        in_group = self.groups[:, None] == np.unique(self.groups[self.fees > 0])
+        in_group = self.fee_groups[:, None] == np.unique(self.fee_groups[self.fees > 0])
         return (in_group & ~self.free[:, None]).astype(np.float32)
 
     def _fees_paid(self, mask: np.ndarray) -> np.ndarray:  # [..., groups that have a fee]

@@ -83,7 +83,7 @@ def test_the_champion_stays_on_a_tie_on_too_few_rows_and_on_another_job():
 
 def test_a_better_score_does_not_make_up_for_a_broken_promise():
     def promising(column, promised):
-        rule = SensitivityRule(1, 0.0, 1e3, 1, promised=promised)
+        rule = SensitivityRule(1, 0.0, 1e3, 1, 0.0, promised=promised)
         return replace(reader(replace(SCHEMA, sensitivity=0.9), column), sensitivity_rule=rule)
 
     assert verdict_of(promising(1, 0.9), promising(0, 0.92)).promote

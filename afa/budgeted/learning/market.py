@@ -55,7 +55,7 @@ class Market:
             self._offers.pop((feature, label), None)
 
     def buy(self, case: int, feature: int) -> None:
-        groups = self._prices.groups
+        groups = self._prices.fee_groups
         self.close(case, feature)
         self._bought[case, feature] = True
         for other in np.flatnonzero(groups == groups[feature]).tolist():

@@ -27,7 +27,7 @@ def search_size(
     a random half stands for all.
     """
     random = np.random.default_rng(0)
-    order = np.argsort(prices.groups, kind="stable")
+    order = np.argsort(prices.fee_groups, kind="stable")
     cheapest_to_come = np.minimum.accumulate(prices.prices[order][::-1])[::-1]
     # One row a subset: spent, the last group paid for, its outcomes, how many it stands for.
     subsets = np.array([[0.0, -1.0, 1.0, 1.0]])
@@ -37,7 +37,7 @@ def search_size(
         if len(subsets) > SUBSETS_KEPT:
             subsets = subsets[random.integers(2) :: 2] * [1, 1, 1, 2]
             subsets = subsets[np.lexsort((subsets[:, 2], subsets[:, 0]))]
-        group, grown = prices.groups[feature], subsets.copy()
+        group, grown = prices.fee_groups[feature], subsets.copy()
         grown[:, 0] += prices.prices[feature] + prices.fees[feature] * (grown[:, 1] != group)
         grown[:, 1], grown[:, 2] = group, np.minimum(grown[:, 2] * sizes[feature], rows)
         grown = grown[grown[:, 0] <= budget]

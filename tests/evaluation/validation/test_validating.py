@@ -116,7 +116,9 @@ def test_a_column_in_other_units_is_flagged(case):
 
 def test_a_policy_is_judged_at_its_own_operating_point():
     policy, _, table = clinic(positive=1, sensitivity=0.9)
-    rule = SensitivityRule(positive=1, threshold=-4.0, width=9.0, budget=13, promised=0.9)
+    rule = SensitivityRule(
+        positive=1, threshold=-4.0, width=9.0, budget=13, early_from=0.0, promised=0.9
+    )
     method = replace(method_of(policy), sensitivity_rule=rule)
     found = validate_method(method, "stage2", table)
     assert (found.budget, found.target.verdict) == (13, "met")

@@ -12,20 +12,8 @@ from afa.methods.catalog import METHODS
 from afa.models.training import Run
 from afa.policy import Policy
 from tests import toy
-from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import Evaluated, raw_rows
 from tests.toy import settings
-
-
-@pytest.fixture
-def policy():
-    return Policy(methods(routed(1).schema)["stage2"], "stage2")
-
-
-@pytest.fixture
-def folder(policy, tmp_path):
-    policy.save(tmp_path / "policy")
-    return tmp_path / "policy"
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,15 @@
+import pytest
+
+from afa.policy import Policy
+from tests.evaluation.handmade import methods, routed
+
+
+@pytest.fixture
+def policy():
+    return Policy(methods(routed(1).schema)["stage2"], "stage2")
+
+
+@pytest.fixture
+def folder(policy, tmp_path):
+    policy.save(tmp_path / "policy")
+    return tmp_path / "policy"
