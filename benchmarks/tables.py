@@ -108,7 +108,11 @@ def first_seed(grid: Grid) -> list[list[str]]:
 
 def refined(grid: Grid) -> list[list[str]]:
     target = target_row(grid, "refined", REFINED_TARGETS, slice(None))
-    return [score_row(grid, "refined"), target, gap_row(grid, "refined", "fixed_list")]
+    rows = [
+        score_row(grid, name)
+        for name in ("stage1", "stage2", "fixed_list", "stopped_list", "refined")
+    ]
+    return [*rows, target, *(gap_row(grid, "refined", n) for n in ("fixed_list", "stopped_list"))]
 
 
 def gdfs_authors(grid: Grid) -> list[list[str]]:
