@@ -49,7 +49,7 @@ def coin_experiment(settings: BudgetedSettings) -> list[Point]:
     """Regret against flips. Every budget is a game of its own, since policies plan for it."""
     budgets = sorted({0, *(round(settings.flips * share) for share in (1 / 8, 1 / 4, 1 / 2, 1))})
     points = []
-    for prior in tqdm(COIN_PRIORS, desc="coins", disable=None, leave=False):
+    for prior in tqdm(COIN_PRIORS, desc="coins", mininterval=2, leave=False):
         for budget in budgets:
             coins = Coins([prior] * settings.coins, budget)
             for policy in POLICIES:
@@ -79,7 +79,7 @@ def _curves(
 ) -> list[Point]:
     marks = np.unique(np.linspace(0, settings.purchases, CURVE_POINTS + 1).round()).astype(int)
     errors = defaultdict(list)
-    for number, trial in enumerate(tqdm(trials, desc="learning", disable=None, leave=False)):
+    for number, trial in enumerate(tqdm(trials, desc="learning", mininterval=2, leave=False)):
         prior = np.bincount(trial.labels) / len(trial.labels)
         start = NaiveBayes(prior, [np.full((len(prior), size), 1 / size) for size in trial.sizes])
         for strategy in HEURISTICS:
