@@ -32,6 +32,7 @@ class Schema:
     image: ImageLayout | None = None
     positive: int | None = None  # the class to catch, if the user has named one
     sensitivity: float | None = None  # the share of `positive` cases that must be caught
+    label_missing: tuple[str, ...] = ()  # codes that the user has declared to mean no label
 
     @cached_property
     def price_list(self) -> PriceList:

@@ -9,11 +9,10 @@ from afa.core.columns import Column, Notation
 from afa.core.dataset import Cases
 from afa.core.schema import Schema
 from afa.evaluation.validation.subgroups import Division, divide
-from afa.reading.tables.column_notes import assumptions
-from afa.reading.tables.encoding import encode_cases, encode_column, unseen_warning
+from afa.reading.tables.encoding import encode_column, read_cases
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import listing, value_key
+from afa.reading.tables.spelling import listing
 
 
 @dataclass(frozen=True)
@@ -34,36 +33,29 @@ def read_labelled(
     label = whole.require(label, "the label; if it has another name here, give it with --label")
     if label in map(whole.find, inputs):
         raise whole.error(label, "the policy reads it, so it cannot be the label too.")
-    # What `--missing` declared for every column in training holds for the label and others too.
+    # What `--missing` declared for every column in training holds for the other columns too.
     codes = set.intersection(*(set(column.missing) for column in schema.columns))
     for name in filter(None, map(whole.find, by)):
         whole = whole.with_missing(name, tuple(sorted(codes)))
-    labels = _labels(whole, label, schema, codes)
+    labels = _labels(whole, label, schema)
     labelled = ~np.isnan(labels)
     if not labelled.any():
         raise whole.error(label, "it is empty, and an evaluation needs known outcomes.")
     table = whole.keep(labelled)
     divisions = divide(table, schema, label, by)
-    values = encode_cases(schema, table)
-    notes = list(table.notes)
+    values, notes = read_cases(schema, table)
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
-    for column, encoded in zip(schema.columns, values.T, strict=True):
-        name = table.require(column.name, "the policy uses it")
-        notes += assumptions(table.with_missing(name, column.missing), name, column, encoded)
-        notes += filter(None, [unseen_warning(table, name, column, encoded)])
     cases = Cases(table.rows, values, labels[labelled].astype(np.int64))
     return LabelledTable(label, cases, len(whole) - len(table), divisions, notes)
 
 
-def _labels(table: RawTable, name: str, schema: Schema, codes: set[str]) -> np.ndarray:
+def _labels(table: RawTable, name: str, schema: Schema) -> np.ndarray:
     """[rows] of class indices, with NaN for an empty cell.
 
     An unknown label is refused: leaving its rows out would bias every figure.
     """
-    classes = tuple(map(str, schema.classes))
-    keys = set(map(value_key, classes))
-    missing = tuple(sorted(code for code in codes if value_key(code) not in keys))
+    classes, missing = tuple(map(str, schema.classes)), schema.label_missing
     column = Column(name, "categorical", classes, missing=missing, notation=Notation())
     found = encode_column(table, name, column)
     unknown = (

@@ -99,6 +99,7 @@ def dataset_from_table(
         priced=prices is not None,
         penalties=None if penalties is None else read_penalties(penalties, classes, notes),
         columns=described,
+        label_missing=raw.missing.get(label, ()),
     )
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))

@@ -27,7 +27,15 @@ logger = logging.getLogger(__name__)
 
 
 def encode_cases(schema: Schema, source: TableSource) -> np.ndarray:
-    """[cases, width] float32. Columns are found by name, and others are passed over.
+    """`read_cases`, with its notes logged."""
+    values, notes = read_cases(schema, source)
+    for note in notes:
+        logger.warning(note)
+    return values
+
+
+def read_cases(schema: Schema, source: TableSource) -> tuple[np.ndarray, list[str]]:
+    """[cases, width] float32, and notes. Columns are found by name, and others are passed over.
 
     As in evaluation, a category that training never saw counts as unavailable; a warning says so.
     """
@@ -47,9 +55,7 @@ def encode_cases(schema: Schema, source: TableSource) -> np.ndarray:
         values[:, position] = encoded = encode_column(coded, name, column)
         notes += assumptions(coded, name, column, encoded)
         notes += filter(None, [unseen_warning(coded, name, column, encoded)])
-    for note in notes:
-        logger.warning(note)
-    return values
+    return values, notes
 
 
 def _absent(table: RawTable, headings: list[str]) -> list[str]:

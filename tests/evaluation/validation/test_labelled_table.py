@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from afa.core.schema import Schema
 from afa.evaluation.validation.labelled_table import read_labelled
 from afa.reading.tables.building import dataset_from_table
 
@@ -29,3 +30,14 @@ def test_labels_codes_and_pairs_are_read_as_in_training():
 
     negatives = read_labelled(data.schema, table.filter(culture="-"), None, [])
     assert [data.schema.classes[label] for label in negatives.cases.labels] == ["-"] * 30
+
+
+def test_a_code_of_the_label_alone_is_saved_and_notes_are_given_once(caplog):
+    table = pl.DataFrame(
+        {"crp": ["<1", *map(str, range(1, 60))], "outcome": ["well", "ill", "9"] * 20}
+    )
+    data, _ = dataset_from_table(table, "outcome", missing=["outcome=9"])
+    found = read_labelled(Schema.from_json(data.schema.to_json()), table, None, [])
+    assert found.unlabelled == 20 and found.cases.labels.tolist() == [1, 0] * 20
+    assert 9 in found.cases.values
+    assert sum("'<1' as 0.5" in note for note in found.notes) == 1 and not caplog.messages
