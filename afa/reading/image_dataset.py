@@ -16,6 +16,7 @@ from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
 from afa.reading.images import folders, npz
 from afa.reading.images.collection import Collection, Images
+from afa.reading.images.copies import copy_warnings
 from afa.reading.images.files import decode, loss_warnings, read_header
 from afa.reading.images.resizing import choose_layout, fit_image
 from afa.reading.images.symmetry import detect_views
@@ -73,6 +74,8 @@ def load_images(
     schema = Schema("class", classes, features, budget, penalties=penalties, image=layout)
     dataset = Dataset(schema, train, validation, test)
     warnings = [warning for part in parts for warning in part.warnings]
+    if not spec.preset:
+        warnings += copy_warnings(dataset, parts)
     return dataset, [*_describe(dataset, shapes), *collection.notes, *warnings]
 
 

@@ -14,6 +14,7 @@ class Images:
     shapes: np.ndarray  # [images, 3]: height, width and channels, 1 or 3
     read: Callable[[], Iterable[np.ndarray]]  # uint8 [height, width, channels], one at a time
     warnings: list[str] = field(default_factory=list)
+    name: Callable[[int], str] = str  # by which the user finds the image at a position
 
     @staticmethod
     def in_memory(pixels: np.ndarray, labels: np.ndarray) -> "Images":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import TiffFile
 
@@ -27,12 +27,17 @@ TURNS = {  # by EXIF orientation
 SIDEWAYS = (5, 6, 7, 8)
 MORE_FRAMES = "only the first of several frames or channels is read"
 DAMAGED_EXIF = "the EXIF data is damaged, so the picture may not be upright"
+UNFILLED_DEPTH = (
+    "16 bits are declared but the values need at most {bits}, so they are read dark and coarse. "
+    "If these are {bits}-bit images, multiply all values by {factor}, in training and in use alike"
+)
 
 
 @dataclass(frozen=True)
 class Header:
     shape: tuple[int, int, int]  # as `decode` gives it
     losses: tuple[str, ...]  # what `decode` cannot keep
+    is_deep: bool = False  # it declares 16 bits a sample
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class _Stored:
     orientation: int | None  # what is left to do to the result of `read`; None if unreadable
     has_more: bool
     read: Callable[[], Image.Image]
+    is_deep: bool
 
 
 def read_header(path: Path) -> Header:
@@ -51,19 +57,34 @@ def read_header(path: Path) -> Header:
         height, width = stored.size if stored.orientation in SIDEWAYS else stored.size[::-1]
         losses = {MORE_FRAMES: stored.has_more, DAMAGED_EXIF: stored.orientation is None}
         shape = (height, width, 1 if stored.is_grey else 3)
-        return Header(shape, tuple(loss for loss, applies in losses.items() if applies))
+        lost = tuple(loss for loss, applies in losses.items() if applies)
+        return Header(shape, lost, stored.is_deep)
 
 
 def loss_warnings(paths: Iterable[Path], headers: Iterable[Header]) -> list[str]:
     """One for each kind of loss, however many files have it."""
-    affected = defaultdict(list)
+    affected, deep = defaultdict(list), []
     for path, header in zip(paths, headers, strict=True):
         for loss in header.losses:
             affected[loss].append(path)
+        if header.is_deep:
+            deep.append(path)
+    if bits := _unfilled_depth(deep):
+        affected[UNFILLED_DEPTH.format(bits=bits, factor=2 ** (16 - bits))] = deep
     return [
         f"Warning: in {first}{f' and {len(others):,} more' if others else ''}, {loss}."
         for loss, (first, *others) in affected.items()
     ]
+
+
+def _unfilled_depth(deep: list[Path]) -> int | None:
+    """The bits that the brightest of some 16-bit files needs, if those are 14 or fewer."""
+    bits = 0
+    for path in deep:
+        bits = max(bits, 8 + int(decode(path).max()).bit_length())
+        if bits > 14:
+            return None
+    return bits
 
 
 def decode(path: Path) -> np.ndarray:
@@ -110,19 +131,23 @@ def _from_tifffile(file: TiffFile) -> _Stored:
         _valid(page.tags.valueof("Orientation", 1)),
         file.pages.is_multipage or page.imagedepth > 1 or page.samplesperpixel > len(mode),
         lambda: tiff.read_samples(page),
+        page.bitspersample == 16,
     )
 
 
-def _from_pillow(image: Image.Image, complaints: list[warnings.WarningMessage]) -> _Stored:
+def _from_pillow(image: ImageFile.ImageFile, complaints: list[warnings.WarningMessage]) -> _Stored:
     # Pillow calls a 16-bit PGM "I" too, having scaled it from the file's own maximum.
     if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
         raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
+    # Pillow opens a 16-bit colour PNG with 8 bits, and only its decoder's mode tells.
+    is_deep = image.mode.startswith("I") or any(";16B" in str(tile[3]) for tile in image.tile)
     return _Stored(
         image.size,
         Image.getmodebase(image.mode) == "L",
         1 if isinstance(image, TiffImageFile) else _orientation(image, complaints),  # self-turning
         getattr(image, "is_animated", False),
         lambda: _high_bytes(image) if image.mode.startswith("I") else image,
+        is_deep,
     )
 
 

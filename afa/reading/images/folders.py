@@ -72,4 +72,5 @@ def _visible(name: str) -> bool:
 def images_from_files(paths: list[Path], labels: np.ndarray) -> Images:
     headers = [read_header(path) for path in paths]
     shapes = np.array([header.shape for header in headers])
-    return Images(labels, shapes, lambda: map(decode, paths), loss_warnings(paths, headers))
+    warnings = loss_warnings(paths, headers)
+    return Images(labels, shapes, lambda: map(decode, paths), warnings, lambda at: str(paths[at]))

@@ -69,7 +69,10 @@ def _images(path: Path, prefix: str, keys: list[str]) -> Images:
         with archive.open(f"{labels_key}.npy") as member:
             labels = _labels(path, labels_key, npy.read_array(member), shape[0])
     return Images(
-        labels, np.tile(shape[1:], (shape[0], 1)), lambda: stream_images(path, images_key)
+        labels,
+        np.tile(shape[1:], (shape[0], 1)),
+        lambda: stream_images(path, images_key),
+        name=lambda at: f"{images_key}[{at}]",
     )
 
 

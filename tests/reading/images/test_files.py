@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from afa.core.errors import InputError
-from afa.reading.images.files import DAMAGED_EXIF, MORE_FRAMES, Header, decode, read_header
+from afa.reading.images.files import DAMAGED_EXIF, MORE_FRAMES, decode, read_header
 
 GREY, COLOUR = np.split(np.random.default_rng(0).integers(256, size=(18, 20, 4)), [1], axis=2)
 UPRIGHT = {  # by EXIF orientation, from the standard
@@ -32,7 +32,8 @@ def deepened(pixels, bits):
 
 def assert_read_as(path, expected, *losses):
     np.testing.assert_array_equal(decode(path), expected)
-    assert read_header(path) == Header(expected.shape, losses)
+    header = read_header(path)
+    assert (header.shape, header.losses) == (expected.shape, losses)
 
 
 @pytest.mark.parametrize("orientation", UPRIGHT)

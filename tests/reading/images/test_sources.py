@@ -1,5 +1,7 @@
 import tracemalloc
+from itertools import product
 
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -34,10 +36,11 @@ def arrays(shape=(8, 8, 3)):
 
 
 def write_classes(folder, count=5, shape=(8, 8, 3), classes=("cat", "dog")):
-    for name in classes:
+    for index, name in enumerate(classes):
         (folder / name).mkdir(parents=True)
         for number in range(count):
-            Image.fromarray(noise(*shape, seed=number)).save(folder / name / f"{number}.png")
+            pixels = noise(*shape, seed=index * count + number)
+            Image.fromarray(pixels).save(folder / name / f"{number}.png")
 
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, np.float32])
@@ -172,9 +175,41 @@ def test_dropped_frames_are_told_of_in_training_and_in_use(tmp_path, caplog):
         first, second = (Image.fromarray(noise(8, 8, seed=seed)) for seed in (1, 2))
         first.save(tmp_path / "set" / name, save_all=True, append_images=[second])
     dataset, notes = load(tmp_path, "set")
-    assert notes[-1].startswith("Warning") and "film.gif and 1 more, only the first" in notes[-1]
+    (warning,) = (note for note in notes if "film.gif and 1 more, only the first" in note)
     encode_images(dataset.schema, tmp_path / "set")
-    assert caplog.messages == notes[-1:]
+    assert warning.startswith("Warning") and caplog.messages == [warning]
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize(("suffix", "channels"), [("png", 1), ("png", 3), ("tif", 1)])
+def test_a_depth_that_no_file_fills_is_named(tmp_path, caplog, bits, suffix, channels):
+    for number in range(10):
+        path = tmp_path / "set" / "ab"[number % 2] / f"{number}.{suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pixels = noise(8, 8, channels, seed=number).squeeze().astype(np.uint16)
+        imagecodecs.imwrite(path, pixels << (bits - 8) if number == 9 else pixels)
+    dataset, notes = load(tmp_path, "set")
+    warnings = [note for note in notes if "-bit images" in note]
+    advice = f"{bits}-bit images, multiply all values by {2 ** (16 - bits)},"
+    assert [advice in warning for warning in warnings] == [True] * (bits < 16)
+    encode_images(dataset.schema, tmp_path / "set")
+    assert caplog.messages == warnings
+
+
+def test_copies_across_splits_are_named(tmp_path):
+    for seed, (split, name, number) in enumerate(product(("train", "test"), "ab", range(5))):
+        (tmp_path / "set" / split / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise(8, 8, seed=seed)).save(tmp_path / f"set/{split}/{name}/{number}.png")
+    assert not any("copies" in note for note in load(tmp_path, "set")[1])
+    original, copy = tmp_path / "set/train/b/2.png", tmp_path / "set/test/b/9.bmp"
+    Image.open(original).save(copy)
+    warning = load(tmp_path, "set")[1][-1]
+    assert "1 of the 11 test images" in warning and f"{copy} is {original}." in warning
+
+    stored = arrays()
+    stored["val_images"][4] = stored["train_images"][7]
+    np.savez(tmp_path / "set.npz", **stored)
+    assert "val_images[4] is train_images[7]." in load(tmp_path, "set.npz")[1][-1]
 
 
 @pytest.mark.parametrize(("side", "patch"), [(8, 1), (28, 2), (32, 2), (64, 4), (97, 7), (224, 16)])
