@@ -8,6 +8,7 @@ from typing import Any
 from python_calamine import CalamineSheet
 
 from afa.reading.tables.header import SAMPLE_ROWS, find_header
+from afa.reading.tables.open_document import Merged
 from afa.reading.tables.spelling import loose_key, tidy
 from afa.reading.tables.workbook_cells import cell_text
 
@@ -22,18 +23,21 @@ class Sheet:
     cells: CalamineSheet
     first_rows: list[list[str]]
     header_row: int
+    merged: Sequence[Merged]
 
     @staticmethod
-    def of(cells: CalamineSheet, expected: Sequence[str]) -> "Sheet | None":
-        """None if its first rows are empty."""
-        first_rows = [list(map(cell_text, row)) for row in _rows(cells, SAMPLE_ROWS)]
+    def of(
+        cells: CalamineSheet, expected: Sequence[str], merged: Sequence[Merged]
+    ) -> "Sheet | None":
+        """None if its first rows are empty. `merged` serves where the library finds none."""
+        merged = cells.merged_cell_ranges or merged
+        first_rows = [list(map(cell_text, row)) for row in _rows(cells, merged, SAMPLE_ROWS)]
         if not any(tidy(cell) for row in first_rows for cell in row):
             return None
         found = find_header(first_rows, expected)
         # Headings merged downwards make a header of several rows; the last names every column.
-        merged = cells.merged_cell_ranges or ()
         ends = [last for (first, _), (last, _) in merged if first <= found <= last]
-        return Sheet(cells, first_rows, min(max(ends, default=found), len(first_rows) - 1))
+        return Sheet(cells, first_rows, min(max(ends, default=found), len(first_rows) - 1), merged)
 
     @property
     def name(self) -> str:
@@ -57,7 +61,7 @@ class Sheet:
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
     def rows(self) -> list[list[object]]:
-        return _rows(self.cells, None)
+        return _rows(self.cells, self.merged, None)
 
 
 def choose_sheet(sheets: list[Sheet], expected: Sequence[str]) -> Sheet | None:
@@ -82,10 +86,10 @@ def _describes(sheet: Sheet, other: Sheet) -> bool:
     return sheet.records < other.records / 4 and (in_words or sheet.records == 0)
 
 
-def _rows(sheet: CalamineSheet, most: int | None) -> list[list[Any]]:
+def _rows(sheet: CalamineSheet, merged: Sequence[Merged], most: int | None) -> list[list[Any]]:
     """From cell A1. A cell that is merged downwards is repeated in each of its rows."""
     rows = sheet.to_python(skip_empty_area=False, nrows=most)
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in merged:
         for row in rows[first + 1 : last + 1]:
             if column < len(row):
                 row[column] = rows[first][column]

@@ -16,6 +16,7 @@ from afa.core.errors import InputError
 from afa.reading.tables.formulas import check_formulas, column_number
 from afa.reading.tables.header import skipped_notes
 from afa.reading.tables.limits import MAX_FILE_BYTES, check_size
+from afa.reading.tables.open_document import merged_downwards
 from afa.reading.tables.raw_table import RawTable, name_columns
 from afa.reading.tables.sheets import Sheet, choose_sheet
 from afa.reading.tables.spelling import quote
@@ -28,8 +29,9 @@ def read_workbook(path: Path, expected: Sequence[str]) -> RawTable:
     try:
         _check_extent(path)
         workbook = CalamineWorkbook.from_filelike(BytesIO(path.read_bytes()))
+        merged = merged_downwards(path)
         sheets = [
-            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected)
+            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected, merged.get(sheet.name, ()))
             for sheet in workbook.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]

@@ -1,6 +1,7 @@
 """A workbook's cells, each read by its own type."""
 
 import datetime
+import re
 
 import polars as pl
 
@@ -8,6 +9,8 @@ from afa.reading.tables.hours import clock_text
 
 _DAY_ZERO = datetime.datetime(1899, 12, 31)
 _LARGEST_EXACT = 2**53
+# So a duration of a day or more, or a negative one, arrives from an ods file.
+_ISO_DURATION = re.compile(r"(-?)PT(\d+)H(\d\d)M(\d\d(?:\.\d+)?)S")
 
 
 def is_filled(cell: object) -> bool:
@@ -44,6 +47,8 @@ def cell_text(cell: object) -> str:
             return clock_text(cell.total_seconds())
         case datetime.time():
             return cell_text(datetime.datetime.combine(_DAY_ZERO, cell) - _DAY_ZERO)
+        case str() if parts := _ISO_DURATION.fullmatch(cell):
+            return "{}{}:{}:{}".format(*parts.groups())
     return str(cell)
 
 
