@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import xlsxwriter
 
+from afa.policy import method_of
 from afa.saved import load
 from pipeline.cli import main
 from tests.budgeted.laboratory import START, Laboratory, bill, read_ledger, read_rows, write_rows
@@ -254,6 +256,29 @@ def test_a_format_1_ledger_opens_whole_and_its_request_stays_open(folder):
     assert after["format"] == 2 and before["asked"].items() <= after["asked"].items()
     assert all(after[key] == before[key] for key in before.keys() - {"format", "asked"})
     assert len(after["orders"]) == 3 and ("p3", "cough") not in cells(after["orders"])
+
+
+@pytest.mark.parametrize("begun", [1, 2])
+def test_a_study_goes_on_reading_its_table_as_it_began(lab, begun):
+    written = {
+        "marker": ["<5", "7", "UNK", "<5"],
+        "sodium": ["120/80", "135/90", "110/70", "120/80"],
+        "potassium": ["0389", "389", "0420", "420"],
+        "colour": ["-", "1+", "2+", "1+"],
+    }
+    for index, row in enumerate(lab.rows[:4]):
+        row |= {column: values[index] for column, values in written.items()}
+    options = {"label": "ill", "id": "id", "prices": "prices.csv"}
+    options |= {"learning_budget": 200, "case_budget": 11}
+    Path("study.ledger.json").write_text(json.dumps({"format": begun, "options": options}))
+    for _ in range(2):  # the second call finds a ledger of format 2
+        lab.call("--finish")
+        columns = method_of(load("study-policy")).schema.columns
+        assert [column.categories for column in columns] == {
+            1: [("7", "<5", "UNK"), ("110/70", "120/80", "135/90"), (), ("1+", "2+")],
+            2: [(), (), (), ("0389", "0420", "389", "420"), ("-", "1+", "2+")],
+        }[begun]
+        assert lab.spent == 0
 
 
 def test_finishing_early_warns_and_every_leaf_gives_its_evidence(lab):

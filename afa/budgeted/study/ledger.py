@@ -70,6 +70,7 @@ class CurvePoint(_Record):
 
 class Ledger(_Record):
     format: int = FORMAT
+    begun_in_format: int = FORMAT  # whose rules go on reading the table
     options: StudyOptions
     asked: Order | None = None
     orders: list[Order] = []  # of all worklists, by number
@@ -152,7 +153,9 @@ def read_ledger(path: Path) -> Ledger:
     text = path.read_bytes()
     try:
         refuse_newer(text, FORMAT, f"the ledger {path}")
-        return Ledger.model_validate_json(text).model_copy(update={"format": FORMAT})
+        ledger = Ledger.model_validate_json(text)
+        begun = min(ledger.format, ledger.begun_in_format)
+        return ledger.model_copy(update={"format": FORMAT, "begun_in_format": begun})
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the file"

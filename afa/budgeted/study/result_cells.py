@@ -77,7 +77,7 @@ def _to_keep(sheet: RawTable, heading: str, texts: pl.Series, column: Column | N
         return [decode_value(Column(heading, "date"), day) for day in days]
     if (column.form if column else guess_form(texts)) != "plain":
         return texts.to_list()
-    bare = bare_numbers(texts)
+    bare = texts if column and column.notation is None else bare_numbers(texts)  # format 1: no <5
     numbers = is_number(bare).fill_null(False)
     yes_no = not column and all(value_key(text) in YES_NO for text in texts)
     # A typo or a unit would turn a column of numbers into one of categories.

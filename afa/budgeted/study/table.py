@@ -66,10 +66,10 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     names = [name for name in raw.columns if name not in unused]
     if not names:
         raise InputError(f"{raw.name} has no column to buy beside the label.")
-    read = []
+    read, format_1 = [], ledger.begun_in_format == 1
     for name in names:
         kept = ledger.results.get(name_key(name), {})
-        read += read_heading(raw, name, [kept.get(case) for case in cases], notes)
+        read += read_heading(raw, name, [kept.get(case) for case in cases], format_1, notes)
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
     features = with_both_numbers(read_prices(folder / options.prices, raw, names, notes), columns)
     penalties = read_penalties(folder / options.penalties, classes) if options.penalties else None

@@ -28,7 +28,7 @@ _OVERRIDE = (
 
 def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Column]:
     """The column that a heading makes, or the two of a pair; as yet without categories."""
-    kind = given or guess_kind(table, name, with_notation=True)
+    kind = given or guess_kind(table, name)
     column = Column(name, kind, missing=table.missing.get(name, ()), notation=Notation())
     if kind in ("categorical", "yes_no"):
         return [column]

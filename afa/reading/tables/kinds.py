@@ -19,28 +19,28 @@ _NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
 _CODE_NAME = re.compile(r"(?i)icd|code|zip|diag|(^|[\W_])(dx|drg|cpt|plz|ndc|ops)($|[\W_\d])")
 
 
-def guess_kind(table: RawTable, name: str, with_notation: bool = False) -> ColumnKind:
+def guess_kind(table: RawTable, name: str, format_1: bool = False) -> ColumnKind:
     """A column of numbers with a typo is still numeric, so that reading it names the typo.
 
-    Only a column `with_notation` can read limits, times, pairs and lettered codes as numbers.
+    `format_1` knew no limits, times, pairs, lettered codes, or codes with leading zeros.
     """
     if name in table.categorical:
         return "categorical"
-    cells = measured_cells(table, name, format_1=not with_notation).drop_nulls()
+    cells = measured_cells(table, name, format_1).drop_nulls()
     if cells.dtype != pl.String:
         return "numeric"
-    if _are_padded_codes(name, cells):
+    if not format_1 and _are_padded_codes(name, cells):
         return "categorical"
     if not has_words(cells):  # but for the dash of -, +1, +2
-        return "categorical" if (table.cells(name) == "-").any() else "numeric"
+        return "categorical" if not format_1 and (table.cells(name) == "-").any() else "numeric"
     distinct = cells.unique()
     if len(distinct) <= 10 * len(YES_NO):
         keys = {value_key(value) for value in distinct}
         if keys <= YES_NO.keys() and keys != {"f"}:  # "F" alone is more likely a sex
             return "yes_no"
-    if not with_notation and _mostly(cells, is_number(cells)):
+    if format_1 and _mostly(cells, is_number(cells)):
         return "numeric"
-    if with_notation and (_are_numbers(cells) or guess_form(cells) != "plain"):
+    if not format_1 and (_are_numbers(cells) or guess_form(cells) != "plain"):
         return "numeric"
     if is_date(cells).sum() > len(cells) / 2:
         return "date"
