@@ -80,4 +80,8 @@ def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Po
     with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
         results = run_steps(dataset, settings, run, [s for s in steps() if s.stage != LAST_STAGE])
         choice = choose(dataset, results, settings.evaluate, seed)
+        if verbose and choice.aim.name == "score":
+            limits = choice.limits(choice.chosen)
+            advice = f"start(budget={limits.budget:.15g}, confidence={limits.stop})"
+            print(f"Chose {choice.chosen}; {advice} keeps its quality for least.", file=sys.stderr)
         return Policy(choice.to_save(), choice.chosen)

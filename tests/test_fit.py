@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import afa
+from afa.batch import predict
 from tests import toy
 
 
@@ -73,3 +74,24 @@ def test_the_library_runs_without_the_pipelines_tools():
         "import afa, sys; afa.fit, afa.load; print({'dvc', 'prefect', 'mlflow'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_sensitivity_target_buys_tests_that_the_penalties_alone_would_not():
+    random = np.random.default_rng(0)
+    ill = random.random(2000) < 0.15
+    data = pl.DataFrame(
+        {"marker": random.normal(2.5 * ill), "noise": random.normal(size=2000), "ill": ill}
+    )
+    policy = afa.fit(
+        data,
+        "ill",
+        prices=pl.DataFrame({"column": ["marker", "noise"], "price": [20, 20]}),
+        penalties=pl.DataFrame(
+            {"true": [True, False], "decided": [False, True], "penalty": [100, 100]}
+        ),
+        positive=True,
+        sensitivity=0.9,
+        params=toy.TINY,
+    )
+    flagged = predict(policy, data)["decision"].to_numpy()
+    assert flagged[ill].mean() > 0.9 and flagged[~ill].mean() < 0.5

@@ -3,6 +3,7 @@
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
+from afa.core.errors import InputError
 
 TUNING_FOLDS = 5
 
@@ -28,4 +29,10 @@ def training_view(dataset: Dataset) -> Dataset:
     if dataset.schema.sensitivity is None:
         return dataset
     tuning = folds(dataset.train, TUNING_FOLDS) == 0
+    for cases in (dataset.train[~tuning], dataset.train[tuning], dataset.validation):
+        if len(np.unique(cases.labels)) < 2:
+            raise InputError(
+                f"column {dataset.schema.label!r}: one class has too few cases to aim at a "
+                "sensitivity. Add more, or leave the sensitivity out"
+            )
     return Dataset(dataset.schema, dataset.train[~tuning], dataset.train[tuning], dataset.test)

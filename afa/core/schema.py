@@ -83,6 +83,11 @@ class Schema:
         return np.array(self.penalties, dtype=np.float64)
 
     @property
+    def minimises_cost(self) -> bool:
+        """Whether methods aim at price plus penalty. A sensitivity target overrules that aim."""
+        return self.penalties is not None and self.sensitivity is None
+
+    @property
     def positive_class(self) -> int:
         """Of two: the one that the user named, else the one dearer to miss, else the second."""
         if self.positive is not None:

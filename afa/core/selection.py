@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from afa.core.dataset import FEWEST_GROUPS
+
 
 def group_totals(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """[cases, …] → [groups, …]; without groups each case is its own."""
@@ -17,7 +19,16 @@ def standard_errors(values: np.ndarray, groups: np.ndarray | None = None) -> np.
 
 
 def clearly_positive(differences: np.ndarray, margin: float, groups: np.ndarray | None) -> bool:
-    """Whether the mean of paired differences [cases] is `margin` standard errors above 0."""
+    """Whether the mean of paired differences [cases] is `margin` standard errors above 0.
+
+    Few groups give a poor standard error, so the margin is then widened as Student's t is.
+    """
+    if groups is not None and margin > 0:
+        from scipy.special import ndtr, stdtrit
+
+        if (count := len(np.unique(groups))) < FEWEST_GROUPS:
+            return False
+        margin = float(stdtrit(count - 1, ndtr(margin)))
     return bool(differences.mean() > margin * standard_errors(differences, groups) + 1e-12)
 
 

@@ -92,8 +92,8 @@ def mean_score(method: Method, cases: Cases) -> float:
 
 
 def case_objectives(method: Method, cases: Cases) -> np.ndarray:
-    """[cases], lower is better: price plus penalty if there are penalties, else −`mean_score`."""
-    if method.schema.penalties is not None:
+    """[cases], lower is better: price plus penalty where that is the aim, else −`mean_score`."""
+    if method.schema.minimises_cost:
         return measure(method, cases, [method.schema.budget]).costs[:, 0]
     return -measure(method, cases, method.schema.curve_budgets).shares().mean(axis=1)
 

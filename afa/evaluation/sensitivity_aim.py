@@ -14,7 +14,12 @@ from afa.evaluation.everything import order_everything
 from afa.evaluation.frontier import Frontier, Limits, candidate_budgets
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.scoring import sweeps
-from afa.evaluation.sensitivity import bounded_threshold, critical_thresholds, specificity_shares
+from afa.evaluation.sensitivity import (
+    CLEARANCE,
+    bounded_threshold,
+    critical_thresholds,
+    specificity_shares,
+)
 from afa.models.classifier import FullModel
 
 WIDTHS = (None, 4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5)
@@ -45,7 +50,7 @@ class SensitivityAim(ScoreAim):
             (probabilities, costs, ends), width = runs[row], widths[column] or NEVER
             critical = self._critical_of(probabilities, ends, width)
             scores[row, column] = self._quality(critical, self.cases).mean()
-            threshold = float(np.quantile(critical[positive], 1 - self._target))
+            threshold = float(np.quantile(critical[positive], 1 - self._target)) - CLEARANCE
             rule = SensitivityRule(
                 self._positive, threshold, width, budgets[row], self._early_from(width)
             )

@@ -30,10 +30,27 @@ FEWEST_TO_RULE_OUT = 100  # in a smaller table, finding no gain may be for want 
 
 
 def compare(choice: Choice, name: str, baseline: str, nothing: Measured) -> Comparison:
-    """`nothing` is deciding with no purchase, on the test cases."""
+    """`nothing` is deciding with no purchase, on the test cases.
+
+    It asks where the method's curve levels off. A flat curve does so before a case could stop or
+    leave the order, so it then asks again under the limits that the report recommends.
+    """
+    limits, level = choice.frontier(name).levelling_off(choice.aim.tolerance)
+    first = _compare_at(choice, name, baseline, nothing, limits, level)
+    if first.verdict == "pays" or choice.limits(name) == limits:
+        return first
+    second = _compare_at(
+        choice, name, baseline, nothing, choice.limits(name), choice.target(choice.chosen)
+    )
+    return second if second.verdict == "pays" or first.reason == "same" else first
+
+
+def _compare_at(
+    choice: Choice, name: str, baseline: str, nothing: Measured, limits: Limits, level: float
+) -> Comparison:
+    """`level` is the validation quality that `limits` were picked for."""
     aim, test = choice.aim, choice.dataset.test
     own, other = choice.frontier(name), choice.frontier(baseline).without_margins()
-    limits, level = own.levelling_off(aim.tolerance)
     measured = aim.measure(choice.method(name), limits, test)
 
     def interval(values: np.ndarray) -> Estimate:
@@ -72,7 +89,8 @@ def compare(choice: Choice, name: str, baseline: str, nothing: Measured) -> Comp
         above_chance=above_chance,
         cases=count,
     )
-    needed = cases_needed(equal_spend.quality, worthwhile, len(test))
+    needed = cases_needed(equal_spend.quality, worthwhile, count) if reason != "same" else 0
+    needed = round(max(needed, FEWEST_TO_RULE_OUT) * len(test) / count)  # groups → cases
     return Comparison(
         method=name,
         baseline=baseline,
@@ -127,7 +145,7 @@ def judge(
 def cases_needed(gain: Estimate, worthwhile: float, cases: int) -> int:
     """Test cases that would show the gain seen, or a worthwhile one; to two digits."""
     width, size = (gain.high - gain.low) / 2, max(gain.mean, worthwhile, ROUNDING)
-    needed = max(cases * max((width / (WIDTH_FOR_POWER * size)) ** 2, 2), FEWEST_TO_RULE_OUT)
+    needed = max(cases * max((width / (WIDTH_FOR_POWER * size)) ** 2, 2), 10)
     step = 10 ** (int(math.log10(needed)) - 1)
     return int(math.ceil(needed / step) * step)
 

@@ -20,7 +20,7 @@ def finish(method: Method, dataset: Dataset, seed: int, stops: bool = True) -> M
         return method
     held_out = dataset.validation.sample(MAX_CASES, seed)
     method = calibrate(method, held_out)
-    if not stops or dataset.schema.penalties is None:
+    if not stops or not dataset.schema.minimises_cost:
         return method
     # Training cases fill up a small split; a predictor is surer of them than of new ones.
     extra = dataset.train.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
@@ -33,7 +33,7 @@ def best_candidate(
     """The first, unless another is `margin` standard errors better on validation cases."""
     if len(candidates) == 1:
         return candidates[0]
-    if dataset.schema.penalties:
+    if dataset.schema.minimises_cost:
         candidates = [finish(method, dataset, seed) for method in candidates]
     cases = dataset.validation.sample(MAX_CASES, seed)
     losses = np.stack([_case_losses(method.on_validation(), cases) for method in candidates])
@@ -43,7 +43,7 @@ def best_candidate(
 def _case_losses(method: Method, cases: Cases) -> np.ndarray:
     """[cases]: price plus penalty where there are penalties, else log loss over the budgets."""
     schema = method.schema
-    if schema.penalties:
+    if schema.minimises_cost:
         trace = method.run(cases)
         decisions = method.decide(trace.probabilities[:, -1])
         return trace.spent[:, -1] + schema.penalty_matrix[cases.labels, decisions]

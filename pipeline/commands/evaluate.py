@@ -25,13 +25,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--budget", metavar="N", type=float, help="the cap on a case's spend (default: as trained)"
     )
     parser.add_argument(
+        "--confidence",
+        metavar="P",
+        type=float,
+        help="stop once a class is this probable (default: as trained)",
+    )
+    parser.add_argument(
         "--out", metavar="DIR", type=Path, required=True, help="for report.html and metrics.json"
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from afa.evaluation.validation.validating import validate
-    from afa.policy import method_of
+    from afa.policy import limited
     from afa.running.limits import SensitivityWarning
     from afa.saved import load
     from pipeline.report.validation.files import (
@@ -45,16 +51,13 @@ def run(arguments: argparse.Namespace) -> None:
     table, folder = arguments.table.expanduser(), arguments.out.expanduser()
     check_folder(folder, table)
     policy = load(arguments.policy)
+    method, _ = limited(policy, None, arguments.confidence)
     # The summary says so itself when a budget breaks the promise.
     with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
-        found = validate(
-            method_of(policy),
-            policy.name,
-            table,
-            label=arguments.label,
-            by=arguments.by,
-            budget=arguments.budget,
-        )
+        options = {"label": arguments.label, "by": arguments.by, "budget": arguments.budget}
+        found = validate(method, policy.name, table, **options)
+    if method.confidence:
+        found.notes.append(f"Cases stop once a class is {100 * method.confidence:g}% probable.")
     write_files(found, table.name, folder)
     print(summary(found))
     print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")

@@ -48,6 +48,14 @@ class SavedPolicy:
             sentences += [f"Its commonest path is: {_names(path)}." for path in paths[:1]]
         else:
             sentences.append(f"It orders no {things}.")
+        if evaluation.headline.aim == "score":
+            policy = evaluation.policy
+            if (policy.budget, policy.confidence) != (evaluation.budget, evaluation.confidence):
+                sentences.append(
+                    f"That is with {self._words.limits(policy.budget or 0, policy.confidence)}, "
+                    "as in the command below; without these limits it spends up to "
+                    f"{evaluation.budget:,.15g}."
+                )
         return [*sentences, *self._threshold(), self._why()]
 
     def _threshold(self) -> list[str]:
@@ -57,15 +65,20 @@ class SavedPolicy:
         positive = self._words.positive
         sentences = [f"It decides {positive} from a probability of {100 * errors.threshold:.3g}%."]
         if promise and promise.promised >= promise.target:
+            unit = (
+                " (one case of each group)" if self.evaluation.cohorts["validation"].groups else ""
+            )
             sentences.append(
                 f"With 95% confidence that catches at least {100 * promise.target:g}% of new "
-                f"{positive} cases like these, by the {promise.positives:,} kept aside to set it."
+                f"{positive} cases like these, by the {promise.positives:,} kept aside to set "
+                f"it{unit}."
             )
         return sentences
 
     def _why(self) -> str:
         return {
-            FIXED_LIST: "On validation cases nothing more complex did better beyond noise.",
+            FIXED_LIST: "On validation cases the stopped list did not beat it beyond noise, nor "
+            "did an adaptive method beat both.",
             STOPPED_LIST: "On validation cases it beat the fixed list, and no adaptive method "
             "beat both lists beyond noise."
             if self.evaluation.confidence is None
@@ -83,7 +96,11 @@ class SavedPolicy:
                 "times as many in the whole table."
             )
         errors = policy.errors
-        if errors and headline.aim == "score" and errors.sensitivity.mean < LOW_SENSITIVITY:
+        if (
+            errors
+            and not (evaluation.has_penalties or promise)
+            and errors.sensitivity.mean < LOW_SENSITIVITY
+        ):
             found.append(
                 f"It catches only {errors.sensitivity.mean:.0%} of {self._words.positive} cases, "
                 "as it was told nothing of what a miss costs. Train with --positive and "
@@ -97,13 +114,22 @@ class SavedPolicy:
         nothing = headline.no_purchase.cost
         if policy.cost and nothing and policy.spent.mean > 0 and nothing.mean < policy.cost.mean:
             found.append("On held-out cases, deciding with no purchase cost less than the policy.")
-        adapts = evaluation.chosen not in headline.lists
-        if adapts and headline.adapting.verdict != "pays":
-            found.append(
-                "Held-out cases do not confirm the gain over the stopped list, which is simpler to "
-                "follow. They only report, so the choice stands."
-            )
+        if disagreement := self._disagreement():
+            found.append(f"Held-out cases {disagreement}. They only report, so the choice stands.")
         return found
+
+    def _disagreement(self) -> str | None:
+        chosen, headline = self.evaluation.chosen, self.evaluation.headline
+        if chosen not in headline.lists:
+            confirmed = headline.adapting.verdict == "pays"
+            return None if confirmed else "do not confirm the gain over the simpler stopped list"
+        if headline.adapting.verdict == "pays":
+            return "favour the adaptive method, which validation cases did not clearly do"
+        if chosen == FIXED_LIST and headline.stopping.verdict == "pays":
+            return "favour the stopped list, which validation cases did not clearly do"
+        if chosen == STOPPED_LIST and headline.stopping.verdict == "does_not_pay":
+            return "show no gain from stopping itself"
+        return None
 
     def rows(self) -> list[Row]:
         evaluation, words, headline = self.evaluation, self._words, self.evaluation.headline

@@ -35,7 +35,7 @@ def _answer(evaluation: Evaluation, found: Comparison) -> Answer:
         "same": same,
         "worse": "That is clearly worse.",
         "dearer": "But it spends more.",
-        "no_gain": "That rules out a gain worth having.",
+        "no_gain": "At the same spend, that rules out a gain worth having.",
         "chance": "It is not clearly better than deciding with no purchase.",
     }
     sentences = [*_sizes(evaluation, found, own, other), reasons.get(found.reason, "")]

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
-from afa.core.dataset import Cases
+from afa.core.dataset import FEWEST_GROUPS, Cases
 from afa.core.method import Method
 from afa.core.schema import Schema
 from afa.core.selection import clearly_positive, standard_errors
@@ -13,8 +12,7 @@ from afa.evaluation.scoring import case_objectives, sample_cases
 from pipeline.tracking.contender import Contender
 from pipeline.tracking.rows import recoded
 
-LEVEL = 0.95
-FEWEST_GROUPS = 10
+MARGIN = 1.96  # standard errors: a 95% interval that excludes zero
 FEWEST_OF_A_CLASS = 5  # with fewer, the noise within the class cannot be estimated
 UNKNOWN_ID = -1
 
@@ -43,14 +41,41 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
 
     old_ids = [champion.validation_ids.get(key_of_id[case], UNKNOWN_ID) for case in cases.ids]
     old_cases = replace(recoded(cases, schema, old_schema), ids=np.array(old_ids))
-    new, old = _losses(challenger.method, cases), _losses(champion.method, old_cases)
-    errors = float(stdtrit(groups - 1, (1 + LEVEL) / 2))
-    margin = errors * float(standard_errors(old - new, cases.groups))
+    if challenger.method.sensitivity_rule:
+        return _judge_at_thresholds(challenger.method, champion.method, cases, old_cases)
+    new = case_objectives(challenger.method.on_validation(), cases)
+    old = case_objectives(champion.method.on_validation(), old_cases)
     measure, sign = ("mean cost", 1) if schema.penalties else ("mean score", -1)
     return Verdict(
-        clearly_positive(old - new, errors, cases.groups),
+        clearly_positive(old - new, MARGIN, cases.groups),
         f"{measure} {sign * new.mean():z.4f} against {sign * old.mean():z.4f} on {len(cases)} "
-        f"validation rows, where noise can make a gap of {margin:.4f}",
+        f"validation rows, with a standard error of {standard_errors(old - new, cases.groups):.4f}",
+    )
+
+
+def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Cases) -> Verdict:
+    """Each as it is saved, on the negative cases alone: the positive ones set the thresholds."""
+    schema, positive = new.schema, new.schema.positive_class
+    negative = cases.labels != positive
+    groups = cases[negative].groups
+
+    def alarms_and_spend(method: Method, rows: Cases) -> np.ndarray:  # [2, negative cases]
+        trace = method.run(rows[negative])
+        return np.stack([method.decide(trace.probabilities[:, -1]) == positive, trace.spent[:, -1]])
+
+    ours, theirs = alarms_and_spend(new, cases), alarms_and_spend(old, old_cases)
+    gains = theirs - ours
+    if schema.penalties:
+        per_alarm = schema.penalty_matrix[1 - positive, positive]
+        promote = clearly_positive(per_alarm * gains[0] + gains[1], MARGIN, groups)
+    else:
+        clear = any(clearly_positive(gain, MARGIN, groups) for gain in gains)
+        promote = clear and bool((gains.mean(axis=1) >= 0).all())
+    (alarms, spend), (old_alarms, old_spend) = ours.mean(axis=1), theirs.mean(axis=1)
+    return Verdict(
+        promote,
+        f"{alarms:.1%} false alarms for {spend:.2f} against {old_alarms:.1%} for {old_spend:.2f}, "
+        f"on {negative.sum()} negative validation rows",
     )
 
 
@@ -60,11 +85,6 @@ def _unseen(cases: Cases, key_of_id: dict[int, int], training_keys: np.ndarray) 
     if cases.groups is not None:
         seen = np.isin(cases.groups, cases.groups[seen])
     return cases[~seen]
-
-
-def _losses(method: Method, cases: Cases) -> np.ndarray:
-    """As when a method is chosen: before a threshold is set on these very rows."""
-    return case_objectives(replace(method.on_validation(), sensitivity_rule=None), cases)
 
 
 def _promise(method: Method) -> float:

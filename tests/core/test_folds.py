@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from afa.core.dataset import Cases
 from afa.core.folds import folds, training_view
+from afa.core.selection import clearly_positive
 from afa.methods.fixed_list.settings import FixedListSettings
 from afa.methods.fixed_list.tables import train_fixed_list
 from afa.models.classifier import Classifier
@@ -46,3 +47,9 @@ def test_a_sensitivity_target_keeps_the_validation_cases_from_training():
     assert training_view(dataset) is dataset
     view = training_view(replace(dataset, schema=replace(dataset.schema, sensitivity=0.9)))
     assert sorted([*view.train.ids, *view.validation.ids]) == dataset.train.ids.tolist()
+
+
+def test_few_groups_show_no_gain_however_many_rows_they_have():
+    gains = np.random.default_rng(0).normal(0.3, 1, 1000)
+    assert not clearly_positive(gains, 1.645, np.arange(1000) % 4)
+    assert clearly_positive(gains, 1.645, np.arange(1000) % 40)

@@ -3,17 +3,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from afa.core.acquisition import acquire
 from afa.core.method import Method
 from afa.evaluation.bootstrap import Estimate
 from afa.evaluation.frontier import Frontier, Limits
 from afa.evaluation.results import Gap
-from afa.evaluation.verdict import cases_needed, judge
+from afa.evaluation.verdict import cases_needed, compare, judge
 from afa.methods.orders import FixedOrder, RandomOrder
 from afa.methods.stopped_list.consensus import consensus_order, departures
 from afa.methods.stopped_list.training import build_stopped_list
-from tests.evaluation.handmade import Belief, evaluate, methods, routed
+from tests import toy
+from tests.evaluation.handmade import Belief, choice_of, evaluate, methods, routed
 
 
 def gap(quality, spent, width=0.004):
@@ -113,3 +115,22 @@ def test_a_baseline_gets_the_best_mix_of_limits_at_exactly_the_same_spend():
     frontier = Frontier([0, 1, 2, 3], [None], scores, spent, 0 * scores)
     assert frontier.best_for(1.5) == {Limits(0): 0.25, Limits(2): 0.75}
     assert frontier.best_for(2) == {Limits(2): 1} and frontier.best_for(9) == {Limits(3): 1}
+
+
+def test_stopping_is_asked_about_where_cases_can_stop(tmp_path):
+    strengths = np.array([3.2, 0.5, 0.5, 0.5, 0.5, 0.5])
+
+    class Signs:
+        def predict(self, state):
+            second = expit(np.nan_to_num(state.known - strengths / 2) @ strengths)
+            return np.stack([1 - second, second], axis=1)
+
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=20_000)
+    dataset = toy.split(toy.plain_schema(6, 6), random.normal(labels[:, None] * strengths), labels)
+    listed = Method(dataset.schema, FixedOrder(list(range(6))), Signs())
+    contenders = dict.fromkeys(["stage2", "fixed_list", "stopped_list"], listed)
+    choice = choice_of(dataset, contenders, quality=0.993)
+    assert choice.frontier("stopped_list").levelling_off(0.005)[0].budget == 1
+    nothing = choice.aim.measure(listed, Limits(0), dataset.test)
+    assert compare(choice, "stopped_list", "fixed_list", nothing).verdict == "pays"

@@ -87,6 +87,10 @@ def test_a_better_score_does_not_make_up_for_a_broken_promise():
         return replace(reader(replace(SCHEMA, sensitivity=0.9), column), sensitivity_rule=rule)
 
     assert verdict_of(promising(1, 0.9), promising(0, 0.92)).promote
+    flags_everyone = replace(
+        promising(1, 0.9), sensitivity_rule=SensitivityRule(1, -9.0, 1e3, 1, 0.0, promised=0.9)
+    )
+    assert not verdict_of(flags_everyone, promising(0, 0.92)).promote
     assert not verdict_of(promising(1, 0.8), promising(0, 0.92)).promote
 
 

@@ -39,7 +39,7 @@ def train_fixed_list(
         selector = ListPerBudget([list(t.order) for t in kept], [t.cost for t in kept])
     else:
         kept = search.grow(budget, per_price=False)
-        if schema.penalties:
+        if schema.minimises_cost:
             kept = kept[: len(_worth_their_cost(schema, kept)[-1].order) + 1]
         selector = FixedOrder(list(kept[-1].order))
 
@@ -59,7 +59,7 @@ def _worth_their_cost(schema: Schema, trials: list[Trial]) -> list[Trial]:
     """The lists that beat every cheaper one: on price plus penalty if there is any, else loss."""
 
     def objective(trial: Trial) -> float:
-        return trial.cost / UNITS_PER_MONEY + trial.penalty if schema.penalties else trial.loss
+        return trial.cost / UNITS_PER_MONEY + trial.penalty if schema.minimises_cost else trial.loss
 
     kept: list[Trial] = []
     for trial in sorted(trials, key=lambda t: (t.cost, objective(t))):

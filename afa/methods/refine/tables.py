@@ -106,6 +106,6 @@ def candidates(
     )
     selectors: list[Selector] = [planner, stage2.selector]
     # With penalties it can also pay by spending less, which the loss does not show.
-    if looking_ahead_pays or schema.penalties:
+    if looking_ahead_pays or schema.minimises_cost:
         selectors.append(farsighted)
     return [Method(schema, one, predictor, cross_fitted=cross_fitted) for one in selectors]
