@@ -1,6 +1,7 @@
 """What `afa budgeted tree` and `next` write."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from afa.core.errors import InputError
 if TYPE_CHECKING:
     from afa.budgeted.study.ledger import Ledger
     from afa.budgeted.trees.table_tree import TableTree
+    from afa.core.dataset import Cases
 
 
 def check_drawing(path: Path) -> None:
@@ -40,9 +42,12 @@ def save_ledger(path: Path, ledger: "Ledger") -> None:
     write_file(path, ledger.model_dump_json(indent=1).encode())
 
 
-def save_tree(tree: "TableTree", folder: Path) -> None:
+def save_tree(tree: "TableTree", folder: Path, rows: "Cases | None" = None) -> None:
+    """With the `rows` that it was fitted to, `afa evaluate` can compare a table with them."""
     from afa.budgeted.trees.exact_tree import as_method
+    from afa.core.training_profile import TrainingProfile
     from afa.running.policy_folder import write_policy
 
-    write_policy(as_method(tree), "greedy_tree" if tree.greedy else "exact_tree", folder)
-    print(f"The policy is in {folder}.")
+    profile = None if rows is None else TrainingProfile.of(tree.bins.schema, rows)
+    method = replace(as_method(tree), profile=profile)
+    write_policy(method, "greedy_tree" if tree.greedy else "exact_tree", folder)

@@ -75,6 +75,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _step(arguments: argparse.Namespace, path: Path) -> None:
     from afa.budgeted.study import summary
+    from afa.budgeted.study.policy import policy_tree
     from afa.budgeted.study.progress import Progress
     from afa.budgeted.study.study import Study
     from pipeline.commands.budgeted_sheets import Sheets
@@ -96,8 +97,9 @@ def _step(arguments: argparse.Namespace, path: Path) -> None:
     if not arguments.finish:
         print(*summary.next_step(study, over, bool(written), arguments.spend), sep="\n")
     if over or arguments.finish:
-        save_tree(study.classifier, arguments.out or table.parent / f"{table.stem}-policy")
-        print(*summary.conclusion(study, progress), sep="\n")
+        folder = arguments.out or table.parent / f"{table.stem}-policy"
+        save_tree(policy_tree(study), folder)
+        print(*summary.conclusion(study, progress), f"The policy is in {folder}.", sep="\n")
     if arguments.draw:
         from afa.budgeted.study.curve_plot import curve_figure
         from afa.budgeted.trees.drawing import render

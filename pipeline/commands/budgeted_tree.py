@@ -77,7 +77,8 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.greedy and settings.distribution == "empirical":
         print(_guarantee(fitted, len(training)))
     if arguments.out:
-        save_tree(fitted, arguments.out)
+        save_tree(fitted, arguments.out, training)
+        print(f"The policy is in {arguments.out}.")
 
     from afa.budgeted.trees.drawing import draw
 

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from afa.policy import method_of
 from afa.saved import load
 from pipeline.cli import main
 
@@ -30,6 +31,7 @@ def test_tree_prints_draws_and_saves(tmp_path, monkeypatch, capsys):
     case = load("policy").start()
     case.observe({"<b>$a$": 1, "b": 0})
     assert case.decision == "ill"
+    assert method_of(load("policy")).profile.class_counts.tolist() == [48, 48]
 
 
 def test_a_full_disk_keeps_the_old_drawing(tmp_path, monkeypatch, capsys):

@@ -10,6 +10,12 @@ import numpy as np
 import pytest
 import xlsxwriter
 
+from afa.batch import predict
+from afa.budgeted.estimates import Estimate
+from afa.budgeted.study.ledger import CurvePoint
+from afa.budgeted.study.progress import Forecast
+from afa.budgeted.study.summary import outlook
+from afa.evaluation.validation.labelled_table import read_labelled
 from afa.policy import method_of
 from afa.saved import load
 from pipeline.cli import main
@@ -206,6 +212,18 @@ def test_rows_wait_for_their_outcomes(lab):
     lab.rows[9]["ill"] = "ill"
     assert "19 rows" in lab.call("--batch 100")
     assert sum(order["price"] for order in lab.orders() if order["case"] == "p9") == 10.5
+    lab.call("--finish")
+    assert (
+        read_labelled(method_of(load("study-policy")).schema, "study.csv", None, []).unlabelled
+        == 19
+    )
+
+
+def test_a_sheet_may_be_filled_in_full_width_digits(lab):
+    lab.call(IN_TURN)
+    row = only(lab.filled(), "marker")[0]
+    order = chr(ord(row["order"]) + 0xFEE0)
+    assert ": 12." in lab.hand_in([row | {"order": order, "result": "\uff11\uff12"}])
 
 
 def test_no_sheet_is_overwritten_and_a_lost_one_can_be_had_again(lab):
@@ -289,6 +307,34 @@ def test_finishing_early_warns_and_every_leaf_gives_its_evidence(lab):
     assert "Too little is known" in printed and "without 4 open orders" in printed
     assert [point["spent"] for point in lab.ledger["curve"]] == [0, 14]
     assert "Learning curve for ill" in Path("curve.svg").read_text()
+
+
+@pytest.mark.parametrize("arrived", [(), ("marker",), ("marker", "sodium")])
+def test_columns_without_a_result_do_not_hinder_new_cases(lab, arrived):
+    lab.call(IN_TURN)
+    printed = lab.hand_in(
+        [row if row["column"] in arrived else row | {"result": ""} for row in lab.filled()],
+        "--finish",
+    )
+    write_rows("new.csv", [row | lab.truth[row["id"]] | {"potassium": "high"} for row in lab.rows])
+    policy = load("study-policy")
+    decisions = predict(policy, "new.csv")["decision"].to_list()
+    if not arrived:
+        assert len(set(decisions)) == 1
+        return
+    assert tuple(column.name for column in method_of(policy).schema.columns) == arrived
+    assert "'potassium', 'colour', of which the study has no result" in printed
+    assert set(decisions[1::2]) == {"ill"} and "well" in decisions[::2]
+    if arrived == ("marker",):
+        assert "At a mean price of 7.00 a case" in printed
+
+
+def test_a_fall_too_small_to_print_is_not_called_zero():
+    point = CurvePoint(spent=0, purchases=0, case_budget=1, error=Estimate(0.2, 0.1, 0.3))
+    assert [
+        list(outlook([point], Forecast(2, 16, True, fall, 0)))[-1].partition(" by ")[2]
+        for fall in (0.0004, 0.0123)
+    ] == ["less than 0.001.", "about 0.012."]
 
 
 def test_ample_results_end_the_warning_and_the_policy_can_be_evaluated(folder, capsys):

@@ -11,6 +11,7 @@ from afa.budgeted.study.result_cells import Reply, read_replies
 from afa.budgeted.study.table import StudyTable
 from afa.budgeted.study.worksheet import NUMBER_OR_DATE
 from afa.core.errors import InputError
+from afa.reading.tables.numbers import with_ascii_digits
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import read_table
 from afa.reading.tables.spelling import heading_key, name_key, quote, value_key
@@ -63,7 +64,8 @@ class _Rows:
         self.result = self._headings["result"]
         self._cells = {key: sheet.text(name).to_list() for key, name in self._headings.items()}
         self._by_number = {float(order.number): order for order in ledger.orders}
-        written = sheet.text(self._headings.get("order", self.result)).str.replace(",", ".")
+        written = with_ascii_digits(sheet.text(self._headings.get("order", self.result)))
+        written = written.str.replace(",", ".")
         self._numbers = written.str.strip_prefix("'").cast(pl.Float64, strict=False).to_list()
         self._by_cell = {(order.case, order.feature): order for order in ledger.orders}
         self._cases = set(ledger.labels)

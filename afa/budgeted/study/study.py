@@ -27,9 +27,9 @@ class Study:
         self.accounts, self.table, self.ledger = accounts, accounts.table, accounts.ledger
         self._options, schema = self.ledger.options, self.table.schema
         strategy_named(self._options.strategy)
-        values = np.where(accounts.known[:, schema.owners], self.table.values, np.nan)
-        self._bins = Bins.fit(schema, values, self._options.bins)
-        self.outcomes = self._bins.outcomes(values)  # [cases, features]
+        self.values = np.where(accounts.known[:, schema.owners], self.table.values, np.nan)
+        self._bins = Bins.fit(schema, self.values, self._options.bins)
+        self.outcomes = self._bins.outcomes(self.values)  # [cases, features]
         self.beliefs = self._tally(self._bins.sizes)
         # A column that has shown one result, or none, may yet show another.
         self.open_beliefs = self._tally(np.maximum(self._bins.sizes, 2))

@@ -8,11 +8,13 @@ import numpy as np
 from afa.budgeted.estimates import LEVEL
 from afa.budgeted.limits import TooLargeError
 from afa.budgeted.study.ledger import CurvePoint
+from afa.budgeted.study.policy import unseen_headings
 from afa.budgeted.study.progress import WIDE, Forecast, Progress
 from afa.budgeted.study.study import Study
 from afa.budgeted.trees.flowchart import as_text, counted, flowchart, money
 from afa.budgeted.trees.solving import grow_tree
 from afa.core.prices import UNITS_PER_MONEY
+from afa.reading.tables.spelling import listing
 
 CURVE_ROWS = 8
 BAR_WIDTH = 40
@@ -46,9 +48,9 @@ def outlook(curve: list[CurvePoint], forecast: Forecast | None) -> Iterator[str]
         what = f"the {counted(forecast.purchases, 'open order')}"
         if not forecast.ordered:
             what = counted(forecast.purchases, "more purchase")
-        fall = f"the error by about {forecast.error_fall:.3f}"
+        fall = f"the error by {_about(forecast.error_fall, 3)}"
         if now.cost:
-            fall = f"price plus penalty by about {forecast.cost_fall:,.2f} a case"
+            fall = f"price plus penalty by {_about(forecast.cost_fall, 2)} a case"
         yield f"Spending {money(forecast.price)} on {what} should lower {fall}."
 
 
@@ -77,8 +79,17 @@ def conclusion(study: Study, progress: Progress) -> Iterator[str]:
     try:
         grown = grow_tree(tree.planner, NODES_PRINTED)
         yield as_text(flowchart(grown, tree.bins, progress.evidence))
+        price = f"{grown.expected_price:,.2f}"
+        yield f"At a mean price of {price} a case, expect an error of {error.describe()}."
     except TooLargeError:
         yield f"The tree has more than {NODES_PRINTED:,} nodes and is not printed."
+    if progress.uses_features and not tree.count_prices:
+        yield (
+            "Without --penalties, any test that may lower the error is bought. For a smaller and "
+            "cheaper tree, give them, or lower --case-budget."
+        )
+    if progress.uses_features and (unseen := unseen_headings(study)):
+        yield f"The policy leaves out {listing(unseen)}, of which the study has no result."
     if progress.is_wide:
         yield (
             f"Warning: the error may be anything from {error.low:.2f} to {error.high:.2f}, an "
@@ -89,6 +100,12 @@ def conclusion(study: Study, progress: Progress) -> Iterator[str]:
     if pending := study.ledger.pending:
         yield f"The policy was made without {counted(len(pending), 'open order')}."
     yield "The figures come from a model. Check the policy on new cases with `afa evaluate`."
+
+
+def _about(amount: float, digits: int) -> str:
+    if round(amount, digits) <= 0:
+        return f"less than {10**-digits:.{digits}f}"
+    return f"about {amount:,.{digits}f}"
 
 
 def _curve(curve: list[CurvePoint]) -> Iterator[str]:

@@ -55,7 +55,9 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     label = raw.require(options.label, "the label")
     id_column = None if options.id is None else raw.require(options.id, "the id")
     unused = {label, id_column, *(raw.require(name, "to be ignored") for name in options.ignore)}
-    labelled = _has_outcome(raw, label, ledger)
+    # A word such as "pending" is no outcome, unless the ledger has it as one.
+    not_yet = tuple(sorted(NOT_YET - set(ledger.labels.values())))
+    labelled = without(raw.cells(label), not_yet).is_not_null().to_numpy()
     positions = pl.Series(np.arange(len(raw)) + 1).cast(pl.String)
     everyone = positions if id_column is None else raw.text(id_column)
     waiting = {value_key(case) for case in everyone.filter(~labelled).drop_nulls()}
@@ -73,18 +75,21 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
     features = with_both_numbers(read_prices(folder / options.prices, raw, names, notes), columns)
     penalties = read_penalties(folder / options.penalties, classes) if options.penalties else None
-    schema = Schema(label, classes, features, options.case_budget, True, penalties, columns)
+    schema = Schema(
+        label,
+        classes,
+        features,
+        options.case_budget,
+        True,
+        penalties,
+        columns,
+        label_missing=not_yet,
+    )
     prices = np.tile(schema.price_list.prices, (len(cases), 1))
     if options.cell_prices:
         _read_cell_prices(folder / options.cell_prices, schema, cases, waiting, prices)
     late = int((~labelled).sum())
     return StudyTable(raw.name, schema, cases, shown, raw.rows, labels, values, prices, late)
-
-
-def _has_outcome(table: RawTable, label: str, ledger: Ledger) -> np.ndarray:
-    """[rows] bool. A word such as "pending" is no outcome, unless the ledger has it as one."""
-    not_yet = NOT_YET - set(ledger.labels.values())
-    return without(table.cells(label), not_yet).is_not_null().to_numpy()
 
 
 def _ids(table: RawTable, column: str) -> list[str]:

@@ -59,7 +59,8 @@ def overlap_flags(
     if profile is None:
         message = (
             "This policy was saved without a profile of its training table, so training rows and "
-            "columns that have moved cannot be checked. Train it again to have both checked."
+            "columns that have moved cannot be checked. Train it again to have both checked; "
+            "a study's policy never has one, so keep the study's patients out of this table."
         )
         return [Flag("not_checked", message)]
     flags = []
