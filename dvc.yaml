@@ -157,6 +157,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/traces.parquet
       - data/${item.dataset}/seed-${item.seed}/evaluation.json
       - data/${item.dataset}/seed-${item.seed}/policy
+      - data/${item.dataset}/seed-${item.seed}/cross_fitted
       - data/.receipts/${item.dataset}-${item.seed}.json
     metrics:
       - data/${item.dataset}/seed-${item.seed}/metrics.json

@@ -43,6 +43,8 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
   dropout: 0.3  # in the predictor for tables
   prior: 1.0  # its L2 penalty is this over the training cases
   trees: 200  # most boosting rounds of the explained model
+  held_out_cases: 750  # with fewer validation cases, choices are cross-validated
+  absence: true  # whether a feature's being unavailable counts as evidence
   backbone:  # The masked predictor for images.
     name: patch_transformer  # patch_transformer, cnn, resnet18 or resnet50
     width: 0  # of patch_transformer; 0 for 96, or 48 on small data

@@ -3,11 +3,12 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from afa.core.columns import ColumnKind
-from afa.core.dataset import Dataset
+from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError, needs_full_install
 from afa.core.overrides import with_overrides
 from afa.core.schema import Label
@@ -34,12 +35,12 @@ def fit(
     params: Mapping[str, Any] | None = None,
     verbose: bool = True,
 ) -> Policy:
-    """Train every method, and return the one that validation rows choose.
+    """Train every method, and return the one that held-out rows choose.
 
     `table`, `prices` and `penalties` are paths, or polars or pandas data frames. `params` holds
     sections of `params.yaml`, such as `{"refine": {"enabled": False}}`. If `verbose`, how each
-    column was read and the progress go to stderr. Rows are split as in the pipeline; test rows
-    are left unused.
+    column was read and the progress go to stderr. No rows are set aside for testing: the
+    policy learns from all of them.
     """
     if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")
@@ -64,7 +65,11 @@ def fit(
         elif note.startswith("Warning"):
             warnings.warn(note, stacklevel=2)
     with needs_full_install("Training"):
-        return _train(dataset, settings, int(seed), verbose)
+        return _train(without_test(dataset), settings, int(seed), verbose)
+
+
+def without_test(dataset: Dataset) -> Dataset:
+    return replace(dataset, train=Cases.join([dataset.train, dataset.test]), test=dataset.test[:0])
 
 
 def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Policy:

@@ -11,8 +11,10 @@ SomePart = TypeVar("SomePart", bound=Part)
 
 # Those that belong to one method are in its folder.
 KINDS = {
+    "by_fold": "afa.methods.cross_fitting:ByFold",
     "calibrated": "afa.methods.calibration:Calibrated",
     "classifier": "afa.models.classifier:Classifier",
+    "cross_fitted": "afa.core.method:CrossFitted",
     "linear_terms": "afa.models.tables.logistic:Terms",
     "list_per_budget": "afa.methods.orders:ListPerBudget",
     "logistic": "afa.models.tables.logistic:Logistic",

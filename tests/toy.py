@@ -13,7 +13,7 @@ _SHORT = {"tables": {"epochs": 2, "max_updates": 8}, "images": {"epochs": 2, "ma
 
 # Overrides in the shape of params.yaml.
 TINY = {
-    "classifier": {"width": 16, "trees": 10, **_SHORT},
+    "classifier": {"width": 16, "trees": 10, "held_out_cases": 0, **_SHORT},
     "rank": {"fast_shap": _SHORT["images"]},
     "stage1": {"width": 16, "heads": 2, **_SHORT},
     "stage2": _SHORT,

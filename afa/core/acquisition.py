@@ -11,7 +11,7 @@ import numpy as np
 from afa.core.dataset import Cases
 from afa.core.prices import UNITS_PER_MONEY, to_unit_array
 from afa.core.schema import Schema
-from afa.core.state import STOP, Predictor, Selector, State, StopRule
+from afa.core.state import STOP, Predictor, Selector, State, StopRule, reads_absence
 from afa.core.trace import Trace
 
 VALUES_PER_BATCH = 2**22
@@ -32,18 +32,22 @@ class Acquisition:
         budget: np.ndarray,  # [cases], in units
         ids: np.ndarray | None = None,
         stop_rules: Sequence[StopRule] = (),
+        unavailable: np.ndarray | None = None,  # [cases, features]: known to be so from the start
     ) -> None:
+        # Then an order that is cancelled is a step too, as it moves the probabilities.
+        self.reads_absence = reads_absence(selector, predictor)
+        self.asked: list[np.ndarray] = []  # each step's features [cases], received or not
         self._selector, self._predictor, self._stop_rules = selector, predictor, stop_rules
         self._slots, self._prices = schema.slots, schema.price_list
         self._scores: np.ndarray | None = None
         count, free = len(values), self._prices.free
         mask = np.tile(free, (count, 1))
         self.pending = np.zeros_like(mask)  # [cases, features]: ordered, with no result yet
-        self.unavailable = np.zeros_like(mask)
         self.state = State(
             ids=np.arange(count) if ids is None else ids,
             known=np.where(free[schema.owners], values, np.nan).astype(np.float32),
             mask=mask,
+            unavailable=np.zeros_like(mask) if unavailable is None else unavailable.copy(),
             order=np.empty((count, 0), dtype=np.int64),
             costs=self._prices.costs(mask),
             budget=budget,
@@ -64,7 +68,7 @@ class Acquisition:
 
     def suggest(self) -> np.ndarray:
         """The feature to order next, or STOP: [cases]."""
-        allowed = self.orderable & ~self.unavailable
+        allowed = self.orderable & ~self.state.unavailable
         if not allowed.any():
             return np.full(len(allowed), STOP)
         if self._scores is None:
@@ -81,15 +85,40 @@ class Acquisition:
         self.pending[cells] = True
 
     def cancel(self, features: np.ndarray) -> None:
-        """Record that these features cannot be had. That costs nothing and is not a step."""
+        """Record that these features cannot be had. That costs nothing."""
         cells = _cells(features)
-        self.pending[cells], self.unavailable[cells] = False, True
+        self.pending[cells], self.state.unavailable[cells] = False, True
+        if self.reads_absence:
+            self._step(features, np.full_like(features, STOP))
 
     def receive(self, features: np.ndarray, values: np.ndarray) -> None:
         """Take one step; a case that receives nothing stops.
 
         `values` [cases, widest feature] follows `schema.slots`.
         """
+        self._record(features, values)
+        self._step(features, features)
+
+    def step_from(self, values: np.ndarray) -> bool:
+        """Ask each case's next feature of `values` [cases, width]; False once all are done."""
+        asked, received = np.full((2, len(values)), STOP)
+        choosing = self.state.active
+        while choosing.any():
+            wanted = np.where(choosing, self.suggest(), STOP)
+            self.order(wanted)
+            missing = (wanted != STOP) & np.isnan(self._values_of(wanted, values)).all(axis=1)
+            asked[choosing] = wanted[choosing]
+            received[choosing] = np.where(missing, STOP, wanted)[choosing]
+            cells = _cells(np.where(missing, wanted, STOP))
+            self.pending[cells], self.state.unavailable[cells] = False, True
+            choosing = missing & (not self.reads_absence)
+        if (asked == STOP).all():
+            return False
+        self._record(received, self._values_of(received, values))
+        self._step(asked, received)
+        return True
+
+    def _record(self, features: np.ndarray, values: np.ndarray) -> None:
         state, (rows, received) = self.state, _cells(features)
         if not self.pending[rows, received].all():
             raise ValueError("a result came for a feature that was not ordered")
@@ -98,26 +127,15 @@ class Acquisition:
         state.spent[rows] += state.costs[rows, received]
         state.known[rows[:, None], self._slots[received]] = values[rows]
         state.mask[rows, received] = True
-        state.order = np.column_stack([state.order, features])
-        state.active = features != STOP
+
+    def _step(self, asked: np.ndarray, received: np.ndarray) -> None:
+        state = self.state
+        self.asked.append(asked)
+        state.order = np.column_stack([state.order, received])
+        state.active = asked != STOP
         state.costs = self._prices.costs(state.mask)
         self._scores = None
         self._predict()
-
-    def step_from(self, values: np.ndarray) -> bool:
-        """Buy each case's next feature out of `values` [cases, width]; False once all are done."""
-        features = np.full(len(values), STOP)
-        choosing = self.state.active
-        while choosing.any():
-            wanted = np.where(choosing, self.suggest(), STOP)
-            self.order(wanted)
-            features[choosing] = wanted[choosing]
-            choosing = (wanted != STOP) & np.isnan(self._values_of(wanted, values)).all(axis=1)
-            self.cancel(np.where(choosing, wanted, STOP))
-        if (features == STOP).all():
-            return False
-        self.receive(features, self._values_of(features, values))
-        return True
 
     def _values_of(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, self._slots[features], axis=1)
@@ -151,16 +169,23 @@ def acquire(
     """Run cases whose values are all at hand to their end. Their labels are not read.
 
     `budget` is money, for all or per case; by default the schema's. With `predict_last` the
-    predictor is asked only at the end, and earlier probabilities are NaN.
+    predictor is asked only at the end, and earlier probabilities are NaN. `max_steps` counts
+    unavailable features too where they are evidence.
     """
     units = to_unit_array(np.broadcast_to(schema.budget if budget is None else budget, len(cases)))
     stepwise, last = (None, predictor) if predict_last else (predictor, None)
     traces = []
     for rows in batch_slices(schema, len(cases)):
         values, ids = cases.values[rows], cases.ids[rows]
-        running = Acquisition(schema, selector, stepwise, values, units[rows], ids, stop_rules)
+        start = values, units[rows], ids, stop_rules, lacking(schema, values)
+        running = Acquisition(schema, selector, stepwise, *start)
         traces.append(_finish(running, values, max_steps, last))
     return Trace.join(traces)
+
+
+def lacking(schema: Schema, values: np.ndarray) -> np.ndarray:
+    """The free features that these cases do not have: [cases, features]."""
+    return schema.price_list.free & ~schema.layout.available(values)
 
 
 def _finish(
@@ -177,7 +202,10 @@ def _finish(
         final = last.predict(state)
         beliefs = [np.full_like(final, np.nan)] * state.step + [final]
     money = np.stack(spent, axis=1) / UNITS_PER_MONEY
-    return Trace(state.order, money, np.stack(beliefs, axis=1, dtype=np.float32))
+    trace = Trace(state.order, money, np.stack(beliefs, axis=1, dtype=np.float32))
+    if running.reads_absence and running.asked:
+        return trace.with_asks(np.column_stack(running.asked))
+    return trace
 
 
 def batch_slices(schema: Schema, count: int) -> list[slice]:

@@ -57,6 +57,11 @@ class Dataset:
     validation: Cases
     test: Cases
 
+    @property
+    def development(self) -> Cases:
+        """All that a method may learn from: the training cases, then the validation cases."""
+        return Cases.join([self.train, self.validation])
+
     def save(self, folder: Path) -> None:
         import pyarrow as pa  # running a policy needs `Cases`, and no Parquet
         import pyarrow.parquet as pq

@@ -1,11 +1,14 @@
 """Inner folds and samples. Cases that share a group, as a patient's rows do, stay together."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 
 TUNING_FOLDS = 5
+TRAINING_FOLDS = 3  # each about as large as the validation split
 
 
 def folds(cases: Cases, count: int) -> np.ndarray:
@@ -36,3 +39,26 @@ def training_view(dataset: Dataset) -> Dataset:
                 "sensitivity. Add more, or leave the sensitivity out"
             )
     return Dataset(dataset.schema, dataset.train[~tuning], dataset.train[tuning], dataset.test)
+
+
+def rotations(dataset: Dataset) -> list[Dataset]:
+    """`dataset`; then the same with each fold of its training cases as the validation split."""
+    fold, train = folds(dataset.train, TRAINING_FOLDS), dataset.train
+    others = [
+        replace(
+            dataset,
+            train=Cases.join([train[fold != f], dataset.validation]),
+            validation=train[fold == f],
+        )
+        for f in np.unique(fold)
+    ]
+    return [dataset, *others]
+
+
+def held_out_rotations(dataset: Dataset, enough: int) -> list[Dataset]:
+    """The first of `rotations` that together hold out `enough` cases, or all of them."""
+    if len(dataset.validation) >= enough:
+        return [dataset]
+    every = rotations(dataset)
+    held = np.cumsum([len(rotation.validation) for rotation in every])
+    return every[: held.searchsorted(enough) + 1]

@@ -1,18 +1,30 @@
 """A method is a selector, the predictor that it decides by, and the rules that stop it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from afa.core.acquisition import acquire
-from afa.core.dataset import Cases
+from afa.core.dataset import Cases, Dataset
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, StopRule
 from afa.core.thresholds import Confidence, SensitivityRule
 from afa.core.trace import Trace
 from afa.core.training_profile import TrainingProfile
+
+
+@dataclass(frozen=True)
+class CrossFitted(Part, kind="cross_fitted"):
+    """What stands in for a method on the cases that it has learned from, having not seen them.
+
+    It serves every validation case, and the training cases in `ids`. No saved policy has one.
+    """
+
+    selector: Selector
+    predictor: Predictor
+    ids: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
 
 @dataclass(frozen=True)
@@ -24,8 +36,7 @@ class Method(Part, kind="method"):
     price_rule: StopRule | None = None  # stop once no purchase is worth its price
     sensitivity_rule: SensitivityRule | None = None
     profile: TrainingProfile | None = None
-    # For a predictor with weights fitted on validation cases: each such case's, fitted without it.
-    cross_fitted: Predictor | None = None
+    cross_fitted: CrossFitted | None = None  # if it has learned from validation cases
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
@@ -70,8 +81,21 @@ class Method(Part, kind="method"):
         return replace(self, confidence=confidence)
 
     def on_validation(self) -> "Method":
-        """To be judged on validation cases, none of which has fitted the weights that it meets."""
-        return replace(self, predictor=self.cross_fitted) if self.cross_fitted else self
+        """To be judged on `held_out` cases, none of which has fitted the weights that it meets."""
+        if (other := self.cross_fitted) is None:
+            return self
+        return replace(self, selector=other.selector, predictor=other.predictor)
+
+    def held_out(self, dataset: Dataset) -> Cases:
+        """The cases on which `on_validation` is out of fold."""
+        if self.cross_fitted is None or not len(self.cross_fitted.ids):
+            return dataset.validation
+        others = dataset.train[np.isin(dataset.train.ids, self.cross_fitted.ids)]
+        return Cases.join([dataset.validation, others])
+
+    def refitted(self, final: "Method") -> "Method":
+        """`final`, which has also learned from validation cases, with this one standing in."""
+        return replace(final, cross_fitted=CrossFitted(self.selector, self.predictor))
 
     def _acquire(
         self, cases: Cases, budget: float | np.ndarray | None, predict_last: bool

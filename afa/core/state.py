@@ -1,6 +1,6 @@
 """What the acquisition loop shows to a method, and what it asks of one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +15,8 @@ class State:
     ids: np.ndarray  # [cases]: for controls and cross-fitting; never for a saved policy
     known: np.ndarray  # [cases, width] float32: NaN unless received or free
     mask: np.ndarray  # [cases, features]: received or free
-    order: np.ndarray  # [cases, step]: what was received so far; STOP once a case has stopped
+    unavailable: np.ndarray  # [cases, features]: asked for, and not to be had
+    order: np.ndarray  # [cases, step]: what each step received; STOP for nothing
     costs: np.ndarray  # [cases, features]: each feature's price now, with its fee if still unpaid
     budget: np.ndarray  # [cases]
     spent: np.ndarray  # [cases]
@@ -28,8 +29,22 @@ class State:
         return int(self.order.shape[1])
 
     @property
+    def purchases(self) -> np.ndarray:  # [cases]
+        return (self.order != STOP).sum(axis=1)
+
+    @property
     def affordable(self) -> np.ndarray:  # [cases, features]
         return ~self.mask & (self.costs <= (self.budget - self.spent)[:, None])
+
+    def of_rows(self, rows: np.ndarray, memory: dict[Any, Any]) -> "State":
+        """Some of the cases. `memory` must be the same for the same `rows` at every step."""
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays, memory=memory)
+
+
+def reads_absence(*parts: object) -> bool:
+    """Whether any of these selectors or predictors takes an unavailable feature as evidence."""
+    return any(getattr(part, "reads_absence", False) for part in parts)
 
 
 class Predictor(Protocol):

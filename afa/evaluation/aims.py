@@ -10,7 +10,6 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.selection import standard_errors
 from afa.evaluation.everything import order_everything
@@ -42,22 +41,25 @@ class ScoreAim:
 
     dataset: Dataset
     settings: EvaluateSettings
+    held_out: Cases  # on which the methods that are compared are out of fold
     name: ClassVar[Literal["score", "cost", "sensitivity"]] = "score"
 
     @cached_property
     def cases(self) -> Cases:
         """Those that every choice is made on."""
-        return sample_cases(training_view(self.dataset).validation, self.settings.max_cases)
+        return sample_cases(self.held_out, self.settings.max_cases)
 
     @property
     def tolerance(self) -> float:
         return self.settings.tolerance
 
-    def wanted(self, complete: FullModel) -> float:
-        """The quality that limits should reach."""
+    def wanted(self, complete: np.ndarray) -> float:
+        """The quality that limits should reach, from the probabilities with every feature."""
         if self.settings.quality is not None:
             return self.settings.quality
-        return float(self.everything(complete, self.cases).quality.mean()) - self.tolerance
+        spent = np.zeros((len(complete), 1))
+        outcomes = Outcomes.of(self.dataset.schema, self.cases.labels, spent, complete[:, None])
+        return float(outcomes.shares().mean()) - self.tolerance
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
         budgets, given = candidate_budgets(method.schema), self.settings.confidence
@@ -101,7 +103,7 @@ class CostAim(ScoreAim):
         stop = self.settings.confidence if stops else None
         return Frontier([method.schema.budget], [stop], *np.zeros((3, 1, 1)))
 
-    def wanted(self, complete: FullModel) -> float:
+    def wanted(self, complete: np.ndarray) -> float:
         return 0.0
 
     def _measured(self, outcomes: Outcomes) -> Measured:

@@ -1,11 +1,11 @@
 """Which method becomes the saved policy, and under which limits. No test case has a say.
 
-The simpler method is kept unless validation cases show a gain beyond noise: the fixed list before
+The simpler method is kept unless held-out cases show a gain beyond noise: the fixed list before
 the stopped list, and either before an adaptive method.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,19 +13,21 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases, Dataset
-from afa.core.folds import training_view
+from afa.core.folds import rotations, training_view
 from afa.core.method import Method
 from afa.core.selection import clearly_positive, winner
 from afa.core.training_profile import TrainingProfile
 from afa.evaluation.aims import CostAim, Measured, ScoreAim
 from afa.evaluation.frontier import Frontier, Limits
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
-from afa.evaluation.scoring import case_objectives
+from afa.evaluation.scoring import case_objectives, sample_cases
 from afa.evaluation.sensitivity import positives_needed
 from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
 from afa.methods.catalog import METHODS
+from afa.methods.cross_fitting import common_held_out
 from afa.methods.finishing import finish
 from afa.methods.ranking import CLASSIFIER
 from afa.methods.stopped_list.training import build_stopped_list
@@ -50,7 +52,8 @@ def choose(
     for name, spec in METHODS.items():
         if method := results.get(name):
             methods[name] = method if spec.finished else finish(method, view, seed, spec.stops)
-    choice = Choice(dataset, methods, results[CLASSIFIER.name].complete, settings)
+    classifier = results[CLASSIFIER.name]
+    choice = Choice(dataset, methods, classifier.complete, settings, classifier.complete_by_fold)
     # Later methods build on earlier ones, so the last has the pooled predictor if any has.
     models = methods[choice.adaptive], methods[choice.adaptive_names[-1]]
     methods[STOPPED_LIST] = build_stopped_list(view, methods[FIXED_LIST], *models, seed)
@@ -63,27 +66,36 @@ class Choice:
     methods: dict[str, Method]  # finished
     complete: FullModel
     settings: EvaluateSettings
-    _losses: dict[str, np.ndarray] = field(default_factory=dict)
+    complete_by_fold: Sequence[FullModel] = ()  # see `Classifier`
+    _losses: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     _frontiers: dict[str, Frontier] = field(default_factory=dict)
 
     @cached_property
     def aim(self) -> ScoreAim:
         schema = self.dataset.schema
+        compared = [self.methods[name] for name in (self.adaptive, FIXED_LIST, STOPPED_LIST)]
+        given = self.dataset, self.settings, common_held_out(compared, training_view(self.dataset))
         if schema.sensitivity is not None:
-            return SensitivityAim(self.dataset, self.settings)
+            return SensitivityAim(*given)
         by_cost = schema.penalties is not None and self.settings.quality is None
-        return (CostAim if by_cost else ScoreAim)(self.dataset, self.settings)
+        return (CostAim if by_cost else ScoreAim)(*given)
 
     def method(self, name: str) -> Method:
         """With the confidence of the settings, which only the fixed list goes without."""
         confidence = self.settings.confidence if METHODS[name].stops else None
         return self.methods[name].stopping_at(confidence)
 
-    def losses(self, name: str) -> np.ndarray:
-        """On the validation cases: [cases]."""
-        if name not in self._losses:
-            self._losses[name] = case_objectives(self.method(name).on_validation(), self.aim.cases)
-        return self._losses[name]
+    @cached_property
+    def validation(self) -> Cases:
+        """On these every method is out of fold. `aim.cases` may add training cases."""
+        return sample_cases(training_view(self.dataset).validation, self.settings.max_cases)
+
+    def losses(self, name: str, cases: Cases | None = None) -> np.ndarray:
+        """[cases], by default on `aim.cases`."""
+        cases = cases or self.aim.cases
+        if (key := (name, len(cases))) not in self._losses:
+            self._losses[key] = case_objectives(self.method(name).on_validation(), cases)
+        return self._losses[key]
 
     def frontier(self, name: str) -> Frontier:
         if name not in self._frontiers:
@@ -96,8 +108,10 @@ class Choice:
 
     @cached_property
     def adaptive(self) -> str:
-        """The best adaptive method, saved or not."""
-        return min(reversed(self.adaptive_names), key=lambda name: self.losses(name).mean())
+        """The best adaptive method, saved or not: the last, unless another is clearly better."""
+        names = self.adaptive_names[::-1]
+        losses = np.stack([self.losses(name, self.validation) for name in names])
+        return names[winner(losses, _margin(len(names)), self.validation.groups)]
 
     @cached_property
     def better_list(self) -> str:
@@ -113,7 +127,15 @@ class Choice:
 
     @cached_property
     def wanted(self) -> float:
-        return self.aim.wanted(self.complete)
+        cases, view = self.aim.cases, training_view(self.dataset)
+        models = self.complete_by_fold or [self.complete]
+        held = rotations(view) if len(models) > 1 else [view]
+        probabilities = np.empty((len(cases), len(view.schema.classes)))
+        for model, rotation in zip(models, held, strict=False):
+            rows = np.flatnonzero(np.isin(cases.ids, rotation.validation.ids))
+            for batch in batch_slices(view.schema, len(rows)):
+                probabilities[rows[batch]] = model.probabilities(cases.values[rows[batch]])
+        return self.aim.wanted(probabilities)
 
     def target(self, name: str) -> float:
         """`wanted`; or, where that is out of the method's reach, the best that it has."""
@@ -131,8 +153,7 @@ class Choice:
             _warn_of_few_positives(method)
         if not dataset.schema.columns:  # there are none to profile
             return method
-        learned_from = Cases.join([dataset.train, dataset.validation])
-        return replace(method, profile=TrainingProfile.of(dataset.schema, learned_from))
+        return replace(method, profile=TrainingProfile.of(dataset.schema, dataset.development))
 
     @property
     def _lists(self) -> list[str]:

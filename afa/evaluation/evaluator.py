@@ -155,7 +155,7 @@ class Evaluator:
             mean_spent=own.final.spent.mean(),
             shared_predictor_score=own.shared_score,
             hit_rate=own.hit_rate,
-            validation_objective=self.choice.losses(name).mean() if may_win else None,
+            validation_objective=self._validation_objective(name) if may_win else None,
         )
         if self.choice.dataset.schema.penalties is not None:
             costs = own.final.costs[:, 0]
@@ -164,6 +164,9 @@ class Evaluator:
             figures.cost_vs_stopped_list = self._estimate(costs - stopped.final.costs[:, 0])
             figures.cost_vs_all_features = self._estimate(costs - self._everything.costs[:, 0])
         return figures
+
+    def _validation_objective(self, name: str) -> float:
+        return float(self.choice.losses(name, self.choice.validation).mean())
 
     def _estimate(self, values: np.ndarray, cases: Cases | None = None) -> Estimate:
         """`values` has one for each of `cases`, by default the test cases."""

@@ -9,7 +9,7 @@ from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.core.state import Predictor
+from afa.core.state import STOP, Predictor
 from afa.core.thresholds import Confidence
 from afa.core.trace import Trace
 from afa.evaluation.outcomes import Outcomes
@@ -30,31 +30,36 @@ class Sweep:
     cases: Cases
     trace: Trace  # [runs × cases], run by run
     rows: np.ndarray  # [cases, budgets]: the row of `trace`
-    steps: np.ndarray  # [cases, budgets]: the step at which that row is read
+    steps: np.ndarray  # [cases, budgets]: the step of `trace.by_ask` at which that row is read
 
     def outcomes(self, confidences: Sequence[float | None] = (None,)) -> Outcomes:
         """The points are budgets × confidences; a confidence level cuts a trace short."""
-        probabilities, cuts = self.trace.probabilities, []
+        trace, cuts = self.trace.by_ask, []
         for confidence in confidences:
-            reached = Confidence(confidence or np.inf).reached(probabilities)  # [rows, steps + 1]
+            reached = Confidence(confidence or np.inf).reached(trace.probabilities)
             reached[:, -1] = True
             cuts.append(np.minimum(self.steps, reached.argmax(axis=1)[self.rows]))
         steps = np.stack(cuts, axis=2).reshape(len(self.cases), -1)
         rows = self.rows.repeat(len(confidences), axis=1)
-        spent, probabilities = self.trace.spent[rows, steps], self.trace.probabilities[rows, steps]
+        spent, probabilities = trace.spent[rows, steps], trace.probabilities[rows, steps]
         return Outcomes.of(self.schema, self.cases.labels, spent, probabilities)
 
     def last_run(self) -> Trace:
         """The trace at the highest budget."""
-        trace, rows = self.trace, self.rows[:, -1]
-        return Trace(trace.order[rows], trace.spent[rows], trace.probabilities[rows])
+        return self.trace[self.rows[:, -1]]
 
     def judged_by(self, predictor: Predictor) -> "Sweep":
         """The same purchases, with another predictor's probabilities."""
         positions = np.arange(len(self.trace.order))
         cases = replace(self.cases[positions % len(self.cases)], ids=positions)
         replay = Replay(self.trace.order)
-        return replace(self, trace=acquire(self.schema, replay, predictor, cases))
+        asks = self.trace.by_ask
+        steps = self.steps
+        if self.trace.asks:  # count the purchases among them
+            bought = self.trace.order[:, None, :] == asks.order[..., None]
+            bought = bought.any(axis=2) & (asks.order != STOP)
+            steps = np.pad(bought.cumsum(axis=1), ((0, 0), (1, 0)))[self.rows, steps]
+        return replace(self, trace=acquire(self.schema, replay, predictor, cases), steps=steps)
 
 
 def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:
@@ -67,9 +72,10 @@ def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[S
         count = len(batch)
         trace = method.run(batch[np.tile(np.arange(count), len(runs))], runs.repeat(count))
         rows = np.arange(len(runs) * count).reshape(len(runs), count).T
-        steps = trace.lengths[rows]
-        if not schema.priced:
-            steps = np.minimum(steps, np.array(budgets, dtype=np.int64))
+        steps = trace.by_ask.lengths[rows]
+        if not schema.priced:  # a case ends with the purchase that uses up its budget
+            short = trace.by_ask.spent[:, None, :] < np.array(budgets, dtype=np.int64)[:, None]
+            steps = np.minimum(steps, short.sum(axis=2)[rows, np.arange(len(budgets))])
         yield Sweep(schema, batch, trace, np.broadcast_to(rows, steps.shape), steps)
 
 

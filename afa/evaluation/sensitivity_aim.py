@@ -37,8 +37,8 @@ class SensitivityAim(ScoreAim):
     def tolerance(self) -> float:
         return TOLERANCE_FACTOR * self.settings.tolerance
 
-    def wanted(self, complete: FullModel) -> float:
-        critical = log_odds(complete.probabilities(self.cases.values), self._positive)
+    def wanted(self, complete: np.ndarray) -> float:
+        critical = log_odds(complete, self._positive)
         return float(self._quality(critical, self.cases).mean()) - self.tolerance
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
@@ -160,10 +160,10 @@ class SensitivityAim(ScoreAim):
     def _runs(self, method: Method, cases: Cases, budgets: list[float]) -> list[list[np.ndarray]]:
         """Unstopped, per budget: probabilities and spend [cases, steps + 1, …], and last steps."""
         batches = list(sweeps(replace(method, price_rule=None), cases, budgets))
-        longest = max(sweep.trace.order.shape[1] for sweep in batches)
+        longest = max(sweep.trace.by_ask.order.shape[1] for sweep in batches)
         by_budget: list[list[tuple[np.ndarray, ...]]] = [[] for _ in budgets]
         for sweep in batches:
-            trace = sweep.trace.padded(longest)
+            trace = sweep.trace.by_ask.padded(longest)
             for parts, rows, ends in zip(by_budget, sweep.rows.T, sweep.steps.T, strict=True):
                 parts.append((trace.probabilities[rows], trace.spent[rows], ends))
         return [list(map(np.concatenate, zip(*parts, strict=True))) for parts in by_budget]

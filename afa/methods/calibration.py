@@ -1,7 +1,7 @@
-"""Temperature scaling of a method's probabilities, fitted on validation cases."""
+"""Temperature scaling of a method's probabilities, fitted on held-out cases."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from afa.core.dataset import Cases
 from afa.core.losses import log_loss, softmax
 from afa.core.method import Method
 from afa.core.parts import Part
-from afa.core.state import Predictor, State
+from afa.core.state import Predictor, State, reads_absence
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
 PRIOR_PRECISION = 8.0
@@ -20,6 +20,10 @@ FLOOR = 1e-12
 class Calibrated(Part, kind="calibrated"):
     predictor: Predictor
     power: float  # the inverse of the temperature
+
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(self.predictor)
 
     def predict(self, state: State) -> np.ndarray:
         return softmax(np.log(np.maximum(self.predictor.predict(state), FLOOR)) * self.power)
@@ -39,14 +43,14 @@ def calibrate(method: Method, cases: Cases) -> Method:
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
     power = float(np.exp(best.x))
-    cross_fitted = method.cross_fitted and Calibrated(method.cross_fitted, power)
-    return replace(method, predictor=Calibrated(method.predictor, power), cross_fitted=cross_fitted)
+    return _with_predictors(method, lambda predictor: Calibrated(predictor, power))
 
 
 def uncalibrated(method: Method) -> Method:
-    def inner(predictor: Any) -> Any:
-        return predictor.predictor if isinstance(predictor, Calibrated) else predictor
+    return _with_predictors(method, lambda p: p.predictor if isinstance(p, Calibrated) else p)
 
-    return replace(
-        method, predictor=inner(method.predictor), cross_fitted=inner(method.cross_fitted)
-    )
+
+def _with_predictors(method: Method, change: Callable[[Predictor], Predictor]) -> Method:
+    other = method.cross_fitted
+    cross_fitted = other and replace(other, predictor=change(other.predictor))
+    return replace(method, predictor=change(method.predictor), cross_fitted=cross_fitted)

@@ -7,6 +7,7 @@ from afa.core.losses import log_loss
 from afa.core.method import Method
 from afa.core.selection import winner
 from afa.methods.calibration import Calibrated, calibrate
+from afa.methods.cross_fitting import common_held_out
 from afa.methods.stopping import stop_when_not_worth_it
 
 MAX_CASES = 4000
@@ -18,24 +19,25 @@ def finish(method: Method, dataset: Dataset, seed: int, stops: bool = True) -> M
     """Calibrate; and where errors have penalties, stop once no purchase is worth its price."""
     if isinstance(method.predictor, Calibrated):
         return method
-    held_out = dataset.validation.sample(MAX_CASES, seed)
+    held_out = method.held_out(dataset).sample(MAX_CASES, seed)
     method = calibrate(method, held_out)
     if not stops or not dataset.schema.minimises_cost:
         return method
     # Training cases fill up a small split; a predictor is surer of them than of new ones.
-    extra = dataset.train.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
+    others = dataset.train[~np.isin(dataset.train.ids, held_out.ids)]
+    extra = others.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
     return stop_when_not_worth_it(method, Cases.join([held_out, extra]), seed)
 
 
 def best_candidate(
     candidates: list[Method], dataset: Dataset, seed: int, margin: float = 1.0
 ) -> Method:
-    """The first, unless another is `margin` standard errors better on validation cases."""
+    """The first, unless another is `margin` standard errors better on held-out cases."""
     if len(candidates) == 1:
         return candidates[0]
     if dataset.schema.minimises_cost:
         candidates = [finish(method, dataset, seed) for method in candidates]
-    cases = dataset.validation.sample(MAX_CASES, seed)
+    cases = common_held_out(candidates, dataset).sample(MAX_CASES, seed)
     losses = np.stack([_case_losses(method.on_validation(), cases) for method in candidates])
     return candidates[winner(losses, margin, cases.groups)]
 

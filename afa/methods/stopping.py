@@ -17,7 +17,7 @@ from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
-from afa.core.state import Selector, State
+from afa.core.state import Selector, State, reads_absence
 from afa.models.tables.trees import Trees, boost
 
 POLICY_ITERATIONS = 3
@@ -63,8 +63,8 @@ def _situations(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
     price = state.costs[np.arange(len(wanted)), wanted] / UNITS_PER_MONEY
     # Without prices a smaller budget has to be a prefix of the trace, so the rule ignores it.
     left = (state.budget - state.spent) / UNITS_PER_MONEY * schema.priced
-    step = np.full(len(wanted), state.step)
-    columns = [_risk(schema, state), price, wanted, step, left, state.spent / UNITS_PER_MONEY]
+    spent = state.spent / UNITS_PER_MONEY
+    columns = [_risk(schema, state), price, wanted, state.purchases, left, spent]
     return np.column_stack([*columns, state.probabilities]).astype(np.float32)
 
 
@@ -91,7 +91,7 @@ class _Recorder:
 def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     """Fit the rule by policy iteration. No label is read."""
     schema = method.schema
-    situations, risks, prices = _roll_out(method, cases, seed)
+    situations, risks, prices = _roll_out(method.on_validation(), cases, seed)
     taken = ~np.isnan(situations[..., RISK])  # [sequences, steps]
     if not taken.any():
         return replace(method, price_rule=WorthItsPrice(schema, None))
@@ -115,13 +115,15 @@ def _roll_out(method: Method, cases: Cases, seed: int) -> tuple[np.ndarray, np.n
     if schema.priced:
         cases = cases[np.resize(np.arange(len(cases)), max(len(cases), MIN_SEQUENCES))]
     budgets = draw_budgets(schema, len(cases), np.random.default_rng(seed))
-    steps = min(MAX_STEPS, schema.most_steps)
+    asks = reads_absence(method.selector, method.predictor)
+    steps = min(MAX_STEPS, len(schema.features) if asks else schema.most_steps)
     situations = np.full((len(cases), steps, 6 + len(schema.classes)), np.nan, dtype=np.float32)
     risks, prices = np.empty((len(cases), steps + 1)), np.empty((len(cases), steps))
     for rows in batch_slices(schema, len(cases)):
         recorder = _Recorder(schema)
         parts = schema, method.selector, method.predictor
         trace = acquire(*parts, cases[rows], budgets[rows], stop_rules=[recorder], max_steps=steps)
+        trace = trace.by_ask
         for step, bought in enumerate(trace.order.T):
             situations[rows, step] = recorder.situations(step, bought)
         trace = trace.padded(steps)

@@ -45,6 +45,12 @@ class ClassifierSettings(Schedules):
         default=1.0, ge=0, description="its L2 penalty is this over the training cases"
     )
     trees: int = Field(default=200, ge=1, description="most boosting rounds of the explained model")
+    held_out_cases: int = Field(
+        default=750, ge=0, description="with fewer validation cases, choices are cross-validated"
+    )
+    absence: bool = Field(
+        default=True, description="whether a feature's being unavailable counts as evidence"
+    )
     backbone: BackboneSettings = BackboneSettings()
     tables: Schedule = table_schedule(40, 1000, 3e-3)
     images: Schedule = image_schedule(20, 5000, 4e-3)

@@ -110,10 +110,16 @@ class Case:
     def _record(self, index: int, values: np.ndarray) -> None:
         if np.isnan(values).all():
             self._unavailable.add(index)
+            if index in self._free:
+                self._running = None
             if self._running is not None:
                 self._running.cancel(np.array([index]))
+                self._steps[-1] = self._step(self._running, self._steps[-1].feature)
             return
         self._known.add(index)
+        if index in self._unavailable:  # it has turned up after all, so its absence was no evidence
+            self._unavailable.remove(index)
+            self._running = None
         self._values[0, self._schema.slots[index, : len(values)]] = values
         if index in self._free:
             # Free values count as known from the start, so every step so far must be redone.
@@ -132,8 +138,8 @@ class Case:
                 self._values,
                 budget,
                 stop_rules=method.stop_rules,
+                unavailable=np.isin([range(len(self._schema.features))], [*self._unavailable]),
             )
-            running.unavailable[0, sorted(self._unavailable)] = True
             self._steps = [self._step(running, None)]
             for index in self._bought:
                 self._buy(running, index)

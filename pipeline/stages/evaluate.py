@@ -9,7 +9,7 @@ from afa.evaluation.results import DETAILS_FILE
 from afa.methods.ranking import CLASSIFIER, RANKINGS, SEQUENCES
 from afa.methods.ranking.sequences import hit_rate
 from afa.running.policy_folder import write_policy
-from pipeline.workspace.cell import Cell
+from pipeline.workspace.cell import CROSS_FITTED, Cell
 
 
 def run(cell: Cell) -> None:
@@ -25,4 +25,6 @@ def run(cell: Cell) -> None:
     evaluation.write_metrics(cell.output("metrics.json"))
     evaluation.write_curves(cell.output("curves.csv"))
     evaluation.write_details(cell.output(DETAILS_FILE))
-    write_policy(choice.to_save(), choice.chosen, cell.output("policy"))
+    policy = choice.to_save()
+    write_policy(policy, choice.chosen, cell.output("policy"))
+    cell.write_cross_fitted(policy, cell.output(CROSS_FITTED))

@@ -10,7 +10,7 @@ from tests.pictures import signposts
 SHORT = {"epochs": 1, "max_updates": 3}
 # Predictors must learn a little, or no purchase is worth its price.
 LONGER = {"epochs": 15, "learning_rate": 0.02}
-CLASSIFIER = {"width": 16, "trees": 10, "tables": LONGER}
+CLASSIFIER = {"width": 16, "trees": 10, "held_out_cases": 100, "tables": LONGER}
 ALL_RIVALS = {
     "methods": ["exact_tree", "gdfs", "dime"],
     "width": 32,

@@ -115,7 +115,8 @@ def test_neither_is_judged_with_weights_that_a_row_fitted():
 
     def fitted_on(ids):
         weights = np.float32([[0, 1]] * len(ids) + [[1, 0]])
-        return replace(reader(SCHEMA, 0), cross_fitted=CrossFittedPool(members, weights, ids))
+        stand_in = replace(reader(SCHEMA, 0), predictor=CrossFittedPool(members, weights, ids))
+        return stand_in.refitted(reader(SCHEMA, 0))
 
     assert (
         "0.0000 against 1.0000" in verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases).reason

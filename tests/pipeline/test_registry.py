@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from afa import graph
-from afa.core.parts import save_part
 from afa.methods.calibration import calibrate
 from afa.methods.catalog import METHODS
 from afa.methods.refine.ensemble import CrossFittedPool, Pool
@@ -61,10 +60,11 @@ def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, wor
     members = [methods[name].predictor for name in ("stage2", "fixed_list")]
     weights = np.float32([[0, 1]] * len(dataset.validation) + [[1, 0]])
     cross_fitted = CrossFittedPool(members, weights, np.sort(dataset.validation.ids))
-    pooled = replace(methods["stage2"], predictor=Pool(members, [1, 0]), cross_fitted=cross_fitted)
-    save_part(pooled, cell.folder / "refine")
+    stand_in = replace(methods["stage2"], predictor=cross_fitted)
+    pooled = stand_in.refitted(replace(stand_in, predictor=Pool(members, [1, 0])))
     saved = calibrate(pooled, dataset.validation)
     write_policy(saved, "refined", cell.folder / "policy")
+    cell.write_cross_fitted(saved, cell.folder / "cross_fitted")
     write_receipt(cell)
     # For a new run: MLflow's client remembers a run's folder, from another test's copy too.
     client.delete_run(client.get_model_version("ward_7", 1).run_id)

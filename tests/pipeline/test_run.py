@@ -33,7 +33,9 @@ def test_afa_fit_makes_the_same_policy_from_the_same_rows(finished, tmp_path):
     params = {key: value for key, value in SETTINGS.items() if key != "budgeted"}
     files = {"prices": "prices.csv", "penalties": "penalties.csv"}
     code = (
-        f"import afa; afa.fit('ward 7.csv', 'ill', params={params}, **{files})"
+        # `afa.fit` learns from the test rows too; here it gets the pipeline's rows alone.
+        "import afa, afa.fitting; afa.fitting.without_test = lambda dataset: dataset;"
+        f"afa.fit('ward 7.csv', 'ill', params={params}, **{files})"
         f".save({str(tmp_path / 'policy')!r})"
     )
     finished.run(sys.executable, "-P", "-c", code)

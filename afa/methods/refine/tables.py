@@ -8,7 +8,7 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
-from afa.core.method import Method
+from afa.core.method import CrossFitted, Method
 from afa.core.state import Selector
 from afa.methods.finishing import best_candidate
 from afa.methods.refine.columns import CoveredColumns
@@ -108,4 +108,7 @@ def candidates(
     # With penalties it can also pay by spending less, which the loss does not show.
     if looking_ahead_pays or schema.minimises_cost:
         selectors.append(farsighted)
-    return [Method(schema, one, predictor, cross_fitted=cross_fitted) for one in selectors]
+    return [
+        Method(schema, one, predictor, cross_fitted=CrossFitted(one, cross_fitted))
+        for one in selectors
+    ]

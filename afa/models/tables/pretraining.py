@@ -45,7 +45,7 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     _pretrain(backbone, dataset, gains, settings, run)
     trees = Trees.of(booster)
     complete = SubsetFitter(dataset, run.seed).fit(np.arange(schema.width), trees)
-    return Classifier(backbone.runnable(), trees, complete)
+    return Classifier(backbone.runnable(), trees, complete, settings.absence)
 
 
 def _pretrain(

@@ -34,11 +34,11 @@ def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
     """The path of `file`. Only a complete download ever appears in `cache`."""
     target = cache / preset / file.name
     if folder := local_folder(preset):
-        given = folder / file.name
-        if given.is_file():
-            return given
+        for given in (folder / name for name in (file.name, *file.other_names)):
+            if given.is_file():
+                return given
         # Sites that need a login hand out their files zipped.
-        if (archive := given.with_name(f"{file.name}.zip")).is_file():
+        if (archive := folder / f"{file.name}.zip").is_file():
             try:
                 return _publish(_member(archive, file.name), target)
             except ValueError as error:

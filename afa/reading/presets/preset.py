@@ -22,6 +22,7 @@ class RemoteFile:
     url: str
     sha256: str | None = None
     needs_login: bool = False
+    other_names: tuple[str, ...] = ()  # of copies that are accepted in its place
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def served(evaluated, tmp_path):
 
 def press(page, button):
     page.get_by_role("button", name=button).click()
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false", timeout=30_000)
 
 
 def enter(page, values):

@@ -69,8 +69,8 @@ def test_a_record_that_was_cut_short_is_rebuilt(root, name, text):
 
 def test_damage_is_found_in_a_global_cache_and_other_projects_are_left_alone(root, tmp_path):
     (tmp_path / "global").mkdir()
-    (tmp_path / "global/config").write_text("[cache]\ndir = ../shared cache\n")
-    objects = tmp_path / "shared cache/files/md5"
+    (tmp_path / "global/config").write_text("[cache]\ndir = ../common cache\n")
+    objects = tmp_path / "common cache/files/md5"
     write_stages(root, "first")
     assert reproduce(root) == 0
     (root / "dvc.lock").unlink()  # the run cache alone names the output
