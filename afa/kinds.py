@@ -11,10 +11,13 @@ SomePart = TypeVar("SomePart", bound=Part)
 
 # Those that belong to one method are in its folder.
 KINDS = {
+    "all_at_once": "afa.methods.rounds.fixed:AllAtOnce",
     "by_fold": "afa.methods.cross_fitting:ByFold",
     "calibrated": "afa.methods.calibration:Calibrated",
     "classifier": "afa.models.classifier:Classifier",
     "cross_fitted": "afa.core.method:CrossFitted",
+    "feature_overlap": "afa.methods.rounds.overlap:Overlap",
+    "learned_rounds": "afa.methods.rounds.planner:LearnedRounds",
     "linear_terms": "afa.models.tables.logistic:Terms",
     "list_per_budget": "afa.methods.orders:ListPerBudget",
     "logistic": "afa.models.tables.logistic:Logistic",
@@ -23,6 +26,7 @@ KINDS = {
     "order_policy": "afa.methods.orders:FixedOrder",
     "patch_transformer": "afa.models.images.patch_transformer:PatchTransformer",
     "resnet": "afa.models.images.masked_images:ResNet",
+    "round_options": "afa.methods.rounds.options:Options",
     "sensitivity_rule": "afa.core.thresholds:SensitivityRule",
     "small_cnn": "afa.models.images.masked_images:SmallCnn",
     "subset_model": "afa.models.tables.subsets:SubsetModel",

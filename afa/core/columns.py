@@ -36,6 +36,10 @@ class Column:
     # None in format 1, whose policies go on refusing `<5`, `inf`, `NASK` and two-digit years.
     # It is not compared, as it does not change what a stored value means.
     notation: Notation | None = field(default=None, compare=False)
+    # From the price list. A value outside `low` and `high` is impossible.
+    unit: str | None = field(default=None, compare=False)
+    low: float | None = field(default=None, compare=False)
+    high: float | None = field(default=None, compare=False)
 
     @property
     def heading(self) -> str:

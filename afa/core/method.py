@@ -8,6 +8,7 @@ import numpy as np
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
 from afa.core.parts import Part
+from afa.core.rounds import RoundPlanner
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, StopRule
 from afa.core.thresholds import Confidence, SensitivityRule
@@ -37,6 +38,7 @@ class Method(Part, kind="method"):
     sensitivity_rule: SensitivityRule | None = None
     profile: TrainingProfile | None = None
     cross_fitted: CrossFitted | None = None  # if it has learned from validation cases
+    rounds: RoundPlanner | None = None  # None for one feature at a time
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
@@ -49,7 +51,13 @@ class Method(Part, kind="method"):
     @property
     def stop_rules(self) -> list[StopRule]:
         confidence = None if self.confidence is None else Confidence(self.confidence)
-        return [rule for rule in (confidence, self.sensitivity_rule, self.price_rule) if rule]
+        price_rule = None if self.rounds else self.price_rule  # a round is priced as a whole
+        return [rule for rule in (confidence, self.sensitivity_rule, price_rule) if rule]
+
+    @property
+    def budgets_are_prefixes(self) -> bool:
+        """Whether a smaller budget only cuts the full one's trace short."""
+        return not self.schema.priced and self.rounds is None
 
     @property
     def budget(self) -> float:
@@ -69,13 +77,20 @@ class Method(Part, kind="method"):
             return self.sensitivity_rule.decide(probabilities)
         return least_penalty(self.schema, probabilities)
 
-    def run(self, cases: Cases, budget: float | np.ndarray | None = None) -> Trace:
-        return self._acquire(cases, budget, predict_last=False)
+    def run(
+        self,
+        cases: Cases,
+        budget: float | np.ndarray | None = None,
+        given: np.ndarray | None = None,  # [width] or [cases, width]: known from the start
+    ) -> Trace:
+        return self._acquire(cases, budget, given, predict_last=False)
 
-    def run_to_decisions(self, cases: Cases, budget: float | None = None) -> Trace:
+    def run_to_decisions(
+        self, cases: Cases, budget: float | None = None, given: np.ndarray | None = None
+    ) -> Trace:
         """Like `run`, but only the last probabilities count, which can spare the predictor."""
-        read = bool(self.stop_rules) or getattr(self.selector, "reads_probabilities", True)
-        return self._acquire(cases, budget, predict_last=not read)
+        read = self.stop_rules or self.rounds or getattr(self.selector, "reads_probabilities", True)
+        return self._acquire(cases, budget, given, predict_last=not read)
 
     def stopping_at(self, confidence: float | None) -> "Method":
         return replace(self, confidence=confidence)
@@ -98,7 +113,11 @@ class Method(Part, kind="method"):
         return replace(final, cross_fitted=CrossFitted(self.selector, self.predictor))
 
     def _acquire(
-        self, cases: Cases, budget: float | np.ndarray | None, predict_last: bool
+        self,
+        cases: Cases,
+        budget: float | np.ndarray | None,
+        given: np.ndarray | None,
+        predict_last: bool,
     ) -> Trace:
         return acquire(
             self.schema,
@@ -108,6 +127,8 @@ class Method(Part, kind="method"):
             self.budget if budget is None else budget,
             stop_rules=self.stop_rules,
             predict_last=predict_last,
+            given=given,
+            rounds=self.rounds,
         )
 
 

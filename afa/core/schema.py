@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from afa.core.columns import Column
 from afa.core.image_layout import ImageLayout
+from afa.core.prerequisites import Prerequisites, Requirement
 from afa.core.prices import Feature, PriceList, to_units
 from afa.core.table_layout import TableLayout
 
@@ -33,10 +34,19 @@ class Schema:
     positive: int | None = None  # the class to catch, if the user has named one
     sensitivity: float | None = None  # the share of `positive` cases that must be caught
     label_missing: tuple[str, ...] = ()  # codes that the user has declared to mean no label
+    rounds: int | None = None  # the most that a case may have; None for one feature at a time
+    requirements: tuple[Requirement, ...] = ()
+    minutes: tuple[float, ...] = ()  # until each feature's result, if the price list says
 
     @cached_property
     def price_list(self) -> PriceList:
         return PriceList(self.features)
+
+    @cached_property
+    def prerequisites(self) -> Prerequisites | None:
+        if not self.requirements:
+            return None
+        return Prerequisites(self.requirements, self.price_list, self.columns)
 
     @cached_property
     def layout(self) -> TableLayout | ImageLayout:
@@ -81,6 +91,10 @@ class Schema:
         if self.penalties is None:
             return 1 - np.eye(len(self.classes))
         return np.array(self.penalties, dtype=np.float64)
+
+    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
+        """Of deciding now: [..., classes] → [...]."""
+        return (probabilities @ self.penalty_matrix.astype(np.float32)).min(axis=-1)
 
     @property
     def minimises_cost(self) -> bool:

@@ -13,16 +13,19 @@ class State:
     """All that a policy or predictor may see. Money is in units (see `afa.core.prices`)."""
 
     ids: np.ndarray  # [cases]: for controls and cross-fitting; never for a saved policy
-    known: np.ndarray  # [cases, width] float32: NaN unless received or free
-    mask: np.ndarray  # [cases, features]: received or free
+    known: np.ndarray  # [cases, width] float32: NaN unless received, given or free
+    mask: np.ndarray  # [cases, features]: received, wholly given, or free
     unavailable: np.ndarray  # [cases, features]: asked for, and not to be had
     order: np.ndarray  # [cases, step]: what each step received; STOP for nothing
-    costs: np.ndarray  # [cases, features]: each feature's price now, with its fee if still unpaid
+    costs: np.ndarray  # [cases, features]: each price now, with unpaid fees and prerequisites
     budget: np.ndarray  # [cases]
     spent: np.ndarray  # [cases]
     active: np.ndarray  # [cases]: what is returned for stopped cases is ignored
     probabilities: np.ndarray | None = None  # [cases, classes]: the predictor's, for this step
     memory: dict[Any, Any] = field(default_factory=dict)  # caches, keyed by their owner's id
+    given: np.ndarray | None = None  # [cases, width]: known from the start, though not free
+    barred: np.ndarray | None = None  # [cases, features]: ruled out by a prerequisite or by rounds
+    rounds_left: int | None = None  # with the one that is being planned; None without rounds
 
     @property
     def step(self) -> int:
@@ -34,7 +37,8 @@ class State:
 
     @property
     def affordable(self) -> np.ndarray:  # [cases, features]
-        return ~self.mask & (self.costs <= (self.budget - self.spent)[:, None])
+        fits = ~self.mask & (self.costs <= (self.budget - self.spent)[:, None])
+        return fits if self.barred is None else fits & ~self.barred
 
     def of_rows(self, rows: np.ndarray, memory: dict[Any, Any]) -> "State":
         """Some of the cases. `memory` must be the same for the same `rows` at every step."""
@@ -57,7 +61,8 @@ class Selector(Protocol):
         """How much each feature is wanted [cases, features]; -inf for not at all.
 
         The loop orders the highest that is affordable and available (the first, among equals), and
-        stops a case that has none. Called at most once per step, but a live case skips steps.
+        stops a case that has none. If that one lacks a prerequisite, the prerequisite is ordered.
+        Called at most once per step, but a live case and a round skip steps.
         """
 
 

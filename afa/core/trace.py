@@ -1,23 +1,34 @@
 """The record of a batch of cases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from afa.core.state import STOP
 
 
+class Round(NamedTuple):
+    """Features that were ordered together. Each array is [cases, count]."""
+
+    asked: np.ndarray  # padded with STOP
+    received: np.ndarray  # STOP also for what was unavailable
+    spent: np.ndarray  # in all, once each was paid for; in money
+
+
 @dataclass(frozen=True)
 class Trace:
     """What was bought and believed. After a case stops, its spend and probabilities repeat.
 
-    A step's probabilities are those on which the case bought its next feature, or stopped.
+    A step's probabilities are those on which the case bought its next feature, or stopped. So
+    within a round they change only with its last step.
     """
 
     order: np.ndarray  # [cases, steps], padded with STOP
     spent: np.ndarray  # [cases, steps + 1], in money
     probabilities: np.ndarray  # [cases, steps + 1, classes]; no classes without a predictor
     asks: "Trace | None" = None  # where absence is evidence: with unavailable features as steps
+    rounds: np.ndarray | None = None  # [cases, steps]: see `step_rounds`
 
     @property
     def lengths(self) -> np.ndarray:  # [cases]
@@ -28,32 +39,68 @@ class Trace:
         """With a step for every point at which the probabilities moved and a case could stop."""
         return self.asks or self
 
+    @property
+    def step_rounds(self) -> np.ndarray:
+        """[cases, steps]: from 1, and 0 for STOP. Without rounds each step is one."""
+        if self.rounds is not None:
+            return self.rounds
+        return (self.order != STOP) * np.arange(1, self.order.shape[1] + 1)
+
+    @staticmethod
+    def of_rounds(rounds: list[Round], probabilities: np.ndarray) -> "Trace":
+        """`probabilities` [cases, rounds + 1, classes] are from before any, and after each."""
+        count = len(probabilities)
+        if not rounds:
+            return Trace(np.empty((count, 0), dtype=np.int64), np.zeros((count, 1)), probabilities)
+        asked, received, spent = map(np.hstack, zip(*rounds, strict=True))
+        numbers = np.repeat(np.arange(1, len(rounds) + 1), [r.asked.shape[1] for r in rounds])
+        rows, steps = np.arange(count)[:, None], front(asked != STOP)
+        asked, received = asked[rows, steps], received[rows, steps]
+        numbers = numbers[steps] * (asked != STOP)
+        spent = np.pad(spent[rows, steps] * (asked != STOP), ((0, 0), (1, 0)))
+        # The rounds that have ended before each step; past a case's last, all of them.
+        upcoming = np.pad(numbers, ((0, 0), (0, 1)))
+        ended = np.where(upcoming > 0, upcoming - 1, len(rounds))
+        spent = np.maximum.accumulate(spent, axis=1)
+        return Trace(received, spent, probabilities[rows, ended], None, numbers).with_asks(asked)
+
     def __getitem__(self, rows: np.ndarray) -> "Trace":
         asks = self.asks and self.asks[rows]
-        return Trace(self.order[rows], self.spent[rows], self.probabilities[rows], asks)
+        rounds = None if self.rounds is None else self.rounds[rows]
+        return Trace(self.order[rows], self.spent[rows], self.probabilities[rows], asks, rounds)
 
     def with_asks(self, asked: np.ndarray) -> "Trace":
         """From a trace whose `order` has STOP wherever `asked` [cases, steps] was unavailable."""
         received, rows = self.order != STOP, np.arange(len(asked))[:, None]
-        steps = np.argsort(~received, axis=1, kind="stable")[:, : received.sum(axis=1).max()]
+        steps = front(received)
         last = np.full((len(asked), 1), asked.shape[1])
         before = np.hstack([np.where(received[rows, steps], steps, last), last])
-        asks = Trace(asked, self.spent, self.probabilities)
+        rounds = None if self.rounds is None else (self.rounds * received)[rows, steps]
         spent, probabilities = self.spent[rows, before], self.probabilities[rows, before]
-        return Trace(self.order[rows, steps], spent, probabilities, asks)
+        return Trace(
+            self.order[rows, steps], spent, probabilities, replace(self, order=asked), rounds
+        )
 
     @staticmethod
     def join(traces: list["Trace"]) -> "Trace":
         padded = [trace.padded(max(t.order.shape[1] for t in traces)) for trace in traces]
+        in_rounds = any(trace.rounds is not None for trace in traces)
         return Trace(
             np.concatenate([trace.order for trace in padded]),
             np.concatenate([trace.spent for trace in padded]),
             np.concatenate([trace.probabilities for trace in padded]),
             Trace.join([t.by_ask for t in traces]) if any(t.asks for t in traces) else None,
+            np.concatenate([trace.step_rounds for trace in padded]) if in_rounds else None,
         )
 
     def padded(self, steps: int) -> "Trace":
         after = ((0, 0), (0, steps - self.order.shape[1]))
         held = np.minimum(np.arange(steps + 1), self.order.shape[1])
         order = np.pad(self.order, after, constant_values=STOP)
-        return Trace(order, self.spent[:, held], self.probabilities[:, held], self.asks)
+        rounds = None if self.rounds is None else np.pad(self.rounds, after)
+        return Trace(order, self.spent[:, held], self.probabilities[:, held], self.asks, rounds)
+
+
+def front(kept: np.ndarray) -> np.ndarray:
+    """Positions [cases, most kept] that bring each row's `kept` entries to its front, in order."""
+    return np.argsort(~kept, axis=1, kind="stable")[:, : kept.sum(axis=1).max()]

@@ -28,7 +28,7 @@ from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
 from afa.methods.catalog import METHODS
 from afa.methods.cross_fitting import common_held_out
-from afa.methods.finishing import finish
+from afa.methods.finishing import finish, with_rounds
 from afa.methods.ranking import CLASSIFIER
 from afa.methods.stopped_list.training import build_stopped_list
 from afa.models.classifier import FullModel
@@ -51,9 +51,11 @@ def choose(
     view, methods = training_view(dataset), {}
     for name, spec in METHODS.items():
         if method := results.get(name):
-            methods[name] = method if spec.finished else finish(method, view, seed, spec.stops)
+            finished = method if spec.finished else finish(method, view, seed, spec.stops)
+            methods[name] = with_rounds(finished, view, view.schema.rounds, seed, spec.stops)
     classifier = results[CLASSIFIER.name]
-    choice = Choice(dataset, methods, classifier.complete, settings, classifier.complete_by_fold)
+    complete, by_fold = classifier.complete, classifier.complete_by_fold
+    choice = Choice(dataset, methods, complete, settings, by_fold, seed)
     # Later methods build on earlier ones, so the last has the pooled predictor if any has.
     models = methods[choice.adaptive], methods[choice.adaptive_names[-1]]
     methods[STOPPED_LIST] = build_stopped_list(view, methods[FIXED_LIST], *models, seed)
@@ -67,6 +69,7 @@ class Choice:
     complete: FullModel
     settings: EvaluateSettings
     complete_by_fold: Sequence[FullModel] = ()  # see `Classifier`
+    seed: int = 0
     _losses: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     _frontiers: dict[str, Frontier] = field(default_factory=dict)
 

@@ -94,8 +94,9 @@ class Evaluator:
 
     @property
     def _curve_cases(self) -> Cases:
-        """With prices each budget is its own run, so curves make do with the sample."""
-        return self._sample if self.choice.dataset.schema.priced else self.choice.dataset.test
+        """With prices or rounds each budget is its own run, so curves make do with the sample."""
+        prefixes = self.choice.methods[FIXED_LIST].budgets_are_prefixes
+        return self.choice.dataset.test if prefixes else self._sample
 
     @cached_property
     def _everything(self) -> Outcomes:
@@ -117,13 +118,13 @@ class Evaluator:
             traces.write_table(trace_table(schema, name, test, trace))
             final = by_budget.last()
         else:
-            own = []
-            for sweep in sweeps(method, test, [schema.budget] if schema.priced else budgets):
+            own, prefixes = [], method.budgets_are_prefixes
+            for sweep in sweeps(method, test, budgets if prefixes else [schema.budget]):
                 traces.write_table(trace_table(schema, name, sweep.cases, sweep.last_run()))
                 own.append(sweep.outcomes())
             whole = Outcomes.join(own)
-            # Without prices, the one run of every case holds the whole curve.
-            final, by_budget = whole.last(), by_budget if schema.priced else whole
+            # With prefixes, the one run of every case holds the whole curve.
+            final, by_budget = whole.last(), whole if prefixes else by_budget
         shares = by_budget.shares()
         scores, spent = shares.mean(axis=0).tolist(), by_budget.spent.mean(axis=0).tolist()
         return _Tested(

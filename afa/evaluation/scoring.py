@@ -23,7 +23,7 @@ ROUNDING = 1e-9  # scores and amounts this close are equal
 class Sweep:
     """One batch of cases at several budgets.
 
-    With prices each budget is its own run. Without, there is one run, and a budget is a prefix.
+    With prices or rounds each budget is its own run. Else there is one, and a budget is a prefix.
     """
 
     schema: Schema
@@ -63,8 +63,8 @@ class Sweep:
 
 
 def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:
-    schema = method.schema
-    runs = np.array(budgets if schema.priced or len(budgets) == 1 else [schema.budget])
+    schema, prefixes = method.schema, method.budgets_are_prefixes
+    runs = np.array([schema.budget] if prefixes and len(budgets) > 1 else budgets)
     per_run = max(schema.width, (schema.most_steps + 1) * len(schema.classes))
     size = max(16, min(VALUES_PER_SWEEP // (len(runs) * per_run), 8192))
     for start in range(0, len(cases), size):
@@ -73,7 +73,7 @@ def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[S
         trace = method.run(batch[np.tile(np.arange(count), len(runs))], runs.repeat(count))
         rows = np.arange(len(runs) * count).reshape(len(runs), count).T
         steps = trace.by_ask.lengths[rows]
-        if not schema.priced:  # a case ends with the purchase that uses up its budget
+        if prefixes:  # a case ends with the purchase that uses up its budget
             short = trace.by_ask.spent[:, None, :] < np.array(budgets, dtype=np.int64)[:, None]
             steps = np.minimum(steps, short.sum(axis=2)[rows, np.arange(len(budgets))])
         yield Sweep(schema, batch, trace, np.broadcast_to(rows, steps.shape), steps)

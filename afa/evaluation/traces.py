@@ -19,6 +19,7 @@ COLUMNS = pa.schema(
         "spent": pa.float64(),
         "label": pa.int32(),
         "probabilities": pa.list_(pa.float32()),
+        "round": pa.int32(),
     }
 )
 
@@ -28,7 +29,7 @@ def open_traces(path: Path) -> pq.ParquetWriter:
 
 
 def trace_table(schema: Schema, method: str, cases: Cases, trace: Trace) -> pa.Table:
-    """One row per case and step. Step 0 has no feature."""
+    """One row per case and step. Step 0 has no feature, and is round 0."""
     rows, steps = np.nonzero(np.arange(trace.spent.shape[1]) <= trace.lengths[:, None])
     bought = np.pad(trace.order, ((0, 0), (1, 0)))[rows, steps]
     names = pa.array([feature.name for feature in schema.features])
@@ -41,5 +42,6 @@ def trace_table(schema: Schema, method: str, cases: Cases, trace: Trace) -> pa.T
         trace.spent[rows, steps],
         cases.labels[rows],
         pa.FixedSizeListArray.from_arrays(probabilities, len(schema.classes)),
+        np.pad(trace.step_rounds, ((0, 0), (1, 0)))[rows, steps],
     ]
     return pa.table(columns, names=COLUMNS.names).cast(COLUMNS)

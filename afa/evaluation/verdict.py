@@ -17,6 +17,7 @@ from afa.evaluation.choice import Choice
 from afa.evaluation.frontier import Limits
 from afa.evaluation.results import STOPPED_LIST, Comparison, Gap, Reason, Verdict
 from afa.evaluation.scoring import ROUNDING, sample_cases
+from afa.methods.rounds.fixed import AllAtOnce
 from afa.methods.stopped_list.consensus import departures
 
 FEWEST_DIFFERING = 0.05  # of the cases: fewer do not make a method another than its baseline
@@ -156,6 +157,7 @@ def _differing(choice: Choice, name: str, limits: Limits, cases: Cases) -> float
     trace = method.run(cases, limits.budget)
     if name != STOPPED_LIST:
         return departures(method.schema, cases, trace, limits.budget)
-    unstopped = Method(method.schema, method.selector, method.predictor)
+    rounds = method.rounds and AllAtOnce(method.schema, method.rounds.count)
+    unstopped = Method(method.schema, method.selector, method.predictor, rounds=rounds)
     lengths = unstopped.run(cases, limits.budget).lengths
     return float((trace.lengths < lengths).mean())

@@ -1,5 +1,7 @@
 """What every method is given after its training, and how candidates for one are compared."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
@@ -8,6 +10,8 @@ from afa.core.method import Method
 from afa.core.selection import winner
 from afa.methods.calibration import Calibrated, calibrate
 from afa.methods.cross_fitting import common_held_out
+from afa.methods.rounds.fixed import AllAtOnce
+from afa.methods.rounds.training import in_rounds
 from afa.methods.stopping import stop_when_not_worth_it
 
 MAX_CASES = 4000
@@ -16,17 +20,35 @@ BUDGET_STRIDE = 4
 
 
 def finish(method: Method, dataset: Dataset, seed: int, stops: bool = True) -> Method:
-    """Calibrate; and where errors have penalties, stop once no purchase is worth its price."""
-    if isinstance(method.predictor, Calibrated):
+    """Calibrate; where errors have penalties, stop once no purchase is worth its price; and
+    where the data set has rounds, order in rounds.
+    """
+    if not isinstance(method.predictor, Calibrated):
+        method = calibrate(method, method.held_out(dataset).sample(MAX_CASES, seed))
+        if stops and dataset.schema.minimises_cost:
+            method = stop_when_not_worth_it(method, _tuning_cases(method, dataset, seed), seed)
+    return with_rounds(method, dataset, dataset.schema.rounds, seed, stops)
+
+
+def with_rounds(
+    method: Method, dataset: Dataset, count: int | None, seed: int, stops: bool = True
+) -> Method:
+    """A finished method with at most `count` rounds; with None, one feature at a time."""
+    if count is None:
+        return replace(method, rounds=None) if method.rounds else method
+    if method.rounds and method.rounds.count == count:
         return method
+    if not stops:
+        return replace(method, rounds=AllAtOnce(method.schema, count))
+    return in_rounds(method, _tuning_cases(method, dataset, seed), count, seed)
+
+
+def _tuning_cases(method: Method, dataset: Dataset, seed: int) -> Cases:
     held_out = method.held_out(dataset).sample(MAX_CASES, seed)
-    method = calibrate(method, held_out)
-    if not stops or not dataset.schema.minimises_cost:
-        return method
     # Training cases fill up a small split; a predictor is surer of them than of new ones.
     others = dataset.train[~np.isin(dataset.train.ids, held_out.ids)]
     extra = others.sample(max(0, MAX_CASES // 4 - len(held_out)), seed)
-    return stop_when_not_worth_it(method, Cases.join([held_out, extra]), seed)
+    return Cases.join([held_out, extra])
 
 
 def best_candidate(
@@ -35,7 +57,7 @@ def best_candidate(
     """The first, unless another is `margin` standard errors better on held-out cases."""
     if len(candidates) == 1:
         return candidates[0]
-    if dataset.schema.minimises_cost:
+    if dataset.schema.minimises_cost or dataset.schema.rounds:
         candidates = [finish(method, dataset, seed) for method in candidates]
     cases = common_held_out(candidates, dataset).sample(MAX_CASES, seed)
     losses = np.stack([_case_losses(method.on_validation(), cases) for method in candidates])
@@ -49,8 +71,8 @@ def _case_losses(method: Method, cases: Cases) -> np.ndarray:
         trace = method.run(cases)
         decisions = method.decide(trace.probabilities[:, -1])
         return trace.spent[:, -1] + schema.penalty_matrix[cases.labels, decisions]
-    if schema.priced:
-        budgets = schema.curve_budgets[1::BUDGET_STRIDE]
+    if not method.budgets_are_prefixes:
+        budgets = schema.curve_budgets[1::BUDGET_STRIDE] or schema.curve_budgets
         runs = (method.run_to_decisions(cases, budget) for budget in budgets)
         beliefs = np.stack([trace.probabilities[:, -1] for trace in runs], axis=1)
     else:

@@ -1,6 +1,7 @@
 """Selectors that follow an order: one for all, one per budget, a random one, or a recorded one."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ def order_scores(order: list[int], features: int) -> np.ndarray:
 @dataclass(frozen=True)
 class FixedOrder(Part, kind="order_policy"):
     order: list[int]
+    is_list: ClassVar[bool] = True
 
     def score(self, state: State) -> np.ndarray:
         return np.broadcast_to(order_scores(self.order, state.mask.shape[1]), state.mask.shape)
@@ -36,6 +38,7 @@ class ListPerBudget(Part, kind="list_per_budget"):
 
     orders: list[list[int]]
     costs: list[int]  # in units, rising from 0
+    is_list: ClassVar[bool] = True
 
     def score(self, state: State) -> np.ndarray:
         if id(self) not in state.memory:

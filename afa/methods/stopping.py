@@ -17,7 +17,7 @@ from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
-from afa.core.state import Selector, State, reads_absence
+from afa.core.state import STOP, Selector, State, reads_absence
 from afa.models.tables.trees import Trees, boost
 
 POLICY_ITERATIONS = 3
@@ -44,11 +44,17 @@ class WorthItsPrice(Part, kind="worth_its_price"):
             asking[asking] = np.asarray(self.saving.booster.predict(situations, num_threads=1)) > 0
         return np.where(asking[:, None], scores, -np.inf)
 
+    def expected_saving(self, state: State, scores: np.ndarray) -> np.ndarray:
+        """[cases]: of price plus penalty, by going on with the best of `scores`."""
+        assert self.saving is not None
+        share = self.saving.booster.predict(_situations(self.schema, state, scores), num_threads=1)
+        return np.minimum(np.asarray(share), 1) * _risk(self.schema, state)
+
 
 def _risk(schema: Schema, state: State) -> np.ndarray:
     """The expected penalty of deciding now: [cases]."""
     assert state.probabilities is not None
-    return (state.probabilities @ schema.penalty_matrix.astype(np.float32)).min(axis=1)
+    return schema.expected_penalty(state.probabilities)
 
 
 def _within_risk(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
@@ -74,16 +80,21 @@ class _Recorder:
 
     schema: Schema
     offers: dict[int, list[np.ndarray]] = field(default_factory=dict)
+    orders: dict[int, list[np.ndarray]] = field(default_factory=dict)  # what each offer led to
 
     def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
         scores = _within_risk(self.schema, state, scores)
         self.offers.setdefault(state.step, []).append(_situations(self.schema, state, scores))
+        ordered = scores.argmax(axis=1)
+        if prerequisites := self.schema.prerequisites:
+            ordered = prerequisites.chains(state).first_for(ordered, np.zeros_like(state.mask))
+        self.orders.setdefault(state.step, []).append(ordered)
         return scores
 
     def situations(self, step: int, bought: np.ndarray) -> np.ndarray:
         """Of the purchases `bought` [cases] that were made; NaN for STOP."""
         offers = np.stack(self.offers[step])  # [offers, cases, situation]
-        taken = offers[..., FEATURE] == bought
+        taken = (np.stack(self.orders[step]) == bought) & (bought != STOP)
         found = offers[taken.argmax(axis=0), np.arange(len(bought))]
         return np.where(taken.any(axis=0)[:, None], found, np.nan)
 

@@ -20,13 +20,19 @@ class MaskedNetwork:
         """After `order` [cases, step]. It is called for each step in turn, with one `cache`."""
         raise NotImplementedError
 
+    def new_cache(self, state: State) -> dict[str, Any]:
+        """What `read` starts from."""
+        return {}
+
     def trainable(self) -> "Backbone":
         """A copy that torch can train."""
         raise NotImplementedError
 
     def history(self, state: State) -> list[Reading]:
         """The reading at every step so far."""
-        cache = state.memory.setdefault(id(self), {})
+        if id(self) not in state.memory:
+            state.memory[id(self)] = self.new_cache(state)
+        cache = state.memory[id(self)]
         history: list[Reading] = cache.setdefault("history", [])
         for step in range(len(history), state.step + 1):
             history.append(self.read(state.known, state.order[:, :step], cache))

@@ -19,6 +19,8 @@ from afa.core.state import STOP, State
 # Among fallbacks of equal worth, prefer one that helps by itself to one that only leads on.
 OWN_WORTH = 1e-6
 
+Place = tuple[Known, int, GreedyPlanner]  # the items taken in; the budget to plan with, and how
+
 
 def as_method(tree: TableTree) -> Method:
     part = ExactTree(tree)
@@ -33,7 +35,7 @@ class ExactTree(Part, kind="exact_tree"):
 
     def score(self, state: State) -> np.ndarray:
         places, which, _ = self._places(state)
-        scores = np.array([self._scores(known, budget) for known, budget in places])
+        scores = np.array([self._scores(*place) for place in places])
         return scores[which]
 
     def predict(self, state: State) -> np.ndarray:
@@ -42,7 +44,7 @@ class ExactTree(Part, kind="exact_tree"):
             probabilities = self.tree.model.probabilities(outcomes)
         else:
             problem = self.tree.problem
-            probabilities = np.array([problem.probabilities(known) for known, _ in places])[which]
+            probabilities = np.array([problem.probabilities(known) for known, *_ in places])[which]
         return probabilities.astype(np.float32)
 
     def export(self) -> dict[str, Any]:
@@ -82,8 +84,7 @@ class ExactTree(Part, kind="exact_tree"):
     def _one_step(self) -> GreedyPlanner:
         return GreedyPlanner(self.tree.problem)
 
-    def _scores(self, known: Known, budget: int) -> np.ndarray:
-        planner = self.tree.planner
+    def _scores(self, known: Known, budget: int, planner: GreedyPlanner) -> np.ndarray:
         gains = planner.gains(known, budget)
         if (best := planner.best(gains)) is None:
             return gains
@@ -91,21 +92,24 @@ class ExactTree(Part, kind="exact_tree"):
         scores[best] = 2 * scores.max()  # ties are settled as in the drawn tree
         return scores
 
-    def _places(self, state: State) -> tuple[list[tuple[Known, int]], np.ndarray, np.ndarray]:
+    def _places(self, state: State) -> tuple[list[Place], np.ndarray, np.ndarray]:
         """The distinct places that cases have reached, which is each case's, and the outcomes."""
         step, found = state.memory.get(id(self), (None, None))
         if step != state.step:
             outcomes = self.tree.bins.outcomes(state.known)
-            columns = [state.budget[:, None], state.order, outcomes]
+            given = np.pad(state.mask & ~self.tree.problem.prices.free, ((0, 0), (0, 1)))
+            np.put_along_axis(given, state.order, False, axis=1)
+            columns = [state.budget[:, None], state.order, outcomes, given[:, :-1]]
             rows, which = np.unique(np.hstack(columns), axis=0, return_inverse=True)
-            split = state.step + 1
-            places = [self._walk(row[0], row[1:split], row[split:]) for row in rows.tolist()]
+            cuts = np.cumsum([1, state.step, outcomes.shape[1]])
+            parts = (part.tolist() for part in np.split(rows, cuts, axis=1))
+            places = [self._walk(row[0][0], *row[1:]) for row in zip(*parts, strict=True)]
             found = places, which, outcomes
             state.memory[id(self)] = state.step, found
         return found
 
-    def _walk(self, budget: int, order: list[int], outcomes: list[int]) -> tuple[Known, int]:
-        """Replay a case's purchases. Returns the items taken in, and the budget for planning."""
+    def _walk(self, budget: int, order: list[int], outcomes: list[int], given: list[int]) -> Place:
+        """Replay a case's purchases, after the features that it was `given` [features]."""
         planner, model = self.tree.planner, self.tree.model
         prices, own = planner.problem.prices, planner.problem.budget
         # Without prices, a smaller budget has to give a prefix of the trace.
@@ -113,7 +117,9 @@ class ExactTree(Part, kind="exact_tree"):
         known: Known = ()
         usable = np.array(outcomes) != MISSING
         bought, used = np.zeros_like(usable), np.zeros_like(usable)
-        purchases = (feature for feature in order if feature != STOP)
+        purchases = (f for f in (*np.flatnonzero(given).tolist(), *order) if f != STOP)
+        if any(given):  # the solved states end at the budget, which given results go beyond
+            planner, budget = self._one_step, budget + prices.total(np.array(given, dtype=bool))
         while True:
             # Money that went on a result which could not be used is gone all the same.
             lost = prices.total(bought) - prices.total(used) if (bought != used).any() else 0
@@ -122,7 +128,7 @@ class ExactTree(Part, kind="exact_tree"):
             # The tree reads a free feature when it needs it, and that is not a step.
             reading = wanted is not None and prices.free[wanted]
             if (feature := wanted if reading else next(purchases, None)) is None:
-                return known, budget - lost
+                return known, budget - lost, planner
             bought[feature] = True
             extended = tuple(sorted((*known, int(model.offsets[feature]) + outcomes[feature])))
             if usable[feature] and model.mass(extended).any():

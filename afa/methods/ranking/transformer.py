@@ -30,23 +30,49 @@ class DecisionTransformer(Part, kind="decision_transformer"):
         return list(self.config["opening"])
 
     def score(self, state: State) -> np.ndarray:
-        memory = state.memory.setdefault(id(self), {"done": 0, "past": {}})
+        start = {"done": 0, "past": {}, "steps": np.zeros(len(state.order), dtype=np.int64)}
+        memory = state.memory.setdefault(id(self), start)
         history = self.config["backbone"].history(state)
         for step in range(memory["done"], state.step + 1):
             action = state.order[:, step - 1] if step else np.full(len(state.order), STOP)
-            embedding, reward = history[step]
-            memory["logits"] = self._decode(embedding, reward, action, step, memory["past"])
+            # A step in which a case received nothing is none of its own, whatever its batch did.
+            own = (action != STOP) | (step == 0)
+            if own.any():
+                rows = slice(None) if own.all() else np.flatnonzero(own)
+                embedding, reward = history[step]
+                self._advance(memory, rows, embedding, reward, action)
         memory["done"] = state.step + 1
         scores: np.ndarray = memory["logits"].copy()
         scores[:, self.opening] = OPENING_SCORE - np.arange(len(self.opening))
         return scores
+
+    def _advance(
+        self,
+        memory: dict[str, Any],
+        rows: np.ndarray | slice,
+        embedding: np.ndarray,
+        reward: np.ndarray,
+        action: np.ndarray,
+    ) -> None:
+        past = {index: kept[rows] for index, kept in memory["past"].items()}
+        steps = memory["steps"][rows]
+        logits = self._decode(embedding[rows], reward[rows], action[rows], steps, past)
+        memory["steps"][rows] += 1
+        if isinstance(rows, slice):
+            memory.update(logits=logits, past=past)
+            return
+        memory["logits"][rows] = logits
+        for index, kept in memory["past"].items():
+            if longer := past[index].shape[1] - kept.shape[1]:
+                kept = memory["past"][index] = np.pad(kept, ((0, 0), (longer, 0), (0, 0)))
+            kept[rows] = past[index]
 
     def _decode(
         self,
         embedding: np.ndarray,  # [cases, embedding]
         reward: np.ndarray,  # [cases, classes]
         action: np.ndarray,  # [cases]: the last feature bought
-        step: int,
+        steps: np.ndarray,  # [cases]: how many each has taken
         past: dict[int, np.ndarray],  # by block: keys and values [cases, tokens, 2 × width]
     ) -> np.ndarray:
         """Logits of the next feature: [cases, features]."""
@@ -56,16 +82,21 @@ class DecisionTransformer(Part, kind="decision_transformer"):
             weights["action_token.weight"][action + 1],
             linear(weights, "state_token", embedding),
         ]
-        position = weights["step_embedding.weight"][min(step, self.config["steps"] - 1)]
-        tokens = np.stack(kinds, axis=1) + position  # [cases, 3, width]
+        position = weights["step_embedding.weight"][np.minimum(steps, self.config["steps"] - 1)]
+        tokens = np.stack(kinds, axis=1) + position[:, None]  # [cases, 3, width]
         for index in range(layers):
             # Only the state token reaches the head, so the last block skips the others.
             asking = slice(-1, None) if index == layers - 1 else slice(None)
-            tokens = self._block(index, tokens, asking, past)
+            tokens = self._block(index, tokens, asking, steps, past)
         return linear(weights, "head.1", layer_norm(weights, "head.0", tokens[:, -1]))
 
     def _block(
-        self, index: int, tokens: np.ndarray, asking: slice, past: dict[int, np.ndarray]
+        self,
+        index: int,
+        tokens: np.ndarray,
+        asking: slice,
+        steps: np.ndarray,
+        past: dict[int, np.ndarray],
     ) -> np.ndarray:
         weights, name = self.weights, f"blocks.{index}"
         normed = layer_norm(weights, f"{name}.attention_norm", tokens)
@@ -77,8 +108,11 @@ class DecisionTransformer(Part, kind="decision_transformer"):
         query, key, value = (  # [cases, heads, tokens, size]
             part.reshape(*part.shape[:2], self.config["heads"], -1).swapaxes(1, 2) for part in parts
         )
-        attention = softmax(query @ key.swapaxes(2, 3) * query.shape[-1] ** -0.5)
-        attended = (attention @ value).swapaxes(1, 2).reshape(tokens[:, asking].shape)
+        affinity = query @ key.swapaxes(2, 3) * query.shape[-1] ** -0.5
+        padding = np.arange(key.shape[2])[::-1] >= TOKENS_PER_STEP * (steps[:, None] + 1)
+        if padding.any():
+            affinity = np.where(padding[:, None, None], -np.inf, affinity)
+        attended = (softmax(affinity) @ value).swapaxes(1, 2).reshape(tokens[:, asking].shape)
         tokens = tokens[:, asking] + linear(weights, f"{name}.merge", attended)
         normed = layer_norm(weights, f"{name}.mlp_norm", tokens)
         hidden = relu(linear(weights, f"{name}.mlp.0", normed))

@@ -10,10 +10,13 @@ from afa.core.trace import Trace
 from afa.methods.orders import FixedOrder
 
 
-def consensus_order(schema: Schema, cases: Cases, trace: Trace) -> list[int]:
+def consensus_order(
+    schema: Schema, cases: Cases, trace: Trace, rest: list[int] | None = None
+) -> list[int]:
     """Every feature that is for sale. For a method that follows one order, it is that order.
 
     Each place goes to the feature that most often comes next, among the cases that can have it.
+    What no case bought follows in the order of `rest`, or else by price.
     """
     available, rows = schema.layout.available(cases.values), np.arange(len(cases))
     placed = np.append(schema.price_list.free, True)  # the last entry stands for STOP
@@ -25,8 +28,8 @@ def consensus_order(schema: Schema, cases: Cases, trace: Trace) -> list[int]:
         counts = np.bincount(upcoming, minlength=len(schema.features))
         order.append(int((counts / (available[going_on].sum(axis=0) + 1)).argmax()))
         placed[order[-1]] = True
-    by_price = schema.price_list.costs(placed[:-1]).argsort(kind="stable")
-    return order + [feature for feature in by_price.tolist() if not placed[feature]]
+    rest = rest or schema.price_list.costs(placed[:-1]).argsort(kind="stable").tolist()
+    return order + [feature for feature in rest if not placed[feature]]
 
 
 def departures(schema: Schema, cases: Cases, trace: Trace, budget: float) -> float:

@@ -9,7 +9,7 @@ from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import rotations
 from afa.core.method import Method
-from afa.core.state import Predictor, Selector
+from afa.core.state import Selector
 from afa.methods.calibration import uncalibrated
 from afa.methods.cross_fitting import common_held_out, fold_of, stand_in
 from afa.methods.finishing import best_candidate, finish
@@ -29,7 +29,7 @@ def build_stopped_list(
     """
     models = [adaptive] if pooled is adaptive else [adaptive, pooled]
     sample = dataset.train.sample(CONSENSUS_CASES, seed)
-    final = _orders(fixed_list.selector, adaptive.selector, adaptive.predictor, dataset, sample)
+    final = _orders(fixed_list.selector, adaptive, sample)
 
     # The same once more for each held-out fold, from what has not seen that fold.
     covered = common_held_out([fixed_list, adaptive], dataset).ids
@@ -41,7 +41,7 @@ def build_stopped_list(
     for rotation in held:
         its_list, its_own = (fold_of(m.selector, rotation.validation.ids[0]) for m in (listed, own))
         sample = rotation.train.sample(CONSENSUS_CASES // len(held), seed)
-        by_fold.append(_orders(its_list, its_own, own.predictor, dataset, sample))
+        by_fold.append(_orders(its_list, replace(own, selector=its_own), sample))
 
     def candidate(model: Method, index: int) -> Method:
         parts = stand_in(
@@ -51,15 +51,19 @@ def build_stopped_list(
         return replace(model, selector=final[index], cross_fitted=parts)
 
     candidates = [candidate(model, index) for model in models for index in range(len(final))]
-    fresh = [replace(uncalibrated(one), price_rule=None) for one in (*candidates, fixed_list)]
+    fresh = [
+        replace(uncalibrated(one), price_rule=None, rounds=None)
+        for one in (*candidates, fixed_list)
+    ]
     return finish(best_candidate(fresh, dataset, seed, margin=0), dataset, seed)
 
 
-def _orders(
-    listed: Any, adaptive: Selector, predictor: Predictor, dataset: Dataset, cases: Cases
-) -> tuple[Selector, Selector]:
+def _orders(listed: Any, adaptive: Method, cases: Cases) -> tuple[Selector, Selector]:
     """The list followed by the adaptive selector's usual order, and that order alone."""
-    schema, read = dataset.schema, getattr(adaptive, "reads_probabilities", True)
-    trace = acquire(schema, adaptive, predictor if read else None, cases)
+    schema, selector = adaptive.schema, adaptive.selector
+    read = getattr(selector, "reads_probabilities", True)
+    trace = acquire(schema, selector, adaptive.predictor if read else None, cases)
     usual = consensus_order(schema, cases, trace)
+    if adaptive.rounds:  # what it orders in rounds comes first
+        usual = consensus_order(schema, cases, adaptive.run(cases), usual)
     return listed.followed_by(usual), FixedOrder(usual)

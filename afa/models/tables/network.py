@@ -14,7 +14,7 @@ import numpy as np
 from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
-from afa.core.state import STOP
+from afa.core.state import STOP, State
 from afa.models.layers import Weights, linear, relu
 from afa.models.masked_network import MaskedNetwork, Reading
 from afa.models.scaling import category_counts
@@ -53,12 +53,20 @@ class TableNetwork(MaskedNetwork, Part, kind="table_backbone"):
 
         return TableBackbone.of(self)
 
+    def new_cache(self, state: State) -> dict[str, Any]:
+        return {"given": state.given}
+
     def read(self, known: np.ndarray, order: np.ndarray, cache: dict[str, Any]) -> Reading:
+        given, free = cache.get("given"), self.schema.price_list.free
         if order.shape[1]:
-            cache["sum"] = cache["sum"] + self._embed(known, order[:, -1])
+            new = known if given is None else np.where(given, np.nan, known)
+            cache["sum"] = cache["sum"] + self._embed(new, order[:, -1])
         else:
-            free = np.flatnonzero(self.schema.price_list.free)
-            terms = (self._embed(known, np.full(len(known), feature)) for feature in free)
+            first = np.flatnonzero(free)
+            if given is not None:
+                known = np.where(given | free[self.schema.owners], known, np.nan)
+                first = np.union1d(first, self.schema.owners[given.any(axis=0)])
+            terms = (self._embed(known, np.full(len(known), feature)) for feature in first)
             cache["sum"] = sum(terms, np.tile(self.weights["bias"], (len(known), 1)))
         embedding = relu(linear(self.weights, "second", relu(cache["sum"])))
         return embedding, softmax(linear(self.weights, "head", embedding))

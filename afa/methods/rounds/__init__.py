@@ -1,0 +1,1 @@
+"""Ordering in rounds, for any method: which features go together, how many, and whether any."""
