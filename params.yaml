@@ -16,6 +16,7 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   missing: codes that stand for a missing value; COLUMN=CODE for one column
   #   positive: of two classes, the one to catch
   #   sensitivity: the share of `positive` cases that must be caught, such as 0.95
+  #   rounds: tables only: order features together, at most this many times
   #   patch: images only: a patch's side in pixels
   #   size: images only: resize to this square
   #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns

@@ -15,11 +15,13 @@ def predict(
     budget: float | None = None,
     confidence: float | None = None,
     keep: Sequence[str] = (),
+    known: Sequence[str] = (),
 ) -> pl.DataFrame:
     """One row per case: `case`, the columns to `keep`, `decision`, `spent`, `features`, and
     `probability_<class>`.
 
-    `source` is a table; for an image policy it is a path, or an array of images.
-    Models that MLflow has stored call this by name, so its signature is fixed.
+    `source` is a table; for an image policy it is a path, or an array of images. The `known`
+    columns cost nothing, wherever they are filled.
+    Models that MLflow has stored call this by name, so arguments may only be added.
     """
-    return predict_batch(*limited(policy, budget, confidence), source, keep)
+    return predict_batch(*limited(policy, budget, confidence), source, keep, known)

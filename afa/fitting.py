@@ -31,6 +31,7 @@ def fit(
     missing: Iterable[str | float] | None = None,
     positive: Label | None = None,
     sensitivity: float | None = None,
+    rounds: int | None = None,
     seed: int = 0,
     params: Mapping[str, Any] | None = None,
     verbose: bool = True,
@@ -57,6 +58,7 @@ def fit(
         missing=missing,
         positive=positive,
         sensitivity=sensitivity,
+        rounds=rounds,
         seed=int(seed),
     )
     for note in notes:

@@ -1,7 +1,9 @@
 """A trained policy: what `afa.load` and `afa.fit` return."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from afa.core.method import Method
 from afa.running.case import Case
@@ -24,12 +26,18 @@ class Policy:
         """The method that won on validation cases, such as `stage2`."""
         return self._name
 
-    def start(self, budget: float | None = None, confidence: float | None = None) -> Case:
+    def start(
+        self,
+        budget: float | None = None,
+        confidence: float | None = None,
+        known: Mapping[str, Any] | None = None,
+    ) -> Case:
         """Begin a case that spends at most `budget` and stops once a class is `confidence` likely.
 
-        Both default to what the policy was trained with.
+        Both default to what the policy was trained with. `known` holds raw values by column that
+        are already in the chart: they are free, and do not count against the budget.
         """
-        return Case(*limited(self, budget, confidence))
+        return Case(*limited(self, budget, confidence), known)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `afa.load` opens, replacing any policy that is there."""

@@ -76,13 +76,16 @@ class Acquisition:
         state = self.state
         fits = state.affordable
         if self.pending.any():
-            taken = self._paid | self.pending
-            held = self._prices.totals(taken) - self._prices.totals(self._paid)
-            left = state.budget - state.spent - held
-            fits = fits & ~self.pending & (self._prices.costs(taken) <= left[:, None])
+            left = state.budget - state.spent - self.price_of(self.pending)
+            costs = self._prices.costs(self._paid | self.pending)
+            fits = fits & ~self.pending & (costs <= left[:, None])
         if self.chains is not None:
             fits = fits & (self.chains.waits == 0)
         return fits & state.active[:, None]
+
+    def price_of(self, features: np.ndarray) -> np.ndarray:
+        """Of ordering these [cases, features] now, with their unpaid fees: [cases], in units."""
+        return self._prices.totals(self._paid | features) - self._prices.totals(self._paid)
 
     def choices(self) -> Choices:
         """What each case may want next, once the stop rules have had their say."""
@@ -123,8 +126,7 @@ class Acquisition:
         pending[rows, table[rows, places]] = True
         keeps_rules = self.orderable[rows, table[rows, places]].all()
         if table.shape[1] > 1:
-            held = self._prices.totals(self._paid | pending) - self._prices.totals(self._paid)
-            keeps_rules &= (held <= self.state.budget - self.state.spent).all()
+            keeps_rules &= (self.price_of(pending) <= self.state.budget - self.state.spent).all()
             keeps_rules &= pending.sum() == self.pending.sum() + len(rows)
         if not keeps_rules:
             raise ValueError(

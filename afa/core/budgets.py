@@ -14,4 +14,6 @@ def draw_budgets(
     """
     if not (schema.priced or in_rounds):
         return np.full(count, float(schema.budget))
-    return np.minimum(1, random.integers(1, 201, count) / 100) * schema.budget
+    budgets = np.minimum(1, random.integers(1, 201, count) / 100) * schema.budget
+    # Trees would put the step from "nothing left" to "one more" a little off a whole number.
+    return budgets if schema.priced else np.minimum(np.ceil(budgets), schema.budget)

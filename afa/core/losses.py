@@ -11,6 +11,11 @@ def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
+def entropy(probabilities: np.ndarray) -> np.ndarray:
+    """In nats: [..., classes] → [...]."""
+    return -(probabilities * np.log(np.maximum(probabilities, 1e-12))).sum(axis=-1)
+
+
 def log_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """[cases, ..., classes] and [cases] → [cases, ...]."""
     of_truth = probabilities[np.arange(len(labels)), ..., labels]

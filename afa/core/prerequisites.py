@@ -59,6 +59,16 @@ class Prerequisites:
         order = TopologicalSorter(graph).static_order()
         self._direct = {feature: direct[feature] for feature in order if feature in direct}
 
+    @property
+    def depths(self) -> np.ndarray:
+        """[features]: the rounds that must pass before each, for a case with nothing given."""
+        depths = np.zeros(len(self._prices.features), dtype=np.int64)
+        for feature, needs in self._direct.items():
+            depths[feature] = max(
+                depths[other] + (not self._prices.free[other]) for other, _ in needs
+            )
+        return depths
+
     def with_required(self, order: Sequence[int]) -> list[int]:
         """`order`, with each feature after all that it requires and that is for sale."""
         placed: dict[int, None] = {}

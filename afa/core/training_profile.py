@@ -13,6 +13,8 @@ LEVELS = np.arange(1, 20) / 20  # 5% to 95%; a stored format, like the fingerpri
 FEWEST_VALUES = 30  # with fewer, the outer quantiles would be single patients' extremes
 MOST_SUMMARISED = 100_000
 FINGERPRINT_BYTES = 5
+# A value is far out once it leaves all but this share of a column by half of their span.
+STRAYS = 0.001
 
 CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
 FEW_VALUES = 20  # a column with no more is like a category
@@ -36,12 +38,14 @@ class TrainingProfile(Part, kind="training_profile"):
     category_shares: list[list[float]]  # [columns][categories]; no, yes; or none for other kinds
     fingerprints: np.ndarray  # sorted int64, of the rows that no other case would equal by chance
     recognisable: int  # how many of the cases have a fingerprint
+    bounds: np.ndarray | None = None  # [columns, 2]: beyond them a value is far out; NaN for none
 
     @staticmethod
     def of(schema: Schema, cases: Cases) -> "TrainingProfile":
         """`cases` are all the training and validation rows of a table."""
         sample = cases.sample(MOST_SUMMARISED, seed=0).values
         quantiles, below, at_most = np.full((3, schema.width, len(LEVELS)), np.nan)
+        bounds = np.full((schema.width, 2), np.nan)
         category_shares: list[list[float]] = []
         for index, column in enumerate(schema.columns):
             filled = np.sort(sample[~np.isnan(sample[:, index]), index])
@@ -53,6 +57,7 @@ class TrainingProfile(Part, kind="training_profile"):
             elif len(filled) >= FEWEST_VALUES:
                 quantiles[index] = np.quantile(filled.astype(np.float64), LEVELS)
                 below[index], at_most[index] = shares_at(filled, quantiles[index])
+                bounds[index] = _bounds(filled.astype(np.float64), column.low, column.high)
         fingerprints = _distinctive_fingerprints(cases.values)
         return TrainingProfile(
             cases=len(cases),
@@ -64,11 +69,29 @@ class TrainingProfile(Part, kind="training_profile"):
             category_shares=category_shares,
             fingerprints=np.unique(fingerprints),
             recognisable=len(fingerprints),
+            bounds=bounds,
         )
+
+    def far_out(self, values: np.ndarray) -> np.ndarray:
+        """Which of `values` [cases, width] lie far outside the training range."""
+        if self.bounds is None:
+            return np.zeros(values.shape, dtype=bool)
+        low, high = self.bounds.T.astype(np.float32)
+        return (values < low) | (values > high)
 
     def seen(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [cases, width] are known to be training rows: [cases] bool."""
         return np.isin(_fingerprints(values), self.fingerprints)
+
+
+def _bounds(filled: np.ndarray, least: float | None, most: float | None) -> np.ndarray:
+    """Rounded outwards, so that they give away no case's own value. `filled` is sorted."""
+    low, high = np.quantile(filled, [STRAYS, 1 - STRAYS])
+    if not (span := high - low):
+        return np.full(2, np.nan)
+    step = 10 ** np.floor(np.log10(span / 2))
+    bounds = step * np.array([np.floor((low - span / 2) / step), np.ceil((high + span / 2) / step)])
+    return bounds.clip(-np.inf if least is None else least, most)
 
 
 def shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

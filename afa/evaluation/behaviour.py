@@ -74,11 +74,15 @@ def purchases(schema: Schema, trace: Trace) -> Purchases:
 def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[CommonPath], int]:
     """The commonest paths, and how many different ones there are."""
     schema, order = method.schema, trace.padded(trace.order.shape[1] + 1).order  # never empty
-    paths, which, counts = np.unique(order, axis=0, return_inverse=True, return_counts=True)
+    rounds = trace.padded(order.shape[1]).step_rounds
+    keys = np.hstack([order, rounds])
+    paths, which, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    paths, rounds = np.split(paths, 2, axis=1)
     correct = method.decide(trace.probabilities[:, -1]) == cases.labels
     commonest = [
         CommonPath(
             features=[schema.features[index].name for index in paths[path] if index != STOP],
+            rounds=rounds[path][paths[path] != STOP].tolist() if method.rounds else [],
             share=counts[path] / len(cases),
             spent=trace.spent[which == path, -1].mean(),
             correct=correct[which == path].mean(),

@@ -28,6 +28,7 @@ from afa.evaluation.results import (
     Figures,
     Purchases,
 )
+from afa.evaluation.rounds import rounds_table
 from afa.evaluation.scoring import sample_cases, sweeps
 from afa.evaluation.traces import open_traces, trace_table
 from afa.methods.catalog import METHODS
@@ -86,6 +87,8 @@ class Evaluator:
             purchases={name: t.purchases for name, t in tested.items() if t.purchases},
             headline=first_screen,
             behaviour=self._behaviour(outcomes),
+            most_rounds=schema.rounds,
+            rounds=rounds_table(choice),
         )
 
     @cached_property

@@ -74,7 +74,7 @@ def _standing(
         return estimate(values[:, 0], choice.settings.draws, groups)
 
     def share(hits: np.ndarray, among: np.ndarray | slice = slice(None)) -> Estimate:
-        return _proportion(hits[among], None if groups is None else groups[among])
+        return share_of(hits[among], None if groups is None else groups[among])
 
     right, errors = outcomes.correct[:, 0], None
     if len(schema.classes) == 2:
@@ -98,7 +98,7 @@ def _standing(
     )
 
 
-def _proportion(hits: np.ndarray, groups: np.ndarray | None) -> Estimate:
+def share_of(hits: np.ndarray, groups: np.ndarray | None) -> Estimate:
     """An exact interval, which unlike a bootstrap stays open where no error was seen.
 
     Cases that share a group count for as many independent ones as their spread shows.

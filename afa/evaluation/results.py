@@ -127,6 +127,7 @@ class CalibrationBin(BaseModel):
 
 class CommonPath(BaseModel):
     features: list[str]
+    rounds: list[int] = []  # each feature's, if there are rounds
     share: float
     spent: float
     correct: float
@@ -164,6 +165,33 @@ class Purchases(BaseModel):
     shares: list[list[float]]  # [features][steps]: of all cases
 
 
+RoundsKind = Literal["panel", "two_steps", "policy"]
+
+
+class InRounds(BaseModel):
+    """One way to order, on the test cases, under limits that validation cases chose."""
+
+    kind: RoundsKind
+    most_rounds: int | None  # None for one feature at a time
+    saved: bool
+    budget: float
+    confidence: float | None
+    steps: list[list[str]]  # the features of a fixed way's rounds
+    rounds: float  # that a case uses, on average
+    minutes: Estimate | None  # until the decision
+    spent: Estimate
+    wrong: Estimate
+    score: Estimate
+    cost: Estimate | None
+    cost_vs_panel: Estimate | None
+
+
+class RoundsTable(BaseModel):
+    method: str
+    has_fees: bool
+    rows: list[InRounds]
+
+
 class Evaluation(BaseModel):
     metric: Literal["auroc", "accuracy"]
     chosen: str
@@ -187,6 +215,8 @@ class Evaluation(BaseModel):
     purchases: dict[str, Purchases]
     headline: Headline
     behaviour: Behaviour
+    most_rounds: int | None = None
+    rounds: RoundsTable | None = None
 
     @property
     def policy(self) -> Standing:

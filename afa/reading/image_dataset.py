@@ -30,7 +30,7 @@ from afa.reading.tables.splitting import TEST, VALIDATION, split_by_class, split
 
 logger = logging.getLogger(__name__)
 
-TABLE_ONLY = ("label", "prices", "ignore", "group", "columns")
+TABLE_ONLY = ("label", "prices", "ignore", "group", "columns", "rounds")
 VIEWS_IN_WORDS = {1: "as they are", 2: "also mirrored", 8: "also mirrored and turned"}
 
 

@@ -9,6 +9,7 @@ from afa.reading.spec import DatasetSpec
 from afa.reading.table_presets import load_table_preset
 from afa.reading.tables.building import dataset_from_table, warnings_last
 from afa.reading.tables.positive_class import with_positive_class
+from afa.reading.tables.rounds import with_round_limit
 
 
 def load_dataset(
@@ -17,6 +18,7 @@ def load_dataset(
     """Also returns notes for the user. Paths start at `root`; downloads are kept in `scratch`."""
     dataset, notes = _load(spec, seed, root, scratch)
     dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
+    dataset = with_round_limit(dataset, spec.rounds, notes)
     return dataset, warnings_last(notes)
 
 

@@ -10,6 +10,7 @@ from afa.core.schema import Label
 from afa.core.sections import Section
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 from afa.reading.tables.positive_class import check_sensitivity, find_positive_class
+from afa.reading.tables.rounds import MAX_ROUNDS
 
 
 class DatasetSpec(Section):
@@ -42,6 +43,13 @@ class DatasetSpec(Section):
         lt=1,
         strict=True,
         description="the share of `positive` cases that must be caught, such as 0.95",
+    )
+    rounds: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_ROUNDS,
+        strict=True,
+        description="tables only: order features together, at most this many times",
     )
     patch: int | None = Field(
         default=None, ge=1, description="images only: a patch's side in pixels"

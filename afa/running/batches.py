@@ -1,5 +1,6 @@
 """Many cases whose values are all at hand, from a file to a table of decisions."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,22 @@ from afa.core.method import Method
 from afa.core.state import STOP
 from afa.core.trace import Trace
 from afa.running.forms import form_of
+from afa.running.observations import known_columns
+from afa.running.unusual import unusual_warning
+
+logger = logging.getLogger(__name__)
 
 
-def predict_batch(method: Method, budget: float, source: Any, keep: Sequence[str]) -> pl.DataFrame:
+def predict_batch(
+    method: Method, budget: float, source: Any, keep: Sequence[str], known: Sequence[str] = ()
+) -> pl.DataFrame:
+    given = known_columns(method.schema, known)
     values, carried = form_of(method.schema).read(source, keep)
+    if warning := unusual_warning(method, values):
+        logger.warning(warning)
     cases = Cases.unlabelled(values)
     results = pl.concat(
-        _results(method, method.run_to_decisions(cases[rows], budget))
+        _results(method, method.run_to_decisions(cases[rows], budget, given))
         for rows in batch_slices(method.schema, len(cases))
     )
     if clashes := sorted(carried.keys() & {"case", *results.columns}):

@@ -1,64 +1,70 @@
 """One case, worked through in raw names and units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from afa.core.acquisition import Acquisition
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
+from afa.core.rounds import Plan
 from afa.core.schema import Label
 from afa.core.state import STOP
-from afa.running.observations import encode_observation
+from afa.reading.tables.spelling import listing
+from afa.running.entries import Entries, Progress, Step
+from afa.running.observations import encode_known, encode_observation
+from afa.running.reasons import Explanation, Reason
+from afa.running.stops import Stopped, why_stopped
 
-
-@dataclass(frozen=True)
-class Step:
-    """A case just after one purchase; step 0, with no feature, is before any."""
-
-    feature: str | None
-    spent: float
-    probabilities: dict[Label, float]
+__all__ = ["Case", "Step", "end_round", "rounds_of"]
 
 
 class Case:
-    """Ask `next_feature`, answer with `observe`, and read the decision at any time."""
+    """Ask `next_round` or `next_feature`, answer with `observe`, and read the decision any time."""
 
-    def __init__(self, method: Method, budget: float) -> None:
+    def __init__(
+        self, method: Method, budget: float, known: Mapping[str, Any] | None = None
+    ) -> None:
         self._method, self._schema, self._budget = method, method.schema, to_units(budget)
-        self._values = np.full((1, self._schema.width), np.nan, dtype=np.float32)
         self._free = np.flatnonzero(self._schema.price_list.free).tolist()
-        self._bought: list[int] = []
-        self._known: set[int] = set()  # bought, or free and given
-        self._unavailable: set[int] = set()
-        self._running: Acquisition | None = None
-        self._steps: list[Step] = []
+        values = encode_known(self._schema, known)
+        self._entries = Entries(values, ~np.isnan(values))
+        self._replayed: Progress | None = None
+        self._planned: Plan | None = None
+
+    def next_round(self) -> list[Feature]:
+        """What to order together, or still to enter of that; [] when it is time to decide.
+
+        Free features come first, and use no round. A policy without rounds gives one feature.
+        """
+        return [self._schema.features[index] for index in self._unasked_free() or self._awaited()]
 
     def next_feature(self) -> Feature | None:
-        """What to get next, free features first; None when it is time to decide."""
-        index = self._suggest()
-        return None if index == STOP else self._schema.features[index]
+        """The first of `next_round`; None when it is time to decide."""
+        return next(iter(self.next_round()), None)
 
     def observe(self, values: Mapping[str, Any]) -> None:
         """Record raw values by column; a feature with nothing but None is unavailable, and free.
 
-        Any feature that fits the budget may be given, suggested or not. Several are taken in the
-        order that the policy asks for them. If this raises, nothing was recorded.
+        Any feature that keeps the rules may be given, suggested or not. Several are taken in the
+        order that the policy asks for them. A round's results count once all of them are in. If
+        this raises, nothing was recorded.
         """
-        given = encode_observation(self._schema, values)
-        self._check(given)
-        while given:
-            index = self._suggest() if len(given) > 1 else STOP
-            if index not in given:
-                index = min(given)
-            self._record(index, given.pop(index))
+        before = self._entries
+        results = encode_observation(
+            self._schema, values, np.where(before.given, before.values, np.nan)
+        )
+        try:
+            self._take(results)
+        except InputError:
+            self._rewrite(before)
+            raise
 
     @property
     def probabilities(self) -> dict[Label, float]:
-        return dict(self.steps[-1].probabilities)
+        return self._progress.probabilities
 
     @property
     def decision(self) -> Label:
@@ -68,91 +74,192 @@ class Case:
 
     @property
     def spent(self) -> float:
-        return self.steps[-1].spent
+        return self._progress.spend_with(self._received()) / UNITS_PER_MONEY
 
     @property
     def steps(self) -> list[Step]:
-        self._acquisition()
-        return list(self._steps)
+        return self._progress.steps + self._progress.held_steps(self._received())
 
     @property
     def affordable(self) -> dict[Feature, float]:
-        """What can still be observed, with its price now, any unpaid shared fee included."""
-        state = self._acquisition().state
-        indices = [index for index in self._free if index not in self._known]
-        indices += np.flatnonzero(state.affordable[0]).tolist()
-        costs = state.costs[0].tolist()
-        return {self._schema.features[i]: costs[i] / UNITS_PER_MONEY for i in sorted(indices)}
+        """What can be observed now, with its price, any unpaid shared fee included."""
+        running, schema = self._progress.running, self._schema
+        if received := self._received():
+            running = running.fork()
+            running.order(np.array([received]))
+        indices = [index for index in self._free if not self._entries.is_known(schema, index)]
+        indices += np.flatnonzero(running.orderable[0]).tolist()
+        costs = (schema.price_list.costs(running.pending) if received else running.state.costs)[0]
+        return {schema.features[i]: int(costs[i]) / UNITS_PER_MONEY for i in sorted(indices)}
 
-    def _suggest(self) -> int:
-        for index in self._free:
-            if index not in self._known and index not in self._unavailable:
-                return int(index)
-        return int(self._acquisition().suggest()[0])
+    @property
+    def stopped(self) -> Stopped | None:
+        """None while something is to be ordered; else why nothing is."""
+        return None if self.next_round() else why_stopped(self._method, self._progress.running).kind
 
-    def _check(self, given: dict[int, np.ndarray]) -> None:
-        features = self._schema.features
-        if repeated := sorted(given.keys() & self._known):
-            raise InputError(
-                f"{features[repeated[0]].name!r} is already known; to change it, start a new case"
+    @property
+    def reason(self) -> Reason:
+        """Why this order or this stop: a sentence, with its figures as attributes."""
+        explanation = Explanation(self._method, self._progress, self._entries)
+        if free := self._unasked_free():
+            return explanation.of_free(free)
+        if self._entries.entered:
+            return explanation.of_waiting(self._awaited())
+        return explanation.of_order(self._plan) if self._awaited() else explanation.of_stop()
+
+    @property
+    def _progress(self) -> Progress:
+        if self._replayed is None:
+            self._replayed = Progress(self._method, self._budget, self._entries)
+        return self._replayed
+
+    @property
+    def _plan(self) -> Plan:
+        if self._planned is None:
+            self._planned = self._progress.running.plan()
+        return self._planned
+
+    def _rewrite(self, entries: Entries) -> None:
+        """For a change to the past: every step so far is redone."""
+        self._entries, self._replayed, self._planned = entries, None, None
+
+    def _unasked_free(self) -> list[int]:
+        entries = self._entries
+        unanswered = (index for index in self._free if index not in entries.at_start)
+        return [index for index in unanswered if not entries.is_known(self._schema, index)]
+
+    def _received(self) -> list[int]:
+        """In the round that has begun."""
+        return [f for f in self._entries.entered if self._entries.has_result(self._schema, f)]
+
+    def _awaited(self) -> list[int]:
+        entries = self._entries
+        if not entries.entered:
+            return [index for index in self._plan.features[0].tolist() if index != STOP]
+        awaited: list[int] = []
+        for index in entries.planned:  # what was not suggested may have taken its money
+            total = self._progress.spend_with([*self._received(), *awaited, index])
+            if index not in entries.entered and total <= self._budget:
+                awaited.append(index)
+        return awaited
+
+    def _take(self, results: dict[int, np.ndarray]) -> None:
+        schema = self._schema
+        if repeated := [index for index in results if self._entries.is_known(schema, index)]:
+            name = schema.features[repeated[0]].name
+            raise InputError(f"{name!r} is already known; to change it, start a new case")
+        late = [index for index in results if self._forget_absence(index)]
+        for index in [index for index in results if index in self._free]:
+            entries = self._with_values(index, results.pop(index))
+            self._rewrite(replace(entries, at_start=entries.at_start | {index}))
+        if self._method.rounds is not None:
+            self._take_in_rounds(results, late)
+        while results:
+            wanted = self._awaited() if len(results) > 1 else []
+            ready = (index for index in (*wanted, *results) if not self._missing(index))
+            index = next((index for index in ready if index in results), min(results))
+            self._enter(index, results.pop(index))
+            self._end_round()
+
+    def _take_in_rounds(self, results: dict[int, np.ndarray], late: list[int]) -> None:
+        rounds_before = len(self._entries.ended)
+        while results:
+            entries, awaited = self._entries, self._awaited()
+            batch = [index for index in awaited if index in results]
+            if not batch and not entries.entered:
+                # Extras beside a round's results, and results that were late, belong to that round.
+                extra = results if len(entries.ended) > rounds_before else [] if awaited else late
+                if self._add_to_the_past(results, [i for i in results if i in extra]):
+                    continue
+            planned = entries.planned if entries.entered else tuple(awaited)
+            self._entries = replace(entries, planned=planned)
+            others = batch or [i for i in results if not self._missing(i)] or [min(results)]
+            for index in others:
+                self._enter(index, results.pop(index))
+            if not self._awaited():
+                self._end_round()
+
+    def _add_to_the_past(self, results: dict[int, np.ndarray], extra: list[int]) -> bool:
+        """Moves what uses no round of its own out of `results`; False if there is none."""
+        count, ended = len(results), self._entries.ended
+        absent = [index for index, values in results.items() if np.isnan(values).all()]
+        for index in absent:
+            del results[index]
+        if absent:
+            self._rewrite(replace(self._entries, at_start=self._entries.at_start | {*absent}))
+        if ended and results.keys() & extra:
+            self._rewrite(replace(self._entries, ended=ended[:-1], entered=ended[-1]))
+            for index in [i for i in extra if i in results and not self._missing(i)]:
+                self._enter(index, results.pop(index))
+            self._end_round()
+        return len(results) < count
+
+    def _forget_absence(self, index: int) -> bool:
+        """If it was marked unavailable: it has turned up after all, so that was no evidence."""
+        entries = self._entries
+        if index not in {*entries.at_start, *entries.entered}.union(*entries.ended):
+            return False
+        ended = [tuple(f for f in features if f != index) for features in entries.ended]
+        self._rewrite(
+            replace(
+                entries,
+                at_start=entries.at_start - {index},
+                ended=tuple(features for features in ended if features or self._method.rounds),
+                entered=tuple(f for f in entries.entered if f != index),
             )
-        wanted = [index for index, values in given.items() if not np.isnan(values).all()]
-        mask = np.zeros(len(features), dtype=bool)
-        mask[self._bought + wanted] = True
-        total = self._schema.price_list.total(mask)
-        if total > self._budget:
-            names = ", ".join(repr(features[i].name) for i in wanted if i not in self._free)
+        )
+        return True
+
+    def _missing(self, index: int) -> list[str]:
+        """Its prerequisites whose results are not in."""
+        if (chains := self._progress.running.chains) is None:
+            return []
+        missing = chains.missing_for(np.array([index]))[0]
+        return [self._schema.features[other].name for other in np.flatnonzero(missing)]
+
+    def _with_values(self, index: int, values: np.ndarray) -> Entries:
+        entries, slots = self._entries, self._schema.slots[index, : len(values)]
+        changed = entries.values.copy()
+        changed[slots] = np.where(entries.given[slots], changed[slots], values)
+        return replace(entries, values=changed)
+
+    def _enter(self, index: int, values: np.ndarray) -> None:
+        if not np.isnan(values).all():
+            self._check(index)
+        entries = self._with_values(index, values)
+        self._entries = replace(entries, entered=(*entries.entered, index))
+
+    def _check(self, index: int) -> None:
+        name, rounds = self._schema.features[index].name, self._method.rounds
+        if rounds and len(self._entries.ended) == rounds.count:
+            raise InputError(f"{name!r} would need another round, over the limit of {rounds.count}")
+        if missing := self._missing(index):
             raise InputError(
-                f"{names} would bring the spend to {total / UNITS_PER_MONEY:.15g}, "
+                f"{name!r} can be ordered only once the results of {listing(missing)} are in; "
+                "if the chart already holds it, give it as known at the start"
+            )
+        if (total := self._progress.spend_with([*self._received(), index])) > self._budget:
+            raise InputError(
+                f"{name!r} would bring the spend to {total / UNITS_PER_MONEY:.15g}, "
                 f"over the budget of {self._budget / UNITS_PER_MONEY:.15g}"
             )
 
-    def _record(self, index: int, values: np.ndarray) -> None:
-        if np.isnan(values).all():
-            self._unavailable.add(index)
-            if index in self._free:
-                self._running = None
-            if self._running is not None:
-                self._running.cancel(np.array([index]))
-                self._steps[-1] = self._step(self._running, self._steps[-1].feature)
-            return
-        self._known.add(index)
-        if index in self._unavailable:  # it has turned up after all, so its absence was no evidence
-            self._unavailable.remove(index)
-            self._running = None
-        self._values[0, self._schema.slots[index, : len(values)]] = values
-        if index in self._free:
-            # Free values count as known from the start, so every step so far must be redone.
-            self._running = None
-            return
-        self._buy(self._acquisition(), index)
-        self._bought.append(index)
+    def _end_round(self) -> None:
+        entries = self._entries
+        self._progress.end_round(entries.entered, entries)
+        ended = (*entries.ended, entries.entered)
+        self._entries, self._planned = replace(entries, ended=ended, planned=(), entered=()), None
 
-    def _acquisition(self) -> Acquisition:
-        if self._running is None:
-            method, budget = self._method, np.array([self._budget])
-            running = Acquisition(
-                self._schema,
-                method.selector,
-                method.predictor,
-                self._values,
-                budget,
-                stop_rules=method.stop_rules,
-                unavailable=np.isin([range(len(self._schema.features))], [*self._unavailable]),
-            )
-            self._steps = [self._step(running, None)]
-            for index in self._bought:
-                self._buy(running, index)
-            self._running = running
-        return self._running
 
-    def _buy(self, running: Acquisition, index: int) -> None:
-        running.order(np.array([index]))
-        running.receive(np.array([index]), self._values[:, self._schema.slots[index]])
-        self._steps.append(self._step(running, self._schema.features[index].name))
+# Functions and not attributes, as every attribute of a `Case` is public.
 
-    def _step(self, running: Acquisition, feature: str | None) -> Step:
-        state = running.state
-        assert state.probabilities is not None  # a method always has a predictor
-        probabilities = zip(self._schema.classes, state.probabilities[0].tolist(), strict=True)
-        return Step(feature, int(state.spent[0]) / UNITS_PER_MONEY, dict(probabilities))
+
+def end_round(case: Case) -> None:
+    """Stop waiting for the rest of a round, so that the results that are in count."""
+    if case._entries.entered:
+        case._end_round()
+
+
+def rounds_of(case: Case) -> list[list[Feature]]:
+    """What was asked for in each round that has ended, received or not."""
+    return [[case._schema.features[f] for f in features] for features in case._entries.ended]

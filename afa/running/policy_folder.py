@@ -17,7 +17,8 @@ from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, save_part
 from afa.core.references import Reference
 from afa.core.schema import Schema
 
-FORMAT = 2
+# 3 brought rounds, prerequisites and possible values. An older reader must not pass over them.
+FORMAT = 3
 MANIFEST_FILE = "policy.json"
 SCHEMA_FILE = "schema.json"
 CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)

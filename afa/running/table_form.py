@@ -9,6 +9,7 @@ import polars as pl
 
 from afa.core.schema import Schema
 from afa.reading.tables.encoding import encode_cases, encode_value
+from afa.reading.tables.possible_values import possible_range
 from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing
 
@@ -33,7 +34,9 @@ class TableForm:
 
     def hint(self, column: str) -> str:
         found = next(c for c in self.schema.columns if c.name == column)
-        return FORM_HINTS.get(found.form) or HINTS.get(found.kind) or listing(found.categories)
+        hint = FORM_HINTS.get(found.form) or HINTS.get(found.kind) or listing(found.categories)
+        detail = possible_range(found) or (found.unit and f"in {found.unit}")
+        return f"{hint}, {detail}" if detail else hint
 
     def title(self, feature: int) -> str:
         name, columns = self.schema.features[feature].name, self.schema.features[feature].columns

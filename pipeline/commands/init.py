@@ -20,6 +20,7 @@ PLAIN_OPTIONS = (
     "missing",
     "positive",
     "sensitivity",
+    "rounds",
     "patch",
 )
 
@@ -35,7 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", metavar="COLUMN", help="the column to predict")
     add("--name", help="of the data set (default: the file's)")
     add("--budget", metavar="N", type=float, help="the most that one case may cost")
-    add("--prices", metavar="FILE", type=Path, help="column, price[, panel, group, group_fee]")
+    add(
+        "--prices",
+        metavar="FILE",
+        type=Path,
+        help="column, price[, panel, group, group_fee, requires, minutes, unit, low, high]",
+    )
     add("--penalties", metavar="FILE", type=Path, help="true, decided, penalty")
     add("--ignore", metavar="COLUMN", action="extend", nargs="+", help="columns to leave out")
     add("--group", metavar="COLUMN", help="rows that agree in it, as a patient's do, share a split")
@@ -48,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--positive", metavar="CLASS", help="of two classes, the one to catch")
     add("--sensitivity", metavar="P", type=float, help="the share of those cases to catch, as 0.95")
+    add("--rounds", metavar="N", type=int, help="order tests together, at most this many times")
     add("--patch", metavar="N", type=int, help="images only: a patch's side in pixels")
 
 

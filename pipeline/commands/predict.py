@@ -22,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="copy these columns, such as an id, to the result",
     )
+    parser.add_argument(
+        "--known",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="columns or panels that are already in the chart, and so cost nothing",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -32,7 +40,12 @@ def run(arguments: argparse.Namespace) -> None:
     target = destination(arguments.out, arguments.cases)
     policy = load(arguments.policy)
     results = predict(
-        policy, arguments.cases, arguments.budget, arguments.confidence, arguments.keep
+        policy,
+        arguments.cases,
+        arguments.budget,
+        arguments.confidence,
+        arguments.keep,
+        arguments.known,
     )
     write_results(results, target)
     spent = results["spent"].to_numpy().mean()

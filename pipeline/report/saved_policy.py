@@ -1,11 +1,18 @@
 """What was saved and why, and what the figures cannot show, in words for a head of department."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
-from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST, Evaluation, Standing
-from pipeline.report.wording import Wording
+from afa.evaluation.results import (
+    EVERYTHING,
+    FIXED_LIST,
+    STOPPED_LIST,
+    CommonPath,
+    Evaluation,
+    Standing,
+)
+from pipeline.report.wording import Wording, named
 
-MOST_NAMED = 20
 LOW_SENSITIVITY = 0.8
 FEW_ERRORS = 10
 
@@ -40,12 +47,16 @@ class SavedPolicy:
         listed = evaluation.headline.lists.get(evaluation.chosen)
         sentences = []
         if evaluation.free_features:
-            sentences.append(f"It starts from what is free: {_names(evaluation.free_features)}.")
+            sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
+        if rounds := evaluation.most_rounds:
+            times = "once" if rounds == 1 else f"at most {rounds} times"
+            sentences.append(f"It orders {things} together, {times}.")
         if listed:
-            sentences.append(f"It orders, in turn: {_names(listed)}.")
+            lead = "Its list is" if rounds else "It orders, in turn"
+            sentences.append(f"{lead}: {named(listed)}.")
         elif listed is None:
-            paths = [path.features for path in evaluation.behaviour.paths if path.features]
-            sentences += [f"Its commonest path is: {_names(path)}." for path in paths[:1]]
+            paths = [path for path in evaluation.behaviour.paths if path.features]
+            sentences += [f"Its commonest path is: {_path(path)}." for path in paths[:1]]
         else:
             sentences.append(f"It orders no {things}.")
         if evaluation.headline.aim == "score":
@@ -160,7 +171,7 @@ class SavedPolicy:
     def lists(self) -> list[tuple[str, str]]:
         titles = {FIXED_LIST: "The fixed list", STOPPED_LIST: "The stopped list"}
         listed = self.evaluation.headline.lists
-        return [(titles[name], _names(names) or "nothing") for name, names in listed.items()]
+        return [(titles[name], named(names) or "nothing") for name, names in listed.items()]
 
     def limits(self) -> str:
         """How the limits were chosen."""
@@ -188,7 +199,7 @@ class SavedPolicy:
             f"How it does in another hospital, a later year or a subgroup: the held-out "
             f"{words.cases} come from the same data as the training ones."
             + (" Check with `afa evaluate`." if evaluation.modality == "tables" else ""),
-            "Whether anyone fares better: no decision was acted on, and waiting for results, "
+            "Whether anyone fares better: no decision was acted on, and the harm of waiting, "
             "discomfort and other uses of a result are not counted.",
         ]
         if (unavailable := evaluation.cohorts["test"].unavailable) > 0:
@@ -206,6 +217,7 @@ class SavedPolicy:
         return found
 
 
-def _names(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+def _path(path: CommonPath) -> str:
+    steps = zip(path.rounds or [1] * len(path.features), path.features, strict=True)
+    rounds = groupby(steps, key=lambda step: step[0])
+    return "; then ".join(named([name for _, name in together]) for _, together in rounds)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from statistics import mean, stdev
 
 from afa.evaluation.bootstrap import Estimate
-from afa.evaluation.results import Evaluation
+from afa.evaluation.results import Evaluation, InRounds
 
 UNITS = {"tables": ("tests", "patients"), "images": ("patches", "images")}
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,29 @@ class Wording:
         assert self.evaluation.positive is not None
         return f"“{self.evaluation.classes[self.evaluation.positive]}”"
 
+    def way(self, row: InRounds) -> str:
+        if row.kind != "policy":
+            return "Fixed panel" if row.kind == "panel" else "Fixed two-step list"
+        if row.most_rounds is None:
+            return "Unlimited rounds"
+        return "1 round" if row.most_rounds == 1 else f"Up to {row.most_rounds} rounds"
+
+    def way_note(self, row: InRounds) -> str:
+        notes = ["one test at a time"] * (row.most_rounds is None)
+        notes += [named(step) or "nothing" for step in row.steps[:1]]
+        notes += [f"if in doubt, {named(step)}" for step in row.steps[1:] if step]
+        if self.evaluation.headline.aim != "cost":
+            notes.append(self.limits(row.budget, row.confidence))
+        return "; ".join(notes)
+
+    def duration(self, minutes: float) -> str:
+        if minutes < 120:
+            return f"{minutes:.0f} min"
+        return f"{minutes / 60:.1f} h" if minutes < 48 * 60 else f"{minutes / 1440:,.1f} days"
+
+    def duration_interval(self, found: Estimate) -> str:
+        return _span(self.duration(found.low), self.duration(found.high))
+
     def command(self, policy_folder: str) -> str:
         behaviour, words = self.evaluation.behaviour, ["afa", "serve", policy_folder]
         if self.evaluation.headline.aim == "score":  # other policies carry their own limits
@@ -78,6 +102,11 @@ class Wording:
             if behaviour.confidence is not None:
                 words += ["--confidence", str(behaviour.confidence)]
         return shlex.join(words)
+
+
+def named(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
 
 
 def _span(low: str, high: str) -> str:

@@ -99,7 +99,8 @@ def _difference(new: Schema, old: Schema) -> str | None:
     ]:
         return "columns"
     names = {"classes": "classes", "image": "patches", "features": "prices", "budget": "budget"}
-    for field, name in (names | {"penalties": "penalties"}).items():
+    names |= {"penalties": "penalties", "rounds": "rounds", "requirements": "prerequisites"}
+    for field, name in names.items():
         if getattr(new, field) != getattr(old, field):
             return name
     if new.sensitivity != old.sensitivity or (

@@ -40,7 +40,7 @@ def test_mean_score_can_be_recomputed_from_the_traces(tmp_path, max_cases):
 def test_traces_start_at_step_zero_and_charge_a_shared_fee_once(tmp_path):
     evaluate(routed(30), tmp_path)
     traces = pl.read_parquet(tmp_path / "traces.parquet")
-    assert " ".join(traces.columns) == "method case step feature spent label probabilities"
+    assert " ".join(traces.columns) == "method case step feature spent label probabilities round"
     first = traces.filter(method="fixed_list", case=2)
     assert first["step"].to_list() == [0, 1, 2, 3, 4]
     assert first["feature"].to_list() == [None, "route", "left", "right", "noise"]

@@ -29,6 +29,7 @@ from afa.kinds import KINDS
 from afa.methods.catalog import METHODS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step
+from afa.running.reasons import Move, Reason
 from pipeline import cli
 from pipeline.workspace.params import Params
 from tests.evaluation.handmade import evaluate, methods, routed
@@ -42,7 +43,7 @@ NAMES = {
 }
 # Users are handed these, and do not make them.
 HANDED_OUT = (afa.Policy, afa.Case, afa.budgeted.Tree)
-RESULTS = (Step, OptimalFlips, Regret, Learned, OptimalPurchases)
+RESULTS = (Step, Reason, Move, OptimalFlips, Regret, Learned, OptimalPurchases)
 # Users make these and pass them on; what else they hold is internal.
 INPUTS = {"Joint": (), "Coins": (), "NaiveBayes": ("prior", "likelihoods")}
 # The code inside a stored MLflow model calls these.

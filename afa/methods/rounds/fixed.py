@@ -9,7 +9,6 @@ from afa.core.rounds import Choices, Plan
 from afa.core.schema import Schema
 from afa.core.state import State
 from afa.methods.rounds.lineup import by_rank, line_up
-from afa.methods.rounds.options import stake
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,14 @@ class TwoSteps:
 
     schema: Schema
     first: list[int]
-    least_stake: float
+    least_stake: float  # the expected penalty from which a case goes on
     count: int = 2
 
     def plan(self, state: State, choices: Choices) -> Plan:
         if state.rounds_left == self.count:
             wanted = np.isin(np.arange(len(self.schema.features)), self.first)
         else:
-            wanted = stake(self.schema, state, 1.0)[:, None] >= self.least_stake
+            assert state.probabilities is not None
+            wanted = self.schema.expected_penalty(state.probabilities)[:, None] >= self.least_stake
         scores = np.where(wanted, choices.scores, -np.inf)
         return AllAtOnce(self.schema, self.count).plan(state, replace(choices, scores=scores))

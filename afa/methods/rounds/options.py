@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from afa.core.losses import entropy
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.rounds import Choices
@@ -29,18 +30,13 @@ def sizes_for(lineup: Lineup) -> tuple[np.ndarray, np.ndarray]:
     return sizes, np.diff(sizes, axis=1, prepend=0) > 0
 
 
-def entropy(probabilities: np.ndarray) -> np.ndarray:
-    """In nats: [..., classes] → [...]."""
-    return -(probabilities * np.log(np.maximum(probabilities, 1e-12))).sum(axis=-1)
-
-
-def stake(schema: Schema, state: State, prior_entropy: float) -> np.ndarray:
-    """What deciding now is expected to lose, in money: [cases]."""
-    assert state.probabilities is not None
+def stake(
+    schema: Schema, probabilities: np.ndarray, budget: float | np.ndarray, prior_entropy: float
+) -> np.ndarray:
+    """What deciding now is expected to lose: [cases]. It and `budget` are in money."""
     if schema.minimises_cost:
-        return schema.expected_penalty(state.probabilities)
-    per_nat = state.budget / UNITS_PER_MONEY / (BUDGET_IN_DOUBT * prior_entropy)
-    return entropy(state.probabilities) * per_nat
+        return schema.expected_penalty(probabilities)
+    return entropy(probabilities) * budget / (BUDGET_IN_DOUBT * max(prior_entropy, 0.01))
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,9 @@ class Options(Part, kind="round_options"):
         return np.argsort(-self.usual, kind="stable")[:TRACKED_FEATURES]
 
     def stake(self, state: State) -> np.ndarray:
-        return stake(self.schema, state, self.prior_entropy)
+        assert state.probabilities is not None
+        budget = state.budget / UNITS_PER_MONEY
+        return stake(self.schema, state.probabilities, budget, self.prior_entropy)
 
     def lineups(self, state: State, choices: Choices) -> list[Lineup]:
         prices, most = self.schema.price_list, None

@@ -10,9 +10,10 @@ import numpy as np
 
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
+from afa.core.losses import entropy
 from afa.core.method import Method
 from afa.core.state import STOP
-from afa.methods.rounds.options import Options, entropy
+from afa.methods.rounds.options import Options
 from afa.methods.rounds.overlap import Overlap
 from afa.methods.rounds.planner import LearnedRounds, predicted
 from afa.methods.rounds.trials import Trials, try_rounds
@@ -38,7 +39,7 @@ def in_rounds(method: Method, cases: Cases, count: int, seed: int) -> Method:
         usual,
         None if is_list else Overlap.fit(method.schema, cases, usual),
         hasattr(method.selector, "information"),
-        max(float(entropy(np.bincount(cases.labels) / len(cases))), 0.01),
+        float(entropy(np.bincount(cases.labels) / len(cases))),
     )
     repeats = min(MOST_REPEATS, SEQUENCES // len(cases))
     sequences = cases[np.tile(np.arange(len(cases)), repeats)]

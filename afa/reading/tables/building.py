@@ -1,6 +1,7 @@
 """From a labelled table to a split data set."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -15,17 +16,26 @@ from afa.reading.tables.copies import find_copies
 from afa.reading.tables.feature_columns import comparable, learn_columns, read_columns
 from afa.reading.tables.groups import choose_id_column, id_columns
 from afa.reading.tables.labels import labelled_rows, read_labels
+from afa.reading.tables.minutes import read_minutes
 from afa.reading.tables.missing_codes import MissingCode, declare_missing
 from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.positive_class import with_positive_class
-from afa.reading.tables.price_file import read_prices
+from afa.reading.tables.possible_values import refuse_impossible, with_possible_values
+from afa.reading.tables.price_file import PriceFile, read_price_file
 from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.requirements import read_requirements
+from afa.reading.tables.rounds import with_round_limit
 from afa.reading.tables.row_splits import SplitRule, split_rows, straddling_warning
 from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing, quote
 from afa.reading.tables.splitting import TEST, TRAIN
 from afa.reading.tables.suspects import is_named_as_person
+
+IMPOSSIBLE_IN_TRAINING = (
+    " Correct it, or declare it with --missing. If it is real, widen `low` and `high`: they are "
+    "what is possible, not what is normal."
+)
 
 
 def dataset_from_table(
@@ -41,6 +51,7 @@ def dataset_from_table(
     missing: Iterable[MissingCode] | None = None,
     positive: Label | None = None,
     sensitivity: float | None = None,
+    rounds: int | None = None,
     seed: int = 0,
     splits: np.ndarray | None = None,
     test_rows: int = 0,
@@ -87,10 +98,8 @@ def dataset_from_table(
 
     described, values = learn_columns(raw, found, values, kinds, labels, splits != TEST, notes)
     headings = list(dict.fromkeys(column.heading for column in described))
-    if prices is None:
-        features = tuple(Feature(heading, (heading,)) for heading in headings)
-    else:
-        features = read_prices(prices, raw, headings, notes)
+    listed = None if prices is None else read_price_file(prices, raw, headings, notes)
+    features = listed.features if listed else tuple(Feature(name, (name,)) for name in headings)
     schema = Schema(
         label=label,
         classes=classes,
@@ -101,13 +110,28 @@ def dataset_from_table(
         columns=described,
         label_missing=raw.missing.get(label, ()),
     )
+    schema = _with_clinical_columns(schema, listed, notes) if listed else schema
+    for column, cells in zip(schema.columns, values.T, strict=True):
+        refuse_impossible(raw, column.heading, column, cells, IMPOSSIBLE_IN_TRAINING)
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
     notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
     cases = Cases(np.arange(len(labels)), values, labels, groups)
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, positive, sensitivity, notes)
+    dataset = with_round_limit(dataset, rounds, notes)
     return dataset, warnings_last(notes)
+
+
+def _with_clinical_columns(schema: Schema, listed: PriceFile, notes: list[str]) -> Schema:
+    features, table, row_of = listed
+    requirements = read_requirements(table, features, row_of)
+    notes += [f"{quote(r.feature)} requires {quote(r.column or r.required)}" for r in requirements]
+    minutes = read_minutes(table, features, row_of, notes)
+    timed = zip(features, minutes, strict=False)
+    notes += [f"Minutes for {quote(feature.name)}: {wait:,.10g}" for feature, wait in timed if wait]
+    columns = with_possible_values(table, schema.columns, row_of, notes)
+    return replace(schema, requirements=requirements, minutes=minutes, columns=columns)
 
 
 def warnings_last(notes: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ from afa.reading.tables.measurements import measured_cells, read_measurements
 from afa.reading.tables.missing import numeric_codes, plain_dashes, without, without_codes
 from afa.reading.tables.numbers import read_numbers
 from afa.reading.tables.pairs import read_pair
+from afa.reading.tables.possible_values import refuse_impossible
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import YES_NO, listing, quote, suggestion
@@ -53,6 +54,7 @@ def read_cases(schema: Schema, source: TableSource) -> tuple[np.ndarray, list[st
         name = table.require(column.name, "the policy uses it")
         coded = table.with_missing(name, column.missing)
         values[:, position] = encoded = encode_column(coded, name, column)
+        refuse_impossible(coded, name, column, encoded, " Correct it, or empty the cell.")
         notes += assumptions(coded, name, column, encoded)
         notes += filter(None, [unseen_warning(coded, name, column, encoded)])
     return values, notes
@@ -68,6 +70,12 @@ def _absent(table: RawTable, headings: list[str]) -> list[str]:
 
 def encode_value(column: Column, raw: object) -> float:
     """NaN if `raw` is missing. Whoever enters one value can correct it, so a typo is refused."""
+    value = _read_value(column, raw)
+    refuse_impossible(RawTable("", {}, np.zeros(1)), column.name, column, np.array([value]))
+    return value
+
+
+def _read_value(column: Column, raw: object) -> float:
     if isinstance(raw, np.generic):
         raw = _from_numpy(raw)
     if raw is None or (isinstance(raw, float) and math.isnan(raw)):

@@ -1,6 +1,7 @@
-"""Reading a price list: `column, price` and optionally `panel`, `group` and `group_fee`."""
+"""Reading a price list: `column, price`, panels and fees. Its other columns have modules too."""
 
 import difflib
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,14 +21,33 @@ from afa.reading.tables.spelling import (
 )
 
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
+CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high")
+OTHER_SPELLINGS = {"units": "unit", "prerequisite": "requires", "prerequisites": "requires"}
+
+
+class PriceFile(NamedTuple):
+    features: tuple[Feature, ...]
+    table: RawTable  # the rows that are needed, under the standard headings
+    row_of: dict[str, int]  # by each column in use
 
 
 def read_prices(
     source: TableSource, data: RawTable, used: list[str], notes: list[str]
 ) -> tuple[Feature, ...]:
     """The features that the `used` columns of `data` make, in the order of those columns."""
-    table = _with_standard_headings(read_table(source, "the price list", HEADINGS[:2]), notes)
-    table = _needed_rows(table, data, used, notes)
+    return read_price_file(source, data, used, notes, optional=()).features
+
+
+def read_price_file(
+    source: TableSource,
+    data: RawTable,
+    used: list[str],
+    notes: list[str],
+    optional: tuple[str, ...] = CLINICAL_HEADINGS,
+) -> PriceFile:
+    """The caller reads the `optional` columns; any others get a warning."""
+    table = read_table(source, "the price list", HEADINGS[:2])
+    table = _needed_rows(_with_standard_headings(table, optional, notes), data, used, notes)
     row_of = _rows_by_column(table, data)
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
@@ -55,7 +75,7 @@ def read_prices(
         raise InputError(f"{table.name}: the prices add up to over {MAX_MONEY:,.0f}, the limit.")
     notes.append(f"Prices: {len(features)} features, {total:,.10g} for all of them.")
     notes += _summary(features)
-    return tuple(features)
+    return PriceFile(tuple(features), table, {name: row_of[name] for name in used})
 
 
 def _summary(features: list[Feature]) -> list[str]:
@@ -76,17 +96,21 @@ def _summary(features: list[Feature]) -> list[str]:
     return notes
 
 
-def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
+def _with_standard_headings(
+    table: RawTable, optional: tuple[str, ...], notes: list[str]
+) -> RawTable:
     notes += table.notes
     written: dict[str, str] = {}
     for name in table.columns:
-        heading = heading_key(name)
-        if heading in HEADINGS and heading not in written:
+        heading = OTHER_SPELLINGS.get(heading_key(name), heading_key(name))
+        if heading in (*HEADINGS, *optional) and heading not in written:
             written[heading] = name
         elif close := difflib.get_close_matches(heading, HEADINGS, n=1, cutoff=0.8):
             raise table.error(name, f"a price list has no such column. Did you mean {close[0]!r}?")
         else:
-            notes.append(f"Warning: the column {quote(name)} of {table.name} is not used.")
+            close = difflib.get_close_matches(heading, optional, n=1, cutoff=0.7)
+            hint = "".join(f" Did you mean {other!r}?" for other in close if other != heading)
+            notes.append(f"Warning: the column {quote(name)} of {table.name} is not used.{hint}")
     for heading in HEADINGS[:2]:
         if heading not in written:
             raise InputError(

@@ -1,0 +1,102 @@
+"""What has been entered for one case, and where the acquisition loop stands after it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afa.core.acquisition import Acquisition
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY
+from afa.core.schema import Label, Schema
+from afa.core.state import STOP
+
+
+@dataclass(frozen=True)
+class Step:
+    """A case just after one purchase; step 0, with no feature, is before any."""
+
+    feature: str | None
+    spent: float
+    probabilities: dict[Label, float]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Features are indices. Without rounds, each that is entered is a round of its own."""
+
+    values: np.ndarray  # [width]: NaN unless entered
+    given: np.ndarray  # [width]: known from the start
+    at_start: frozenset[int] = frozenset()  # answered outside any round: free, or unavailable
+    ended: tuple[tuple[int, ...], ...] = ()  # rounds
+    planned: tuple[int, ...] = ()  # the round that has begun
+    entered: tuple[int, ...] = ()  # of that round, whether planned or not
+
+    def has_result(self, schema: Schema, feature: int) -> bool:
+        """Whether anything came of asking for it."""
+        slots = schema.slots[feature]
+        return not (np.isnan(self.values[slots]) | self.given[slots]).all()
+
+    def is_known(self, schema: Schema, feature: int) -> bool:
+        return self.has_result(schema, feature) or bool(self.given[schema.slots[feature]].all())
+
+
+class Progress:
+    """The loop after the rounds that have ended. It has seen nothing of one that has not."""
+
+    def __init__(self, method: Method, budget: int, entries: Entries) -> None:
+        self._schema, self._in_rounds = method.schema, method.rounds is not None
+        free, empty = self._schema.price_list.free, np.isnan(entries.values[self._schema.slots])
+        lacking = [f for f in entries.at_start if not free[f] or empty[f].all()]
+        self.running = Acquisition(
+            self._schema,
+            method.selector,
+            method.predictor,
+            entries.values[None],
+            np.array([budget]),
+            stop_rules=method.stop_rules,
+            unavailable=np.isin([range(len(self._schema.features))], lacking),
+            given=entries.given[None] if entries.given.any() else None,
+            rounds=method.rounds,
+        )
+        self.steps = [Step(None, 0.0, self.probabilities)]
+        self.beliefs = [self.probabilities]  # at the start, and after each round
+        for features in entries.ended:
+            self.end_round(features, entries)
+
+    @property
+    def probabilities(self) -> dict[Label, float]:
+        probabilities = self.running.state.probabilities
+        assert probabilities is not None  # a method always has a predictor
+        return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=True))
+
+    def end_round(self, features: tuple[int, ...], entries: Entries) -> None:
+        running, values = self.running, entries.values[None]
+        received = [f for f in features if entries.has_result(self._schema, f)]
+        self.steps += self.held_steps(received)
+        running.order(np.array([[*received, STOP]]))
+        if self._in_rounds:
+            if features:
+                running.receive_together(np.array([features]), values)
+            running.end_round()
+        elif received:
+            running.receive(np.array(received), values[:, self._schema.slots[received[0]]])
+        else:
+            running.cancel(np.array(features))
+        self.steps[-1] = Step(self.steps[-1].feature, self.steps[-1].spent, self.probabilities)
+        self.beliefs.append(self.probabilities)
+
+    def spend_with(self, features: list[int]) -> int:
+        """In units, were these bought in the next round."""
+        wanted = np.isin([range(len(self._schema.features))], features)
+        return int((self.running.state.spent + self.running.price_of(wanted))[0])
+
+    def held_steps(self, received: list[int]) -> list[Step]:
+        """The purchases of a round that has not ended, which leave the probabilities alone."""
+        return [
+            Step(
+                self._schema.features[feature].name,
+                self.spend_with(received[: place + 1]) / UNITS_PER_MONEY,
+                self.probabilities,
+            )
+            for place, feature in enumerate(received)
+        ]

@@ -1,0 +1,199 @@
+"""Why a case orders what it does, or stops. Every figure is one that the policy went by."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from afa.core.losses import entropy
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY
+from afa.core.rounds import Plan
+from afa.core.schema import Label
+from afa.core.state import STOP
+from afa.running.entries import Entries, Progress
+from afa.running.stops import Stopped, why_stopped
+
+MOST_MOVES = 4  # in the sentence
+
+
+class Move(NamedTuple):
+    """How one round, or one feature, changed the probability of `Reason.about`."""
+
+    features: tuple[str, ...]
+    unavailable: tuple[str, ...]
+    before: float
+    after: float
+
+
+class Reason(str):
+    """A sentence, with its figures as attributes. A figure that the method lacks is None."""
+
+    # Of an order:
+    features: tuple[str, ...] = ()
+    price: float | None = None
+    settles: dict[str, float] | None = None  # by feature: the share of the doubt, if bought alone
+    saving: float | None = None  # of price plus penalty, against deciding now
+    needed_for: tuple[str, ...] = ()  # features that require some of these
+    runner_up: str | None = None
+    # Of a stop:
+    stopped: Stopped | None = None
+    about: Label | None = None  # the positive one of two classes; else the one decided
+    probability: float | None = None
+    moves: tuple[Move, ...] = ()
+    expected_penalty: float | None = None
+    threshold: float | None = None  # of `about`, where the less likely of two classes is decided
+
+
+def _reason(sentences: Iterable[str], **figures: Any) -> Reason:
+    reason = Reason(" ".join(sentences))
+    vars(reason).update(figures)
+    return reason
+
+
+@dataclass(frozen=True)
+class Explanation:
+    method: Method
+    progress: Progress
+    entries: Entries
+
+    def of_free(self, features: list[int]) -> Reason:
+        names = self._names(features)
+        return _reason([f"First what is free: {_joined(names)}."], features=names, price=0.0)
+
+    def of_waiting(self, features: list[int]) -> Reason:
+        names = self._names(features)
+        sentence = f"Waiting for {_joined(names)}: a round's results count once all are in."
+        return _reason([sentence], features=names)
+
+    def of_order(self, plan: Plan) -> Reason:
+        method, state, ordered = self.method, self.progress.running.state, plan.features[0] != STOP
+        features, wanted = plan.features[0, ordered].tolist(), plan.wanted[0, ordered].tolist()
+        names, later = self._names(features), self._names(f for f in wanted if f not in features)
+        price = (self.progress.spend_with(features) - int(state.spent[0])) / UNITS_PER_MONEY
+        order = f"Order {_joined(names)}" + f", for {_money(price)}" * method.schema.priced
+        if method.rounds:
+            order += f", in round {len(self.entries.ended) + 1} of at most {method.rounds.count}"
+        sentences = [f"{order}."]
+        if later:
+            first = self._names(
+                f for f, w in zip(features, wanted, strict=True) if w not in features
+            )
+            sentences.append(f"It needs {_joined(first)} before it can order {_joined(later)}.")
+        if settles := self._settles(wanted):
+            best = max(settles, key=settles.__getitem__)
+            share = f"about {settles[best]:.0%}" if settles[best] >= 0.01 else "under 1%"
+            alone = " alone" * (len(settles) > 1)
+            sentences.append(f"It expects {best}{alone} to settle {share} of the doubt.")
+        if (saving := self._saving(plan)) is not None:
+            sentences.append(f"Going on should save {_money(saving)} in penalties, net of prices.")
+        runner_up = next(iter(self._names(set(plan.runner_up.tolist()) - {STOP, *features})), None)
+        if runner_up and getattr(method.selector, "is_list", False):
+            sentences.append(f"Next on its list is {runner_up}.")
+        elif runner_up:
+            sentences.append(f"{'First left out' if method.rounds else 'Second'} was {runner_up}.")
+        return _reason(
+            sentences,
+            features=names,
+            price=price,
+            settles=settles,
+            saving=saving,
+            needed_for=later,
+            runner_up=runner_up,
+        )
+
+    def of_stop(self) -> Reason:
+        method, schema = self.method, self.method.schema
+        stop = why_stopped(method, self.progress.running)
+        probabilities = np.array(list(self.progress.probabilities.values()))
+        decided, two = int(method.decide(probabilities)), len(schema.classes) == 2
+        about = schema.classes[schema.positive_class if two else decided]
+        moves, threshold, penalty = self._moves(about), None, None
+        sentences = [stop.sentence, self._moved(about, moves)]
+        if probabilities[decided] < probabilities.max():
+            less_likely = f"It decides {schema.classes[decided]}, though that is less likely"
+            if two:
+                threshold = method.threshold
+                cause = (
+                    "the sensitivity target puts"
+                    if method.sensitivity_rule
+                    else "the penalties put"
+                )
+                sentences.append(
+                    f"{less_likely}: {cause} the threshold for {about} at {_percent(threshold)}."
+                )
+            else:
+                sentences.append(f"{less_likely}: its expected penalty is the least.")
+        if schema.minimises_cost:
+            penalty = float(schema.expected_penalty(probabilities))
+            sentences.append(f"The expected penalty is {_money(penalty)}.")
+        return _reason(
+            sentences,
+            stopped=stop.kind,
+            about=about,
+            probability=self.progress.probabilities[about],
+            moves=moves,
+            expected_penalty=penalty,
+            threshold=threshold,
+        )
+
+    def _names(self, features: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self.method.schema.features[index].name for index in dict.fromkeys(features))
+
+    def _settles(self, wanted: list[int]) -> dict[str, float] | None:
+        if (information := getattr(self.method.selector, "information", None)) is None:
+            return None
+        state = self.progress.running.state
+        assert state.probabilities is not None
+        shares = (information(state)[0] / max(entropy(state.probabilities[0]), 1e-9)).clip(0, 1)
+        return {self.method.schema.features[index].name: float(shares[index]) for index in wanted}
+
+    def _saving(self, plan: Plan) -> float | None:
+        if self.method.rounds:
+            return None if plan.saving is None else float(plan.saving[0])
+        running = self.progress.running
+        expected = getattr(self.method.price_rule, "expected_saving", None)
+        return expected and float(expected(running.state, running.choices().scores)[0])
+
+    def _moves(self, about: Label) -> tuple[Move, ...]:
+        beliefs, moves = [belief[about] for belief in self.progress.beliefs], []
+        for features, before, after in zip(self.entries.ended, beliefs, beliefs[1:], strict=False):
+            received = [f for f in features if self.entries.has_result(self.method.schema, f)]
+            absent = self._names(f for f in features if f not in received)
+            if received or after != before:
+                moves.append(Move(self._names(received), absent, before, after))
+        return tuple(moves)
+
+    def _moved(self, about: Label, moves: tuple[Move, ...]) -> str:
+        start, end = (_percent(self.progress.beliefs[at][about]) for at in (0, -1))
+        subject = f"The probability that {self.method.schema.label} is {about}"
+        if not moves:
+            return f"{subject} is {end}."
+        if len(moves) > MOST_MOVES:
+            most = max(moves, key=lambda move: abs(move.after - move.before))
+            return (
+                f"{subject} went from {start} to {end}; {_cause(most)} moved it most, from "
+                f"{_percent(most.before)} to {_percent(most.after)}."
+            )
+        path = ", then ".join(f"to {_percent(move.after)} with {_cause(move)}" for move in moves)
+        return f"{subject} went from {start} {path}."
+
+
+def _cause(move: Move) -> str:
+    return _joined((*move.features, *(f"{name} being unavailable" for name in move.unavailable)))
+
+
+def _joined(names: tuple[str, ...]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.2g}"
+
+
+def _percent(probability: float) -> str:
+    """Never 0% or 100%, which no model can vouch for."""
+    if not 0.001 <= probability <= 0.999:
+        return "under 0.1%" if probability < 0.5 else "over 99.9%"
+    return f"{probability:.{0 if 0.1 <= probability <= 0.9 else 1}%}"

@@ -1,0 +1,114 @@
+"""The round planner's choices, and trained methods under rounds and known results."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from afa.core.columns import Column
+from afa.core.dataset import Cases
+from afa.core.method import Method
+from afa.core.parts import save_part
+from afa.core.prices import Feature
+from afa.core.schema import Schema
+from afa.core.state import STOP
+from afa.evaluation.scoring import measure
+from afa.kinds import load_part
+from afa.methods.rounds.fixed import AllAtOnce
+from afa.methods.rounds.training import in_rounds
+from tests.evaluation.handmade import methods, routed
+
+
+@dataclass(frozen=True)
+class Sum:
+    """`a` and `twin` are one measurement; `b` and `c` are two more. It is blind to that twin."""
+
+    def information(self, state):
+        return np.tile([1.0, 0.99, 0.8, 0.7], (len(state.mask), 1))
+
+    def score(self, state):
+        return self.information(state) / state.costs
+
+    def predict(self, state):
+        a, twin, b, c = state.known.T
+        second = expit(2 * np.nansum([np.fmax(a, twin), b, c], axis=0))
+        return np.stack([1 - second, second], axis=1)
+
+
+def one_round(features, budget):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(300, 3)).astype(np.float32)
+    cases = Cases(np.arange(300), values[:, [0, 0, 1, 2]], (values.sum(axis=1) > 0).astype(int))
+    columns = tuple(Column(feature.name) for feature in features)
+    method = Method(Schema("y", (0, 1), features, budget, True, columns=columns), Sum(), Sum())
+    order = in_rounds(method, cases, 1, 0).run(cases[:1]).order[0]
+    return {features[index].name for index in order}
+
+
+def test_two_features_that_say_the_same_are_not_both_ordered():
+    features = tuple(Feature(name, (name,)) for name in ("a", "twin", "b", "c"))
+    assert one_round(features, 3) == {"a", "b", "c"}
+
+
+def test_a_fee_that_the_round_pays_anyway_makes_its_group_cheaper():
+    groups = {"a": "blood", "twin": "urine", "b": "urine", "c": "blood"}
+    features = tuple(Feature(name, (name,), 1, group, 5) for name, group in groups.items())
+    assert one_round(features, 12) == {"a", "c"}
+
+
+def test_a_second_round_goes_by_the_first_and_pays():
+    dataset = routed(400, penalties=((0, 200), (200, 0)))
+    method, test = methods(dataset.schema)["stage2"], dataset.test
+    one, two = (in_rounds(method, dataset.validation, count, 0) for count in (1, 2))
+    trace = two.run(test)
+    assert (trace.order[trace.step_rounds == 1] == 0).all()
+    assert (trace.order[:, 1] == 1 + test.values[:, 0]).mean() > 0.95
+    costs = [measure(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
+    assert costs[1] < costs[0] - 5
+
+
+def test_without_prices_each_budget_gets_rounds_of_its_own(tmp_path):
+    dataset = routed(200, priced=False)
+    method = in_rounds(methods(dataset.schema)["stage2"], dataset.validation, 2, 0)
+    save_part(method, tmp_path)
+    outcomes = measure(load_part(tmp_path, dataset.schema, Method), dataset.test, [2, 3])
+    for point, budget in enumerate((2, 3)):
+        trace = method.run(dataset.test, budget)
+        assert trace.spent[:, -1].max() == budget
+        np.testing.assert_array_equal(outcomes.beliefs[:, point], trace.probabilities[:, -1, 1])
+    assert outcomes.scores()[0] > 0.9
+
+
+@pytest.mark.parametrize("trained", ["clinic"], indirect=True)
+@pytest.mark.parametrize("name", ["stage2", "refined", "fixed_list", "exact_tree"])
+def test_given_values_are_used_and_no_case_depends_on_its_batch(trained, name):
+    dataset, trained_methods = trained
+    method, cases = trained_methods[name], dataset.test[:40]
+    given = np.random.default_rng(0).random(cases.values.shape) < 0.3
+    given[:, 4] = True
+    plain, informed = (method.run(cases, 0, known).probabilities for known in (None, given))
+    assert np.abs(plain - informed).mean() > 0.02
+
+    # Rounds of different lengths leave gaps in the steps of a batch.
+    class FirstFew(AllAtOnce):
+        def plan(self, state, choices):
+            plan = super().plan(state, choices)
+            kept = np.arange(plan.features.shape[1]) <= state.ids[:, None] % 3
+            return replace(plan, features=np.where(kept, plan.features, STOP))
+
+    method = replace(method, rounds=FirstFew(dataset.schema, 3))
+    together = method.run(cases, given=given)
+    for row in range(6):
+        alone = method.run(cases[row : row + 1], given=given[row]).padded(together.order.shape[1])
+        np.testing.assert_array_equal(alone.order[0], together.order[row])
+        np.testing.assert_allclose(alone.probabilities[0], together.probabilities[row], atol=1e-4)
+
+
+@pytest.mark.parametrize("trained", ["clinic"], indirect=True)
+def test_the_network_reads_a_value_once_whether_it_was_given_or_bought(trained):
+    dataset, trained_methods = trained
+    method, cases = replace(trained_methods["stage2"], price_rule=None), dataset.test
+    half_a_panel = np.arange(dataset.schema.width) == 2
+    bought, given = (method.run(cases, given=known) for known in (None, half_a_panel))
+    np.testing.assert_allclose(given.probabilities[:, -1], bought.probabilities[:, -1], atol=1e-5)

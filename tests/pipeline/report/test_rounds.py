@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from afa.methods.finishing import with_rounds
+from pipeline.report.page import Chapter
+from tests.evaluation.handmade import evaluate, methods, routed
+from tests.pipeline.report.test_report import page_of
+
+
+@pytest.mark.parametrize("penalties", [((0, 200), (200, 0)), None])
+def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, penalties):
+    dataset = routed(200, penalties=penalties)
+    schema = replace(dataset.schema, rounds=2, minutes=(5, 60, 60, 0, 0))
+    dataset = replace(dataset, schema=schema)
+    contenders = {
+        name: with_rounds(method, dataset, 2, 0, stops=name != "fixed_list")
+        for name, method in methods(schema).items()
+    }
+    evaluation = evaluate(dataset, tmp_path, contenders)
+    panel, two_steps, one, two, *_ = rows = evaluation.rounds.rows
+    assert [row.most_rounds for row in rows] == [1, 2, 1, 2, 3, None]
+    assert [row for row in rows if row.saved] == [two] and two.spent == evaluation.policy.spent
+    assert {"left", "right"} <= set(panel.steps[0]) and len(two_steps.steps) == 2
+    assert two.spent.mean < 0.8 * min(one.spent.mean, panel.spent.mean)
+    assert panel.minutes.mean == 60 and two.minutes.mean > 60 and two.rounds > 1.9
+
+    traces = pl.read_parquet(tmp_path / "traces.parquet")
+    most = dict(traces.group_by("method").agg(pl.max("round")).iter_rows())
+    assert (most["stage2"], most["fixed_list"]) == (2, 1)
+    page = page_of(Chapter("clinic", {0: evaluation}))
+    assert "Up to 2 rounds" in page and "60 min" in page and "at most 2 times" in page
+
+
+def test_without_rounds_each_purchase_is_one_and_there_is_no_table(tmp_path):
+    assert evaluate(routed(50), tmp_path).rounds is None
+    traces = pl.read_parquet(tmp_path / "traces.parquet")
+    np.testing.assert_array_equal(traces["round"], traces["step"])

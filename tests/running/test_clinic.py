@@ -1,0 +1,139 @@
+"""Known results, rounds, reasons and unusual values, as a user meets them."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from afa.batch import predict
+from afa.core.errors import InputError
+from afa.core.prerequisites import Requirement
+from afa.core.training_profile import TrainingProfile
+from afa.methods.rounds.fixed import AllAtOnce
+from afa.methods.stopping import stop_when_not_worth_it
+from afa.policy import Policy, method_of
+from afa.running.case import end_round
+from afa.running.unusual import unusual_values
+from tests.evaluation.handmade import Router, methods, routed
+from tests.pictures import signposts
+from tests.pipeline.serving.helpers import CHART, bought, work_through
+
+
+def in_rounds(count, **changes):
+    schema = replace(routed(1).schema, budget=40, **changes)
+    return Policy(replace(methods(schema)["stage2"], rounds=AllAtOnce(schema, count)), "stage2")
+
+
+def names(features):
+    return [feature.name for feature in features]
+
+
+def test_known_results_are_free_and_pay_no_fee(policy):
+    case = policy.start(12.1, known={"Route": "west", "left": -1, "age": 50, "noise": None})
+    assert (case.spent, case.reason.price) == (0, 12.1)
+    assert (bought(work_through(case, CHART)), case.spent) == (["right"], 12.1)
+    with pytest.raises(InputError, match="'left' is already known"):
+        case.observe({"left": 1})
+
+
+def test_the_rest_of_a_known_panel_is_bought_and_the_known_part_stays(policy):
+    case = policy.start(known={"smoker": "no"})
+    with pytest.raises(InputError, match="'smoker' is already known"):
+        case.observe({"noise": 3, "smoker": "yes"})
+    case.observe({"noise": None, "smoker": "no"})
+    assert case.spent == 0
+    case.observe({"noise": 3})
+    assert case.spent == 5
+
+
+def test_a_batch_takes_columns_as_known_where_they_are_filled(policy):
+    table = pl.DataFrame([CHART, CHART | {"right": None}])
+    results = predict(policy, table, budget=12.2, known=["RIGHT", "noise"])
+    assert results["features"].to_list() == [["route", "left"]] * 2
+    assert results["decision"].to_list() == ["ill", "well"]
+    with pytest.raises(InputError, match=r"no column 'rigth' to take as known\. Did you mean"):
+        predict(policy, table, known=["rigth"])
+
+
+def test_images_have_no_known_results(policy):
+    images = Policy(replace(method_of(policy), schema=signposts(20).schema), "stage2")
+    with pytest.raises(InputError, match="known results are for tables"):
+        images.start(known={"r0c0": [0]})
+
+
+def test_a_round_counts_once_it_is_complete_or_given_up():
+    case = in_rounds(1).start(13)
+    assert names(case.next_round()) == ["age"]
+    case.observe({"age": 50})
+    assert names(case.next_round()) == ["route", "left"] and case.reason.price == 12.2
+    case.observe({"left": 2})
+    assert (case.spent, case.probabilities["ill"], case.reason.features) == (12.1, 0.5, ("route",))
+    end_round(case)
+    assert case.probabilities["ill"] > 0.9 and case.stopped == "rounds"
+    with pytest.raises(InputError, match="'route' would need another round"):
+        case.observe({"route": "east"})
+
+
+def test_an_extra_or_a_late_result_joins_its_round():
+    case = in_rounds(1).start(18, known={"age": 50})
+    assert names(case.next_round()) == ["route", "left", "noise"]
+    case.observe({"route": None, "left": None, "noise": 1, "smoker": "no", "right": 1})
+    assert (bought(case), case.spent) == (["noise", "right"], 17.1)
+    case.observe({"route": "west"})
+    assert case.spent == 17.2 and case.probabilities["ill"] > 0.99
+
+
+def test_a_prerequisite_takes_a_round_and_its_fee_is_paid_again():
+    case = in_rounds(2, requirements=(Requirement("left", "right"),)).start(known={"age": 50})
+    assert case.reason.needed_for == ("left",) and "needs right before" in case.reason
+    with pytest.raises(InputError, match="'left' can be ordered only once the results of 'right'"):
+        case.observe({"left": 1})
+    assert work_through(case, CHART).spent == 29.3
+
+
+def test_an_order_gives_the_figures_that_the_method_has(policy):
+    class Informed(Router):
+        def information(self, state):
+            return np.full(state.mask.shape, np.log(2) / 4)
+
+    plain = policy.start(known={"age": 50}).reason
+    assert plain == "Order route, for 0.10. Second was left." and plain.settles is None
+    dataset = routed(100, penalties=((0, 100), (400, 0)))
+    method = replace(methods(dataset.schema)["stage2"], selector=Informed(True))
+    method = stop_when_not_worth_it(method, dataset.validation, 0)
+    reason = Policy(method, "refined").start(known={"age": 50}).reason
+    assert reason.settles == {"route": pytest.approx(0.25)} and "about 25% of the doubt" in reason
+    assert 0 < reason.saving < 50 and f"save {reason.saving:.2f}" in reason
+
+
+@pytest.mark.parametrize(
+    ("limits", "stopped", "words"),
+    [
+        ((None, 0.9), "decided", "reached 90% confidence"),
+        ((12.2, None), "budget", "Out of money"),
+        ((None, None), "unavailable", "Nothing is left"),
+    ],
+)
+def test_a_stop_says_which_it_was_and_what_moved_the_risk(policy, limits, stopped, words):
+    reason = work_through(policy.start(*limits), CHART).reason
+    assert (reason.stopped, reason.about, reason.threshold) == (stopped, "ill", None)
+    assert words in reason and "to 95.3% with right" in reason
+    assert reason.moves[1] == (("right",), (), 0.5, pytest.approx(0.953, abs=1e-3))
+
+
+def test_deciding_the_less_likely_class_names_the_threshold():
+    schema = routed(1, penalties=((0, 1), (9, 0))).schema
+    case = Policy(methods(schema)["stage2"], "stage2").start(12.2)
+    reason = work_through(case, CHART | {"right": -0.2}).reason
+    assert case.decision == "ill" and reason.probability < 0.5
+    assert reason.threshold == pytest.approx(0.1) and "threshold for ill at 10%" in reason
+
+
+def test_a_value_far_from_the_training_range_is_queried_and_counted(policy, caplog):
+    dataset = routed(100)
+    method = replace(method_of(policy), profile=TrainingProfile.of(dataset.schema, dataset.train))
+    assert not method.profile.far_out(dataset.test.values).any()
+    assert list(unusual_values(method, {"age": "450", "noise": 1, "route": "east"})) == ["age"]
+    predict(Policy(method, "stage2"), pl.DataFrame([CHART, *[CHART | {"age": 450}] * 2]))
+    assert "far outside the training range: 2, in 'age'. For one, case 1" in caplog.text
