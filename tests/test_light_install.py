@@ -93,6 +93,10 @@ def test_it_asks_serves_and_evaluates(run, start):
             address = server.stdout.readline().split()[1]
             with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
                 assert client.post("/next", json={}).json()["next"]["name"]
+                assert client.get("/health").json()["status"] == "ok"
+                route = client.get("/openapi.json").json()["paths"]["/batch"]["post"]
+                example = route["requestBody"]["content"]["application/json"]["example"]
+                assert len(client.post("/batch", json=example).json()["results"]) == 1
                 assert "<html" in client.get("/").text
         finally:
             server.terminate()

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from afa.core.acquisition import batch_slices
@@ -26,16 +27,23 @@ def predict_batch(
     values, carried = form_of(method.schema).read(source, keep)
     if warning := unusual_warning(method, values):
         logger.warning(warning)
-    cases = Cases.unlabelled(values)
-    results = pl.concat(
-        _results(method, method.run_to_decisions(cases[rows], budget, given))
-        for rows in batch_slices(method.schema, len(cases))
-    )
+    results = decide_batch(method, budget, values, given)
     if clashes := sorted(carried.keys() & {"case", *results.columns}):
         raise InputError(
             f"column {clashes[0]!r} cannot be kept, as the result has one of that name"
         )
-    return pl.DataFrame({"case": cases.ids, **carried}).hstack(results)
+    return pl.DataFrame({"case": np.arange(len(values)), **carried}).hstack(results)
+
+
+def decide_batch(
+    method: Method, budget: float, values: np.ndarray, given: np.ndarray | None
+) -> pl.DataFrame:
+    """For stored `values` [cases, width]. It logs nothing."""
+    cases = Cases.unlabelled(values)
+    return pl.concat(
+        _results(method, method.run_to_decisions(cases[rows], budget, given))
+        for rows in batch_slices(method.schema, len(cases))
+    )
 
 
 def _results(method: Method, trace: Trace) -> pl.DataFrame:

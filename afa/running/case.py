@@ -18,7 +18,7 @@ from afa.running.observations import encode_known, encode_observation
 from afa.running.reasons import Explanation, Reason
 from afa.running.stops import Stopped, why_stopped
 
-__all__ = ["Case", "Step", "end_round", "rounds_of"]
+__all__ = ["Case", "Step", "end_round", "observe_round", "reason_if_decided", "rounds_of"]
 
 
 class Case:
@@ -52,15 +52,7 @@ class Case:
         order that the policy asks for them. A round's results count once all of them are in. If
         this raises, nothing was recorded.
         """
-        before = self._entries
-        results = encode_observation(
-            self._schema, values, np.where(before.given, before.values, np.nan)
-        )
-        try:
-            self._take(results)
-        except InputError:
-            self._rewrite(before)
-            raise
+        self._observe(values, as_one_round=False)
 
     @property
     def probabilities(self) -> dict[Label, float]:
@@ -143,7 +135,18 @@ class Case:
                 awaited.append(index)
         return awaited
 
-    def _take(self, results: dict[int, np.ndarray]) -> None:
+    def _observe(self, values: Mapping[str, Any], as_one_round: bool) -> None:
+        before = self._entries
+        results = encode_observation(
+            self._schema, values, np.where(before.given, before.values, np.nan)
+        )
+        try:
+            self._take(results, as_one_round)
+        except InputError:
+            self._rewrite(before)
+            raise
+
+    def _take(self, results: dict[int, np.ndarray], as_one_round: bool) -> None:
         schema = self._schema
         if repeated := [index for index in results if self._entries.is_known(schema, index)]:
             name = schema.features[repeated[0]].name
@@ -153,6 +156,10 @@ class Case:
             entries = self._with_values(index, results.pop(index))
             self._rewrite(replace(entries, at_start=entries.at_start | {index}))
         if self._method.rounds is not None:
+            if as_one_round and not all(np.isnan(values).all() for values in results.values()):
+                for index in dict.fromkeys((*self._awaited(), *results)):
+                    if index in results:
+                        self._enter(index, results.pop(index))
             self._take_in_rounds(results, late)
         while results:
             wanted = self._awaited() if len(results) > 1 else []
@@ -258,6 +265,18 @@ def end_round(case: Case) -> None:
     """Stop waiting for the rest of a round, so that the results that are in count."""
     if case._entries.entered:
         case._end_round()
+
+
+def observe_round(case: Case, values: Mapping[str, Any]) -> None:
+    """Like `observe`, for all that was ordered in one round, whatever the policy suggested."""
+    case._observe(values, as_one_round=True)
+    end_round(case)
+
+
+def reason_if_decided(case: Case) -> Reason:
+    """For a user who decides before the policy would."""
+    explanation = Explanation(case._method, case._progress, case._entries)
+    return explanation.of_decision(None, "Stopped early, on request.")
 
 
 def rounds_of(case: Case) -> list[list[Feature]]:

@@ -104,13 +104,15 @@ class Explanation:
         )
 
     def of_stop(self) -> Reason:
+        return self.of_decision(*why_stopped(self.method, self.progress.running))
+
+    def of_decision(self, stopped: Stopped | None, opening: str) -> Reason:
         method, schema = self.method, self.method.schema
-        stop = why_stopped(method, self.progress.running)
         probabilities = np.array(list(self.progress.probabilities.values()))
         decided, two = int(method.decide(probabilities)), len(schema.classes) == 2
         about = schema.classes[schema.positive_class if two else decided]
         moves, threshold, penalty = self._moves(about), None, None
-        sentences = [stop.sentence, self._moved(about, moves)]
+        sentences = [opening, self._moved(about, moves)]
         if probabilities[decided] < probabilities.max():
             less_likely = f"It decides {schema.classes[decided]}, though that is less likely"
             if two:
@@ -130,7 +132,7 @@ class Explanation:
             sentences.append(f"The expected penalty is {_money(penalty)}.")
         return _reason(
             sentences,
-            stopped=stop.kind,
+            stopped=stopped,
             about=about,
             probability=self.progress.probabilities[about],
             moves=moves,

@@ -7,10 +7,19 @@ from pipeline.serving.arguments import add_policy_arguments
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_policy_arguments(parser)
+    parser.add_argument(
+        "--known",
+        metavar="COLUMN=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="results that are already in the chart, and so cost nothing",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.saved import load
     from pipeline.serving.dialogue import Dialogue
+    from pipeline.serving.identity import load_identified
 
-    Dialogue(load(arguments.policy), arguments.budget, arguments.confidence).run()
+    policy, identity = load_identified(arguments.policy)
+    Dialogue(policy, identity, arguments.budget, arguments.confidence).run(arguments.known)

@@ -1,4 +1,4 @@
-"""`afa serve`: a saved policy as a web page and a JSON route."""
+"""`afa serve`: a saved policy as a web page and a JSON service."""
 
 import argparse
 
@@ -21,10 +21,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     import uvicorn
 
-    from afa.saved import load
+    from pipeline.serving.identity import load_identified
     from pipeline.serving.web import create_app
 
-    policy, host, port = load(arguments.policy), arguments.host, arguments.port
+    policy, identity = load_identified(arguments.policy)
+    host, port = arguments.host, arguments.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -38,8 +39,9 @@ def run(arguments: argparse.Namespace) -> None:
         is_local = ipaddress.ip_address(address).is_loopback
         name = f"[{address}]" if family == socket.AF_INET6 else address
         hosts = ["localhost", name] if is_local else ["*"]
-        app = create_app(policy, arguments.budget, arguments.confidence, hosts)
+        app = create_app(policy, identity, arguments.budget, arguments.confidence, hosts)
         if not is_local:
             print("Warning: other machines can connect, with no login or TLS.", file=sys.stderr)
-        print(f"Serving http://{name}:{port}  (Ctrl-C stops it)", flush=True)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+        print(f"Serving http://{name}:{port}  (policy {identity.id}; Ctrl-C stops it)", flush=True)
+        # No access log: a client might put a patient's values in an address.
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

@@ -1,98 +1,160 @@
 """One case, question by question, in a terminal."""
 
+from collections.abc import Sequence
+from math import isnan
+from typing import NamedTuple
+
 from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.policy import Policy, limited
 from afa.reading.tables.pairs import with_second_numbers
-from afa.reading.tables.spelling import Names
-from afa.running.case import Case
+from afa.reading.tables.spelling import Names, quote, suggestion
+from afa.running.case import Case, end_round, reason_if_decided
 from afa.running.forms import form_of
-from afa.running.observations import encode_observation
+from afa.running.observations import encode_known, encode_observation
+from afa.running.unusual import unusual_values
+from pipeline.serving.identity import Identity
+from pipeline.serving.offers import round_prices
 
 INSTRUCTIONS = """\
 Type each value; an empty line means that it cannot be had. Or type:
-  COLUMN=VALUE  to enter another test     :list  to see the tests that fit the budget
-  :undo         to take back the last     :stop  to decide now"""
+  COLUMN=VALUE         to enter another test      :list  to see the tests that fit the budget
+  :known COLUMN=VALUE  if the chart has it: free  :undo  to take back the last
+  :stop                to decide now"""
 MOST_CLASSES_SHOWN = 5
 
 
+class Entry(NamedTuple):
+    values: dict[str, str]
+    known: bool  # from the chart, and so free
+
+
 class Dialogue:
-    def __init__(self, policy: Policy, budget: float | None, confidence: float | None) -> None:
+    def __init__(
+        self, policy: Policy, identity: Identity, budget: float | None, confidence: float | None
+    ) -> None:
         self._method, self._budget = limited(policy, budget, confidence)
         self._schema, self._case = self._method.schema, Case(self._method, self._budget)
-        self._entered: list[dict[str, str]] = []
+        self._identity = identity
+        self._entered: list[Entry] = []
         self._form = form_of(self._schema)
         self._owners = {name: f for f in self._schema.features for name in f.columns}
         self._names = Names(self._owners)
 
-    def run(self) -> None:
+    def run(self, known: Sequence[str] = ()) -> None:
+        """`known` are results from the chart, each COLUMN=VALUE."""
         _say(f"Deciding {self._schema.label}, with a budget of {self._money(self._budget)}.")
+        _say(f"Policy {self._identity.id} ({self._identity.method}).")
         print(INSTRUCTIONS)
         try:
-            while (feature := self._case.next_feature()) and self._turn(feature):
+            for text in known:
+                self._know(text)
+            while (prices := round_prices(self._case)) and self._turn(prices):
                 pass
         except EOFError:
             raise InputError(f"the input ended before a decision; {self._state()}") from None
+        asked_to_stop = not self._case.stopped
+        end_round(self._case)
         print()
+        _say(reason_if_decided(self._case) if asked_to_stop else self._case.reason)
         _say(f"Decision: {self._case.decision}")
         _say(
             f"Bought: {', '.join(str(step.feature) for step in self._case.steps[1:]) or 'nothing'}"
         )
         _say(f"In all: {self._state()}")
 
-    def _turn(self, feature: Feature) -> bool:
-        """False if the user wants the decision now."""
+    def _turn(self, prices: dict[Feature, float]) -> bool:
+        """Asks for the first of a round. False if the user wants the decision now."""
         print()
-        _say(f"Next: {self._offer(feature)}")
-        line = self._read(feature.columns[0])
-        match line.strip().lower():
-            case ":stop":
-                return False
-            case ":list":
-                for other in self._case.affordable:
-                    _say(f"  {self._offer(other)}")
-            case ":undo":
-                self._undo()
-            case _:
-                try:
+        _say(f"Next: {'; '.join(self._offer(*offer) for offer in prices.items())}")
+        _say(f"  {self._case.reason}")
+        feature = next(iter(prices))
+        line = self._read(self._unknown(feature)[0])
+        try:
+            match line.split(maxsplit=1):
+                case [word] if word.lower() == ":stop":
+                    return False
+                case [word] if word.lower() == ":list":
+                    for offer in self._case.affordable.items():
+                        _say(f"  {self._offer(*offer)}")
+                case [word] if word.lower() == ":undo":
+                    self._undo()
+                case [word, *rest] if word.lower() == ":known":
+                    self._know("".join(rest))
+                case _:
                     self._enter(feature, line)
-                except InputError as error:
-                    _say(f"  Not recorded: {error}")
+        except InputError as error:
+            _say(f"  Not recorded: {error}")
         return True
 
     def _enter(self, feature: Feature, line: str) -> None:
-        values = {feature.columns[0]: line}
-        for cut in (at for at, letter in enumerate(line) if letter == "="):
-            if column := self._names.find(line[:cut]):
-                feature, values = self._owners[column], {column: line[cut + 1 :]}
-                break
+        values = self._assignment(line) or {self._unknown(feature)[0]: line}
+        feature = self._owners[next(iter(values))]
         # Refuse a typo at once, not after the rest of a panel has been typed.
         encode_observation(self._schema, dict.fromkeys(feature.columns) | values)
-        for column in feature.columns:
+        for column in self._unknown(feature):
             # 120/80 also answers for the second number.
             if column not in values and not with_second_numbers(self._schema.columns, values).get(
                 column
             ):
                 values[column] = self._read(column)
-        self._case.observe(values)
-        self._entered.append(values)
-        _say(f"  {self._state()}")
+        if self._confirmed(values):
+            self._case.observe(values)
+            self._entered.append(Entry(values, known=False))
+            _say(f"  {self._state()}")
+
+    def _know(self, text: str) -> None:
+        if (values := self._assignment(text)) is None:
+            hint = suggestion(text.partition("=")[0], self._owners, "columns")
+            raise InputError(f"a known result is COLUMN=VALUE, not {quote(text)}. {hint}")
+        # A replay with more known would plan other rounds than those that were ordered.
+        if self._method.rounds and len(self._case.steps) > 1:
+            raise InputError("known results come before the first round; :undo goes back")
+        if self._confirmed(values):
+            self._replay([*self._entered, Entry(values, known=True)])
+            _say(f"  Known {', '.join(values)}; {self._state()}")
+
+    def _assignment(self, line: str) -> dict[str, str] | None:
+        """A column's name may itself hold an equals sign."""
+        for cut in (at for at, letter in enumerate(line) if letter == "="):
+            if column := self._names.find(line[:cut]):
+                return {column: line[cut + 1 :]}
+        return None
+
+    def _confirmed(self, values: dict[str, str]) -> bool:
+        for question in unusual_values(self._method, values).values():
+            if input(_printable(f"  {question} [y/N] ")).strip().lower() not in ("y", "yes"):
+                _say("  Not recorded.")
+                return False
+        return True
 
     def _undo(self) -> None:
         if not self._entered:
             _say("  There is nothing to take back.")
             return
-        _say(f"  Took back {', '.join(self._entered.pop())}.")
-        self._case = Case(self._method, self._budget)
-        for values in self._entered:
-            self._case.observe(values)
+        last = self._entered[-1]
+        self._replay(self._entered[:-1])
+        _say(f"  Took back {', '.join(last.values)}.")
+
+    def _replay(self, entries: list[Entry]) -> None:
+        """If this raises, the case is as it was."""
+        case = Case(self._method, self._budget, _chart(entries))
+        for entry in entries:
+            if not entry.known:
+                case.observe(entry.values)
+        self._case, self._entered = case, entries
+
+    def _unknown(self, feature: Feature) -> list[str]:
+        """Its columns that the chart has not given."""
+        stored = encode_known(self._schema, _chart(self._entered))
+        known = {c.name for c, v in zip(self._schema.columns, stored, strict=False) if not isnan(v)}
+        return [column for column in feature.columns if column not in known]
 
     def _read(self, name: str) -> str:
         return input(_printable(f"  {name} ({self._form.hint(name)}): "))
 
-    def _offer(self, feature: Feature) -> str:
+    def _offer(self, feature: Feature, price: float) -> str:
         name = self._form.title(self._schema.features.index(feature))
-        price = self._case.affordable[feature]
         return f"{name}, price {self._money(price)}" if self._schema.priced else name
 
     def _state(self) -> str:
@@ -103,6 +165,10 @@ class Dialogue:
     def _money(self, amount: float) -> str:
         in_cents = self._schema.priced and round(amount, 2) == amount
         return f"{amount:,.2f}" if in_cents else f"{amount:,.15g}"
+
+
+def _chart(entries: list[Entry]) -> dict[str, str]:
+    return {name: value for e in entries if e.known for name, value in e.values.items()}
 
 
 def _say(text: str) -> None:

@@ -1,8 +1,10 @@
 """Logging a saved policy as an MLflow model."""
 
+import logging
 import shutil
 import tempfile
-from importlib import metadata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -18,24 +20,38 @@ from mlflow.types.schema import Array
 from afa.batch import predict
 from afa.core.schema import Schema
 from afa.policy import method_of
-from afa.saved import load
+from afa.running import batches
 from pipeline.requirements import requirements
+from pipeline.serving.identity import load_identified
 from pipeline.serving.model_description import invented_case
 
 MODEL_CODE = Path(__file__).with_name("pyfunc_model.py")
 
 
+@contextmanager
+def _without_batch_warnings() -> Iterator[None]:
+    """The example's invented values may be far from the training cases, which is nobody's fault."""
+    level = batches.logger.level
+    batches.logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        batches.logger.setLevel(level)
+
+
+@_without_batch_warnings()
 def log_policy(policy_folder: Path) -> ModelInfo:
     """Log to the active run. The model is logged from code, so that nothing is pickled."""
-    policy = load(policy_folder)
+    policy, identity = load_identified(policy_folder)
     schema = method_of(policy).schema
     example = _example(schema)
     results = predict(policy, example).schema
+    limits = [ParamSpec(name, "double", None) for name in ("budget", "confidence")]
     # No input schema. MLflow would enforce it: it would refuse paths and polars frames, and drop
     # a column whose name the policy recognises in another spelling.
     signature = ModelSignature(
         outputs=Columns([ColSpec(_mlflow_type(kind), name) for name, kind in results.items()]),
-        params=ParamSchema([ParamSpec(name, "double", None) for name in ("budget", "confidence")]),
+        params=ParamSchema([*limits, ParamSpec("known", "string", [], shape=(-1,))]),
     )
     libraries = requirements("light") + (requirements("images") if schema.image else [])
     with tempfile.TemporaryDirectory() as folder:
@@ -49,7 +65,7 @@ def log_policy(policy_folder: Path) -> ModelInfo:
             input_example=example,
             # afa itself is left out, or MLflow would install whatever has that name on an index.
             pip_requirements=libraries,
-            metadata={"afa_version": metadata.version("afa")},
+            metadata={"afa_version": identity.afa, "policy_id": identity.id},
         )
 
 

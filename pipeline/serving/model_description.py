@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from afa.core.columns import Column
 from afa.core.schema import Schema
+from afa.reading.tables.possible_values import possible_range, possible_value
 
 MOST_LETTERS = 5000  # of a description, in MLflow's databases
 MOST_CATEGORIES = 6
@@ -14,8 +15,14 @@ QUESTIONS = {"stopping": "Stopping early", "adapting": "Adapting the order to th
 
 
 def invented_case(schema: Schema) -> dict[str, float | str]:
-    """Made from the kinds of the columns alone, so that it tells nothing of any patient."""
-    return {c.name: INVENTED_VALUES.get(c.kind) or c.categories[0] for c in schema.columns}
+    """Made from the columns' kinds and ranges alone, so that it tells nothing of any patient."""
+    return {column.name: _invented(column) for column in schema.columns}
+
+
+def _invented(column: Column) -> float | str:
+    if (possible := possible_value(column)) is not None:
+        return possible
+    return INVENTED_VALUES.get(column.kind) or column.categories[0]
 
 
 def describe(schema: Schema, uri: str, method: str, verdict: Mapping[str, str]) -> str:
@@ -41,7 +48,9 @@ def _description(
         f"```python\nimport mlflow, {'numpy' if schema.image else 'pandas'}\n\n"
         f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
         f"model.predict(cases, params={{'budget': {schema.budget:.15g}}})\n```",
-        "The params `budget` and `confidence` are optional.",
+        "The params `budget` and `confidence` are optional."
+        + " So is `known`: a list of columns that the chart holds, and so are free."
+        * (not schema.image),
         f"**Outputs,** a row per case: `case`, `decision` ({_some(schema.classes)}), `spent`, "
         "the `features` bought, and `probability_<class>`.",
         inputs,
@@ -75,7 +84,9 @@ def _images(schema: Schema) -> tuple[str, str]:
 
 
 def _form(column: Column) -> str:
-    return FORMS.get(column.kind) or _some(column.categories)
+    form = FORMS.get(column.kind) or _some(column.categories)
+    detail = possible_range(column) or column.unit
+    return f"{form}, {_code(detail)}" if detail else form
 
 
 def _some(names: Sequence[object]) -> str:

@@ -21,8 +21,10 @@ class PolicyModel(PythonModel):
         """A pandas frame of raw columns, or an array of images → the columns of `afa predict`."""
         from afa.batch import predict
 
-        limits = params or {}
-        results = predict(self.policy, model_input, limits.get("budget"), limits.get("confidence"))
+        params = params or {}
+        budget, confidence = params.get("budget"), params.get("confidence")
+        known = params.get("known", ())
+        results = predict(self.policy, model_input, budget, confidence, known=known)
         return results.to_pandas().assign(features=results["features"].to_list())
 
 

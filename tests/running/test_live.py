@@ -13,7 +13,7 @@ from afa.reading.tables.building import dataset_from_table
 from afa.running.observations import encode_observation
 from pipeline.serving.dialogue import Dialogue
 from tests.evaluation.handmade import methods, routed
-from tests.pipeline.serving.helpers import CHART, bought, work_through
+from tests.pipeline.serving.helpers import CHART, IDENTITY, bought, work_through
 
 
 def test_free_columns_are_asked_first_and_are_no_step(policy):
@@ -136,5 +136,5 @@ def test_a_pair_of_numbers_and_a_loosely_spelt_name_are_read_live(tmp_path, monk
 
     seen, typed = [], iter(["120/80"])
     monkeypatch.setattr("builtins.input", lambda _: next(typed))
-    Dialogue(Policy(Method(schema, FixedOrder([0]), Even()), "list"), None, None).run()
+    Dialogue(Policy(Method(schema, FixedOrder([0]), Even()), "list"), IDENTITY, None, None).run()
     assert seen[-1] == [120, 80]

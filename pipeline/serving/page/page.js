@@ -1,155 +1,187 @@
-// The case lives here, not on the server. Names and values only ever reach the page as text.
-const byId = (id) => document.getElementById(id);
+// What the page does when it is used. A change is kept only once the server has accepted it.
+import { forget, requestFor, restore, store } from "./case.js";
+import { byId, confirmed, say } from "./dom.js";
+import { firstField, showChart, showTests, typedChart, typedTests } from "./forms.js";
+import { saveRecord, showRecord } from "./record.js";
+import { advance, policy } from "./server.js";
+import { showStanding } from "./standing.js";
+import { confidencePercent, price } from "./wording.js";
+
 const main = document.querySelector("main");
-const policy = await (await fetch("policy")).json();
-const features = new Map(policy.features.map((feature) => [feature.name, feature]));
-const columns = new Map(policy.columns.map((column) => [column.name, column]));
-const MOST_CLASSES_SHOWN = 10;
+const { kept, dropped } = restore();
+let answer;
 
-let entries = []; // {name, values}, in the order of observation
-let limits = { budget: policy.budget, confidence: policy.confidence };
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function notify(...more) {
+  say("notice", [answer?.warning, ...more].filter(Boolean).join("\n"));
 }
 
-const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-const money = (amount) =>
-  amount.toLocaleString("en", { minimumFractionDigits: policy.priced ? 2 : 0, maximumFractionDigits: 6 });
-
-function showError(message) {
-  Object.assign(byId("error"), { textContent: message, hidden: !message });
+function keep() {
+  if (!store(kept)) notify("This browser does not let the tab keep the case: a reload will lose it.");
 }
 
-// A change is kept only once the server has accepted it.
-async function update(newEntries, newLimits = limits) {
+// What has been typed but not recorded survives a reload too, since a round's results trickle in.
+function keepDraft() {
+  kept.draft = { tests: typedTests(), chart: typedChart() };
+  keep();
+}
+
+function showError(form, message, field) {
+  form.querySelector("button.main, button:only-of-type").before(byId("error"));
+  say("error", message);
+  document.querySelectorAll("[aria-invalid]").forEach((marked) => (marked.ariaInvalid = null));
+  if (!message) return;
+  if (field) field.ariaInvalid = "true";
+  field?.focus();
+  byId("error").scrollIntoView({ block: "nearest" });
+}
+
+function showEntry(tests) {
+  const offered = new Map(Object.entries(answer.affordable));
+  const shown = tests.filter((test) => offered.has(test.name));
+  showTests(shown, answer, (name) => edit(typedTests().filter((test) => test.name !== name)));
+  byId("record").hidden = shown.length === 0;
+  byId("record").textContent = shown.length > 1 ? "Record these" : "Record";
+
+  shown.forEach((test) => offered.delete(test.name));
+  const option = ([name, cost]) => new Option(policy.priced ? `${name} (${price(cost)})` : name, name);
+  byId("feature").replaceChildren(...[...offered].map(option));
+  byId("other").hidden = offered.size === 0;
+  const adds = policy.rounds || !shown.length;
+  const title = adds ? "Another test in this round" : "Another test in its place";
+  say("other-title", shown.length ? title : "Enter a test all the same");
+  say("choose", adds ? "Add" : "Switch");
+}
+
+function edit(tests, focused = "firstChild") {
+  showEntry(tests);
+  keepDraft();
+  firstField(byId("tests")[focused])?.focus();
+}
+
+function show() {
+  const request = requestFor(kept.events);
+  const typed = new Map((kept.draft?.tests ?? []).map((test) => [test.name, test]));
+  const suggested = answer.round.map(({ name }) => typed.get(name) ?? { name, values: {} });
+  showStanding(answer, request.budget);
+  showEntry(kept.draft?.replanned || !kept.draft ? suggested : kept.draft.tests);
+  showChart(kept.draft?.chart ?? request.chart, new Set(request.known.flatMap(Object.keys)));
+  showRecord(kept, answer);
+  say("chart-count", answer.chart.length ? `(${answer.chart.length} entered)` : "(none entered)");
+  byId("budget").value = request.budget;
+  byId("confidence").value = request.confidence ? confidencePercent(request.confidence) : "";
+  byId("undo").disabled = kept.events.length === 0;
+}
+
+// Ignores a second press while the first is under way.
+async function exclusively(action) {
+  if (main.ariaBusy === "true") return;
   main.ariaBusy = "true";
   try {
-    const body = JSON.stringify({ known: newEntries.map((entry) => entry.values), ...newLimits });
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch("next", { method: "POST", headers, body });
-    if (response.ok) {
-      [entries, limits] = [newEntries, newLimits];
-      const answer = await response.json();
-      showError(answer.warning ?? "");
-      show(answer);
-    } else {
-      showError(response.status === 422 ? (await response.json()).error : await response.text());
-    }
-  } catch {
-    showError("The server cannot be reached. What you entered is still here; try again.");
-  }
-  main.ariaBusy = "false";
-}
-
-function decisionRule() {
-  if (policy.threshold) {
-    const percent = (100 * policy.threshold.probability).toPrecision(3);
-    return `${policy.threshold.class} is decided from ${percent}%, to keep the sensitivity.`;
-  }
-  return policy.penalties ? "Decisions weigh the penalties, so the likeliest class may not be chosen." : "";
-}
-
-function show(answer) {
-  const { next, decision } = answer;
-  byId("budget").value = limits.budget;
-  byId("confidence").value = limits.confidence ? +(100 * limits.confidence).toFixed(6) : "";
-  byId("advice").textContent = next ? `Next: ${next.name}` : `Decision: ${decision}`;
-  byId("advice").classList.toggle("decided", !next);
-  byId("spent").textContent = `Spent ${money(answer.spent)} of ${money(limits.budget)}`;
-  byId("leaning").textContent =
-    (next ? `Deciding now would give: ${decision}. ` : "") +
-    decisionRule();
-  const likeliest = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]);
-  byId("probabilities").replaceChildren(
-    ...likeliest
-      .slice(0, MOST_CLASSES_SHOWN)
-      .map(([label, value]) => row(label, element("progress", { value }), `${(100 * value).toFixed(1)}%`)),
-  );
-  showHistory(answer.steps);
-
-  const offers = Object.entries(answer.affordable).map(
-    ([name, price]) => new Option(policy.priced ? `${name} (${price ? money(price) : "free"})` : name, name),
-  );
-  byId("feature").replaceChildren(...(next ? [] : [new Option("None needed", "")]), ...offers);
-  byId("feature").value = next ? next.name : "";
-  byId("entry").hidden = offers.length === 0;
-  byId("undo").disabled = entries.length === 0;
-  showFields();
-}
-
-function showHistory(steps) {
-  const spentAfter = new Map(steps.map((step) => [step.feature, step.spent]));
-  byId("history").replaceChildren(
-    ...entries.map(({ name, values }) => {
-      const given = Object.entries(values).filter(([, value]) => value !== null);
-      const shown = given.map(([column, value]) => (column === name ? value : `${column}: ${value}`));
-      const paid = given.length > 0 && spentAfter.has(name);
-      const spent = paid ? `${money(spentAfter.get(name))} in all` : "no charge";
-      return row(name, shown.join("; ").slice(0, 200) || "cannot be had", spent);
-    }),
-  );
-}
-
-function showFields() {
-  const feature = features.get(byId("feature").value);
-  byId("fields").replaceChildren(...(feature ? feature.columns.map((name) => field(feature, name)) : []));
-  byId("record").disabled = byId("unavailable").disabled = !feature;
-  byId("picture").hidden = !(feature && policy.image);
-  if (feature && policy.image) {
-    const { height, width } = policy.image;
-    byId("picture").style.aspectRatio = `${width} / ${height}`;
-    Object.assign(byId("patch").style, {
-      top: `${(100 * feature.top) / height}%`,
-      left: `${(100 * feature.left) / width}%`,
-      height: `${(100 * feature.size) / height}%`,
-      width: `${(100 * feature.size) / width}%`,
-    });
+    await action();
+  } finally {
+    main.ariaBusy = "false";
   }
 }
 
-function field(feature, name) {
-  if (policy.image) {
-    const { size, top, left } = feature;
-    const placeholder = `${size * size * policy.image.channels} numbers from 0 to 255`;
-    const title = `${size} × ${size} pixels, ${top} from the top, ${left} from the left`;
-    return element("label", {}, title, element("input", { placeholder }));
+async function attempt(form, events, prefix) {
+  try {
+    const next = await advance(requestFor(events));
+    showError(form, "");
+    return next;
+  } catch ({ message }) {
+    showError(form, prefix + message, firstField(form, (column) => message.includes(`'${column}'`)));
+    return null;
   }
-  const { kind, categories } = columns.get(name);
-  const choices = { categorical: categories, yes_no: ["yes", "no"] }[kind];
-  const control = choices
-    ? element("select", {}, ...["", ...choices].map((choice) => new Option(choice, choice)))
-    : element("input", { type: kind === "date" ? "date" : "text" });
-  return element("label", {}, name, control);
 }
 
-const controls = () => [...byId("fields").querySelectorAll("input, select")];
-
-async function enter(typed) {
-  if (main.ariaBusy === "true") return;
-  const { name, columns: names } = features.get(byId("feature").value);
-  const values = Object.fromEntries(names.map((column, index) => [column, typed[index] || null]));
-  await update([...entries, { name, values }]);
-  controls()[0]?.focus();
+function accept(events, next, draft) {
+  Object.assign(kept, { events, draft });
+  answer = next;
+  notify();
+  show();
+  keep();
+  byId("advice").scrollIntoView({ block: "nearest" });
+  (firstField(byId("tests")) ?? byId("advice")).focus();
 }
 
-byId("entry").onsubmit = (event) => {
-  event.preventDefault();
-  const typed = controls().map((control) => control.value.trim());
-  if (typed.some(Boolean)) enter(typed);
-  else showError("Enter a value, or press “Cannot be had”.");
+async function add(form, change) {
+  const next = await attempt(form, [...kept.events, change], "Not recorded. ");
+  if (!next) return;
+  const unusual = Object.keys(next.unusual).filter((column) => next.unusual[column] !== answer.unusual[column]);
+  const questions = unusual.map((column) => next.unusual[column]);
+  if (unusual.length && !(await confirmed("Check this value", questions, "It is right", "Correct it"))) {
+    firstField(form, (column) => unusual.includes(column))?.focus();
+    return;
+  }
+  const shown = { advice: answer.reason, before: answer.probabilities, after: next.probabilities, spent: next.spent };
+  if (!change.tests) form.closest("details").open = false;
+  // A new chart or budget may change the order; results typed for tests that stay in it are kept.
+  const draft = change.tests ? null : { tests: typedTests(), replanned: true };
+  accept([...kept.events, { ...change, ...shown, unusual, time: Date.now() }], next, draft);
+}
+
+function onSubmit(id, action) {
+  byId(id).onsubmit = (event) => {
+    event.preventDefault();
+    if (answer) exclusively(() => action(byId(id)));
+  };
+}
+
+onSubmit("entry", (form) => {
+  const tests = typedTests();
+  const blank = tests.find((test) => !test.absent && !Object.values(test.values).some(Boolean));
+  if (!blank) return tests.length && add(form, { tests });
+  const field = firstField(form, (column) => Object.hasOwn(blank.values, column));
+  showError(form, `Enter a result for ${blank.name}, or tick “Cannot be had”.`, field);
+});
+onSubmit("other", () => {
+  edit([...(policy.rounds ? typedTests() : []), { name: byId("feature").value, values: {} }], "lastChild");
+});
+onSubmit("chart-form", (form) => {
+  const before = new Map(Object.entries(requestFor(kept.events).chart));
+  const changed = Object.entries(typedChart()).filter(([column, value]) => value !== (before.get(column) ?? null));
+  if (changed.length) return add(form, { chart: Object.fromEntries(changed) });
+  showError(form, "Nothing has been changed.");
+});
+onSubmit("limits-form", (form) => {
+  const typed = byId("confidence").value;
+  const confidence = typed === "" ? policy.confidence : typed / 100;
+  return add(form, { limits: { budget: byId("budget").valueAsNumber, confidence } });
+});
+byId("entry").oninput = byId("chart-form").oninput = keepDraft;
+
+byId("undo").onclick = () =>
+  exclusively(async () => {
+    const [events, { tests }] = [kept.events.slice(0, -1), kept.events.at(-1)];
+    const next = await attempt(byId("entry"), events, "");
+    if (next) accept(events, next, tests ? { tests } : null); // back in their fields, to correct
+  });
+byId("restart").onclick = async () => {
+  const loss = ["What was entered will be cleared. Print or save the record first, if you need it."];
+  if (kept.events.length && !(await confirmed("Start a new case?", loss, "Clear it", "Keep this case"))) return;
+  forget();
+  location.reload(); // which also meets a policy that has been replaced
 };
-byId("limits").onsubmit = (event) => {
-  event.preventDefault();
-  const percent = byId("confidence").value;
-  const confidence = percent === "" ? policy.confidence : percent / 100;
-  update(entries, { budget: byId("budget").valueAsNumber, confidence });
+byId("reference").oninput = () => {
+  kept.reference = byId("reference").value;
+  keep();
+  if (answer) showRecord(kept, answer);
 };
-byId("unavailable").onclick = () => enter([]);
-byId("feature").onchange = showFields;
-byId("undo").onclick = () => update(entries.slice(0, -1));
-byId("restart").onclick = () => update([]);
-byId("title").textContent = `Deciding ${policy.label}`;
-await update([]);
+onbeforeprint = () => answer && showRecord(kept, answer); // for its time
+byId("print").onclick = () => print();
+byId("save").onclick = () => {
+  onbeforeprint();
+  saveRecord();
+};
+
+say("title", `Deciding ${policy.label}`);
+byId("chart").hidden = Boolean(policy.image);
+byId("reference").value = kept.reference;
+try {
+  answer = await advance(requestFor(kept.events));
+  notify(dropped && "The server now runs another policy, so the case that was in this tab has been cleared.");
+  show();
+} catch ({ message }) {
+  notify(`The case cannot be shown. ${message} Reload the page, or start a new case.`);
+}
+main.ariaBusy = "false";

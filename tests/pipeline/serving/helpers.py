@@ -1,16 +1,23 @@
 import math
 import resource
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 from fastapi.testclient import TestClient
 
+from afa.core.prerequisites import Requirement
+from afa.core.training_profile import TrainingProfile
+from afa.methods.rounds.fixed import AllAtOnce
+from afa.policy import Policy
 from afa.reading.tables.encoding import decode_value
+from pipeline.serving.identity import Identity
 from pipeline.serving.web import create_app
+from tests.evaluation.handmade import methods, routed
 
 CHART = {"route": "west", "left": -1.0, "right": 0.5, "noise": 3, "smoker": "no", "age": 50}
+IDENTITY = Identity(id="0123456789abcdef", method="stage2", afa="0.1.0")
 
 
 @dataclass
@@ -57,6 +64,28 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+def ward_policy(rounds=None, penalties=((0, 100), (400, 0))):
+    """The handmade policy with units, ranges, minutes, a prerequisite and training bounds."""
+    dataset = routed(100, penalties=penalties)
+    changes = {
+        "age": {"unit": "years", "low": 0, "high": 120},
+        "left": {"unit": "mU/l", "low": -50, "high": 50},
+    }
+    schema = replace(
+        dataset.schema,
+        budget=40,
+        columns=tuple(replace(c, **changes.get(c.name, {})) for c in dataset.schema.columns),
+        requirements=(Requirement("noise", "route"),),
+        minutes=(1, 45, 45, 10, 0),
+    )
+    method = replace(
+        methods(schema)["stage2"],
+        profile=TrainingProfile.of(schema, dataset.train),
+        rounds=rounds and AllAtOnce(schema, rounds),
+    )
+    return Policy(method, "stage2")
+
+
 def client(policy, budget=None):
-    app = create_app(policy, budget, None, ["localhost"])
+    app = create_app(policy, IDENTITY, budget, None, ["localhost"])
     return TestClient(app, base_url="http://localhost")

@@ -9,7 +9,7 @@ import pytest
 from afa.policy import Policy
 from pipeline.cli import main
 from tests.evaluation.handmade import methods, routed
-from tests.pipeline.serving.helpers import files_limited_to
+from tests.pipeline.serving.helpers import files_limited_to, ward_policy
 
 CASES = "id,route,left,right,noise,smoker,age\n007,west,-1,0.5,3,no,50\n=1+1,east,-1,?,3,yes,\n"
 
@@ -102,9 +102,9 @@ def test_predict_on_a_full_disk_keeps_the_old_file(folder, capsys, name):
     assert out.read_text() == "earlier" and set(out.parent.iterdir()) == {folder, cases, out}
 
 
-def ask(folder, monkeypatch, *lines):
+def ask(folder, monkeypatch, *lines, known=()):
     monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
-    return main(["ask", str(folder), "--budget", "20"])
+    return main(["ask", str(folder), "--budget", "20", *(f"--known={k}" for k in known)])
 
 
 def test_ask_takes_other_tests_typos_gaps_and_undo(folder, monkeypatch, capsys):
@@ -120,6 +120,33 @@ def test_ask_holds_the_cap_and_stops_on_request(folder, monkeypatch, capsys):
     assert ask(folder, monkeypatch, "left=1", "right=1", ":stop") == 0
     said = capsys.readouterr().out
     assert "over the budget of 20" in said and "Decision: ill\nBought: left\n" in said
+
+
+def test_ask_takes_known_results_and_queries_odd_ones(tmp_path, monkeypatch, capsys):
+    ward_policy().save(tmp_path / "policy")
+    lines = [":known route=west", "left=900", "left=40", "", ":known left=40", "y", "-0.1", "3"]
+    assert ask(tmp_path / "policy", monkeypatch, *lines, known=["Age=50", "smoker=no"]) == 0
+    said = capsys.readouterr().out
+    assert "Not recorded: Column 'left': 900 mU/l is impossible" in said
+    assert said.count("left of 40 mU/l is far from") == 2 and said.count("  Not recorded.\n") == 1
+    assert "Order right, for 12.10" in said and "smoker (yes or no)" not in said
+    assert "Nothing is left" in said and "the penalties put the threshold for ill at 20%" in said
+    assert "Decision: ill\nBought: right, noise\nIn all: spent 17.10" in said
+
+    assert ask(tmp_path / "policy", monkeypatch, known=["aeg=50"]) == 2
+    assert "COLUMN=VALUE, not 'aeg=50'" in capsys.readouterr().err
+
+
+def test_ask_orders_a_round_and_counts_what_is_in_when_stopped(tmp_path, monkeypatch, capsys):
+    ward_policy(rounds=1).save(tmp_path / "policy")
+    lines = ["50", "left=2", ":known right=1", ":stop"]
+    assert ask(tmp_path / "policy", monkeypatch, *lines) == 0
+    said = capsys.readouterr().out
+    assert "age (a number, 0 to 120 years)" in said and "in round 1 of at most 1" in said
+    assert "Next: route, price 0.10; left, price 12.10" in said
+    assert "spent 12.10 of 20.00; well 50.0%" in said and "Waiting for route" in said
+    assert "known results come before the first round" in said
+    assert "Stopped early, on request. The probability that state is ill went from 50% to 9" in said
 
 
 def test_ask_gives_no_decision_when_the_input_ends_early(folder, monkeypatch, capsys):

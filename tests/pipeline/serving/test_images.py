@@ -64,6 +64,12 @@ def test_patches_by_position_give_what_the_whole_image_gives(shape, tmp_path, mo
         client(policy).post("/next", json={"known": known}).json()["probabilities"]["1"] == expected
     )
 
+    server = client(policy)
+    batch = server.post("/batch", json={"cases": [image.tolist()]}).json()
+    assert batch["results"][0]["probabilities"]["1"] == expected
+    for cases in ([image[1:].tolist()], [image.tolist(), [1]], [known]):
+        assert server.post("/batch", json={"cases": cases}).status_code == 422
+
     monkeypatch.setattr("builtins.input", lambda q: " ".join(map(str, patches[q.split()[0]].flat)))
     assert main(["ask", folder]) == 0
     said = capsys.readouterr().out

@@ -13,8 +13,10 @@ from fastapi.testclient import TestClient
 from mlflow.pyfunc import scoring_server
 from pandas.testing import assert_frame_equal
 
+from afa.batch import predict
 from afa.core.columns import Column
 from afa.core.schema import Schema
+from pipeline.serving.identity import load_identified
 from pipeline.serving.mlflow_model import log_policy
 from pipeline.serving.model_description import MOST_LETTERS, describe
 from tests import toy
@@ -72,6 +74,28 @@ def test_a_table_is_taken_in_every_form_that_afa_predict_takes(logged, released)
         frame.rename(columns=str.upper).assign(note="unused").iloc[:, ::-1],
     ):
         assert_frame_equal(model.predict(form), expected)
+
+
+def test_known_columns_cost_nothing_in_python_and_over_http(logged, released):
+    model, frame = mlflow.pyfunc.load_model(logged["refined"]), pd.read_csv(released / "cases.csv")
+    policy, identity = load_identified(released / "policies/refined")
+    first = next(features[0] for features in model.predict(frame)["features"] if features)
+    expected = predict(policy, frame, known=[first])["features"].to_list()
+    assert expected != model.predict(frame)["features"].tolist()
+    assert model.predict(frame, params={"known": [first]})["features"].tolist() == expected
+    request = {"dataframe_records": json.loads(frame.to_json(orient="records"))}
+    with mock.patch.dict(os.environ):
+        server = TestClient(scoring_server.init(model))
+        served = server.post("/invocations", json=request | {"params": {"known": [first]}}).json()
+    assert [row["features"] for row in served["predictions"]] == expected
+    assert model.metadata.metadata["policy_id"] == identity.id
+
+
+def test_the_example_keeps_to_the_possible_values():
+    column = Column("temperature", unit="°C", low=30, high=45)
+    schema = replace(toy.plain_schema(1, 1), columns=(column,))
+    text = describe(schema, "models:/a/1", "stage2", {})
+    assert "'temperature': 30," in text and "a number, `30 to 45 °C`" in text
 
 
 def test_the_description_s_example_runs(logged, released):

@@ -1,6 +1,5 @@
-"""The page of a real `afa serve`, in headless Chromium."""
+"""The case page, in headless Chromium."""
 
-import json
 import re
 import shutil
 import signal
@@ -13,13 +12,54 @@ from playwright.sync_api import expect, sync_playwright
 
 from afa.policy import Policy, method_of
 from afa.saved import load
-from tests.pipeline.serving.helpers import work_through
+from pipeline.serving.identity import load_identified
+from tests.evaluation.handmade import methods, routed
+from tests.pipeline.serving.browsing import (
+    PATIENCE,
+    enter,
+    field,
+    fill,
+    fits_the_width,
+    new_case,
+    press,
+    running_site,
+    settled,
+    tab_to,
+    visit,
+)
+from tests.pipeline.serving.helpers import IDENTITY, ward_policy, work_through
+from tests.pipeline.serving.test_images import image_policy
 
 MARKUP = "<b>ill</b>"
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """No test may leave a script's error, or a request to anywhere else."""
+    with browser.new_context() as context:
+        page, requests, errors = context.new_page(), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert not errors and all(url.startswith("http://127.0.0.1:") for url in requests)
+
+
+@pytest.fixture(scope="module")
+def site():
+    with running_site() as site:
+        yield site
 
 
 @pytest.fixture
 def served(evaluated, tmp_path):
+    """A real `afa serve`, of a trained policy."""
     policy = load(evaluated.folder / "stage2")
     schema = replace(method_of(policy).schema, label=MARKUP, classes=("no", MARKUP))
     Policy(replace(method_of(policy), schema=schema), policy.name).save(tmp_path / "policy")
@@ -27,59 +67,194 @@ def served(evaluated, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-            yield address, load(tmp_path / "policy")
+            yield address, *load_identified(tmp_path / "policy")
         finally:
             server.send_signal(signal.SIGINT)
 
 
-def press(page, button):
-    page.get_by_role("button", name=button).click()
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false", timeout=30_000)
-
-
-def enter(page, values):
-    for column, value in values.items():
-        control = page.locator("#fields label", has_text=column).locator("input, select")
-        (control.select_option if column == "ward" else control.fill)(value or "")
-    press(page, "Record" if any(values.values()) else "Cannot be had")
-
-
-def test_a_case_on_the_page(served, evaluated):
-    address, policy = served
+def test_a_case_on_the_page(page, served, evaluated):
+    address, policy, identity = served
     row = max(range(len(evaluated.ids)), key=lambda row: len(evaluated.trace("stage2", row)))
     chart, features = evaluated.charts[row], {f.name: f for f in method_of(policy).schema.features}
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests, errors = browser.new_page(), [], []
-        page.on("request", lambda request: requests.append(request))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        advice, spent, error = (page.locator(f"#{name}") for name in ("advice", "spent", "error"))
-        expect(advice).to_have_text("Next: age", timeout=30_000)
+    visit(page, address)
+    advice, spent, error = (page.locator(f"#{name}") for name in ("advice", "spent", "error"))
+    expect(advice).to_have_text("Next: age")
 
-        while (text := advice.inner_text()).startswith("Next: "):
+    while (text := advice.inner_text()).startswith("Next: "):
+        with page.expect_response("**/next") as response:
             enter(page, {column: chart[column] for column in features[text[6:]].columns})
-            expect(error).to_be_hidden()
-        trace, case = evaluated.trace("stage2", row), work_through(policy.start(), chart)
-        steps = json.loads(requests[-1].response().body())["steps"]
-        assert [step["feature"] for step in steps] == trace["feature"].to_list()
-        expect(advice).to_have_text(f"Decision: {case.decision}")
-        expect(spent).to_have_text(f"Spent {trace['spent'][-1]:.2f} of 44.80")
-        expect(page.locator("#probabilities")).to_contain_text(f"{case.probabilities[MARKUP]:.1%}")
-        expect(page.locator("h1")).to_have_text(f"Deciding {MARKUP}")
-        assert page.locator("b").count() == 0
+        expect(error).to_be_hidden()
+    trace, case = evaluated.trace("stage2", row), work_through(policy.start(), chart)
+    steps = response.value.json()["steps"]
+    assert [step["feature"] for step in steps] == trace["feature"].to_list()
+    expect(advice).to_have_text(f"Decision: {case.decision}")
+    expect(page.locator("#reason")).to_have_text(str(case.reason))
+    expect(spent).to_have_text(f"Spent {trace['spent'][-1]:.2f} of 44.80")
+    expect(page.locator("#probabilities")).to_contain_text(f"{case.probabilities[MARKUP]:.1%}")
+    expect(page.locator("h1")).to_have_text(f"Deciding {MARKUP}")
+    expect(page.locator("#case-record")).to_contain_text(identity.id)
+    assert page.locator("b").count() == 0
 
-        press(page, "New case")
-        enter(page, {"age": "old"})
-        expect(error).to_contain_text("not a number")
-        enter(page, {"age": None})
-        expect(page.locator("#history")).to_contain_text("cannot be had")
+    new_case(page)
+    enter(page, {"age": "old"})
+    expect(error).to_contain_text("not a number")
+    enter(page, {"age": None})
+    expect(page.locator("#history")).to_contain_text("age: cannot be had")
+    if advice.inner_text() != "Next: scan":
         page.select_option("#feature", "scan")
-        enter(page, {"scan": "1,5"})
-        expect(spent).to_have_text("Spent 30.00 of 44.80")
-        page.fill("#budget", "29.99")
-        press(page, "Apply")
-        expect(error).to_contain_text("over the budget")
-        press(page, "Undo")
-        expect(spent).to_have_text("Spent 0.00 of 44.80")
-        assert not errors and all(request.url.startswith(address) for request in requests)
+        page.click("#choose")
+    enter(page, {"scan": "1,5"})
+    expect(spent).to_have_text("Spent 30.00 of 44.80")
+    page.get_by_text("Change the limits").click()
+    page.fill("#budget", "29.99")
+    press(page, "Apply")
+    expect(error).to_contain_text("over the budget")
+    press(page, "Undo")
+    expect(spent).to_have_text("Spent 0.00 of 44.80")
+    expect(field(page, "scan")).to_have_value("1,5")
+
+
+def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
+    page.set_viewport_size(PHONE)
+    visit(page, site.serve(ward_policy(rounds=1)))
+    keys, error, record = page.keyboard, page.locator("#error"), page.locator("#case-record")
+
+    def submit(text=""):
+        keys.type(text)
+        keys.press("Enter")
+        settled(page)
+        assert fits_the_width(page)
+
+    tab_to(page, page.locator("#chart summary"))
+    keys.press("Enter")
+    tab_to(page, page.locator("#chart").get_by_label("age (a number, 0 to 120 years)"))
+    submit("500")
+    expect(error).to_contain_text("500 years is impossible")
+    expect(record).to_contain_text("Nothing has been entered")
+    keys.press("Backspace")
+    submit()
+    expect(page.locator("#advice")).to_have_text("Next: route, left, right")
+    expect(page.locator("#reason")).to_contain_text("for 22.20, in round 1 of at most 1")
+    expect(page.locator("legend")).to_contain_text(["0.10", "12.10 · 45 min", "10.00"])
+
+    expect(field(page, "route")).to_be_focused()
+    keys.type("e")
+    tab_to(page, field(page, "left"))
+    submit("40")
+    expect(error).to_contain_text("Enter a result for right")
+    expect(field(page, "right")).to_be_focused()
+    keys.press("Tab")
+    keys.press("Space")
+    tab_to(page, page.locator("#record"))
+    keys.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("40 mU/l is far from", timeout=PATIENCE)
+    submit()  # a second Enter does not agree
+    expect(field(page, "left")).to_be_focused()
+    expect(page.locator("#spent")).to_have_text("Spent 0.00 of 40.00")
+    keys.press("Enter")
+    expect(page.get_by_role("dialog")).to_be_visible(timeout=PATIENCE)
+    keys.press("Tab")
+    submit()
+
+    expect(page.locator("#advice")).to_have_text("Decision: ill")
+    expect(page.locator("#advice")).to_be_focused()
+    expect(page.locator("#ending")).to_contain_text("The rounds ran out")
+    expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
+    for line in ("chart: age: 50 years", "40 mU/l (far out; confirmed)", "right: cannot be had"):
+        expect(record).to_contain_text(line)
+    tab_to(page, page.get_by_role("button", name="Save"))
+    with page.expect_download():
+        keys.press("Enter")
+
+
+def test_a_round_can_be_changed_before_it_is_recorded(page, site):
+    visit(page, site.serve(ward_policy(rounds=2), budget=23))
+    page.get_by_text("Already in the chart").click()
+    fill(page, {"age": 50, "route": "west", "smoker": "no"}, "chart-form")
+    press(page, "Use these results")
+    fill(page, {"right": -0.1})
+    press(page, "Not ordered: left")
+    page.select_option("#feature", "noise")
+    press(page, "Add")
+    expect(page.locator("#tests")).to_contain_text("In the chart: smoker")
+    enter(page, {"noise": 1})
+    expect(page.locator("#spent")).to_have_text("Spent 17.10 of 23.00")
+    expect(page.locator("#ending")).to_contain_text("The budget ran out")
+    expect(page.locator("#reason")).to_contain_text("went from 50% to 35% with right and noise")
+    expect(page.locator("#reason")).to_contain_text("the threshold for ill at 20%")
+
+
+def test_a_case_stays_in_its_tab_and_with_its_policy(page, site):
+    address, advice = site.serve(ward_policy(rounds=1)), page.locator("#advice")
+    visit(page, address)
+    enter(page, {"age": 50})
+    fill(page, {"left": 1.5})
+    page.fill("#reference", "bed 4")
+    page.reload()
+    settled(page)
+    expect(advice).to_have_text("Next: route, left, right")
+    expect(field(page, "left")).to_have_value("1.5")
+    expect(page.locator("#case-record")).to_contain_text("bed 4")
+
+    visit(other := page.context.new_page(), address)
+    expect(other.locator("#advice")).to_have_text("Next: age")
+    other.close()
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
+
+    page.route("**/next", lambda route: route.abort(), times=1)
+    enter(page, {"route": "east", "right": 1})
+    expect(page.locator("#error")).to_contain_text("cannot be reached")
+    new_case(page)
+    expect(advice).to_have_text("Next: age")
+    assert page.evaluate("sessionStorage.length") == 0 and not page.input_value("#reference")
+
+    enter(page, {"age": 50})
+    site.serve(ward_policy(), identity=IDENTITY.model_copy(update={"id": "another"}))
+    enter(page, {"route": "east", "left": 1, "right": 1})
+    expect(page.locator("#error")).to_contain_text("now runs another policy")
+    page.reload()
+    expect(page.locator("#notice")).to_contain_text("has been cleared", timeout=PATIENCE)
+    expect(advice).to_have_text("Next: age")
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_the_record_prints_alone_and_is_saved_as_text(page, site, tmp_path):
+    schema = replace(routed(1, classes=(False, True)).schema, label=MARKUP)
+    visit(page, site.serve(Policy(methods(schema)["stage2"].stopping_at(0.9), "stage2")))
+    enter(page, {"age": 50})
+    expect(page.locator("#case-record")).to_contain_text("Not finished")
+    enter(page, {"route": "west"})
+    enter(page, {"right": 0.5})
+    expect(page.locator("#advice")).to_have_text("Decision: True")
+    expect(page.locator("#ending")).to_have_text("No more tests are needed.")
+    page.fill("#reference", reference := "</dd><script>document.title = 1</script> é病")
+    with page.expect_download() as download:
+        press(page, "Save")
+    assert re.fullmatch(r"case-\w+\.html", download.value.suggested_filename)
+    download.value.save_as(tmp_path / "record.html")
+
+    page.emulate_media(media="print")
+    assert page.locator("button:visible, input:visible, select:visible").count() == 0
+    (saved := page.context.new_page()).goto((tmp_path / "record.html").as_uri())
+    assert saved.locator("script, b, link").count() == 0
+    for text in (page.inner_text("body"), saved.inner_text("body")):
+        for part in (IDENTITY.id, reference, MARKUP, "Order right, for 12.10", "50.0% → 95.3%"):
+            assert part in text
+
+
+def test_an_image_is_asked_for_patch_by_patch(page, site):
+    page.set_viewport_size(PHONE)
+    visit(page, site.serve(policy := image_policy(1)))
+    expect(page.locator("#chart")).to_be_hidden()
+    expect(page.get_by_label("2 × 2 pixels, 2 from the top, 4 from the left")).to_be_visible()
+    frame, patch = (page.locator(part).bounding_box() for part in (".picture", ".picture span"))
+    assert (patch["x"] - frame["x"]) / frame["width"] == pytest.approx(4 / 6, abs=0.01)
+    enter(page, {"r1c2": "1 2 3"})
+    expect(page.locator("#error")).to_contain_text("needs 4 whole numbers")
+    patches = {"r1c2": "200 90 30 4", "r0c0": "9 8 7 6", "r0c1": "1 2 3 4"}
+    for name, pixels in patches.items():
+        enter(page, {name: pixels})
+    case = work_through(policy.start(), patches)
+    expect(page.locator("#advice")).to_have_text(f"Decision: {case.decision}")
+    expect(page.locator("#probabilities")).to_contain_text(f"{case.probabilities[1]:.1%}")
+    assert fits_the_width(page)

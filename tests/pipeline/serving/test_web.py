@@ -4,7 +4,7 @@ import pytest
 
 from afa.core.thresholds import SensitivityRule
 from afa.policy import Policy, method_of
-from pipeline.serving.web import MAX_REQUEST_BYTES
+from pipeline.serving.messages import MAX_REQUEST_BYTES
 from tests.pipeline.serving.helpers import client
 
 

@@ -1,0 +1,149 @@
+"""The service's requests and answers. These classes are also its OpenAPI schemas."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from afa.core.columns import ColumnKind
+from afa.core.schema import Label
+from afa.running.stops import Stopped
+from pipeline.serving.identity import Identity
+
+MAX_REQUEST_BYTES = 2 * 1024**2
+MAX_BATCH_CASES = 1000
+
+# The library checks values, as it does for every other way in; so these types only describe them.
+_CELL = {"type": ["number", "string", "boolean", "null"]}
+_PIXELS = {"type": "array", "items": {"type": ["integer", "array"]}}
+Value = Annotated[Any, WithJsonSchema({"anyOf": [_CELL, _PIXELS]})]
+Values = dict[str, Value]
+Image = Annotated[list[Any], WithJsonSchema(_PIXELS)]
+Probabilities = Annotated[dict[str, float], Field(description="By class")]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    budget: float | None = Field(None, description="By default, that of `afa serve`")
+    confidence: float | None = Field(None, description="Stop once a class is this probable")
+    policy_id: str | None = Field(None, description="If given, another policy answers with 409")
+
+
+class CaseRequest(Request):
+    chart: Values = Field({}, description="Results that were known already, and so are free")
+    known: Values | list[Values] = Field(
+        {},
+        description="Results that were bought, by column; null if one cannot be had. A list gives "
+        "their order, and holds at most twice as many objects as there are features",
+    )
+    whole_rounds: bool = Field(
+        False, description="Each object in `known` is one whole round, whatever was suggested"
+    )
+
+
+class BatchRequest(Request):
+    cases: list[Values | Image] = Field(
+        min_length=1,
+        max_length=MAX_BATCH_CASES,
+        description="Raw values by column; or whole images, as [height][width][channels] of 0–255",
+    )
+    chart: list[str] = Field([], description="Columns or panels that are free wherever filled")
+
+
+class Answer(BaseModel):
+    policy: Identity
+
+
+class Refusal(Answer):
+    error: str
+
+
+class Health(Answer):
+    status: Literal["ok"]
+
+
+class Offer(BaseModel):
+    name: str
+    columns: list[str]
+    price: float
+
+
+class Step(BaseModel):
+    feature: str | None = Field(description="Null at step 0, which is before any purchase")
+    spent: float
+    probabilities: Probabilities
+
+
+class Outcome(BaseModel):
+    decision: Label
+    probabilities: Probabilities
+    spent: float
+
+
+class CaseAnswer(Answer, Outcome):
+    next: Offer | None = Field(description="The first of `round`; null when it is time to decide")
+    round: list[Offer] = Field(description="To order together. The first pays a shared fee")
+    reason: str = Field(description="Why this order, or why this stop and decision")
+    stopped: Stopped | None
+    steps: list[Step]
+    affordable: dict[str, float] = Field(description="What can be entered now, with its price")
+    chart: list[str] = Field(description="The columns that were taken as known already")
+    unusual: dict[str, str] = Field(description="By column: a query of a far-out value")
+    warning: str = Field(default="", description="Only if these limits void a sensitivity target")
+
+
+class Result(Outcome):
+    case: int = Field(description="Its place in `cases`, from 0")
+    features: list[str] = Field(description="What was bought, in order")
+
+
+class BatchAnswer(Answer):
+    results: list[Result]
+    warnings: list[str] = Field(description="Such as a count of far-out values")
+
+
+class Threshold(BaseModel):
+    decided: Label = Field(serialization_alias="class")
+    probability: float
+
+
+class FeatureDescription(Offer):
+    group: str | None
+    group_fee: float
+    requires: list[str] = Field(description="Features whose results must be in first")
+    minutes: float | None = Field(description="Until its result")
+    top: int = Field(0, description="Only of an image's patch, in pixels, like `left` and `size`")
+    left: int = 0
+    size: int = 0
+
+
+class ColumnDescription(BaseModel):
+    name: str
+    kind: ColumnKind
+    categories: list[str]
+    unit: str | None
+    low: float | None = Field(description="The least possible value; a date is days since 1970")
+    high: float | None
+    hint: str = Field(description="What to type, with the unit and the possible values")
+
+
+class ImageDescription(BaseModel):
+    height: int
+    width: int
+    channels: int
+
+
+class Description(Answer):
+    method: str
+    label: str
+    classes: list[Label]
+    budget: float
+    confidence: float | None
+    rounds: int | None = Field(description="The most a case may have; null for one test at a time")
+    threshold: Threshold | None = Field(description="Only with a sensitivity target")
+    decides_from: Threshold | None = Field(description="With two classes, whatever sets it")
+    priced: bool
+    penalties: list[list[float]] | None = Field(description="[true class][decided class]")
+    features: list[FeatureDescription]
+    columns: list[ColumnDescription]
+    image: ImageDescription | None

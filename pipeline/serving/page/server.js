@@ -1,0 +1,19 @@
+// The policy that this page was opened with, and the one request that it makes.
+export const policy = await (await fetch("policy")).json();
+export const features = new Map(policy.features.map((feature) => [feature.name, feature]));
+export const columns = new Map(policy.columns.map((column) => [column.name, column]));
+
+// Throws an error whose message is for the user.
+export async function advance(request) {
+  const body = JSON.stringify({ ...request, whole_rounds: true, policy_id: policy.policy.id });
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch("next", { method: "POST", headers, body }).catch(() => {
+    throw new Error("The server cannot be reached. What you entered is still here; try again.");
+  });
+  if (response.status === 409) {
+    throw new Error("The server now runs another policy. Print or save the record, and start a new case.");
+  }
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok || !answer.policy) throw new Error(answer.error ?? `The server answered with status ${response.status}.`);
+  return answer;
+}
