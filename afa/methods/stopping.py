@@ -13,6 +13,7 @@ import numpy as np
 from afa.core.acquisition import acquire, batch_slices
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
+from afa.core.known_starts import KNOWN_STARTS, draw_known
 from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
@@ -125,16 +126,30 @@ def _roll_out(method: Method, cases: Cases, seed: int) -> tuple[np.ndarray, np.n
     schema = method.schema
     if schema.priced:
         cases = cases[np.resize(np.arange(len(cases)), max(len(cases), MIN_SEQUENCES))]
-    budgets = draw_budgets(schema, len(cases), np.random.default_rng(seed))
+    random = np.random.default_rng(seed)
+    found = [_sequences(method, cases, random)]
+    if schema.columns:  # images have no known results
+        some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
+        given = draw_known(len(some), schema.width, random, share=1)
+        found.append(_sequences(method, some, random, given))
+    situations, risks, prices = map(np.concatenate, zip(*found, strict=True))
+    return situations, risks, prices
+
+
+def _sequences(
+    method: Method, cases: Cases, random: np.random.Generator, given: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    schema = method.schema
+    budgets = draw_budgets(schema, len(cases), random)
     asks = reads_absence(method.selector, method.predictor)
     steps = min(MAX_STEPS, len(schema.features) if asks else schema.most_steps)
     situations = np.full((len(cases), steps, 6 + len(schema.classes)), np.nan, dtype=np.float32)
     risks, prices = np.empty((len(cases), steps + 1)), np.empty((len(cases), steps))
     for rows in batch_slices(schema, len(cases)):
         recorder = _Recorder(schema)
-        parts = schema, method.selector, method.predictor
-        trace = acquire(*parts, cases[rows], budgets[rows], stop_rules=[recorder], max_steps=steps)
-        trace = trace.by_ask
+        start = schema, method.selector, method.predictor, cases[rows], budgets[rows]
+        known = None if given is None else given[rows]
+        trace = acquire(*start, stop_rules=[recorder], max_steps=steps, given=known).by_ask
         for step, bought in enumerate(trace.order.T):
             situations[rows, step] = recorder.situations(step, bought)
         trace = trace.padded(steps)

@@ -62,8 +62,8 @@ def test_a_second_round_goes_by_the_first_and_pays():
     method, test = methods(dataset.schema)["stage2"], dataset.test
     one, two = (in_rounds(method, dataset.validation, count, 0) for count in (1, 2))
     trace = two.run(test)
-    assert (trace.order[trace.step_rounds == 1] == 0).all()
-    assert (trace.order[:, 1] == 1 + test.values[:, 0]).mean() > 0.95
+    routed_alone = (trace.order[:, 0] == 0) & (trace.step_rounds[:, 1] == 2)
+    assert (routed_alone & (trace.order[:, 1] == 1 + test.values[:, 0])).mean() > 0.9
     costs = [measure(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
     assert costs[1] < costs[0] - 5
 

@@ -56,6 +56,17 @@ def test_a_batch_takes_columns_as_known_where_they_are_filled(policy):
         predict(policy, table, known=["rigth"])
 
 
+def test_the_price_rule_has_learned_to_stop_after_known_results():
+    dataset = routed(600, penalties=((0, 100), (100, 0)))
+    method = stop_when_not_worth_it(methods(dataset.schema)["stage2"], dataset.validation, 0)
+    known = (np.isin(range(6), columns) for columns in ([], [0], [1, 2]))
+    plain, routed_already, measured = (
+        method.run(dataset.test, given=given).spent[:, -1].mean() for given in known
+    )
+    # Trained on empty starts alone, it spends 15.3 and 1.8.
+    assert routed_already < plain + 0.5 < 13 and measured < 0.8
+
+
 def test_images_have_no_known_results(policy):
     images = Policy(replace(method_of(policy), schema=signposts(20).schema), "stage2")
     with pytest.raises(InputError, match="known results are for tables"):

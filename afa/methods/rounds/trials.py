@@ -8,15 +8,13 @@ import numpy as np
 from afa.core.acquisition import Acquisition, batch_slices, lacking
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
+from afa.core.known_starts import draw_known
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, to_unit_array
 from afa.core.state import STOP
 from afa.methods.rounds.fixed import AllAtOnce
 from afa.methods.rounds.lineup import Lineup
 from afa.methods.rounds.options import Options, sizes_for
-
-KNOWN_STARTS = 0.2  # the share of the sequences that begin with some results given
-MOST_GIVEN = 0.5  # of their columns
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,6 @@ def try_rounds(
     """For each of `count` rounds in turn. A sequence goes on from one of its options, at random."""
     schema = method.schema
     budgets = to_unit_array(draw_budgets(schema, len(cases), random, in_rounds=True))
-    shares = MOST_GIVEN * random.random(len(cases)) * (random.random(len(cases)) < KNOWN_STARTS)
     found: list[list[Trials]] = [[] for _ in range(count)]
     for rows in batch_slices(schema, len(cases)):
         values, sequences = cases.values[rows], np.arange(len(cases))[rows]
@@ -55,7 +52,7 @@ def try_rounds(
             budgets[rows],
             cases.ids[rows],
             unavailable=lacking(schema, values),
-            given=random.random(values.shape) < shares[rows, None],
+            given=draw_known(len(values), schema.width, random),
             rounds=AllAtOnce(schema, count),
         )
         for of_round in found:

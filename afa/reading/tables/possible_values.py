@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from afa.core.columns import Column
 from afa.reading.tables.dates import read_dates
@@ -11,6 +12,8 @@ from afa.reading.tables.numbers import read_numbers
 from afa.reading.tables.pairs import read_pair
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import MISSING, name_key, quote, tidy
+
+_NO_LIMIT = r"(?i)^\s*[-+−]?\s*(inf|infinity|∞|none)\s*$"
 
 
 def with_possible_values(
@@ -47,7 +50,9 @@ def _limits(
                 limits[index] = _other_limit(own, heading, column)
         # Together, so that one cell settles another's decimal mark.
         numbers = table.keep(kept := np.isin(np.arange(len(table)), rows[plain]))
-        found = read_numbers(numbers, heading, numbers.cells(heading), " Put its unit in `unit`.")
+        cells = numbers.cells(heading)
+        cells = cells.set(cells.cast(pl.String).str.contains(_NO_LIMIT).fill_null(False), None)
+        found = read_numbers(numbers, heading, cells, " Put its unit in `unit`.")
         limits[plain] = found[kept.cumsum()[rows[plain]] - 1]
     return [limit if np.isfinite(limit) else None for limit in limits.tolist()]
 

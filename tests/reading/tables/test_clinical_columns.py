@@ -95,6 +95,13 @@ def test_an_impossible_value_is_refused_with_its_unit_and_a_limit_is_possible():
         read_cases(schema, TABLE.head(1).with_columns(bp=pl.lit("120/10")))
 
 
+@pytest.mark.parametrize("limits", [("-Inf", "∞", "45"), (-np.inf, np.inf, 45.0)])
+def test_infinity_is_no_limit(limits):
+    low, high, finite = limits
+    temp, sodium, *_ = read(low={"temp": low}, high={"temp": finite, "Na+": high})[0].columns
+    assert (temp.low, temp.high, sodium.high) == (None, 45, None)
+
+
 def test_rounds_are_checked_and_too_few_for_a_prerequisite_get_a_warning(tmp_path):
     schema, notes = read(2, requires={"biopsy": "scan", "scan": "urea", "urea": "temp"})
     assert schema.rounds == 2 and "prerequisites of 'biopsy' leave no round" in notes

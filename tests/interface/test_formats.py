@@ -1,4 +1,4 @@
-"""What a release stored in format 1, from generated data, must open and behave as it did."""
+"""What a release stored in an earlier format, from generated data, must open and behave as it did."""
 
 import json
 import shutil
@@ -16,9 +16,10 @@ from pipeline.workspace.params import load_params
 POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
 
 
-@pytest.fixture
-def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), tmp_path, filter="data")
+@pytest.fixture(params=["format1", "format2"])
+def stored(request, tmp_path):
+    archive = Path(__file__).with_name(f"{request.param}.tar.xz")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
     return tmp_path
 
 
