@@ -207,6 +207,16 @@ class Acquisition:
         other.pending, other._paid = self.pending.copy(), self._paid.copy()
         return other
 
+    def relaxed(self, money: int) -> "Acquisition":
+        """A fork with `money` units left and one more round, to see what the limits held back."""
+        other = self.fork()
+        state, other._scores = other.state, None
+        state.budget, state.memory = state.spent + money, {}
+        if state.rounds_left is not None:
+            state.rounds_left += 1
+        other._reprice()
+        return other
+
     def _restricted(self, scores: np.ndarray) -> np.ndarray:
         for rule in self._stop_rules:
             scores = rule.restrict(self.state, scores)

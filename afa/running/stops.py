@@ -6,7 +6,8 @@ import numpy as np
 
 from afa.core.acquisition import Acquisition
 from afa.core.method import Method
-from afa.core.prices import UNITS_PER_MONEY, to_units
+from afa.core.prices import to_units
+from afa.core.state import STOP
 
 Stopped = Literal["decided", "budget", "rounds", "unavailable"]
 
@@ -14,6 +15,11 @@ Stopped = Literal["decided", "budget", "rounds", "unavailable"]
 class Stop(NamedTuple):
     kind: Stopped
     sentence: str
+
+
+NO_WORTH = Stop("decided", "Sure enough: nothing that is left is worth its price.")
+NO_MONEY = Stop("budget", "Out of money: what it would order next does not fit the budget.")
+NO_ROUND = Stop("rounds", "Out of rounds: there is none left for what it would order next.")
 
 
 def why_stopped(method: Method, running: Acquisition) -> Stop:
@@ -31,24 +37,34 @@ def why_stopped(method: Method, running: Acquisition) -> Stop:
         left &= ~running.chains.hopeless[0]
     if not left.any():
         return Stop("unavailable", "Nothing is left to be had.")
-    costs = state.costs[0]
-    weighs_prices = method.price_rule is not None
-    at_stake = float(schema.expected_penalty(state.probabilities)[0])
-    no_worth = Stop("decided", "Sure enough: nothing that is left is worth its price.")
-    if weighs_prices and at_stake <= costs[left].min() / UNITS_PER_MONEY:
-        return no_worth
-    fits = costs <= (state.budget - state.spent)[0]
-    no_money = Stop("budget", "Out of money: what it would order next does not fit the budget.")
+    if method.price_rule is not None:
+        return _held_back(method, running) or NO_WORTH
+    fits = state.costs[0] <= (state.budget - state.spent)[0]
     if getattr(method.selector, "is_list", False):
         left &= _listed(method, to_units(schema.budget))
         if not left.any():
             return Stop("decided", "The list is complete.")
         fits &= _listed(method, int(state.budget[0]))
     if not (left & fits).any():
-        return no_money
+        return NO_MONEY
     if not (left & fits & state.affordable[0]).any():
-        return Stop("rounds", "Out of rounds: there is none left for what it would order next.")
-    return no_worth if schema.minimises_cost else Stop("decided", "It sees no use in what is left.")
+        return NO_ROUND
+    return NO_WORTH if schema.minimises_cost else Stop("decided", "It sees no use in what is left.")
+
+
+def _held_back(method: Method, running: Acquisition) -> Stop | None:
+    """The limit that bars what the policy finds worth its price, if it finds anything so."""
+    state, relaxed = running.state, running.relaxed(to_units(method.schema.budget))
+    plan = relaxed.plan()
+    if not len(wanted := plan.wanted[0, plan.features[0] != STOP]):
+        return None
+    money = (state.budget - state.spent)[0]
+    if state.costs[0, wanted[0]] > money:
+        return NO_MONEY
+    if state.barred is not None and state.barred[0, wanted].any():
+        return NO_ROUND
+    ordered = np.isin([range(len(method.schema.features))], plan.features)
+    return NO_MONEY if running.price_of(ordered)[0] > money else None
 
 
 def _listed(method: Method, budget: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a release stored in an earlier format, from generated data, must open and behave as it did."""
+"""What each earlier format stored, from generated data, must open and behave as it did."""
 
 import json
 import shutil

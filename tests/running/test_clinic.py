@@ -10,6 +10,7 @@ from afa.batch import predict
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
 from afa.core.training_profile import TrainingProfile
+from afa.methods.rounds import training
 from afa.methods.rounds.fixed import AllAtOnce
 from afa.methods.stopping import stop_when_not_worth_it
 from afa.policy import Policy, method_of
@@ -131,6 +132,19 @@ def test_a_stop_says_which_it_was_and_what_moved_the_risk(policy, limits, stoppe
     assert (reason.stopped, reason.about, reason.threshold) == (stopped, "ill", None)
     assert words in reason and "to 95.3% with right" in reason
     assert reason.moves[1] == (("right",), (), 0.5, pytest.approx(0.953, abs=1e-3))
+
+
+def test_with_penalties_a_limit_is_blamed_only_if_it_held_something_back():
+    dataset = routed(400, penalties=((0, 200), (200, 0)))
+    method = stop_when_not_worth_it(methods(dataset.schema)["stage2"], dataset.validation, 0)
+    # The money left would buy `noise`, but it is `right` that is wanted.
+    assert work_through(Policy(method, "stage2").start(6), CHART).stopped == "budget"
+    assert work_through(Policy(method, "stage2").start(12.2), CHART).stopped == "decided"
+
+    schema = replace(dataset.schema, requirements=(Requirement("right", "route"),))
+    for count, stopped in ((1, "rounds"), (2, "decided")):
+        planned = training.in_rounds(replace(method, schema=schema), dataset.validation, count, 0)
+        assert work_through(Policy(planned, "stage2").start(), CHART).stopped == stopped
 
 
 def test_deciding_the_less_likely_class_names_the_threshold():
