@@ -71,8 +71,8 @@ sequences:  # The opening, and stage 1's mask/target steps.
 stage1:  # The decision transformer, and its training on masks that follow the rankings.
   tables:
     epochs: 20
-    max_updates: 600
-    batch_size: 64
+    max_updates: 300
+    batch_size: 32
     learning_rate: 0.002
     weight_decay: 0.01
   images:
@@ -90,8 +90,8 @@ stage1:  # The decision transformer, and its training on masks that follow the r
 stage2:  # Training on the policy's own masks, which are made anew as it learns.
   tables:
     epochs: 20
-    max_updates: 600
-    batch_size: 64
+    max_updates: 500
+    batch_size: 32
     learning_rate: 0.002
     weight_decay: 0.01
   images:
@@ -140,12 +140,12 @@ rivals:  # More methods for tables. exact_tree takes part only where its search 
     learning_rate: 0.002
     weight_decay: 0.01
 
-refine:  # Improves on stage 2 for loss per money spent.
+refine:  # afa's own learner, for the least loss per money spent.
   tables:
     epochs: 4
-    max_updates: 800
+    max_updates: 400
     batch_size: 64
-    learning_rate: 0.0015
+    learning_rate: 0.008
     weight_decay: 0.01
   images:
     epochs: 15
@@ -154,7 +154,8 @@ refine:  # Improves on stage 2 for loss per money spent.
     learning_rate: 0.002
     weight_decay: 0.05
   enabled: true
-  max_cases: 20000  # training cases used; more are sampled
+  effort: 1.0  # tables: multiplies the cases, columns, components and updates used
+  max_cases: 60000  # training cases used; more are sampled
 
 evaluate:  # The choice of method and operating point on validation cases, and the test scores.
   confidence: null  # stop once a class is this probable; saved with the policy

@@ -37,7 +37,7 @@ class Cell:
         self, folder: Path, source: DatasetSpec | Dataset, seed: int, settings: Settings = DEFAULTS
     ) -> None:
         self.folder, self.source, self.seed, self.settings = folder, source, seed, settings
-        self.run = Run(seed)
+        self.run, self.choice_seconds = Run(seed), 0.0
         folder.mkdir(parents=True, exist_ok=True)
 
     @cached_property
@@ -69,7 +69,11 @@ class Cell:
 
     @cached_property
     def choice(self) -> Choice:
-        return choose(self.dataset, self.results(), self.settings.evaluate, self.seed)
+        results, start = self.results(), time.process_time()
+        choice = choose(self.dataset, results, self.settings.evaluate, self.seed)
+        choice.to_save()
+        self.choice_seconds = time.process_time() - start
+        return choice
 
     def usage(self, name: str) -> dict[str, float]:
         return json.loads(self._path(name).with_suffix(".json").read_text())

@@ -6,7 +6,7 @@ in for the last one in calibration, stopping and every choice.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,14 @@ class ByFold(Part, kind="by_fold"):
 
     def score(self, state: State) -> np.ndarray:
         return self._gather(state, lambda member, part: member.score(part))
+
+    def __getattr__(self, name: str) -> Any:
+        """`information` and `reads_probabilities`, where the members have them."""
+        if name == "information" and hasattr(self.members[0], name):
+            return partial(self._gather, ask=lambda member, part: member.information(part))
+        if name == "reads_probabilities":
+            return getattr(self.members[0], name)
+        raise AttributeError(name)
 
     def _gather(self, state: State, ask: Callable[[Any, State], np.ndarray]) -> np.ndarray:
         rows, answers = zip(*((r, ask(m, part)) for m, r, part in self._parts(state)), strict=True)

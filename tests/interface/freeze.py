@@ -20,7 +20,7 @@ from afa.methods.calibration import calibrate
 from afa.methods.catalog import METHODS
 from afa.methods.finishing import finish
 from afa.methods.refine.gain_policy import GainPolicy
-from afa.methods.refine.tables import candidates
+from afa.methods.refine.tables import Refining
 from afa.models.training import Run
 from afa.policy import Policy
 from tests import toy
@@ -37,8 +37,8 @@ TINY = settings(
 def table_methods(dataset):
     trained = run_steps(dataset, TINY, Run())
     methods = {n: trained[n] for n in METHODS if n in trained and not METHODS[n].control}
-    inputs = trained["classifier"], methods["stage2"], methods["fixed_list"], TINY.refine
-    methods["refined"] = candidates(dataset, *inputs, Run())[-1]  # the one that looks ahead
+    inputs = trained["classifier"], methods["fixed_list"], TINY.refine
+    methods["refined"] = Refining(dataset, *inputs, Run()).candidates()[-1]  # it looks ahead
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}

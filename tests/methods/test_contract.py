@@ -16,7 +16,7 @@ from afa.kinds import load_part
 from afa.methods.catalog import METHODS
 from afa.methods.refine.pooling import fit_pool
 from afa.methods.refine.rollouts import Rollouts
-from afa.methods.refine.tables import candidates
+from afa.methods.refine.tables import Refining
 from afa.models.training import Run
 from tests import toy
 from tests.methods.conftest import train_tiny
@@ -117,8 +117,8 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     dataset = toy.clinic(penalties=None)
     tiny, run = settings(toy.TINY), Run()
     trained = run_steps(dataset, tiny, run)
-    inputs = trained["classifier"], trained["stage2"], trained["fixed_list"]
-    method = candidates(dataset, *inputs, tiny.refine, run)[0]
+    inputs = trained["classifier"], trained["fixed_list"]
+    method = Refining(dataset, *inputs, tiny.refine, run).candidates()[0]
     whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
     assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
     np.testing.assert_array_equal(quick.order, whole.order)
@@ -128,11 +128,11 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
 @pytest.mark.parametrize("trained", ["gated"], indirect=True)
 def test_the_pool_is_judged_with_weights_that_the_case_did_not_fit(trained):
     dataset, methods = trained
-    members = methods["refined"].cross_fitted.predictor.members
+    members = methods["refined"].predictor.predictor.members
 
     def weights_of_first_case(cases):
         rollouts = Rollouts.run(dataset.schema, methods["refined"].selector, members, cases)
-        pool, cross_fitted = fit_pool(members, [0.3] * len(members), rollouts)
+        pool, cross_fitted = fit_pool(members, members, [0.3] * len(members), rollouts)
         return pool.weights, cross_fitted.weights[0].tolist()
 
     cases = dataset.validation

@@ -10,8 +10,10 @@ from afa.core.prices import to_units
 from afa.methods.orders import FixedOrder
 from afa.methods.refine.columns import CoveredColumns
 from afa.methods.refine.forest import entropy_mass
-from afa.methods.refine.mixture_fitting import fit_forest, fit_gaussian
-from afa.methods.refine.planner import PairLookahead, Planner
+from afa.methods.refine.gaussian_fitting import fit_gaussian
+from afa.methods.refine.lookahead import PairLookahead
+from afa.methods.refine.mixture_fitting import fit_forest
+from afa.methods.refine.planner import Planner
 from tests import toy
 
 

@@ -1,9 +1,10 @@
-"""Forward selection of fixed lists, by cross-validated log loss on training cases.
+"""Forward selection of fixed lists, by cross-validated log loss.
 
-Validation cases take no part, so they can still compare the fixed list fairly with other methods.
+It sees one set of cases, so that those held out from it can compare the list with other methods.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -14,18 +15,21 @@ from afa.core.folds import folds
 from afa.core.losses import log_loss, softmax
 from afa.core.method import least_penalty
 from afa.core.schema import Schema
+from afa.models.tables.gate_search import GateSearch
 from afa.models.tables.logistic import Terms, fit_weights, linear_logits
 from afa.models.tables.trees import boost, tree_logits
 
 FOLDS = 3
 QUICK_TREES: dict[str, Any] = {
-    "rounds": 30,
-    "learning_rate": 0.25,
+    "rounds": 18,
+    "learning_rate": 0.4,
     "num_leaves": 10,
     "max_bin": 127,
 }
 # With prices, a list ends after this many purchases in a row that do not help.
 PATIENCE = 2
+LEADING = 4  # after these, half as many candidates are refitted, as they differ little
+PAIRS, SEARCHED_COLUMNS = 3, 2000
 
 Order = tuple[int, ...]
 
@@ -44,8 +48,11 @@ class ListSearch:
         self.schema, self.cases, self.candidates = schema, cases, candidates
         self.classes, self.categorical = len(schema.classes), terms.categories > 0
         self.blocks = terms.blocks(cases.values)
+        self._everything = np.hstack(self.blocks)
         self.folds = folds(cases, FOLDS)
         self.trials: dict[tuple[frozenset[int], bool], Trial] = {}
+        self.pairs = self._hidden_pairs(terms)
+        self._logits = lru_cache(4 * candidates + 2 * PAIRS)(self._held_out_logits)
         self._screens: dict[frozenset[int], np.ndarray] = {}
 
     def mask(self, order: Order) -> np.ndarray:
@@ -74,7 +81,16 @@ class ListSearch:
             gains = np.array([current.loss - trial.loss for trial in tried])
             if gains.max() > 0:
                 gains *= weights[[trial.order[-1] for trial in tried]]
-            path.append(self.best_trial((*current.order, tried[gains.argmax()].order[-1])))
+            added = tried[gains.argmax()].order[-1:]
+            for pair in self.pairs:
+                both = (
+                    self.trial((*current.order, *pair), True) if np.isin(pair, fits).all() else None
+                )
+                if both and both.cost <= budget:
+                    gain = (current.loss - both.loss) / (1 / weights[list(pair)]).sum()
+                    if gain > max(gains.max(), 0):
+                        added, gains = pair, np.array([gain])
+            path += [self.best_trial(current.order + added[:n]) for n in range(1, len(added) + 1)]
 
     def best_trial(self, order: Order) -> Trial:
         best = min(
@@ -85,7 +101,7 @@ class ListSearch:
     def trial(self, order: Order, by_trees: bool) -> Trial:
         key = frozenset(order), by_trees
         if key not in self.trials:
-            probabilities = softmax(self._held_out_logits(order, by_trees), axis=1)
+            probabilities = softmax(self._logits(*key), axis=1)
             labels = self.cases.labels
             penalties = self.schema.penalty_matrix[
                 labels, least_penalty(self.schema, probabilities)
@@ -100,8 +116,19 @@ class ListSearch:
         known = self.trials[key]
         return Trial(order, known.cost, known.loss, known.penalty, by_trees)
 
-    def _held_out_logits(self, order: Order, by_trees: bool) -> np.ndarray:
-        columns, labels = self.columns(order), self.cases.labels
+    def _hidden_pairs(self, terms: Terms) -> list[Order]:
+        """Features that only work together, which one at a time would never be picked."""
+        searched = self.cases.values[:, :SEARCHED_COLUMNS]
+        scores = terms.scaling.of_columns(np.arange(searched.shape[1])).transform(searched)
+        owners, free = self.schema.owners, self.schema.price_list.free
+        pairs = (
+            tuple(owners[[*pair]].tolist())
+            for pair in GateSearch(scores, self.cases.labels).hidden_pairs(PAIRS)
+        )
+        return [pair for pair in pairs if pair[0] != pair[1] and not free[[*pair]].any()]
+
+    def _held_out_logits(self, features: frozenset[int], by_trees: bool) -> np.ndarray:
+        columns, labels = self.columns(tuple(features)), self.cases.labels
         logits = np.empty((len(labels), self.classes))
         logits[:] = np.log(np.bincount(labels, minlength=self.classes) + 0.5)
         if not len(columns):
@@ -118,29 +145,35 @@ class ListSearch:
         return logits
 
     def _design(self, columns: np.ndarray) -> np.ndarray:
-        return np.hstack([np.empty((len(self.cases), 0))] + [self.blocks[c] for c in columns])
+        return np.hstack(
+            [np.empty((len(self.cases), 0), np.float32)] + [self.blocks[c] for c in columns]
+        )
 
     def _shortlist(self, current: Trial, fits: np.ndarray, weights: np.ndarray) -> list[int]:
         """The features worth a refit: the best of each screen in turn."""
-        if len(fits) <= self.candidates:
+        count = self.candidates if len(current.order) < LEADING else (self.candidates + 1) // 2
+        if len(fits) <= count:
             return fits.tolist()
         key = frozenset(current.order)
         if key not in self._screens:
             self._screens[key] = self._screen(current)
         ranked = fits[np.argsort(-(self._screens[key] * weights)[:, fits], axis=1, kind="stable")]
-        return list(dict.fromkeys(chain(*ranked.T.tolist())))[: self.candidates]
+        return list(dict.fromkeys(chain(*ranked.T.tolist())))[:count]
 
     def _screen(self, current: Trial) -> np.ndarray:
         """Cheap guesses at each feature's gain, from the current errors: [screens, features]."""
         labels, owners = self.cases.labels, self.schema.owners
-        logits = self._held_out_logits(current.order, current.by_trees)
+        logits = self._logits(frozenset(current.order), current.by_trees)
         residuals = np.eye(self.classes)[labels] - softmax(logits, axis=1)
 
         # The linear screen looks at the part of a column that the list does not already explain.
         held = np.column_stack([self._design(self.columns(current.order)), np.ones(len(labels))])
-        everything = self._design(np.arange(len(owners)))
-        novel = everything - held @ np.linalg.lstsq(held, everything, rcond=None)[0]
-        fit = ((novel.T @ residuals) ** 2).sum(axis=1) / ((novel**2).sum(axis=0) + 1)
+        held, everything = held.astype(np.float32), self._everything
+        inverse = np.linalg.pinv(held.T @ held, 1e-5, hermitian=True)
+        novel = everything - held @ (inverse @ (held.T @ everything))
+        fit = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1) / (
+            (novel**2).sum(axis=0) + 1
+        )
         term_owners = np.repeat(owners, [block.shape[1] for block in self.blocks])
         screens = [np.bincount(term_owners, fit)]
         if current.by_trees or len(current.order) < 2:
@@ -149,9 +182,9 @@ class ListSearch:
                 (self.cases.values, labels),
                 self.classes,
                 self.categorical,
-                rounds=8,
+                rounds=5,
                 start=logits,
-                learning_rate=0.2,
+                learning_rate=0.3,
                 num_leaves=8,
                 max_bin=31,
                 feature_fraction=0.7,

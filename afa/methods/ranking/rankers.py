@@ -25,14 +25,20 @@ def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Ru
     import shap
 
     assert isinstance(classifier.explained, Trees)
-    explainer = shap.TreeExplainer(classifier.explained.booster)
     schema = dataset.schema
+    # Only a case's own class is explained, so the other classes' trees are left out of its work.
+    boosters = classifier.explained.by_class()
+    explainers = [shap.TreeExplainer(booster) for booster in boosters]
     membership = schema.owners[:, None] == np.arange(len(schema.features))  # [columns, features]
 
     def explain(cases: Cases) -> np.ndarray:
-        attributions = explainer(cases.values, check_additivity=False).values
-        if attributions.ndim == 3:  # [cases, columns, classes]; two classes share one output
-            attributions = attributions[np.arange(len(cases)), :, cases.labels]
+        attributions = np.empty(cases.values.shape)
+        outputs = cases.labels % len(explainers)  # two classes share one
+        for output in np.unique(outputs):
+            values = cases.values[outputs == output]
+            attributions[outputs == output] = explainers[output](
+                values, check_additivity=False
+            ).values
         return attributions @ membership
 
     return explain

@@ -10,6 +10,7 @@ from afa.core.dataset import Cases
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
+from afa.methods.refine.absence import Absence
 from afa.models.scaling import NormalScores, category_counts
 
 MAX_COLUMNS = 96
@@ -28,38 +29,67 @@ class CoveredColumns(Part, kind="covered_columns"):
     columns: np.ndarray  # [covered]: positions in the table, most promising first
     category_ranks: np.ndarray  # [covered, most categories]; NaN for an ordered column
     scaling: NormalScores
+    absence: Absence | None = None  # its added columns count as the table's last
 
     @staticmethod
-    def fit(schema: Schema, cases: Cases, importance: np.ndarray) -> "CoveredColumns":
-        """`importance` [columns] is the explained model's; it sees what class means do not."""
-        counts, classes = category_counts(schema), len(schema.classes)
+    def fit(
+        schema: Schema,
+        cases: Cases,
+        importance: np.ndarray,  # [columns]: by boosted trees, which see what class means do not
+        absence: Absence | None = None,
+        limit: int = MAX_COLUMNS,
+    ) -> "CoveredColumns":
+        added = 0 if absence is None else len(absence.columns)
+        values, owners = cases.values, schema.owners
+        if absence:
+            values, owners = absence.extend(values), absence.owners
+            importance = np.append(importance, importance[absence.columns])
+        counts, classes = np.pad(category_counts(schema), (0, added)), len(schema.classes)
         truth = np.eye(classes, dtype=np.float32)[cases.labels]
         truth -= truth.mean(axis=0)
-        ranks = np.full((schema.width, max(1, counts.max())), np.nan, dtype=np.float32)
+        ranks = np.full((len(counts), max(1, counts.max())), np.nan, dtype=np.float32)
         for column in np.flatnonzero(counts):
             ranks[column] = 0
-            ranks[column, : counts[column]] = _by_class(
-                cases.values[:, column], counts[column], truth
-            )
-        ordered = _as_ordered(cases.values, ranks)
+            ranks[column, : counts[column]] = _by_class(values[:, column], counts[column], truth)
+        ordered = _as_ordered(values, ranks)
         scaling = NormalScores.fit(ordered)
         separation = ((np.nan_to_num(scaling.transform(ordered)).T @ truth) ** 2).sum(axis=1)
-        prices = np.maximum(schema.price_list.prices[schema.owners], 1)
+        prices = np.maximum(schema.price_list.prices[owners], 1)
         lists = np.argsort(-np.stack([importance, separation, separation / prices]), kind="stable")
-        columns = np.array(list(dict.fromkeys(chain(*lists.T.tolist())))[:MAX_COLUMNS])
-        return CoveredColumns(columns, ranks[columns], scaling.of_columns(columns))
+        columns = np.array(list(dict.fromkeys(chain(*lists.T.tolist())))[:limit])
+        return CoveredColumns(columns, ranks[columns], scaling.of_columns(columns), absence)
+
+    @property
+    def reads_absence(self) -> bool:
+        return self.absence is not None and len(self.absence.columns) > 0
+
+    def owners(self, schema: Schema) -> np.ndarray:  # [covered]
+        return (self.absence or schema).owners[self.columns]
+
+    def narrowed(self, positions: np.ndarray) -> "CoveredColumns":
+        parts = self.columns[positions], self.category_ranks[positions]
+        return CoveredColumns(*parts, self.scaling.of_columns(positions), self.absence)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        """[cases, all columns] → [cases, covered]; NaN stays NaN."""
+        """Of cases that have been asked everything: [cases, all columns] → [cases, covered]."""
+        values = self.absence.extend(values) if self.absence else values
         return self.scaling.transform(_as_ordered(values[:, self.columns], self.category_ranks))
+
+    def scores(self, state: State) -> np.ndarray:
+        """What is known so far: [cases, covered], NaN elsewhere."""
+        self.findings(state)
+        scores: np.ndarray = state.memory[id(self)]["scores"]
+        return scores
 
     def findings(self, state: State) -> list[Finding]:
         """Everything known so far. A panel or the free columns give several findings in a step."""
-        memory = state.memory.setdefault(id(self), {"step": -1, "seen": False, "findings": []})
+        if id(self) not in state.memory:
+            scores = np.full((len(state.known), len(self.columns)), np.nan, dtype=np.float32)
+            state.memory[id(self)] = {"step": -1, "scores": scores, "findings": []}
+        memory = state.memory[id(self)]
         if memory["step"] < state.step:
-            known = state.known[:, self.columns]
-            present, rows = ~np.isnan(known), np.arange(len(known))
-            fresh = present ^ memory["seen"]
+            known = (self.absence.known(state) if self.absence else state.known)[:, self.columns]
+            fresh, rows = ~np.isnan(known) & np.isnan(memory["scores"]), np.arange(len(known))
             while fresh.any():
                 column = fresh.argmax(axis=1)
                 found, cell = fresh[rows, column], np.nan_to_num(known[rows, column])
@@ -67,8 +97,9 @@ class CoveredColumns(Part, kind="covered_columns"):
                 rank = self.category_ranks[column, category]
                 score = self.scaling.transform_cells(np.where(np.isnan(rank), cell, rank), column)
                 memory["findings"].append(Finding(column, score, found))
+                memory["scores"][found, column[found]] = score[found]
                 fresh[rows, column] = False
-            memory.update(step=state.step, seen=present)
+            memory["step"] = state.step
         findings: list[Finding] = memory["findings"]
         return findings
 

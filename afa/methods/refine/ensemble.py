@@ -7,7 +7,8 @@ import numpy as np
 
 from afa.core.losses import softmax
 from afa.core.parts import Part
-from afa.core.state import Predictor, State
+from afa.core.state import Predictor, State, reads_absence
+from afa.methods.refine.absence import Absence
 from afa.models.tables.trees import Trees
 
 FLOOR = 1e-5
@@ -25,14 +26,23 @@ class MaskedTrees(Part, kind="masked_trees"):
     columns: np.ndarray
     stacked_on: list[Predictor]
     trees: Trees
+    absence: Absence | None = None  # its added columns count as the table's last
     format_1_names: ClassVar[dict[str, str]] = {"advisers": "stacked_on"}
 
+    @property
+    def reads_absence(self) -> bool:
+        return self.absence is not None and len(self.absence.columns) > 0
+
     def predict(self, state: State) -> np.ndarray:
-        inputs = state.known[state.active][:, self.columns]
+        known = self.absence.known(state) if self.absence else state.known
+        inputs = known[state.active][:, self.columns]
         if self.stacked_on:
             below = log_predictions(self.stacked_on, state)[state.active]
-            inputs = np.hstack([inputs, below.reshape(len(inputs), -1)])
-        active = self.trees.probabilities(inputs)
+            inputs = np.hstack(
+                [inputs, below.reshape(len(inputs), below.shape[1] * below.shape[2])]
+            )
+        # A fold may have no active case, and LightGBM refuses an empty table.
+        active = self.trees.probabilities(inputs if len(inputs) else np.zeros((1, inputs.shape[1])))
         probabilities = np.full((len(state.known), active.shape[1]), 1 / active.shape[1], "float32")
         probabilities[state.active] = active
         return probabilities
@@ -45,6 +55,10 @@ class Pool(Part, kind="pool"):
     members: list[Predictor]
     weights: list[float]
 
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(*self.members)
+
     def predict(self, state: State) -> np.ndarray:
         return softmax(np.array(self.weights, np.float32) @ log_predictions(self.members, state))
 
@@ -56,6 +70,10 @@ class CrossFittedPool(Part, kind="cross_fitted_pool"):
     members: list[Predictor]
     weights: np.ndarray  # [cases + 1, members]: fitted without each case; last, for any other
     ids: np.ndarray  # [cases], sorted
+
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(*self.members)
 
     def predict(self, state: State) -> np.ndarray:
         rows = np.where(np.isin(state.ids, self.ids), self.ids.searchsorted(state.ids), -1)

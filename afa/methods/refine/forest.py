@@ -14,24 +14,34 @@ from afa.core.parts import Part
 from afa.core.state import State
 from afa.methods.refine.columns import CoveredColumns
 
-BINS = 7
 TINY = 1e-12
 # Under this a component's weight would soon be denormal, which CPUs multiply very slowly.
 SMALLEST_WEIGHT = 1e-25
 # Working on this many weights at a time keeps them in the processor's cache.
 WEIGHTS_PER_CHUNK = 2**16
 
+Rows = slice | np.ndarray
+ALL = slice(None)
+
 
 @dataclass(frozen=True)
 class Forest(Part, kind="forest_mixture"):
     covered: CoveredColumns
-    edges: np.ndarray  # [columns, BINS - 1]
+    edges: np.ndarray  # [columns, bins - 1]
     log_weights: np.ndarray  # [classes, trees, leaves]
-    histograms: np.ndarray  # [classes, trees * leaves, BINS, columns]
+    histograms: np.ndarray  # [classes, trees * leaves, bins, columns]
+
+    @property
+    def bins(self) -> int:
+        return int(self.histograms.shape[2])
+
+    @property
+    def reads_absence(self) -> bool:
+        return self.covered.reads_absence
 
     @cached_property
     def _likelihoods(self) -> np.ndarray:
-        """[columns * BINS + 1, classes, trees, leaves]; the last row is no finding."""
+        """[columns * bins + 1, classes, trees, leaves]; the last row is no finding."""
         rows = self.histograms.transpose(3, 2, 0, 1).reshape(-1, *self.log_weights.shape)
         return np.concatenate([rows, np.ones_like(rows[:1])])
 
@@ -44,7 +54,7 @@ class Forest(Part, kind="forest_mixture"):
         used, weights, probabilities = memory = state.memory[id(self)]
         size = max(1, WEIGHTS_PER_CHUNK // self.log_weights.size)
         for column, score, found in self.covered.findings(state)[used:]:
-            row = column * BINS + (score[:, None] > self.edges[column]).sum(axis=1)
+            row = column * self.bins + (score[:, None] > self.edges[column]).sum(axis=1)
             row, probabilities = np.where(found, row, -1), probabilities.copy()
             for chunk in (slice(start, start + size) for start in range(0, len(row), size)):
                 if found[chunk].any():
@@ -56,14 +66,14 @@ class Forest(Part, kind="forest_mixture"):
     def predict(self, state: State) -> np.ndarray:
         return self.posterior(state)[1]
 
-    def gains(self, state: State) -> np.ndarray:
-        """Each column's information on the class, given what is known: [cases, columns]."""
-        classes = self.predict(state).T  # [classes, cases]
+    def gains(self, state: State, rows: Rows = ALL) -> np.ndarray:
+        """Each column's information on the class, given what is known: [rows, columns]."""
+        classes = self.predict(state)[rows].T  # [classes, cases]
         table = self.histograms.reshape(*self.histograms.shape[:2], -1)
-        joint = self.expect(state, table).reshape(*classes.shape, BINS, -1)
+        joint = self.expect(state, table, rows).reshape(*classes.shape, self.bins, -1)
         return entropy_mass(classes)[:, None] - entropy_mass(joint).sum(axis=1)
 
-    def expect(self, state: State, table: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    def expect(self, state: State, table: np.ndarray, rows: Rows = ALL) -> np.ndarray:
         """Outcomes' probabilities [classes, components, outcomes] → [classes, cases, outcomes]."""
         weights = self.posterior(state)[0][rows]
         return weights.reshape(*weights.shape[:2], -1).swapaxes(0, 1) @ table

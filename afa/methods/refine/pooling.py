@@ -10,15 +10,15 @@ from afa.methods.refine.ensemble import CrossFittedPool, Pool
 from afa.methods.refine.rollouts import Rollouts
 
 # How firmly, in cases, the weights hold to their defaults.
-PRIOR_PRECISION = 80.0
+PRIOR_PRECISION = 50.0
 SMALLEST_WEIGHT = 0.04
 FOLDS = 3
 
 
 def fit_pool(
-    members: list[Predictor], defaults: list[float], rollouts: Rollouts
+    members: list[Predictor], stand_ins: list[Predictor], defaults: list[float], rollouts: Rollouts
 ) -> tuple[Pool, CrossFittedPool]:
-    """`rollouts` hold the members' predictions for cases that none of them was trained on."""
+    """`rollouts` hold the predictions of the members' `stand_ins`, for cases new to them."""
     cases = rollouts.cases
     weights = _fit_weights(defaults, rollouts, np.ones(len(cases), dtype=bool))
     kept = np.flatnonzero(weights)
@@ -28,7 +28,7 @@ def fit_pool(
     used = np.flatnonzero(by_case.any(axis=0))
     return (
         Pool([members[index] for index in kept], weights[kept].tolist()),
-        CrossFittedPool([members[index] for index in used], by_case[:, used], cases.ids[by_id]),
+        CrossFittedPool([stand_ins[index] for index in used], by_case[:, used], cases.ids[by_id]),
     )
 
 

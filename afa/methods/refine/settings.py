@@ -6,11 +6,17 @@ from afa.core.sections import Schedule, Schedules, image_schedule, table_schedul
 
 
 class RefineSettings(Schedules):
-    """Improves on stage 2 for loss per money spent."""
+    """afa's own learner, for the least loss per money spent."""
 
     enabled: bool = True
-    max_cases: int = Field(
-        default=20_000, ge=10, description="training cases used; more are sampled"
+    effort: float = Field(
+        default=1.0,
+        ge=0.1,
+        le=16,
+        description="tables: multiplies the cases, columns, components and updates used",
     )
-    tables: Schedule = table_schedule(4, 800, 1.5e-3)
+    max_cases: int = Field(
+        default=60_000, ge=10, description="training cases used; more are sampled"
+    )
+    tables: Schedule = table_schedule(4, 400, 8e-3)
     images: Schedule = image_schedule(15, 6000, 2e-3)

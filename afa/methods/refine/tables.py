@@ -1,114 +1,214 @@
-"""Refining for tables: a planner and a pooled predictor, and the choice among selectors."""
+"""Refining for tables: a planner and a pooled predictor, cross-validated and then fitted on all."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.folds import folds
-from afa.core.method import CrossFitted, Method
-from afa.core.state import Selector
+from afa.core.folds import rotations
+from afa.core.method import Method
+from afa.core.state import Predictor, Selector
+from afa.methods.cross_fitting import ByFold, fold_of, stand_in
 from afa.methods.finishing import best_candidate
-from afa.methods.refine.columns import CoveredColumns
-from afa.methods.refine.forest import Forest
-from afa.methods.refine.gaussian import Gaussian
-from afa.methods.refine.mixture_fitting import fit_forest, fit_gaussian
-from afa.methods.refine.planner import PairLookahead, Planner
-from afa.methods.refine.refitting import refit_predictor
-from afa.methods.refine.rollouts import Rollouts
+from afa.methods.refine.absence import without_telling_gaps
+from afa.methods.refine.ensemble import CrossFittedPool, Pool
+from afa.methods.refine.pooling import fit_pool
+from afa.methods.refine.refitting import TreeFitter, tree_kinds
+from afa.methods.refine.rollouts import Detours, Rollouts
 from afa.methods.refine.settings import RefineSettings
+from afa.methods.refine.structure import Models, Structure
+from afa.methods.refine.torch_network import fit_network
 from afa.models.classifier import Classifier
-from afa.models.masked_network import MaskedNetwork
-from afa.models.tables.trees import Trees
 from afa.models.training import Run
 
-FOLDS = 4
-MAX_VALIDATION_CASES = 4000
+MAX_HELD_OUT_CASES = 4000
+CASES_TO_COMPARE = 400  # from each fold
 # Whose gains a planner averages: the forest's, the Gaussian's, or both.
 GAIN_MODELS = ((0,), (1,), (0, 1))
-# The fixed list's lead falls with the standard error of an estimated gain.
-LEAD_PER_ERROR = 20.0
 CLEARLY_LESS = 0.95
+NETWORK_WEIGHT, MODEL_WEIGHTS = 0.3, [0.075, 0.075]
+BLENDS = np.array([[0.5, 0.5], [0.8, 0.1], [0.1, 0.8]], dtype=np.float32)
 
-Models = tuple[Forest, Gaussian]
+
+@dataclass(frozen=True)
+class Fold:
+    """Models that have not seen `cases`."""
+
+    structure: Structure
+    models: Models
+    cases: Cases
+
+    def roll_out(self, selector: Selector, most: int | None = None) -> Rollouts:
+        cases = self.cases.sample(most, 0) if most else self.cases
+        return Rollouts.run(self.structure.schema, selector, list(self.models), cases)
+
+    def planner(self, used: tuple[int, ...], farsighted: bool = False) -> Selector:
+        return self.structure.planner(self.models, used, farsighted)
 
 
 def refine(
     dataset: Dataset,
     classifier: Classifier,
-    stage2: Method,
+    _: Method,
     fixed_list: Method,
     settings: RefineSettings,
     run: Run,
 ) -> Method:
-    methods = candidates(dataset, classifier, stage2, fixed_list, settings, run)
+    methods = Refining(dataset, classifier, fixed_list, settings, run).candidates()
     return best_candidate(methods, dataset, run.seed)
 
 
-def candidates(
-    dataset: Dataset,
-    classifier: Classifier,
-    stage2: Method,
-    fixed_list: Method,
-    settings: RefineSettings,
-    run: Run,
-) -> list[Method]:
-    """The first is the one to keep unless another is clearly better."""
-    schema = dataset.schema
-    cases = dataset.train.sample(settings.max_cases, run.seed)
-    assert isinstance(classifier.explained, Trees) and isinstance(stage2.predictor, MaskedNetwork)
-    importance = classifier.explained.booster.feature_importance("gain")
-    covered = CoveredColumns.fit(schema, cases, importance)
-    lead = 1 + LEAD_PER_ERROR / float(np.sqrt(len(cases)))
+class Refining:
+    def __init__(
+        self,
+        dataset: Dataset,
+        classifier: Classifier,
+        fixed_list: Method,
+        settings: RefineSettings,
+        run: Run,
+    ) -> None:
+        self.schema, self.settings, self.run = dataset.schema, settings, run
+        if not classifier.absence:
+            dataset = without_telling_gaps(dataset, run.seed)
+        self.held = classifier.held_out(dataset)
+        limit = int(settings.max_cases * settings.effort)
+        if len(self.held) == 1:
+            train, validation = dataset.train, dataset.validation
+            samples = train.sample(limit, run.seed), validation.sample(limit // 3, run.seed)
+            dataset = Dataset(self.schema, *samples, dataset.test[:0])
+        self.cases = dataset.development
 
-    def fit_models(part: Cases) -> Models:
-        rows = covered.transform(part.values), part.labels, len(schema.classes)
-        return fit_forest(covered, *rows, run.seed), fit_gaussian(covered, *rows)
+        def find(cases: Cases, listed: Selector) -> Structure:
+            given = classifier.absence, settings.effort, run.seed
+            return Structure.find(self.schema, cases, listed, *given)
 
-    def planner_of(used: tuple[int, ...], models: Models) -> Planner:
-        return Planner(schema, [models[index] for index in used], fixed_list.selector, lead)
+        lists, every = fixed_list.on_validation().selector, rotations(dataset)
+        found = [
+            find(r.train, fold_of(lists, r.validation.ids[0])) for r in every[: len(self.held)]
+        ]
+        if len(self.held) > 1:
+            found.append(find(self.cases, fixed_list.selector))
+        else:  # with cases to spare, another search would find the same
+            found.append(replace(found[0], fixed_list=fixed_list.selector))
+        if not self._gates_pay(found[:-1], every):
+            found = [replace(structure, gates=[]) for structure in found]
+        self.structure = found.pop()
+        # The other folds only keep labels out of masks and predictions, so they share a structure.
+        found += found[:1] * (len(every) - len(found))
+        self.folds = [
+            Fold(s, s.fit(r.train), r.validation) for s, r in zip(found, every, strict=True)
+        ]
+        self.models = self.structure.fit(self.cases)
 
-    def farsighted_of(models: Models) -> Planner:
-        return replace(planner_of((0,), models), lookahead=PairLookahead(schema, models[0]))
+    def candidates(self) -> list[Method]:
+        """The first is the one to keep unless another is clearly better."""
+        losses = {used: self._loss(used) for used in GAIN_MODELS}
+        best = min(losses, key=losses.__getitem__)
+        plans = [(best, False)]
+        # Looking ahead is slow, so it is a candidate only where it finds what the planner cannot;
+        # or with penalties, where it can also pay by spending less, which the loss does not show.
+        far, near = (
+            self._loss((0,), ahead, self.folds[:1], CASES_TO_COMPARE // 3)
+            for ahead in (True, False)
+        )
+        pays = far < CLEARLY_LESS * near and self._loss((0,), True) < CLEARLY_LESS * losses[best]
+        if self.schema.minimises_cost:
+            plans = list(dict.fromkeys([((0,), False), (best, False), ((0,), True)]))
+        elif pays:
+            plans.append(((0,), True))
+        predictor, cross_fitted = self._predictors(*plans[-1 if pays else 0])
+        held_folds = self.folds[: len(self.held)]
+        return [
+            Method(
+                self.schema,
+                self.structure.planner(self.models, *plan),
+                predictor,
+                cross_fitted=stand_in(
+                    [f.planner(*plan) for f in held_folds], cross_fitted, self.held
+                ),
+            )
+            for plan in plans
+        ]
 
-    # Cross-validation: it chooses the planner, and keeps labels out of the masks and predictions.
-    fold = folds(cases, FOLDS)
-    by_fold = [(fit_models(cases[fold != f]), cases[fold == f]) for f in np.unique(fold)]
+    def _gates_pay(self, structures: list[Structure], every: list[Dataset]) -> bool:
+        """Whether Gaussian classes predict held-out cases clearly better with the gates."""
+        if not any(structure.gates for structure in structures):
+            return False
+        losses = np.zeros(2)
+        for structure, rotation in zip(structures, every, strict=False):
+            cases = rotation.validation.sample(CASES_TO_COMPARE, 0)
+            for index, model in enumerate(structure.gaussians(rotation.train)):
+                own = structure if index else replace(structure, gates=[])
+                planner = own.planner([model], (0,))
+                losses[index] += (
+                    Rollouts.run(self.schema, planner, [model], cases).losses(np.ones(1)).sum()
+                )
+        return bool(losses[1] < CLEARLY_LESS * losses[0])
 
-    def roll_out(selector_of: Callable[[Models], Selector]) -> Rollouts:
-        parts = [Rollouts.run(schema, selector_of(m), list(m), held) for m, held in by_fold]
-        return Rollouts.join(parts)
+    def _loss(
+        self,
+        used: tuple[int, ...],
+        farsighted: bool = False,
+        folds: list[Fold] | None = None,
+        most: int = CASES_TO_COMPARE,
+    ) -> float:
+        """Under whichever blend of the two models suits the planner's purchases best."""
+        parts = [f.roll_out(f.planner(used, farsighted), most) for f in folds or self.folds]
+        rollouts = Rollouts.join(parts)
+        return min(float(rollouts.losses(blend).mean()) for blend in BLENDS)
 
-    rollouts = [roll_out(partial(planner_of, used)) for used in GAIN_MODELS]
-    best = GAIN_MODELS[int(np.argmin([rollouts.loss() for rollouts in rollouts]))]
-    rollouts += [roll_out(lambda _: stage2.selector), roll_out(lambda _: fixed_list.selector)]
+    def _predictors(self, used: tuple[int, ...], farsighted: bool) -> tuple[Pool, CrossFittedPool]:
+        """Fitted to the masks of the planner, of the list, and of the list with detours."""
+        schema, effort, seed = self.schema, self.settings.effort, self.run.seed
+        planned = [fold.roll_out(fold.planner(used, farsighted)) for fold in self.folds]
+        by_fold = [
+            Rollouts.join(
+                [
+                    own,
+                    *(
+                        fold.roll_out(s, len(fold.cases) // 2 + 1)
+                        for s in self._other_selectors(fold)
+                    ),
+                ]
+            )
+            for own, fold in zip(planned, self.folds, strict=True)
+        ]
+        networks, trees, held_out = [], [], []
+        members: list[list[Predictor]] = []
+        for index, fold in enumerate(self.folds[: len(self.held)]):
+            rollouts = Rollouts.join(by_fold[:index] + by_fold[index + 1 :])
+            covered, checked = fold.structure.covered, planned[index][:MAX_HELD_OUT_CASES]
+            given = rollouts, checked, self.settings.tables, effort, self.run
+            networks.append(fit_network(f"refine_{index}", covered, *given))
+            trees.append(
+                TreeFitter(covered, list(fold.models), rollouts, effort, seed).stopped_on(checked)
+            )
+            members.append([networks[-1], *trees[-1], *fold.models])
+            held_out.append(
+                Rollouts.run(schema, fold.planner(used, farsighted), members[-1], checked.cases)
+            )
 
-    models, validation = (
-        fit_models(cases),
-        dataset.validation.sample(MAX_VALIDATION_CASES, run.seed),
-    )
-    planner, farsighted = planner_of(best, models), farsighted_of(models)
-    near, far = (Rollouts.run(schema, p, list(models), validation) for p in (planner, farsighted))
-    # Looking ahead is slow, so it is rolled out only where it finds what the planner cannot.
-    looking_ahead_pays = far.loss() < CLEARLY_LESS * near.loss()
-    if looking_ahead_pays:
-        rollouts.append(roll_out(farsighted_of))
-    predictor, cross_fitted = refit_predictor(
-        stage2.predictor,
-        list(models),
-        Rollouts.join(rollouts),
-        farsighted if looking_ahead_pays else planner,
-        validation,
-        settings.tables,
-        run,
-    )
-    selectors: list[Selector] = [planner, stage2.selector]
-    # With penalties it can also pay by spending less, which the loss does not show.
-    if looking_ahead_pays or schema.minimises_cost:
-        selectors.append(farsighted)
-    return [
-        Method(schema, one, predictor, cross_fitted=CrossFitted(one, cross_fitted))
-        for one in selectors
-    ]
+        rollouts, covered = Rollouts.join(by_fold), self.structure.covered
+        fitter = TreeFitter(covered, list(self.models), rollouts, effort, seed)
+        network: Predictor = Pool([*networks], [1 / len(networks)] * len(networks))
+        if len(networks) == 1:
+            again = rollouts, None, self.settings.tables, effort, self.run, networks[0]
+            network = fit_network("refine", covered, *again)
+        final: list[Predictor] = [
+            network,
+            *(
+                fitter.as_long_as(kind, list(own))
+                for kind, own in enumerate(zip(*trees, strict=True))
+            ),
+            *self.models,
+        ]
+        stand_ins = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
+        kinds = tree_kinds(len(schema.classes))
+        defaults = np.array([NETWORK_WEIGHT, *(kind.weight for kind in kinds), *MODEL_WEIGHTS])
+        return fit_pool(
+            final, stand_ins, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)
+        )
+
+    def _other_selectors(self, fold: Fold) -> list[Selector]:
+        listed = fold.structure.fixed_list
+        return [listed, Detours(listed, self.run.seed)]

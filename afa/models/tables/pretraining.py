@@ -7,16 +7,18 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
+from afa.core.folds import held_out_rotations
 from afa.models.backbone import Backbone, prefix_loss
 from afa.models.classifier import Classifier
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.settings import ClassifierSettings
-from afa.models.tables.subsets import SubsetFitter
+from afa.models.tables.subsets import fit_complete
 from afa.models.tables.torch_network import TableBackbone
 from afa.models.tables.trees import Trees, boost
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
 
 MAX_TREE_CASES = 200_000
+MAX_TREES = 1200  # each class has its own, and explaining them takes time
 MAX_VALIDATION_CASES = 2000
 LONGEST_RANDOM_MASK = 35
 
@@ -30,7 +32,7 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
         (cases.values, cases.labels),
         len(schema.classes),
         category_counts(schema) > 0,
-        settings.trees,
+        min(settings.trees, max(20, MAX_TREES // len(schema.classes))),
         (held_out.values, held_out.labels),
         # Correlated columns then share the credit, which steadies the rankings.
         feature_fraction=0.5 if schema.width > 30 else 1.0,
@@ -43,9 +45,11 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     ).to(run.device)
     gains = np.bincount(schema.owners, booster.feature_importance("gain"))
     _pretrain(backbone, dataset, gains, settings, run)
-    trees = Trees.of(booster)
-    complete = SubsetFitter(dataset, run.seed).fit(np.arange(schema.width), trees)
-    return Classifier(backbone.runnable(), trees, complete, settings.absence)
+    held = held_out_rotations(dataset, settings.held_out_cases)
+    complete, by_fold = fit_complete(dataset, held, run.seed)
+    return Classifier(
+        backbone.runnable(), Trees.of(booster), complete, settings.absence, [*by_fold]
+    )
 
 
 def _pretrain(

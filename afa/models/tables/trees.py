@@ -1,5 +1,6 @@
 """Gradient-boosted trees, stored as LightGBM text."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 Rows = tuple[np.ndarray, np.ndarray]  # values [cases, columns] and labels [cases]
 
-PATIENCE = 20
+PATIENCE = 12
 # Below this many cells a second thread costs more than it saves.
 CELLS_PER_THREAD = 500_000
 
@@ -36,6 +37,25 @@ class Trees(Part, kind="trees"):
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """[cases, columns] → [cases, classes]."""
         return softmax(self.logits(values), axis=1)
+
+    def by_class(self) -> list["lightgbm.Booster"]:
+        """For each output a model of its trees alone, cut out of LightGBM's text format."""
+        import lightgbm
+
+        outputs = self.booster.num_model_per_iteration()
+        if outputs == 1:
+            return [self.booster]
+        header, *trees = re.split(
+            r"^Tree=\d+\n", self.text.partition("end of trees")[0], flags=re.M
+        )
+        single = {"num_class": "1", "num_tree_per_iteration": "1", "objective": "regression"}
+        pairs = (line.partition("=") for line in header.splitlines() if "tree_sizes=" not in line)
+        header = "".join(f"{key}{sign}{single.get(key, value)}\n" for key, sign, value in pairs)
+        bodies = (
+            "".join(f"Tree={index}\n{tree}" for index, tree in enumerate(trees[output::outputs]))
+            for output in range(outputs)
+        )
+        return [lightgbm.Booster(model_str=f"{header}{body}end of trees\n") for body in bodies]
 
     @staticmethod
     def of(booster: "lightgbm.Booster") -> "Trees":

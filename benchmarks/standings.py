@@ -1,0 +1,72 @@
+"""How a finished method does on a cell's test cases. It is kept in the cell's folder."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from afa import graph
+from afa.core.folds import training_view
+from afa.core.method import Method
+from afa.evaluation.bootstrap import Estimate, estimate
+from afa.evaluation.scoring import case_objectives
+from afa.methods.catalog import METHODS
+from afa.methods.finishing import finish
+from afa.methods.spec import LAST_STAGE, RIVALS_STAGE
+from benchmarks.cells import DEFAULTS, Cell
+
+SAVED = "saved"  # whichever method the default settings choose
+RIVALS = [
+    name
+    for name, spec in METHODS.items()
+    if spec.stage == RIVALS_STAGE and name not in DEFAULTS.rivals.methods
+]
+DEFAULT_METHODS = ["stage1", "stage2", "fixed_list", "stopped_list", "refined"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    method: str
+    shares: np.ndarray  # [cases]: in `mean_score`; with penalties, minus price plus penalty
+    cpu_seconds: float  # of training, with the steps that it needs
+
+
+def standing(cell: Cell, name: str) -> Standing:
+    path = cell.folder / f"standing-{name}.npz"
+    if not path.exists():
+        partial = path.with_suffix(".new.npz")
+        np.savez(partial, **asdict(_measured(cell, name)))
+        partial.rename(path)
+    with np.load(path) as stored:
+        return Standing(str(stored["method"]), stored["shares"], float(stored["cpu_seconds"]))
+
+
+def _measured(cell: Cell, name: str) -> Standing:
+    method: Method
+    if name in RIVALS:
+        method = finish(cell.result(name), training_view(cell.dataset), cell.seed)
+        seconds = _training_seconds(cell, {name})
+    elif name == SAVED or METHODS[name].stage == LAST_STAGE:
+        name = cell.choice.chosen if name == SAVED else name
+        method = cell.choice.method(name)
+        seconds = _training_seconds(cell, set(cell.results())) + cell.choice_seconds
+    else:
+        method, seconds = cell.choice.method(name), _training_seconds(cell, {name})
+    return Standing(name, -case_objectives(method, cell.dataset.test), seconds)
+
+
+def _training_seconds(cell: Cell, names: set[str]) -> float:
+    for step in reversed(graph.steps()):
+        names |= {*step.needs} if step.name in names else set()
+    return sum(cell.usage(name)["cpu_seconds"] for name in names)
+
+
+def paired(cells: list[Cell], gaps: np.ndarray) -> Estimate:
+    """Of `gaps` [test cases of each cell]. Seeds share cases, whose gaps are summed first."""
+    ids = np.concatenate([cell.dataset.test.ids for cell in cells])
+    _, which, counts = np.unique(ids, return_inverse=True, return_counts=True)
+    return estimate(gaps.mean() + np.bincount(which, gaps - gaps.mean()) / counts.mean())
+
+
+def gap(cells: list[Cell], own: list[Standing], other: list[Standing]) -> Estimate:
+    pairs = zip(own, other, strict=True)
+    return paired(cells, np.concatenate([one.shares - two.shares for one, two in pairs]))
