@@ -55,7 +55,7 @@ def choose(
             methods[name] = with_rounds(finished, view, view.schema.rounds, seed, spec.stops)
     classifier = results[CLASSIFIER.name]
     complete, by_fold = classifier.complete, classifier.complete_by_fold
-    choice = Choice(dataset, methods, complete, settings, by_fold, seed)
+    choice = Choice(dataset, methods, complete, settings, by_fold, seed, classifier.absence)
     # Later methods build on earlier ones, so the last has the pooled predictor if any has.
     models = methods[choice.adaptive], methods[choice.adaptive_names[-1]]
     methods[STOPPED_LIST] = build_stopped_list(view, methods[FIXED_LIST], *models, seed)
@@ -70,6 +70,7 @@ class Choice:
     settings: EvaluateSettings
     complete_by_fold: Sequence[FullModel] = ()  # see `Classifier`
     seed: int = 0
+    absence_allowed: bool = True  # as evidence
     _losses: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     _frontiers: dict[str, Frontier] = field(default_factory=dict)
 

@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from afa.core.dataset import SPLITS, Cases
+from afa.core.method import Method
 from afa.core.state import Predictor
 from afa.core.trace import Trace
 from afa.evaluation import behaviour
+from afa.evaluation.absence import absences
 from afa.evaluation.bootstrap import Estimate, estimate
 from afa.evaluation.choice import Choice
 from afa.evaluation.everything import order_everything
@@ -61,6 +63,9 @@ class Evaluator:
             tested = {name: self._test(name, traces) for name in progress}
         tested[EVERYTHING] = self._test_everything()
         first_screen, outcomes = headline(choice)
+        limits = choice.limits(choice.chosen)
+        saved = choice.aim.limited(choice.method(choice.chosen), limits)
+        trace = saved.run(self._sample, limits.budget)
         free = [
             f.name for f, free in zip(schema.features, schema.price_list.free, strict=True) if free
         ]
@@ -86,9 +91,10 @@ class Evaluator:
             curves={name: result.curve for name, result in tested.items()},
             purchases={name: t.purchases for name, t in tested.items() if t.purchases},
             headline=first_screen,
-            behaviour=self._behaviour(outcomes),
+            behaviour=self._behaviour(saved, limits.budget, trace, outcomes),
             most_rounds=schema.rounds,
             rounds=rounds_table(choice),
+            absences=absences(choice, saved, self._sample, trace),
         )
 
     @cached_property
@@ -178,13 +184,12 @@ class Evaluator:
             values, self.choice.settings.draws, (cases or self.choice.dataset.test).groups
         )
 
-    def _behaviour(self, outcomes: Outcomes) -> Behaviour:
-        choice, limits = self.choice, self.choice.limits(self.choice.chosen)
-        method = choice.aim.limited(choice.method(choice.chosen), limits)
-        trace = method.run(self._sample, limits.budget)
+    def _behaviour(
+        self, method: Method, budget: float, trace: Trace, outcomes: Outcomes
+    ) -> Behaviour:
         paths, path_count = behaviour.common_paths(method, self._sample, trace)
         return Behaviour(
-            budget=limits.budget,
+            budget=budget,
             confidence=method.confidence,
             confusion=behaviour.confusion(outcomes),
             calibration=behaviour.calibration(outcomes),

@@ -192,6 +192,22 @@ class RoundsTable(BaseModel):
     rows: list[InRounds]
 
 
+class AbsentColumn(BaseModel):
+    name: str
+    absent: float  # the share of cases
+    about: int  # a class: the positive one, or the one whose share differs most
+    share_without: float  # of that class, among the cases without the value
+    share_with: float
+    mainly_absence: bool  # whether it is there says more than what it is
+    ordered: float | None  # of the test cases that can have it; None if it is free
+
+
+class Absences(BaseModel):
+    columns: list[AbsentColumn]  # the most telling first
+    counted: bool  # as evidence, by the saved policy
+    asked_for_it: list[str]  # features that are ordered mainly to learn whether they can be had
+
+
 class Evaluation(BaseModel):
     metric: Literal["auroc", "accuracy"]
     chosen: str
@@ -217,6 +233,7 @@ class Evaluation(BaseModel):
     behaviour: Behaviour
     most_rounds: int | None = None
     rounds: RoundsTable | None = None
+    absences: Absences | None = None
 
     @property
     def policy(self) -> Standing:

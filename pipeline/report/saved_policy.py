@@ -125,6 +125,11 @@ class SavedPolicy:
         nothing = headline.no_purchase.cost
         if policy.cost and nothing and policy.spent.mean > 0 and nothing.mean < policy.cost.mean:
             found.append("On held-out cases, deciding with no purchase cost less than the policy.")
+        if evaluation.absences and (asked := evaluation.absences.asked_for_it):
+            found.append(
+                f"It asks for {named(asked)} mainly to learn whether there is a result at all, "
+                "which says more here than the result does. That may not hold in another hospital."
+            )
         if disagreement := self._disagreement():
             found.append(f"Held-out cases {disagreement}. They only report, so the choice stands.")
         return found
