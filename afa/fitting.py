@@ -81,6 +81,7 @@ def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Po
     from afa.graph import run_steps, steps
     from afa.methods.spec import LAST_STAGE
     from afa.models.training import Run, choose_device
+    from afa.protocol.distilling import with_protocol
 
     run = Run(seed, choose_device(settings.device), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
@@ -91,4 +92,4 @@ def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Po
             limits = choice.limits(choice.chosen)
             advice = f"start(budget={limits.budget:.15g}, confidence={limits.stop})"
             print(f"Chose {choice.chosen}; {advice} keeps its quality for least.", file=sys.stderr)
-        return Policy(choice.to_save(), choice.chosen)
+        return Policy(with_protocol(choice.to_save(), dataset), choice.chosen)

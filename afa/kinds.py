@@ -25,6 +25,7 @@ KINDS = {
     "normal_scores": "afa.models.scaling:NormalScores",
     "order_policy": "afa.methods.orders:FixedOrder",
     "patch_transformer": "afa.models.images.patch_transformer:PatchTransformer",
+    "protocol": "afa.protocol.chart:Protocol",
     "resnet": "afa.models.images.masked_images:ResNet",
     "round_options": "afa.methods.rounds.options:Options",
     "sensitivity_rule": "afa.core.thresholds:SensitivityRule",

@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "train and evaluate whatever is out of date",
     "predict": "run a saved policy on a file of cases",
     "evaluate": "check a saved policy on a table whose outcomes are known",
+    "protocol": "draw a saved policy as a flowchart on one printed page",
     "ask": "work through one case in the terminal",
     "serve": "serve a saved policy as a web page and a JSON route",
     "ui": "open the workspace's MLflow",

@@ -7,6 +7,7 @@ import pytest
 
 import afa
 from afa.batch import predict
+from pipeline.cli import main
 from tests import toy
 
 
@@ -42,6 +43,9 @@ def test_fit_save_load_with_prices(tmp_path):
     assert case.decision == "ill" and case.spent >= 12.5
     assert case.probabilities == pytest.approx(decide(fitted, chart).probabilities)
     assert decide(fitted, chart, budget=12).spent <= 12
+    assert main(["protocol", str(tmp_path / "policy"), "--out", str(tmp_path / "a.html")]) == 0
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Order marker" in page and "Not tested" in page
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ class Method(Part, kind="method"):
     profile: TrainingProfile | None = None
     cross_fitted: CrossFitted | None = None  # if it has learned from validation cases
     rounds: RoundPlanner | None = None  # None for one feature at a time
+    protocol: Part | None = None  # its flowchart: see `afa.protocol`
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:

@@ -8,6 +8,7 @@ from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.results import DETAILS_FILE
 from afa.methods.ranking import CLASSIFIER, RANKINGS, SEQUENCES
 from afa.methods.ranking.sequences import hit_rate
+from afa.protocol.distilling import with_protocol
 from afa.running.policy_folder import write_policy
 from pipeline.workspace.cell import CROSS_FITTED, Cell
 
@@ -25,6 +26,6 @@ def run(cell: Cell) -> None:
     evaluation.write_metrics(cell.output("metrics.json"))
     evaluation.write_curves(cell.output("curves.csv"))
     evaluation.write_details(cell.output(DETAILS_FILE))
-    policy = choice.to_save()
+    policy = with_protocol(choice.to_save(), dataset)
     write_policy(policy, choice.chosen, cell.output("policy"))
     cell.write_cross_fitted(policy, cell.output(CROSS_FITTED))

@@ -8,6 +8,7 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
+from afa.core.dataset import Dataset
 from pipeline.workspace.digests import file_digest
 from tests.pipeline.sandbox import CELL, SETTINGS, STAGES, Result, finish
 
@@ -84,6 +85,12 @@ def test_mlflow_has_one_run_per_method_with_its_curve_losses_and_hashes(finished
 
     champion = client.get_model_version_by_alias("ward_7", "champion")
     assert champion.tags["md5_policy"] == finished.hashes()[f"{CELL}/policy"]
+
+
+def test_the_policy_has_a_protocol_with_figures_from_the_test_cases(copy):
+    done = copy.attempt("afa", "protocol", f"{CELL}/policy", "--out", "protocol.html")
+    cases = len(Dataset.load(copy.root / CELL / "dataset").test)
+    assert done.code == 0 and f"On {cases} test cases" in done.output
 
 
 def test_ui_shows_the_runs_in_a_browser_and_stops_whole(copy):

@@ -1,0 +1,1 @@
+"""A protocol on paper: a policy distilled into a flowchart that fits one page."""

@@ -1,0 +1,93 @@
+"""`afa protocol`: a saved policy as a flowchart on one printed page."""
+
+import argparse
+import warnings
+from pathlib import Path
+
+from afa.core.errors import InputError
+
+START_BYTES = 400  # of a page, which name its writer
+SMALLEST_SCALE = 0.65  # type of about 6 points
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "policy", metavar="POLICY", type=Path, help="a folder such as data/heart/seed-0/policy"
+    )
+    parser.add_argument(
+        "--table",
+        metavar="TABLE",
+        type=Path,
+        help="labelled cases to test it on (default: the test cases of the policy's run)",
+    )
+    parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="an .html file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from afa.budgeted.trees.flowchart import counted
+    from afa.policy import method_of
+    from afa.protocol.chart import Protocol
+    from afa.protocol.from_table import protocol_from_table
+    from pipeline.commands.budgeted_files import write_file
+    from pipeline.report.protocol import figures
+    from pipeline.report.protocol.layout import lay_out
+    from pipeline.report.protocol.page import render
+    from pipeline.report.protocol.wording import worded
+    from pipeline.serving.identity import load_identified
+
+    _check_out(arguments.out, arguments.policy, arguments.table)
+    policy, identity = load_identified(arguments.policy)
+    method, remarks = method_of(policy), list[str]()
+    if not method.schema.columns:
+        raise InputError(
+            "this policy is for images; a protocol on paper needs results that can be read off, "
+            "so only a policy for tables has one"
+        )
+    if arguments.table:
+        protocol, remarks = protocol_from_table(method, arguments.table)
+        remarks.insert(0, f"Table: {arguments.table.name}.")
+    elif isinstance(method.protocol, Protocol):
+        protocol = method.protocol
+    else:
+        raise InputError(
+            f"the policy in {arguments.policy} was saved without a protocol; train it again, or "
+            "give labelled cases to make one from with --table"
+        )
+    drawing = lay_out(worded(protocol.chart, method))
+    if drawing.scale < SMALLEST_SCALE:
+        warnings.warn(
+            "The names are so long that the chart prints in very small type; shorten them.",
+            stacklevel=1,
+        )
+    source = f"policy {identity.id} ({identity.method}) with afa {identity.afa}"
+    page = render(protocol, drawing, method, source, remarks)
+    write_file(arguments.out, page.encode(errors="replace"))
+    if tested := protocol.tested:
+        print(f"On {counted(tested.cases, 'test case')}, with 95% intervals:")
+        for name, own, theirs, _ in figures.table(tested, method):
+            print(f"  {name}: {own}; the policy's {theirs}")
+    for line in (*figures.cautions(protocol.chart, tested, method), *remarks):
+        print(line)
+    size = protocol.chart.size
+    print(f"Wrote {arguments.out}: {size} box{'es' * (size > 1)}. Print it from a browser.")
+
+
+def _check_out(out: Path, policy: Path, table: Path | None) -> None:
+    """Nothing is replaced but an earlier protocol."""
+    from pipeline.report.protocol.page import WRITER
+
+    if table and table.exists() and out.exists() and out.samefile(table):
+        raise InputError(f"--out {out} is the table; choose another file")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out} must end in .html; for a PDF, print that from a browser")
+    if policy.is_dir() and out.resolve().parent == policy.resolve():
+        raise InputError(f"--out {out} is inside the policy's folder; choose another place")
+    if out.is_dir() or not next(p for p in out.absolute().parents if p.exists()).is_dir():
+        raise InputError(f"--out {out}: a folder has that name, or a file is in the way")
+    if out.exists() and not (out.is_file() and _starts_with_name(out, WRITER)):
+        raise InputError(f"--out {out} was not written by `{WRITER}`; choose another, or remove it")
+
+
+def _starts_with_name(path: Path, writer: str) -> bool:
+    with path.open("rb") as file:
+        return f'"{writer}"'.encode() in file.read(START_BYTES)

@@ -1,0 +1,157 @@
+"""Over random problems a protocol breaks no rule, and what is drawn is what is scored."""
+
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from afa.core.state import STOP
+from afa.protocol.chart import FEWEST_CASES
+from afa.protocol.examples import Examples
+from afa.protocol.following import follow
+from afa.reading.tables.encoding import decode_value
+from pipeline.report.protocol.layout import lay_out
+from pipeline.report.protocol.page import render
+from pipeline.report.protocol.wording import worded
+from tests.protocol.worlds import SEEDS, world
+
+
+class Reader:
+    """Follows the page's own words and arrows, and keeps the bill from the price list."""
+
+    def __init__(self, protocol, policy):
+        page = render(protocol, lay_out(worded(protocol.chart, policy)), policy, "a policy")
+        svg = ElementTree.fromstring(page[page.index("<svg") : page.index("</svg>") + 6])
+        self.schema, self.boxes = policy.schema, [g for g in svg if g.find("rect") is not None]
+        self.arrows = {box: [] for box in self.boxes}
+        for arrow in svg.findall("g[@class='arrow']"):
+            start, *_, end = arrow.find("polyline").get("points").split()
+            self.arrows[self._box_at(start)].append((*self._texts(arrow), self._box_at(end)))
+
+    def read(self, values):
+        """The decision, the features received, what they cost, and the rounds that were used."""
+        chart = {c.name: v for c, v in zip(self.schema.columns, values, strict=True)}
+        features = {feature.name: feature for feature in self.schema.features}
+        known = {c: chart[c] for f in features.values() if not f.price for c in f.columns}
+        box, received, spent, fees, rounds, printed = self.boxes[0], [], 0, set(), 0, 0
+        while self.arrows[box]:
+            *orders, question = self._texts(box)
+            for order in orders:
+                rounds, before = rounds + 1, dict(known)
+                fees = set() if self.schema.rounds else fees
+                names, price = re.fullmatch(r".*rder (.*) \(price (.*)\)", order).groups()
+                printed += float(price)
+                for name, needs in re.findall(
+                    r"(x\d)(?: \[only with a result for (.*?)\])?", names
+                ):
+                    feature = features[name]
+                    assert not before.keys() & feature.columns, "ordered twice"
+                    ready = all(
+                        not np.isnan([before[c] for c in self._columns(features, need)]).all()
+                        for need in filter(None, needs.split(" and "))
+                    )
+                    known |= {c: chart[c] if ready else np.nan for c in feature.columns}
+                    if not np.isnan([known[c] for c in feature.columns]).all():
+                        received.append(name)
+                        spent += feature.price + feature.group_fee * (feature.group not in fees)
+                        fees.add(feature.group)
+            box = self._next(box, question[:-1], known[question[:-1]])
+        assert spent <= printed <= self.schema.budget
+        return int(self._texts(box)[0].removeprefix("Decide y = ")), received, spent, rounds
+
+    def _next(self, box, name, value):
+        column = next(column for column in self.schema.columns if column.name == name)
+        arrows = self.arrows[box]
+        if np.isnan(value):
+            (end,) = [end for label, end in arrows if label.endswith("no result")]
+            return end
+        fitting = [end for label, end in arrows if _fits(label, column, value)]
+        (end,) = fitting or [end for label, end in arrows if label.startswith("any ")]
+        return end
+
+    def _box_at(self, point):
+        x, y = map(float, point.split(","))
+        for box in self.boxes:
+            left, top, width, height = (
+                float(box.find("rect").get(key)) for key in ("x", "y", "width", "height")
+            )
+            if left - 0.2 <= x <= left + width + 0.2 and top - 0.2 <= y <= top + height + 0.2:
+                return box
+        raise AssertionError(f"an arrow ends at {point}, in no box")
+
+    @staticmethod
+    def _columns(features, name):
+        return features[name].columns if name in features else [name]
+
+    @staticmethod
+    def _texts(group):
+        return ["".join(text.itertext()).replace("\xa0", " ") for text in group.findall("text")]
+
+
+def _fits(label, column, value):
+    label = label.removesuffix(", or no result")
+    if label in ("no result", "any other", "any result"):
+        return False
+    if column.kind in ("categorical", "yes_no"):
+        return decode_value(column, value) in label.split(" or ")
+    assert not column.unit or label.endswith(f" {column.unit}")
+    for option in label.removesuffix(f" {column.unit}").split(" or "):
+        signs = [part.rsplit(" ", 1) for part in option.split(" and ")]
+        if all((value > _number(cut)) == (sign in (">", "after")) for sign, cut in signs):
+            return True
+    return False
+
+
+def _number(text):
+    if re.fullmatch(r"\d+-\d+-\d+", text):
+        return np.datetime64(text).astype(int)
+    hours, _, minutes = text.partition(":")
+    return np.float32(float(hours) + int(minutes or 0) / 60)
+
+
+def gappy(cases):
+    """With results missing that the chart never saw missing."""
+    lost = np.random.default_rng(0).random(cases.values.shape) < 0.3
+    return replace(cases, values=np.where(lost, np.nan, cases.values))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_page_does_what_the_loop_scored_and_breaks_no_rule(seed):
+    policy, data, protocol = world(seed)
+    schema, reader = policy.schema, Reader(protocol, policy)
+    assert len(reader.boxes) == protocol.chart.size <= 15
+    for cases in (gappy(data.test), data.test):
+        trace, decisions = follow(protocol.chart, policy, cases)
+        by_hand, received, spent, rounds = zip(*map(reader.read, cases.values), strict=True)
+        assert list(by_hand) == decisions.tolist()
+        assert list(spent) == trace.spent[:, -1].tolist()
+        bought = [{schema.features[f].name for f in row if f != STOP} for row in trace.order]
+        assert list(map(set, received)) == bought
+        assert max(rounds) <= (schema.rounds or np.inf)
+    figures = protocol.tested.figures
+    assert figures["spend"].protocol[0] == pytest.approx(np.mean(spent))
+    assert figures["error"].protocol[0] == pytest.approx(np.mean(by_hand != data.test.labels))
+    assert figures["spend"].policy[0] == pytest.approx(policy.run(data.test).spent[:, -1].mean())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_search_prices_a_chart_as_the_loop_does(seed):
+    policy, data, protocol = world(seed)
+    cases, free = gappy(data.test), np.zeros_like(policy.schema.penalty_matrix)
+    expected = follow(protocol.chart, policy, cases)[0].spent[:, -1]
+    np.testing.assert_allclose(Examples.of(policy, cases).costs(protocol.chart, free), expected)
+    counts = [box.cases for box in protocol.chart.boxes() if not box.branches]
+    assert sum(counts) == len(data.development) and min(counts) >= FEWEST_CASES
+
+
+def test_the_worlds_put_every_rule_to_work():
+    charts = [(world(seed)[0].schema, list(world(seed)[2].chart.boxes())) for seed in SEEDS]
+    for rounds in (False, True):
+        boxes = [box for schema, some in charts if bool(schema.rounds) == rounds for box in some]
+        assert any(len(box.orders) > 1 for box in boxes), "no prerequisite"
+        assert any(len(box.branches) > 2 for box in boxes)
+    assert any(len(features) > 1 for box in boxes for features in box.orders)
+    asked = [s.columns[b.question.column] for s, some in charts for b in some if b.question]
+    assert len({(column.kind, column.form) for column in asked}) == 5
