@@ -27,6 +27,13 @@ from tests.pictures import dataset_of, network, schedule, signposts
 SIGNPOSTS = signposts()
 
 
+def seeded():
+    """So that what is learned does not depend on which tests ran before."""
+    run = Run()
+    run.reseed()
+    return run
+
+
 def classifier_settings(updates, **backbone):
     return ClassifierSettings(
         images=schedule(updates), backbone=BackboneSettings(width=32, layers=1, **backbone)
@@ -35,13 +42,13 @@ def classifier_settings(updates, **backbone):
 
 @pytest.fixture(scope="module")
 def classifier():
-    return train_classifier(SIGNPOSTS, classifier_settings(200), Run())
+    return train_classifier(SIGNPOSTS, classifier_settings(200), seeded())
 
 
 @pytest.fixture(scope="module")
 def fixed_list(classifier):
     settings = FixedListSettings(images=schedule(20))
-    return train_fixed_list(SIGNPOSTS, classifier, settings, Run())
+    return train_fixed_list(SIGNPOSTS, classifier, settings, seeded())
 
 
 def final_accuracy(method):
@@ -68,7 +75,7 @@ def exact_shapley(surrogate, cases):
 
 def test_fast_shap_comes_close_to_exact_shapley_values(classifier):
     cases = SIGNPOSTS.test[:12]
-    estimated = fast_shap(SIGNPOSTS, classifier, schedule(400), Run())(cases)
+    estimated = fast_shap(SIGNPOSTS, classifier, schedule(400), seeded())(cases)
     exact = exact_shapley(classifier.explained, cases)
     assert estimated.sum(axis=1) == pytest.approx(exact.sum(axis=1), abs=1e-3)
     even_shares = exact.mean(axis=1, keepdims=True)
@@ -87,15 +94,15 @@ def test_the_fixed_list_is_chosen_on_images_as_they_are():
         images = np.zeros((100, 3, 4))
         images[:, 1, column] = 255 * labels
         dataset = dataset_of(layout, images, labels, budget=1)
-        models = train_classifier(dataset, classifier_settings(20), Run())
+        models = train_classifier(dataset, classifier_settings(20), seeded())
         settings = FixedListSettings(images=schedule(1))
-        assert train_fixed_list(dataset, models, settings, Run()).selector.order == [4 + column]
+        assert train_fixed_list(dataset, models, settings, seeded()).selector.order == [4 + column]
 
 
 def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
     settings = RefineSettings(images=schedule(200))
     start = replace(fixed_list, predictor=classifier.backbone)
-    refined = refine(SIGNPOSTS, None, start, fixed_list, settings, Run())
+    refined = refine(SIGNPOSTS, None, start, fixed_list, settings, seeded())
     assert isinstance(refined.selector, GainPolicy)
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
     assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
@@ -107,13 +114,13 @@ def test_refinement_falls_back_on_stage_2(fixed_list, monkeypatch):
         policy.prior.data = torch.eye(12)[5] + torch.eye(12)[6]
 
     monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
-    kept = refine(SIGNPOSTS, None, fixed_list, fixed_list, RefineSettings(), Run())
+    kept = refine(SIGNPOSTS, None, fixed_list, fixed_list, RefineSettings(), seeded())
     assert kept.selector is fixed_list.selector
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     settings = classifier_settings(20).model_copy(update={"images": schedule(30, epochs=3)})
-    undisturbed = train_classifier(SIGNPOSTS, settings, Run())
+    undisturbed = train_classifier(SIGNPOSTS, settings, seeded())
     step, updates = Muon.step, itertools.count(1)
 
     def failing_step(optimizer):
