@@ -13,7 +13,7 @@ function field(name, value) {
   const control = choices
     ? element("select", {}, ...["", ...choices].map((choice) => new Option(choice, choice)))
     : element("input", { type: kind === "date" ? "date" : "text", spellcheck: false });
-  const help = choices ? unit : hint.replace(/^YYYY-MM-DD(, )?/, "");
+  const help = choices ? unit : hint.replace(/^(a number, |YYYY-MM-DD(, )?)/, "");
   return labelled(name, control, value, element("span", {}, name, help && " ", help && quiet(`(${help})`)));
 }
 

@@ -20,7 +20,7 @@ function lines({ chart, limits, tests, advice, unusual }) {
   if (limits) return [`Changed to ${limitsText(limits)}`];
   if (chart) {
     const text = ([column, value]) => (value === null ? `${column}: taken out` : valueText(column, value, unusual));
-    return [`From the chart: ${Object.entries(chart).map(text).join("; ")}`];
+    return [Object.entries(chart).map(text).join("; "), quiet("Already in the chart")];
   }
   const results = tests.map(({ name, values }) => {
     const given = Object.entries(values).filter(([, value]) => value !== null);
@@ -58,7 +58,7 @@ export function showRecord({ events, reference }, answer) {
       ? ["Decision", element("strong", {}, `${decision}. ${ENDINGS[answer.stopped]}`)]
       : ["Not finished", `The policy asks for more. Deciding now would give: ${decision}.`],
     ["Reason", answer.stopped && answer.reason],
-    ["Probabilities", likeliest(answer).map(([label, value]) => `${label} ${percent(value)}`).join(", ")],
+    ["Probabilities", likeliest(answer).map(([label, value]) => `${label}: ${percent(value)}`).join("; ")],
     ["Rule", decisionRule(answer)],
     ["Warning", answer.warning],
     ["Spent", `${money(answer.spent)}, with ${limitsText(requestFor(events))}`],

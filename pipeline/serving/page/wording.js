@@ -3,7 +3,7 @@ import { policy } from "./server.js";
 const MOST_CLASSES_SHOWN = 10;
 
 export const ENDINGS = {
-  decided: "No more tests are needed.",
+  decided: "The policy asks for no more tests.",
   budget: "The budget ran out; doubt may remain.",
   rounds: "The rounds ran out; doubt may remain.",
   unavailable: "No test is left to be had; doubt may remain.",
@@ -11,7 +11,7 @@ export const ENDINGS = {
 
 export const money = (amount) =>
   amount.toLocaleString("en", { minimumFractionDigits: policy.priced ? 2 : 0, maximumFractionDigits: 6 });
-export const price = (amount) => (amount ? money(amount) : "free");
+export const price = (amount) => (amount ? `price ${money(amount)}` : "free");
 
 // Never 0% or 100%, which no model can vouch for.
 export function percent(probability) {
@@ -37,5 +37,5 @@ export function decisionRule(answer) {
   if (!policy.decides_from) return "Decisions weigh the penalties, so the likeliest class may not be chosen.";
   const from = +(100 * policy.decides_from.probability).toPrecision(3);
   const cause = policy.threshold ? "to keep the sensitivity" : "given the penalties";
-  return `The decision is ${className(policy.decides_from.class, answer)} from ${from}%, ${cause}.`;
+  return `The threshold for “${className(policy.decides_from.class, answer)}” is ${from}%, ${cause}.`;
 }

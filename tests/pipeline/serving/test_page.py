@@ -36,8 +36,11 @@ PHONE = {"width": 360, "height": 740}
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        yield browser
 
 
 @pytest.fixture
@@ -127,7 +130,7 @@ def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
 
     tab_to(page, page.locator("#chart summary"))
     keys.press("Enter")
-    tab_to(page, page.locator("#chart").get_by_label("age (a number, 0 to 120 years)"))
+    tab_to(page, page.locator("#chart").get_by_label("age (0 to 120 years)"))
     submit("500")
     expect(error).to_contain_text("500 years is impossible")
     expect(record).to_contain_text("Nothing has been entered")
@@ -160,7 +163,7 @@ def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
     expect(page.locator("#advice")).to_be_focused()
     expect(page.locator("#ending")).to_contain_text("The rounds ran out")
     expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
-    for line in ("chart: age: 50 years", "40 mU/l (far out; confirmed)", "right: cannot be had"):
+    for line in ("age: 50 years", "40 mU/l (far out; confirmed)", "right: cannot be had"):
         expect(record).to_contain_text(line)
     tab_to(page, page.get_by_role("button", name="Save"))
     with page.expect_download():
@@ -226,7 +229,7 @@ def test_the_record_prints_alone_and_is_saved_as_text(page, site, tmp_path):
     enter(page, {"route": "west"})
     enter(page, {"right": 0.5})
     expect(page.locator("#advice")).to_have_text("Decision: True")
-    expect(page.locator("#ending")).to_have_text("No more tests are needed.")
+    expect(page.locator("#ending")).to_have_text("The policy asks for no more tests.")
     page.fill("#reference", reference := "</dd><script>document.title = 1</script> é病")
     with page.expect_download() as download:
         press(page, "Save")

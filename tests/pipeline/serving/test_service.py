@@ -13,7 +13,9 @@ from afa.batch import predict
 from afa.core.columns import Notation
 from afa.policy import Policy, method_of
 from pipeline.serving.identity import load_identified
-from pipeline.serving.messages import MAX_BATCH_CASES, MAX_REQUEST_BYTES
+from pipeline.serving.messages import MAX_BATCH_CASES, MAX_REQUEST_BYTES, CaseRequest
+from pipeline.serving.service import Service
+from tests.core.test_clinic_rules import random_world
 from tests.evaluation.handmade import Belief
 from tests.pipeline.serving.helpers import CHART, IDENTITY, client, ward_policy
 from tests.pipeline.serving.test_images import image_policy
@@ -58,6 +60,25 @@ def test_a_whole_round_is_one_round_even_if_the_policy_would_make_it_two():
     request = {"chart": {"age": 50, "route": "east"}, "known": [{"left": 1, "right": 1}]}
     assert advance(server, **request)["spent"] == 24.2
     assert advance(server, **request, whole_rounds=True)["spent"] == 22.1
+
+
+@pytest.mark.parametrize(
+    "seed", [seed for seed in range(18) if seed % 3 < 2]
+)  # these train nothing
+@pytest.mark.parametrize("whole_rounds", [False, True])
+def test_following_the_route_ends_where_the_loop_does(seed, whole_rounds):
+    world = random_world(seed)
+    service, trace = Service(Policy(world.method, "x"), IDENTITY, world.schema.budget), world.run()
+    for row in range(3):
+        values, known, quoted = world.chart(row), [], 0.0
+        request = {"chart": world.chart(row, world.given[row]), "whole_rounds": whole_rounds}
+        while offers := (answer := service.advance(CaseRequest(known=known, **request))).round:
+            assert all(offer.name in answer.affordable for offer in offers)
+            offers = offers if whole_rounds else offers[:1]
+            known.append({c: values[c] for o in offers for c in o.columns if c not in answer.chart})
+            quoted += sum(offer.price for offer in offers)
+        assert answer.spent == trace.spent[row, -1] <= quoted
+        assert answer.probabilities["1"] == pytest.approx(trace.probabilities[row, -1, 1], abs=1e-5)
 
 
 @pytest.mark.parametrize("key", ["chart", "known"])
