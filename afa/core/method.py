@@ -87,7 +87,10 @@ class Method(Part, kind="method"):
         return self._acquire(cases, budget, given, predict_last=False)
 
     def run_to_decisions(
-        self, cases: Cases, budget: float | None = None, given: np.ndarray | None = None
+        self,
+        cases: Cases,
+        budget: float | np.ndarray | None = None,
+        given: np.ndarray | None = None,
     ) -> Trace:
         """Like `run`, but only the last probabilities count, which can spare the predictor."""
         read = self.stop_rules or self.rounds or getattr(self.selector, "reads_probabilities", True)

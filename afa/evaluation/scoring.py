@@ -62,17 +62,23 @@ class Sweep:
         return replace(self, trace=acquire(self.schema, replay, predictor, cases), steps=steps)
 
 
-def sweeps(method: Method, cases: Cases, budgets: Sequence[float]) -> Iterator[Sweep]:
+def sweeps(
+    method: Method, cases: Cases, budgets: Sequence[float], ends_only: bool = False
+) -> Iterator[Sweep]:
+    """With `ends_only`, a run may lack the probabilities from before its last step."""
     schema, prefixes = method.schema, method.budgets_are_prefixes
     runs = np.array([schema.budget] if prefixes and len(budgets) > 1 else budgets)
     per_run = max(schema.width, (schema.most_steps + 1) * len(schema.classes))
     size = max(16, min(VALUES_PER_SWEEP // (len(runs) * per_run), 8192))
+    run = method.run_to_decisions if ends_only else method.run
     for start in range(0, len(cases), size):
         batch = cases[start : start + size]
         count = len(batch)
-        trace = method.run(batch[np.tile(np.arange(count), len(runs))], runs.repeat(count))
+        trace = run(batch[np.tile(np.arange(count), len(runs))], runs.repeat(count))
         rows = np.arange(len(runs) * count).reshape(len(runs), count).T
         steps = trace.by_ask.lengths[rows]
+        if ends_only:
+            steps[:] = trace.by_ask.order.shape[1]
         if prefixes:  # a case ends with the purchase that uses up its budget
             short = trace.by_ask.spent[:, None, :] < np.array(budgets, dtype=np.int64)[:, None]
             steps = np.minimum(steps, short.sum(axis=2)[rows, np.arange(len(budgets))])
@@ -85,7 +91,9 @@ def measure(
     budgets: Sequence[float],
     confidences: Sequence[float | None] = (None,),
 ) -> Outcomes:
-    return Outcomes.join([sweep.outcomes(confidences) for sweep in sweeps(method, cases, budgets)])
+    ends_only = not method.budgets_are_prefixes and not any(confidences)
+    parts = sweeps(method, cases, budgets, ends_only)
+    return Outcomes.join([sweep.outcomes(confidences) for sweep in parts])
 
 
 def curve(method: Method, cases: Cases) -> np.ndarray:

@@ -10,6 +10,7 @@ from afa.core.parts import save_part
 from afa.core.prices import to_units
 from afa.core.state import STOP
 from afa.evaluation.choice import choose
+from afa.evaluation.scoring import measure
 from afa.evaluation.settings import EvaluateSettings
 from afa.graph import run_steps
 from afa.kinds import load_part
@@ -123,6 +124,9 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
     np.testing.assert_array_equal(quick.order, whole.order)
     np.testing.assert_allclose(quick.probabilities[:, -1], whole.probabilities[:, -1], atol=1e-5)
+    at_ends, stepwise = (measure(method, dataset.test, [5, 13], [c]) for c in (None, 1.1))
+    np.testing.assert_array_equal(at_ends.spent, stepwise.spent)
+    np.testing.assert_allclose(at_ends.beliefs, stepwise.beliefs, atol=1e-5)
 
 
 @pytest.mark.parametrize("trained", ["gated"], indirect=True)
