@@ -113,31 +113,49 @@ fixed_list:  # The baseline that buys the same features for everyone.
     weight_decay: 0.05
 
 rivals:  # More methods for tables. exact_tree takes part only where its search fits its limit.
-  methods: [exact_tree]  # of exact_tree, gdfs, dime
+  methods: [exact_tree]  # of exact_tree, gdfs, dime, eddi, aaco, dqn
   exact_tree:
     distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
     prices: auto  # counted, or only bounded; auto counts them where there are penalties
     bins: 3  # ranges that a numeric column is cut into
     smoothing: null  # imaginary cases in each empirical leaf; null regularises by cross-validation
     max_states: 2000000  # a larger search is refused, and left out of evaluation
-  width: 128  # units per layer of the gdfs and dime networks
+  width: 128  # units per layer of their networks; more on large tables
   pretraining:  # of their predictors
-    epochs: 60
-    max_updates: 1500
-    batch_size: 128
-    learning_rate: 0.002
+    epochs: 70
+    max_updates: 1750
+    batch_size: 256
+    learning_rate: 0.003
     weight_decay: 0.01
   gdfs:  # at each of five temperatures
-    epochs: 25
-    max_updates: 400
-    batch_size: 128
-    learning_rate: 0.002
+    epochs: 40
+    max_updates: 1000
+    batch_size: 256
+    learning_rate: 0.003
     weight_decay: 0.01
   dime:  # at each of three exploration rates
-    epochs: 25
-    max_updates: 400
-    batch_size: 128
-    learning_rate: 0.002
+    epochs: 50
+    max_updates: 1250
+    batch_size: 256
+    learning_rate: 0.003
+    weight_decay: 0.01
+  eddi:  # of the partial VAE
+    epochs: 150
+    max_updates: 3750
+    batch_size: 256
+    learning_rate: 0.003
+    weight_decay: 0.01
+  aaco:  # of the oracle's clone
+    epochs: 120
+    max_updates: 3000
+    batch_size: 256
+    learning_rate: 0.003
+    weight_decay: 0.01
+  dqn:  # of the Q-network
+    epochs: 120
+    max_updates: 3000
+    batch_size: 256
+    learning_rate: 0.003
     weight_decay: 0.01
 
 refine:  # afa's own learner, for the least loss per money spent.

@@ -192,7 +192,7 @@ def tree_figures(way: str, seed: int) -> list[float]:
     dataset, start = preset("heart", seed), time.process_time()
     settings = ExactTreeSettings(max_states=MAX_TREE_STATES, smoothing=2 if "2" in way else None)
     if way == "exact_tree":
-        fitted, expected = regularised_tree(dataset.schema, dataset.train, settings)
+        fitted, expected = regularised_tree(dataset.schema, dataset.development, settings)
     else:
         fitted, _, expected = fit_with_expectation(dataset, settings, greedy=False)
     assert expected is not None

@@ -1,7 +1,7 @@
 """Every method. A new one is a folder, and an entry here after those that it needs."""
 
 from afa.methods import fixed_list, ranking, refine, stopped_list
-from afa.methods.rivals import dime, exact_tree, gdfs
+from afa.methods.rivals import aaco, dime, dqn, eddi, exact_tree, gdfs
 
 METHODS = {
     spec.name: spec
@@ -12,6 +12,9 @@ METHODS = {
         exact_tree.EXACT_TREE,
         gdfs.GDFS,
         dime.DIME,
+        eddi.EDDI,
+        aaco.AACO,
+        dqn.DQN,
         refine.REFINED,
         stopped_list.STOPPED_LIST,
         ranking.RANDOM,

@@ -139,7 +139,8 @@ def test_smoothing_keeps_the_tree_from_chasing_noise():
     values = random.integers(2, size=(200, 6))
     labels = values[:, 0] ^ (random.random(200) < 0.1)
     dataset = toy.split(toy.plain_schema(6, 6), values, labels)
-    spent = [train(dataset, smoothing=s).run(dataset.test).spent[:, -1].mean() for s in (0, 2)]
+    trees = (train(dataset, smoothing=s).on_validation() for s in (0, 2))
+    spent = [tree.run(dataset.test).spent[:, -1].mean() for tree in trees]
     assert spent[0] > 2 and spent[1] == 1
 
 

@@ -11,12 +11,12 @@ SHORT = {"epochs": 1, "max_updates": 3}
 # Predictors must learn a little, or no purchase is worth its price.
 LONGER = {"epochs": 15, "learning_rate": 0.02}
 CLASSIFIER = {"width": 16, "trees": 10, "held_out_cases": 100, "tables": LONGER}
+NEURAL_RIVALS = ["gdfs", "dime", "eddi", "aaco", "dqn"]
 ALL_RIVALS = {
-    "methods": ["exact_tree", "gdfs", "dime"],
+    "methods": ["exact_tree", *NEURAL_RIVALS],
     "width": 32,
-    "pretraining": LONGER,
-    "gdfs": SHORT,
-    "dime": SHORT,
+    "pretraining": {"max_updates": 30, "learning_rate": 0.02},
+    **dict.fromkeys(NEURAL_RIVALS, SHORT),
 }
 
 

@@ -7,16 +7,22 @@ from afa.budgeted.trees.held_out import Expectation, expectation, results_on
 from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
+from afa.core.schema import Schema
 
 
 def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
-    """On the training rows alone: the validation rows choose among methods.
+    """On the training and validation rows. A tree of the training rows stands in on the latter.
 
     Raises TooLargeError, at once, if the search would exceed `settings.max_states`.
     """
+    final = _method(dataset.schema, dataset.development, settings)
+    return _method(dataset.schema, dataset.train, settings).refitted(final)
+
+
+def _method(schema: Schema, cases: Cases, settings: ExactTreeSettings) -> Method:
     if settings.cross_validated:
-        return as_method(regularised_tree(dataset.schema, dataset.train, settings)[0])
-    return as_method(fit_table_tree(dataset.schema, dataset.train, settings))
+        return as_method(regularised_tree(schema, cases, settings)[0])
+    return as_method(fit_table_tree(schema, cases, settings))
 
 
 def fit_with_expectation(
@@ -24,7 +30,7 @@ def fit_with_expectation(
 ) -> tuple[TableTree, Cases, Expectation]:
     """For a tree by itself. Also returns the cases that it was fitted to; no test row is read."""
     if settings.cross_validated:
-        cases = Cases.join([dataset.train, dataset.validation])
+        cases = dataset.development
         tree, expected = regularised_tree(dataset.schema, cases, settings, greedy)
         if expected:
             return tree, cases, expected

@@ -6,8 +6,8 @@ from afa.budgeted.settings import ExactTreeSettings
 from afa.core.sections import Schedule, Section, table_schedule
 
 
-def _schedule(epochs: int, max_updates: int) -> Schedule:
-    return table_schedule(epochs, max_updates, 2e-3, batch_size=128)
+def _schedule(epochs: int) -> Schedule:
+    return table_schedule(epochs, 25 * epochs, 3e-3, batch_size=256)
 
 
 class RivalSettings(Section):
@@ -16,10 +16,11 @@ class RivalSettings(Section):
     methods: tuple[str, ...] = ()
     exact_tree: ExactTreeSettings = ExactTreeSettings()
     width: int = Field(
-        default=128, ge=4, description="units per layer of the gdfs and dime networks"
+        default=128, ge=4, description="units per layer of their networks; more on large tables"
     )
-    pretraining: Schedule = Field(default=_schedule(60, 1500), description="of their predictors")
-    gdfs: Schedule = Field(default=_schedule(25, 400), description="at each of five temperatures")
-    dime: Schedule = Field(
-        default=_schedule(25, 400), description="at each of three exploration rates"
-    )
+    pretraining: Schedule = Field(default=_schedule(70), description="of their predictors")
+    gdfs: Schedule = Field(default=_schedule(40), description="at each of five temperatures")
+    dime: Schedule = Field(default=_schedule(50), description="at each of three exploration rates")
+    eddi: Schedule = Field(default=_schedule(150), description="of the partial VAE")
+    aaco: Schedule = Field(default=_schedule(120), description="of the oracle's clone")
+    dqn: Schedule = Field(default=_schedule(120), description="of the Q-network")

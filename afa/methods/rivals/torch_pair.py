@@ -1,106 +1,184 @@
-"""The two MLPs of `pair`, for training, and the pretraining that both papers start with."""
+"""The two MLPs of `pair`, for training. Each rival adds its own loss and way of exploring."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from afa.core.acquisition import acquire
-from afa.core.dataset import Dataset
-from afa.core.losses import log_loss
+from afa.core.dataset import Cases
 from afa.core.method import Method
-from afa.core.schema import Schema
-from afa.core.sections import Schedule
 from afa.methods.rivals.pair import NetworkPair, PairEncoding
+from afa.methods.rivals.shortlist import Shortlist
+from afa.methods.rivals.states import EncodedCases, States
 from afa.models.backbone import weights_of
+from afa.models.layers import Weights
 from afa.models.scaling import NormalScores
-from afa.models.training import Losses, Run, shuffled_batches, train
+from afa.models.training import Losses, numpy_random
 
 DROPOUT = 0.3
-MAX_STEPS = 35
-MAX_VALIDATION_CASES = 2000
+SMALL_TABLE = 2000  # cases; beyond it the networks get wider, and their dropout less
+MOST_WIDENING = 1.5
+DROPOUT_PATTERNS = 2048
+SPARSITY = 6.0  # the group lasso's weight beside the summed loss of all cases
+UPDATES_PER_ROLLOUT = 50
+UNWANTED = -1e4  # the output for a feature that is not on the shortlist
 
 
-def _mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    hidden = [
-        layer
-        for size in (inputs, width)
-        for layer in (nn.Linear(size, width), nn.ReLU(), nn.Dropout(DROPOUT))
-    ]
-    return nn.Sequential(*hidden, nn.Linear(width, outputs))
+@dataclass(frozen=True)
+class Capacity:
+    width: int
+    dropout: float
+
+    @staticmethod
+    def for_cases(count: int, width: int) -> "Capacity":
+        size = max(1, count / SMALL_TABLE)
+        extra = int(width * (min(size**0.25, MOST_WIDENING) - 1))
+        return Capacity(width + extra - extra % 16, DROPOUT / size)
+
+    def mlp(self, inputs: int, outputs: int) -> nn.Sequential:
+        layers: list[nn.Module] = []
+        for size in (inputs, self.width):
+            layers += [nn.Linear(size, self.width), nn.ReLU(inplace=True), _Dropout(self)]
+        return nn.Sequential(*layers, nn.Linear(self.width, outputs))
+
+
+class _Dropout(nn.Module):
+    """Picks among patterns that are drawn once: drawing anew takes longer than the layers do.
+
+    It is off wherever no gradient is taken, as in rollouts and targets.
+    """
+
+    def __init__(self, capacity: Capacity) -> None:
+        super().__init__()
+        self.patterns = F.dropout(torch.ones(DROPOUT_PATTERNS, capacity.width), capacity.dropout)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not hidden.requires_grad:
+            return hidden
+        return hidden * F.embedding(
+            torch.randint(DROPOUT_PATTERNS, hidden.shape[:-1]), self.patterns
+        )
 
 
 class TorchPair(nn.Module):
-    saved_as: type[NetworkPair]
+    """It sees the shortlisted features only, and is saved for all of them."""
 
-    def __init__(self, schema: Schema, scaling: NormalScores, width: int) -> None:
+    saved_as: ClassVar[type[NetworkPair]]
+    phases: ClassVar[int] = 1  # each as long as its schedule
+    progress: Tensor  # the share of its updates that these weights have had
+
+    def __init__(
+        self, shortlist: Shortlist, scaling: NormalScores, capacity: Capacity, train: Cases
+    ) -> None:
         super().__init__()
-        self.schema, self.config = schema, {"scaling": scaling, "width": width}
-        self.encoding = PairEncoding(schema, scaling)
-        self.term_owners = torch.tensor(self.encoding.owners)
-        self.free = torch.tensor(schema.price_list.free).float()
-        self.steps = min(schema.most_steps, MAX_STEPS)
-        inputs = len(self.term_owners) + len(schema.features)
-        self.selector = _mlp(inputs, width, len(schema.features))
-        self.classifier = _mlp(inputs, width, len(schema.classes))
+        self.shortlist, self.scaling, self.schema = shortlist, scaling, shortlist.schema
+        self.encoding = PairEncoding(self.schema, scaling.of_columns(shortlist.columns))
+        self.train_cases = self.encode(train)
+        self.feature_count = len(self.schema.features)
+        self.input_count = len(self.encoding.owners) + self.feature_count
+        self.register_buffer("progress", torch.zeros(()))
+        self._owners = torch.tensor(self.encoding.owners)
+        self._one_term_each = self.encoding.owners.tolist() == list(range(self.feature_count))
+        self.classifier = capacity.mlp(self.input_count, len(self.schema.classes))
+        self.selector = self.build_selector(capacity)
 
-    def as_method(self) -> Method:
-        pair = self.saved_as(self.schema, self.config, weights_of(self))
-        return Method(self.schema, pair, pair)
+    @property
+    def phase(self) -> int:
+        return min(int(self.progress * self.phases), self.phases - 1)
 
-    def encode(self, values: np.ndarray) -> Tensor:  # [cases, terms]
-        return torch.tensor(self.encoding.terms(values))
+    def build_selector(self, capacity: Capacity) -> nn.Sequential:
+        return capacity.mlp(self.input_count, self.feature_count)
+
+    def losses(self, states: States, cases: EncodedCases) -> Losses:
+        raise NotImplementedError
+
+    def prior_loss(self, cases: int) -> Tensor:
+        """A group lasso on the classifier's inputs, so that it does not learn cases by heart."""
+        by_input = self.classifier.get_parameter("0.weight").square().sum(dim=0)
+        return (by_input + 1e-12).sqrt().sum() * (SPARSITY / cases)
+
+    def exploration(self) -> float:
+        """The share of random choices in training's rollouts."""
+        return 0.0
+
+    def encode(self, cases: Cases) -> EncodedCases:
+        return EncodedCases(self.schema, self.encoding, self.shortlist.narrowed(cases))
 
     def masked(self, terms: Tensor, mask: Tensor) -> Tensor:
-        """`mask` [cases, features] may be soft: [cases, terms + features]."""
-        one_each = len(self.term_owners) == mask.shape[1] and not self.schema.priced
-        return torch.cat([terms * (mask if one_each else mask[:, self.term_owners]), mask], dim=1)
+        """`mask` [..., features] may be soft: [..., terms + features]."""
+        mask = mask.float()
+        shown = terms * (mask if self._one_term_each else mask[..., self._owners])
+        return torch.cat([shown, mask.expand(*shown.shape[:-1], -1)], dim=-1)
+
+    def case_losses(self, terms: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
+        """The classifier's log loss [...]. The arguments broadcast."""
+        return log_losses(self.classifier(self.masked(terms, mask)), labels)
+
+    def scores(self, terms: Tensor, mask: Tensor, costs: np.ndarray) -> np.ndarray:
+        """As the saved selector gives them: [cases, features]."""
+        logits = self.selector(self.masked(terms, mask))[:, : self.feature_count]
+        return self.saved_as.wanted(logits.numpy(), costs)
+
+    def exploring_scores(self, terms: Tensor, mask: Tensor, costs: np.ndarray) -> np.ndarray:
+        scores, random = self.scores(terms, mask, costs), numpy_random()
+        exploring = random.random(len(scores)) < self.exploration()
+        scores[exploring] = random.random((exploring.sum(), self.feature_count))
+        return scores
+
+    def batches(self, cases: EncodedCases, size: int, updates: int) -> Iterator[States]:
+        for part in np.array_split(range(updates), max(1, round(updates / UPDATES_PER_ROLLOUT))):
+            rows, masks = cases.visited(self.exploring_scores, size * len(part))
+            yield from map(cases.states, rows.split(size), masks.split(size))
+
+    def held_out_loss(self, cases: EncodedCases) -> float:
+        """The log loss over the budgets, with hard choices."""
+        trace, losses = cases.run(self.scores, torch.arange(len(cases))), []
+        for budget in self.schema.curve_budgets or [0.0]:
+            masks = cases.masks_at(trace.order, (trace.spent[:, 1:] <= budget).sum(axis=1))
+            losses.append(float(self.case_losses(cases.terms, cases.labels, masks).mean()))
+        return float(np.mean(losses))
+
+    def as_method(self) -> Method:
+        pair = self.saved_as(self.shortlist.whole, self.saved_config(), self.saved_weights())
+        return Method(pair.schema, pair, pair)
+
+    def saved_config(self) -> dict[str, Any]:
+        return {"scaling": self.scaling}
+
+    def saved_weights(self) -> Weights:
+        kept, count = self.shortlist.features, len(self.shortlist.whole.features)
+        weights = self.weights_for_all_inputs("selector", "classifier")
+        for name, fill in {"selector.6.weight": 0, "selector.6.bias": UNWANTED}.items():
+            weights[name] = _spread(weights[name][: len(kept)], kept, count, fill)
+        return weights
+
+    def weights_for_all_inputs(self, *networks: str) -> Weights:
+        """Those of the inputs that are not on the shortlist are zero."""
+        whole = self.shortlist.whole
+        owners = np.r_[PairEncoding(whole, self.scaling).owners, : len(whole.features)]
+        kept = np.flatnonzero(np.isin(owners, self.shortlist.features))
+        weights = {k: v for k, v in weights_of(self).items() if k.partition(".")[0] in networks}
+        for name in (f"{network}.0.weight" for network in networks):
+            weights[name] = _spread(weights[name].T, kept, len(owners), 0).T.copy()
+        return weights
 
 
-class PairTraining:
-    """The training cases in a pair's encoding."""
+def log_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """[..., classes], and labels that broadcast to [...] → [...]."""
+    # torch's softmax is far quicker across a long axis than along a short one.
+    by_class = logits.movedim(-1, 0).contiguous().log_softmax(dim=0)
+    return -by_class.gather(0, labels.expand(logits.shape[:-1])[None])[0]
 
-    def __init__(self, pair: TorchPair, dataset: Dataset, run: Run) -> None:
-        self.pair, self.schema = pair, dataset.schema
-        self.run = Run(run.seed, resume=run.resume, progress=run.progress, histories=run.histories)
-        self.terms = pair.encode(dataset.train.values)
-        self.labels = torch.tensor(dataset.train.labels)
-        self.available = torch.tensor(self.schema.layout.available(dataset.train.values))
-        self.held_out = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
 
-    def pretrain(self, name: str, schedule: Schedule) -> None:
-        """Fit the classifier on masks of uniformly random size."""
-        pair = self.pair
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)
 
-        def loss(terms: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
-            return F.cross_entropy(pair.classifier(pair.masked(terms, mask)), labels)
 
-        def masks(count: int) -> Tensor:
-            return (torch.rand(count, len(pair.free)) > torch.rand(count, 1)).float().max(pair.free)
-
-        def epoch_losses(_: int) -> Iterator[Losses]:
-            for rows in shuffled_batches(len(self.labels), schedule.batch_size):
-                mask = masks(len(rows)) * self.available[rows]
-                yield {"predictor_loss": loss(self.terms[rows], self.labels[rows], mask)}
-
-        held_out = pair.encode(self.held_out.values), torch.tensor(self.held_out.labels)
-        checked = (*held_out, masks(len(self.held_out)))
-        count = len(self.labels)
-        train(
-            name,
-            pair.classifier,
-            schedule,
-            self.run,
-            count,
-            epoch_losses,
-            lambda: float(loss(*checked)),
-        )
-
-    def rollout_loss(self) -> float:
-        """Validation log loss over the steps, with hard choices in the acquisition loop."""
-        method = self.pair.as_method()
-        parts = self.schema, method.selector, method.predictor
-        trace = acquire(*parts, self.held_out, max_steps=self.pair.steps)
-        return float(log_loss(trace.probabilities, self.held_out.labels).mean())
+def _spread(rows: np.ndarray, positions: np.ndarray, count: int, fill: float) -> np.ndarray:
+    spread = np.full((count, *rows.shape[1:]), fill, dtype=rows.dtype)
+    spread[positions] = rows
+    return spread

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from afa.core.state import State
 from afa.methods.rivals.pair import NetworkPair
 
 
 class Dime(NetworkPair, kind="dime"):
-    def score(self, state: State) -> np.ndarray:
+    @staticmethod
+    def wanted(logits: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """The gain per price, but for the class's entropy, which is the same for every feature."""
-        log_sigmoid = -np.logaddexp(0, -self.logits("selector", state))
-        return log_sigmoid - np.log(np.maximum(state.costs, 1))
+        return -np.logaddexp(0, -logits) - np.log(np.maximum(costs, 1))

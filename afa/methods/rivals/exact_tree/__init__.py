@@ -4,7 +4,7 @@ from afa.methods.spec import MethodSpec
 
 EXACT_TREE = MethodSpec(
     name="exact_tree",
-    description="The optimal tree for the binned training cases",
+    description="The optimal tree for the binned training and validation cases",
     trainers={"tables": f"{__name__}.training:train"},
     kinds={"exact_tree": "afa.budgeted.trees.exact_tree:ExactTree"},
     finished=True,

@@ -4,59 +4,46 @@ A selector and a classifier are trained together, one greedy step at a time, thr
 relaxation of the choice. The method knows nothing of prices; the loop still holds it to the budget.
 """
 
-import math
-from collections.abc import Iterator
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.methods.rivals.gdfs.selector import Gdfs
 from afa.methods.rivals.settings import RivalSettings
-from afa.methods.rivals.torch_pair import PairTraining, TorchPair
-from afa.models.scaling import NormalScores
-from afa.models.training import Losses, Run, shuffled_batches, train
+from afa.methods.rivals.states import EncodedCases, States
+from afa.methods.rivals.torch_pair import TorchPair
+from afa.methods.rivals.training import train_pair
+from afa.models.training import Losses, Run
 
 TEMPERATURES = np.geomspace(1.0, 0.1, 5)
-EXCLUDED = 1e6
+SHARPNESS = 5.0  # of the logits beside the noise, at every temperature
+EXCLUDED = -1e4
+HARD_SHARE = 0.125
 
 
 class TorchGdfs(TorchPair):
     saved_as = Gdfs
+    phases = len(TEMPERATURES)
 
-    def relaxed_loss(
-        self, terms: Tensor, labels: Tensor, available: Tensor, temperature: float
-    ) -> Tensor:
-        """The mean loss after each soft choice. Masks grow by hard ones, without gradient."""
-        mask, relaxed = self.free * available, []
-        for _ in range(self.steps):
-            logits = self.selector(self.masked(terms, mask))  # [cases, features]
-            soft = F.gumbel_softmax(logits / temperature, tau=temperature) * available
-            relaxed.append(self.masked(terms, torch.maximum(mask, soft)))
-            chosen = (logits.detach() - EXCLUDED * (mask + ~available)).argmax(dim=1, keepdim=True)
-            mask = mask.scatter(1, chosen, 1.0) * available
-        return F.cross_entropy(self.classifier(torch.cat(relaxed)), labels.repeat(self.steps))
+    def exploring_scores(self, terms: Tensor, mask: Tensor, costs: np.ndarray) -> np.ndarray:
+        """Masks grow by draws from the selector, so that the classifier meets its other choices."""
+        return SHARPNESS * self.scores(terms, mask, costs) + _gumbel(mask.shape).numpy()
+
+    def losses(self, states: States, cases: EncodedCases) -> Losses:
+        """After one soft choice. Some states make none, so that the empty mask is learned too."""
+        logits = SHARPNESS * self.selector(self.masked(states.terms, states.mask))
+        noisy = (logits + _gumbel(logits.shape)).masked_fill(~states.on_offer, EXCLUDED)
+        choosing = states.on_offer & (torch.rand(len(states), 1) >= HARD_SHARE)
+        soft = (noisy / float(TEMPERATURES[self.phase])).softmax(dim=1) * choosing
+        losses = self.case_losses(states.terms, states.labels, states.mask + soft)
+        return {"predictor_loss": losses.mean()}
+
+
+def _gumbel(shape: torch.Size) -> Tensor:
+    return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
 
 
 def train_gdfs(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
-    pair = TorchGdfs(dataset.schema, NormalScores.fit(dataset.train.values), settings.width)
-    training, schedule = PairTraining(pair, dataset, run), settings.gdfs
-    training.pretrain("gdfs_pretraining", settings.pretraining)
-
-    def epoch_losses(temperature: float, _: int) -> Iterator[Losses]:
-        for rows in shuffled_batches(len(training.labels), schedule.batch_size):
-            batch = training.terms[rows], training.labels[rows], training.available[rows]
-            yield {"predictor_loss": pair.relaxed_loss(*batch, temperature)}
-
-    best_loss, best = math.inf, pair.as_method()
-    for index, temperature in enumerate(TEMPERATURES):
-        losses = partial(epoch_losses, float(temperature))
-        count = len(training.labels)
-        train(f"gdfs_{index}", pair, schedule, training.run, count, losses, training.rollout_loss)
-        if (loss := training.rollout_loss()) < best_loss:
-            best_loss, best = loss, pair.as_method()
-    return best
+    return train_pair(TorchGdfs, dataset, settings, run)
