@@ -32,7 +32,7 @@ def table(tested: Comparison, policy: Method) -> list[list[str]]:
 
 def _cell(key: str, span: Span, sign: str = "") -> str:
     if key in RATES:
-        numbers = [f"{100 * number:{sign}z.1f}" for number in span]
+        numbers = [f"{100 * number:{sign}z.1f}".replace("+0.0", "0.0") for number in span]
         numbers[0] += " points" if sign else "%"
     else:
         largest = max(map(abs, span))
