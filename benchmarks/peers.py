@@ -1,7 +1,7 @@
 """Our GDFS and DIME beside their authors' code, on the same rows; and `afa.fit`'s time beside it.
 
 The checkouts are iancovert/dynamic-selection and suinleelab/DIME. Both import pytorch-lightning,
-and DIME needs its version 1. What has no checkout is skipped.
+and DIME needs its version 1 (with setuptools<80). What has no checkout is skipped.
 """
 
 import argparse
@@ -66,28 +66,32 @@ def scores(cells: dict[str, list[Cell]], checkouts: dict[str, Path]) -> None:
         for method, checkout in checkouts.items()
         for problem, seeds in cells.items()
     ]
-    header = ["Problem", "Method", "Ours", "Authors'", "Ours less theirs", "CPU-s", "Their CPU-s"]
-    print_table("`mean_score` from the training rows. Our time includes the refit.", header, rows)
+    header = ["Problem", "Method", "Ours", "Authors'", "Ours less theirs", "Ours, refitted"]
+    title = "`mean_score` from the training rows. The refit adds the validation rows."
+    print_table(title, [*header, "Our CPU-s, with it", "Their CPU-s"], rows)
 
 
 def _compared(cells: list[Cell], method: str, checkout: Path) -> list[str]:
     runs = [authors(cell, method, checkout) for cell in cells]
     theirs = np.concatenate([run.shares(cell) for run, cell in zip(runs, cells, strict=True)])
-    ours = np.concatenate([_our_shares(cell, method) for cell in cells])
+    ours, refitted = np.concatenate([_our_shares(cell, method) for cell in cells], axis=1)
     # A row that several seeds test is drawn as one.
     gap = estimate(ours - theirs, groups=np.concatenate([c.dataset.test.ids for c in cells]))
     return [
         f"{ours.mean():.4f}",
         f"{theirs.mean():.4f}",
         f"{gap.mean:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})",
+        f"{refitted.mean():.4f}",
         f"{np.mean([cell.usage(method)['cpu_seconds'] for cell in cells]):.0f}",
         f"{np.mean([run.cpu_seconds for run in runs]):.0f}",
     ]
 
 
 def _our_shares(cell: Cell, method: str) -> np.ndarray:
-    dataset, first = cell.dataset, cell.result(method).on_validation()
-    return measure(first, dataset.test, dataset.schema.curve_budgets).shares().mean(axis=1)
+    """Before the refit and after it: [2, test cases]."""
+    dataset, final = cell.dataset, cell.result(method)
+    fits, budgets = (final.on_validation(), final), dataset.schema.curve_budgets
+    return np.stack([measure(fit, dataset.test, budgets).shares().mean(axis=1) for fit in fits])
 
 
 def speed(cell: Cell, checkout: Path) -> None:
