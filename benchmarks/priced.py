@@ -1,34 +1,24 @@
-"""Thyroid and heart with Turney's prices: what the chosen policy spends, on test cases."""
+"""Real prices: what the saved policy spends on test cases, and how it reads a missing test.
 
-from dataclasses import replace
+It shares the work folder of `benchmarks.broad`.
+"""
+
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from afa.core.method import Method
-from afa.evaluation.bootstrap import estimate
 from afa.evaluation.everything import order_everything
 from afa.evaluation.headline import headline
-from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import Standing
 from afa.evaluation.scoring import measure
-from afa.reading.spec import DatasetSpec
-from benchmarks.cells import Cell, print_table, run_parts, verdict
+from benchmarks.cells import print_table, run_parts, verdict
+from benchmarks.problems import PROBLEMS, Problem, preset
+from benchmarks.standings import paired
 
 HEADER = ["", "measured", "target", ""]
-
-
-def cell_with(work: Path, preset: str, seed: int, penalties: np.ndarray | None) -> Cell:
-    name = preset if penalties is None else f"{preset}-penalties"
-    cell = Cell(work / name / f"seed-{seed}", DatasetSpec(preset=preset), seed)
-    if penalties is None:
-        return cell
-    schema = replace(cell.dataset.schema, penalties=tuple(map(tuple, penalties.tolist())))
-    return Cell(cell.folder, replace(cell.dataset, schema=schema), seed)
-
-
-def at_full_budget(cell: Cell, method: Method) -> Outcomes:
-    return measure(method, cell.dataset.test, [cell.dataset.schema.budget])
+PLAIN_THYROID = Problem("thyroid_plain", partial(preset, "thyroid"), 1)
+MOST_POINTS_OFF = 3
 
 
 def thyroid_row(title: str, standing: Standing, most: float | None = None) -> list[str]:
@@ -40,11 +30,11 @@ def thyroid_row(title: str, standing: Standing, most: float | None = None) -> li
 
 
 def thyroid(work: Path, _: list[int]) -> None:
-    for title, penalties, most in (
-        ("at equal quality", None, 25),
-        ("at $1,000 an error", 1000 * (1 - np.eye(3)), 26),
+    for title, problem, most in (
+        ("at equal quality", PLAIN_THYROID, 25),
+        ("at $1,000 an error", PROBLEMS["thyroid"], 26),
     ):
-        choice = cell_with(work, "thyroid", 0, penalties).choice
+        choice = problem.cell(work, 0).choice
         found = headline(choice)[0]
         rows = [
             thyroid_row(f"`{name}`, saved", standing, most)
@@ -57,25 +47,21 @@ def thyroid(work: Path, _: list[int]) -> None:
 
 
 def heart(work: Path, seeds: list[int]) -> None:
-    names, costs = [], []
-    for seed in seeds:
-        cell = cell_with(work, "heart", seed, np.array([[0.0, 1000], [2000, 0]]))
-        choice = cell.choice
-        compared = choice.chosen, "stopped_list", "fixed_list"
-        outcomes = [at_full_budget(cell, choice.method(name)) for name in compared]
-        outcomes.append(order_everything(cell.dataset.schema, choice.complete, cell.dataset.test))
-        names.append(choice.chosen)
+    cells, costs = PROBLEMS["heart"].cells(work, seeds), []
+    for cell in cells:
+        choice, schema, test = cell.choice, cell.dataset.schema, cell.dataset.test
+        compared = choice.chosen, "fixed_list"
+        outcomes = [measure(choice.method(name), test, [schema.budget]) for name in compared]
+        outcomes.append(order_everything(schema, choice.complete, test))
         costs.append([outcome.costs[:, 0] for outcome in outcomes])
-    policy, stopped, fixed, everything = np.concatenate(costs, axis=1)
-    saving, gap = 1 - policy.mean() / everything.mean(), estimate(policy - fixed)
+    policy, fixed, everything = np.concatenate(costs, axis=1)
+    saving, gap = 1 - policy.mean() / everything.mean(), paired(cells, policy - fixed)
     rows = [
-        [f"policy ({', '.join(names)})", f"${policy.mean():.0f}", "", ""],
+        [f"saved ({', '.join(c.choice.chosen for c in cells)})", f"${policy.mean():.0f}", "", ""],
         ["ordering everything", f"${everything.mean():.0f}", "", ""],
-        ["stopped list", f"${stopped.mean():.0f}", "", ""],
-        ["fixed list", f"${fixed.mean():.0f}", "", ""],
         ["saving on ordering everything", f"{saving:.0%}", "≥ 20%", verdict(saving >= 0.2)],
         [
-            "policy − fixed list",
+            "saved − fixed list",
             f"{gap.mean:+.0f} [{gap.low:+.0f}, {gap.high:+.0f}]",
             "not above 0",
             verdict(gap.low <= 0),
@@ -84,5 +70,19 @@ def heart(work: Path, seeds: list[int]) -> None:
     print_table("Heart: mean price plus penalty", HEADER, rows)
 
 
+def absence(work: Path, _: list[int]) -> None:
+    cell = PROBLEMS["support2"].cell(work, 0)
+    choice, test = cell.choice, cell.dataset.test
+    column = [column.name for column in cell.dataset.schema.columns].index("adlp")
+    without = test[np.isnan(test.values[:, column])]
+    observed, rows = without.labels.mean(), []
+    for name in ("fixed_list", "stopped_list", "refined"):
+        predicted = choice.method(name).run(without).probabilities[:, -1, 1].mean()
+        met = verdict(100 * abs(predicted - observed) <= MOST_POINTS_OFF)
+        title = f"`{name}`, saved" if name == choice.chosen else f"`{name}`"
+        rows.append([title, f"{predicted:.1%}", f"within {MOST_POINTS_OFF} points", met])
+    print_table(f"support2 without `adlp`: predicted deaths; {observed:.1%} died", HEADER, rows)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [thyroid, heart])
+    run_parts(__doc__, [thyroid, heart, absence])

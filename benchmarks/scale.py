@@ -1,6 +1,12 @@
-"""`afa init` and `afa run` on generated tables of 50 columns: wall time and peak memory."""
+"""`afa init` and `afa run` on large tables: time and peak memory.
 
-import resource
+python -m benchmarks.scale [--tables letter 100000 1000000]
+
+A number stands for that many generated rows of 50 columns.
+"""
+
+import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,9 +16,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.cells import print_table, verdict
+
 AFA = Path(sys.executable).parent / "afa"
 COLUMNS = 50
-BASE_ROWS = 100_000
+MOST = {  # CPU-seconds and GB
+    "letter": (240, 2),
+    "100000": (1200, 3),
+    "1000000": (14_400, 8),
+}
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -25,27 +37,38 @@ def write_table(path: Path, rows: int) -> None:
     pl.DataFrame(values).with_columns(outcome=labels).write_csv(path, float_precision=3)
 
 
-def measure(rows: int) -> tuple[float, float]:
-    """Seconds, and the GB of the largest process so far."""
+def usage(*words: str | Path) -> tuple[float, float]:
+    """A command's CPU-seconds, its children's included, and the GB of its largest process."""
+    with subprocess.Popen([AFA, *words], stdout=sys.stderr) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"afa {words[0]} failed")
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 2**20
+
+
+def measure(table: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder) / "cases.csv"
-        write_table(table, rows)
+        source: list[str | Path] = ["--dataset", table]
+        if table.isdigit():
+            write_table(path := Path(folder) / "cases.csv", int(table))
+            source = ["--data", path, "--label", "outcome"]
         start = time.perf_counter()
-        for words in (["init", folder, "--data", table, "--label", "outcome"], ["run", folder]):
-            subprocess.run([AFA, *words], check=True, stdout=sys.stderr)
+        used = np.array([usage("init", folder, *source), usage("run", folder)])
         seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
+    cpu, peak, (most_cpu, most_gb) = used[:, 0].sum(), used[:, 1].max(), MOST[table]
+    return [
+        table,
+        f"{seconds:.0f}",
+        f"{cpu:.0f} (≤ {most_cpu}: {verdict(cpu <= most_cpu)})",
+        f"{peak:.1f} (≤ {most_gb}: {verdict(peak <= most_gb)})",
+    ]
 
 
 def main() -> None:
-    print("| Rows | Seconds | Peak GB | Target | |\n|---|---|---|---|---|")
-    most_seconds = 600.0
-    for rows, most_gb in ((BASE_ROWS, 3), (10 * BASE_ROWS, 8)):
-        seconds, peak = measure(rows)
-        met = "met" if seconds <= most_seconds and peak <= most_gb else "missed"
-        target = f"≤ {most_seconds:.0f} s, {most_gb} GB"
-        print(f"| {rows:,} | {seconds:.0f} | {peak:.1f} | {target} | {met} |", flush=True)
-        most_seconds = 12 * seconds
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=MOST, default=list(MOST))
+    rows = [measure(table) for table in parser.parse_args().tables]
+    print_table("The whole pipeline", ["", "Seconds", "CPU-seconds", "Peak GB"], rows)
 
 
 if __name__ == "__main__":

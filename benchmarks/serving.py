@@ -27,7 +27,7 @@ from pipeline.serving.result_file import write_results
 LIVE_CASES = 100
 BATCH_CASES = 20_000
 MOST_MILLISECONDS = 5
-FEWEST_CASES_A_SECOND = 2000
+FEWEST_CASES_A_SECOND = 6000
 
 
 def train(workspace: Path) -> Path:
