@@ -11,7 +11,8 @@ from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.presets.download import fetch
-from afa.reading.presets.preset import RemoteFile, TablePreset
+from afa.reading.presets.preset import TablePreset
+from afa.reading.presets.remote_file import RemoteFile
 from afa.reading.spec import DatasetSpec
 from afa.reading.tables.building import dataset_from_table
 from afa.reading.tables.frames import read_frame

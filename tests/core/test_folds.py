@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.core.dataset import Cases
+from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds, training_view
 from afa.core.selection import clearly_positive
 from afa.methods.fixed_list.settings import FixedListSettings
@@ -33,7 +33,8 @@ def test_a_column_that_only_tells_patients_apart_does_not_outrank_a_marker():
     labels = random.integers(2, size=100)[patients]
     values = np.column_stack([random.normal(size=100)[patients], labels + random.normal(size=1200)])
     rows = toy.split(toy.plain_schema(2, 1), values, labels)
-    grouped = replace(rows, train=replace(rows.train, groups=patients[: len(rows.train)]))
+    splits = rows.train, rows.validation, rows.test
+    grouped = Dataset(rows.schema, *(replace(s, groups=patients[s.ids]) for s in splits))
     models = Classifier(None, None, None)
     orders = [
         train_fixed_list(d, models, FixedListSettings(), Run()).selector.order

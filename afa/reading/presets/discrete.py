@@ -1,6 +1,7 @@
 """The discrete tables on which budgeted learning is usually measured."""
 
-from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
+from afa.reading.presets.preset import UCI, TablePreset
+from afa.reading.presets.remote_file import RemoteFile
 
 _MUSHROOM = (
     "cap-shape",

@@ -12,7 +12,7 @@ import pooch
 import requests
 
 from afa.core.errors import InputError
-from afa.reading.presets.preset import RemoteFile
+from afa.reading.presets.remote_file import RemoteFile
 
 TIMEOUT_SECONDS = 60  # of silence from the server
 # Not every OSError: a full disk is no reason to try again.

@@ -4,7 +4,8 @@ from string import ascii_uppercase
 
 import polars as pl
 
-from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
+from afa.reading.presets.preset import UCI, TablePreset
+from afa.reading.presets.remote_file import RemoteFile
 
 _LETTER = (
     *("x-box", "y-box", "width", "high", "onpix", "x-bar", "y-bar", "x2bar"),

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
+from afa.reading.presets.preset import UCI, TablePreset
+from afa.reading.presets.remote_file import RemoteFile
 
 if TYPE_CHECKING:
     import polars as pl

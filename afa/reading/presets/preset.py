@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from afa.reading.presets.remote_file import RemoteFile
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -12,17 +14,6 @@ if TYPE_CHECKING:
 UCI = "https://archive.ics.uci.edu/static/public/"
 
 PriceRow = tuple[str, float, str | None, float | None]  # column, price, group, group_fee
-
-
-@dataclass(frozen=True)
-class RemoteFile:
-    """`url` is the file itself, a zip archive that holds it, or the page to log in at."""
-
-    name: str
-    url: str
-    sha256: str | None = None
-    needs_login: bool = False
-    other_names: tuple[str, ...] = ()  # of copies that are accepted in its place
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ Turney lists a full and a discounted price. Here the price is the discounted one
 difference is the group's fee.
 """
 
-from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
+from afa.reading.presets.preset import UCI, TablePreset
+from afa.reading.presets.remote_file import RemoteFile
 
 _HEART_PRICES = (
     ("age", 1.00, None, None),
