@@ -17,6 +17,9 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   positive: of two classes, the one to catch
   #   sensitivity: the share of `positive` cases that must be caught, such as 0.95
   #   rounds: tables only: order features together, at most this many times
+  #   task: classification or regression; by default the label shows which
+  #   error_price: regression only: the price of each unit of error
+  #   width: regression only: stop once the 90% interval is no wider
   #   patch: images only: a patch's side in pixels
   #   size: images only: resize to this square
   #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns
@@ -177,7 +180,7 @@ refine:  # afa's own learner, for the least loss per money spent.
 
 evaluate:  # The choice of method and operating point on validation cases, and the test scores.
   confidence: null  # stop once a class is this probable; saved with the policy
-  quality: null  # AUROC or accuracy to reach; null for ordering everything's
+  quality: null  # AUROC, accuracy or R² to reach; null for ordering everything's
   tolerance: 0.005  # a score this close to ordering everything counts as equal
   draws: 1000  # bootstrap resamples per interval
   max_cases: 5000  # sample for choices, priced curves and the shared predictor

@@ -16,12 +16,13 @@ def predict(
     confidence: float | None = None,
     keep: Sequence[str] = (),
     known: Sequence[str] = (),
+    width: float | None = None,
 ) -> pl.DataFrame:
     """One row per case: `case`, the columns to `keep`, `decision`, `spent`, `features`, and
-    `probability_<class>`.
+    `probability_<class>`. A number has `prediction`, `low` and `high`, and no `decision`.
 
     `source` is a table; for an image policy it is a path, or an array of images. The `known`
     columns cost nothing, wherever they are filled.
     Models that MLflow has stored call this by name, so arguments may only be added.
     """
-    return predict_batch(*limited(policy, budget, confidence), source, keep, known)
+    return predict_batch(*limited(policy, budget, confidence, width), source, keep, known)

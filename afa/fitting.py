@@ -7,11 +7,14 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import polars as pl
+
 from afa.core.columns import ColumnKind
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError, needs_full_install
 from afa.core.overrides import with_overrides
 from afa.core.schema import Label
+from afa.core.tasks import TaskName
 from afa.policy import Policy
 from afa.reading.tables.building import dataset_from_table
 from afa.reading.tables.sources import TableSource
@@ -22,7 +25,7 @@ def fit(
     table: TableSource,
     label: str,
     *,
-    prices: TableSource | None = None,
+    prices: TableSource | Mapping[str, float] | None = None,
     budget: float | None = None,
     penalties: TableSource | None = None,
     ignore: Iterable[str] | None = None,
@@ -32,6 +35,11 @@ def fit(
     positive: Label | None = None,
     sensitivity: float | None = None,
     rounds: int | None = None,
+    task: TaskName | None = None,
+    error_price: float | None = None,
+    width: float | None = None,
+    method: Any = None,
+    estimator: Any = None,
     seed: int = 0,
     params: Mapping[str, Any] | None = None,
     verbose: bool = True,
@@ -42,6 +50,9 @@ def fit(
     sections of `params.yaml`, such as `{"refine": {"enabled": False}}`. If `verbose`, how each
     column was read and the progress go to stderr. No rows are set aside for testing: the
     policy learns from all of them.
+
+    `method` is the one to return in any case: a name, or the user's own object. `estimator` is a
+    scikit-learn model, which then makes every prediction.
     """
     if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")
@@ -49,7 +60,7 @@ def fit(
     dataset, notes = dataset_from_table(
         table,
         label,
-        prices=prices,
+        prices=_price_table(prices) if isinstance(prices, Mapping) else prices,
         penalties=penalties,
         budget=budget,
         ignore=() if ignore is None else ignore,
@@ -59,6 +70,9 @@ def fit(
         positive=positive,
         sensitivity=sensitivity,
         rounds=rounds,
+        task=task,
+        error_price=error_price,
+        width=width,
         seed=int(seed),
     )
     for note in notes:
@@ -67,29 +81,16 @@ def fit(
         elif note.startswith("Warning"):
             warnings.warn(note, stacklevel=2)
     with needs_full_install("Training"):
-        return _train(without_test(dataset), settings, int(seed), verbose)
+        from afa.training import train_policy
+
+        given = without_test(dataset), settings, int(seed)
+        return train_policy(*given, method=method, estimator=estimator, verbose=verbose)
+
+
+def _price_table(prices: Mapping[str, float]) -> pl.DataFrame:
+    amounts = pl.Series(list(prices.values()), strict=False)
+    return pl.DataFrame({"column": [str(name) for name in prices], "price": amounts})
 
 
 def without_test(dataset: Dataset) -> Dataset:
     return replace(dataset, train=Cases.join([dataset.train, dataset.test]), test=dataset.test[:0])
-
-
-def _train(dataset: Dataset, settings: Settings, seed: int, verbose: bool) -> Policy:
-    import torch
-
-    from afa.evaluation.choice import choose
-    from afa.graph import run_steps, steps
-    from afa.methods.spec import LAST_STAGE
-    from afa.models.training import Run, choose_device
-    from afa.protocol.distilling import with_protocol
-
-    run = Run(seed, choose_device(settings.device), progress=verbose)
-    # Training seeds torch; the caller's random numbers go on as they would have.
-    with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
-        results = run_steps(dataset, settings, run, [s for s in steps() if s.stage != LAST_STAGE])
-        choice = choose(dataset, results, settings.evaluate, seed)
-        if verbose and choice.aim.name == "score":
-            limits = choice.limits(choice.chosen)
-            advice = f"start(budget={limits.budget:.15g}, confidence={limits.stop})"
-            print(f"Chose {choice.chosen}; {advice} keeps its quality for least.", file=sys.stderr)
-        return Policy(with_protocol(choice.to_save(), dataset), choice.chosen)

@@ -26,6 +26,14 @@ def steps() -> list[Step]:
     return [ranking.CLASSIFIER, ranking.RANKINGS, ranking.SEQUENCES, *METHODS.values()]
 
 
+def needed_for(names: Iterable[str]) -> list[Step]:
+    """These steps and all that they need, in order."""
+    needed = set(names)
+    for step in reversed(steps()):
+        needed |= {*step.needs} if step.name in needed else set()
+    return [step for step in steps() if step.name in needed]
+
+
 def stages() -> dict[str, list[Step]]:
     by_stage: dict[str, list[Step]] = {}
     for step in steps():
@@ -50,7 +58,7 @@ def run_step(
     train = resolve(step.trainers[dataset.schema.modality])
     inputs = [results[name] for name in step.needs]
     run.reseed()
-    return train(training_view(dataset), *inputs, getattr(settings, step.stage), run)
+    return train(*step.given, training_view(dataset), *inputs, getattr(settings, step.stage), run)
 
 
 def run_steps(

@@ -1,14 +1,26 @@
 """A trained policy: what `afa.load` and `afa.fit` return."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
+from afa.core.errors import InputError
 from afa.core.method import Method
+from afa.evaluation.curves import CURVE_COLUMNS, Curves
+from afa.evaluation.notebook import policy_html
+from afa.reading.tables.sources import TableSource
+from afa.running.batches import predict_batch
 from afa.running.case import Case
 from afa.running.limits import within
 from afa.running.policy_folder import write_policy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from afa.evaluation.validation.assessment import Assessment
 
 
 class Policy:
@@ -21,6 +33,9 @@ class Policy:
         schema = self._method.schema
         return f"<afa policy {self.name} for {schema.label!r}, budget up to {schema.budget:g}>"
 
+    def _repr_html_(self) -> str:
+        return policy_html(self._method, self.name)
+
     @property
     def name(self) -> str:
         """The method that won on validation cases, such as `stage2`."""
@@ -31,13 +46,67 @@ class Policy:
         budget: float | None = None,
         confidence: float | None = None,
         known: Mapping[str, Any] | None = None,
+        width: float | None = None,
     ) -> Case:
         """Begin a case that spends at most `budget` and stops once a class is `confidence` likely.
 
-        Both default to what the policy was trained with. `known` holds raw values by column that
-        are already in the chart: they are free, and do not count against the budget.
+        For a number, it stops once the interval is at most `width` wide. All three default to what
+        the policy was trained with. `known` holds raw values by column that are already in the
+        chart: they are free, and do not count against the budget.
         """
-        return Case(*limited(self, budget, confidence), known)
+        return Case(*limited(self, budget, confidence, width), known)
+
+    def predict(
+        self,
+        table: TableSource,
+        budget: float | None = None,
+        *,
+        confidence: float | None = None,
+        width: float | None = None,
+        known: Sequence[str] = (),
+        keep: Sequence[str] = (),
+    ) -> Any:
+        """The columns of `afa predict`, as a polars frame; or a pandas one, if `table` is.
+
+        The `known` columns cost nothing, and those to `keep` are copied to the result.
+        """
+        keep, known = ([names] if isinstance(names, str) else names for names in (keep, known))
+        results = predict_batch(*limited(self, budget, confidence, width), table, keep, known)
+        if not hasattr(table, "iloc"):
+            return results
+        import pandas as pd
+
+        return pd.DataFrame(results.to_dict(as_series=False), index=table.index)
+
+    def evaluate(
+        self,
+        table: TableSource,
+        by: str | Sequence[str] = (),
+        *,
+        label: str | None = None,
+        budget: float | None = None,
+        confidence: float | None = None,
+        width: float | None = None,
+    ) -> "Assessment":
+        """What `afa evaluate` computes on a labelled table, overall and `by` subgroup."""
+        from afa.evaluation.validation.assessment import Assessment
+        from afa.evaluation.validation.validating import validate_cases
+
+        method, _ = limited(self, None, confidence, width)
+        validation, cases = validate_cases(method, self.name, table, label, by, budget)
+        return Assessment(validation, method, cases)
+
+    @property
+    def curves(self) -> pl.DataFrame:
+        """Each `method`'s `score` and mean `spent` by `budget`, on rows held out in training."""
+        curves = self._method.curves
+        return curves.frame() if isinstance(curves, Curves) else pl.DataFrame(schema=CURVE_COLUMNS)
+
+    def plot(self) -> "Figure":
+        """`curves`, as a matplotlib figure."""
+        if not isinstance(self._method.curves, Curves):
+            raise InputError("this policy was saved without curves; `evaluate` gives a table's")
+        return self._method.curves.figure(self.name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `afa.load` opens, replacing any policy that is there."""
@@ -49,6 +118,13 @@ def method_of(policy: Policy) -> Method:
     return policy._method
 
 
-def limited(policy: Policy, budget: float | None, confidence: float | None) -> tuple[Method, float]:
+def limited(
+    policy: Policy, budget: float | None, confidence: float | None, width: float | None = None
+) -> tuple[Method, float]:
     """Check a user's limits; return the method and the budget to run with."""
-    return within(method_of(policy), budget, confidence)
+    return within(method_of(policy), budget, confidence, width)
+
+
+def narrowed(policy: Policy, width: float | None) -> Policy:
+    """With `width` as its default, if one is given."""
+    return Policy(limited(policy, None, None, width)[0], policy.name)

@@ -1,6 +1,7 @@
 """Opening a saved policy."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from afa.kinds import KINDS
@@ -8,6 +9,10 @@ from afa.policy import Policy
 from afa.running.policy_folder import read_policy
 
 
-def load(path: str | os.PathLike[str]) -> Policy:
-    """Open a `policy/` folder on the CPU. Its checksums are verified, and nothing is unpickled."""
-    return Policy(*read_policy(Path(path).expanduser(), KINDS))
+def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Policy:
+    """Open a `policy/` folder on the CPU. Its checksums are verified, and nothing is unpickled.
+
+    A policy with a user's own model or method may hold types that must be named as `trusted`.
+    """
+    names = [trusted] if isinstance(trusted, str) else trusted
+    return Policy(*read_policy(Path(path).expanduser(), KINDS, names))

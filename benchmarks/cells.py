@@ -48,12 +48,8 @@ class Cell:
 
     def results(self, *names: str) -> graph.Results:
         """Of these steps and all that they need; by default of all that the settings want."""
-        needed = set(names)
-        for step in reversed(graph.steps()):
-            needed |= {*step.needs} if step.name in needed else set()
-        steps = [
-            s for s in graph.steps() if s.stage != LAST_STAGE and (s.name in needed or not names)
-        ]
+        steps = graph.needed_for(names) if names else graph.steps()
+        steps = [step for step in steps if step.stage != LAST_STAGE]
         settings = self.settings
         if rivals := [s.name for s in steps if s.stage == RIVALS_STAGE and names]:
             settings = self.changed({"rivals": {"methods": rivals}}).settings

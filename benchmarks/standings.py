@@ -55,9 +55,7 @@ def _measured(cell: Cell, name: str) -> Standing:
 
 
 def _training_seconds(cell: Cell, names: set[str]) -> float:
-    for step in reversed(graph.steps()):
-        names |= {*step.needs} if step.name in names else set()
-    return sum(cell.usage(name)["cpu_seconds"] for name in names)
+    return sum(cell.usage(step.name)["cpu_seconds"] for step in graph.needed_for(names))
 
 
 def paired(cells: list[Cell], gaps: np.ndarray) -> Estimate:

@@ -17,6 +17,7 @@ class Cases:
     values: np.ndarray  # [cases, width]: float32 with NaN for missing, or uint8 pixels
     labels: np.ndarray  # [cases] int64: an index into the schema's classes
     groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
+    numbers: np.ndarray | None = None  # [cases] float64, of a label that is a number
 
     @staticmethod
     def unlabelled(values: np.ndarray) -> "Cases":
@@ -26,15 +27,17 @@ class Cases:
         return len(self.ids)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
-        groups = None if self.groups is None else self.groups[rows]
-        return Cases(self.ids[rows], self.values[rows], self.labels[rows], groups)
+        optional = (None if field is None else field[rows] for field in (self.groups, self.numbers))
+        return Cases(self.ids[rows], self.values[rows], self.labels[rows], *optional)
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
         columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
         groups = [part.groups for part in parts if part.groups is not None]
+        numbers = [part.numbers for part in parts if part.numbers is not None]
         ids, values, labels = map(np.concatenate, columns)
-        return Cases(ids, values, labels, np.concatenate(groups) if groups else None)
+        optional = (np.concatenate(field) if field else None for field in (groups, numbers))
+        return Cases(ids, values, labels, *optional)
 
     def sample(self, limit: int, seed: int) -> "Cases":
         """At most `limit` cases, in their order. Groups are drawn whole, if ten or more fit."""
@@ -73,6 +76,8 @@ class Dataset:
             table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
             if cases.groups is not None:
                 table["group"] = pa.array(cases.groups)
+            if cases.numbers is not None:
+                table["number"] = pa.array(cases.numbers)
             if cases.values.dtype == np.uint8:
                 # Raw pixels can be mapped into memory, which Parquet cannot.
                 np.save(folder / f"{split}.npy", cases.values)
@@ -96,5 +101,8 @@ def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
     else:
         flat = table["values"].combine_chunks().flatten().to_numpy()
         values = flat.reshape(-1, schema.width).copy()
-    groups = table["group"].to_numpy() if "group" in table.column_names else None
-    return Cases(table["case"].to_numpy().copy(), values, table["label"].to_numpy().copy(), groups)
+    optional = (
+        table[n].to_numpy() if n in table.column_names else None for n in ("group", "number")
+    )
+    ids, labels = (table[name].to_numpy().copy() for name in ("case", "label"))
+    return Cases(ids, values, labels, *optional)

@@ -7,11 +7,12 @@ import numpy as np
 
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
+from afa.core.intervals import Intervals, Narrow
 from afa.core.parts import Part
 from afa.core.rounds import RoundPlanner
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, StopRule
-from afa.core.thresholds import Confidence, SensitivityRule
+from afa.core.thresholds import Confidence, ProbabilityRule, SensitivityRule
 from afa.core.trace import Trace
 from afa.core.training_profile import TrainingProfile
 
@@ -40,6 +41,9 @@ class Method(Part, kind="method"):
     cross_fitted: CrossFitted | None = None  # if it has learned from validation cases
     rounds: RoundPlanner | None = None  # None for one feature at a time
     protocol: Part | None = None  # its flowchart: see `afa.protocol`
+    intervals: Intervals | None = None  # of a number, once it is calibrated
+    width: float | None = None  # stop once the interval is no wider
+    curves: Part | None = None  # its own and the other methods': see `afa.evaluation.curves`
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
@@ -51,9 +55,17 @@ class Method(Part, kind="method"):
 
     @property
     def stop_rules(self) -> list[StopRule]:
-        confidence = None if self.confidence is None else Confidence(self.confidence)
+        sure = None if self.stop_level is None else self.sure_at(self.stop_level)
         price_rule = None if self.rounds else self.price_rule  # a round is priced as a whole
-        return [rule for rule in (confidence, self.sensitivity_rule, price_rule) if rule]
+        return [rule for rule in (sure, self.sensitivity_rule, price_rule) if rule]
+
+    @property
+    def stop_level(self) -> float | None:
+        return self.width if self.intervals else self.confidence
+
+    def sure_at(self, level: float) -> ProbabilityRule:
+        """`level` is a confidence in a class, or the width of a number's interval."""
+        return Narrow(self.intervals, level) if self.intervals else Confidence(level)
 
     @property
     def budgets_are_prefixes(self) -> bool:
@@ -73,10 +85,10 @@ class Method(Part, kind="method"):
         return penalty_threshold(self.schema)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """[..., classes] → [...]."""
+        """[..., classes] → a class, or a number [...]."""
         if self.sensitivity_rule:
             return self.sensitivity_rule.decide(probabilities)
-        return least_penalty(self.schema, probabilities)
+        return self.schema.task.decide(probabilities)
 
     def run(
         self,
@@ -96,8 +108,8 @@ class Method(Part, kind="method"):
         read = self.stop_rules or self.rounds or getattr(self.selector, "reads_probabilities", True)
         return self._acquire(cases, budget, given, predict_last=not read)
 
-    def stopping_at(self, confidence: float | None) -> "Method":
-        return replace(self, confidence=confidence)
+    def stopping_at(self, level: float | None) -> "Method":
+        return replace(self, width=level) if self.intervals else replace(self, confidence=level)
 
     def on_validation(self) -> "Method":
         """To be judged on `held_out` cases, none of which has fitted the weights that it meets."""
@@ -136,13 +148,8 @@ class Method(Part, kind="method"):
         )
 
 
-def least_penalty(schema: Schema, probabilities: np.ndarray) -> np.ndarray:
-    """The class of least expected penalty: [..., classes] → [...]."""
-    return (probabilities @ schema.penalty_matrix).argmin(axis=-1)
-
-
 def penalty_threshold(schema: Schema) -> float:
-    """With two classes: the positive one's probability from which `least_penalty` picks it."""
+    """With two classes: the positive one's probability from which it has the least penalty."""
     penalties, positive = schema.penalty_matrix, schema.positive_class
     false_alarm = penalties[1 - positive, positive] - penalties[1 - positive, 1 - positive]
     miss = penalties[positive, 1 - positive] - penalties[positive, positive]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from safetensors.numpy import load, save_file
 
+from afa.core.foreign import Foreign
 from afa.core.references import Reference, resolve
 from afa.core.schema import Schema
 
@@ -57,6 +58,8 @@ def save_part(part: Part, folder: Path) -> None:
                 records.append({"kind": value.kind, "fields": encode(value.export())})
                 positions[id(value)] = len(records) - 1
             return {"$part": positions[id(value)]}
+        if isinstance(value, Foreign):
+            return {"$foreign": encode(value.stored())}
         if isinstance(value, np.ndarray):
             arrays[name := str(len(arrays))] = np.array(value, order="C")
             return {"$array": name}
@@ -73,7 +76,11 @@ def save_part(part: Part, folder: Path) -> None:
 
 
 def decode_part(
-    structure: bytes, stored_arrays: bytes, schema: Schema, kinds: Mapping[str, Reference]
+    structure: bytes,
+    stored_arrays: bytes,
+    schema: Schema,
+    kinds: Mapping[str, Reference],
+    trusted: Collection[str] = (),
 ) -> Part:
     """From the contents of the two files. `kinds` gives the class of each kind: see `afa.kinds`."""
     arrays = load(stored_arrays)
@@ -85,6 +92,8 @@ def decode_part(
                 return parts[position]
             case {"$array": name} | {"$tensor": name}:  # format 1 has both
                 return arrays[name]
+            case {"$foreign": content}:
+                return Foreign.restore(decode(content), trusted)
             case dict():
                 return {key: decode(item) for key, item in value.items()}
             case list():

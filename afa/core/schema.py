@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -12,6 +11,7 @@ from afa.core.image_layout import ImageLayout
 from afa.core.prerequisites import Prerequisites, Requirement
 from afa.core.prices import Feature, PriceList, to_units
 from afa.core.table_layout import TableLayout
+from afa.core.tasks import Classes, Metric, Numbers
 
 Label = bool | int | float | str
 
@@ -37,6 +37,7 @@ class Schema:
     rounds: int | None = None  # the most that a case may have; None for one feature at a time
     requirements: tuple[Requirement, ...] = ()
     minutes: tuple[float, ...] = ()  # until each feature's result, if the price list says
+    numbers: Numbers | None = None  # of a label that is a number; `classes` then counts its levels
 
     @cached_property
     def price_list(self) -> PriceList:
@@ -81,9 +82,22 @@ class Schema:
         owners[self.slots] = np.arange(len(self.features))[:, None]
         return owners
 
+    @cached_property
+    def task(self) -> Classes | Numbers:
+        return self.numbers or Classes(self.penalty_matrix)
+
     @property
-    def metric(self) -> Literal["auroc", "accuracy"]:
-        return "auroc" if len(self.classes) == 2 else "accuracy"
+    def metric(self) -> Metric:
+        return self.task.metric
+
+    @property
+    def is_binary(self) -> bool:
+        return self.metric == "auroc"
+
+    @property
+    def has_penalties(self) -> bool:
+        """Whether errors have a price."""
+        return bool(self.numbers.error_price) if self.numbers else self.penalties is not None
 
     @cached_property
     def penalty_matrix(self) -> np.ndarray:
@@ -94,12 +108,12 @@ class Schema:
 
     def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
         """Of deciding now: [..., classes] → [...]."""
-        return (probabilities @ self.penalty_matrix.astype(np.float32)).min(axis=-1)
+        return self.task.expected_penalty(probabilities)
 
     @property
     def minimises_cost(self) -> bool:
         """Whether methods aim at price plus penalty. A sensitivity target overrules that aim."""
-        return self.penalties is not None and self.sensitivity is None
+        return self.has_penalties and self.sensitivity is None
 
     @property
     def positive_class(self) -> int:

@@ -30,14 +30,15 @@ def absences(choice: Choice, method: Method, cases: Cases, trace: Trace) -> Abse
         if counted and ordered and telling >= set(schema.slots_of(feature).tolist()):
             for_absence.append(schema.features[feature].name)
         gaps = np.subtract(found.class_shares_absent, found.class_shares_present)
-        about = schema.positive_class if len(schema.classes) == 2 else int(np.abs(gaps).argmax())
+        about = schema.positive_class if schema.is_binary else int(np.abs(gaps).argmax())
+        weights = schema.numbers.means if schema.numbers else np.eye(len(gaps))[about]
         columns.append(
             AbsentColumn(
                 name=schema.columns[found.column].name,
                 absent=found.share_absent,
                 about=about,
-                share_without=found.class_shares_absent[about],
-                share_with=found.class_shares_present[about],
+                share_without=float(np.dot(found.class_shares_absent, weights)),
+                share_with=float(np.dot(found.class_shares_present, weights)),
                 mainly_absence=found.mainly_absence,
                 ordered=None if schema.price_list.free[feature] else ordered,
             )

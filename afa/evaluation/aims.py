@@ -19,7 +19,6 @@ from afa.evaluation.scoring import measure, sample_cases
 from afa.evaluation.settings import EvaluateSettings
 from afa.models.classifier import FullModel
 
-CONFIDENCE_LEVELS = (None, 0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
 CAUTION = 1.645  # standard errors: a one-sided 95% bound
 
 
@@ -37,7 +36,7 @@ class Measured:
 
 @dataclass
 class ScoreAim:
-    """The least spend that keeps the AUROC or accuracy."""
+    """The least spend that keeps the AUROC, accuracy or R²."""
 
     dataset: Dataset
     settings: EvaluateSettings
@@ -53,18 +52,23 @@ class ScoreAim:
     def tolerance(self) -> float:
         return self.settings.tolerance
 
+    @property
+    def stop_level(self) -> float | None:
+        return self.settings.stop_level(self.dataset.schema)
+
     def wanted(self, complete: np.ndarray) -> float:
         """The quality that limits should reach, from the probabilities with every feature."""
         if self.settings.quality is not None:
             return self.settings.quality
-        spent = np.zeros((len(complete), 1))
-        outcomes = Outcomes.of(self.dataset.schema, self.cases.labels, spent, complete[:, None])
+        schema, spent = self.dataset.schema, np.zeros((len(complete), 1))
+        outcomes = Outcomes.of(schema, schema.task.truth(self.cases), spent, complete[:, None])
         return float(outcomes.shares().mean()) - self.tolerance
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
-        budgets, given = candidate_budgets(method.schema), self.settings.confidence
-        levels: list[float | None]
-        levels = list(CONFIDENCE_LEVELS if given is None else (given,)) if stops else [None]
+        budgets, given = candidate_budgets(method.schema), self.stop_level
+        levels: list[float | None] = [given if stops else None]
+        if stops and given is None:
+            levels += method.schema.task.stop_levels
         outcomes = measure(method.on_validation().stopping_at(None), self.cases, budgets, levels)
         shares, loosest = outcomes.shares(), [-len(levels)]
         seen = standard_errors(shares - shares[:, loosest], self.cases.groups)
@@ -100,7 +104,7 @@ class CostAim(ScoreAim):
     name = "cost"
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
-        stop = self.settings.confidence if stops else None
+        stop = self.stop_level if stops else None
         return Frontier([method.schema.budget], [stop], *np.zeros((3, 1, 1)))
 
     def wanted(self, complete: np.ndarray) -> float:

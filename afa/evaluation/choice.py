@@ -20,16 +20,19 @@ from afa.core.method import Method
 from afa.core.selection import clearly_positive, winner
 from afa.core.training_profile import TrainingProfile
 from afa.evaluation.aims import CostAim, Measured, ScoreAim
+from afa.evaluation.curves import Curves
 from afa.evaluation.frontier import Frontier, Limits
+from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
-from afa.evaluation.scoring import case_objectives, sample_cases
+from afa.evaluation.scoring import measure, objective_budgets, objectives, sample_cases
 from afa.evaluation.sensitivity import positives_needed
 from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
 from afa.methods.catalog import METHODS
 from afa.methods.cross_fitting import common_held_out
-from afa.methods.finishing import finish, with_rounds
+from afa.methods.finishing import BUDGET_STRIDE, finish, with_rounds
 from afa.methods.ranking import CLASSIFIER
+from afa.methods.spec import MethodSpec
 from afa.methods.stopped_list.training import build_stopped_list
 from afa.models.classifier import FullModel
 from afa.running.limits import SensitivityWarning
@@ -43,19 +46,22 @@ def choose(
     results: Mapping[str, Any],
     settings: EvaluateSettings,
     seed: int,
+    specs: Mapping[str, MethodSpec] = METHODS,
+    imposed: str | None = None,
 ) -> "Choice":
     """Give every method its calibration and stop rule, add the stopped list, and compare them.
 
-    `results` are those of `afa.graph.run_steps`.
+    `results` are those of `afa.graph.run_steps`. The method that is `imposed` is saved in any case.
     """
     view, methods = training_view(dataset), {}
-    for name, spec in METHODS.items():
+    for name, spec in specs.items():
         if method := results.get(name):
             finished = method if spec.finished else finish(method, view, seed, spec.stops)
             methods[name] = with_rounds(finished, view, view.schema.rounds, seed, spec.stops)
     classifier = results[CLASSIFIER.name]
     complete, by_fold = classifier.complete, classifier.complete_by_fold
-    choice = Choice(dataset, methods, complete, settings, by_fold, seed, classifier.absence)
+    given = by_fold, seed, classifier.absence, specs, imposed
+    choice = Choice(dataset, methods, complete, settings, *given)
     # Later methods build on earlier ones, so the last has the pooled predictor if any has.
     models = methods[choice.adaptive], methods[choice.adaptive_names[-1]]
     methods[STOPPED_LIST] = build_stopped_list(view, methods[FIXED_LIST], *models, seed)
@@ -71,7 +77,9 @@ class Choice:
     complete_by_fold: Sequence[FullModel] = ()  # see `Classifier`
     seed: int = 0
     absence_allowed: bool = True  # as evidence
-    _losses: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    specs: Mapping[str, MethodSpec] = field(default_factory=lambda: METHODS)
+    imposed: str | None = None  # by the user
+    _outcomes: dict[tuple[str, int], Outcomes] = field(default_factory=dict)
     _frontiers: dict[str, Frontier] = field(default_factory=dict)
 
     @cached_property
@@ -81,13 +89,16 @@ class Choice:
         given = self.dataset, self.settings, common_held_out(compared, training_view(self.dataset))
         if schema.sensitivity is not None:
             return SensitivityAim(*given)
-        by_cost = schema.penalties is not None and self.settings.quality is None
+        by_cost = schema.has_penalties and self.settings.quality is None
         return (CostAim if by_cost else ScoreAim)(*given)
 
     def method(self, name: str) -> Method:
-        """With the confidence of the settings, which only the fixed list goes without."""
-        confidence = self.settings.confidence if METHODS[name].stops else None
-        return self.methods[name].stopping_at(confidence)
+        """With the stop level of the settings, which only the fixed list goes without."""
+        return self.methods[name].stopping_at(self.stop_level if self.specs[name].stops else None)
+
+    @property
+    def stop_level(self) -> float | None:
+        return self.settings.stop_level(self.dataset.schema)
 
     @cached_property
     def validation(self) -> Cases:
@@ -96,19 +107,36 @@ class Choice:
 
     def losses(self, name: str, cases: Cases | None = None) -> np.ndarray:
         """[cases], by default on `aim.cases`."""
-        cases = cases or self.aim.cases
-        if (key := (name, len(cases))) not in self._losses:
-            self._losses[key] = case_objectives(self.method(name).on_validation(), cases)
-        return self._losses[key]
+        return objectives(self._objective_outcomes(name, cases or self.aim.cases))
+
+    def _objective_outcomes(self, name: str, cases: Cases) -> Outcomes:
+        if (key := (name, len(cases))) not in self._outcomes:
+            method = self.method(name).on_validation()
+            self._outcomes[key] = measure(method, cases, objective_budgets(method.schema))
+        return self._outcomes[key]
+
+    def curves(self) -> Curves:
+        """Every method that could have been saved, on the validation cases."""
+        schema, names = self.dataset.schema, [n for n in self.methods if not self.specs[n].control]
+        budgets = schema.curve_budgets
+        if schema.minimises_cost:  # each budget is a run that no choice has needed
+            budgets = budgets[::-BUDGET_STRIDE][::-1]
+            methods = (self.method(name).on_validation() for name in names)
+            found = [measure(method, self.validation, budgets) for method in methods]
+        else:
+            found = [self._objective_outcomes(name, self.validation) for name in names]
+        return Curves.of(dict(zip(names, found, strict=True)), budgets)
 
     def frontier(self, name: str) -> Frontier:
         if name not in self._frontiers:
-            self._frontiers[name] = self.aim.frontier(self.method(name), METHODS[name].stops)
+            self._frontiers[name] = self.aim.frontier(self.method(name), self.specs[name].stops)
         return self._frontiers[name]
 
     @property
     def adaptive_names(self) -> list[str]:
-        return [n for n in self.methods if METHODS[n].adapts and not METHODS[n].control]
+        """The fixed list stands in, where a user has asked for it alone."""
+        specs = (self.specs[name] for name in self.methods)
+        return [spec.name for spec in specs if spec.adapts and not spec.control] or [FIXED_LIST]
 
     @cached_property
     def adaptive(self) -> str:
@@ -126,6 +154,8 @@ class Choice:
     @cached_property
     def chosen(self) -> str:
         """An adaptive method has to beat both lists."""
+        if self.imposed:
+            return self.imposed
         beats_lists = all(self._beats(self.adaptive, name) for name in self._lists)
         return self.adaptive if beats_lists else self.better_list
 
@@ -157,12 +187,13 @@ class Choice:
             _warn_of_few_positives(method)
         if not dataset.schema.columns:  # there are none to profile
             return method
-        return replace(method, profile=TrainingProfile.of(dataset.schema, dataset.development))
+        profile = TrainingProfile.of(dataset.schema, dataset.development)
+        return replace(method, profile=profile, curves=self.curves())
 
     @property
     def _lists(self) -> list[str]:
-        """Those that may be saved. A user who sets a confidence asks for a policy that stops."""
-        return [STOPPED_LIST] if self.settings.confidence else [FIXED_LIST, STOPPED_LIST]
+        """Those that may be saved. A user who sets a stop level asks for a policy that stops."""
+        return [STOPPED_LIST] if self.stop_level else [FIXED_LIST, STOPPED_LIST]
 
     def _better(self, simpler: str, other: str, challengers: int) -> str:
         losses = np.stack([self.losses(simpler), self.losses(other)])

@@ -57,7 +57,7 @@ class Evaluator:
 
     def evaluate(self, traces_path: Path) -> Evaluation:
         choice, schema = self.choice, self.choice.dataset.schema
-        with open_traces(traces_path) as traces:
+        with open_traces(traces_path, schema) as traces:
             names = [name for name in METHODS if name in choice.methods]
             progress = tqdm(names, "evaluate", disable=not self.progress)
             tested = {name: self._test(name, traces) for name in progress}
@@ -77,13 +77,13 @@ class Evaluator:
             classes=[str(label) for label in schema.classes],
             budget=schema.budget,
             priced=schema.priced,
-            has_penalties=schema.penalties is not None,
+            has_penalties=schema.has_penalties,
             modality=schema.modality,
-            positive=schema.positive_class if len(schema.classes) == 2 else None,
+            positive=schema.positive_class if schema.is_binary else None,
             features=len(schema.features),
             free_features=free,
             cohorts={s: behaviour.cohort(schema, getattr(choice.dataset, s)) for s in SPLITS},
-            confidence=choice.settings.confidence,
+            confidence=choice.stop_level,
             validation_cases=len(choice.aim.cases),
             test_cases=len(choice.dataset.test),
             sampled_cases=len(self._sample),
@@ -95,6 +95,7 @@ class Evaluator:
             most_rounds=schema.rounds,
             rounds=rounds_table(choice),
             absences=absences(choice, saved, self._sample, trace),
+            numbers=schema.numbers,
         )
 
     @cached_property
@@ -124,20 +125,24 @@ class Evaluator:
             runs.append(sweep.last_run())
         trace, by_budget = Trace.join(runs), Outcomes.join(own)
         if self._sample is test:
-            traces.write_table(trace_table(schema, name, test, trace))
+            traces.write_table(trace_table(method, name, test, trace))
             final = by_budget.last()
         else:
             own, prefixes = [], method.budgets_are_prefixes
             for sweep in sweeps(method, test, budgets if prefixes else [schema.budget]):
-                traces.write_table(trace_table(schema, name, sweep.cases, sweep.last_run()))
+                traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
                 own.append(sweep.outcomes())
             whole = Outcomes.join(own)
             # With prefixes, the one run of every case holds the whole curve.
             final, by_budget = whole.last(), whole if prefixes else by_budget
         shares = by_budget.shares()
         scores, spent = shares.mean(axis=0).tolist(), by_budget.spent.mean(axis=0).tolist()
+        curve = Curve(budgets=budgets, scores=scores, spent=spent)
+        if by_budget.intervals:
+            curve.coverage = by_budget.covered.mean(axis=0).tolist()
+            curve.widths = by_budget.widths.mean(axis=0).tolist()
         return _Tested(
-            Curve(budgets=budgets, scores=scores, spent=spent),
+            curve,
             shares.mean(axis=1),
             final,
             float(Outcomes.join(shared).scores().mean()),
@@ -167,7 +172,11 @@ class Evaluator:
             hit_rate=own.hit_rate,
             validation_objective=self._validation_objective(name) if may_win else None,
         )
-        if self.choice.dataset.schema.penalties is not None:
+        if self.choice.dataset.schema.numbers:
+            figures.rmse = float(np.sqrt(np.square(own.final.errors).mean()))
+            figures.mae = float(own.final.errors.mean())
+            figures.coverage = float(own.final.covered.mean()) if own.final.intervals else None
+        if self.choice.dataset.schema.has_penalties:
             costs = own.final.costs[:, 0]
             figures.mean_cost = self._estimate(costs)
             figures.cost_vs_fixed_list = self._estimate(costs - fixed.final.costs[:, 0])
@@ -190,7 +199,7 @@ class Evaluator:
         paths, path_count = behaviour.common_paths(method, self._sample, trace)
         return Behaviour(
             budget=budget,
-            confidence=method.confidence,
+            confidence=method.stop_level,
             confusion=behaviour.confusion(outcomes),
             calibration=behaviour.calibration(outcomes),
             paths=paths,

@@ -17,7 +17,7 @@ def order_everything(schema: Schema, complete: FullModel, cases: Cases) -> Outco
         [
             Outcomes.of(
                 schema,
-                b.labels,
+                schema.task.truth(b),
                 _spend(schema, b)[:, None],
                 complete.probabilities(b.values)[:, None],
             )

@@ -12,7 +12,8 @@ from afa.evaluation.scoring import ROUNDING
 @dataclass(frozen=True)
 class Limits:
     budget: float
-    # A confidence; or, under a sensitivity target, the distance from its threshold in log-odds.
+    # A confidence or an interval's width; or, under a sensitivity target, the distance from its
+    # threshold in log-odds.
     stop: float | None = None
 
 

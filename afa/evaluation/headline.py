@@ -1,5 +1,7 @@
 """The report's first screen: what each way to work spends and gets wrong, and both verdicts."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from afa.core.prices import to_units
@@ -15,6 +17,7 @@ from afa.evaluation.results import (
     STOPPED_LIST,
     Errors,
     Headline,
+    NumberFit,
     Promise,
     Standing,
 )
@@ -77,7 +80,7 @@ def _standing(
         return share_of(hits[among], None if groups is None else groups[among])
 
     right, errors = outcomes.correct[:, 0], None
-    if len(schema.classes) == 2:
+    if schema.is_binary:
         positive = outcomes.labels == schema.positive_class
         errors = Errors(
             threshold=method.threshold if method else None,
@@ -88,14 +91,29 @@ def _standing(
         )
     return Standing(
         budget=limits.budget if limits else None,
-        confidence=method.confidence if method else None,
+        confidence=method.stop_level if method else None,
         reached=name is None or choice.frontier(name).reaches(choice.target(choice.chosen)),
         score=interval(outcomes.shares()),
         spent=interval(outcomes.spent),
-        wrong=share(~right),
-        cost=None if schema.penalties is None else interval(outcomes.costs),
+        wrong=mean_error(outcomes, choice.settings.draws, groups),
+        cost=interval(outcomes.costs) if schema.has_penalties else None,
         errors=errors,
+        fit=number_fit(outcomes, choice.settings.draws, groups) if schema.numbers else None,
     )
+
+
+def mean_error(outcomes: Outcomes, draws: int, groups: np.ndarray | None) -> Estimate:
+    errors = outcomes.errors[:, 0]
+    return estimate(errors, draws, groups) if outcomes.schema.numbers else share_of(errors, groups)
+
+
+def number_fit(outcomes: Outcomes, draws: int, groups: np.ndarray | None) -> NumberFit:
+    squared = estimate(np.square(outcomes.errors[:, 0]), draws, groups)
+    fit = NumberFit(rmse=Estimate(*np.sqrt(astuple(squared)).tolist()))
+    if outcomes.intervals:
+        fit.coverage = share_of(outcomes.covered[:, 0], groups)
+        fit.width = estimate(outcomes.widths[:, 0], draws, groups)
+    return fit
 
 
 def share_of(hits: np.ndarray, groups: np.ndarray | None) -> Estimate:

@@ -1,11 +1,11 @@
 """Where cases ended up, and what that scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.core.method import least_penalty
+from afa.core.intervals import Intervals
 from afa.core.schema import Schema
 
 
@@ -14,11 +14,13 @@ class Outcomes:
     """Cases at several points, such as budgets. Its size does not grow with the classes."""
 
     schema: Schema
-    labels: np.ndarray  # [cases]
+    labels: np.ndarray  # [cases]: classes or numbers, like the decisions
     spent: np.ndarray  # [cases, points], in money
     decisions: np.ndarray  # [cases, points]
-    # [cases, points]: the second class's probability for AUROC, else the decided class's
+    # [cases, points]: the second class's probability for AUROC, else the decided class's; or a
+    # number's spread
     beliefs: np.ndarray
+    intervals: Intervals | None = None  # the method's
 
     @staticmethod
     def of(
@@ -29,7 +31,9 @@ class Outcomes:
         decisions: np.ndarray | None = None,
     ) -> "Outcomes":
         """`probabilities` is [cases, points, classes]. By default the least penalty decides."""
-        decisions = least_penalty(schema, probabilities) if decisions is None else decisions
+        decisions = schema.task.decide(probabilities) if decisions is None else decisions
+        if schema.numbers:
+            return Outcomes(schema, labels, spent, decisions, schema.numbers.spread(probabilities))
         decisions = decisions.astype(np.int16)
         shown = np.ones_like(decisions) if schema.metric == "auroc" else decisions
         beliefs = np.take_along_axis(probabilities, shown[..., None], axis=-1)[..., 0]
@@ -38,21 +42,44 @@ class Outcomes:
     @staticmethod
     def join(batches: list["Outcomes"]) -> "Outcomes":
         names = ("labels", "spent", "decisions", "beliefs")
-        joined = (np.concatenate([getattr(batch, name) for batch in batches]) for name in names)
-        return Outcomes(batches[0].schema, *joined)
+        joined = {n: np.concatenate([getattr(batch, n) for batch in batches]) for n in names}
+        return replace(batches[0], **joined)  # type: ignore[arg-type]
 
     def last(self) -> "Outcomes":
         """The last point alone."""
-        arrays = (self.spent, self.decisions, self.beliefs)
-        return Outcomes(self.schema, self.labels, *(array[:, -1:].copy() for array in arrays))
+        spent, decisions, beliefs = (
+            a[:, -1:].copy() for a in (self.spent, self.decisions, self.beliefs)
+        )
+        return replace(self, spent=spent, decisions=decisions, beliefs=beliefs)
 
     @property
     def correct(self) -> np.ndarray:  # [cases, points]
         return self.decisions == self.labels[:, None]
 
     @property
+    def errors(self) -> np.ndarray:
+        """[cases, points]: whether the class is wrong, or how far the number is off."""
+        if self.schema.numbers:
+            return np.abs(self.decisions - self.labels[:, None])
+        return ~self.correct
+
+    @property
+    def widths(self) -> np.ndarray:  # [cases, points]: of a number's interval
+        return np.diff(self._ends, axis=0)[0]
+
+    @property
+    def covered(self) -> np.ndarray:  # [cases, points]
+        low, high = self._ends
+        return (low <= self.labels[:, None]) & (self.labels[:, None] <= high)
+
+    @property
+    def _ends(self) -> np.ndarray:
+        assert self.intervals is not None
+        return self.intervals.around(self.decisions, self.beliefs)
+
+    @property
     def penalties(self) -> np.ndarray:  # [cases, points]
-        return self.schema.penalty_matrix[self.labels[:, None], self.decisions]
+        return self.schema.task.penalties(self.labels[:, None], self.decisions)
 
     @property
     def costs(self) -> np.ndarray:  # [cases, points]: price plus penalty
@@ -62,6 +89,8 @@ class Outcomes:
         """Each case's share in the score: [cases, points]. Their mean is the score."""
         if self.schema.metric == "accuracy":
             return self.correct.astype(np.float64)
+        if self.schema.numbers:
+            return r2_shares(self.labels, self.decisions, self.schema.numbers.deviation)
         positive = self.labels == 1
         if positive.all() or not positive.any():
             raise InputError(
@@ -73,6 +102,17 @@ class Outcomes:
 
     def scores(self) -> np.ndarray:  # [points]
         return self.shares().mean(axis=0)
+
+
+def r2_shares(truth: np.ndarray, predictions: np.ndarray, deviation: float) -> np.ndarray:
+    """[cases] and [cases, points] → the latter. Resampling them gives the variance of R².
+
+    Where the cases' labels are all equal, training's standard `deviation` stands in for theirs.
+    """
+    spreads = np.square(truth - truth.mean())[:, None] if np.ptp(truth) else np.array(deviation**2)
+    squares = np.square(predictions - truth[:, None]) / spreads.mean()
+    unexplained = squares.mean(axis=0)
+    return 1 - unexplained - (squares - unexplained * spreads / spreads.mean())
 
 
 def _auroc_shares(beliefs: np.ndarray, positive: np.ndarray) -> np.ndarray:

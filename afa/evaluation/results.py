@@ -1,4 +1,7 @@
-"""What an evaluation finds: the contents of `evaluation.json`, `metrics.json` and `curves.csv`."""
+"""What an evaluation finds: the contents of `evaluation.json`, `metrics.json` and `curves.csv`.
+
+For a number, each `confidence` is the width of the interval at which a case stops.
+"""
 
 import csv
 import json
@@ -7,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from afa.core.tasks import Metric, Numbers
 from afa.evaluation.bootstrap import Estimate
 
 # The baselines that the verdict is defined by.
@@ -29,12 +33,23 @@ class Figures(BaseModel):
     cost_vs_stopped_list: Estimate | None = None
     cost_vs_all_features: Estimate | None = None
     validation_objective: float | None = None
+    rmse: float | None = None  # these three of a number, at the full budget
+    mae: float | None = None
+    coverage: float | None = None
 
 
 class Curve(BaseModel):
     budgets: list[float]
     scores: list[float]
     spent: list[float]
+    coverage: list[float] = []  # these two of a number's intervals
+    widths: list[float] = []
+
+
+class NumberFit(BaseModel):
+    rmse: Estimate
+    coverage: Estimate | None = None  # ordering everything has no intervals
+    width: Estimate | None = None
 
 
 class Errors(BaseModel):
@@ -55,9 +70,10 @@ class Standing(BaseModel):
     reached: bool  # False if it never reaches the target, and this is its best
     score: Estimate
     spent: Estimate
-    wrong: Estimate
+    wrong: Estimate  # the share of wrong decisions, or the mean absolute error
     cost: Estimate | None
     errors: Errors | None
+    fit: NumberFit | None = None
 
 
 Verdict = Literal["pays", "unclear", "does_not_pay"]
@@ -130,7 +146,7 @@ class CommonPath(BaseModel):
     rounds: list[int] = []  # each feature's, if there are rounds
     share: float
     spent: float
-    correct: float
+    wrong: float  # as of a `Standing`
 
 
 class ExampleStep(BaseModel):
@@ -138,6 +154,7 @@ class ExampleStep(BaseModel):
     values: list[tuple[str, str]]  # (column, value)
     spent: float
     probabilities: list[float]
+    number: list[float] = []  # in their place: the prediction, and its interval's ends
 
 
 class Example(BaseModel):
@@ -196,7 +213,7 @@ class AbsentColumn(BaseModel):
     name: str
     absent: float  # the share of cases
     about: int  # a class: the positive one, or the one whose share differs most
-    share_without: float  # of that class, among the cases without the value
+    share_without: float  # of that class, or a number's mean, among the cases without the value
     share_with: float
     mainly_absence: bool  # whether it is there says more than what it is
     ordered: float | None  # of the test cases that can have it; None if it is free
@@ -209,7 +226,7 @@ class Absences(BaseModel):
 
 
 class Evaluation(BaseModel):
-    metric: Literal["auroc", "accuracy"]
+    metric: Metric
     chosen: str
     best_adaptive: str  # on validation cases; shown even where a list was chosen
     label: str
@@ -234,6 +251,7 @@ class Evaluation(BaseModel):
     most_rounds: int | None = None
     rounds: RoundsTable | None = None
     absences: Absences | None = None
+    numbers: Numbers | None = None
 
     @property
     def policy(self) -> Standing:
@@ -249,7 +267,8 @@ class Evaluation(BaseModel):
     def write_metrics(self, path: Path) -> None:
         headline, policy = self.headline, self.policy
         questions = {"adapting": headline.adapting, "stopping": headline.stopping}
-        point = {"budget": policy.budget, "confidence": policy.confidence}
+        level = "width" if self.numbers else "confidence"
+        point: dict[str, Any] = {"budget": policy.budget, level: policy.confidence}
         standings = {f"{name}_": headline.standings[name] for name in (FIXED_LIST, STOPPED_LIST)}
         for prefix, standing in {
             "": policy,
@@ -264,6 +283,8 @@ class Evaluation(BaseModel):
             point["threshold"] = policy.errors.threshold
             point["sensitivity"] = policy.errors.sensitivity.mean
             point["specificity"] = policy.errors.specificity.mean
+        if fit := policy.fit:
+            point |= {"rmse": fit.rmse, "mae": policy.wrong, "coverage": fit.coverage}
         metrics = {
             "metric": self.metric,
             "chosen": self.chosen,

@@ -13,7 +13,7 @@ from afa.core.trace import Trace
 from afa.evaluation.bootstrap import Estimate, estimate
 from afa.evaluation.choice import Choice
 from afa.evaluation.frontier import Limits
-from afa.evaluation.headline import share_of
+from afa.evaluation.headline import mean_error
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST, InRounds, RoundsKind, RoundsTable
 from afa.evaluation.scoring import sample_cases
 from afa.methods.catalog import METHODS
@@ -56,7 +56,7 @@ def ways_to_order(choice: Choice) -> list[Way]:
     else:  # the limits cut each list to length
         baselines = Baselines(lists[:1], cases)
         panel = replace(choice.method(FIXED_LIST), rounds=AllAtOnce(view.schema, 1))
-    two_steps = baselines.two_steps().stopping_at(choice.settings.confidence)
+    two_steps = baselines.two_steps().stopping_at(choice.stop_level)
     ways = [Way("panel", panel, stops=False), Way("two_steps", two_steps)]
     return ways + [Way("policy", one) for one in limited]
 
@@ -87,15 +87,15 @@ def rounds_table(choice: Choice) -> RoundsTable | None:
                 most_rounds=count,
                 saved=way.kind == "policy" and name == choice.chosen and count == schema.rounds,
                 budget=limits.budget,
-                confidence=method.confidence,
+                confidence=method.stop_level,
                 steps=[] if way.kind == "policy" else _steps(method, limits, trace),
                 rounds=used.mean(),
                 minutes=None if minutes is None else interval(minutes, sample.groups),
                 spent=interval(outcomes.spent[:, 0]),
-                wrong=share_of(~outcomes.correct[:, 0], test.groups),
+                wrong=mean_error(outcomes, choice.settings.draws, test.groups),
                 score=interval(outcomes.shares()[:, 0]),
-                cost=None if schema.penalties is None else interval(costs),
-                cost_vs_panel=None if schema.penalties is None else interval(costs - panel_costs),
+                cost=interval(costs) if schema.has_penalties else None,
+                cost_vs_panel=interval(costs - panel_costs) if schema.has_penalties else None,
             )
         )
     return RoundsTable(method=name, has_fees=bool(schema.price_list.fees.any()), rows=rows)

@@ -10,7 +10,6 @@ from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.schema import Schema
 from afa.core.state import STOP, Predictor
-from afa.core.thresholds import Confidence
 from afa.core.trace import Trace
 from afa.evaluation.outcomes import Outcomes
 from afa.methods.orders import Replay
@@ -26,23 +25,26 @@ class Sweep:
     With prices or rounds each budget is its own run. Else there is one, and a budget is a prefix.
     """
 
-    schema: Schema
+    method: Method
     cases: Cases
     trace: Trace  # [runs × cases], run by run
     rows: np.ndarray  # [cases, budgets]: the row of `trace`
     steps: np.ndarray  # [cases, budgets]: the step of `trace.by_ask` at which that row is read
 
-    def outcomes(self, confidences: Sequence[float | None] = (None,)) -> Outcomes:
-        """The points are budgets × confidences; a confidence level cuts a trace short."""
-        trace, cuts = self.trace.by_ask, []
-        for confidence in confidences:
-            reached = Confidence(confidence or np.inf).reached(trace.probabilities)
+    def outcomes(self, levels: Sequence[float | None] = (None,)) -> Outcomes:
+        """The points are budgets × stop levels; a level cuts a trace short."""
+        schema, trace, cuts = self.method.schema, self.trace.by_ask, []
+        for level in levels:
+            reached = np.zeros(trace.spent.shape, dtype=bool)
+            if level is not None:
+                reached |= self.method.sure_at(level).reached(trace.probabilities)
             reached[:, -1] = True
             cuts.append(np.minimum(self.steps, reached.argmax(axis=1)[self.rows]))
         steps = np.stack(cuts, axis=2).reshape(len(self.cases), -1)
-        rows = self.rows.repeat(len(confidences), axis=1)
+        rows = self.rows.repeat(len(levels), axis=1)
         spent, probabilities = trace.spent[rows, steps], trace.probabilities[rows, steps]
-        return Outcomes.of(self.schema, self.cases.labels, spent, probabilities)
+        found = Outcomes.of(schema, schema.task.truth(self.cases), spent, probabilities)
+        return replace(found, intervals=self.method.intervals)
 
     def last_run(self) -> Trace:
         """The trace at the highest budget."""
@@ -59,7 +61,9 @@ class Sweep:
             bought = self.trace.order[:, None, :] == asks.order[..., None]
             bought = bought.any(axis=2) & (asks.order != STOP)
             steps = np.pad(bought.cumsum(axis=1), ((0, 0), (1, 0)))[self.rows, steps]
-        return replace(self, trace=acquire(self.schema, replay, predictor, cases), steps=steps)
+        return replace(
+            self, trace=acquire(self.method.schema, replay, predictor, cases), steps=steps
+        )
 
 
 def sweeps(
@@ -82,22 +86,22 @@ def sweeps(
         if prefixes:  # a case ends with the purchase that uses up its budget
             short = trace.by_ask.spent[:, None, :] < np.array(budgets, dtype=np.int64)[:, None]
             steps = np.minimum(steps, short.sum(axis=2)[rows, np.arange(len(budgets))])
-        yield Sweep(schema, batch, trace, np.broadcast_to(rows, steps.shape), steps)
+        yield Sweep(method, batch, trace, np.broadcast_to(rows, steps.shape), steps)
 
 
 def measure(
     method: Method,
     cases: Cases,
     budgets: Sequence[float],
-    confidences: Sequence[float | None] = (None,),
+    levels: Sequence[float | None] = (None,),
 ) -> Outcomes:
-    ends_only = not method.budgets_are_prefixes and not any(confidences)
+    ends_only = not method.budgets_are_prefixes and not any(levels)
     parts = sweeps(method, cases, budgets, ends_only)
-    return Outcomes.join([sweep.outcomes(confidences) for sweep in parts])
+    return Outcomes.join([sweep.outcomes(levels) for sweep in parts])
 
 
 def curve(method: Method, cases: Cases) -> np.ndarray:
-    """AUROC or accuracy at each of `schema.curve_budgets`."""
+    """The score at each of `schema.curve_budgets`."""
     return measure(method, cases, method.schema.curve_budgets).scores()
 
 
@@ -105,11 +109,19 @@ def mean_score(method: Method, cases: Cases) -> float:
     return float(curve(method, cases).mean())
 
 
-def case_objectives(method: Method, cases: Cases) -> np.ndarray:
+def objective_budgets(schema: Schema) -> list[float]:
+    return [schema.budget] if schema.minimises_cost else schema.curve_budgets
+
+
+def objectives(outcomes: Outcomes) -> np.ndarray:
     """[cases], lower is better: price plus penalty where that is the aim, else −`mean_score`."""
-    if method.schema.minimises_cost:
-        return measure(method, cases, [method.schema.budget]).costs[:, 0]
-    return -measure(method, cases, method.schema.curve_budgets).shares().mean(axis=1)
+    if outcomes.schema.minimises_cost:
+        return outcomes.costs[:, 0]
+    return -outcomes.shares().mean(axis=1)
+
+
+def case_objectives(method: Method, cases: Cases) -> np.ndarray:
+    return objectives(measure(method, cases, objective_budgets(method.schema)))
 
 
 def sample_cases(cases: Cases, limit: int) -> Cases:

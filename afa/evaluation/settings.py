@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from afa.core.schema import Schema
 from afa.core.sections import Section
 
 
@@ -18,7 +19,7 @@ class EvaluateSettings(Section):
         default=None,
         gt=0,
         le=1,
-        description="AUROC or accuracy to reach; null for ordering everything's",
+        description="AUROC, accuracy or R² to reach; null for ordering everything's",
     )
     tolerance: float = Field(
         default=0.005,
@@ -34,3 +35,7 @@ class EvaluateSettings(Section):
         ge=10,
         description="sample for choices, priced curves and the shared predictor",
     )
+
+    def stop_level(self, schema: Schema) -> float | None:
+        """A width has its label's unit, so it is a key of the data set."""
+        return schema.numbers.width if schema.numbers else self.confidence

@@ -1,4 +1,4 @@
-"""Temperature scaling of a method's probabilities, fitted on held-out cases."""
+"""Temperature scaling of a method's probabilities, and a number's intervals, on held-out cases."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss, softmax
+from afa.core.intervals import COVERAGE, Intervals
+from afa.core.losses import softmax
 from afa.core.method import Method
 from afa.core.parts import Part
+from afa.core.schema import Schema
 from afa.core.state import Predictor, State, reads_absence
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
 PRIOR_PRECISION = 8.0
 FLOOR = 1e-12
+CASES_PER_GROUP, MOST_GROUPS = 200, 6  # of like spread, each with its own reach
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,41 @@ def calibrate(method: Method, cases: Cases) -> Method:
     logits = np.log(np.maximum(trace.probabilities, FLOOR))
 
     def objective(log_power: float) -> float:
-        losses = log_loss(softmax(logits * np.exp(log_power), axis=2), cases.labels)
+        losses = method.schema.task.losses(softmax(logits * np.exp(log_power)), cases)
         return float((losses * weights).sum() + PRIOR_PRECISION * log_power**2 / 2)
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
     power = float(np.exp(best.x))
+    if method.schema.numbers:
+        intervals = _intervals(method.schema, softmax(logits * power), weights, cases)
+        method = replace(method, intervals=intervals)
     return _with_predictors(method, lambda predictor: Calibrated(predictor, power))
+
+
+def _intervals(
+    schema: Schema, probabilities: np.ndarray, weights: np.ndarray, cases: Cases
+) -> Intervals:
+    """From `probabilities` [cases, steps, levels] and the steps' `weights` [cases, steps]."""
+    numbers, reached = schema.numbers, weights > 0
+    assert numbers is not None
+    errors = (numbers.truth(cases)[:, None] - numbers.decide(probabilities)) / numbers.deviation
+    spreads, weights = np.maximum(numbers.spread(probabilities)[reached], 1e-6), weights[reached]
+    reaches, order = errors[reached] / spreads, spreads.argsort(kind="stable")
+    count = int(np.clip(len(cases) // CASES_PER_GROUP, 1, MOST_GROUPS))
+    cuts = weights[order].cumsum().searchsorted(len(cases) * np.arange(1, count) / count)
+    # As in conformal prediction, a new case counts as one more among those of its group.
+    tail = max(0.0, 1 - COVERAGE * (1 + count / len(cases))) / 2
+    groups = [
+        [
+            np.average(spreads[rows], weights=weights[rows]),
+            *np.quantile(
+                reaches[rows], [tail, 1 - tail], weights=weights[rows], method="inverted_cdf"
+            ),
+        ]
+        for rows in np.split(order, cuts)
+    ]
+    middles, below, above = np.array(groups).T
+    return Intervals(schema, middles, below.clip(max=0), above.clip(min=0))
 
 
 def uncalibrated(method: Method) -> Method:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import log_loss
 from afa.core.method import Method
 from afa.core.selection import winner
 from afa.methods.calibration import Calibrated, calibrate
@@ -65,16 +64,16 @@ def best_candidate(
 
 
 def _case_losses(method: Method, cases: Cases) -> np.ndarray:
-    """[cases]: price plus penalty where there are penalties, else log loss over the budgets."""
+    """[cases]: price plus penalty where there are penalties, else the loss over the budgets."""
     schema = method.schema
     if schema.minimises_cost:
         trace = method.run(cases)
         decisions = method.decide(trace.probabilities[:, -1])
-        return trace.spent[:, -1] + schema.penalty_matrix[cases.labels, decisions]
+        return trace.spent[:, -1] + schema.task.penalties(schema.task.truth(cases), decisions)
     if not method.budgets_are_prefixes:
         budgets = schema.curve_budgets[1::BUDGET_STRIDE] or schema.curve_budgets
         runs = (method.run_to_decisions(cases, budget) for budget in budgets)
         beliefs = np.stack([trace.probabilities[:, -1] for trace in runs], axis=1)
     else:
         beliefs = method.run(cases).padded(schema.most_steps).probabilities[:, 1:]
-    return log_loss(beliefs, cases.labels).mean(axis=1)
+    return schema.task.losses(beliefs, cases).mean(axis=1)

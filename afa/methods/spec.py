@@ -18,6 +18,7 @@ class Step:
     name: str
     # By modality: (dataset, *needs, the stage's settings, run) → the result; None if it cannot be.
     trainers: Mapping[str, Reference]
+    given: tuple[Any, ...] = ()  # the trainer's first arguments, before those
     stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
     needs: tuple[str, ...] = ()  # names of earlier steps
     file: str | None = None  # where it is stored, if not in its stage's folder

@@ -153,6 +153,6 @@ def _sequences(
         for step, bought in enumerate(trace.order.T):
             situations[rows, step] = recorder.situations(step, bought)
         trace = trace.padded(steps)
-        risks[rows] = (trace.probabilities @ schema.penalty_matrix).min(axis=2)
+        risks[rows] = schema.expected_penalty(trace.probabilities)
         prices[rows] = np.diff(trace.spent, axis=1)
     return situations, risks, prices

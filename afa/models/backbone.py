@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.schema import Schema
+from afa.core.state import STOP
+from afa.core.tasks import SQUARED_ERROR_WEIGHT
 from afa.models.layers import Weights
 from afa.models.masked_network import MaskedNetwork
 
@@ -63,6 +65,20 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
 
 
 def prefix_loss(backbone: Backbone, values: Tensor, order: Tensor, labels: Tensor) -> Tensor:
-    """The predictor's mean cross-entropy over every prefix of `order` [cases, length]."""
+    """The predictor's mean loss over every prefix of `order` [cases, length]."""
     logits = backbone.head(backbone.embed_prefixes(values, order))  # [cases, length + 1, classes]
-    return F.cross_entropy(logits.flatten(0, 1), labels.repeat_interleave(logits.shape[1]))
+    labels = labels.repeat_interleave(logits.shape[1])
+    return predictor_loss(backbone.schema, logits.flatten(0, 1), labels)
+
+
+def predictor_loss(schema: Schema, logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean of `schema.task.losses`, with a number taken at its level's mean.
+
+    `logits` is [rows, classes]; a row whose label is STOP does not count.
+    """
+    loss = F.cross_entropy(logits, labels, ignore_index=STOP)
+    if schema.numbers is None:
+        return loss
+    positions, counted = logits.new_tensor(schema.numbers.positions), labels != STOP
+    predicted = logits[counted].softmax(dim=1) @ positions
+    return loss + SQUARED_ERROR_WEIGHT * F.mse_loss(predicted, positions[labels[counted]])

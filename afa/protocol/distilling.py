@@ -29,8 +29,10 @@ MISS_FACTOR, MISS_STEPS = 1.6, 12
 
 
 def with_protocol(policy: Method, dataset: Dataset) -> Method:
-    """To be saved. A policy for images has none."""
-    return replace(policy, protocol=distil(policy, dataset)) if policy.schema.columns else policy
+    """To be saved. A policy for images or for a number has none."""
+    if policy.schema.numbers or not policy.schema.columns:
+        return policy
+    return replace(policy, protocol=distil(policy, dataset))
 
 
 def distil(policy: Method, dataset: Dataset) -> Protocol:

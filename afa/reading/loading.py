@@ -32,6 +32,8 @@ def _load(spec: DatasetSpec, seed: int, root: Path, scratch: Path) -> tuple[Data
     if _holds_images(spec.preset, data):
         if spec.missing:
             raise InputError(f"{data or spec.preset} holds images, and `missing` is for tables.")
+        if spec.task == "regression" or spec.error_price or spec.width:
+            raise InputError(f"{data or spec.preset} holds images, and regression is for tables.")
         from afa.reading.image_dataset import load_images
 
         return load_images(spec, seed, root, scratch)
@@ -54,6 +56,9 @@ def _load(spec: DatasetSpec, seed: int, root: Path, scratch: Path) -> tuple[Data
         group=spec.group,
         columns=spec.columns,
         missing=spec.missing,
+        task=spec.task,
+        error_price=spec.error_price,
+        width=spec.width,
         seed=seed,
     )
 

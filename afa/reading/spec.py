@@ -8,6 +8,7 @@ from afa.core.columns import ColumnKind
 from afa.core.prices import MAX_MONEY
 from afa.core.schema import Label
 from afa.core.sections import Section
+from afa.core.tasks import TaskName
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 from afa.reading.tables.positive_class import check_sensitivity, find_positive_class
 from afa.reading.tables.rounds import MAX_ROUNDS
@@ -51,6 +52,23 @@ class DatasetSpec(Section):
         strict=True,
         description="tables only: order features together, at most this many times",
     )
+    task: TaskName | None = Field(
+        default=None, description="classification or regression; by default the label shows which"
+    )
+    error_price: float | None = Field(
+        default=None,
+        gt=0,
+        le=MAX_MONEY,
+        strict=True,
+        description="regression only: the price of each unit of error",
+    )
+    width: float | None = Field(
+        default=None,
+        gt=0,
+        le=MAX_MONEY,
+        strict=True,
+        description="regression only: stop once the 90% interval is no wider",
+    )
     patch: int | None = Field(
         default=None, ge=1, description="images only: a patch's side in pixels"
     )
@@ -77,8 +95,9 @@ class DatasetSpec(Section):
     @model_validator(mode="after")
     def _has_a_class_to_catch(self) -> Self:
         check_sensitivity(self.positive, self.sensitivity)
-        if self.positive is not None and self.preset in TABLE_PRESETS:  # spares a download
-            find_positive_class(list(TABLE_PRESETS[self.preset].class_counts), self.positive)
+        preset = TABLE_PRESETS.get(self.preset or "")
+        if self.positive is not None and preset and preset.class_counts:  # spares a download
+            find_positive_class(list(preset.class_counts), self.positive)
         return self
 
     def input_files(self) -> list[str]:

@@ -45,6 +45,9 @@ def load_table_preset(
         ignore=spec.ignore,
         columns={**preset.kinds, **spec.columns},
         missing=spec.missing,
+        task=spec.task or ("classification" if preset.class_counts else "regression"),
+        error_price=spec.error_price,
+        width=spec.width,
         seed=seed,
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,
@@ -65,21 +68,24 @@ def load_table_preset(
 def _read_published(paths: list[Path], preset: TablePreset) -> list[pl.DataFrame]:
     different = InputError(
         f"{' or '.join(map(str, paths))} is damaged or is not the published file, which has "
-        f"{sum(preset.class_counts.values()):,} usable rows. Delete it and get a new copy."
+        f"{preset.rows or sum(preset.class_counts.values()):,} usable rows. "
+        "Delete it and get a new copy."
     )
     try:
         frames = [_read_file(path, preset) for path in paths]
         counts = Counter(pl.concat(frames)[preset.label].cast(pl.String))
     except (pl.exceptions.PolarsError, ValueError) as error:
         raise different from error
-    if counts != preset.class_counts:
+    if counts.total() != preset.rows if preset.rows else counts != preset.class_counts:
         raise different
     return frames
 
 
 def _read_file(path: Path, preset: TablePreset) -> pl.DataFrame:
     if preset.header is None:
-        frame = pl.read_csv(path.read_bytes(), infer_schema=False)
+        frame = pl.read_csv(
+            path.read_bytes(), infer_schema=False, separator=preset.separator or ","
+        )
     else:
         lines = path.read_text(encoding="utf-8").splitlines()
         rows = [line.split(preset.separator) for line in lines if line.strip()]

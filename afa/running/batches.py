@@ -48,13 +48,19 @@ def decide_batch(
 
 def _results(method: Method, trace: Trace) -> pl.DataFrame:
     schema, probabilities = method.schema, trace.probabilities[:, -1]
-    names = [feature.name for feature in schema.features]
-    features = [[names[index] for index in row if index != STOP] for row in trace.order.tolist()]
+    names = {index: feature.name for index, feature in enumerate(schema.features)}
+    bought = pl.Series(trace.padded(trace.order.shape[1] + 1).order).arr.to_list()  # never empty
+    own = pl.element().filter(pl.element() != STOP).replace_strict(names, return_dtype=pl.String)
+    purchases = {"spent": trace.spent[:, -1], "features": bought.list.eval(own)}
+    if method.intervals:
+        low, high = method.intervals.of(probabilities)
+        return pl.DataFrame(
+            {"prediction": method.decide(probabilities), "low": low, "high": high} | purchases
+        )
     return pl.DataFrame(
         {
             "decision": pl.Series(schema.classes, strict=False)[method.decide(probabilities)],
-            "spent": trace.spent[:, -1],
-            "features": pl.Series(features, dtype=pl.List(pl.String)),
+            **purchases,
             **{f"probability_{c}": probabilities[:, i] for i, c in enumerate(schema.classes)},
         }
     )

@@ -56,13 +56,19 @@ class Case:
 
     @property
     def probabilities(self) -> dict[Label, float]:
-        return self._progress.probabilities
+        """By class; empty for a number."""
+        return self._progress.step(None, 0).probabilities
 
     @property
     def decision(self) -> Label:
-        """By the policy's threshold, else the class of least expected penalty, or the likeliest."""
-        probabilities = np.array(list(self.probabilities.values()))
-        return self._schema.classes[int(self._method.decide(probabilities))]
+        """A number; or a class: by the policy's threshold, else that of least expected penalty."""
+        decided = self._method.decide(self._progress.probabilities)
+        return float(decided) if self._schema.numbers else self._schema.classes[int(decided)]
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Of a number: where it lies in nine cases of ten. None for classes."""
+        return self._progress.step(None, 0).interval
 
     @property
     def spent(self) -> float:

@@ -17,7 +17,9 @@ class Step:
 
     feature: str | None
     spent: float
-    probabilities: dict[Label, float]
+    probabilities: dict[Label, float]  # empty for a number
+    prediction: float | None = None  # these two only of a number
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Progress:
 
     def __init__(self, method: Method, budget: int, entries: Entries) -> None:
         self._schema, self._in_rounds = method.schema, method.rounds is not None
+        self._method = method
         free, empty = self._schema.price_list.free, np.isnan(entries.values[self._schema.slots])
         lacking = [f for f in entries.at_start if not free[f] or empty[f].all()]
         self.running = Acquisition(
@@ -58,16 +61,24 @@ class Progress:
             given=entries.given[None] if entries.given.any() else None,
             rounds=method.rounds,
         )
-        self.steps = [Step(None, 0.0, self.probabilities)]
+        self.steps = [self.step(None, 0.0)]
         self.beliefs = [self.probabilities]  # at the start, and after each round
         for features in entries.ended:
             self.end_round(features, entries)
 
     @property
-    def probabilities(self) -> dict[Label, float]:
+    def probabilities(self) -> np.ndarray:  # [classes]
         probabilities = self.running.state.probabilities
         assert probabilities is not None  # a method always has a predictor
-        return dict(zip(self._schema.classes, probabilities[0].tolist(), strict=True))
+        return probabilities[0].astype(np.float64)
+
+    def step(self, feature: str | None, spent: float) -> Step:
+        """With what is believed now."""
+        now = self.probabilities
+        if intervals := self._method.intervals:
+            low, high = intervals.of(now).tolist()
+            return Step(feature, spent, {}, float(self._method.decide(now)), (low, high))
+        return Step(feature, spent, dict(zip(self._schema.classes, now.tolist(), strict=True)))
 
     def end_round(self, features: tuple[int, ...], entries: Entries) -> None:
         running, values = self.running, entries.values[None]
@@ -82,7 +93,7 @@ class Progress:
             running.receive(np.array(received), values[:, self._schema.slots[received[0]]])
         else:
             running.cancel(np.array(features))
-        self.steps[-1] = Step(self.steps[-1].feature, self.steps[-1].spent, self.probabilities)
+        self.steps[-1] = self.step(self.steps[-1].feature, self.steps[-1].spent)
         self.beliefs.append(self.probabilities)
 
     def spend_with(self, features: list[int]) -> int:
@@ -93,10 +104,9 @@ class Progress:
     def held_steps(self, received: list[int]) -> list[Step]:
         """The purchases of a round that has not ended, which leave the probabilities alone."""
         return [
-            Step(
+            self.step(
                 self._schema.features[feature].name,
                 self.spend_with(received[: place + 1]) / UNITS_PER_MONEY,
-                self.probabilities,
             )
             for place, feature in enumerate(received)
         ]

@@ -1,4 +1,4 @@
-"""The budget and confidence that a user asks a saved policy to keep."""
+"""The budget, and the confidence or width, that a user asks a saved policy to keep."""
 
 import warnings
 
@@ -11,14 +11,15 @@ class SensitivityWarning(UserWarning):
     """The sensitivity that was asked for cannot be promised."""
 
 
-def within(method: Method, budget: float | None, confidence: float | None) -> tuple[Method, float]:
+def within(
+    method: Method, budget: float | None, confidence: float | None, width: float | None = None
+) -> tuple[Method, float]:
     """Check a user's limits; return the method and the budget to run with."""
-    if confidence is not None and not (is_finite_number(confidence) and 0 < confidence <= 1):
-        raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
+    level = _checked_level(method, confidence, width)
     budget = method.budget if budget is None else _checked_budget(method, budget)
     if caveat := broken_promise(method, budget, confidence):
         warnings.warn(caveat, SensitivityWarning, stacklevel=4)
-    return method if confidence is None else method.stopping_at(float(confidence)), budget
+    return method if level is None else method.stopping_at(float(level)), budget
 
 
 def broken_promise(method: Method, budget: float, confidence: float | None) -> str | None:
@@ -33,6 +34,23 @@ def broken_promise(method: Method, budget: float, confidence: float | None) -> s
     else:
         return None
     return f"The promised sensitivity of {rule.promised:.1%} no longer holds {cause}."
+
+
+def _checked_level(method: Method, confidence: float | None, width: float | None) -> float | None:
+    if method.schema.numbers:
+        if confidence is not None:
+            raise InputError(
+                "this policy predicts a number, so it stops at the width of its interval, and not "
+                "at a confidence"
+            )
+        if width is not None and not (is_finite_number(width) and width > 0):
+            raise InputError(f"width must be a number above 0, not {width!r}")
+        return width
+    if width is not None:
+        raise InputError("this policy decides a class, so it stops at a confidence, not at a width")
+    if confidence is not None and not (is_finite_number(confidence) and 0 < confidence <= 1):
+        raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
+    return confidence
 
 
 def _checked_budget(method: Method, budget: float) -> float:

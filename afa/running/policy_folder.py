@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, save_part
 from afa.core.references import Reference
 from afa.core.schema import Schema
 
-# 3 brought rounds, prerequisites and possible values. An older reader must not pass over them.
+# 3 brought rounds, prerequisites, ranges and numbers. An older reader must not pass over them.
 FORMAT = 3
 MANIFEST_FILE = "policy.json"
 SCHEMA_FILE = "schema.json"
@@ -63,7 +63,9 @@ def _write_files(method: Method, name: str, folder: Path) -> None:
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 
 
-def read_policy(folder: Path, kinds: Mapping[str, Reference]) -> tuple[Method, str]:
+def read_policy(
+    folder: Path, kinds: Mapping[str, Reference], trusted: Collection[str] = ()
+) -> tuple[Method, str]:
     """The method and its name. During a save that is the old policy or the new one, never a mix."""
     try:
         name, contents = _read_whole(folder)
@@ -72,9 +74,12 @@ def read_policy(folder: Path, kinds: Mapping[str, Reference]) -> tuple[Method, s
     with needs_full_install(f"The policy in {folder}"):
         try:
             schema = Schema.from_json(contents[SCHEMA_FILE].decode())
-            method = decode_part(contents[STRUCTURE_FILE], contents[ARRAYS_FILE], schema, kinds)
+            files = contents[STRUCTURE_FILE], contents[ARRAYS_FILE]
+            method = decode_part(*files, schema, kinds, trusted)
             if not isinstance(method, Method):
                 raise TypeError(f"it holds a {method.kind}")
+        except InputError:
+            raise
         except (KeyError, TypeError, ValueError, SafetensorError) as error:
             raise InputError(
                 f"the policy in {folder} needs something that this version of afa lacks "

@@ -1,10 +1,8 @@
 """Why a case orders what it does, or stops. Every figure is one that the policy went by."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from afa.core.losses import entropy
 from afa.core.method import Method
@@ -19,7 +17,7 @@ MOST_MOVES = 4  # in the sentence
 
 
 class Move(NamedTuple):
-    """How one round, or one feature, changed the probability of `Reason.about`."""
+    """How one round, or one feature, changed the probability of `Reason.about`, or a number."""
 
     features: tuple[str, ...]
     unavailable: tuple[str, ...]
@@ -108,11 +106,15 @@ class Explanation:
 
     def of_decision(self, stopped: Stopped | None, opening: str) -> Reason:
         method, schema = self.method, self.method.schema
-        probabilities = np.array(list(self.progress.probabilities.values()))
-        decided, two = int(method.decide(probabilities)), len(schema.classes) == 2
-        about = schema.classes[schema.positive_class if two else decided]
-        moves, threshold, penalty = self._moves(about), None, None
-        sentences = [opening, self._moved(about, moves)]
+        probabilities = self.progress.probabilities
+        if schema.numbers:
+            return self._of_number(stopped, opening, schema.numbers.written)
+        decided, two = int(method.decide(probabilities)), schema.is_binary
+        index = schema.positive_class if two else decided
+        about, threshold = schema.classes[index], None
+        beliefs = [float(belief[index]) for belief in self.progress.beliefs]
+        subject = f"The probability that {schema.label} is {about}"
+        sentences = [opening, self._moved(subject, beliefs, _percent)]
         if probabilities[decided] < probabilities.max():
             less_likely = f"It decides {schema.classes[decided]}, though that is less likely"
             if two:
@@ -127,18 +129,27 @@ class Explanation:
                 )
             else:
                 sentences.append(f"{less_likely}: its expected penalty is the least.")
-        if schema.minimises_cost:
-            penalty = float(schema.expected_penalty(probabilities))
-            sentences.append(f"The expected penalty is {_money(penalty)}.")
-        return _reason(
-            sentences,
-            stopped=stopped,
-            about=about,
-            probability=self.progress.probabilities[about],
-            moves=moves,
-            expected_penalty=penalty,
-            threshold=threshold,
-        )
+        figures = {"about": about, "probability": beliefs[-1], "threshold": threshold}
+        return self._concluded(sentences, stopped=stopped, moves=self._moves(beliefs), **figures)
+
+    def _of_number(
+        self, stopped: Stopped | None, opening: str, written: Callable[[float], str]
+    ) -> Reason:
+        beliefs = [float(self.method.decide(belief)) for belief in self.progress.beliefs]
+        low, high = map(written, self.progress.step(None, 0).interval or ())
+        sentences = [
+            opening,
+            self._moved(f"The prediction of {self.method.schema.label}", beliefs, written),
+            f"In nine such cases of ten it lies from {low} to {high}.",
+        ]
+        return self._concluded(sentences, stopped=stopped, moves=self._moves(beliefs))
+
+    def _concluded(self, sentences: list[str], **figures: Any) -> Reason:
+        if not self.method.schema.minimises_cost:
+            return _reason(sentences, **figures)
+        penalty = float(self.method.schema.expected_penalty(self.progress.probabilities))
+        sentences = [*sentences, f"The expected penalty is {_money(penalty)}."]
+        return _reason(sentences, expected_penalty=penalty, **figures)
 
     def _names(self, features: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.method.schema.features[index].name for index in dict.fromkeys(features))
@@ -158,8 +169,8 @@ class Explanation:
         expected = getattr(self.method.price_rule, "expected_saving", None)
         return expected and float(expected(running.state, running.choices().scores)[0])
 
-    def _moves(self, about: Label) -> tuple[Move, ...]:
-        beliefs, moves = [belief[about] for belief in self.progress.beliefs], []
+    def _moves(self, beliefs: list[float]) -> tuple[Move, ...]:
+        moves = []
         for features, before, after in zip(self.entries.ended, beliefs, beliefs[1:], strict=False):
             received = [f for f in features if self.entries.has_result(self.method.schema, f)]
             absent = self._names(f for f in features if f not in received)
@@ -167,18 +178,17 @@ class Explanation:
                 moves.append(Move(self._names(received), absent, before, after))
         return tuple(moves)
 
-    def _moved(self, about: Label, moves: tuple[Move, ...]) -> str:
-        start, end = (_percent(self.progress.beliefs[at][about]) for at in (0, -1))
-        subject = f"The probability that {self.method.schema.label} is {about}"
+    def _moved(self, subject: str, beliefs: list[float], written: Callable[[float], str]) -> str:
+        start, end, moves = written(beliefs[0]), written(beliefs[-1]), self._moves(beliefs)
         if not moves:
             return f"{subject} is {end}."
         if len(moves) > MOST_MOVES:
             most = max(moves, key=lambda move: abs(move.after - move.before))
             return (
                 f"{subject} went from {start} to {end}; {_cause(most)} moved it most, from "
-                f"{_percent(most.before)} to {_percent(most.after)}."
+                f"{written(most.before)} to {written(most.after)}."
             )
-        path = ", then ".join(f"to {_percent(move.after)} with {_cause(move)}" for move in moves)
+        path = ", then ".join(f"to {written(move.after)} with {_cause(move)}" for move in moves)
         return f"{subject} went from {start} {path}."
 
 

@@ -32,6 +32,8 @@ def why_stopped(method: Method, running: Acquisition) -> Stop:
         return Stop(
             "decided", f"Sure enough: it has reached {100 * method.confidence:g}% confidence."
         )
+    if method.width and method.sure_at(method.width).reached(state.probabilities)[0]:
+        return Stop("decided", f"Sure enough: its interval is no wider than {method.width:,.15g}.")
     left = ~(state.mask | state.unavailable)[0]
     if running.chains is not None:
         left &= ~running.chains.hopeless[0]

@@ -102,6 +102,11 @@ def _inputs(arguments: argparse.Namespace) -> tuple["Dataset", "ExactTreeSetting
     settings = ExactTreeSettings.model_validate({"max_states": MAX_TREE_STATES} | chosen)
     with tempfile.TemporaryDirectory() as downloads:
         dataset, notes = load_dataset(spec, arguments.seed, Path(), Path(downloads))
+    if dataset.schema.numbers:
+        raise InputError(
+            f"column {dataset.schema.label!r} is a number, and an exact tree decides a class. "
+            "Group its values into classes, or train with `afa init` and `afa run`"
+        )
     if not dataset.schema.columns:
         raise InputError("Exact trees are for tables. Use `afa init` for images.")
     return dataset, settings, notes

@@ -4,6 +4,8 @@ import argparse
 import warnings
 from pathlib import Path
 
+from pipeline.serving.arguments import add_stop_arguments, add_trust_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", type=Path, help="a saved policy's folder")
@@ -24,12 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", metavar="N", type=float, help="the cap on a case's spend (default: as trained)"
     )
-    parser.add_argument(
-        "--confidence",
-        metavar="P",
-        type=float,
-        help="stop once a class is this probable (default: as trained)",
-    )
+    add_stop_arguments(parser)
+    add_trust_argument(parser)
     parser.add_argument(
         "--out", metavar="DIR", type=Path, required=True, help="for report.html and metrics.json"
     )
@@ -50,14 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
 
     table, folder = arguments.table.expanduser(), arguments.out.expanduser()
     check_folder(folder, table)
-    policy = load(arguments.policy)
-    method, _ = limited(policy, None, arguments.confidence)
+    policy = load(arguments.policy, trusted=arguments.trust)
+    method, _ = limited(policy, None, arguments.confidence, arguments.width)
     # The summary says so itself when a budget breaks the promise.
     with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
         options = {"label": arguments.label, "by": arguments.by, "budget": arguments.budget}
         found = validate(method, policy.name, table, **options)
-    if method.confidence:
-        found.notes.append(f"Cases stop once a class is {100 * method.confidence:g}% probable.")
     write_files(found, table.name, folder)
     print(summary(found))
     print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")

@@ -21,6 +21,9 @@ PLAIN_OPTIONS = (
     "positive",
     "sensitivity",
     "rounds",
+    "task",
+    "error_price",
+    "width",
     "patch",
 )
 
@@ -55,6 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--positive", metavar="CLASS", help="of two classes, the one to catch")
     add("--sensitivity", metavar="P", type=float, help="the share of those cases to catch, as 0.95")
     add("--rounds", metavar="N", type=int, help="order tests together, at most this many times")
+    add("--task", choices=("classification", "regression"), help="default: as the label shows")
+    add("--error-price", metavar="N", type=float, help="regression: the price of a unit of error")
+    add("--width", metavar="W", type=float, help="regression: stop once the interval is no wider")
     add("--patch", metavar="N", type=int, help="images only: a patch's side in pixels")
 
 

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pipeline.serving.result_file import destination, write_results
 
     target = destination(arguments.out, arguments.cases)
-    policy = load(arguments.policy)
+    policy = load(arguments.policy, trusted=arguments.trust)
     results = predict(
         policy,
         arguments.cases,
@@ -46,6 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.confidence,
         arguments.keep,
         arguments.known,
+        arguments.width,
     )
     write_results(results, target)
     spent = results["spent"].to_numpy().mean()

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 from afa.core.errors import InputError
+from pipeline.serving.arguments import add_trust_argument
 
 START_BYTES = 400  # of a page, which name its writer
 SMALLEST_SCALE = 0.65  # type of about 6 points
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="labelled cases to test it on (default: the test cases of the policy's run)",
     )
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="an .html file")
+    add_trust_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -36,12 +38,17 @@ def run(arguments: argparse.Namespace) -> None:
     from pipeline.serving.identity import load_identified
 
     _check_out(arguments.out, arguments.policy, arguments.table)
-    policy, identity = load_identified(arguments.policy)
+    policy, identity = load_identified(arguments.policy, arguments.trust)
     method, remarks = method_of(policy), list[str]()
     if not method.schema.columns:
         raise InputError(
             "this policy is for images; a protocol on paper needs results that can be read off, "
             "so only a policy for tables has one"
+        )
+    if method.schema.numbers:
+        raise InputError(
+            "this policy predicts a number, and a protocol's boxes end in classes; for a "
+            "flowchart, train on the ranges of that number that call for different care"
         )
     if arguments.table:
         protocol, remarks = protocol_from_table(method, arguments.table)

@@ -21,10 +21,12 @@ def run(arguments: argparse.Namespace) -> None:
 
     import uvicorn
 
+    from afa.policy import narrowed
     from pipeline.serving.identity import load_identified
     from pipeline.serving.web import create_app
 
-    policy, identity = load_identified(arguments.policy)
+    policy, identity = load_identified(arguments.policy, arguments.trust)
+    policy = narrowed(policy, arguments.width)
     host, port = arguments.host, arguments.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

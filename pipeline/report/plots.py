@@ -118,9 +118,25 @@ def purchases_plot(evaluation: Evaluation) -> Figure:
 def errors_plot(evaluation: Evaluation) -> Figure:
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    _draw_confusion(left, evaluation)
+    if evaluation.numbers:
+        _draw_intervals(left, evaluation)
+    else:
+        _draw_confusion(left, evaluation)
     _draw_calibration(right, evaluation)
     return figure
+
+
+def _draw_intervals(axes: Axes, evaluation: Evaluation) -> None:
+    curve = evaluation.curves[evaluation.chosen]
+    axes.plot(curve.budgets, curve.widths, "o-", color=BLUE, markersize=3)
+    for at in range(0, len(curve.budgets), 1 + len(curve.budgets) // 8):
+        place = curve.budgets[at], curve.widths[at]
+        held = f"{curve.coverage[at]:.0%}"
+        axes.annotate(held, place, (0, 7), textcoords="offset points", ha="center")
+    axes.set(xlabel="Budget", ylabel="Mean width", ylim=(0, 1.15 * max(curve.widths) or 1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not evaluation.priced))
+    axes.set_title("The 90% intervals, and the share that they held", loc="left")
+    axes.grid()
 
 
 def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
@@ -150,17 +166,21 @@ def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
             for point in evaluation.behaviour.calibration
         ]
     ).T
-    axes.plot([0, 1], [0, 1], color="#9aa3ad", linewidth=1, linestyle="--")
+    ends = [believed.min(), believed.max()] if evaluation.numbers else [0, 1]
+    axes.plot(ends, ends, color="#9aa3ad", linewidth=1, linestyle="--")
     axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), BLUE, zorder=3)
+    axes.set_title("Calibration", loc="left")
+    axes.grid()
+    if evaluation.numbers:
+        axes.set(xlabel=f"Predicted {shorten(evaluation.label)}", ylabel="Observed mean")
+        return
     if evaluation.positive is not None:
         name = shorten(evaluation.classes[evaluation.positive])
         axes.set(xlabel=f"Stated probability of “{name}”", ylabel="Share that had it")
     else:
         axes.set(xlabel="Stated probability of the decision", ylabel="Share that was right")
-    axes.set_title("Calibration", loc="left")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid()
 
 
 def _heat(axes: Axes, shares: np.ndarray, left: float) -> Any:

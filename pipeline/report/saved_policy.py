@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
+from afa.core.intervals import COVERAGE
 from afa.evaluation.results import (
     EVERYTHING,
     FIXED_LIST,
@@ -122,6 +123,8 @@ class SavedPolicy:
                 "On held-out cases it fell clearly short of the quality that its limits were set "
                 "for: they are too tight. Choose them on more cases, or use the full budget."
             )
+        if policy.fit and (coverage := policy.fit.coverage) and coverage.high < COVERAGE:
+            found.append(f"Its 90% intervals held only {coverage.mean:.1%} of held-out cases.")
         nothing = headline.no_purchase.cost
         if policy.cost and nothing and policy.spent.mean > 0 and nothing.mean < policy.cost.mean:
             found.append("On held-out cases, deciding with no purchase cost less than the policy.")
@@ -211,6 +214,12 @@ class SavedPolicy:
             found.append(
                 f"What the missing results ({unavailable:.1%} of all) would have said: an empty "
                 "cell counts as a test that cannot be had, and costs nothing."
+            )
+        if numbers := evaluation.numbers:
+            found.append(
+                f"Extremes: a prediction lies from {words.number(numbers.means[0])} to "
+                f"{words.number(numbers.means[-1])}, and an interval within the training rows’ "
+                f"{words.number(numbers.least)} to {words.number(numbers.most)}."
             )
         if evaluation.positive is not None:
             confusion, positive = evaluation.behaviour.confusion, evaluation.positive

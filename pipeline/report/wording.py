@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from statistics import mean, stdev
 
+from afa.core.tasks import METRIC_NAMES
 from afa.evaluation.bootstrap import Estimate
 from afa.evaluation.results import Evaluation, InRounds
 
@@ -17,7 +18,7 @@ class Wording:
 
     @property
     def metric(self) -> str:
-        return "AUROC" if self.evaluation.metric == "auroc" else "accuracy"
+        return METRIC_NAMES[self.evaluation.metric]
 
     @property
     def things(self) -> str:
@@ -32,7 +33,7 @@ class Wording:
         return "Mean spend" if self.evaluation.priced else f"Mean number of {self.things}"
 
     def score(self, value: float, sign: str = "") -> str:
-        if self.evaluation.metric == "auroc":
+        if self.evaluation.metric != "accuracy":
             return _minus(f"{value:{sign}z.3f}")
         return _minus(f"{100 * value:{sign}z.1f}") + ("" if sign else "%")
 
@@ -42,19 +43,33 @@ class Wording:
         return _minus(f"{value:{sign}z,.{2 if self.evaluation.budget >= 1 else 4}f}")
 
     def score_interval(self, found: Estimate, sign: str = "") -> str:
-        low, high = (found.low, found.high) if sign else (max(found.low, 0), min(found.high, 1))
+        least = found.low if self.evaluation.numbers else 0
+        low, high = (found.low, found.high) if sign else (max(found.low, least), min(found.high, 1))
         return _span(self.score(low, sign), self.score(high, sign))
 
     def money_interval(self, found: Estimate, sign: str = "") -> str:
         return _span(self.money(found.low, sign), self.money(found.high, sign))
 
+    def number(self, value: float) -> str:
+        """In the unit of a label that is a number."""
+        assert self.evaluation.numbers is not None
+        return _minus(self.evaluation.numbers.written(value))
+
+    def number_interval(self, found: Estimate) -> str:
+        return _span(self.number(found.low), self.number(found.high))
+
+    def stop(self, level: float) -> str:
+        if self.evaluation.numbers:
+            return f"an interval of width {level:,.15g}"
+        return f"{100 * level:g}% confidence"
+
     def over_seeds(self, scores: list[float]) -> str:
-        scale, digits = (1, 4) if self.evaluation.metric == "auroc" else (100, 2)
+        scale, digits = (100, 2) if self.evaluation.metric == "accuracy" else (1, 4)
         spread = f" ± {scale * stdev(scores):.{digits}f}" if len(scores) > 1 else ""
         return f"{scale * mean(scores):.{digits}f}{spread}"
 
     def limits(self, budget: float, confidence: float | None) -> str:
-        stop = "" if confidence is None else f", stopping at {100 * confidence:g}% confidence"
+        stop = "" if confidence is None else f", stopping at {self.stop(confidence)}"
         return f"a budget of {budget:,.15g}{stop}"
 
     def per_thousand(self, value: float, sign: str = "") -> str:
@@ -100,7 +115,10 @@ class Wording:
         if self.evaluation.headline.aim == "score":  # other policies carry their own limits
             words += ["--budget", f"{behaviour.budget:.15g}"]
             if behaviour.confidence is not None:
-                words += ["--confidence", str(behaviour.confidence)]
+                words += [
+                    "--width" if self.evaluation.numbers else "--confidence",
+                    str(behaviour.confidence),
+                ]
         return shlex.join(words)
 
 

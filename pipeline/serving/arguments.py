@@ -11,6 +11,28 @@ def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", metavar="N", type=float, help="most to spend per case (default: the policy's)"
     )
+    add_stop_arguments(parser)
+    add_trust_argument(parser)
+
+
+def add_trust_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust",
+        metavar="TYPE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="open a policy that holds these types, of your own model or method",
+    )
+
+
+def add_stop_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--width",
+        metavar="W",
+        type=float,
+        help="for a number: stop once its 90%% interval is no wider (default: the policy's)",
+    )
     parser.add_argument(
         "--confidence",
         metavar="P",

@@ -57,7 +57,12 @@ class Dialogue:
         end_round(self._case)
         print()
         _say(reason_if_decided(self._case) if asked_to_stop else self._case.reason)
-        _say(f"Decision: {self._case.decision}")
+        numbers, decision = self._schema.numbers, self._case.decision
+        _say(
+            f"Prediction: {numbers.written(float(decision))}"
+            if numbers
+            else f"Decision: {decision}"
+        )
         _say(
             f"Bought: {', '.join(str(step.feature) for step in self._case.steps[1:]) or 'nothing'}"
         )
@@ -160,6 +165,9 @@ class Dialogue:
     def _state(self) -> str:
         likeliest = sorted(self._case.probabilities.items(), key=lambda item: -item[1])
         shown = ", ".join(f"{label} {p:.1%}" for label, p in likeliest[:MOST_CLASSES_SHOWN])
+        if (numbers := self._schema.numbers) and (ends := self._case.interval):
+            middle, low, high = map(numbers.written, (float(self._case.decision), *ends))
+            shown = f"{middle} (90% interval {low} to {high})"
         return f"spent {self._money(self._case.spent)} of {self._money(self._budget)}; {shown}"
 
     def _money(self, amount: float) -> str:

@@ -1,6 +1,7 @@
 """Which policy gave an answer."""
 
 import hashlib
+from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
 
@@ -19,10 +20,10 @@ class Identity(BaseModel):
     afa: str = Field(description="The version of afa that runs it")
 
 
-def load_identified(folder: Path) -> tuple[Policy, Identity]:
+def load_identified(folder: Path, trusted: Collection[str] = ()) -> tuple[Policy, Identity]:
     """The manifest holds every other file's checksum, so its own stands for the whole policy."""
     while True:
-        digest, policy = _digest(folder), load(folder)
+        digest, policy = _digest(folder), load(folder, trusted=trusted)
         if digest == _digest(folder):  # or else a save has replaced the policy meanwhile
             return policy, Identity(id=digest, method=policy.name, afa=metadata.version("afa"))
 

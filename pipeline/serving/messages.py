@@ -18,7 +18,8 @@ _PIXELS = {"type": "array", "items": {"type": ["integer", "array"]}}
 Value = Annotated[Any, WithJsonSchema({"anyOf": [_CELL, _PIXELS]})]
 Values = dict[str, Value]
 Image = Annotated[list[Any], WithJsonSchema(_PIXELS)]
-Probabilities = Annotated[dict[str, float], Field(description="By class")]
+Probabilities = Annotated[dict[str, float], Field(description="By class; empty for a number")]
+Interval = Annotated[tuple[float, float] | None, Field(description="Of a number, at 90%")]
 
 
 class Request(BaseModel):
@@ -26,6 +27,7 @@ class Request(BaseModel):
 
     budget: float | None = Field(None, description="By default, that of `afa serve`")
     confidence: float | None = Field(None, description="Stop once a class is this probable")
+    width: float | None = Field(None, description="Stop once a number's interval is no wider")
     policy_id: str | None = Field(None, description="If given, another policy answers with 409")
 
 
@@ -72,11 +74,14 @@ class Step(BaseModel):
     feature: str | None = Field(description="Null at step 0, which is before any purchase")
     spent: float
     probabilities: Probabilities
+    prediction: float | None = Field(None, description="Of a number")
+    interval: Interval = None
 
 
 class Outcome(BaseModel):
-    decision: Label
+    decision: Label = Field(description="The class, or the predicted number")
     probabilities: Probabilities
+    interval: Interval = None
     spent: float
 
 
@@ -133,10 +138,19 @@ class ImageDescription(BaseModel):
     channels: int
 
 
+class NumberDescription(BaseModel):
+    least: float = Field(description="In the training rows, like `most`")
+    most: float
+    decimals: int = Field(description="That a prediction is worth showing with")
+    width: float | None = Field(description="A case stops once its interval is no wider")
+    error_price: float | None
+
+
 class Description(Answer):
     method: str
     label: str
-    classes: list[Label]
+    classes: list[Label] = Field(description="Empty for a number")
+    number: NumberDescription | None = Field(None, description="Only if the label is one")
     budget: float
     confidence: float | None
     rounds: int | None = Field(description="The most a case may have; null for one test at a time")

@@ -19,6 +19,7 @@ from mlflow.types.schema import Array
 
 from afa.batch import predict
 from afa.core.schema import Schema
+from afa.methods.own_method import installed_methods
 from afa.policy import method_of
 from afa.running import batches
 from pipeline.requirements import requirements
@@ -46,7 +47,8 @@ def log_policy(policy_folder: Path) -> ModelInfo:
     schema = method_of(policy).schema
     example = _example(schema)
     results = predict(policy, example).schema
-    limits = [ParamSpec(name, "double", None) for name in ("budget", "confidence")]
+    stop = "width" if schema.numbers else "confidence"
+    limits = [ParamSpec(name, "double", None) for name in ("budget", stop)]
     # No input schema. MLflow would enforce it: it would refuse paths and polars frames, and drop
     # a column whose name the policy recognises in another spelling.
     signature = ModelSignature(
@@ -54,6 +56,8 @@ def log_policy(policy_folder: Path) -> ModelInfo:
         params=ParamSchema([*limits, ParamSpec("known", "string", [], shape=(-1,))]),
     )
     libraries = requirements("light") + (requirements("images") if schema.image else [])
+    if policy.name in installed_methods():  # its package is left out, as afa is
+        libraries.append("skops")
     with tempfile.TemporaryDirectory() as folder:
         # MLflow reads a path as an address, and would not find a workspace with %20 in its own.
         copy = shutil.copytree(policy_folder, Path(folder) / "policy")

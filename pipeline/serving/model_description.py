@@ -40,6 +40,9 @@ def _description(
         f"{QUESTIONS[key]}: **{VERDICTS[verdict[key]]}**." for key in QUESTIONS if key in verdict
     ]
     inputs, example = _images(schema) if schema.image else _table(schema, shown)
+    stop, outputs = "width", "`prediction`, the `low` and `high` ends of its 90% interval"
+    if not schema.numbers:
+        stop, outputs = "confidence", f"`decision` ({_some(schema.classes)}), `probability_<class>`"
     paragraphs = [
         f"Decides {_code(schema.label)} by the method `{method}`, within a budget of "
         f"{schema.budget:,.15g}.",
@@ -48,11 +51,10 @@ def _description(
         f"```python\nimport mlflow, {'numpy' if schema.image else 'pandas'}\n\n"
         f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
         f"model.predict(cases, params={{'budget': {schema.budget:.15g}}})\n```",
-        "The params `budget` and `confidence` are optional."
+        f"The params `budget` and `{stop}` are optional."
         + " So is `known`: a list of columns that the chart holds, and so are free."
         * (not schema.image),
-        f"**Outputs,** a row per case: `case`, `decision` ({_some(schema.classes)}), `spent`, "
-        "the `features` bought, and `probability_<class>`.",
+        f"**Outputs,** a row per case: `case`, {outputs}, `spent`, and the `features` bought.",
         inputs,
     ]
     return "\n\n".join(filter(None, paragraphs))

@@ -23,8 +23,8 @@ class PolicyModel(PythonModel):
 
         params = params or {}
         budget, confidence = params.get("budget"), params.get("confidence")
-        known = params.get("known", ())
-        results = predict(self.policy, model_input, budget, confidence, known=known)
+        known, width = params.get("known", ()), params.get("width")
+        results = predict(self.policy, model_input, budget, confidence, known=known, width=width)
         return results.to_pandas().assign(features=results["features"].to_list())
 
 

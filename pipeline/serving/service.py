@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from afa.core.errors import InputError
+from afa.core.schema import Schema
+from afa.core.tasks import decimals_for
 from afa.policy import Policy, limited, method_of
 from afa.running.batches import decide_batch
 from afa.running.case import observe_round
@@ -21,6 +23,7 @@ from pipeline.serving.messages import (
     CaseAnswer,
     CaseRequest,
     Description,
+    NumberDescription,
     Offer,
     Request,
     Result,
@@ -44,7 +47,7 @@ class Service:
         method = method_of(self.policy)
         schema, form = method.schema, form_of(method.schema)
         positive, parts = schema.classes[schema.positive_class], form.description()
-        two = len(schema.classes) == 2
+        two = schema.is_binary
         threshold = Threshold(decided=positive, probability=method.threshold) if two else None
         for index, feature in enumerate(parts["features"]):
             required = (r.required for r in schema.requirements if r.feature == feature["name"])
@@ -52,6 +55,15 @@ class Service:
             feature["minutes"] = schema.minutes[index] if schema.minutes else None
         for described, c in zip(parts["columns"], schema.columns, strict=True):
             described.update(unit=c.unit, low=c.low, high=c.high, hint=form.hint(c.name))
+        if numbers := schema.numbers:
+            parts["classes"] = []
+            parts["number"] = NumberDescription(
+                least=numbers.least,
+                most=numbers.most,
+                decimals=decimals_for(numbers.deviation),
+                width=method.width,
+                error_price=numbers.error_price,
+            )
         return Description.model_validate(
             {
                 "policy": self.identity,
@@ -77,7 +89,7 @@ class Service:
             raise InputError(
                 f"'known' lists more than {most} observations, the limit for this policy"
             )
-        case = self.policy.start(budget, request.confidence, request.chart)
+        case = self.policy.start(budget, request.confidence, request.chart, request.width)
         unusual = unusual_values(method, request.chart)
         for values in observations:
             if request.whole_rounds:
@@ -100,31 +112,29 @@ class Service:
             probabilities=_by_name(case.probabilities),
             spent=case.spent,
             steps=[
-                Step(feature=s.feature, spent=s.spent, probabilities=_by_name(s.probabilities))
-                for s in case.steps
+                Step(**_given(vars(step) | {"probabilities": _by_name(step.probabilities)}))
+                for step in case.steps
             ],
             affordable={feature.name: price for feature, price in case.affordable.items()},
             chart=[method.schema.columns[slot].name for slot in charted],
             unusual=unusual,
         )
+        if case.interval:
+            answer.interval = case.interval
         if caveat := broken_promise(method, min(budget, method.schema.budget), request.confidence):
             answer.warning = caveat
         return answer
 
     def decide(self, request: BatchRequest) -> BatchAnswer:
         """Not through `afa.batch.predict`, which logs its warnings: they quote values."""
-        method, budget = limited(self.policy, self._budget(request), request.confidence)
+        method, budget = limited(
+            self.policy, self._budget(request), request.confidence, request.width
+        )
         given = known_columns(method.schema, request.chart)
         values, notes = read_json_cases(method.schema, request.cases)
         caveat = broken_promise(method_of(self.policy), budget, request.confidence)
         results = [
-            Result(
-                case=index,
-                decision=row["decision"],
-                spent=row["spent"],
-                features=row["features"],
-                probabilities={str(c): row[f"probability_{c}"] for c in method.schema.classes},
-            )
+            _result(method.schema, index, row)
             for index, row in enumerate(decide_batch(method, budget, values, given).to_dicts())
         ]
         warnings = list(filter(None, [*notes, unusual_warning(method, values), caveat]))
@@ -136,6 +146,20 @@ class Service:
                 f"this server runs policy {self.identity.id}, and not the one that was asked for"
             )
         return self.budget if request.budget is None else request.budget
+
+
+def _result(schema: Schema, index: int, row: dict[str, Any]) -> Result:
+    purchases = {"case": index, "spent": row["spent"], "features": row["features"]}
+    if schema.numbers:
+        interval = row["low"], row["high"]
+        return Result(decision=row["prediction"], interval=interval, probabilities={}, **purchases)
+    probabilities = {str(label): row[f"probability_{label}"] for label in schema.classes}
+    return Result(decision=row["decision"], probabilities=probabilities, **purchases)
+
+
+def _given(step: dict[str, Any]) -> dict[str, Any]:
+    """An answer about classes leaves out the keys of a number."""
+    return {key: value for key, value in step.items() if value is not None or key == "feature"}
 
 
 def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:

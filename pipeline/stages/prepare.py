@@ -7,12 +7,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from afa.methods.spec import LAST_STAGE, RIVALS_STAGE
 from pipeline.system.failures import TemporaryError
 from pipeline.system.outputs import remove
 from pipeline.tracking.store import forget_other_store
 from pipeline.workspace.cache_check import drop_damaged_objects
 from pipeline.workspace.digests import path_digest
-from pipeline.workspace.fingerprints import stage_fingerprints
+from pipeline.workspace.fingerprints import installed_fingerprints, stage_fingerprints
 from pipeline.workspace.params_file import update_params
 from pipeline.workspace.receipts import RECEIPTS, keep_policy, receipt_file
 from pipeline.workspace.scaffolding import update_graph
@@ -26,6 +27,8 @@ def run(workspace: Workspace) -> None:
     values = params.model_dump(mode="json")  # with the defaults, which DVC does not see
     inputs = workspace.output(".inputs")
     for stage, code in stage_fingerprints("prepare").items():
+        if stage in (RIVALS_STAGE, LAST_STAGE):
+            code |= installed_fingerprints(params.rivals.methods)
         _write(inputs / f"{stage}.json", {"code": code, "settings": values.get(stage)})
     for name, spec in params.datasets.items():
         files = {file: _digest(workspace, file) for file in spec.input_files()}

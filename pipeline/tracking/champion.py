@@ -45,7 +45,7 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
         return _judge_at_thresholds(challenger.method, champion.method, cases, old_cases)
     new = case_objectives(challenger.method.on_validation(), cases)
     old = case_objectives(champion.method.on_validation(), old_cases)
-    measure, sign = ("mean cost", 1) if schema.penalties else ("mean score", -1)
+    measure, sign = ("mean cost", 1) if schema.has_penalties else ("mean score", -1)
     return Verdict(
         clearly_positive(old - new, MARGIN, cases.groups),
         f"{measure} {sign * new.mean():z.4f} against {sign * old.mean():z.4f} on {len(cases)} "
@@ -98,7 +98,9 @@ def _difference(new: Schema, old: Schema) -> str | None:
         (c.name, c.kind, c.form) for c in old.columns
     ]:
         return "columns"
-    names = {"classes": "classes", "image": "patches", "features": "prices", "budget": "budget"}
+    if _outcome(new) != _outcome(old):
+        return "label or the price of its errors" if new.numbers and old.numbers else "classes"
+    names = {"image": "patches", "features": "prices", "budget": "budget"}
     names |= {"penalties": "penalties", "rounds": "rounds", "requirements": "prerequisites"}
     for field, name in names.items():
         if getattr(new, field) != getattr(old, field):
@@ -108,3 +110,8 @@ def _difference(new: Schema, old: Schema) -> str | None:
     ):
         return "sensitivity target"
     return None
+
+
+def _outcome(schema: Schema) -> tuple[object, ...]:
+    """A number's levels move with the rows, and do not define the job."""
+    return (schema.label, schema.numbers.error_price) if schema.numbers else schema.classes

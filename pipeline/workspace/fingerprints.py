@@ -3,15 +3,18 @@
 import ast
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 from afa import graph
 from afa.core.references import module_of
 from afa.kinds import KINDS
+from afa.methods.own_method import OWN_TRAINER, installed_methods
+from afa.methods.spec import RIVALS_STAGE
 from pipeline.workspace.digests import file_digest
 
 SOURCE_ROOT = Path(__file__).parents[2]
@@ -45,6 +48,7 @@ def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
         steps = graph.stages().get(stage, [])
         inputs = graph.inputs_of(stage) if steps else []
         named = [reference for step in steps for reference in step.trainers.values()]
+        named += [OWN_TRAINER] * (stage == RIVALS_STAGE)  # whether or not any is installed
         named += [step.stored_as for step in (*steps, *inputs) if step.stored_as]
         own = fingerprint(module, *map(module_of, named))
         reached = {file for step in inputs for file in found[step.stage]}
@@ -55,6 +59,20 @@ def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
             else own
         )
     return {stage: code for stage, code in found.items() if stage not in left_out}
+
+
+def installed_fingerprints(names: Iterable[str]) -> dict[str, str]:
+    """The source of the packages that these methods come from, as their authors will edit it."""
+    found = {}
+    for entry in filter(None, map(installed_methods().get, names)):
+        spec = find_spec(package := entry.module.partition(".")[0])
+        folders = spec and spec.submodule_search_locations
+        if spec and spec.origin and not folders:
+            found[package] = file_digest(Path(spec.origin))
+        for folder in map(Path, folders or ()):
+            files = sorted(folder.rglob("*.py"))
+            found |= {f.relative_to(folder.parent).as_posix(): file_digest(f) for f in files}
+    return found
 
 
 def _file_name(module: str) -> str:

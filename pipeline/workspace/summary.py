@@ -26,6 +26,9 @@ def summary(workspace: Workspace) -> str:
 
 
 def _errors(point: dict[str, float]) -> str:
+    if "rmse" in point:
+        errors = f"RMSE {point['rmse']:.4g}, MAE {point['mae']:.4g}"
+        return f"; {errors}, and {point['coverage']:.1%} within their 90% interval"
     if "sensitivity" not in point:
         return ""
     return f"; sensitivity {point['sensitivity']:.1%}, specificity {point['specificity']:.1%}"

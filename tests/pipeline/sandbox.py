@@ -58,6 +58,13 @@ def write_inputs(folder):
     return options
 
 
+def install(source, site):
+    """Builds a wheel, and installs it."""
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", *offline]
+    subprocess.run([*pip, "--target", site, source], check=True)
+
+
 def install_wheel(site):
     """Beside this environment's libraries, and ahead of the checkout on the path."""
     source = site.with_name("source")
@@ -66,9 +73,7 @@ def install_wheel(site):
         shutil.copytree(CHECKOUT / name, source / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "afa_mlflow.py", "README.md", "dvc.yaml", "stage.sh"):
         shutil.copy(CHECKOUT / name, source)
-    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", *offline]
-    subprocess.run([*pip, "--target", site, source], check=True)  # builds a wheel, and installs it
+    install(source, site)
     shutil.rmtree(source)
     shutil.copy(Path(__file__).with_name("fault_hook.py"), site / "sitecustomize.py")
 

@@ -30,14 +30,17 @@ def forecasts(decided: Decided) -> tuple[np.ndarray, np.ndarray]:
     return decided.probabilities[np.arange(len(decided)), about], decided.labels == about
 
 
-def calibration_bins(stated: np.ndarray, happened: np.ndarray) -> list[CalibrationBin]:
-    """Bins of about equal size. Equal probabilities stay together."""
+def equal_bins(stated: np.ndarray) -> list[np.ndarray]:
+    """Each [cases] bool, and of about equal size. Equal values stay together."""
     count = int(np.clip(len(stated) // CASES_PER_BIN, 1, MOST_BINS))
     bins = np.quantile(stated, np.arange(1, count) / count).searchsorted(stated)
-    members = (bins == index for index in np.unique(bins))
+    return [bins == index for index in np.unique(bins)]
+
+
+def calibration_bins(stated: np.ndarray, happened: np.ndarray) -> list[CalibrationBin]:
     return [
         CalibrationBin(int(rows.sum()), float(stated[rows].mean()), observed)
-        for rows in members
+        for rows in equal_bins(stated)
         if (observed := proportion(happened[rows].sum(), rows.sum()))
     ]
 

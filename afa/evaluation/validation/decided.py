@@ -15,10 +15,11 @@ class Decided:
     schema: Schema
     budget: float
     threshold: float | None  # for two classes: the positive one is decided from this probability
-    labels: np.ndarray  # [cases] int64
-    decisions: np.ndarray  # [cases] int64
+    labels: np.ndarray  # [cases]: classes or numbers, like the decisions
+    decisions: np.ndarray  # [cases]
     probabilities: np.ndarray  # [cases, classes] float64
     spent: np.ndarray  # [cases]
+    ends: np.ndarray | None = None  # [2, cases]: of a number's interval
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -30,12 +31,18 @@ class Decided:
             decisions=self.decisions[rows],
             probabilities=self.probabilities[rows],
             spent=self.spent[rows],
+            ends=None if self.ends is None else self.ends[:, rows],
         )
 
     @property
     def positive(self) -> int | None:
         """The class that sensitivity is about. There is none among more than two."""
-        return self.schema.positive_class if len(self.schema.classes) == 2 else None
+        return self.schema.positive_class if self.schema.is_binary else None
+
+    @property
+    def covered(self) -> np.ndarray:  # [cases]
+        assert self.ends is not None
+        return (self.ends[0] <= self.labels) & (self.labels <= self.ends[1])
 
     @property
     def confusion(self) -> np.ndarray:
@@ -47,12 +54,14 @@ class Decided:
 
 def run_policy(method: Method, budget: float, cases: Cases) -> Decided:
     schema = method.schema
-    unlabelled = replace(cases, labels=np.zeros_like(cases.labels))
+    unlabelled = Cases.unlabelled(cases.values)
     probabilities, spent = np.empty((len(cases), len(schema.classes))), np.empty(len(cases))
-    decisions = np.empty(len(cases), dtype=np.int64)
+    truth = schema.task.truth(cases)
+    decisions = np.empty_like(truth)
     for rows in batch_slices(schema, len(cases)):
         trace = method.run_to_decisions(unlabelled[rows], budget)
         probabilities[rows], spent[rows] = trace.probabilities[:, -1], trace.spent[:, -1]
         decisions[rows] = method.decide(trace.probabilities[:, -1])
-    threshold = method.threshold if len(schema.classes) == 2 else None
-    return Decided(schema, budget, threshold, cases.labels, decisions, probabilities, spent)
+    threshold = method.threshold if schema.is_binary else None
+    ends = method.intervals.of(probabilities) if method.intervals else None
+    return Decided(schema, budget, threshold, truth, decisions, probabilities, spent, ends)

@@ -9,6 +9,7 @@ from afa.core.schema import Schema
 from afa.core.training_profile import TrainingProfile
 from afa.evaluation.validation.decided import Decided
 from afa.evaluation.validation.intervals import Interval
+from afa.evaluation.validation.numbers import number_warnings
 from afa.evaluation.validation.performance import Performance
 
 FEWEST_OF_A_CLASS = 100  # the usual floor for validating a clinical prediction model
@@ -80,6 +81,9 @@ def overlap_flags(
 
 
 def size_flags(decided: Decided) -> list[Flag]:
+    if decided.schema.numbers:
+        message = f"There are few cases: {len(decided)}. Go by the intervals."
+        return [Flag("few_cases", message)] * (len(decided) < FEWEST_OF_A_CLASS)
     counts = dict(zip(decided.schema.classes, decided.confusion.sum(axis=1), strict=True))
     flags = []
     if absent := [named(name) for name, count in counts.items() if count == 0]:
@@ -98,8 +102,9 @@ def size_flags(decided: Decided) -> list[Flag]:
 
 
 def calibration_flags(decided: Decided, performance: Performance) -> list[Flag]:
-    messages = []
-    if ratio := _clearly_not_one(performance.figures["observed_to_expected"], CLEAR_RATIO):
+    numbers = decided.schema.numbers
+    messages = number_warnings(decided, performance.figures) if numbers else []
+    if ratio := _clearly_not_one(performance.figures.get("observed_to_expected"), CLEAR_RATIO):
         positive = decided.positive
         event = "a right decision" if positive is None else named_class(decided.schema, positive)
         messages.append(
@@ -107,8 +112,9 @@ def calibration_flags(decided: Decided, performance: Performance) -> list[Flag]:
             f"occurred {ratio.value:.2f} times as often as they said."
         )
     if slope := _clearly_not_one(performance.figures["calibration_slope"], CLEAR_SLOPE):
+        what = "predictions" if numbers else "stated probabilities"
         messages.append(
-            f"The stated probabilities are too {'cautious' if slope.value > 1 else 'extreme'}: "
+            f"The {what} are too {'cautious' if slope.value > 1 else 'extreme'}: "
             f"the calibration slope is {slope.value:.2f}, where 1 is ideal."
         )
     return [Flag("miscalibrated", message) for message in messages]

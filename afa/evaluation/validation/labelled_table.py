@@ -1,7 +1,7 @@
 """Reading a table whose outcomes are known, by the rules that read the training table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,15 +46,20 @@ def read_labelled(
     values, notes = read_cases(schema, table)
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
-    cases = Cases(table.rows, values, labels[labelled].astype(np.int64))
+    if schema.numbers:
+        cases = replace(Cases.unlabelled(values), ids=table.rows, numbers=labels[labelled])
+    else:
+        cases = Cases(table.rows, values, labels[labelled].astype(np.int64))
     return LabelledTable(label, cases, len(whole) - len(table), divisions, notes)
 
 
 def _labels(table: RawTable, name: str, schema: Schema) -> np.ndarray:
-    """[rows] of class indices, with NaN for an empty cell.
+    """[rows] of class indices or numbers, with NaN for an empty cell.
 
     An unknown label is refused: leaving its rows out would bias every figure.
     """
+    if schema.numbers:
+        return encode_column(table, name, schema.numbers.column, " Correct it, or empty the cell.")
     classes, missing = tuple(map(str, schema.classes)), schema.label_missing
     column = Column(name, "categorical", classes, missing=missing, notation=Notation())
     found = encode_column(table, name, column)

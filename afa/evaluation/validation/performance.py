@@ -12,6 +12,7 @@ from afa.evaluation.validation.calibration import (
 from afa.evaluation.validation.decided import Decided
 from afa.evaluation.validation.intervals import Interval, auroc, bounded_mean, proportion
 from afa.evaluation.validation.net_benefit import net_benefit
+from afa.evaluation.validation.numbers import number_figures
 
 # By their keys in metrics.json. None where the cases do not define one.
 Figures = dict[str, Interval | None]
@@ -26,6 +27,8 @@ class Performance:
 
     @staticmethod
     def of(decided: Decided) -> "Performance":
+        if decided.schema.numbers:
+            return Performance(len(decided), np.empty((0, 0)), number_figures(decided), {})
         confusion, classes = decided.confusion, decided.schema.classes
         figures: Figures = {}
         if decided.positive is not None:

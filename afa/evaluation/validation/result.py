@@ -40,7 +40,7 @@ class Validation:
 
     def metrics(self) -> dict[str, Any]:
         """Plain JSON values. The keys are public, and cannot change once released."""
-        classes = self.schema.classes
+        classes = () if self.schema.numbers else self.schema.classes
         return {
             "method": self.method,
             "label": self.label,

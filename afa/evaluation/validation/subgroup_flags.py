@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from afa.core.tasks import decimals_for
 from afa.evaluation.validation.decided import Decided
 from afa.evaluation.validation.flags import Flag, named, named_class
+from afa.evaluation.validation.numbers import absolute_error
 from afa.evaluation.validation.performance import class_auroc, rate_counts
 from afa.evaluation.validation.significance import figure_is_lower, holm, share_is_lower
 from afa.evaluation.validation.subgroups import Division
@@ -22,6 +24,8 @@ class _Comparison:
     inside: float
     outside: float
     p_value: float
+    scale: float = 1.0  # of `SMALLEST_GAP`
+    form: str = ".1%"
 
 
 def subgroup_flags(decided: Decided, divisions: list[Division]) -> list[Flag]:
@@ -39,9 +43,8 @@ def subgroup_flags(decided: Decided, divisions: list[Division]) -> list[Flag]:
     gaps: dict[tuple[str, str], list[str]] = {}
     held = holm([found.p_value for _, found in compared])
     for (place, found), significant in zip(compared, held, strict=True):
-        if significant and found.outside - found.inside >= SMALLEST_GAP:
-            form = ".3f" if found.figure == "AUROC" else ".1%"
-            gap = f"{found.figure} {found.inside:{form}} against {found.outside:{form}}"
+        if significant and abs(found.outside - found.inside) >= SMALLEST_GAP * found.scale:
+            gap = f"{found.figure} {found.inside:{found.form}} against {found.outside:{found.form}}"
             gaps.setdefault(place, []).append(gap)
     worse = [
         Flag(
@@ -82,11 +85,20 @@ def _comparisons(inside: Decided, outside: Decided) -> Iterator[_Comparison]:
     if inside.positive is not None and not (_shortage(inside) or _shortage(outside)):
         area, other = (class_auroc(side, inside.positive) for side in (inside, outside))
         assert area and other  # both sides have both classes
-        yield _Comparison("AUROC", area.value, other.value, figure_is_lower(area, other))
+        yield _Comparison(
+            "AUROC", area.value, other.value, figure_is_lower(area, other), form=".3f"
+        )
+    if (numbers := inside.schema.numbers) and not (_shortage(inside) or _shortage(outside)):
+        error, other = absolute_error(inside), absolute_error(outside)
+        assert error and other
+        form, p_value = f",.{decimals_for(numbers.deviation)}f", figure_is_lower(other, error)
+        yield _Comparison("MAE", error.value, other.value, p_value, numbers.deviation, form)
 
 
 def _rates(decided: Decided) -> dict[str, tuple[int, int]]:
     """Not predictive values, nor the accuracy of two classes: those move with prevalence alone."""
+    if decided.schema.numbers:
+        return {"coverage": (int(decided.covered.sum()), len(decided))}
     if decided.positive is None:
         return {"accuracy": (int(decided.confusion.trace()), len(decided))}
     counts = rate_counts(decided.confusion, decided.positive)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.evaluation.validation.calibration import calibration_bins, forecasts
@@ -18,6 +19,7 @@ from afa.evaluation.validation.flags import (
 )
 from afa.evaluation.validation.labelled_table import read_labelled
 from afa.evaluation.validation.net_benefit import decision_curve
+from afa.evaluation.validation.numbers import number_calibration
 from afa.evaluation.validation.performance import Performance
 from afa.evaluation.validation.result import Validation
 from afa.evaluation.validation.subgroup_flags import subgroup_flags
@@ -36,6 +38,17 @@ def validate(
     budget: float | None = None,
 ) -> Validation:
     """`label` and `budget` default to the policy's. `by` names the columns that make subgroups."""
+    return validate_cases(method, name, source, label, by, budget)[0]
+
+
+def validate_cases(
+    method: Method,
+    name: str,
+    source: TableSource,
+    label: str | None,
+    by: str | Sequence[str],
+    budget: float | None,
+) -> tuple[Validation, Cases]:
     method, budget = within(method, budget, None)
     schema, profile = method.schema, method.profile
     if not schema.columns:
@@ -55,7 +68,7 @@ def validate(
         columns, flags = compare_columns(schema, profile, cases.values)
     flags += overlap_flags(profile, seen, cases.ids) + size_flags(decided)
     flags += calibration_flags(decided, overall) + subgroup_flags(decided, table.divisions)
-    return Validation(
+    found = Validation(
         schema=schema,
         method=name,
         label=table.label,
@@ -70,7 +83,9 @@ def validate(
             }
             for division in table.divisions
         },
-        calibration=calibration_bins(*forecasts(decided)),
+        calibration=number_calibration(decided)
+        if schema.numbers
+        else calibration_bins(*forecasts(decided)),
         decision_curve=decision_curve(decided),
         target=check_target(method, decided, seen),
         unlabelled=table.unlabelled,
@@ -78,5 +93,14 @@ def validate(
         new_rows=Performance.of(decided[~seen]) if seen.any() and not seen.all() else None,
         columns=columns,
         flags=gravest_first(flags),
-        notes=table.notes,
+        notes=table.notes + _stop_notes(method),
     )
+    return found, cases
+
+
+def _stop_notes(method: Method) -> list[str]:
+    if method.width:
+        return [f"Cases stop once their interval is no wider than {method.width:,.15g}."]
+    if method.confidence:
+        return [f"Cases stop once a class is {100 * method.confidence:g}% probable."]
+    return []

@@ -7,7 +7,7 @@ import numpy as np
 
 from afa.core.parts import Part
 from afa.core.state import Predictor, State
-from afa.models.tables.subsets import SubsetModel
+from afa.models.tables.subsets import Model
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class ModelPerList(Part, kind="model_per_list"):
     """Predicts with the smallest list that the mask completes, but for unavailable features."""
 
     lists: np.ndarray  # [lists, features] bool, smallest first
-    models: list[SubsetModel]
+    models: list[Model]
     has_missing: np.ndarray  # [features] bool: unavailable for some training case
     fallback: Predictor  # for masks that complete no list
     format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}

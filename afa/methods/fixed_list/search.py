@@ -1,4 +1,4 @@
-"""Forward selection of fixed lists, by cross-validated log loss.
+"""Forward selection of fixed lists, by cross-validated log loss or squared error.
 
 It sees one set of cases, so that those held out from it can compare the list with other methods.
 """
@@ -12,11 +12,10 @@ import numpy as np
 
 from afa.core.dataset import Cases
 from afa.core.folds import folds
-from afa.core.losses import log_loss, softmax
-from afa.core.method import least_penalty
 from afa.core.schema import Schema
 from afa.models.tables.gate_search import GateSearch
-from afa.models.tables.logistic import Terms, fit_weights, linear_logits
+from afa.models.tables.logistic import Terms, linear_logits
+from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import boost, tree_logits
 
 FOLDS = 3
@@ -29,6 +28,7 @@ QUICK_TREES: dict[str, Any] = {
 # With prices, a list ends after this many purchases in a row that do not help.
 PATIENCE = 2
 LEADING = 4  # after these, half as many candidates are refitted, as they differ little
+INVERSE_RIDGE = 0.3
 PAIRS, SEARCHED_COLUMNS = 3, 2000
 
 Order = tuple[int, ...]
@@ -46,7 +46,8 @@ class Trial:
 class ListSearch:
     def __init__(self, schema: Schema, cases: Cases, terms: Terms, candidates: int) -> None:
         self.schema, self.cases, self.candidates = schema, cases, candidates
-        self.classes, self.categorical = len(schema.classes), terms.categories > 0
+        self.objective, self.categorical = objective_of(schema), terms.categories > 0
+        self.targets = self.objective.targets(cases)
         self.blocks = terms.blocks(cases.values)
         self._everything = np.hstack(self.blocks)
         self.folds = folds(cases, FOLDS)
@@ -101,16 +102,12 @@ class ListSearch:
     def trial(self, order: Order, by_trees: bool) -> Trial:
         key = frozenset(order), by_trees
         if key not in self.trials:
-            probabilities = softmax(self._logits(*key), axis=1)
-            labels = self.cases.labels
-            penalties = self.schema.penalty_matrix[
-                labels, least_penalty(self.schema, probabilities)
-            ]
+            logits = self._logits(*key)
             self.trials[key] = Trial(
                 order,
                 self.schema.price_list.total(self.mask(order)),
-                float(log_loss(probabilities, labels).mean()),
-                float(penalties.mean()),
+                float(self.objective.losses(logits, self.targets).mean()),
+                float(self.objective.penalties(logits, self.targets).mean()),
                 by_trees,
             )
         known = self.trials[key]
@@ -128,20 +125,19 @@ class ListSearch:
         return [pair for pair in pairs if pair[0] != pair[1] and not free[[*pair]].any()]
 
     def _held_out_logits(self, features: frozenset[int], by_trees: bool) -> np.ndarray:
-        columns, labels = self.columns(tuple(features)), self.cases.labels
-        logits = np.empty((len(labels), self.classes))
-        logits[:] = np.log(np.bincount(labels, minlength=self.classes) + 0.5)
+        columns, objective = self.columns(tuple(features)), self.objective
+        logits = np.tile(objective.prior(self.targets), (len(self.targets), 1))
         if not len(columns):
             return logits
         inputs = self.cases.values[:, columns] if by_trees else self._design(columns)
         for fold in np.unique(self.folds):
             held = self.folds == fold
-            rows = inputs[~held], labels[~held]
+            rows = inputs[~held], self.targets[~held]
             if by_trees:
-                booster = boost(rows, self.classes, self.categorical[columns], **QUICK_TREES)
+                booster = boost(rows, objective.classes, self.categorical[columns], **QUICK_TREES)
                 logits[held] = tree_logits(booster, inputs[held])
             else:
-                logits[held] = linear_logits(inputs[held], fit_weights(*rows, self.classes))
+                logits[held] = linear_logits(inputs[held], objective.linear(*rows, INVERSE_RIDGE))
         return logits
 
     def _design(self, columns: np.ndarray) -> np.ndarray:
@@ -162,12 +158,12 @@ class ListSearch:
 
     def _screen(self, current: Trial) -> np.ndarray:
         """Cheap guesses at each feature's gain, from the current errors: [screens, features]."""
-        labels, owners = self.cases.labels, self.schema.owners
+        targets, owners = self.targets, self.schema.owners
         logits = self._logits(frozenset(current.order), current.by_trees)
-        residuals = np.eye(self.classes)[labels] - softmax(logits, axis=1)
+        residuals = self.objective.residuals(logits, targets)
 
         # The linear screen looks at the part of a column that the list does not already explain.
-        held = np.column_stack([self._design(self.columns(current.order)), np.ones(len(labels))])
+        held = np.column_stack([self._design(self.columns(current.order)), np.ones(len(targets))])
         held, everything = held.astype(np.float32), self._everything
         inverse = np.linalg.pinv(held.T @ held, 1e-5, hermitian=True)
         novel = everything - held @ (inverse @ (held.T @ everything))
@@ -179,8 +175,8 @@ class ListSearch:
         if current.by_trees or len(current.order) < 2:
             # Trees on the errors also find thresholds and interactions.
             booster = boost(
-                (self.cases.values, labels),
-                self.classes,
+                (self.cases.values, targets),
+                self.objective.classes,
                 self.categorical,
                 rounds=5,
                 start=logits,

@@ -16,7 +16,7 @@ from afa.methods.fixed_list.search import ListSearch, Trial
 from afa.methods.fixed_list.settings import FixedListSettings
 from afa.methods.orders import FixedOrder, ListPerBudget
 from afa.models.classifier import Classifier
-from afa.models.tables.subsets import Recipe, SubsetFitter, SubsetModel
+from afa.models.tables.subsets import Model, Recipe, SubsetFitter
 from afa.models.training import Run
 
 # Greedy paths are grown under each of these shares of a priced budget.
@@ -76,7 +76,7 @@ class _Lists:
         self.masks = np.array([search.mask(order) for order in orders], dtype=bool)
         self.columns = [search.columns(order) for order in orders]
 
-    def predictor(self, models: list[SubsetModel], classifier: Classifier) -> ModelPerList:
+    def predictor(self, models: list[Model], classifier: Classifier) -> ModelPerList:
         """Its models read a gap as absence, so without that they serve only complete lists."""
         gaps = np.asarray(~self.schema.layout.available(self.fitter.cases.values).all(axis=0))
         masks = self.masks.reshape(-1, len(self.schema.features))

@@ -14,7 +14,7 @@ from afa.models.tables.torch_network import TableBackbone
 from afa.models.tables.trees import Trees
 from afa.models.training import Run
 
-# Cases → signed attributions to each one's true class: [cases, features].
+# Cases → signed attributions to each one's true class, or to its prediction: [cases, features].
 Explainer = Callable[[Cases], np.ndarray]
 
 CASES_PER_CHUNK = 1024
@@ -56,21 +56,24 @@ def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run
     @torch.no_grad()
     def explain(cases: Cases) -> np.ndarray:
         # shap is given each case's row number in every feature, and masks it with -1.
-        def log_probabilities(coalitions: np.ndarray) -> np.ndarray:
+        def outputs(coalitions: np.ndarray) -> np.ndarray:
             row = int(coalitions.max())
             values = torch.tensor(cases.values[row : row + 1] if row >= 0 else cases.values[:1])
             terms = backbone.embed_features(values, torch.arange(count)[None])[0]
             masks = (torch.tensor(coalitions >= 0) & for_sale).float()  # [coalitions, features]
             first_layer = backbone.embed_start(values) + masks @ terms
-            return backbone.classify(first_layer).log_softmax(dim=1).double().numpy()
+            logs = backbone.classify(first_layer).log_softmax(dim=1).double().numpy()
+            return dataset.schema.task.decide(np.exp(logs)) if dataset.schema.numbers else logs
 
         masker = shap.maskers.Independent(np.full((1, count), -1.0))
-        explainer = shap.PermutationExplainer(log_probabilities, masker, seed=run.seed)
+        explainer = shap.PermutationExplainer(outputs, masker, seed=run.seed)
         rows = np.arange(len(cases), dtype=float)[:, None].repeat(count, axis=1)
         evaluations = 2 * count + 1
         explanation = explainer(
             rows, max_evals=PERMUTATIONS * evaluations, batch_size=evaluations, silent=True
         )
+        if dataset.schema.numbers:
+            return explanation.values
         return explanation.values[np.arange(len(cases)), :, cases.labels]
 
     return explain
@@ -98,11 +101,14 @@ RANKERS = {
 
 
 def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: Run) -> Rankings:
+    run.reseed()
+    ranker = RANKERS[getattr(settings, dataset.schema.modality)]
+    return rank_by(ranker(dataset, classifier, settings, run), dataset, settings, run)
+
+
+def rank_by(explain: Explainer, dataset: Dataset, settings: RankSettings, run: Run) -> Rankings:
     """Rank every split. Test cases' rankings serve only `oracle` and the hit rate."""
     schema = dataset.schema
-    run.reseed()
-    ranker = RANKERS[getattr(settings, schema.modality)]
-    explain = ranker(dataset, classifier, settings, run)
     splits = (dataset.train.sample(settings.max_cases, run.seed), dataset.validation, dataset.test)
     chunks = [
         cases[start : start + CASES_PER_CHUNK]

@@ -7,7 +7,6 @@ import torch
 from afa.core.acquisition import acquire
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Dataset
-from afa.core.losses import log_loss
 from afa.core.method import Method
 from afa.methods.ranking.rankings import Rankings
 from afa.methods.ranking.sequences import (
@@ -65,7 +64,7 @@ def train_stage2(
         trace = acquire(
             schema, method.selector, method.predictor, held_out, max_steps=sequences.length
         )
-        return float(log_loss(trace.probabilities, held_out.labels).mean())
+        return float(schema.task.losses(trace.probabilities, held_out).mean())
 
     train("stage2", network, schedule, run, len(usable), epoch_losses, validate)
     run.reseed()

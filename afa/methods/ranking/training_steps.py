@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from afa.core.state import STOP
 from afa.methods.ranking.sequences import Steps
 from afa.methods.ranking.torch_transformer import TorchTransformer
+from afa.models.backbone import predictor_loss
 from afa.models.training import Feeder, Losses
 
 
@@ -49,8 +50,8 @@ class TrainingSteps:
         labels = self.feeder.labels[rows, None].masked_fill(~reached, STOP)
         return {
             "policy_loss": policy / (targets != STOP).sum().clamp(min=1),
-            "predictor_loss": F.cross_entropy(
-                class_logits.float().flatten(0, 1), labels.flatten(), ignore_index=STOP
+            "predictor_loss": predictor_loss(
+                self.network.backbone.schema, class_logits.float().flatten(0, 1), labels.flatten()
             ),
         }
 

@@ -9,6 +9,7 @@ from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.state import Predictor, State, reads_absence
 from afa.methods.refine.absence import Absence
+from afa.models.tables.numbers import Spread, as_number
 from afa.models.tables.trees import Trees
 
 FLOOR = 1e-5
@@ -19,6 +20,13 @@ def log_predictions(predictors: list[Predictor], state: State) -> np.ndarray:
     return np.log(np.stack([predictor.predict(state) for predictor in predictors], 1) + FLOOR)
 
 
+def stacked_inputs(logs: np.ndarray, spread: Spread | None) -> np.ndarray:
+    """[cases, predictors, classes] → [cases, inputs]; of a number, each predictor's prediction."""
+    if spread and spread.schema.numbers:
+        return np.exp(logs) @ spread.schema.numbers.positions.astype(np.float32)
+    return logs.reshape(len(logs), logs.shape[1] * logs.shape[2])
+
+
 @dataclass(frozen=True)
 class MaskedTrees(Part, kind="masked_trees"):
     """Trees on the known values, NaN elsewhere, and on the predictions of `stacked_on`."""
@@ -27,6 +35,7 @@ class MaskedTrees(Part, kind="masked_trees"):
     stacked_on: list[Predictor]
     trees: Trees
     absence: Absence | None = None  # its added columns count as the table's last
+    spread: Spread | None = None  # if the trees predict a number
     format_1_names: ClassVar[dict[str, str]] = {"advisers": "stacked_on"}
 
     @property
@@ -38,11 +47,10 @@ class MaskedTrees(Part, kind="masked_trees"):
         inputs = known[state.active][:, self.columns]
         if self.stacked_on:
             below = log_predictions(self.stacked_on, state)[state.active]
-            inputs = np.hstack(
-                [inputs, below.reshape(len(inputs), below.shape[1] * below.shape[2])]
-            )
+            inputs = np.hstack([inputs, stacked_inputs(below, self.spread)])
         # A fold may have no active case, and LightGBM refuses an empty table.
-        active = self.trees.probabilities(inputs if len(inputs) else np.zeros((1, inputs.shape[1])))
+        logits = self.trees.logits(inputs if len(inputs) else np.zeros((1, inputs.shape[1])))
+        active = self.spread.around(as_number(logits)) if self.spread else softmax(logits)
         probabilities = np.full((len(state.known), active.shape[1]), 1 / active.shape[1], "float32")
         probabilities[state.active] = active
         return probabilities

@@ -1,6 +1,7 @@
 """Fitting Gaussian classes, with or without gates."""
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.covariance import ledoit_wolf
 
 from afa.core.losses import softmax
@@ -15,18 +16,32 @@ EM_STEPS = 15
 
 
 def fit_gaussian(
-    covered: CoveredColumns, scores: np.ndarray, labels: np.ndarray, classes: int
+    covered: CoveredColumns,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    ordered: bool = False,
 ) -> Gaussian:
-    """`scores` [cases, columns] come from `covered.transform`."""
+    """`scores` [cases, columns] come from `covered.transform`. A number's levels are `ordered`."""
     counts, sums = _totals(scores, labels, classes)
     means = sums / (counts + 1)
     covariance = _covariance(scores - means[labels])
-    # James–Stein: class means that differ no more than chance would have it shrink to nothing.
+    # James–Stein: class means that differ no more than chance would have it shrink to nothing,
+    # or to their trend.
+    trend = _trend(means, counts, labels) if ordered else 0
+    means -= trend
     separation = (counts * means**2).sum(axis=0) / (covariance.diagonal() - NOISE_VARIANCE)
-    means *= np.clip(1 - (classes - 1) / (separation + 1e-9), 0.05, 1)
+    means = trend + means * np.clip(1 - (classes - 1) / (separation + 1e-9), 0.05, 1)
     log_prior = np.log(np.bincount(labels, minlength=classes) + 0.5)
     log_prior, means, covariance = (a.astype(np.float32) for a in (log_prior, means, covariance))
     return Gaussian(covered, log_prior, means, covariance)
+
+
+def _trend(means: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The line through the levels' `means` [levels, columns], against their normal scores."""
+    sizes = np.bincount(labels, minlength=len(means)) + 0.5
+    places = ndtri((sizes.cumsum() - sizes / 2) / sizes.sum())[:, None]
+    return places * (counts * places * means).sum(axis=0) / ((counts * places**2).sum(axis=0) + 1)
 
 
 def fit_gated(

@@ -1,10 +1,12 @@
 """Fitting the weights of the pooled predictor."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 
 from afa.core.folds import folds
-from afa.core.losses import log_loss, softmax
+from afa.core.losses import softmax
 from afa.core.state import Predictor
 from afa.methods.refine.ensemble import CrossFittedPool, Pool
 from afa.methods.refine.rollouts import Rollouts
@@ -36,13 +38,13 @@ def _fit_weights(defaults: list[float], rollouts: Rollouts, rows: np.ndarray) ->
     """[members]; 0 for one that is not worth its time."""
     cases, steps = np.nonzero(rollouts.step_weights * rows[:, None])
     predictions = rollouts.predictions[cases, steps].astype(np.float64)  # [steps, members, classes]
-    shares, labels = rollouts.step_weights[cases, steps], rollouts.cases.labels[cases]
-    truth = np.eye(predictions.shape[2])[labels]
+    shares, task = rollouts.step_weights[cases, steps], rollouts.schema.task
+    truth = replace(rollouts.cases, values=rollouts.cases.values[:, :0])[cases]
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         pooled, moved = softmax(np.einsum("m,nmk->nk", weights, predictions)), weights - defaults
-        loss = log_loss(pooled, labels) @ shares + PRIOR_PRECISION * moved @ moved / 2
-        slope = np.einsum("nk,nmk->m", (pooled - truth) * shares[:, None], predictions)
+        loss = task.losses(pooled, truth) @ shares + PRIOR_PRECISION * moved @ moved / 2
+        slope = np.einsum("nk,nmk->m", task.slopes(pooled, truth) * shares[:, None], predictions)
         return loss, slope + PRIOR_PRECISION * moved
 
     weights = minimize(objective, defaults, jac=True, bounds=[(0, 2)] * len(defaults)).x

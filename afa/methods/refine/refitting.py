@@ -1,15 +1,18 @@
 """Boosted trees on the masks that the selectors make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from afa.core.schema import Schema
 from afa.core.state import Predictor
 from afa.methods.refine.columns import CoveredColumns
-from afa.methods.refine.ensemble import MaskedTrees
+from afa.methods.refine.ensemble import MaskedTrees, stacked_inputs
 from afa.methods.refine.rollouts import Rollouts
 from afa.models.scaling import category_counts
+from afa.models.tables.numbers import Spread
+from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import Trees, boost
 
 ROWS = 60_000
@@ -39,8 +42,8 @@ KINDS = (
 )
 
 
-def tree_kinds(classes: int) -> tuple[Kind, ...]:
-    return KINDS if classes <= MOST_CLASSES else ()
+def tree_kinds(schema: Schema) -> tuple[Kind, ...]:
+    return KINDS if (objective_of(schema).classes or 1) <= MOST_CLASSES else ()
 
 
 class TreeFitter:
@@ -56,7 +59,9 @@ class TreeFitter:
     ) -> None:
         schema, absence = rollouts.schema, covered.absence
         assert absence is not None
-        self.covered, self.models, self.classes = covered, models, len(schema.classes)
+        self.covered, self.models, self.schema = covered, models, schema
+        self.objective = objective_of(schema)
+        self.classes = self.objective.classes or 2  # as far as the work goes
         uses = (rollouts.known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.owners]
         self.columns = np.sort(np.argsort(-uses, kind="stable")[: max(1, int(COLUMNS * effort))])
         self.categorical = (
@@ -68,7 +73,7 @@ class TreeFitter:
         # A case gives many rows, which must not count as that many independent cases.
         self.repeats = len(self.rows[2]) / len(np.unique(rollouts.cases.ids))
         # What trees can learn is limited by the cases outside the commonest class.
-        uncommon = np.bincount(self.rows[2]) / self.repeats
+        uncommon = np.bincount(rollouts.cases.labels) * count / self.repeats
         leaves = int((uncommon.sum() - uncommon.max()) / CASES_PER_LEAF)
         self.settings = {
             "num_leaves": int(np.clip(leaves, 4, 24 if self.classes == 2 else 12)),
@@ -81,22 +86,30 @@ class TreeFitter:
     def stopped_on(self, held_out: Rollouts) -> list[MaskedTrees]:
         rows = held_out.snapshots(self.covered, self.columns, 5, self.random)
         rounds = min(MAX_ROUNDS, MAX_TREES // self.classes)
-        return [self._fit(kind, rounds, rows) for kind in tree_kinds(self.classes)]
+        return [self._fit(kind, rounds, rows) for kind in tree_kinds(self.schema)]
 
     def as_long_as(self, kind: int, earlier: list[MaskedTrees]) -> MaskedTrees:
         rounds = np.mean([one.trees.booster.current_iteration() for one in earlier])
-        return self._fit(KINDS[kind], int(np.ceil(MORE_ROUNDS * rounds)), None)
+        fitted = self._fit(KINDS[kind], int(np.ceil(MORE_ROUNDS * rounds)), None)
+        return replace(fitted, spread=earlier[0].spread)
 
     def _fit(self, kind: Kind, rounds: int, held_out: tuple[np.ndarray, ...] | None) -> MaskedTrees:
+        spread = Spread(self.schema, 1) if self.schema.numbers else None
+
         def inputs(snapshots: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-            return np.hstack(snapshots[: 1 + kind.stacked]), snapshots[2]
+            values, logs, targets = snapshots
+            below = stacked_inputs(logs.reshape(len(logs), len(self.models), -1), spread)
+            return np.hstack([values, below]) if kind.stacked else values, targets
 
         settings: dict[str, Any] = self.settings | kind.settings
         if settings["num_leaves"] == 2:
             settings["min_data_in_leaf"] = int(min(20 * self.repeats, len(self.rows[2]) / 20))
         checked = inputs(held_out) if held_out else None
         booster = boost(
-            inputs(self.rows), self.classes, self.categorical, rounds, checked, **settings
+            inputs(self.rows), self.objective.classes, self.categorical, rounds, checked, **settings
         )
-        below = self.models if kind.stacked else []
-        return MaskedTrees(self.columns, below, Trees.of(booster), self.covered.absence)
+        trees, below = Trees.of(booster), self.models if kind.stacked else []
+        if spread and checked:
+            errors = self.objective.losses(trees.logits(checked[0]), checked[1])
+            spread = Spread(self.schema, float(errors.mean()))
+        return MaskedTrees(self.columns, below, trees, self.covered.absence, spread)

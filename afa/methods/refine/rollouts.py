@@ -9,13 +9,14 @@ import numpy as np
 from afa.core.acquisition import acquire
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss, softmax
+from afa.core.losses import softmax
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, State, reads_absence
 from afa.core.trace import Trace
 from afa.methods.orders import RandomOrder
 from afa.methods.refine.columns import CoveredColumns
 from afa.methods.refine.ensemble import log_predictions
+from afa.models.tables.objectives import objective_of
 
 MAX_STEPS = 35
 DETOURS = 3  # per case, on average
@@ -86,7 +87,7 @@ class Rollouts:
 
     def losses(self, weights: np.ndarray) -> np.ndarray:
         """[cases], of the predictors pooled: over the steps, or with prices at a budget's end."""
-        losses = log_loss(softmax(weights @ self.predictions, axis=2), self.cases.labels)
+        losses = self.schema.task.losses(softmax(weights @ self.predictions), self.cases)
         return losses[:, -1] if self.schema.priced else (losses * self.step_weights).sum(axis=1)
 
     def snapshots(
@@ -94,7 +95,7 @@ class Rollouts:
     ) -> tuple[np.ndarray, ...]:
         """`count` steps of each rollout, more often early ones, as rows to fit trees on.
 
-        Returns known values [rows, columns], predictions [rows, predictors * classes] and labels.
+        Returns known values [rows, columns], predictions [rows, predictors * classes] and targets.
         """
         assert covered.absence is not None
         cases = np.arange(len(self.cases))[:, None]
@@ -105,7 +106,7 @@ class Rollouts:
         return (
             np.where(known, values, np.float32("nan")).reshape(steps.size, -1),
             self.trace.probabilities[cases, steps].reshape(steps.size, -1),
-            self.cases.labels.repeat(count),
+            objective_of(self.schema).targets(self.cases).repeat(count),
         )
 
 

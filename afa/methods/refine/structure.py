@@ -20,6 +20,7 @@ from afa.methods.refine.planner import Planner
 from afa.models.scaling import category_counts
 from afa.models.tables.gate_search import GateSearch
 from afa.models.tables.gates import Gate
+from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import boost
 
 SEARCHED_COLUMNS = 600
@@ -67,7 +68,8 @@ class Structure:
     def gaussians(self, cases: Cases) -> tuple[Gaussian, Gaussian]:
         """Without the gates, and with them."""
         scores = self.covered.transform(cases.values)
-        plain = fit_gaussian(self.covered, scores, cases.labels, len(self.schema.classes))
+        classes, ordered = len(self.schema.classes), self.schema.numbers is not None
+        plain = fit_gaussian(self.covered, scores, cases.labels, classes, ordered)
         return plain, fit_gated(plain, self.gates, scores, cases.labels) if self.gates else plain
 
     def fit(self, cases: Cases) -> Models:
@@ -91,9 +93,10 @@ class Structure:
 
 def _importance(schema: Schema, cases: Cases, seed: int) -> np.ndarray:
     """[columns]: their gain in a few boosted trees."""
-    sample = cases.sample(20_000 // len(schema.classes), seed)
-    rows, categorical = (sample.values, sample.labels), category_counts(schema) > 0
+    objective = objective_of(schema)
+    sample = cases.sample(20_000 // (objective.classes or 2), seed)
+    rows, categorical = (sample.values, objective.targets(sample)), category_counts(schema) > 0
     settings: dict[str, Any] = {"learning_rate": 0.25, "num_leaves": 8, "max_bin": 31, "seed": seed}
     share = 0.5 if schema.width > 30 else 1.0
-    booster = boost(rows, len(schema.classes), categorical, 15, feature_fraction=share, **settings)
+    booster = boost(rows, objective.classes, categorical, 15, feature_fraction=share, **settings)
     return np.asarray(booster.feature_importance("gain"))

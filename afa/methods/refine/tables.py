@@ -203,7 +203,7 @@ class Refining:
             *self.models,
         ]
         stand_ins = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
-        kinds = tree_kinds(len(schema.classes))
+        kinds = tree_kinds(schema)
         defaults = np.array([NETWORK_WEIGHT, *(kind.weight for kind in kinds), *MODEL_WEIGHTS])
         return fit_pool(
             final, stand_ins, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)

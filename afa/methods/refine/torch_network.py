@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.methods.refine.columns import CoveredColumns
 from afa.methods.refine.network import KnownNetwork, basis
 from afa.methods.refine.rollouts import Rollouts
-from afa.models.backbone import load_weights, weights_of
+from afa.models.backbone import load_weights, predictor_loss, weights_of
 from afa.models.training import Losses, Run, shuffled_batches, train
 
 FEWEST_KNOTS, MOST_KNOTS = 5, 16
@@ -50,6 +51,7 @@ class TorchNetwork(nn.Module):
 
 @dataclass(frozen=True)
 class _Examples:
+    schema: Schema
     terms: Tensor  # [cases, covered, 1 + knots]
     case_of: Tensor  # [rollouts]
     known_from: Tensor  # [rollouts, covered]
@@ -62,7 +64,7 @@ class _Examples:
         terms = basis(knots, covered.transform(rollouts.cases.values[first]))
         known_from = rollouts.known_from[:, covered.owners(rollouts.schema)]
         arrays = terms, case_of, known_from, rollouts.lengths, rollouts.cases.labels
-        return _Examples(*(torch.as_tensor(array, device=run.device) for array in arrays))
+        return _Examples(rollouts.schema, *(torch.as_tensor(a, device=run.device) for a in arrays))
 
     def loss(self, network: TorchNetwork, rows: Tensor, offsets: Tensor) -> Tensor:
         """On steps spread over each rollout, shifted by `offsets` [rows, 1] from 0 to 1."""
@@ -71,7 +73,8 @@ class _Examples:
         steps = (shares * (self.lengths[rows, None] + 1)).long()  # [rows, count]
         known = (self.known_from[rows, None] <= steps[..., None]).float()
         logits = network(self.terms[self.case_of[rows]], known)
-        return F.cross_entropy(logits.flatten(0, 1), self.labels[rows].repeat_interleave(count))
+        labels = self.labels[rows].repeat_interleave(count)
+        return predictor_loss(self.schema, logits.flatten(0, 1), labels)
 
 
 def fit_network(
@@ -118,6 +121,8 @@ def fit_network(
         def validate() -> float:
             return float(checking.loss(network, rows, rows[:, None] % 10 / 10))
 
+    if rollouts.schema.numbers:  # its levels lie along one line, so they are as easy as two
+        classes = 2
     share = effort * (0.5 if start else 1)
     longer = {
         "epochs": max(1, round(schedule.epochs * share * min(growth, classes / 2, 2))),

@@ -103,8 +103,7 @@ class Baselines:
         prior = float(entropy(np.bincount(cases.labels) / len(cases)))
         stakes = losses = stake(schema, probabilities, schema.budget, prior)
         if schema.minimises_cost:
-            losses = (
-                stakes + schema.penalty_matrix[cases.labels, method.decide(probabilities)]
-            ) / 2
+            shown = schema.task.penalties(schema.task.truth(cases), method.decide(probabilities))
+            losses = (stakes + shown) / 2
         self._tried[key] = _Panel(len(order), bought[:, :-1], trace.spent[:, -1], stakes, losses)
         return self._tried[key]

@@ -46,7 +46,10 @@ class Logistic(Part, kind="logistic"):
     weights: np.ndarray  # [terms + 1, classes]; the last row is the intercept
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
-        return softmax(linear_logits(np.hstack(self.terms.blocks(values)), self.weights), axis=1)
+        return softmax(self.logits(values), axis=1)
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        return linear_logits(np.hstack(self.terms.blocks(values)), self.weights)
 
 
 def linear_logits(design: np.ndarray, weights: np.ndarray) -> np.ndarray:

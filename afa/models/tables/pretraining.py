@@ -12,6 +12,7 @@ from afa.models.backbone import Backbone, prefix_loss
 from afa.models.classifier import Classifier
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.settings import ClassifierSettings
+from afa.models.tables.objectives import objective_of
 from afa.models.tables.subsets import fit_complete
 from afa.models.tables.torch_network import TableBackbone
 from afa.models.tables.trees import Trees, boost
@@ -28,12 +29,13 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     schema = dataset.schema
     cases = dataset.train.sample(MAX_TREE_CASES, run.seed)
     held_out = dataset.validation.sample(MAX_TREE_CASES // 4, run.seed)
+    objective = objective_of(schema)
     booster = boost(
-        (cases.values, cases.labels),
-        len(schema.classes),
+        (cases.values, objective.targets(cases)),
+        objective.classes,
         category_counts(schema) > 0,
-        min(settings.trees, max(20, MAX_TREES // len(schema.classes))),
-        (held_out.values, held_out.labels),
+        min(settings.trees, max(20, MAX_TREES // (objective.classes or 1))),
+        (held_out.values, objective.targets(held_out)),
         # Correlated columns then share the credit, which steadies the rankings.
         feature_fraction=0.5 if schema.width > 30 else 1.0,
         max_bin=63 if len(cases) < 10 * schema.width else 255,

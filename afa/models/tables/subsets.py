@@ -1,4 +1,4 @@
-"""Boosted trees and logistic regression on one fixed set of columns, blended."""
+"""Boosted trees and a linear model on one fixed set of columns, blended."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import log_loss, softmax
+from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.models.scaling import NormalScores, category_counts
-from afa.models.tables.logistic import Logistic, Terms, fit_weights, linear_logits
+from afa.models.tables.logistic import Logistic, Terms, linear_logits
+from afa.models.tables.numbers import NumberModel, Spread
+from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import Trees, boost
 
 MAX_TRAINING_CASES = 60_000
@@ -45,45 +47,60 @@ class Recipe(NamedTuple):
     rounds: float
     inverse_ridge: float
     tree_share: float
+    loss: float = 1.0  # on those cases
 
     @staticmethod
     def mean(recipes: list["Recipe"]) -> "Recipe":
-        rounds, ridges, shares = np.array(recipes).T
-        return Recipe(rounds.mean(), np.exp(np.log(ridges).mean()), shares.mean())
+        rounds, ridges, shares, losses = np.array(recipes).T
+        return Recipe(rounds.mean(), np.exp(np.log(ridges).mean()), shares.mean(), losses.mean())
+
+
+Model = SubsetModel | NumberModel
 
 
 class SubsetFitter:
     def __init__(self, schema: Schema, cases: Cases, seed: int) -> None:
-        self.cases, self.classes = cases.sample(MAX_TRAINING_CASES, seed), len(schema.classes)
+        self.cases, self.objective = cases.sample(MAX_TRAINING_CASES, seed), objective_of(schema)
+        self.schema, self.targets = schema, self.objective.targets(self.cases)
         values, self.seed = self.cases.values, seed
         self.terms = Terms(
             NormalScores.fit(values), category_counts(schema), np.isnan(values).any(axis=0)
         )
 
-    def tune(self, columns: np.ndarray, held_out: Cases) -> tuple[SubsetModel, Recipe]:
+    def tune(self, columns: np.ndarray, held_out: Cases) -> tuple[Model, Recipe]:
         held_out = held_out.sample(MAX_VALIDATION_CASES, self.seed)
         values, terms = held_out.values[:, columns], self.terms.of_columns(columns)
+        targets = self.objective.targets(held_out)
 
-        def loss(probabilities: np.ndarray) -> float:
-            return float(log_loss(probabilities, held_out.labels).mean())
+        def loss(logits: np.ndarray) -> float:
+            return float(self.objective.losses(logits, targets).mean())
 
-        trees = self._trees(columns, None, (values, held_out.labels))
-        rows = np.hstack(terms.blocks(self.cases.values[:, columns])), self.cases.labels
-        design, by_trees = np.hstack(terms.blocks(values)), trees.probabilities(values)
-        weights = {ridge: fit_weights(*rows, self.classes, ridge) for ridge in INVERSE_RIDGES}
-        linear = {ridge: softmax(linear_logits(design, w)) for ridge, w in weights.items()}
+        trees = self._trees(columns, None, (values, targets))
+        rows = np.hstack(terms.blocks(self.cases.values[:, columns])), self.targets
+        design, by_trees = np.hstack(terms.blocks(values)), trees.logits(values)
+        weights = {ridge: self.objective.linear(*rows, ridge) for ridge in INVERSE_RIDGES}
+        linear = {ridge: linear_logits(design, w) for ridge, w in weights.items()}
         ridge = min(linear, key=lambda ridge: loss(linear[ridge]))
-        share = min(TREE_SHARES, key=lambda share: loss(_blend(by_trees, linear[ridge], share)))
-        recipe = Recipe(trees.booster.current_iteration(), ridge, share)
-        return _model(columns, trees, Logistic(terms, weights[ridge]), share), recipe
+        losses = {s: loss(s * by_trees + (1 - s) * linear[ridge]) for s in TREE_SHARES}
+        share = min(losses, key=losses.__getitem__)
+        recipe = Recipe(trees.booster.current_iteration(), ridge, share, losses[share])
+        return self._model(columns, trees, Logistic(terms, weights[ridge]), recipe), recipe
 
-    def refit(self, columns: np.ndarray, recipe: Recipe) -> SubsetModel:
+    def refit(self, columns: np.ndarray, recipe: Recipe) -> Model:
         terms = self.terms.of_columns(columns)
         design = np.hstack(terms.blocks(self.cases.values[:, columns]))
-        weights = fit_weights(design, self.cases.labels, self.classes, recipe.inverse_ridge)
+        weights = self.objective.linear(design, self.targets, recipe.inverse_ridge)
         rounds = int(np.ceil(MORE_ROUNDS * recipe.rounds)) if recipe.tree_share else 1
         trees = self._trees(columns, rounds, None)
-        return _model(columns, trees, Logistic(terms, weights), float(recipe.tree_share))
+        return self._model(columns, trees, Logistic(terms, weights), recipe)
+
+    def _model(self, columns: np.ndarray, trees: Trees, linear: Logistic, recipe: Recipe) -> Model:
+        share = float(recipe.tree_share)
+        if self.schema.numbers:
+            return NumberModel(columns, trees, linear, share, Spread(self.schema, recipe.loss))
+        if 0 < share < 1:
+            return SubsetModel(columns, trees, linear, share)
+        return SubsetModel(columns, trees if share else linear)
 
     def _trees(
         self,
@@ -91,14 +108,16 @@ class SubsetFitter:
         rounds: int | None,
         held_out: tuple[np.ndarray, np.ndarray] | None,
     ) -> Trees:
-        most = MAX_ROUNDS if self.classes == 2 else min(MAX_ROUNDS, MAX_TREES // self.classes + 20)
+        classes = self.objective.classes
+        several = classes if classes and classes > 2 else 0  # trees to a round
+        most = min(MAX_ROUNDS, MAX_TREES // several + 20) if several else MAX_ROUNDS
         booster = boost(
-            (self.cases.values[:, columns], self.cases.labels),
-            self.classes,
+            (self.cases.values[:, columns], self.targets),
+            classes,
             self.terms.categories[columns] > 0,
             rounds or most,
             held_out,
-            num_leaves=int(np.clip(len(self.cases) // 100, 6, 15 if self.classes > 2 else 31)),
+            num_leaves=int(np.clip(len(self.cases) // 100, 6, 15 if several else 31)),
             learning_rate=LEARNING_RATE * (MAX_ROUNDS / most) ** 0.4,
             feature_fraction=0.5 if len(columns) > 30 else 1.0,
             max_bin=63 if len(self.cases) < 10 * len(columns) else 255,
@@ -107,21 +126,13 @@ class SubsetFitter:
         return Trees.of(booster)
 
 
-def fit_complete(
-    dataset: Dataset, held: list[Dataset], seed: int
-) -> tuple[SubsetModel, list[SubsetModel]]:
+def fit_complete(dataset: Dataset, held: list[Dataset], seed: int) -> tuple[Model, list[Model]]:
     """On every column: from all the rows, and without each of `held`."""
     schema, columns = dataset.schema, np.arange(dataset.schema.width)
     tuned = [SubsetFitter(schema, one.train, seed).tune(columns, one.validation) for one in held]
     recipe = Recipe.mean([recipe for _, recipe in tuned])
     final = SubsetFitter(schema, dataset.development, seed).refit(columns, recipe)
     return final, [model for model, _ in tuned]
-
-
-def _model(columns: np.ndarray, trees: Trees, linear: Logistic, share: float) -> SubsetModel:
-    if 0 < share < 1:
-        return SubsetModel(columns, trees, linear, share)
-    return SubsetModel(columns, trees if share else linear)
 
 
 def _blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:

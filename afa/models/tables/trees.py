@@ -96,7 +96,7 @@ def boost(
         "num_threads": 0 if train[0].size > CELLS_PER_THREAD else 1,
         "verbosity": -1,
     }
-    if start is not None and classes == 2:
+    if start is not None and classes in (2, None):
         start = start[:, 1] - start[:, 0]
     columns = np.flatnonzero(categorical).tolist()
     data = lightgbm.Dataset(*train, categorical_feature=columns, init_score=start)

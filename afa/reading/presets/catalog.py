@@ -1,6 +1,6 @@
 """The registry of built-in data sets."""
 
-from afa.reading.presets import discrete, large, paper, priced, scikit_learn
+from afa.reading.presets import discrete, large, paper, priced, regression, scikit_learn
 from afa.reading.presets.images import IMAGE_PRESET_NAMES
 from afa.reading.presets.preset import TablePreset
 
@@ -18,6 +18,8 @@ TABLE_PRESETS: dict[str, TablePreset] = {
     "votes": discrete.VOTES,
     "letter": large.LETTER,
     "magic": large.MAGIC,
+    "wine": regression.WINE,
+    "communities": regression.COMMUNITIES,
 }
 
 

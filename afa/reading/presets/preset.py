@@ -31,3 +31,4 @@ class TablePreset:
     budget: float | None = None
     prices: tuple[PriceRow, ...] = ()
     follow_up: tuple[str, ...] = ()  # columns that are known only after the outcome
+    rows: int = 0  # in place of `class_counts`, for a label that is a number

@@ -11,6 +11,7 @@ from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
+from afa.core.tasks import TaskName
 from afa.reading.tables.budget import settle_budget
 from afa.reading.tables.copies import find_copies
 from afa.reading.tables.feature_columns import comparable, learn_columns, read_columns
@@ -18,6 +19,12 @@ from afa.reading.tables.groups import choose_id_column, id_columns
 from afa.reading.tables.labels import labelled_rows, read_labels
 from afa.reading.tables.minutes import read_minutes
 from afa.reading.tables.missing_codes import MissingCode, declare_missing
+from afa.reading.tables.numeric_labels import (
+    check_settings,
+    cut_into_levels,
+    read_numbers,
+    settle_task,
+)
 from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.positive_class import with_positive_class
@@ -52,6 +59,9 @@ def dataset_from_table(
     positive: Label | None = None,
     sensitivity: float | None = None,
     rounds: int | None = None,
+    task: TaskName | None = None,
+    error_price: float | None = None,
+    width: float | None = None,
     seed: int = 0,
     splits: np.ndarray | None = None,
     test_rows: int = 0,
@@ -74,7 +84,16 @@ def dataset_from_table(
     measured = [n for n in raw.columns if n not in unused and not is_named_as_person(n)]
     raw = declare_missing(raw, () if missing is None else missing, label, measured, notes)
     raw = raw.keep(labelled_rows(raw, label, notes))
-    classes, labels = read_labels(raw, label, notes)
+    task = settle_task(raw, label, task, notes)
+    for_classes = {"penalties": penalties, "positive": positive, "sensitivity": sensitivity}
+    check_settings(task, for_classes, error_price=error_price, width=width)
+    numbers, scale = None, None
+    if task == "regression":
+        written_as, numbers = read_numbers(raw, label, notes)
+        raw, numbers = raw.keep(~np.isnan(numbers)), numbers[~np.isnan(numbers)]
+        labels = np.unique(numbers, return_inverse=True)[1]
+    else:
+        classes, labels = read_labels(raw, label, notes)
     ids = id_columns(raw, label)
     if group is not None:
         blank = raw.cells(group).is_null()
@@ -89,11 +108,17 @@ def dataset_from_table(
     found, values = read_columns(raw, [n for n in raw.columns if n not in unused], kinds)
     originals = find_copies(comparable(found, values), labels)
     rule = SplitRule(seed, group, splits, test_rows)
-    splits, groups = split_rows(raw, labels, originals, rule, notes)
+    # Numbers are split as one class, since their levels must not depend on test rows.
+    splits, groups = split_rows(raw, labels * (numbers is None), originals, rule, notes)
+    if numbers is not None:
+        scale, labels = cut_into_levels(raw, written_as, numbers, splits != TEST, notes)
+        scale = replace(scale, error_price=error_price, width=width)
+        classes = tuple(range(len(scale.means)))
     notes += filter(None, (straddling_warning(raw, name, splits) for name in ids if name != group))
     notes += [
         f"Warning: no training row has the class {quote(classes[index])}, so it cannot be learned."
         for index in np.setdiff1d(labels, labels[splits == TRAIN])
+        if scale is None
     ]
 
     described, values = learn_columns(raw, found, values, kinds, labels, splits != TEST, notes)
@@ -109,6 +134,7 @@ def dataset_from_table(
         penalties=None if penalties is None else read_penalties(penalties, classes, notes),
         columns=described,
         label_missing=raw.missing.get(label, ()),
+        numbers=scale,
     )
     schema = _with_clinical_columns(schema, listed, notes) if listed else schema
     for column, cells in zip(schema.columns, values.T, strict=True):
@@ -116,7 +142,7 @@ def dataset_from_table(
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
     notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
-    cases = Cases(np.arange(len(labels)), values, labels, groups)
+    cases = Cases(np.arange(len(labels)), values, labels, groups, numbers)
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, positive, sensitivity, notes)
     dataset = with_round_limit(dataset, rounds, notes)

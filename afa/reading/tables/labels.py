@@ -38,7 +38,7 @@ def read_labels(
         raise table.error(
             name,
             f"it has {len(categories.names):,} different values, and the limit is {MAX_CLASSES} "
-            "classes. Name another label, or group the values into classes.",
+            "classes. Name another label, merge some values, or give --task regression.",
         )
     typed = _as_in_the_data(categories.names, table.verbatim(name), table.typed)
     names = tuple(sorted(typed, key=lambda n: n.casefold() if typed[n] == n else typed[n]))

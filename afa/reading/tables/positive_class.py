@@ -20,6 +20,10 @@ def with_positive_class(
     check_sensitivity(positive, sensitivity)
     if positive is None:
         return dataset
+    if dataset.schema.numbers:
+        raise InputError(
+            "--positive and --sensitivity are for classes, and this label is a number."
+        )
     classes = dataset.schema.classes
     index = find_positive_class(classes, positive)
     share = None if sensitivity is None else float(sensitivity)

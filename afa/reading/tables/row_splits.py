@@ -103,8 +103,11 @@ def _check_splits(
     column: str | None,
     originals: np.ndarray,
 ) -> None:
-    if any(len(np.unique(labels[splits == split])) < 2 for split in (TRAIN, VALIDATION, TEST)):
-        units = "rows" if column is None else f"groups ({quote(column)})"
+    units = "rows" if column is None else f"groups ({quote(column)})"
+    if not labels.any():  # numbers
+        if np.bincount(splits, minlength=3).min() < 2:
+            raise InputError(f"{table.name} has too few {units} to train, validate and test on.")
+    elif any(len(np.unique(labels[splits == split])) < 2 for split in (TRAIN, VALIDATION, TEST)):
         copied = (originals != np.arange(len(table))).any()
         raise InputError(
             f"{table.name} has too few {units} to train, validate and test on. At least two "

@@ -19,7 +19,7 @@ def render(validation: Validation, table_name: str) -> str:
         lstrip_blocks=True,
     )
     with report_style():
-        calibration = data_url(calibration_plot(validation))
+        calibration = data_url(calibration_plot(validation)) if validation.calibration else None
         curve = data_url(decision_curve_plot(validation)) if validation.decision_curve else None
     moved = {name for name, drift in (validation.columns or {}).items() if drift.moved}
     return environment.get_template("validation.html").render(

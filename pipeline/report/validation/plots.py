@@ -20,16 +20,21 @@ def calibration_plot(validation: Validation) -> Figure:
             for point in validation.calibration
         ]
     ).T
-    figure, axes = _canvas()
-    axes.plot([0, 1], [0, 1], color=REFERENCE, linewidth=1, linestyle="--", label="ideal")
+    numbers = validation.schema.numbers
+    figure, axes = _canvas(in_percent=not numbers)
+    ends = [min(low.min(), stated.min()), max(high.max(), stated.max())] if numbers else [0, 1]
+    axes.plot(ends, ends, color=REFERENCE, linewidth=1, linestyle="--", label="ideal")
     reach = [observed - low, high - observed]
     axes.errorbar(stated, observed, reach, fmt="o-", color=POLICY, lw=1, ms=4, label="policy")
+    figure.legend(loc="outside upper center", ncols=2)
+    if numbers:
+        axes.set(xlabel="Prediction", ylabel="Observed mean")
+        return figure
     # A rare outcome would otherwise leave every point in one corner.
     limits = np.array([-0.02, 1.02]) * min(1, 1.15 * max(high.max(), stated.max()))
     axes.set(xlim=limits, ylim=limits, xlabel="Stated probability")
     axes.set_ylabel("Share decided rightly" if validation.positive is None else "Share that had it")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
@@ -55,9 +60,10 @@ def decision_curve_plot(validation: Validation) -> Figure:
     return figure
 
 
-def _canvas() -> tuple[Figure, Axes]:
+def _canvas(in_percent: bool = True) -> tuple[Figure, Axes]:
     figure = Figure(figsize=SIZE, layout="constrained")
     axes = figure.subplots()
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if in_percent:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     return figure, axes

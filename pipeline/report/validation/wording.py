@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from afa.core.columns import Column
+from afa.core.tasks import decimals_for
 from afa.evaluation.validation.drift import ColumnSummary, written_value
 from afa.evaluation.validation.flags import named_class
 from afa.evaluation.validation.intervals import Interval
@@ -42,7 +43,23 @@ FIGURES = {
     ),
     "mean_saving": ("Saving", "the penalty without tests, less the policy’s price plus penalty"),
 }
-SHARES = {"sensitivity", "specificity", "ppv", "npv", "prevalence", "accuracy"}
+NUMBER_FIGURES = {
+    "r2": (
+        "R²",
+        "the share of the variance that the predictions explain; the mean outcome scores 0",
+    ),
+    "rmse": ("RMSE", "root mean squared error"),
+    "mae": ("MAE", "mean absolute error"),
+    "bias": ("Bias", "the mean prediction, less the mean outcome"),
+    "calibration_slope": (
+        "Calibration slope",
+        "1 is ideal; below it the predictions are too extreme, and above it too cautious",
+    ),
+    "coverage": ("Coverage", "the share of cases within their 90% interval"),
+    "mean_width": ("Mean width", "of those intervals"),
+}
+IN_LABELS_UNIT = {"rmse", "mae", "bias", "mean_width"}
+SHARES = {"coverage", "sensitivity", "specificity", "ppv", "npv", "prevalence", "accuracy"}
 RATIOS = {"observed_to_expected", "calibration_slope"}
 PENALTIES = {"mean_cost", "mean_cost_untested", "mean_saving"}
 MOST_CATEGORIES = 3
@@ -60,25 +77,32 @@ class Wording:
     @property
     def main_figures(self) -> list[str]:
         """Those that the terminal and the tables of subgroups lead with."""
-        keys = ["auroc", "sensitivity", "specificity", "brier", "mean_spend", "mean_cost"]
+        keys = ["r2", "rmse", "mae", "coverage", "auroc", "sensitivity", "specificity", "brier"]
+        keys += ["mean_spend", "mean_cost"]
         if len(self.validation.schema.classes) > 2:
             keys.insert(0, "accuracy")
         return [key for key in keys if key in self.validation.overall.figures]
 
+    @property
+    def _figures(self) -> dict[str, tuple[str, str]]:
+        return FIGURES | NUMBER_FIGURES if self.validation.schema.numbers else FIGURES
+
     def title(self, key: str) -> str:
         if key == "mean_spend" and not self.validation.schema.priced:
             return "Mean number of tests"
-        return FIGURES[key][0]
+        return self._figures[key][0]
 
     def meaning(self, key: str) -> str:
         if key == "mean_spend" and not self.validation.schema.priced:
             return "per case"
-        return FIGURES[key][1].format(positive=self.positive)
+        return self._figures[key][1].format(positive=self.positive)
 
     def number(self, key: str, value: float) -> str:
         if key in SHARES:
             return f"{value:.1%}"
         digits = 2 if key in RATIOS else 3
+        if key in IN_LABELS_UNIT and (numbers := self.validation.schema.numbers):
+            digits = decimals_for(numbers.deviation)
         if key == "mean_spend" or key in PENALTIES:
             digits = 4 if 0 < self.validation.schema.budget < 1 else 2
         return f"{value:z,.{digits}f}".replace("-", "−")
@@ -91,6 +115,12 @@ class Wording:
 
     def headline(self) -> str:
         figures = self.validation.overall.figures
+        if coverage := figures.get("coverage"):
+            held = f"intervals held {self.number('coverage', coverage.value)} of cases"
+            if not (error := figures["mae"]):
+                return f"The policy’s {held}"
+            off = self.number("mae", error.value)
+            return f"The policy was off by {off} on average, and its {held}"
         findings = [
             f"{verb} {self.number(key, found.value)} of {whom}"
             for key, verb, whom in [
@@ -112,6 +142,8 @@ class Wording:
             sentences.append(
                 f"It does not clearly beat chance: AUROC {self.with_span('auroc', area)}."
             )
+        if (fit := figures.get("r2")) and fit.low <= 0:
+            sentences.append(f"It does not clearly beat the mean: R² {self.with_span('r2', fit)}.")
         if saving := figures.get("mean_saving"):
             verdict = "does not clearly cost more or less than"
             if saving.low > 0 or saving.high < 0:

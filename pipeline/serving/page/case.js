@@ -11,7 +11,7 @@ export function requestFor(events) {
   return {
     chart: Object.fromEntries([...chart].filter(([, value]) => value !== null)),
     known: all("tests").map((tests) => Object.fromEntries(tests.flatMap((test) => Object.entries(test.values)))),
-    ...(all("limits").at(-1) ?? { budget: policy.budget, confidence: policy.confidence }),
+    ...(all("limits").at(-1) ?? { budget: policy.budget, confidence: policy.confidence, width: policy.number?.width }),
   };
 }
 

@@ -5,7 +5,7 @@ import { firstField, showChart, showTests, typedChart, typedTests } from "./form
 import { saveRecord, showRecord } from "./record.js";
 import { advance, policy } from "./server.js";
 import { showStanding } from "./standing.js";
-import { confidencePercent, price } from "./wording.js";
+import { belief, confidencePercent, price } from "./wording.js";
 
 const main = document.querySelector("main");
 const { kept, dropped } = restore();
@@ -69,6 +69,7 @@ function show() {
   say("chart-count", answer.chart.length ? `(${answer.chart.length} entered)` : "(none entered)");
   byId("budget").value = request.budget;
   byId("confidence").value = request.confidence ? confidencePercent(request.confidence) : "";
+  byId("width").value = request.width ?? "";
   byId("undo").disabled = kept.events.length === 0;
 }
 
@@ -113,7 +114,7 @@ async function add(form, change) {
     firstField(form, (column) => unusual.includes(column))?.focus();
     return;
   }
-  const shown = { advice: answer.reason, before: answer.probabilities, after: next.probabilities, spent: next.spent };
+  const shown = { advice: answer.reason, before: belief(answer), after: belief(next), spent: next.spent };
   if (!change.tests) form.closest("details").open = false;
   // A new chart or budget may change the order; results typed for tests that stay in it are kept.
   const draft = change.tests ? null : { tests: typedTests(), replanned: true };
@@ -146,7 +147,8 @@ onSubmit("chart-form", (form) => {
 onSubmit("limits-form", (form) => {
   const typed = byId("confidence").value;
   const confidence = typed === "" ? policy.confidence : typed / 100;
-  return add(form, { limits: { budget: byId("budget").valueAsNumber, confidence } });
+  const width = byId("width").value === "" ? policy.number?.width : byId("width").valueAsNumber;
+  return add(form, { limits: { budget: byId("budget").valueAsNumber, confidence, width } });
 });
 byId("entry").oninput = byId("chart-form").oninput = keepDraft;
 
@@ -174,7 +176,8 @@ byId("save").onclick = () => {
   saveRecord();
 };
 
-say("title", `Deciding ${policy.label}`);
+say("title", `${policy.number ? "Predicting" : "Deciding"} ${policy.label}`);
+byId(policy.number ? "confidence" : "width").closest("label").hidden = true;
 byId("chart").hidden = Boolean(policy.image);
 byId("reference").value = kept.reference;
 try {

@@ -2,12 +2,15 @@
 import { requestFor } from "./case.js";
 import { byId, element, quiet, row } from "./dom.js";
 import { columns, policy } from "./server.js";
-import { ENDINGS, className, confidencePercent, decisionRule, likeliest, money, percent } from "./wording.js";
+import { DECISION, ENDINGS, className, confidencePercent, decisionRule, decisionText } from "./wording.js";
+import { figure, likeliest, money, percent, span } from "./wording.js";
 
 const MOST_LETTERS = 200; // of a value: a patch has hundreds of numbers
 
-const limitsText = ({ budget, confidence }) =>
-  `a budget of ${money(budget)}` + (confidence ? `, stopping at ${confidencePercent(confidence)}% confidence` : "");
+function limitsText({ budget, confidence, width }) {
+  const stop = width ? `an interval of width ${width}` : confidence && `${confidencePercent(confidence)}% confidence`;
+  return `a budget of ${money(budget)}` + (stop ? `, stopping at ${stop}` : "");
+}
 
 function valueText(column, value, unusual) {
   const unit = columns.get(column)?.unit;
@@ -31,13 +34,14 @@ function lines({ chart, limits, tests, advice, unusual }) {
 
 function history(events, about, withDates) {
   const clock = { timeStyle: "short", dateStyle: withDates ? "short" : undefined };
-  const headings = ["Time", "Entered", "Spent", `P(${about})`];
+  const headings = ["Time", "Entered", "Spent", policy.number ? DECISION : `P(${about})`];
+  const text = (belief) => (policy.number ? figure(belief) : percent(belief[about]));
   const rows = events.map((event) =>
     row(
       new Date(event.time).toLocaleString([], clock),
       element("div", {}, ...lines(event).map((line) => element("p", {}, line))),
       money(event.spent),
-      `${percent(event.before[about])} → ${percent(event.after[about])}`,
+      `${text(event.before)} → ${text(event.after)}`,
     ),
   );
   return element(
@@ -49,16 +53,17 @@ function history(events, about, withDates) {
 }
 
 export function showRecord({ events, reference }, answer) {
-  const decision = className(answer.decision, answer);
+  const decision = decisionText(answer);
   const { id, method, afa } = policy.policy;
   const now = new Date();
   const facts = [
     ["Reference", reference.trim()],
     answer.stopped
-      ? ["Decision", element("strong", {}, `${decision}. ${ENDINGS[answer.stopped]}`)]
+      ? [DECISION, element("strong", {}, `${decision}. ${ENDINGS[answer.stopped]}`)]
       : ["Not finished", `The policy asks for more. Deciding now would give: ${decision}.`],
     ["Reason", answer.stopped && answer.reason],
     ["Probabilities", likeliest(answer).map(([label, value]) => `${label}: ${percent(value)}`).join("; ")],
+    ["90% interval", answer.interval && span(answer.interval)],
     ["Rule", decisionRule(answer)],
     ["Warning", answer.warning],
     ["Spent", `${money(answer.spent)}, with ${limitsText(requestFor(events))}`],

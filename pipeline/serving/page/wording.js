@@ -26,6 +26,17 @@ export const likeliest = (answer) =>
     .sort((a, b) => b[1] - a[1])
     .slice(0, MOST_CLASSES_SHOWN);
 
+export const figure = (value) => {
+  const digits = policy.number.decimals;
+  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+};
+export const span = (interval) => interval.map(figure).join(" to ");
+
+export const DECISION = policy.number ? "Prediction" : "Decision";
+export const decisionText = (answer) => (policy.number ? figure(answer.decision) : className(answer.decision, answer));
+// What the record shows before and after an entry.
+export const belief = (answer) => (policy.number ? answer.decision : answer.probabilities);
+
 // JSON spells the class True as true, and 1.0 as 1; the keys of `probabilities` are as Python does.
 export function className(label, answer) {
   const same = (key) => (typeof label === "number" ? Number(key) === label : key.toLowerCase() === `${label}`);

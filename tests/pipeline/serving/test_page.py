@@ -10,9 +10,11 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import afa
 from afa.policy import Policy, method_of
 from afa.saved import load
 from pipeline.serving.identity import load_identified
+from tests import toy
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.browsing import (
     PATIENCE,
@@ -29,6 +31,7 @@ from tests.pipeline.serving.browsing import (
 )
 from tests.pipeline.serving.helpers import IDENTITY, ward_policy, work_through
 from tests.pipeline.serving.test_images import image_policy
+from tests.test_regression import PRICES, stays
 
 MARKUP = "<b>ill</b>"
 PHONE = {"width": 360, "height": 740}
@@ -261,3 +264,17 @@ def test_an_image_is_asked_for_patch_by_patch(page, site):
     expect(page.locator("#advice")).to_have_text(f"Decision: {case.decision}")
     expect(page.locator("#probabilities")).to_contain_text(f"{case.probabilities[1]:.1%}")
     assert fits_the_width(page)
+
+
+def test_a_number_is_shown_with_its_interval(page, site):
+    options = {"prices": PRICES, "method": "fixed_list", "params": toy.TINY, "verbose": False}
+    policy, chart = afa.fit(stays(300), "days", **options), stays(1, seed=4).row(0, named=True)
+    page.set_viewport_size(PHONE)
+    visit(page, site.serve(policy))
+    while (text := page.locator("#advice").inner_text()).startswith("Next: "):
+        enter(page, {text[6:]: chart[text[6:]]})
+    case = work_through(policy.start(), chart)
+    assert text == f"Prediction: {case.decision:.1f}" and fits_the_width(page)
+    expect(page.locator("#probabilities")).to_contain_text(
+        "{:.1f} to {:.1f}".format(*case.interval)
+    )

@@ -1,4 +1,4 @@
-"""The optimal tree as a method, where its search fits the limit."""
+"""The optimal tree as a method, where the label is classes and its search fits the limit."""
 
 from afa.budgeted.limits import TooLargeError
 from afa.budgeted.trees.training import train_exact_tree
@@ -8,6 +8,8 @@ from afa.methods.rivals.settings import RivalSettings
 
 
 def train(dataset: Dataset, settings: RivalSettings, _: object) -> Method | None:
+    if dataset.schema.numbers:
+        return None
     try:
         return train_exact_tree(dataset, settings.exact_tree)
     except TooLargeError:

@@ -1,0 +1,141 @@
+"""What is predicted: a class or a number. `Schema.task` is the one place that asks which.
+
+Either way a predictor gives probabilities. A number's are over a few levels, ranges of its values,
+so that every planner and stop rule serves both. The prediction is their mean.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from afa.core.columns import Column
+from afa.core.losses import log_loss
+
+if TYPE_CHECKING:
+    from afa.core.dataset import Cases
+
+TaskName = Literal["classification", "regression"]
+Metric = Literal["auroc", "accuracy", "r2"]
+METRIC_NAMES = {"auroc": "AUROC", "accuracy": "accuracy", "r2": "R²"}
+
+# The log loss of levels does not know that they are ordered, so the squared error is added.
+SQUARED_ERROR_WEIGHT = 4.0
+CONFIDENCES = (0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
+WIDTHS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.7, 2.0, 2.2, 2.4, 2.7, 3.0)  # in standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    penalty_matrix: np.ndarray  # [true class, decided class]
+    name: ClassVar[TaskName] = "classification"
+    stop_levels: ClassVar[tuple[float, ...]] = CONFIDENCES  # each stops cases earlier
+
+    @property
+    def metric(self) -> Metric:
+        return "auroc" if len(self.penalty_matrix) == 2 else "accuracy"
+
+    def truth(self, cases: "Cases") -> np.ndarray:  # [cases]
+        return cases.labels
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class of least expected penalty: [..., classes] → [...]."""
+        return (probabilities @ self.penalty_matrix).argmin(axis=-1)
+
+    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
+        """Of deciding now: [..., classes] → [...]."""
+        return (probabilities @ self.penalty_matrix.astype(np.float32)).min(axis=-1)
+
+    def penalties(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return self.penalty_matrix[truth, decisions]
+
+    def losses(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
+        """What training and selection minimise: [cases, ..., classes] → [cases, ...]."""
+        return log_loss(probabilities, cases.labels)
+
+    def slopes(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
+        """Of `losses`, by the logits: [cases, classes] → the same."""
+        return probabilities - np.eye(probabilities.shape[1])[cases.labels]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """All but the two last come from the training and validation rows."""
+
+    column: Column  # how the label is written
+    means: tuple[float, ...]  # of each level, rising
+    variances: tuple[float, ...]  # within each level
+    shares: tuple[float, ...]
+    least: float
+    most: float
+    error_price: float | None = None  # of each unit that a prediction is off
+    width: float | None = None  # a case stops once its interval is no wider
+    name: ClassVar[TaskName] = "regression"
+    metric: ClassVar[Metric] = "r2"
+
+    @cached_property
+    def mean(self) -> float:
+        return float(np.dot(self.shares, self.means))
+
+    @cached_property
+    def deviation(self) -> float:
+        squares = np.square(np.subtract(self.means, self.mean)) + self.variances
+        return float(np.sqrt(np.dot(self.shares, squares)))
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """[levels]: their means, standardised."""
+        return self.standardised(np.array(self.means))
+
+    @property
+    def stop_levels(self) -> tuple[float, ...]:
+        return tuple(dict.fromkeys(float(f"{w * self.deviation:.2g}") for w in WIDTHS))
+
+    def standardised(self, numbers: np.ndarray) -> np.ndarray:
+        return (numbers - self.mean) / self.deviation
+
+    def truth(self, cases: "Cases") -> np.ndarray:
+        assert cases.numbers is not None
+        return cases.numbers
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.mean + self.deviation * (probabilities @ self.positions)
+
+    def spread(self, probabilities: np.ndarray) -> np.ndarray:
+        """The standard deviation that is left, as a share of the label's: [..., levels] → [...]."""
+        return np.sqrt((probabilities * self._squares(probabilities)).sum(axis=-1))
+
+    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
+        errors = (probabilities * np.sqrt(self._squares(probabilities))).sum(axis=-1)
+        return (self.error_price or 1) * self.deviation * errors
+
+    def penalties(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return (self.error_price or 1) * np.abs(truth - decisions)
+
+    def losses(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
+        errors = ((probabilities @ self.positions).T - self.standardised(self.truth(cases))).T
+        return log_loss(probabilities, cases.labels) + SQUARED_ERROR_WEIGHT * np.square(errors)
+
+    def slopes(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
+        predicted = probabilities @ self.positions
+        errors = predicted - self.standardised(self.truth(cases))
+        pulls = 2 * SQUARED_ERROR_WEIGHT * errors[:, None] * (self.positions - predicted[:, None])
+        return probabilities * (1 + pulls) - np.eye(len(self.means))[cases.labels]
+
+    def written(self, number: float) -> str:
+        """To about a hundredth of the label's standard deviation."""
+        return written(number, self.deviation)
+
+    def _squares(self, probabilities: np.ndarray) -> np.ndarray:
+        """The squared error to expect in each level, standardised: [..., levels]."""
+        gaps = self.positions - (probabilities @ self.positions)[..., None]
+        return np.square(gaps) + np.array(self.variances) / self.deviation**2
+
+
+def decimals_for(deviation: float) -> int:
+    return max(0, int(np.ceil(1.5 - np.log10(deviation))))
+
+
+def written(number: float, deviation: float) -> str:
+    return f"{number:z,.{decimals_for(deviation)}f}"

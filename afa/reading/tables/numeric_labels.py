@@ -1,0 +1,141 @@
+"""A label that is a number: telling it from classes, reading it, and cutting it into levels."""
+
+import numpy as np
+
+from afa.core.columns import Column
+from afa.core.errors import InputError
+from afa.core.prices import MAX_MONEY, is_finite_number
+from afa.core.tasks import Numbers, TaskName, written
+from afa.reading.tables.categories import Categories
+from afa.reading.tables.column_notes import assumptions
+from afa.reading.tables.encoding import encode_column
+from afa.reading.tables.feature_columns import describe
+from afa.reading.tables.kinds import guess_kind
+from afa.reading.tables.limits import MAX_CLASSES
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.spelling import quote
+from afa.reading.tables.suspect_codes import undeclared_code_warning
+
+FEWEST_ROWS = 10
+MANY_CLASSES = 10  # with more, numbers were probably not meant as classes
+FEWEST_LEVELS, MOST_LEVELS = 4, 10
+SMALLEST_LEVEL = 0.03  # of the rows
+CLUSTERING_STEPS = 30
+
+
+def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[str]) -> TaskName:
+    """Whatever can be trained as classes is, unless `task` says otherwise."""
+    if task not in (None, "classification", "regression"):
+        raise InputError(f"The task is classification or regression, not {quote(task)}.")
+    if task is None:
+        cells = table.cells(name)
+        count = cells.n_unique()
+        # Training, validation and test rows must each hold two classes.
+        repeated = (cells.unique_counts() >= 3).sum()
+        unfit = repeated < 2 or (count > MAX_CLASSES and _too_many_classes(table, name))
+        numeric = count > 2 and guess_kind(table, name) == "numeric"
+        task = "regression" if numeric and unfit else "classification"
+        if numeric and not unfit and count > MANY_CLASSES:
+            notes.append(
+                f"Warning: the {count} values of {quote(name)} are read as classes, which have no "
+                "order. To predict it as a number, give --task regression."
+            )
+    notes.append(f"Task: {task}.")
+    return task
+
+
+def _too_many_classes(table: RawTable, name: str) -> bool:
+    cells = table.cells(name)
+    # Spellings may merge, but hardly a hundred to a class.
+    return cells.n_unique() > 100 * MAX_CLASSES or len(Categories.of(cells).names) > MAX_CLASSES
+
+
+def read_numbers(table: RawTable, name: str, notes: list[str]) -> tuple[Column, np.ndarray]:
+    """[rows] float64, with NaN where there is no number."""
+    column = describe(table, name, "numeric")[0]
+    fix = " A label for regression must be a number: correct it, or use --task classification."
+    numbers = encode_column(table, name, column, fix)
+    if column.form not in ("plain", "hours"):
+        raise table.error(name, "it holds pairs of numbers. Put the one to predict in a column.")
+    notes += assumptions(table, name, column, numbers)
+    notes += filter(None, [undeclared_code_warning(name, numbers)])
+    if (count := np.count_nonzero(~np.isnan(numbers))) < FEWEST_ROWS:
+        raise table.error(name, f"it has {count} numbers, and regression needs {FEWEST_ROWS}.")
+    return column, numbers
+
+
+def cut_into_levels(
+    table: RawTable, column: Column, numbers: np.ndarray, learnable: np.ndarray, notes: list[str]
+) -> tuple[Numbers, np.ndarray]:
+    """With each row's level [rows]. `learnable` marks all but test rows."""
+    own = np.sort(numbers[learnable])
+    if own[0] == own[-1]:
+        raise table.error(column.name, "it hardly varies, so there is nothing to predict.")
+    edges = _edges(own)
+    levels = np.split(own, own.searchsorted(edges, "right"))
+    found = Numbers(
+        column,
+        means=tuple(float(level.mean()) for level in levels),
+        variances=tuple(float(level.var()) for level in levels),
+        shares=tuple(len(level) / len(own) for level in levels),
+        least=float(own[0]),
+        most=float(own[-1]),
+    )
+    least, mean, most, deviation = (
+        written(x, own.std()) for x in (found.least, found.mean, found.most, found.deviation)
+    )
+    notes.append(
+        f"Label {quote(column.name)}: a number from {least} to {most}, with mean {mean} and "
+        f"standard deviation {deviation}."
+    )
+    return found, edges.searchsorted(numbers)
+
+
+def _edges(ordered: np.ndarray) -> np.ndarray:
+    """By k-means, which loses the least variance; but no level gets too few rows to learn."""
+    count = int(np.clip(len(ordered) ** (1 / 3) / 1.3, FEWEST_LEVELS, MOST_LEVELS))
+    fewest, distinct = max(1, int(SMALLEST_LEVEL * len(ordered))), np.unique(ordered)
+    sums = np.append(0, ordered.cumsum())
+
+    def with_enough_rows(edges: np.ndarray) -> np.ndarray:
+        """→ the number of rows up to each edge."""
+        edges = edges.clip(ordered[fewest - 1], np.nextafter(ordered[-fewest], -np.inf))
+        kept = [0]
+        for end in ordered.searchsorted(edges, "right"):
+            if min(end - kept[-1], len(ordered) - end) >= fewest:
+                kept.append(end)
+        # A label that is nearly always the same still gets two levels.
+        middle = distinct[(len(distinct) - 1) // 2]
+        return np.array(kept[1:] or [ordered.searchsorted(middle, "right")])
+
+    starts = distinct[:-1]
+    if len(distinct) > count:  # from the values above the commonest too, where one is crowded
+        crowded = np.unique(ordered, return_counts=True)[1].clip(max=len(ordered) // count).cumsum()
+        starts = distinct[crowded.searchsorted(crowded[-1] * np.arange(1, count) / count)]
+    ends = with_enough_rows(starts)
+    for _ in range(CLUSTERING_STEPS):
+        bounds = np.array([0, *ends, len(ordered)])
+        means = np.diff(sums[bounds]) / np.diff(bounds)
+        if len(moved := with_enough_rows((means[1:] + means[:-1]) / 2)) < len(ends):
+            break
+        ends = moved
+    return (ordered[ends - 1] + ordered[ends]) / 2
+
+
+def check_settings(task: TaskName, for_classes: dict[str, object], **for_numbers: object) -> None:
+    """Both are by the name of their key. Those of the other task must be None."""
+    if task == "classification":
+        if given := [name for name, value in for_numbers.items() if value is not None]:
+            raise InputError(
+                f"`{given[0]}` is for a label that is a number, and this one is classes. Leave it "
+                "out, or give --task regression."
+            )
+        return
+    if given := [name for name, value in for_classes.items() if value is not None]:
+        raise InputError(
+            f"`{given[0]}` is for classes, and this label is a number. Leave it out: --error-price "
+            "gives each unit of error a price, and --width stops a case once it is sure enough."
+        )
+    for name, value in for_numbers.items():
+        if value is not None and not (is_finite_number(value) and 0 < value <= MAX_MONEY):  # type: ignore[operator]
+            raise InputError(f"`{name}` must be a number above 0, not {value!r}.")

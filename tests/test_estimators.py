@@ -1,0 +1,98 @@
+import random
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import afa
+from tests import toy
+
+QUICK = {"method": "fixed_list", "params": toy.TINY, "random_state": 0}
+EXPECTED_FAILURES = {}
+
+
+def patients(count=200):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(generator.normal(size=(count, 3)), columns=["tsh", "t4", "noise"])
+    table["ward"] = generator.choice(["east", "west"], count)
+    number = 2 * table["tsh"] + 3 * (table["ward"] == "east") + 0.2 * generator.normal(size=count)
+    table.loc[::7, "t4"] = np.nan
+    return table, pd.Series(np.where(number > 1.5, "ill", "Well"), name="state"), number
+
+
+@parametrize_with_checks(
+    [afa.AcquisitionClassifier(**QUICK), afa.AcquisitionRegressor(**QUICK)],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
+def test_frames_with_text_and_gaps_and_a_price_for_each_name(frame):
+    table, labels, _ = patients()
+    prices = {"tsh": 20.68, "t4": 14.51, "noise": 1, "ward": 2}
+    model = afa.AcquisitionClassifier(23, prices, **QUICK).fit(frame(table), labels)
+    assert model.score(frame(table), labels) > 0.9
+    assert model.classes_.tolist() == ["Well", "ill"]  # as NumPy sorts them, unlike the policy
+    ill = model.predict_proba(frame(table))[:, 1] > 0.5
+    assert (ill == (model.predict(frame(table)) == "ill")).all()
+    results = model.policy_.predict(frame(table))
+    assert type(results) is type(frame(table)) and max(results["spent"]) <= 23
+
+
+def test_a_grid_search_over_a_pipeline_finds_that_the_budget_matters(tmp_path):
+    table, _, number = patients()
+    values = table.assign(ward=table["ward"] == "east").to_numpy(dtype=float)
+    pipeline = make_pipeline(StandardScaler(), afa.AcquisitionRegressor(prices=[1] * 4, **QUICK))
+    search = GridSearchCV(pipeline, {"acquisitionregressor__budget": [1, 2]}, cv=2)
+    one, two = search.fit(values, number).cv_results_["mean_test_score"]
+    assert 0.4 < one < 0.75 < 0.85 < two
+    joblib.dump(search, tmp_path / "model")
+    np.testing.assert_array_equal(
+        joblib.load(tmp_path / "model").predict(values), search.predict(values)
+    )
+
+
+def test_groups_are_passed_on_and_never_bought():
+    table, labels, _ = patients()
+    groups = {"groups": np.arange(len(table)) // 2}
+    model = afa.AcquisitionClassifier(2, **QUICK)
+    assert cross_val_score(model, table, labels, cv=2, params=groups).min() > 0.8
+    offered = clone(model).fit(table, labels, **groups).policy_.start().affordable
+    assert [feature.name for feature in offered] == list(table.columns)
+
+
+def test_a_fit_is_silent_and_leaves_no_file_and_no_changed_state(tmp_path, monkeypatch, capfd):
+    def state():
+        seeds = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+        return seeds, torch.get_num_threads(), float(torch.tensor(1e-40) * 1) > 0
+
+    monkeypatch.chdir(tmp_path)
+    table, labels, _ = patients()
+    before = state()
+    model = afa.AcquisitionClassifier(2, params=toy.TINY).fit(table, labels)
+    assert state() == before and not any(tmp_path.iterdir()) and capfd.readouterr() == ("", "")
+    assert {"stage2", "refined", "stopped_list"} <= set(model.policy_.curves["method"])
+
+
+def test_labels_that_would_be_read_as_one_class_are_refused():
+    table, labels, _ = patients()
+    labels[:30] = "well"
+    with pytest.raises(afa.InputError, match="spellings of one word"):
+        afa.AcquisitionClassifier(**QUICK).fit(table, labels)
+
+
+def test_importing_afa_imports_no_library():
+    code = "import afa, sys; assert not {'sklearn', 'torch', 'polars', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
