@@ -90,7 +90,7 @@ def _tables() -> Iterator[tuple[str, Dataset]]:
     prices = pl.DataFrame(
         {
             "column": [*"abcde", "ward"],
-            "price": [0, 2.5, 4, 4, 9, 0.5],
+            "price": [0.0, 2.5, 4, 4, 9, 0.5],
             "panel": [None, None, "salts", "salts", None, None],
             "group": [None, "blood", "blood", "blood", None, None],
             "group_fee": [None, 1.5, 1.5, 1.5, None, None],

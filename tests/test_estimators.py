@@ -18,7 +18,6 @@ import afa
 from tests import toy
 
 QUICK = {"method": "fixed_list", "params": toy.TINY, "random_state": 0}
-EXPECTED_FAILURES = {}
 
 
 def patients(count=200):
@@ -30,10 +29,7 @@ def patients(count=200):
     return table, pd.Series(np.where(number > 1.5, "ill", "Well"), name="state"), number
 
 
-@parametrize_with_checks(
-    [afa.AcquisitionClassifier(**QUICK), afa.AcquisitionRegressor(**QUICK)],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
-)
+@parametrize_with_checks([afa.AcquisitionClassifier(**QUICK), afa.AcquisitionRegressor(**QUICK)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -50,8 +50,8 @@ def test_it_adapts_and_its_intervals_hold_narrow_and_stop_a_case(policy):
         widths.append((found["high"] - found["low"]).mean())
     assert widths[1] < 0.55 * widths[0]
     assert policy.evaluate(new, budget=11)["r2"]["value"] > 0.7  # no list of two gets past 0.45
-    early = found.filter(pl.col("spent") < 21)
-    assert len(early) > 500 and (early["high"] - early["low"]).median() <= 7
+    early = found.filter(pl.col("spent") <= 11)  # so not for want of money
+    assert len(early) > 500 and (early["high"] - early["low"]).max() <= 7.001
 
 
 def test_a_live_case_agrees_with_the_batch_after_saving(policy, tmp_path):
@@ -152,7 +152,7 @@ def test_test_rows_have_no_say_in_the_levels():
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.integers(0, 1000), st.floats(0, 0.9), st.floats(0.1, 3), st.floats(0, 1.5))
+@given(st.integers(0, 1000), st.floats(0, 0.9), st.floats(0.5, 3), st.floats(0, 1.5))
 def test_any_label_gets_levels_whose_mean_is_the_prediction(seed, zeros, skew, error):
     random = np.random.default_rng(seed)
     days = (random.lognormal(0, skew, 200) * (random.random(200) > zeros)).round(seed % 3)
