@@ -20,6 +20,7 @@ def order_scores(order: list[int], features: int) -> np.ndarray:
 class FixedOrder(Part, kind="order_policy"):
     order: list[int]
     is_list: ClassVar[bool] = True
+    reads_probabilities: ClassVar[bool] = False
 
     def score(self, state: State) -> np.ndarray:
         return np.broadcast_to(order_scores(self.order, state.mask.shape[1]), state.mask.shape)
@@ -39,6 +40,7 @@ class ListPerBudget(Part, kind="list_per_budget"):
     orders: list[list[int]]
     costs: list[int]  # in units, rising from 0
     is_list: ClassVar[bool] = True
+    reads_probabilities: ClassVar[bool] = False
 
     def score(self, state: State) -> np.ndarray:
         if id(self) not in state.memory:

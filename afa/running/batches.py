@@ -11,7 +11,6 @@ from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.method import Method
-from afa.core.state import STOP
 from afa.core.trace import Trace
 from afa.running.forms import form_of
 from afa.running.observations import known_columns
@@ -48,10 +47,10 @@ def decide_batch(
 
 def _results(method: Method, trace: Trace) -> pl.DataFrame:
     schema, probabilities = method.schema, trace.probabilities[:, -1]
-    names = {index: feature.name for index, feature in enumerate(schema.features)}
-    bought = pl.Series(trace.padded(trace.order.shape[1] + 1).order).arr.to_list()  # never empty
-    own = pl.element().filter(pl.element() != STOP).replace_strict(names, return_dtype=pl.String)
-    purchases = {"spent": trace.spent[:, -1], "features": bought.list.eval(own)}
+    names = pl.Series([*(feature.name for feature in schema.features), None])  # STOP is the last
+    order = trace.padded(trace.order.shape[1] + 1).order  # never empty
+    bought = names.gather(order.ravel() % len(names)).reshape(order.shape).arr.to_list()
+    purchases = {"spent": trace.spent[:, -1], "features": bought.list.drop_nulls()}
     if method.intervals:
         low, high = method.intervals.of(probabilities)
         return pl.DataFrame(

@@ -55,7 +55,8 @@ def attributes(kind):
         return INPUTS[kind.__name__]
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
-    return [name for name in vars(kind) if not name.startswith("_")]
+    # scikit-learn adds the `set_…_request` methods, and may change them.
+    return [name for name in vars(kind) if not name.startswith(("_", "set_"))]
 
 
 def parameters(name, function):

@@ -1,10 +1,12 @@
 """The explainers that turn a classifier into rankings."""
 
+import warnings
 from collections.abc import Callable
+from types import ModuleType
 
 import numpy as np
 import torch
-from tqdm import tqdm
+from tqdm import TqdmWarning, tqdm
 
 from afa.core.dataset import Cases, Dataset
 from afa.methods.ranking.rankings import Rankings, order_by_value
@@ -21,9 +23,15 @@ CASES_PER_CHUNK = 1024
 PERMUTATIONS = 2
 
 
-def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
-    import shap
+def _shap() -> ModuleType:
+    # In a notebook, its import warns that it has no widget for progress bars, which we never show.
+    with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+        import shap
+    return shap
 
+
+def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
+    shap = _shap()
     assert isinstance(classifier.explained, Trees)
     schema = dataset.schema
     # Only a case's own class is explained, so the other classes' trees are left out of its work.
@@ -46,8 +54,7 @@ def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Ru
 
 def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Run) -> Explainer:
     """shap's permutation explainer, with the masked predictor as the value of a coalition."""
-    import shap
-
+    shap = _shap()
     backbone = classifier.backbone.trainable()
     assert isinstance(backbone, TableBackbone)
     count = len(dataset.schema.features)
