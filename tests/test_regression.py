@@ -54,6 +54,12 @@ def test_it_adapts_and_its_intervals_hold_narrow_and_stop_a_case(policy):
     assert len(early) > 500 and (early["high"] - early["low"]).max() <= 7.001
 
 
+def test_with_a_price_for_errors_it_buys_the_marker_that_pays():
+    options = {"prices": PRICES, "error_price": 8, "params": LEARNING, "verbose": False}
+    found = afa.fit(stays(), "days", **options).evaluate(stays(2000, seed=1))
+    assert found["mean_cost"]["value"] < 28  # no purchase costs 35, and any list about as much
+
+
 def test_a_live_case_agrees_with_the_batch_after_saving(policy, tmp_path):
     policy.save(tmp_path / "policy")
     chart = stays(1, seed=2)

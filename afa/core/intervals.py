@@ -9,6 +9,7 @@ from afa.core.schema import Schema
 from afa.core.thresholds import ProbabilityRule
 
 COVERAGE = 0.9
+LEAST_ERROR = 0.25  # of the spread
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Intervals(Part, kind="intervals"):
     spreads: np.ndarray  # [groups], rising: see `Numbers.spread`
     below: np.ndarray  # [groups], at most 0
     above: np.ndarray  # [groups], at least 0
+    error_line: tuple[float, float]  # the mean absolute error by the spread: its offset and slope
+
+    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
+        """Measured, since coarse levels overstate a small error, and so hide a result's worth."""
+        numbers, (offset, slope) = self.schema.numbers, self.error_line
+        assert numbers is not None
+        spreads = numbers.spread(probabilities)
+        errors = np.maximum(offset + slope * spreads, LEAST_ERROR * spreads)
+        return (numbers.error_price or 1) * numbers.deviation * errors
 
     def of(self, probabilities: np.ndarray) -> np.ndarray:
         """[..., levels] → the low and high ends [2, ...]."""

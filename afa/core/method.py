@@ -90,6 +90,10 @@ class Method(Part, kind="method"):
             return self.sensitivity_rule.decide(probabilities)
         return self.schema.task.decide(probabilities)
 
+    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
+        """Of deciding now: [..., classes] → [...]."""
+        return (self.intervals or self.schema).expected_penalty(probabilities)
+
     def run(
         self,
         cases: Cases,

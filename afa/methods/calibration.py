@@ -16,6 +16,7 @@ from afa.core.state import Predictor, State, reads_absence
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
 PRIOR_PRECISION = 8.0
 FLOOR = 1e-12
+ERROR_SLOPES = (0.3, 2.0)  # a normal error has 0.8
 CASES_PER_GROUP, MOST_GROUPS = 200, 6  # of like spread, each with its own reach
 
 
@@ -75,7 +76,18 @@ def _intervals(
         for rows in np.split(order, cuts)
     ]
     middles, below, above = np.array(groups).T
-    return Intervals(schema, middles, below.clip(max=0), above.clip(min=0))
+    line = _error_line(spreads, np.abs(errors[reached]), weights)
+    return Intervals(schema, middles, below.clip(max=0), above.clip(min=0), line)
+
+
+def _error_line(
+    spreads: np.ndarray, errors: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """By least squares. The slope is bounded, as spreads that hardly vary say nothing of it."""
+    spread, error = (np.average(values, weights=weights) for values in (spreads, errors))
+    across = weights * (spreads - spread)
+    slope = np.clip(across @ errors / max(across @ spreads, FLOOR), *ERROR_SLOPES)
+    return float(error - slope * spread), float(slope)
 
 
 def uncalibrated(method: Method) -> Method:

@@ -6,13 +6,14 @@ targets are the predictor's own expected penalties, which are far less noisy tha
 """
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from afa.core.acquisition import acquire, batch_slices
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
+from afa.core.intervals import Intervals
 from afa.core.known_starts import KNOWN_STARTS, draw_known
 from afa.core.method import Method
 from afa.core.parts import Part
@@ -33,45 +34,54 @@ class WorthItsPrice(Part, kind="worth_its_price"):
     # The situation → the share of the expected penalty that going on saves; None if it never does.
     saving: Trees | None
     wrapped: Selector | None = None  # only in format 1, which kept the selector here
+    intervals: Intervals | None = None  # of a number
     format_1_names: ClassVar[dict[str, str]] = {"policy": "wrapped"}
 
     def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
         if self.saving is None:
             return np.full_like(scores, -np.inf)
-        scores = _within_risk(self.schema, state, scores)
+        scores = _within_risk(self, state, scores)
         asking = scores.max(axis=1) > -np.inf
         if asking.any():
-            situations = _situations(self.schema, state, scores)[asking]
+            situations = _situations(self, state, scores)[asking]
             asking[asking] = np.asarray(self.saving.booster.predict(situations, num_threads=1)) > 0
         return np.where(asking[:, None], scores, -np.inf)
 
     def expected_saving(self, state: State, scores: np.ndarray) -> np.ndarray:
         """[cases]: of price plus penalty, by going on with the best of `scores`."""
         assert self.saving is not None
-        share = self.saving.booster.predict(_situations(self.schema, state, scores), num_threads=1)
-        return np.minimum(np.asarray(share), 1) * _risk(self.schema, state)
+        share = self.saving.booster.predict(_situations(self, state, scores), num_threads=1)
+        return np.minimum(np.asarray(share), 1) * _risk(self, state)
 
 
-def _risk(schema: Schema, state: State) -> np.ndarray:
+class _Rule(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def intervals(self) -> Intervals | None: ...
+
+
+def _risk(rule: _Rule, state: State) -> np.ndarray:
     """The expected penalty of deciding now: [cases]."""
     assert state.probabilities is not None
-    return schema.expected_penalty(state.probabilities)
+    return (rule.intervals or rule.schema).expected_penalty(state.probabilities)
 
 
-def _within_risk(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
+def _within_risk(rule: _Rule, state: State, scores: np.ndarray) -> np.ndarray:
     """No feature can save more than the whole expected penalty."""
-    return np.where(state.costs / UNITS_PER_MONEY < _risk(schema, state)[:, None], scores, -np.inf)
+    return np.where(state.costs / UNITS_PER_MONEY < _risk(rule, state)[:, None], scores, -np.inf)
 
 
-def _situations(schema: Schema, state: State, scores: np.ndarray) -> np.ndarray:
+def _situations(rule: _Rule, state: State, scores: np.ndarray) -> np.ndarray:
     """What the rule goes by: [cases, 6 + classes]."""
     assert state.probabilities is not None
     wanted = scores.argmax(axis=1)
     price = state.costs[np.arange(len(wanted)), wanted] / UNITS_PER_MONEY
     # Without prices a smaller budget has to be a prefix of the trace, so the rule ignores it.
-    left = (state.budget - state.spent) / UNITS_PER_MONEY * schema.priced
+    left = (state.budget - state.spent) / UNITS_PER_MONEY * rule.schema.priced
     spent = state.spent / UNITS_PER_MONEY
-    columns = [_risk(schema, state), price, wanted, state.purchases, left, spent]
+    columns = [_risk(rule, state), price, wanted, state.purchases, left, spent]
     return np.column_stack([*columns, state.probabilities]).astype(np.float32)
 
 
@@ -80,12 +90,13 @@ class _Recorder:
     """Notes, by step, each case's situation for each feature that it is about to order."""
 
     schema: Schema
+    intervals: Intervals | None
     offers: dict[int, list[np.ndarray]] = field(default_factory=dict)
     orders: dict[int, list[np.ndarray]] = field(default_factory=dict)  # what each offer led to
 
     def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
-        scores = _within_risk(self.schema, state, scores)
-        self.offers.setdefault(state.step, []).append(_situations(self.schema, state, scores))
+        scores = _within_risk(self, state, scores)
+        self.offers.setdefault(state.step, []).append(_situations(self, state, scores))
         ordered = scores.argmax(axis=1)
         if prerequisites := self.schema.prerequisites:
             ordered = prerequisites.chains(state).first_for(ordered, np.zeros_like(state.mask))
@@ -118,7 +129,8 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
         rows = situations[taken], saved[taken]
         booster = boost(rows, None, categorical, 60, num_leaves=12, min_data_in_leaf=40)
         go_on[taken] = np.asarray(booster.predict(rows[0])) > 0
-    return replace(method, price_rule=WorthItsPrice(schema, Trees.of(booster)))
+    rule = WorthItsPrice(schema, Trees.of(booster), intervals=method.intervals)
+    return replace(method, price_rule=rule)
 
 
 def _roll_out(method: Method, cases: Cases, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,13 +158,13 @@ def _sequences(
     situations = np.full((len(cases), steps, 6 + len(schema.classes)), np.nan, dtype=np.float32)
     risks, prices = np.empty((len(cases), steps + 1)), np.empty((len(cases), steps))
     for rows in batch_slices(schema, len(cases)):
-        recorder = _Recorder(schema)
+        recorder = _Recorder(schema, method.intervals)
         start = schema, method.selector, method.predictor, cases[rows], budgets[rows]
         known = None if given is None else given[rows]
         trace = acquire(*start, stop_rules=[recorder], max_steps=steps, given=known).by_ask
         for step, bought in enumerate(trace.order.T):
             situations[rows, step] = recorder.situations(step, bought)
         trace = trace.padded(steps)
-        risks[rows] = schema.expected_penalty(trace.probabilities)
+        risks[rows] = method.expected_penalty(trace.probabilities)
         prices[rows] = np.diff(trace.spent, axis=1)
     return situations, risks, prices

@@ -147,7 +147,7 @@ class Explanation:
     def _concluded(self, sentences: list[str], **figures: Any) -> Reason:
         if not self.method.schema.minimises_cost:
             return _reason(sentences, **figures)
-        penalty = float(self.method.schema.expected_penalty(self.progress.probabilities))
+        penalty = float(self.method.expected_penalty(self.progress.probabilities))
         sentences = [*sentences, f"The expected penalty is {_money(penalty)}."]
         return _reason(sentences, expected_penalty=penalty, **figures)
 

@@ -104,6 +104,6 @@ class Baselines:
         stakes = losses = stake(schema, probabilities, schema.budget, prior)
         if schema.minimises_cost:
             shown = schema.task.penalties(schema.task.truth(cases), method.decide(probabilities))
-            losses = (stakes + shown) / 2
+            losses = (method.expected_penalty(probabilities) + shown) / 2
         self._tried[key] = _Panel(len(order), bought[:, :-1], trace.spent[:, -1], stakes, losses)
         return self._tried[key]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from afa.core.intervals import Intervals
 from afa.core.losses import entropy
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY
@@ -51,6 +52,7 @@ class Options(Part, kind="round_options"):
     overlap: Overlap | None  # None for a list, which has one line-up: its order
     scores_are_rates: bool  # of information per unit of money, and not just an order
     prior_entropy: float
+    intervals: Intervals | None = None  # of a number
 
     @cached_property
     def _tracked(self) -> np.ndarray:
@@ -58,6 +60,8 @@ class Options(Part, kind="round_options"):
 
     def stake(self, state: State) -> np.ndarray:
         assert state.probabilities is not None
+        if self.intervals and self.schema.minimises_cost:
+            return self.intervals.expected_penalty(state.probabilities)
         budget = state.budget / UNITS_PER_MONEY
         return stake(self.schema, state.probabilities, budget, self.prior_entropy)
 

@@ -40,6 +40,7 @@ def in_rounds(method: Method, cases: Cases, count: int, seed: int) -> Method:
         None if is_list else Overlap.fit(method.schema, cases, usual),
         hasattr(method.selector, "information"),
         float(entropy(np.bincount(cases.labels) / len(cases))),
+        method.intervals,
     )
     repeats = min(MOST_REPEATS, SEQUENCES // len(cases))
     sequences = cases[np.tile(np.arange(len(cases)), repeats)]
