@@ -27,6 +27,9 @@ from afa.reading.tables.sources import TableSource
 
 Prices = TableSource | Mapping[str, float] | Sequence[float] | None
 
+# Beside the lists. The paper's stages and the exact tree would triple a fit's time, and seldom win.
+QUICK_METHODS = ("refined",)
+
 
 class _Acquisition(BaseEstimator):
     _task: ClassVar[TaskName]
@@ -52,6 +55,8 @@ class _Acquisition(BaseEstimator):
             options["prices"] = dict(zip(names, prices, strict=True))
         elif getattr(prices, "ndim", 0) == 1:  # a pandas series, by column
             options["prices"] = dict(prices)
+        if options["method"] is None and options["estimator"] is None:
+            options["method"] = QUICK_METHODS
         state = options.pop("random_state")
         seed = int(state) if isinstance(state, Integral) else _seed_from(state)
         labelled = _with_columns(table, {label: y, **extra})

@@ -51,8 +51,9 @@ def fit(
     column was read and the progress go to stderr. No rows are set aside for testing: the
     policy learns from all of them.
 
-    `method` is the one to return in any case: a name, or the user's own object. `estimator` is a
-    scikit-learn model, which then makes every prediction.
+    `method` is the one to return in any case: a name, or the user's own object. With a list of
+    names, the choice is among those and the lists. `estimator` is a scikit-learn model, which then
+    makes every prediction.
     """
     if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")

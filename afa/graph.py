@@ -26,11 +26,11 @@ def steps() -> list[Step]:
     return [ranking.CLASSIFIER, ranking.RANKINGS, ranking.SEQUENCES, *METHODS.values()]
 
 
-def needed_for(names: Iterable[str]) -> list[Step]:
+def needed_for(names: Iterable[str], modality: str = "tables") -> list[Step]:
     """These steps and all that they need, in order."""
     needed = set(names)
     for step in reversed(steps()):
-        needed |= {*step.needs} if step.name in needed else set()
+        needed |= {*step.reads(modality)} if step.name in needed else set()
     return [step for step in steps() if step.name in needed]
 
 
@@ -56,7 +56,8 @@ def run_step(
 ) -> Any:
     """The step's result, or None if it cannot be had for this data."""
     train = resolve(step.trainers[dataset.schema.modality])
-    inputs = [results[name] for name in step.needs]
+    read = step.reads(dataset.schema.modality)
+    inputs = [results[name] if name in read else None for name in step.needs]
     run.reseed()
     return train(*step.given, training_view(dataset), *inputs, getattr(settings, step.stage), run)
 

@@ -1,6 +1,7 @@
 """Running the graph in memory, with a user's own method or predictor if there is one."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,10 +28,18 @@ from afa.settings import Settings
 def train_policy(
     dataset: Dataset, settings: Settings, seed: int, *, method: Any, estimator: Any, verbose: bool
 ) -> Policy:
-    own = None if method is None or isinstance(method, str) else _spec_of(method)
-    steps = graph.steps()
-    if isinstance(method, str):
+    steps, own, imposed = graph.steps(), None, None
+    if isinstance(method, list | tuple):
         steps, settings = _steps_for(method, settings)
+    elif isinstance(method, str):
+        enabled = {"refine": settings.refine.model_copy(update={"enabled": True})}
+        (steps, settings), imposed = (
+            _steps_for([method], settings.model_copy(update=enabled)),
+            method,
+        )
+    elif method is not None:
+        own = _spec_of(method)
+        imposed = own.name
     steps = [step for step in steps if step.stage != LAST_STAGE]
     run = Run(seed, choose_device(settings.device), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
@@ -46,7 +55,6 @@ def train_policy(
             results = graph.run_steps(dataset, settings, run, steps, results)
         else:
             results = _run_for(estimator, dataset, settings, run, steps, results, specs)
-        imposed = own.name if own else method
         if imposed not in (None, STOPPED_LIST, *results):
             raise InputError(
                 f"the method {imposed!r} cannot be trained here: it decides a class by its own "
@@ -72,19 +80,17 @@ def _spec_of(method: Any) -> MethodSpec:
     return own_spec(name, checked(name, method), "The user's own method")
 
 
-def _steps_for(name: str, settings: Settings) -> tuple[list[Step], Settings]:
-    """Only what this method, the lists and any further rivals in the settings need."""
+def _steps_for(names: Sequence[str], settings: Settings) -> tuple[list[Step], Settings]:
+    """Only what these methods, the lists and any further rivals in the settings need."""
     usable = [other for other, spec in METHODS.items() if not spec.control]
-    if name not in usable:
-        raise InputError(f"there is no method {name!r}; choose from {', '.join(usable)}")
+    if unknown := [name for name in names if name not in usable]:
+        raise InputError(f"there is no method {unknown[0]!r}; choose from {', '.join(usable)}")
     listed = [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
-    trained = REFINED.name if name == STOPPED_LIST else name  # whose predictor it takes
-    rivals = (*listed, *[name] * (METHODS[name].stage == RIVALS_STAGE))
-    changes = {
-        "rivals": settings.rivals.model_copy(update={"methods": rivals}),
-        "refine": settings.refine.model_copy(update={"enabled": True}),
-    }
-    return graph.needed_for([trained, FIXED_LIST, *listed]), settings.model_copy(update=changes)
+    # The stopped list takes the predictor of `refined`.
+    trained = [*listed, *(REFINED.name if name == STOPPED_LIST else name for name in names)]
+    rivals = tuple(name for name in dict.fromkeys(trained) if METHODS[name].stage == RIVALS_STAGE)
+    changes = {"rivals": settings.rivals.model_copy(update={"methods": rivals})}
+    return graph.needed_for([FIXED_LIST, *trained]), settings.model_copy(update=changes)
 
 
 def _run_for(

@@ -25,7 +25,7 @@ def fit(_: Path, seeds: list[int]) -> None:
     }
     rows = []
     for estimator, table in tables.items():
-        for method in (None, "refined", "fixed_list"):
+        for method in (None, "fixed_list"):
             times = []
             for seed in seeds[:3]:
                 start = time.process_time()

@@ -79,7 +79,7 @@ def test_a_fit_is_silent_and_leaves_no_file_and_no_changed_state(tmp_path, monke
     before = state()
     model = afa.AcquisitionClassifier(2, params=toy.TINY).fit(table, labels)
     assert state() == before and not any(tmp_path.iterdir()) and capfd.readouterr() == ("", "")
-    assert {"stage2", "refined", "stopped_list"} <= set(model.policy_.curves["method"])
+    assert {"fixed_list", "refined", "stopped_list"} == set(model.policy_.curves["method"])
 
 
 def test_labels_that_would_be_read_as_one_class_are_refused():

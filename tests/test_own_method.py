@@ -71,7 +71,7 @@ def test_a_name_trains_that_method_and_the_lists_alone():
     ("method", "message"),
     [
         ("gfds", "choose from .*gdfs"),
-        ("oracle", "no method"),
+        (["refined", "oracle"], "no method 'oracle'"),
         (Cheapest, "is a class"),
         (3, "lacks"),
     ],

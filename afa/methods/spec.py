@@ -21,6 +21,8 @@ class Step:
     given: tuple[Any, ...] = ()  # the trainer's first arguments, before those
     stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
     needs: tuple[str, ...] = ()  # names of earlier steps
+    # By modality: those of `needs` that its trainer does not read, and gets None for.
+    unread: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     file: str | None = None  # where it is stored, if not in its stage's folder
     stored_as: Reference | None = None  # a class with `save` and `load`, if it is no `Part`
     kinds: Mapping[str, Reference] = field(default_factory=dict)  # of the parts that it defines
@@ -34,6 +36,9 @@ class Step:
     @property
     def path(self) -> str:
         return f"{self.output}/{self.name}" if self.stage == RIVALS_STAGE else self.output
+
+    def reads(self, modality: str) -> list[str]:
+        return [name for name in self.needs if name not in self.unread.get(modality, ())]
 
     def is_wanted(self, modality: str, settings: Any) -> bool:
         """`settings` are those of its stage."""

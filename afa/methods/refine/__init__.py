@@ -1,4 +1,4 @@
-"""From stage 2 to less loss per money spent."""
+"""afa's own learner, for the least loss per money spent."""
 
 from afa.methods.spec import MethodSpec, for_both
 
@@ -7,6 +7,7 @@ REFINED = MethodSpec(
     description="Buys the most information per price, with a predictor refitted to its purchases",
     stage="refine",
     needs=("classifier", "stage2", "fixed_list"),
+    unread={"tables": ("stage2",)},
     trainers=for_both(__name__ + ".{}:refine"),
     enabled=lambda settings: settings.enabled,
     kinds={

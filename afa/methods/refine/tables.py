@@ -49,7 +49,7 @@ class Fold:
 def refine(
     dataset: Dataset,
     classifier: Classifier,
-    _: Method,
+    _: None,
     fixed_list: Method,
     settings: RefineSettings,
     run: Run,
