@@ -49,12 +49,7 @@ class _Acquisition(BaseEstimator):
         if groups is not None:
             options["group"] = _unused("group", [*names, label])
             extra[options["group"]] = np.asarray(groups)
-        if isinstance(prices := options["prices"], list | tuple | np.ndarray):
-            if len(prices) != len(names):
-                raise InputError(f"there are {len(prices)} prices for {len(names)} columns")
-            options["prices"] = dict(zip(names, prices, strict=True))
-        elif getattr(prices, "ndim", 0) == 1:  # a pandas series, by column
-            options["prices"] = dict(prices)
+        options["prices"] = _by_name(options["prices"], names, getattr(X, "columns", None))
         if options["method"] is None and options["estimator"] is None:
             options["method"] = QUICK_METHODS
         state = options.pop("random_state")
@@ -168,6 +163,18 @@ class AcquisitionRegressor(RegressorMixin, _Acquisition):
 
     def predict(self, X: Any) -> np.ndarray:
         return self._results(X)["prediction"].to_numpy(writable=True)
+
+
+def _by_name(prices: Any, names: list[str], headings: Any) -> Any:
+    """Columns without names may be priced by their `headings`, or in an array by their place."""
+    if isinstance(prices, list | tuple | np.ndarray):
+        if len(prices) != len(names):
+            raise InputError(f"there are {len(prices)} prices for {len(names)} columns")
+        return dict(zip(names, prices, strict=True))
+    if isinstance(prices, Mapping) or getattr(prices, "ndim", 0) == 1:  # or a pandas series
+        named = dict(zip(range(len(names)) if headings is None else headings, names, strict=True))
+        return {named.get(key, key): price for key, price in prices.items()}
+    return prices
 
 
 def _targets(estimator: BaseEstimator, y: Any, dtype: Any) -> np.ndarray:
