@@ -12,9 +12,10 @@ from tests.pictures import network, signposts
 def test_the_figures_show_the_patches_that_were_bought(tmp_path):
     dataset = signposts(40)
     schema, importance = dataset.schema, np.random.default_rng(0).random((40, 12), np.float32)
-    trace = Method(schema, FixedOrder([6, 1]), network("cnn", schema)).run(dataset.test)
+    method = Method(schema, FixedOrder([6, 1]), network("cnn", schema))
+    trace = method.run(dataset.test)
     dataset.save(tmp_path / "dataset")
-    pq.write_table(trace_table(schema, "stage2", dataset.test, trace), tmp_path / "traces.parquet")
+    pq.write_table(trace_table(method, "stage2", dataset.test, trace), tmp_path / "traces.parquet")
     Rankings(np.arange(40), importance, importance.argsort()).save(tmp_path / "rankings.parquet")
 
     steps, attributions, gaze = (figure for _, figure in image_figures(tmp_path, "stage2"))
