@@ -114,7 +114,7 @@ class _Recorder:
 def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     """Fit the rule by policy iteration. No label is read."""
     schema = method.schema
-    situations, risks, prices = _roll_out(method.on_validation(), cases, seed)
+    situations, risks, prices = _roll_out(_out_of_fold(method), cases, seed)
     taken = ~np.isnan(situations[..., RISK])  # [sequences, steps]
     if not taken.any():
         return replace(method, price_rule=WorthItsPrice(schema, None))
@@ -133,28 +133,47 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     return replace(method, price_rule=rule)
 
 
-def _roll_out(method: Method, cases: Cases, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _out_of_fold(method: Method) -> list[Method]:
+    """The stand-in, and the refitted selector with the stand-in's predictor.
+
+    The rule serves both selectors. Their purchases can differ, and one that the rule has never
+    met may look worthless to it: at the first step, that would stop every case.
+    """
+    stand_in = method.on_validation()
+    if stand_in.selector is method.selector:
+        return [stand_in]
+    return [stand_in, replace(stand_in, selector=method.selector)]
+
+
+def _roll_out(
+    methods: list[Method], cases: Cases, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per sequence and step: the situation (NaN once stopped), expected penalty and price paid."""
-    schema = method.schema
+    schema, random, found = methods[0].schema, np.random.default_rng(seed), []
     if schema.priced:
-        cases = cases[np.resize(np.arange(len(cases)), max(len(cases), MIN_SEQUENCES))]
-    random = np.random.default_rng(seed)
-    found = [_sequences(method, cases, random)]
-    if schema.columns:  # images have no known results
-        some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
-        given = draw_known(len(some), schema.width, random, share=1)
-        found.append(_sequences(method, some, random, given))
+        count = max(len(cases), MIN_SEQUENCES // len(methods))
+        cases = cases[np.resize(np.arange(len(cases)), count)]
+    asks = any(reads_absence(method.selector, method.predictor) for method in methods)
+    steps = min(MAX_STEPS, len(schema.features) if asks else schema.most_steps)
+    for method in methods:
+        found.append(_sequences(method, cases, steps, random))
+        if schema.columns:  # images have no known results
+            some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
+            given = draw_known(len(some), schema.width, random, share=1)
+            found.append(_sequences(method, some, steps, random, given))
     situations, risks, prices = map(np.concatenate, zip(*found, strict=True))
     return situations, risks, prices
 
 
 def _sequences(
-    method: Method, cases: Cases, random: np.random.Generator, given: np.ndarray | None = None
+    method: Method,
+    cases: Cases,
+    steps: int,
+    random: np.random.Generator,
+    given: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     schema = method.schema
     budgets = draw_budgets(schema, len(cases), random)
-    asks = reads_absence(method.selector, method.predictor)
-    steps = min(MAX_STEPS, len(schema.features) if asks else schema.most_steps)
     situations = np.full((len(cases), steps, 6 + len(schema.classes)), np.nan, dtype=np.float32)
     risks, prices = np.empty((len(cases), steps + 1)), np.empty((len(cases), steps))
     for rows in batch_slices(schema, len(cases)):

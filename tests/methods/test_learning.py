@@ -128,3 +128,24 @@ def test_a_worthless_dear_feature_is_not_bought_when_the_cheap_one_is_missing():
     method = Method(schema, FixedOrder([0, 1]), FirstColumn())
     spent = stop_when_not_worth_it(method, dataset.train, 0).run(dataset.test).spent[:, -1]
     assert (spent == ~np.isnan(dataset.test.values[:, 0])).all()
+
+
+def test_a_refit_that_opens_with_another_feature_is_not_stopped_at_once():
+    class WeakSigns:
+        def predict(self, state):
+            odds = 0.18 / 0.82 * 4 ** np.nansum(2 * state.known - 1, axis=1)
+            return np.stack([1 / (1 + odds), odds / (1 + odds)], axis=1)
+
+    random = np.random.default_rng(0)
+    labels = (random.random(2000) < 0.18).astype(int)
+    values = (labels[:, None] ^ (random.random((2000, 3)) < 0.2)).astype(float)
+    features = tuple(Feature(f"x{i}", (f"x{i}",), p) for i, p in enumerate((1.5, 1.5, 4)))
+    schema = replace(
+        toy.plain_schema(3, 7), features=features, priced=True, penalties=((0, 100), (100, 0))
+    )
+    dataset = toy.split(schema, values, labels)
+    stand_in, refit = (Method(schema, FixedOrder(o), WeakSigns()) for o in ([0, 1, 2], [2, 0, 1]))
+    method = stop_when_not_worth_it(stand_in.refitted(refit), dataset.validation, 0)
+    # Opening with the dear sign costs about 13 in all, and deciding at once 18.
+    assert (method.run(dataset.test).lengths > 0).all()
+    assert (method.on_validation().run(dataset.test).lengths > 0).all()
