@@ -3,6 +3,7 @@
 Users' `stage.sh` files hold that command, so every later release must keep it.
 """
 
+import os
 import signal
 import sys
 from importlib import import_module
@@ -73,6 +74,8 @@ def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
 
 
 def main() -> int:
+    # Spinning threads make training many times slower beside any other job. Read as torch loads.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     switch_off_telemetry()
     bypass_proxy()
     escape_unprintable_text()

@@ -5,6 +5,7 @@
 
 import http.server
 import io
+import re
 import shutil
 import signal
 import threading
@@ -78,6 +79,11 @@ def test_a_run_from_nothing_that_is_killed_in_every_stage_gives_equal_hashes(cop
     assert len(copy.runs()) == len(finished.runs())
     assert len(copy.mlflow().search_model_versions()) == 1
     assert not list(copy.root.glob(".afa/resume/**/*.pt"))
+
+
+def test_a_stage_s_idle_threads_leave_the_cores_to_other_jobs(copy):
+    shown = copy.run("sh", "stage.sh", "classifier", "ward_7", "0", OMP_DISPLAY_ENV="verbose")
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", shown.output)) == {"0"}
 
 
 def test_a_damaged_cache_ctrl_c_a_killed_parent_a_full_disk_and_two_runs_at_once(copy, finished):
