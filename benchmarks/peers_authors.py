@@ -38,6 +38,8 @@ def import_from(checkout: Path, package: str) -> ModuleType:
 def fit_gdfs(code: ModuleType, dataset: Dataset) -> Beliefs:
     table, loss = _Table(dataset), nn.CrossEntropyLoss()
     masking = code.MaskLayer(append=True)
+    # Over hundreds of features, rounding alone fails torch's check that chances sum to one.
+    torch.distributions.Distribution.set_default_validate_args(False)
     with _plateau_of_older_torch():
         pretraining = code.MaskingPretrainer(table.predictor, masking)
         pretraining.fit(*table.loaders, RATE, 100, loss, patience=PATIENCE, verbose=False)
