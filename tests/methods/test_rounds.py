@@ -15,6 +15,7 @@ from afa.core.schema import Schema
 from afa.core.state import STOP
 from afa.evaluation.scoring import measure
 from afa.kinds import load_part
+from afa.methods.rounds import training
 from afa.methods.rounds.fixed import AllAtOnce
 from afa.methods.rounds.training import in_rounds
 from tests.evaluation.handmade import methods, routed
@@ -66,6 +67,17 @@ def test_a_second_round_goes_by_the_first_and_pays():
     assert (routed_alone & (trace.order[:, 1] == 1 + test.values[:, 0])).mean() > 0.9
     costs = [measure(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
     assert costs[1] < costs[0] - 5
+
+
+def test_a_look_ahead_that_costs_more_on_held_out_cases_is_not_kept(monkeypatch):
+    def idle_if_looking_ahead(trials, repeats, looks_ahead):
+        return [None] * len(trials) if looks_ahead else learned(trials, repeats, looks_ahead)
+
+    learned = training._remainders
+    monkeypatch.setattr(training, "_remainders", idle_if_looking_ahead)
+    dataset = routed(400, penalties=((0, 200), (200, 0)))
+    method = in_rounds(methods(dataset.schema)["stage2"], dataset.validation, 2, 0)
+    assert (method.run(dataset.test).spent[:, -1] > 0).mean() > 0.9
 
 
 def test_without_prices_each_budget_gets_rounds_of_its_own(tmp_path):

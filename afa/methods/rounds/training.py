@@ -44,14 +44,33 @@ def in_rounds(method: Method, cases: Cases, count: int, seed: int) -> Method:
     )
     repeats = min(MOST_REPEATS, SEQUENCES // len(cases))
     sequences = cases[np.tile(np.arange(len(cases)), repeats)]
+    trials = try_rounds(standing_in, options, sequences, min(count, HORIZON), random)
+    planner = LearnedRounds(count, options, _remainders(trials, repeats, looks_ahead=True))
+    if method.schema.minimises_cost and count > 1:
+        # Where prices are small beside penalties, what later rounds add is lost in the noise.
+        short_sighted = replace(planner, remainders=_remainders(trials, repeats, looks_ahead=False))
+        planner = min(
+            (planner, short_sighted),
+            key=lambda one: _expected_cost(replace(standing_in, rounds=one), cases),
+        )
+    return replace(method, rounds=planner)
+
+
+def _remainders(rounds: list[Trials | None], repeats: int, looks_ahead: bool) -> list[Trees | None]:
+    """By the rounds left. Without looking ahead, each round is valued as if it were the last."""
     remainders: list[Trees | None] = []
     going_on: Trees | None = None
-    for trials in reversed(
-        try_rounds(standing_in, options, sequences, min(count, HORIZON), random)
-    ):
-        remainder, going_on = _learn(trials, going_on, repeats) if trials else (None, None)
+    for trials in reversed(rounds):
+        later = going_on if looks_ahead else None
+        remainder, going_on = _learn(trials, later, repeats) if trials else (None, None)
         remainders.append(remainder)
-    return replace(method, rounds=LearnedRounds(count, options, remainders))
+    return remainders
+
+
+def _expected_cost(method: Method, cases: Cases) -> float:
+    """Mean price plus the penalty that the predictor expects."""
+    trace = method.run(cases)
+    return float((trace.spent[:, -1] + method.expected_penalty(trace.probabilities[:, -1])).mean())
 
 
 def _usual_purchases(method: Method, cases: Cases, random: np.random.Generator) -> np.ndarray:
