@@ -18,6 +18,7 @@ from pipeline.system.terminal import (
     let_ctrl_c_end_waits,
     restart_in_utf8_if_ascii,
     show_warnings_plainly,
+    write_each_line_at_once,
 )
 
 COMMANDS = {
@@ -56,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # this process is the command, and not a caller's
         restart_in_utf8_if_ascii()
         escape_unprintable_text()
+        write_each_line_at_once()
         show_warnings_plainly()
     switch_off_telemetry()
     return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv) or ["--help"]))

@@ -16,7 +16,11 @@ from pipeline.system.loopback import bypass_proxy
 from pipeline.system.outputs import Outputs, remove
 from pipeline.system.processes import exit_with_supervisors
 from pipeline.system.telemetry import switch_off_telemetry
-from pipeline.system.terminal import escape_unprintable_text, show_warnings_plainly
+from pipeline.system.terminal import (
+    escape_unprintable_text,
+    show_warnings_plainly,
+    write_each_line_at_once,
+)
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.digests import digest_of, path_digest
 from pipeline.workspace.fingerprints import stage_modules
@@ -79,6 +83,7 @@ def main() -> int:
     switch_off_telemetry()
     bypass_proxy()
     escape_unprintable_text()
+    write_each_line_at_once()
     show_warnings_plainly()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may have ignored it
     exit_with_supervisors()

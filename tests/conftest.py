@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from afa.policy import Policy
 from tests.evaluation.handmade import methods, routed
+
+# Containers often set it and users seldom do. It would hide output that a command holds back.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 @pytest.fixture

@@ -30,6 +30,12 @@ def escape_unprintable_text() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
+def write_each_line_at_once() -> None:
+    """In a log or a pipe too, so that lines come in time and in order with those on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
+
 def let_ctrl_c_end_waits() -> None:
     """Importing polars makes the system resume a wait, for a line or a child, after Ctrl-C.
 
