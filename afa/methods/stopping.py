@@ -114,7 +114,7 @@ class _Recorder:
 def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     """Fit the rule by policy iteration. No label is read."""
     schema = method.schema
-    situations, risks, prices = _roll_out(_out_of_fold(method), cases, seed)
+    situations, risks, prices = _roll_out(_with_each_selector(method), cases, seed)
     taken = ~np.isnan(situations[..., RISK])  # [sequences, steps]
     if not taken.any():
         return replace(method, price_rule=WorthItsPrice(schema, None))
@@ -133,7 +133,7 @@ def stop_when_not_worth_it(method: Method, cases: Cases, seed: int) -> Method:
     return replace(method, price_rule=rule)
 
 
-def _out_of_fold(method: Method) -> list[Method]:
+def _with_each_selector(method: Method) -> list[Method]:
     """The stand-in, and the refitted selector with the stand-in's predictor.
 
     The rule serves both selectors. Their purchases can differ, and one that the rule has never
