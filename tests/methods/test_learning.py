@@ -16,6 +16,7 @@ from afa.methods.orders import FixedOrder
 from afa.methods.ranking.rankers import rank, sampling_shap
 from afa.methods.ranking.sequences import first_stage_sequences
 from afa.methods.ranking.stage1 import train_stage1
+from afa.methods.stopped_list.training import build_stopped_list
 from afa.methods.stopping import stop_when_not_worth_it
 from afa.models.tables.pretraining import train_classifier
 from afa.models.training import Run
@@ -130,12 +131,13 @@ def test_a_worthless_dear_feature_is_not_bought_when_the_cheap_one_is_missing():
     assert (spent == ~np.isnan(dataset.test.values[:, 0])).all()
 
 
-def test_a_refit_that_opens_with_another_feature_is_not_stopped_at_once():
-    class WeakSigns:
-        def predict(self, state):
-            odds = 0.18 / 0.82 * 4 ** np.nansum(2 * state.known - 1, axis=1)
-            return np.stack([1 / (1 + odds), odds / (1 + odds)], axis=1)
+class WeakSigns:
+    def predict(self, state):
+        odds = 0.18 / 0.82 * 4 ** np.nansum(2 * state.known - 1, axis=1)
+        return np.stack([1 / (1 + odds), odds / (1 + odds)], axis=1)
 
+
+def two_cheap_signs_and_a_dear_one():
     random = np.random.default_rng(0)
     labels = (random.random(2000) < 0.18).astype(int)
     values = (labels[:, None] ^ (random.random((2000, 3)) < 0.2)).astype(float)
@@ -143,9 +145,25 @@ def test_a_refit_that_opens_with_another_feature_is_not_stopped_at_once():
     schema = replace(
         toy.plain_schema(3, 7), features=features, priced=True, penalties=((0, 100), (100, 0))
     )
-    dataset = toy.split(schema, values, labels)
+    return toy.split(schema, values, labels)
+
+
+def test_a_refit_that_opens_with_another_feature_is_not_stopped_at_once():
+    dataset = two_cheap_signs_and_a_dear_one()
+    schema = dataset.schema
     stand_in, refit = (Method(schema, FixedOrder(o), WeakSigns()) for o in ([0, 1, 2], [2, 0, 1]))
     method = stop_when_not_worth_it(stand_in.refitted(refit), dataset.validation, 0)
     # Opening with the dear sign costs about 13 in all, and deciding at once 18.
     assert (method.run(dataset.test).lengths > 0).all()
     assert (method.on_validation().run(dataset.test).lengths > 0).all()
+
+
+def test_the_stopped_list_follows_the_order_that_held_out_cases_judged():
+    dataset = two_cheap_signs_and_a_dear_one()
+    listed, stand_in, refit = (
+        Method(dataset.schema, FixedOrder(order), WeakSigns())
+        for order in ([2], [0, 1, 2], [2, 0, 1])
+    )
+    adaptive = stand_in.refitted(refit)
+    stopped = build_stopped_list(dataset, listed, adaptive, adaptive, 0)
+    assert stopped.selector.order == [0, 1, 2]

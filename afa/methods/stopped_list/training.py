@@ -42,6 +42,9 @@ def build_stopped_list(
         its_list, its_own = (fold_of(m.selector, rotation.validation.ids[0]) for m in (listed, own))
         sample = rotation.train.sample(CONSENSUS_CASES // len(held), seed)
         by_fold.append(_orders(its_list, replace(own, selector=its_own), sample))
+    if dataset.schema.minimises_cost:
+        # A near tie can put a dear feature into the refit's usual order, which no fold has judged.
+        final = final[0], by_fold[0][1]
 
     def candidate(model: Method, index: int) -> Method:
         parts = stand_in(
