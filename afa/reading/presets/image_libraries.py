@@ -1,5 +1,7 @@
 """The built-in image sets, through the libraries that publish them."""
 
+import gzip
+import hashlib
 import tarfile
 import tempfile
 import zlib
@@ -25,10 +27,23 @@ IMAGENETTE = RemoteFile(
 )
 IMAGENETTE_MD5 = "fe2fc210e6bb7c5664d602c3cd71e612"
 IMAGENETTE_SIZES = (9469, 3925)
+# Of what each file unpacks to, since copies such as Debian's are compressed anew.
+FASHION_MD5 = {
+    "t10k-images-idx3-ubyte": "8181f5470baa50b63fa0f6fddb340f0a",
+    "t10k-labels-idx1-ubyte": "15d484375f8d13e6eb1aabb0c3f46965",
+    "train-images-idx3-ubyte": "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+    "train-labels-idx1-ubyte": "9018921c3c673c538a1fc5bad174d6f9",
+}
 
 
 def read_preset(name: str, cache: Path) -> Collection:
-    readers = {"digits": _digits, "medmnist": _medmnist, "cifar": _cifar, "imagenette": _imagenette}
+    readers = {
+        "digits": _digits,
+        "medmnist": _medmnist,
+        "cifar": _cifar,
+        "fashion_mnist": _fashion_mnist,
+        "imagenette": _imagenette,
+    }
     return readers[IMAGE_PRESETS[name].library](name, cache / name)
 
 
@@ -71,6 +86,33 @@ def _cifar(name: str, cache: Path) -> Collection:
         ) from error
     train, test = (Images.in_memory(split.data, np.array(split.targets)) for split in splits)
     return Collection(name, train, test=test, class_names=tuple(splits[0].classes))
+
+
+def _fashion_mnist(name: str, cache: Path) -> Collection:
+    from torchvision.datasets import FashionMNIST
+
+    def read(stem: str, header: int) -> np.ndarray:
+        file = RemoteFile(f"{stem}.gz", f"{FashionMNIST.mirrors[0]}{stem}.gz")
+        given = local_folder(name)
+        if not (given and (path := given / stem).is_file()):  # some browsers unpack it
+            md5 = dict(FashionMNIST.resources)[file.name]
+            path = _locate(name, file, md5, file.name, cache) / file.name
+        try:
+            content = gzip.decompress(path.read_bytes()) if path.suffix else path.read_bytes()
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise InputError(f"{path} is damaged. {by_hand(name, file)}") from error
+        if hashlib.md5(content, usedforsecurity=False).hexdigest() != FASHION_MD5[stem]:
+            raise InputError(f"{path} is not the official file. {by_hand(name, file)}")
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    train, test = (
+        Images.in_memory(
+            read(f"{split}-images-idx3-ubyte", 16).reshape(-1, 28, 28),
+            read(f"{split}-labels-idx1-ubyte", 8),
+        )
+        for split in ("train", "t10k")
+    )
+    return Collection(name, train, test=test, class_names=tuple(FashionMNIST.classes))
 
 
 def _imagenette(name: str, cache: Path) -> Collection:

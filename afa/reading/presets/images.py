@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ImagePreset:
-    library: Literal["medmnist", "cifar", "imagenette", "digits"]
+    library: Literal["medmnist", "cifar", "fashion_mnist", "imagenette", "digits"]
     patch: int
     views: int  # 8 where the subject has no up or side, 2 where only its side is arbitrary
     size: int | None = None
@@ -27,6 +27,7 @@ IMAGE_PRESETS = {
     "tissuemnist": ImagePreset("medmnist", patch=2, views=8),
     "cifar10": ImagePreset("cifar", patch=4, views=2),
     "cifar100": ImagePreset("cifar", patch=4, views=2),
+    "fashion_mnist": ImagePreset("fashion_mnist", patch=2, views=2),
     "imagenette": ImagePreset("imagenette", patch=16, views=2, size=224),
 }
 IMAGE_PRESET_NAMES = tuple(IMAGE_PRESETS)

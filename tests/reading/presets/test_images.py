@@ -1,5 +1,6 @@
 """The libraries' own loaders run here, on generated files served from loopback."""
 
+import gzip
 import hashlib
 import pickle
 import shutil
@@ -7,12 +8,13 @@ import shutil
 import medmnist
 import numpy as np
 import pytest
-from torchvision.datasets import CIFAR100
+from torchvision.datasets import CIFAR100, FashionMNIST
 
 from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.reading.loading import load_dataset
 from afa.reading.presets.download import DownloadError
+from afa.reading.presets.image_libraries import FASHION_MD5
 from afa.reading.presets.images import IMAGE_PRESETS
 from afa.reading.spec import DatasetSpec
 from tests.reading.images.test_sources import arrays, noise, write_classes
@@ -87,6 +89,37 @@ def test_cifar_keeps_its_official_test_images(tmp_path, site, monkeypatch):
     assert (
         dataset.schema.image.unflatten(dataset.test.values) == pixels.transpose(0, 2, 3, 1)
     ).all()
+
+
+def test_fashion_mnist_is_known_by_its_contents_however_it_is_packed(tmp_path, site, monkeypatch):
+    folder, address = site
+    pixels, contents = noise(10, 28, 28), {}
+    for stem in FASHION_MD5:
+        images = "images" in stem
+        contents[stem] = bytes(16) + pixels.tobytes() if images else bytes(8) + bytes([1, 8] * 5)
+        (folder / f"{stem}.gz").write_bytes(gzip.compress(contents[stem]))
+        monkeypatch.setitem(FASHION_MD5, stem, hashlib.md5(contents[stem]).hexdigest())
+    monkeypatch.setattr(FashionMNIST, "mirrors", [f"{address}/"])
+    monkeypatch.setattr(FashionMNIST, "resources", [(f.name, md5(f)) for f in folder.iterdir()])
+    downloaded, _ = load(tmp_path, "fashion_mnist")
+    assert downloaded.schema.classes == ("Trouser", "Bag")
+    assert (downloaded.schema.image.unflatten(downloaded.test.values)[..., 0] == pixels).all()
+
+    given = tmp_path / "given" / "fashion_mnist"
+    given.mkdir(parents=True)
+    (first, unpacked), *others = contents.items()
+    (given / first).write_bytes(unpacked)
+    for stem, content in others:
+        (given / f"{stem}.gz").write_bytes(gzip.compress(content, compresslevel=1))
+    shutil.rmtree(tmp_path / "cache")
+    monkeypatch.setattr(FashionMNIST, "mirrors", [f"{address}/gone/"])
+    assert (load(tmp_path, "fashion_mnist")[0].test.values == downloaded.test.values).all()
+    (given / first).write_bytes(unpacked[:-1])
+    with pytest.raises(InputError, match=f"{first} is not the official file"):
+        load(tmp_path, "fashion_mnist")
+    (given / first).rename(given / f"{first}.gz")
+    with pytest.raises(InputError, match="is damaged"):
+        load(tmp_path, "fashion_mnist")
 
 
 def test_imagenette_is_unpacked_from_afa_data(tmp_path, site):
