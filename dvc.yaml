@@ -115,6 +115,7 @@ stages:
     deps:
       - data/.inputs/rivals.json
       - data/${item.dataset}/seed-${item.seed}/dataset
+      - data/${item.dataset}/seed-${item.seed}/classifier
     params:
       - device
       - rivals
@@ -128,7 +129,6 @@ stages:
       - data/.inputs/refine.json
       - data/${item.dataset}/seed-${item.seed}/dataset
       - data/${item.dataset}/seed-${item.seed}/classifier
-      - data/${item.dataset}/seed-${item.seed}/stage2
       - data/${item.dataset}/seed-${item.seed}/fixed_list
     params:
       - device

@@ -50,10 +50,14 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
   held_out_cases: 750  # with fewer validation cases, choices are cross-validated
   absence: true  # whether a feature's being unavailable counts as evidence
   backbone:  # The masked predictor for images.
-    name: patch_transformer  # patch_transformer, cnn, resnet18 or resnet50
+    name: patch_transformer  # patch_transformer, vit (pretrained), cnn, resnet18 or resnet50
     width: 0  # of patch_transformer; 0 for 96, or 48 on small data
     layers: 2  # of patch_transformer
     pretrained: false  # start a ResNet from its ImageNet weights
+    weights: null  # a model's name on the hub, or a folder; null for vit's facebook/dinov2-small
+    pretrained_rate: 0.0  # highest rate of pretrained layers; 0 for 1e-5 (vit) or 1e-4
+    first_layers: 0  # vit keeps this many; 0 for all
+    max_images: 8000  # that a stage trains vit on, counting repeats
     enlarge: 1  # a ResNet sees the masked image this enlarged
 
 rank:  # Each case's features, in order of their attribution to its true class.
@@ -109,13 +113,13 @@ fixed_list:  # The baseline that buys the same features for everyone.
   candidates: 6  # features tried by refitting, at each step
   max_cases: 6000  # training cases that the search uses
   images:
-    epochs: 10
-    max_updates: 5000
+    epochs: 15
+    max_updates: 12000
     batch_size: 64
     learning_rate: 0.003
     weight_decay: 0.05
 
-rivals:  # More methods for tables. exact_tree takes part only where its search fits its limit.
+rivals:  # More methods; only gdfs runs on images. exact_tree takes part where its search fits.
   methods: [exact_tree]  # of exact_tree, gdfs, dime, eddi, aaco, dqn
   exact_tree:
     distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
@@ -136,6 +140,12 @@ rivals:  # More methods for tables. exact_tree takes part only where its search 
     batch_size: 256
     learning_rate: 0.003
     weight_decay: 0.01
+  images:  # of gdfs on images
+    epochs: 15
+    max_updates: 12000
+    batch_size: 64
+    learning_rate: 0.003
+    weight_decay: 0.05
   dime:  # at each of three exploration rates
     epochs: 50
     max_updates: 1250
@@ -170,9 +180,9 @@ refine:  # afa's own learner, for the least loss per money spent.
     weight_decay: 0.01
   images:
     epochs: 15
-    max_updates: 6000
+    max_updates: 12000
     batch_size: 64
-    learning_rate: 0.002
+    learning_rate: 0.003
     weight_decay: 0.05
   enabled: true
   effort: 1.0  # tables: multiplies the cases, columns, components and updates used

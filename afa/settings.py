@@ -25,7 +25,7 @@ def _rivals() -> list[str]:
 
 
 class ListedRivals(RivalSettings):
-    """More methods for tables. exact_tree takes part only where its search fits its limit."""
+    """More methods; only gdfs runs on images. exact_tree takes part where its search fits."""
 
     methods: tuple[str, ...] = Field(
         default=("exact_tree",), description=f"of {', '.join(_rivals())}"

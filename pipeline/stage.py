@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from afa.models.reuse import reusing_embeddings
 from pipeline.system.disk import is_out_of_room, naming_full_disk, no_room_error
 from pipeline.system.failures import exit_code
 from pipeline.system.loopback import bypass_proxy
@@ -37,7 +38,8 @@ def run_stage(root: Path, stage: str, *item: str) -> None:
         return
     cell = Cell(workspace.root, workspace.params, item[0], int(item[1]), stage)
     cell.resume = _resume_folder(workspace, cell)
-    _run_whole(module, cell.outputs, cell)
+    with reusing_embeddings():
+        _run_whole(module, cell.outputs, cell)
     remove(cell.resume.parent)
     if stage == "evaluate":
         write_receipt(cell)

@@ -8,10 +8,16 @@ from afa.core.image_layout import ImageLayout
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
-from afa.models.images.masked_images import ResNet, SmallCnn
+from afa.models.images.masked_images import SmallCnn
+from afa.models.images.patch_bag import PatchBag
 from afa.models.images.patch_transformer import PatchTransformer
+from afa.models.images.pretrained_tokens import PretrainedTokens
+from afa.models.images.resnet import ResNet
 
+SMALL_VIT = {"width": 16, "layers": 2, "heads": 2, "hidden": 32, "epsilon": 1e-6}
 NETWORKS = {
+    "vit": lambda schema: PretrainedTokens(schema, SMALL_VIT, max_images=64).freeze(),
+    "bag": PatchBag,
     "patch_transformer": lambda schema: PatchTransformer(schema, 16, 2),
     "cnn": SmallCnn,
     "resnet18": lambda schema: ResNet(schema, "resnet18", enlarge=2),

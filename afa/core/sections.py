@@ -36,6 +36,10 @@ def image_schedule(epochs: int, max_updates: int, learning_rate: float) -> Sched
     return schedule.model_copy(update={"weight_decay": 0.05})
 
 
+# The fixed list, `refined` and `gdfs` train one backbone alike, and so differ only in adapting.
+PATCH_SCHEDULE = image_schedule(15, 12_000, 3e-3)
+
+
 class Schedules(Section):
     tables: Schedule
     images: Schedule

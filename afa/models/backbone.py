@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.schema import Schema
+from afa.core.sections import Schedule
 from afa.core.state import STOP
 from afa.core.tasks import SQUARED_ERROR_WEIGHT
 from afa.models.layers import Weights
@@ -29,6 +30,14 @@ class Backbone(nn.Module):
     def runnable(self) -> MaskedNetwork:
         """As the acquisition loop runs it, and as it is saved."""
         raise NotImplementedError
+
+    def affordable(self, schedule: Schedule) -> Schedule:
+        """`schedule`, or less of it for a network whose passes are dear."""
+        return schedule
+
+    def sample_size(self, usual: int) -> int:
+        """Likewise, for the cases that a search or a check rolls out."""
+        return usual
 
     def embed_prefixes(self, values: Tensor, order: Tensor, steps: Tensor | None = None) -> Tensor:
         """Embed each case as it stood after 0, 1, … of the purchases in `order` [cases, length].

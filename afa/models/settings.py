@@ -10,8 +10,9 @@ from afa.core.sections import Schedule, Schedules, Section, image_schedule, tabl
 class BackboneSettings(Section):
     """The masked predictor for images."""
 
-    name: Literal["patch_transformer", "cnn", "resnet18", "resnet50"] = Field(
-        default="patch_transformer", description="patch_transformer, cnn, resnet18 or resnet50"
+    name: Literal["patch_transformer", "vit", "cnn", "resnet18", "resnet50"] = Field(
+        default="patch_transformer",
+        description="patch_transformer, vit (pretrained), cnn, resnet18 or resnet50",
     )
     width: int = Field(
         default=0,
@@ -21,6 +22,20 @@ class BackboneSettings(Section):
     )
     layers: int = Field(default=2, ge=1, description="of patch_transformer")
     pretrained: bool = Field(default=False, description="start a ResNet from its ImageNet weights")
+    weights: str | None = Field(
+        default=None,
+        min_length=1,
+        description="a model's name on the hub, or a folder; null for vit's facebook/dinov2-small",
+    )
+    pretrained_rate: float = Field(
+        default=0,
+        ge=0,
+        description="highest rate of pretrained layers; 0 for 1e-5 (vit) or 1e-4",
+    )
+    first_layers: int = Field(default=0, ge=0, description="vit keeps this many; 0 for all")
+    max_images: int = Field(
+        default=8000, ge=2, description="that a stage trains vit on, counting repeats"
+    )
     enlarge: int = Field(
         default=1, ge=1, le=16, description="a ResNet sees the masked image this enlarged"
     )
@@ -30,9 +45,11 @@ class BackboneSettings(Section):
         return self.name.startswith("resnet")
 
     @model_validator(mode="after")
-    def _only_resnets_are_pretrained_or_enlarged(self) -> Self:
-        if (self.pretrained or self.enlarge > 1) and not self.is_resnet:
-            raise ValueError(f"pretrained and enlarge need resnet18 or resnet50, not {self.name}")
+    def _options_suit_the_network(self) -> Self:
+        if self.enlarge > 1 and not self.is_resnet:
+            raise ValueError(f"enlarge needs resnet18 or resnet50, not {self.name}")
+        if (self.pretrained or self.weights) and not (self.is_resnet or self.name == "vit"):
+            raise ValueError(f"pretrained weights need vit, resnet18 or resnet50, not {self.name}")
         return self
 
 

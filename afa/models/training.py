@@ -16,6 +16,7 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
+from afa.models.rates import parameter_groups
 
 Losses = dict[str, Tensor]
 History = list[dict[str, float]]
@@ -33,6 +34,7 @@ class Run:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     resume: Path | None = None  # a folder that is kept only while the stage's inputs are the same
     progress: bool = False
+    pace: float = 1.0  # the learning rate now, as a share of its peak
     histories: dict[str, History] = field(default_factory=dict)
     by_products: list[Callable[[Path], None]] = field(default_factory=list)  # each fills a folder
 
@@ -116,7 +118,8 @@ def train(
     count: int,
     epoch_losses: Callable[[int], Iterator[Losses]],
     validate: Callable[[], float] | None = None,
-    optimizer: torch.optim.Optimizer | None = None,  # AdamW unless given; with one group
+    optimizer: torch.optim.Optimizer | None = None,  # AdamW unless given
+    may_keep_start: bool = False,  # the weights that it came with count as a checkpoint
 ) -> None:
     """Fit `network` in place, and leave it in eval mode at its lowest `validate()`.
 
@@ -128,7 +131,10 @@ def train(
     # Weights that a prior pulls to zero would become denormal, which CPUs multiply very slowly.
     torch.set_flush_denormal(True)
     optimizer = optimizer or torch.optim.AdamW(
-        network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+        parameter_groups(network, schedule),
+        schedule.learning_rate,
+        weight_decay=schedule.weight_decay,
+        fused=True,
     )
     resume = run.resume / f"{name}-{RESUME_FILE}" if run.resume else None
     history: History = []
@@ -138,6 +144,10 @@ def train(
         network.load_state_dict(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
         history, best_loss, best_weights = saved["history"], saved["best_loss"], saved["best"]
+    elif validate and may_keep_start:
+        network.eval()
+        with torch.no_grad():
+            best_loss, best_weights = validate(), copy.deepcopy(network.state_dict())
 
     done = len(history)
     bar = tqdm(range(done, epochs), name, epochs, initial=done, disable=not run.progress)
@@ -146,8 +156,8 @@ def train(
         seed_torch(int(np.random.SeedSequence([run.seed, epoch]).generate_state(1)[0]), run.device)
         network.train()
         batches = islice(epoch_losses(min(count, updates * schedule.batch_size)), updates)
-        rates = [_rate(schedule, epoch * updates + i, epochs * updates) for i in range(updates)]
-        record = _run_epoch(network, optimizer, batches, rates, run)
+        paces = [_pace(epoch * updates + i, epochs * updates) for i in range(updates)]
+        record = _run_epoch(network, optimizer, batches, paces, schedule.learning_rate, run)
         network.eval()
         if validate and (epochs - 1 - epoch) % math.ceil(epochs / MAX_VALIDATIONS) == 0:
             with torch.no_grad():
@@ -177,31 +187,35 @@ def _plan(schedule: Schedule, count: int) -> tuple[int, int]:
     return epochs, min(updates, schedule.max_updates // epochs)
 
 
-def _rate(schedule: Schedule, update: int, total: int) -> float:
+def _pace(update: int, total: int) -> float:
     warm_up = min(1.0, (update + 1) / (WARM_UP_SHARE * total))
-    return schedule.learning_rate * warm_up * (1 + math.cos(math.pi * update / total)) / 2
+    return warm_up * (1 + math.cos(math.pi * update / total)) / 2
 
 
 def _run_epoch(
     network: nn.Module,
     optimizer: torch.optim.Optimizer,
     batches: Iterator[Losses],
-    rates: list[float],
+    paces: list[float],
+    peak_rate: float,
     run: Run,
 ) -> dict[str, float]:
     seen: dict[str, list[Tensor]] = {}
-    for rate in rates:
+    for pace in paces:
+        run.pace = pace
         with run.autocast():
             losses = next(batches, None)
         if losses is None:
             break
-        optimizer.param_groups[0]["lr"] = rate
+        for group in optimizer.param_groups:
+            group["lr"] = peak_rate * pace * group.get("share", 1)
         optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
         optimizer.step()
         for name, loss in losses.items():
             seen.setdefault(name, []).append(loss.detach())
+    run.pace = 1.0
     return {name: float(torch.stack(values).mean()) for name, values in seen.items()}
 
 

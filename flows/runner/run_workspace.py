@@ -91,6 +91,9 @@ def link_inputs(root: Path, home: Path, document: Document) -> None:
             entry[key] = str(home / path)
         elif not any((root / parent).is_symlink() for parent in path.parents):
             _link(root / path, home / path)
+    backbone = (document.get("classifier") or {}).get("backbone") or {}
+    if backbone.get("weights") and (home / backbone["weights"]).is_dir():
+        backbone["weights"] = str(home / backbone["weights"])
 
 
 def _link(link: Path, target: Path) -> None:

@@ -1,6 +1,5 @@
 import itertools
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +12,12 @@ from afa.methods.ranking.fast_shap import fast_shap, worth
 from afa.methods.ranking.rankings import Rankings
 from afa.methods.ranking.sequences import first_stage_sequences
 from afa.methods.ranking.settings import SequenceSettings
-from afa.methods.refine import images as refinement
-from afa.methods.refine.gain_policy import GainPolicy
 from afa.methods.refine.images import refine
 from afa.methods.refine.settings import RefineSettings
+from afa.methods.rivals.gdfs.images import train_gdfs
+from afa.methods.rivals.settings import RivalSettings
 from afa.models.classifier import Classifier
+from afa.models.images.batches import ShiftedCases
 from afa.models.images.muon import Muon, orthogonalise
 from afa.models.images.pretraining import train_classifier
 from afa.models.settings import BackboneSettings, ClassifierSettings
@@ -99,23 +99,34 @@ def test_the_fixed_list_is_chosen_on_images_as_they_are():
         assert train_fixed_list(dataset, models, settings, seeded()).selector.order == [4 + column]
 
 
-def test_refinement_learns_to_follow_the_signpost(classifier, fixed_list):
-    settings = RefineSettings(images=schedule(200))
-    start = replace(fixed_list, predictor=classifier.backbone)
-    refined = refine(SIGNPOSTS, None, start, fixed_list, settings, seeded())
-    assert isinstance(refined.selector, GainPolicy)
+@pytest.mark.parametrize("name", ["refined", "gdfs"])
+def test_a_policy_learns_to_follow_the_signpost(name, classifier, fixed_list):
+    if name == "gdfs":
+        method = train_gdfs(SIGNPOSTS, classifier, RivalSettings(images=schedule(300)), seeded())
+    else:
+        settings = RefineSettings(images=schedule(200))
+        method = refine(SIGNPOSTS, classifier, fixed_list, settings, seeded())
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
-    assert (refined.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
-    assert final_accuracy(refined) > final_accuracy(fixed_list) + 0.05
+    assert (method.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
+    assert final_accuracy(method) > final_accuracy(fixed_list) + 0.05
 
 
-def test_refinement_falls_back_on_stage_2(fixed_list, monkeypatch):
-    def spoil(policy, *_):
-        policy.prior.data = torch.eye(12)[5] + torch.eye(12)[6]
+def test_the_list_and_the_adaptive_methods_train_alike():
+    assert FixedListSettings().images == RefineSettings().images == RivalSettings().images
 
-    monkeypatch.setattr(refinement, "fit_gain_policy", spoil)
-    kept = refine(SIGNPOSTS, None, fixed_list, fixed_list, RefineSettings(), seeded())
-    assert kept.selector is fixed_list.selector
+
+def test_images_are_left_as_they_are_once_training_ends():
+    images = np.random.default_rng(0).integers(256, size=(50, 4, 4))
+    dataset = dataset_of(ImageLayout(4, 4, 1, 1, views=8), images, np.arange(50) % 2, budget=1)
+    originals, run = {bytes(row) for row in dataset.train.values}, seeded()
+
+    def unmoved_share(pace):
+        run.pace = pace
+        values, _ = next(ShiftedCases(dataset.schema, dataset.train, run).batches(240))
+        return np.mean([bytes(row) in originals for row in values.byte().numpy()])
+
+    assert unmoved_share(1) <= 1 / 8
+    assert unmoved_share(0) == 1
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -124,7 +135,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     step, updates = Muon.step, itertools.count(1)
 
     def failing_step(optimizer):
-        if next(updates) == 45:  # in the surrogate's second epoch
+        if next(updates) == 38:  # in the surrogate's second epoch
             raise KeyboardInterrupt
         step(optimizer)
 
@@ -132,8 +143,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
     resumed = train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
-    assert next(updates) == 45 + 20 + 1
-    for name in ("backbone", "explained"):
+    assert next(updates) == 38 + 10 + 15 + 1
+    for name in ("backbone", "explained", "complete"):
         weights = (getattr(models, name).state_dict() for models in (resumed, undisturbed))
         torch.testing.assert_close(*weights, rtol=0, atol=0)
 
@@ -146,8 +157,9 @@ def test_training_runs_under_mixed_precision(name, monkeypatch):
     models = train_classifier(dataset, settings, run)
     fast_shap(dataset, models, short, run)
     fixed = train_fixed_list(dataset, models, FixedListSettings(images=short), run)
-    refine(dataset, None, fixed, fixed, RefineSettings(images=short), run)
-    assert len(run.histories) == 5
+    refine(dataset, models, fixed, RefineSettings(images=short), run)
+    train_gdfs(dataset, models, RivalSettings(images=short), run)
+    assert len(run.histories) == 7
     assert all(np.isfinite(list(history[0].values())).all() for history in run.histories.values())
 
 

@@ -11,8 +11,9 @@ from afa.core.state import STOP
 from afa.kinds import load_part
 from afa.methods.refine.gain_policy import GainPolicy
 from afa.models.backbone import Backbone
-from afa.models.images import masked_images
-from afa.models.images.masked_images import ResNet
+from afa.models.images import resnet as resnet_module
+from afa.models.images.resnet import ResNet
+from afa.models.reuse import reusing_embeddings
 from afa.models.settings import BackboneSettings
 from tests.pictures import NETWORKS, network, schema_of
 
@@ -63,6 +64,40 @@ def test_looking_ahead_equals_buying(backbone):
         torch.testing.assert_close(fast, slow, atol=1e-4, rtol=1e-4)
 
 
+def test_a_blend_of_one_patch_equals_buying_it_and_passes_gradients(backbone):
+    values, order, steps = pixels(0), ORDER[:1].expand(3, -1), torch.tensor([[3, 0]]).expand(3, -1)
+    candidates = torch.tensor([[1, 4]]).expand(3, -1)
+    shares = torch.nn.functional.one_hot(candidates, 12).float().requires_grad_()
+    blended = backbone.look_ahead_softly(values, order, steps)[1](shares)
+    bought = backbone.look_ahead(values, order, steps)[1](candidates[..., None])[:, :, 0]
+    torch.testing.assert_close(blended, bought, atol=1e-4, rtol=1e-4)
+    assert torch.autograd.grad(blended.sum(), shares)[0].abs().sum() > 0
+
+
+def test_kept_embeddings_serve_only_the_same_pixels_places_and_encoder():
+    vit, other, passes = network("vit", SCHEMA), network("vit", SCHEMA), []
+    other.encoder.start += 1 + torch.arange(16)
+    other.freeze()
+    torch.nn.init.normal_(vit.encoder.positions)
+    vit.freeze().encoder.register_forward_hook(lambda *_: passes.append(1))
+    flat = torch.full_like(pixels(0), 7)
+    trials = [
+        (vit, pixels(0), ORDER),
+        (vit, pixels(1), ORDER),
+        (other, pixels(0), ORDER),
+        (vit, flat, ORDER),
+    ]
+    expected = [model.embed_prefixes(*inputs) for model, *inputs in trials]
+    with reusing_embeddings():
+        for (model, *inputs), embeddings in zip(trials, expected, strict=True):
+            torch.testing.assert_close(model.embed_prefixes(*inputs), embeddings)
+        passes.clear()
+        torch.testing.assert_close(vit.embed_prefixes(pixels(0), ORDER), expected[0])
+        assert not passes
+    vit.embed_prefixes(pixels(0), ORDER)
+    assert passes
+
+
 def test_a_saved_policy_repeats_its_trace_whatever_it_does_not_buy(backbone, tmp_path):
     policy = GainPolicy(SCHEMA, backbone, [4, 2]).eval()
     torch.nn.init.normal_(policy.mlp[-1].weight)
@@ -95,7 +130,7 @@ def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_pat
     weights = torchvision.models.get_model_weights("resnet18")["DEFAULT"]
     published = torchvision.models.resnet18().state_dict()
     monkeypatch.setattr(type(weights), "get_state_dict", lambda *_, **__: published)
-    monkeypatch.setattr(masked_images, "fetch_weights", lambda *_: None)
+    monkeypatch.setattr(resnet_module, "fetch_weights", lambda *_: None)
     resnet = ResNet(SCHEMA, "resnet18", 1)
     resnet.load_pretrained()
     save_part(resnet, tmp_path)
@@ -116,6 +151,6 @@ def test_resnet50_takes_greyscale():
     assert probabilities.sum(axis=1) == pytest.approx([1, 1, 1], abs=1e-5)
 
 
-def test_only_a_resnet_can_be_pretrained():
-    with pytest.raises(ValueError, match="need resnet18 or resnet50, not cnn"):
+def test_small_networks_have_no_pretrained_weights():
+    with pytest.raises(ValueError, match="need vit, resnet18 or resnet50, not cnn"):
         BackboneSettings(name="cnn", pretrained=True)

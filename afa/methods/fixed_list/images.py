@@ -30,22 +30,21 @@ def train_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
 ) -> Method:
     backbone = as_image_backbone(classifier.backbone).trainable().to(run.device)
-    examples = ShiftedCases(dataset.schema, dataset.train, run.device)
+    examples = ShiftedCases(dataset.schema, dataset.train, run)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     run.reseed()
-    order = select_patches(backbone.eval(), examples, settings.max_cases)
+    order = select_patches(backbone.eval(), examples, backbone.sample_size(settings.max_cases))
+    schedule = backbone.affordable(settings.images)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
-        for values, labels in examples.batches(settings.images.batch_size):
+        for values, labels in examples.batches(schedule.batch_size):
             orders = order.expand(len(values), -1)
             yield {"predictor_loss": prefix_loss(backbone, values, orders, labels)}
 
     def validate() -> float:
         return validation_prefix_loss(backbone, validation, order.expand(len(validation), -1))
 
-    train_with_muon(
-        "fixed_list", backbone, settings.images, run, len(examples), epoch_losses, validate
-    )
+    train_with_muon("fixed_list", backbone, schedule, run, len(examples), epoch_losses, validate)
     return Method(dataset.schema, FixedOrder(order.tolist()), backbone)
 
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from afa.core.sections import Schedule, Section, image_schedule
+from afa.core.sections import PATCH_SCHEDULE, Schedule, Section
 
 
 class FixedListSettings(Section):
@@ -12,4 +12,4 @@ class FixedListSettings(Section):
         default=6, ge=1, description="features tried by refitting, at each step"
     )
     max_cases: int = Field(default=6000, ge=10, description="training cases that the search uses")
-    images: Schedule = image_schedule(10, 5000, 3e-3)
+    images: Schedule = PATCH_SCHEDULE

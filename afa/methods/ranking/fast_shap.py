@@ -3,6 +3,9 @@
 A coalition of patches is worth the surrogate's log-probability of the true class. The explainer is
 fitted by least squares on coalitions drawn from the Shapley kernel, whose minimiser is the Shapley
 value, and its output is shifted to sum to the whole image's worth minus the empty mask's.
+
+Coalitions come in sets of one size, and errors are measured from the set's mean. The Shapley value
+shares evenly whatever depends on the size alone, so this removes only noise.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,19 +24,21 @@ from afa.models.images.muon import train_with_muon
 from afa.models.images.patches import Positions, Whitening
 from afa.models.training import Losses, Run
 
-PAIRS = 2  # coalitions per image and update, each taken with its complement
+SAME_SIZE = 4  # coalitions in a set; their complements are another
 WIDTH = 32
 MAX_VALIDATION_CASES = 256
+SHOWN = (0.02, 0.1, 0.4)  # how much of every patch shows, where the surrogate's slopes are taken
 
 
 class Explainer(nn.Module):
-    """A small U-Net over the patch grid, told the class and the surrogate's view of the whole."""
+    """A small U-Net over the patch grid, told the class and how the surrogate reads the image."""
 
     def __init__(self, surrogate: MaskedImageNetwork) -> None:
         super().__init__()
         self.layout = surrogate.layout
         self.whitening = Whitening(self.layout)
         self.pixels = nn.Linear(self.whitening.components, WIDTH)
+        self.slopes, self.direct = nn.Linear(len(SHOWN), WIDTH), nn.Linear(len(SHOWN), 1)
         self.positions = Positions(self.layout, WIDTH)
         self.classes = nn.Embedding(len(surrogate.schema.classes), 2 * WIDTH)
         size = surrogate.embedding_size
@@ -41,29 +46,30 @@ class Explainer(nn.Module):
         self.coarse = nn.Sequential(convolution(WIDTH, WIDTH, stride=2), convolution(WIDTH, WIDTH))
         self.output = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
 
-    def forward(self, values: Tensor, labels: Tensor, whole: Tensor, total: Tensor) -> Tensor:
-        """[cases, patches], summing to `total` [cases]. `whole` is the surrogate's embedding."""
+    def forward(self, values: Tensor, labels: Tensor, whole: Tensor, slopes: Tensor) -> Tensor:
+        """[cases, patches], from the surrogate's embedding and its `slopes` [cases, patches, 3]."""
         patches = self.whitening(values.unflatten(1, (self.layout.patches, -1)))
         scale, shift = (self.classes(labels) + self.summary(whole))[:, None].chunk(2, dim=-1)
-        fine = (self.pixels(patches) * (1 + scale) + shift + self.positions()).relu()
+        fine = self.pixels(patches) * (1 + scale) + shift + self.positions()
+        fine = (fine + self.slopes(slopes.asinh())).relu()
         coarse = self.coarse(fine.unflatten(1, self.layout.grid).permute(0, 3, 1, 2))
         coarse = F.interpolate(coarse, self.layout.grid).permute(0, 2, 3, 1).flatten(1, 2)
+        raw = self.output(torch.cat([fine, coarse], dim=-1)) + self.direct(slopes)
         # Shapley values shrink as patches multiply; this keeps the network's own output near 1.
-        raw = self.output(torch.cat([fine, coarse], dim=-1))[..., 0].float()
-        raw = raw / self.layout.patches**0.5
-        return raw + (total - raw.sum(dim=1))[:, None] / self.layout.patches
+        return raw[..., 0].float() / self.layout.patches
 
 
-def shapley_coalitions(count: int, patches: int, device: torch.device) -> Tensor:
-    """Masks drawn from the Shapley kernel, then their complements: [count, 2 × PAIRS, patches]."""
+def shapley_coalitions(count: int, sets: int, patches: int, device: torch.device) -> Tensor:
+    """Masks from the Shapley kernel, then their complements: [count, 2 × sets, size, patches]."""
     sizes = torch.arange(1, patches, device=device)
-    drawn = sizes[torch.multinomial(1 / (sizes * (patches - sizes)), count * PAIRS, True)]
-    masks = torch.rand(count * PAIRS, patches, device=device).argsort(dim=1) < drawn[:, None]
-    masks = masks.view(count, PAIRS, patches)
+    drawn = sizes[torch.multinomial(1 / (sizes * (patches - sizes)), count * sets, True)]
+    places = torch.rand(count, 1, SAME_SIZE, patches, device=device).argsort(dim=-1)
+    # Sorting is the dear part, so an image's sets cut one shuffle at different places.
+    starts = torch.randint(patches, (count, sets, 1, 1), device=device)
+    masks = (places + starts) % patches < drawn.view(count, sets, 1, 1)
     return torch.cat([masks, ~masks], dim=1)
 
 
-@torch.no_grad()
 def worth(surrogate: MaskedImageNetwork, embeddings: Tensor, labels: Tensor) -> Tensor:
     """The log-probability of each case's label: [cases, count, embedding] → [cases, count]."""
     log_probabilities = surrogate.head(embeddings).float().log_softmax(dim=-1)
@@ -77,15 +83,22 @@ class FastShap:
         self.explainer.whitening.fit(training)
         self.explainer.to(surrogate.device)
         blank = torch.zeros(1, surrogate.layout.size, device=surrogate.device)
-        self._all = blank.new_ones((1, 1, surrogate.layout.patches), dtype=torch.bool)
+        nothing = blank.new_zeros((1, 1, surrogate.layout.patches))
         with torch.no_grad():
-            self._empty = surrogate.embed_masks(blank, ~self._all)
+            self._empty = surrogate.embed_masks(blank, nothing)
+
+    def coalitions(self, count: int) -> Tensor:
+        sets = -(-self.surrogate.masks_per_case // SAME_SIZE)
+        return shapley_coalitions(count, sets, self.surrogate.layout.patches, self.surrogate.device)
 
     def loss(self, values: Tensor, labels: Tensor, coalitions: Tensor) -> Tensor:
+        masks = coalitions.flatten(1, 2)
         with torch.no_grad():
-            embeddings = self.surrogate.embed_masks(values, coalitions)
-        predicted = (coalitions * self._attribute(values, labels)[:, None]).sum(dim=-1)
-        return F.mse_loss(predicted, self._gain(embeddings, labels))
+            worths = worth(self.surrogate, self.surrogate.embed_masks(values, masks), labels)
+        attributions = self._attribute(values, labels)
+        with torch.autocast(values.device.type, enabled=False):
+            errors = (masks.float() @ attributions[..., None])[..., 0] - worths
+        return errors.unflatten(1, (-1, SAME_SIZE)).var(dim=-1).mean()
 
     @torch.no_grad()
     def __call__(self, cases: Cases) -> np.ndarray:
@@ -93,13 +106,17 @@ class FastShap:
         return torch.cat([self._attribute(values, y).cpu() for _, values, y in batches]).numpy()
 
     def _attribute(self, values: Tensor, labels: Tensor) -> Tensor:
+        patches = self.surrogate.layout.patches
+        shown = values.new_tensor([*SHOWN, 1])[:, None].repeat(len(values), 1, patches)
+        with torch.enable_grad():
+            embeddings = self.surrogate.embed_masks(values, shown.requires_grad_())
+            worths = worth(self.surrogate, embeddings, labels)
+            (slopes,) = torch.autograd.grad(worths.sum(), shown)
+        slopes = (patches * slopes * shown.detach())[:, :-1].mT
         with torch.no_grad():
-            whole = self.surrogate.embed_masks(values, self._all.expand(len(values), 1, -1))
-        return self.explainer(values, labels, whole[:, 0], self._gain(whole, labels)[:, 0])
-
-    def _gain(self, embeddings: Tensor, labels: Tensor) -> Tensor:
-        empty = self._empty.expand(len(labels), 1, -1)
-        return worth(self.surrogate, embeddings, labels) - worth(self.surrogate, empty, labels)
+            empty = worth(self.surrogate, self._empty.expand(len(labels), 1, -1), labels)
+        raw = self.explainer(values, labels, embeddings.detach()[:, -1], slopes)
+        return raw + (worths.detach()[:, -1:] - empty - raw.sum(dim=1, keepdim=True)) / patches
 
 
 def fast_shap(
@@ -111,15 +128,13 @@ def fast_shap(
         raise TypeError("FastSHAP explains the surrogate of an image classifier")
     run.reseed()
     shap = FastShap(surrogate.to(run.device), dataset.train)
-    examples = ViewedCases(schema, dataset.train, run.device)
+    examples = ViewedCases(schema, dataset.train, run)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
-    patches = len(schema.features)
-    validation_coalitions = shapley_coalitions(len(validation), patches, run.device)
+    validation_coalitions = shap.coalitions(len(validation))
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for values, labels in examples.batches(schedule.batch_size):
-            coalitions = shapley_coalitions(len(values), patches, run.device)
-            yield {"explainer_loss": shap.loss(values, labels, coalitions)}
+            yield {"explainer_loss": shap.loss(values, labels, shap.coalitions(len(values)))}
 
     def validate() -> float:
         return sum(

@@ -161,16 +161,15 @@ def first_stage_sequences(
     """The mask is the ranking's first t features, and the target is the next one."""
     schema = dataset.schema
     run.reseed()
-    opening = choose_opening(
-        dataset, classifier.backbone.trainable().to(run.device), settings.opening, run.seed
-    )
+    backbone = classifier.backbone.trainable().to(run.device)
+    opening = choose_opening(dataset, backbone, settings.opening, run.seed)
     maker = StepMaker(schema, rankings, opening, min(settings.max_steps, schema.most_steps))
     feeder = Feeder(schema, dataset.train, run.device)
     rows, views = torch.cartesian_prod(
         ranked(dataset.train, rankings), torch.arange(feeder.views)
     ).T
     train = maker.make(feeder, rows, views, draw_budgets(schema, len(rows), numpy_random()))
-    held_out = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    held_out = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
     return Sequences(opening, train, maker.make_plain(Feeder(schema, held_out, run.device)))
 
 

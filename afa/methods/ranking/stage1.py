@@ -21,7 +21,7 @@ def train_stage1(
     settings: Stage1Settings,
     run: Run,
 ) -> Method:
-    schema, schedule = dataset.schema, settings.schedule(dataset.schema)
+    schema = dataset.schema
     run.reseed()
     network = TorchTransformer(
         classifier.backbone.trainable(),
@@ -32,6 +32,7 @@ def train_stage1(
         settings.width,
         settings.context,
     ).to(run.device)
+    schedule = network.backbone.affordable(settings.schedule(schema))
     feeder = Feeder(schema, dataset.train, run.device)
     training = TrainingSteps(network, feeder, sequences.train)
     held_out = TrainingSteps(

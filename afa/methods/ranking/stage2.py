@@ -36,13 +36,14 @@ def train_stage2(
     run: Run,
 ) -> Method:
     """Its by-product is the mask/target steps that the finished selector makes."""
-    schema, schedule = dataset.schema, settings.schedule(dataset.schema)
     assert isinstance(stage1.selector, DecisionTransformer)
     network = TorchTransformer.of(stage1.selector).to(run.device)
+    schema, backbone = dataset.schema, network.backbone
+    schedule = backbone.affordable(settings.schedule(schema))
     maker = StepMaker(schema, rankings, sequences.opening, sequences.length)
     feeder = Feeder(schema, dataset.train, run.device)
     usable = ranked(dataset.train, rankings)
-    held_out = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    held_out = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
 
     def roll_out(rows: torch.Tensor) -> Steps:
         views = torch.randint(feeder.views, rows.shape)
@@ -55,9 +56,7 @@ def train_stage2(
             steps = TrainingSteps(network, feeder, roll_out(chosen[part]))
             network.train()
             for batch in shuffled_batches(len(part), schedule.batch_size):
-                yield steps.losses(batch, settings.window) | {
-                    "prior_loss": network.backbone.prior_loss()
-                }
+                yield steps.losses(batch, settings.window) | {"prior_loss": backbone.prior_loss()}
 
     def validate() -> float:
         method = network.as_method()
@@ -71,7 +70,7 @@ def train_stage2(
     method = network.as_method()
     own = Sequences(
         sequences.opening,
-        roll_out(usable[:MAX_KEPT_SEQUENCES]),
+        roll_out(usable[: backbone.sample_size(MAX_KEPT_SEQUENCES)]),
         maker.make_plain(Feeder(schema, held_out, run.device), method.selector),
     )
     run.by_products.append(own.save)

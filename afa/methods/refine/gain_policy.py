@@ -48,7 +48,7 @@ class GainPolicy(StoredNetwork, kind="patch_gain_policy"):
 
     def bonus(self, masks: Tensor) -> Tensor:
         """[..., patches] → what is added to each score, of the same shape."""
-        listed = torch.tensor(self.fixed_list, device=masks.device)
+        listed = torch.tensor(self.fixed_list, dtype=torch.long, device=masks.device)
         left = ~masks[..., listed]
         bonus = torch.zeros(masks.shape, device=masks.device)
         bonus[..., listed] = LISTED_BONUS + NEXT_BONUS * (left & (left.cumsum(dim=-1) == 1))

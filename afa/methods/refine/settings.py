@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from afa.core.sections import Schedule, Schedules, image_schedule, table_schedule
+from afa.core.sections import PATCH_SCHEDULE, Schedule, Schedules, table_schedule
 
 
 class RefineSettings(Schedules):
@@ -19,4 +19,4 @@ class RefineSettings(Schedules):
         default=60_000, ge=10, description="training cases used; more are sampled"
     )
     tables: Schedule = table_schedule(4, 400, 8e-3)
-    images: Schedule = image_schedule(15, 6000, 2e-3)
+    images: Schedule = PATCH_SCHEDULE

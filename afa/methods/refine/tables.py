@@ -49,7 +49,6 @@ class Fold:
 def refine(
     dataset: Dataset,
     classifier: Classifier,
-    _: None,
     fixed_list: Method,
     settings: RefineSettings,
     run: Run,

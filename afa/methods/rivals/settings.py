@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from afa.budgeted.settings import ExactTreeSettings
-from afa.core.sections import Schedule, Section, table_schedule
+from afa.core.sections import PATCH_SCHEDULE, Schedule, Section, table_schedule
 
 
 def _schedule(epochs: int) -> Schedule:
@@ -20,6 +20,7 @@ class RivalSettings(Section):
     )
     pretraining: Schedule = Field(default=_schedule(70), description="of their predictors")
     gdfs: Schedule = Field(default=_schedule(40), description="at each of five temperatures")
+    images: Schedule = Field(default=PATCH_SCHEDULE, description="of gdfs on images")
     dime: Schedule = Field(default=_schedule(50), description="at each of three exploration rates")
     eddi: Schedule = Field(default=_schedule(150), description="of the partial VAE")
     aaco: Schedule = Field(default=_schedule(120), description="of the oracle's clone")

@@ -53,6 +53,15 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
         """`embed_prefixes`, and a way to try one more patch after those prefixes."""
         raise NotImplementedError
 
+    def look_ahead_softly(
+        self, values: Tensor, order: Tensor, steps: Tensor
+    ) -> tuple[Tensor, TryNext]:
+        """The same for a blend of patches, with gradients.
+
+        Each patch's share [cases, few, patches] gives the logits [cases, few, classes].
+        """
+        raise NotImplementedError
+
     @torch.no_grad()
     def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
         last = order.new_full((len(order), 1), order.shape[1])

@@ -12,48 +12,59 @@ from afa.core.dataset import Cases
 from afa.core.image_layout import layout_of
 from afa.core.schema import Schema
 from afa.models.images.backbone import ImageBackbone
-from afa.models.training import Feeder, seed_torch
+from afa.models.training import Feeder, Run, seed_torch, shuffled_batches
 from afa.reading.images.symmetry import detect_shift
 
 MAX_VALIDATION_CASES = 2048
+SETTLING_PACE = 0.08  # of the peak learning rate: the last fifth of training is below it
 
 
 class ViewedCases:
-    """Every view of every case counts as one example."""
+    """Every view of every case counts as one example.
 
-    def __init__(self, schema: Schema, cases: Cases, device: torch.device) -> None:
-        self._feeder = Feeder(schema, cases, device)
+    As training ends, ever more examples are left as they are: a view keeps the class, but hides
+    that subjects tend to lie off centre, or to face one way.
+    """
+
+    def __init__(self, schema: Schema, cases: Cases, run: Run) -> None:
+        self._feeder, self._run = Feeder(schema, cases, run.device), run
 
     def __len__(self) -> int:
         return len(self._feeder) * self._feeder.views
 
     def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Shuffled values [batch, width] and labels [batch]."""
-        return self._cut(torch.randperm(len(self)), size)
+        feeder = self._feeder
+        for examples in shuffled_batches(len(self), size):
+            moved = torch.rand(len(examples)) < self._run.pace / SETTLING_PACE
+            rows, views, moved = (
+                part.to(feeder.device)
+                for part in (examples // feeder.views, examples % feeder.views * moved, moved)
+            )
+            yield self._shift(feeder.values(rows, views), moved), feeder.labels[rows]
 
     def unmoved_batches(self, size: int, limit: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The same for at most `limit` cases, each as it is."""
-        return self._cut(torch.randperm(len(self._feeder))[:limit] * self._feeder.views, size)
+        chosen = torch.randperm(len(self._feeder))[:limit].to(self._feeder.device)
+        for rows in chosen.tensor_split(math.ceil(len(chosen) / size)):
+            yield self._feeder.values(rows), self._feeder.labels[rows]
 
-    def _cut(self, chosen: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for examples in chosen.tensor_split(math.ceil(len(chosen) / size)):
-            examples = examples.to(self._feeder.device)
-            rows, views = examples // self._feeder.views, examples % self._feeder.views
-            yield self._feeder.values(rows, views), self._feeder.labels[rows]
+    def _shift(self, values: Tensor, moved: Tensor) -> Tensor:
+        return values
 
 
 class ShiftedCases(ViewedCases):
     """Also shifts each example a little: a predictor learns a few patches' pixels by heart."""
 
-    def __init__(self, schema: Schema, cases: Cases, device: torch.device) -> None:
-        super().__init__(schema, cases, device)
+    def __init__(self, schema: Schema, cases: Cases, run: Run) -> None:
+        super().__init__(schema, cases, run)
         layout = layout_of(schema)
-        self._shifts = torch.tensor(layout.shift_sources(detect_shift(layout, cases))).to(device)
+        sources = layout.shift_sources(detect_shift(layout, cases))
+        self._shifts = torch.tensor(sources, device=run.device)
 
-    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for values, labels in super().batches(size):
-            drawn = torch.randint(len(self._shifts), (len(values),)).to(values.device)
-            yield values.gather(1, self._shifts[drawn]), labels
+    def _shift(self, values: Tensor, moved: Tensor) -> Tensor:
+        drawn = torch.randint(len(self._shifts), (len(values),)).to(values.device)
+        return values.gather(1, self._shifts[drawn * moved])
 
 
 def plain_batches(

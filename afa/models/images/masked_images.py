@@ -1,16 +1,13 @@
-"""The paper's backbones: convolutional networks over the image with unbought patches blanked."""
+"""Networks that take a mask and no order, such as the paper's small convolutional one."""
 
 import math
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from afa.core.acquisition import batch_slices
-from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.models.images.backbone import (
     ImageBackbone,
@@ -20,16 +17,24 @@ from afa.models.images.backbone import (
     shuffled_steps,
 )
 from afa.models.images.patches import Whitening
-from afa.reading.presets.weights import fetch_weights
 
 STEPS_PER_CASE = 2  # every prefix costs a pass of its own
-IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 class MaskedImageNetwork(ImageBackbone):
+    masks_per_case: ClassVar[int] = 1  # that cost about as much as one does
+
     def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
-        """Each case under its `masks` [cases, count, patches]: [cases, count, embedding]."""
+        """Each case under its `masks` [cases, count, patches]: [cases, count, embedding].
+
+        A mask between 0 and 1 shows its patch in part, and passes gradients.
+        """
         raise NotImplementedError
+
+    def shown_patches(self, values: Tensor, masks: Tensor) -> Tensor:
+        """[cases, patches, patch size], with zeros where none of `masks` shows the patch."""
+        patches = values.unflatten(1, (self.layout.patches, -1))
+        return patches.masked_fill(~masks.bool().any(dim=1)[..., None], 0)
 
     def training_steps(self, order: Tensor) -> Tensor:
         return shuffled_steps(order)[:, :STEPS_PER_CASE]
@@ -52,6 +57,16 @@ class MaskedImageNetwork(ImageBackbone):
             return torch.stack([self.head(self.embed_masks(values, one)) for one in tried], dim=2)
 
         return self.embed_masks(values, masks), try_next
+
+    def look_ahead_softly(
+        self, values: Tensor, order: Tensor, steps: Tensor
+    ) -> tuple[Tensor, TryNext]:
+        masks = prefix_masks(order, steps, self.layout.patches)
+
+        def try_blend(shares: Tensor) -> Tensor:
+            return self.head(self.embed_masks(values, masks[:, : shares.shape[1]] + shares))
+
+        return self.embed_masks(values, masks), try_blend
 
     @torch.no_grad()
     def probabilities(self, values: np.ndarray) -> np.ndarray:
@@ -93,51 +108,7 @@ class SmallCnn(MaskedImageNetwork, kind="small_cnn"):
         self.head = nn.Linear(self.embedding_size, len(schema.classes))
 
     def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
-        patches = values.unflatten(1, (self.layout.patches, -1))
-        patches = patches.masked_fill(~masks.any(dim=1)[..., None], 0)
+        patches = self.shown_patches(values, masks)
         cells = self.pixels(self.whitening(patches)).relu()  # [cases, patches, channels]
         grids = (cells[:, None] * masks[..., None]).flatten(0, 1).unflatten(1, self.layout.grid)
         return self.trunk(grids.permute(0, 3, 1, 2)).unflatten(0, masks.shape[:2])
-
-
-class ResNet(MaskedImageNetwork, kind="resnet"):
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, schema: Schema, name: str, enlarge: int) -> None:
-        from torchvision.models import get_model
-
-        super().__init__(schema, name=name, enlarge=enlarge)
-        self.trunk = get_model(name, weights=None).to(memory_format=torch.channels_last)
-        self.embedding_size = self.trunk.fc.in_features
-        self.trunk.fc = nn.Identity()
-        self.head = nn.Linear(self.embedding_size, len(schema.classes))
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN), persistent=False)
-        self.register_buffer("spread", torch.tensor(IMAGENET_SPREAD), persistent=False)
-
-    def load_pretrained(self) -> None:
-        """Start from torchvision's ImageNet weights. Loading a saved network never needs them."""
-        from torchvision.models import get_model_weights
-
-        weights = get_model_weights(self.config["name"])["DEFAULT"]
-        fetch_weights(weights.url, Path(torch.hub.get_dir()))
-        try:
-            state = weights.get_state_dict(check_hash=True, weights_only=True)
-        except (OSError, RuntimeError) as error:
-            path = Path(torch.hub.get_dir(), "checkpoints", Path(weights.url).name)
-            raise InputError(
-                f"could not get the pretrained {self.config['name']} weights ({error}). "
-                f"Download {weights.url} to {path}, or set classifier.backbone.pretrained to false"
-            ) from error
-        self.trunk.load_state_dict({k: v for k, v in state.items() if not k.startswith("fc.")})
-
-    def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
-        layout = self.layout
-        pixels = values.view(len(values), 1, layout.patches, -1, layout.channels)
-        # Blank first and enlarge afterwards: the other way round, neighbours would bleed in.
-        pixels = torch.where(masks[..., None, None], (pixels - self.mean) / self.spread, 0)
-        cut = pixels.view(-1, *layout.grid, layout.patch, layout.patch, 3)
-        images = cut.transpose(2, 3).reshape(-1, layout.height, layout.width, 3).permute(0, 3, 1, 2)
-        if self.config["enlarge"] > 1:
-            images = F.interpolate(images, scale_factor=self.config["enlarge"], mode="bilinear")
-        return self.trunk(images).unflatten(0, masks.shape[:2])

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from afa.core.sections import Schedule
+from afa.models.rates import parameter_groups
 from afa.models.training import Losses, Run, train
 
 MOMENTUM = 0.95
@@ -24,13 +25,16 @@ SIDES = range(32, 257)  # of the shorter side: below are input and output layers
 class Muon(torch.optim.Optimizer):
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         defaults = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
-        super().__init__(network.parameters(), defaults)
+        super().__init__(parameter_groups(network, schedule), defaults)
         layers = (m for m in network.modules() if isinstance(m, nn.Linear | nn.Conv2d))
         self._matrices = {m.weight for m in layers if min(m.weight.flatten(1).shape) in SIDES}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        group = self.param_groups[0]
+        for group in self.param_groups:
+            self._step_group(group)
+
+    def _step_group(self, group: dict[str, Any]) -> None:
         rate, decay = group["lr"], group["weight_decay"]
         others = []
         for weight in (weight for weight in group["params"] if weight.grad is not None):
@@ -53,7 +57,8 @@ class Muon(torch.optim.Optimizer):
         gradients = [weight.grad for weight in others]
         settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "foreach": True}
         settings |= {"lr": rate, "weight_decay": decay, "amsgrad": False, "maximize": False}
-        adamw(others, gradients, means, squares, [], steps, **settings)
+        if others:
+            adamw(others, gradients, means, squares, [], steps, **settings)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

@@ -110,19 +110,36 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
         def try_next(candidates: Tensor) -> Tensor:
             _, few, count = candidates.shape
             seen = steps[:, :few].repeat_interleave(count, dim=1)  # [cases, few × count]
-            later = all_steps(order)[:, None, :, None] > seen[:, None, None]
-            hidden = torch.where(later, -torch.inf, 0.0)
             size, logits = max(1, TOKENS_PER_PASS // (few * count)), []
             for rows in (slice(start, start + size) for start in range(0, len(order), size)):
                 tokens = self._tokens(values[rows], candidates[rows].flatten(1))
-                for block, (key, value) in zip(self.blocks, memories, strict=True):
-                    tokens = cast(Block, block).branch(
-                        tokens, (key[rows], value[rows]), hidden[rows]
-                    )
-                logits.append(self.head(self.norm(tokens)))
+                past = [(key[rows], value[rows]) for key, value in memories]
+                logits.append(self._logits_after(tokens, past, seen[rows]))
             return torch.cat(logits).unflatten(1, (few, count))
 
         return at_steps(embeddings, steps), try_next
+
+    def look_ahead_softly(
+        self, values: Tensor, order: Tensor, steps: Tensor
+    ) -> tuple[Tensor, TryNext]:
+        embeddings, memories = self._encode(values, order)
+        steps = _until_stop(order, steps)
+
+        def try_blend(shares: Tensor) -> Tensor:
+            patches = self.whitening(values.unflatten(1, (self.layout.patches, -1)))
+            mixed = (self.pixels(patches) + self.positions()).relu_()  # [cases, patches, 2 × width]
+            tokens = self.to_token(shares @ mixed)
+            return self._logits_after(tokens, memories, steps[:, : shares.shape[1]])
+
+        return at_steps(embeddings, steps), try_blend
+
+    def _logits_after(self, tokens: Tensor, memories: list[Memory], seen: Tensor) -> Tensor:
+        """If each of `tokens` [cases, count, width] followed `seen` [cases, count] purchases."""
+        past = torch.arange(memories[0][0].shape[2], device=seen.device)
+        hidden = torch.where(past[:, None] > seen[:, None, None], -torch.inf, 0.0)
+        for block, memory in zip(self.blocks, memories, strict=True):
+            tokens = cast(Block, block).branch(tokens, memory, hidden)
+        return self.head(self.norm(tokens))
 
     def _encode(self, values: Tensor, order: Tensor) -> tuple[Tensor, list[Memory]]:
         tokens = torch.cat([self.start.expand(len(order), 1, -1), self._tokens(values, order)], 1)

@@ -1,6 +1,8 @@
-"""Pretraining on random masks: the masked predictor, and the surrogate that FastSHAP explains."""
+"""The masked predictor, the surrogate that FastSHAP explains, and the model of whole images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -9,9 +11,11 @@ from afa.core.dataset import Dataset
 from afa.core.image_layout import layout_of
 from afa.core.sections import Schedule
 from afa.models.classifier import Classifier
+from afa.models.images import tuning
 from afa.models.images.backbone import ImageBackbone
 from afa.models.images.batches import (
     MAX_VALIDATION_CASES,
+    ShiftedCases,
     ViewedCases,
     class_loss,
     gumbel_like,
@@ -19,48 +23,64 @@ from afa.models.images.batches import (
     prefix_loss,
     validation_prefix_loss,
 )
-from afa.models.images.masked_images import MaskedImageNetwork, ResNet, SmallCnn
+from afa.models.images.masked_images import MaskedImageNetwork, SmallCnn
 from afa.models.images.muon import train_with_muon
+from afa.models.images.patch_bag import PatchBag
 from afa.models.images.patch_transformer import PatchTransformer
 from afa.models.images.patches import patch_relevance
+from afa.models.images.pretrained_tokens import PretrainedTokens
+from afa.models.images.resnet import build_resnet
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Losses, Run
 
-WHOLE_SHARE = 0.3  # of the surrogate's examples: it also stands for buying every patch
+WHOLE_SHARE = 0.3  # of a ResNet's examples: it also stands for buying every patch
 MAX_FOCUS = 3.0
 MANY_EXAMPLES = 20_000
+SHORTER = 2  # the other networks get this many times fewer updates than the predictor
+
+Masks = Callable[[int, MaskedImageNetwork], Tensor]  # a count → [count, masks, patches]
+Whitened = TypeVar("Whitened", bound=PatchBag | SmallCnn | PatchTransformer)
 
 
 def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -> Classifier:
-    """The predictor for masks within the budget, and the surrogate for masks of any size."""
     run.reseed()
     backbone = build_backbone(dataset, settings.backbone).to(run.device)
-    surrogate = _masked_image_network(dataset, settings.backbone).to(run.device)
-    examples = ViewedCases(dataset.schema, dataset.train, run.device)
+    examples = ShiftedCases(dataset.schema, dataset.train, run)
+    updates = -(-settings.images.max_updates // SHORTER)
+    schedule = settings.images.model_copy(update={"max_updates": updates})
+
+    def fitted(name: str, network: MaskedImageNetwork, masks: Masks) -> MaskedImageNetwork:
+        _train_on_masks(name, network.to(run.device), masks, dataset, examples, schedule, run)
+        return network
+
+    complete: MaskedImageNetwork | None = None
+    if isinstance(backbone, PretrainedTokens):
+        complete = tuning.whole_image_model(backbone, examples)
     _pretrain(backbone, dataset, examples, settings.images, run)
-    _train_surrogate(surrogate, dataset, examples, settings.images, run)
-    return Classifier(backbone, surrogate, surrogate)
+    run.reseed()
+    if settings.backbone.is_resnet:
+        resnet = fitted("surrogate", build_resnet(dataset.schema, settings.backbone), mixed_masks)
+        return Classifier(backbone, resnet, resnet)
+    bag, cnn = (_whitened(kind(dataset.schema), dataset) for kind in (PatchBag, SmallCnn))
+    surrogate = fitted("surrogate", bag, masks_of_any_size)
+    return Classifier(backbone, surrogate, complete or fitted("complete", cnn, whole_masks))
 
 
 def build_backbone(dataset: Dataset, settings: BackboneSettings) -> ImageBackbone:
-    if settings.name != "patch_transformer":
-        return _masked_image_network(dataset, settings)
+    if settings.is_resnet:
+        return build_resnet(dataset.schema, settings)
+    if settings.name == "vit":
+        return tuning.load_pretrained(dataset, settings)
+    if settings.name == "cnn":
+        return _whitened(SmallCnn(dataset.schema), dataset)
     examples = len(dataset.train) * layout_of(dataset.schema).views
     width = settings.width or (96 if examples >= MANY_EXAMPLES else 48)
-    transformer = PatchTransformer(dataset.schema, width, settings.layers)
-    transformer.whitening.fit(dataset.train)
-    return transformer
+    return _whitened(PatchTransformer(dataset.schema, width, settings.layers), dataset)
 
 
-def _masked_image_network(dataset: Dataset, settings: BackboneSettings) -> MaskedImageNetwork:
-    if settings.is_resnet:
-        resnet = ResNet(dataset.schema, settings.name, settings.enlarge)
-        if settings.pretrained:
-            resnet.load_pretrained()
-        return resnet
-    cnn = SmallCnn(dataset.schema)
-    cnn.whitening.fit(dataset.train)
-    return cnn
+def _whitened(network: Whitened, dataset: Dataset) -> Whitened:
+    network.whitening.fit(dataset.train)
+    return network
 
 
 def random_orders(relevance: Tensor, count: int, length: int) -> Tensor:
@@ -69,51 +89,60 @@ def random_orders(relevance: Tensor, count: int, length: int) -> Tensor:
     return (scores + gumbel_like(scores)).topk(length, dim=1).indices
 
 
-def random_masks(count: int, patches: int, device: torch.device) -> Tensor:
-    """[count, 1, patches], of every size; small ones, where predictions move most, more often."""
-    shares = torch.rand(count, 1, 1, device=device) ** 2 / (1 - WHOLE_SHARE) ** 2
-    return torch.rand(count, 1, patches, device=device) < shares
+def masks_of_any_size(count: int, network: MaskedImageNetwork) -> Tensor:
+    """Each doubling of the size is as likely: predictions move most in small masks."""
+    patches, shape = network.layout.patches, (count, network.masks_per_case)
+    shares = (2 * patches) ** -torch.rand(*shape, 1, device=network.device)
+    return torch.rand(*shape, patches, device=network.device) < shares
+
+
+def whole_masks(count: int, network: MaskedImageNetwork) -> Tensor:
+    return torch.ones(count, 1, network.layout.patches, dtype=torch.bool, device=network.device)
+
+
+def mixed_masks(count: int, network: MaskedImageNetwork) -> Tensor:
+    whole = torch.rand(count, 1, 1, device=network.device) < WHOLE_SHARE
+    return masks_of_any_size(count, network) | whole
 
 
 def _pretrain(
     backbone: ImageBackbone, dataset: Dataset, examples: ViewedCases, schedule: Schedule, run: Run
 ) -> None:
-    length = dataset.schema.most_steps
     relevance = patch_relevance(backbone.layout, dataset.train).to(run.device)
+    orders = partial(random_orders, relevance, length=dataset.schema.most_steps)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     run.reseed()
-    validation_orders = random_orders(relevance, len(validation), length)
+    validate = partial(validation_prefix_loss, backbone, validation, orders(len(validation)))
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for values, labels in examples.batches(schedule.batch_size):
-            order = random_orders(relevance, len(values), length)
-            yield {"predictor_loss": prefix_loss(backbone, values, order, labels)}
+            yield {"predictor_loss": prefix_loss(backbone, values, orders(len(values)), labels)}
 
-    def validate() -> float:
-        return validation_prefix_loss(backbone, validation, validation_orders)
+    if isinstance(backbone, PretrainedTokens):
+        tuning.tune(backbone, examples, orders, schedule, run, validate)
+    else:
+        train_with_muon("predictor", backbone, schedule, run, len(examples), epoch_losses, validate)
 
-    train_with_muon("predictor", backbone, schedule, run, len(examples), epoch_losses, validate)
 
-
-def _train_surrogate(
-    surrogate: MaskedImageNetwork,
+def _train_on_masks(
+    name: str,
+    network: MaskedImageNetwork,
+    draw: Masks,
     dataset: Dataset,
     examples: ViewedCases,
     schedule: Schedule,
     run: Run,
 ) -> None:
-    patches = surrogate.layout.patches
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     run.reseed()
-    validation_masks = random_masks(len(validation), patches, run.device)
+    validation_masks = draw(len(validation), network)
 
     def loss(values: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
-        return class_loss(surrogate.head(surrogate.embed_masks(values, masks)), labels)
+        return class_loss(network.head(network.embed_masks(values, masks)), labels)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for values, labels in examples.batches(schedule.batch_size):
-            masks = random_masks(len(values), patches, run.device)
-            yield {"surrogate_loss": loss(values, masks, labels)}
+            yield {f"{name}_loss": loss(values, draw(len(values), network), labels)}
 
     def validate() -> float:
         return sum(
@@ -121,4 +150,4 @@ def _train_surrogate(
             for rows, values, labels in plain_batches(dataset.schema, validation, run.device)
         )
 
-    train_with_muon("surrogate", surrogate, schedule, run, len(examples), epoch_losses, validate)
+    train_with_muon(name, network, schedule, run, len(examples), epoch_losses, validate)

@@ -45,5 +45,5 @@ def _gumbel(shape: torch.Size) -> Tensor:
     return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
 
 
-def train_gdfs(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
+def train_gdfs(dataset: Dataset, _: None, settings: RivalSettings, run: Run) -> Method:
     return train_pair(TorchGdfs, dataset, settings, run)
