@@ -39,7 +39,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
     weight_decay: 0.01  # decoupled, as in AdamW
   images:
     epochs: 20
-    max_updates: 5000
+    max_updates: 8000
     batch_size: 64
     learning_rate: 0.004
     weight_decay: 0.05

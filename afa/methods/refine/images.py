@@ -23,7 +23,7 @@ from afa.models.images.patches import patch_relevance
 from afa.models.training import Losses, Run
 
 CANDIDATE_NOISE = 0.5
-TRIED_STEPS, CANDIDATES = 4, 6
+TRIED_STEPS, CANDIDATES = 3, 12
 ENTROPY_FLOOR = 0.1
 
 
@@ -41,7 +41,7 @@ def refine(
 
 def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -> Losses:
     backbone = policy.backbone
-    steps = backbone.training_steps(order)
+    steps = backbone.rollout_steps(order)
     embeddings, try_next = backbone.look_ahead(values, order, steps)
     logits = backbone.head(embeddings)  # [cases, window, classes]
 
@@ -53,7 +53,7 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     wishes = wishes.masked_fill(masks, -1e9)
     candidates = wishes.topk(min(CANDIDATES, masks.shape[-1])).indices  # [cases, tried, count]
 
-    gains = _gains(before[:, :, None], try_next(candidates), labels)
+    gains = information(before[:, :, None], try_next(candidates))
     # Sure cases still count, or the policy would learn little about its late steps.
     entropy = torch.special.entr(before.softmax(dim=-1)).sum(dim=-1, keepdim=True)
     repeated = masks.gather(2, candidates)  # only when fewer patches are left than are tried
@@ -63,10 +63,3 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
         "predictor_loss": class_loss(logits, labels),
         "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
-
-
-def _gains(before: Tensor, after: Tensor, labels: Tensor) -> Tensor:  # [cases, tried, count]
-    """The belief's move is steady, but flatters unfamiliar patches; the fall in loss does not."""
-    rise = after.float().log_softmax(dim=-1) - before.log_softmax(dim=-1)
-    fall_in_loss = rise.take_along_dim(labels[:, None, None, None], dim=-1)[..., 0]
-    return (information(before, after) + fall_in_loss) / 2

@@ -33,7 +33,8 @@ class _Exploring:
         scores, random = self.policy.score(state), numpy_random()
         # Most steps stay close to the policy; a few stray far enough to find what it overlooks.
         scales = random.exponential(self.noise, (len(scores), 1))
-        return scores + scales * random.gumbel(size=scores.shape)
+        gumbel = -np.log(random.standard_exponential(scores.shape, np.float32) + 1e-20)  # quicker
+        return scores + scales * gumbel
 
 
 def train_on_rollouts(

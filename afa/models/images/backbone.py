@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -18,10 +18,13 @@ from afa.models.masked_network import MaskedNetwork, Reading
 # Takes patches [cases, few, count] to try after the first few prefixes, and gives the logits after
 # each, without gradients: [cases, few, count, classes].
 TryNext = Callable[[Tensor], Tensor]
+EARLINESS = 1.5
 
 
 class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
     opening_cases, may_shorten_opening = 1000, False
+    steps_per_case: ClassVar[int | None] = None  # None for all
+    steps_per_rollout: ClassVar[int | None] = None
 
     def __init__(self, schema: Schema, **config: Any) -> None:
         super().__init__(schema, **config)
@@ -47,7 +50,11 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
 
     def training_steps(self, order: Tensor) -> Tensor:
         """The prefixes of `order` [cases, length] that one update learns from: [cases, window]."""
-        raise NotImplementedError
+        return shuffled_steps(order)[:, : self.steps_per_case]
+
+    def rollout_steps(self, order: Tensor) -> Tensor:
+        """The same for a rollout, where a selector learns from the first few of them."""
+        return early_steps_first(order)[:, : self.steps_per_rollout]
 
     def look_ahead(self, values: Tensor, order: Tensor, steps: Tensor) -> tuple[Tensor, TryNext]:
         """`embed_prefixes`, and a way to try one more patch after those prefixes."""
@@ -99,6 +106,12 @@ def all_steps(order: Tensor) -> Tensor:  # [cases, length + 1]
 def shuffled_steps(order: Tensor) -> Tensor:
     """0 … length in a random order for each case: [cases, length + 1]."""
     return torch.rand(len(order), order.shape[1] + 1, device=order.device).argsort(dim=1)
+
+
+def early_steps_first(order: Tensor) -> Tensor:
+    """The same, but the first few tend to be early ones, where the choice of patch matters most."""
+    rates = (all_steps(order) + 2.0) ** EARLINESS
+    return (torch.empty_like(rates).exponential_() * rates).argsort(dim=1)
 
 
 def at_steps(sequences: Tensor, steps: Tensor) -> Tensor:

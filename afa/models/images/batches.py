@@ -16,7 +16,7 @@ from afa.models.training import Feeder, Run, seed_torch, shuffled_batches
 from afa.reading.images.symmetry import detect_shift
 
 MAX_VALIDATION_CASES = 2048
-SETTLING_PACE = 0.08  # of the peak learning rate: the last fifth of training is below it
+SETTLING_PACE = 0.2  # of the peak learning rate: the last third of training is below it
 
 
 class ViewedCases:

@@ -14,14 +14,13 @@ from afa.models.images.backbone import (
     TryNext,
     all_steps,
     prefix_masks,
-    shuffled_steps,
 )
 from afa.models.images.patches import Whitening
 
-STEPS_PER_CASE = 2  # every prefix costs a pass of its own
-
 
 class MaskedImageNetwork(ImageBackbone):
+    steps_per_case = 2  # every prefix costs a pass of its own
+    steps_per_rollout: ClassVar[int | None] = 3
     masks_per_case: ClassVar[int] = 1  # that cost about as much as one does
 
     def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
@@ -35,9 +34,6 @@ class MaskedImageNetwork(ImageBackbone):
         """[cases, patches, patch size], with zeros where none of `masks` shows the patch."""
         patches = values.unflatten(1, (self.layout.patches, -1))
         return patches.masked_fill(~masks.bool().any(dim=1)[..., None], 0)
-
-    def training_steps(self, order: Tensor) -> Tensor:
-        return shuffled_steps(order)[:, :STEPS_PER_CASE]
 
     def embed_prefixes(self, values: Tensor, order: Tensor, steps: Tensor | None = None) -> Tensor:
         steps = all_steps(order) if steps is None else steps

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from afa.core.schema import Schema
 from afa.core.state import STOP
-from afa.models.images.backbone import ImageBackbone, TryNext, all_steps, at_steps, shuffled_steps
+from afa.models.images.backbone import ImageBackbone, TryNext, all_steps, at_steps
 from afa.models.images.patches import Positions, Whitening
 
 HEADS = 4
@@ -79,9 +79,6 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
         self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, len(schema.classes))
-
-    def training_steps(self, order: Tensor) -> Tensor:
-        return shuffled_steps(order)
 
     def embed_prefixes(self, values: Tensor, order: Tensor, steps: Tensor | None = None) -> Tensor:
         steps = all_steps(order) if steps is None else steps
