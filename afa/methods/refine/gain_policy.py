@@ -18,7 +18,7 @@ LISTED_BONUS, NEXT_BONUS = 0.5, 0.2
 
 
 class GainPolicy(StoredNetwork, kind="patch_gain_policy"):
-    """Scores are the logs of each patch's expected information, up to a constant per case.
+    """Scores are the logs of each patch's expected gain, up to a constant per case.
 
     It leaves the fixed list's order for a clear gain only, and the list itself for a large one, so
     that cases share their patches and the predictor learns those well.

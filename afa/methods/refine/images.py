@@ -2,7 +2,7 @@
 
 The policy rolls out, with a little noise, and the predictor is refitted on those masks. At a few
 steps of each rollout several other patches are tried as well, and the policy learns to want them in
-proportion to the information that they turned out to give.
+proportion to how far they turned out to move the belief.
 """
 
 from functools import partial
@@ -17,14 +17,14 @@ from afa.methods.refine.gain_policy import GainPolicy
 from afa.methods.refine.patch_rollouts import train_on_rollouts
 from afa.methods.refine.settings import RefineSettings
 from afa.models.classifier import Classifier
-from afa.models.images.backbone import as_image_backbone, information, prefix_masks
+from afa.models.images.backbone import as_image_backbone, prefix_masks
 from afa.models.images.batches import class_loss, gumbel_like
 from afa.models.images.patches import patch_relevance
 from afa.models.training import Losses, Run
 
 CANDIDATE_NOISE = 0.5
 TRIED_STEPS, CANDIDATES = 3, 12
-ENTROPY_FLOOR = 0.1
+ENTROPY_FLOOR = 0.3
 
 
 def refine(
@@ -53,7 +53,7 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     wishes = wishes.masked_fill(masks, -1e9)
     candidates = wishes.topk(min(CANDIDATES, masks.shape[-1])).indices  # [cases, tried, count]
 
-    gains = information(before[:, :, None], try_next(candidates))
+    gains = _gains(before[:, :, None], try_next(candidates))
     # Sure cases still count, or the policy would learn little about its late steps.
     entropy = torch.special.entr(before.softmax(dim=-1)).sum(dim=-1, keepdim=True)
     repeated = masks.gather(2, candidates)  # only when fewer patches are left than are tried
@@ -63,3 +63,11 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
         "predictor_loss": class_loss(logits, labels),
         "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
+
+
+def _gains(before: Tensor, after: Tensor) -> Tensor:
+    """The fall in Brier score that the predictor itself expects: logits [..., classes] → [...].
+
+    It lacks the label's noise, and unlike a gain in nats it is bounded for unfamiliar patches.
+    """
+    return 2 * (after.float().softmax(dim=-1) - before.softmax(dim=-1)).square().sum(dim=-1)

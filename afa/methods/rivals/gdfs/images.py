@@ -19,7 +19,7 @@ from afa.models.training import Losses, Run
 
 HOTTEST, COLDEST = 1.0, 0.1
 SHARPNESS = 5.0  # of the logits beside the noise
-SOFT_STEPS = 6
+SOFT_STEPS = 8
 
 
 def train_gdfs(
@@ -30,7 +30,7 @@ def train_gdfs(
     policy.prior.data = patch_relevance(backbone.layout, dataset.train) / 2
 
     def losses(values: Tensor, order: Tensor, labels: Tensor) -> Losses:
-        steps = backbone.rollout_steps(order)
+        steps = backbone.training_steps(order)
         embeddings, try_blend = backbone.look_ahead_softly(values, order, steps)
         logits = backbone.head(embeddings)  # [cases, window, classes]
         masks = prefix_masks(order, steps[:, :SOFT_STEPS], backbone.layout.patches)
