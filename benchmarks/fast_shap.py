@@ -19,14 +19,13 @@ from afa.models.classifier import Classifier
 from afa.models.images.masked_images import MaskedImageNetwork
 from pipeline.workspace.cell import Cell
 
-IMAGES, TOP = 48, 20
-PERMUTATIONS = (128, 1024)  # the fewer, the more of the disagreement is shap's own noise
+IMAGES, PERMUTATIONS, TOP = 48, 128, 20
 TARGET, LEAD = 0.72, 0.10
 
 
 @torch.no_grad()
 def permutation_shap(
-    surrogate: MaskedImageNetwork, values: np.ndarray, label: int, permutations: int, seed: int
+    surrogate: MaskedImageNetwork, values: np.ndarray, label: int, seed: int
 ) -> np.ndarray:
     """The shap library's estimate for one image, of the game that FastSHAP learns: [patches]."""
     image, patches = torch.tensor(values).float()[None], surrogate.layout.patches
@@ -36,7 +35,7 @@ def permutation_shap(
         return worth(surrogate, embeddings, torch.tensor([label]))[0].double().numpy()
 
     explainer = shap.PermutationExplainer(game, np.zeros((1, patches)), seed=seed)
-    evaluations = permutations * (2 * patches + 1)
+    evaluations = PERMUTATIONS * (2 * patches + 1)
     return explainer(np.ones((1, patches)), max_evals=evaluations, silent=True).values[0]
 
 
@@ -74,21 +73,20 @@ def print_agreement(cell: Cell) -> None:
         own = rankings.importance[np.isin(rankings.ids, cases.ids)]
         return {"FastSHAP": own, "Its mean map": np.tile(mean_map, (len(cases), 1))}
 
-    def reference(permutations: int, seed: int) -> np.ndarray:
+    def reference(seed: int) -> np.ndarray:
         pairs = zip(cases.values, cases.labels.tolist(), strict=True)
-        return np.abs([permutation_shap(surrogate, *pair, permutations, seed) for pair in pairs])
+        return np.abs([permutation_shap(surrogate, *pair, seed) for pair in pairs])
 
-    for permutations in PERMUTATIONS:
-        theirs = reference(permutations, 0)
-        rows = estimates(cases) | {"shap with another seed": reference(permutations, 1)}
-        found = {name: agreement(estimate, theirs) for name, estimate in rows.items()}
-        print(f"\n| Against shap, {permutations} permutations | Pearson | Spearman | Top {TOP} |")
-        print("|---|---|---|---|")
-        for name, figures in found.items():
-            print("| {} | {:.3f} | {:.3f} | {:.0%} |".format(name, *figures))
-        own, mean = found["FastSHAP"][0], found["Its mean map"][0]
-        met = "met" if own >= TARGET and own - mean >= LEAD else "missed"
-        print(f"\nPearson ≥ {TARGET}, and ≥ {LEAD} above the mean map: {met}")
+    torch.set_num_threads(1)  # shap's batches are too small to share
+    theirs, rows = reference(0), estimates(cases) | {"shap with another seed": reference(1)}
+    found = {name: agreement(estimate, theirs) for name, estimate in rows.items()}
+    print(f"\n| Against shap, {len(cases)} images | Pearson | Spearman | Top {TOP} shared |")
+    print("|---|---|---|---|")
+    for name, figures in found.items():
+        print("| {} | {:.3f} | {:.3f} | {:.0%} |".format(name, *figures))
+    own, mean = found["FastSHAP"][0], found["Its mean map"][0]
+    met = "met" if own >= TARGET and own - mean >= LEAD else "missed"
+    print(f"\nPearson ≥ {TARGET}, and ≥ {LEAD} above the mean map: {met}")
 
     held_out = dataset.validation.sample(2000, 0)
     noise = np.random.default_rng(0).random((len(held_out), len(mean_map)))

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import torch
+from sklearn.linear_model import LogisticRegression
 
+import afa
 from afa.batch import predict
 from afa.core.method import Method
 from afa.graph import run_steps
@@ -28,10 +30,16 @@ from tests.pictures import network, signposts
 from tests.toy import settings
 
 BRIEF = {"max_updates": 8}
-RIVALS = {"methods": ["exact_tree", "gdfs", "dime"], "width": 8}
-TINY = settings(
-    toy.TINY | {"rivals": RIVALS | dict.fromkeys(["pretraining", "gdfs", "dime"], BRIEF)}
-)
+NETWORKS = ["gdfs", "dime", "eddi", "aaco", "dqn"]
+RIVALS = {"methods": ["exact_tree", *NETWORKS], "width": 8}
+TINY = settings(toy.TINY | {"rivals": RIVALS | dict.fromkeys(["pretraining", *NETWORKS], BRIEF)})
+PRICES = {
+    "column": ["age", "ward", "sodium", "potassium", "marker", "glucose", "scan"],
+    "price": [0.0, 0.1, 2.0, 2.0, 7.7, 0.7, 30.0],
+    "requires": [None, None, None, None, "ward", None, None],
+    "low": [-9.0, None, None, None, None, None, None],
+}
+PENALTIES = {"true": ["no", "yes"], "decided": ["yes", "no"], "penalty": [100, 300]}
 
 
 def table_methods(dataset):
@@ -45,23 +53,51 @@ def table_methods(dataset):
     return finished | {"refined": finish(methods["refined"], dataset, 0)}
 
 
+def table_of(dataset, cases):
+    names = [column.name for column in dataset.schema.columns]
+    table = pl.DataFrame(cases.values.round(2), names, nan_to_null=True).fill_nan(None)
+    return table.with_columns(pl.col("ward").replace_strict([0, 1, 2], list("abc")))
+
+
+def policies_with_rules():
+    """As users make them, so each holds a profile, curves and, where it can, a protocol."""
+    clinic = toy.clinic(400)
+    table, ill = table_of(clinic, clinic.train), clinic.train.labels
+    classes = table.with_columns(y=np.array(["no", "yes"])[ill])
+    numbers = table.with_columns(y=pl.col("sodium") + pl.col("age") / 2 + ill)
+    penalties = pl.DataFrame(PENALTIES)
+    fits = {
+        "rounds": (classes, {"rounds": 2, "penalties": penalties, "method": "refined"}),
+        "stopped_list": (classes, {"penalties": penalties, "method": "stopped_list"}),
+        "sensitivity": (classes, {"positive": "yes", "sensitivity": 0.8, "method": "refined"}),
+        "number": (numbers, {"width": 2.5, "method": "refined"}),
+        "own_predictor": (classes, {"estimator": LogisticRegression(), "method": "fixed_list"}),
+    }
+    shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
+    return {name: afa.fit(rows, "y", **shared, **options) for name, (rows, options) in fits.items()}
+
+
+def image_method(name, schema):
+    backbone = network(name, schema)
+    policy = GainPolicy(schema, backbone, [0, 8]).eval()
+    # Some layers start at zero, and the policy would only follow its list. Three values pack well.
+    for weights in policy.parameters():
+        weights.data = torch.randint_like(weights, -1, 2) / 2
+    return Method(schema, policy, backbone)
+
+
 def freeze_policies(folder):
     clinic, pictures = toy.clinic(150), signposts(60)
-    names = [column.name for column in clinic.schema.columns]
-    table = pl.DataFrame(clinic.test.values[:12].round(2), names, nan_to_null=True).fill_nan(None)
-    table.with_columns(pl.col("ward").replace_strict([0, 1, 2], list("abc"))).write_csv(
-        folder / "cases.csv"
-    )
+    table_of(clinic, clinic.test[:12]).write_csv(folder / "cases.csv")
     np.savez(folder / "images.npz", pictures.schema.image.unflatten(pictures.test.values)[..., 0])
-    backbone = network("patch_transformer", pictures.schema)
-    gain = Method(pictures.schema, GainPolicy(pictures.schema, backbone, [0, 8]).eval(), backbone)
-    # Some layers start at zero, and the policy would only follow its list. Three values pack well.
-    for weights in gain.selector.parameters():
-        weights.data = torch.randint_like(weights, -1, 2) / 2
-    for name, method in (table_methods(clinic) | {"images": gain}).items():
-        policy = Policy(method, name)
+    methods = table_methods(clinic) | {
+        "images": image_method("patch_transformer", pictures.schema),
+        "images_vit": image_method("vit", pictures.schema),
+    }
+    policies = {name: Policy(method, name) for name, method in methods.items()}
+    for name, policy in (policies | policies_with_rules()).items():
         policy.save(folder / "policies" / name)
-        cases = folder / ("images.npz" if name == "images" else "cases.csv")
+        cases = folder / ("images.npz" if name.startswith("images") else "cases.csv")
         predict(policy, cases).write_ndjson(folder / "policies" / f"{name}.ndjson")
 
 

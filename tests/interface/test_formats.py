@@ -7,25 +7,36 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from ruamel.yaml import YAML
 
 import afa
 from afa.batch import predict
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
 
-POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
+FIRST = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
+RULES = ("rounds", "stopped_list", "sensitivity", "number", "own_predictor")
+POLICIES = {
+    "format1": FIRST,
+    "format2": FIRST,
+    "format3": (*FIRST, *RULES, "eddi", "aaco", "dqn", "images_vit"),
+}
 
 
-@pytest.fixture(params=["format1", "format2"])
+@pytest.fixture(params=POLICIES)
 def stored(request, tmp_path):
     archive = Path(__file__).with_name(f"{request.param}.tar.xz")
     shutil.unpack_archive(archive, tmp_path, filter="data")
     return tmp_path
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize(
+    ("stored", "name"),
+    [(archive, name) for archive, names in POLICIES.items() for name in names],
+    indirect=["stored"],
+)
 def test_a_policy_buys_and_decides_as_it_did(stored, name):
-    cases = stored / ("images.npz" if name == "images" else "cases.csv")
+    cases = stored / ("images.npz" if name.startswith("images") else "cases.csv")
     results = predict(afa.load(stored / "policies" / name), cases)
     expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
     assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
@@ -42,4 +53,7 @@ def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):
 
 
 def test_a_workspace_keeps_its_settings(stored):
-    assert load_params(stored / "params.yaml").stage2.tables.max_updates == 600
+    written = YAML(typ="safe").load(stored / "params.yaml")
+    loaded = load_params(stored / "params.yaml")
+    for stage, kind in (("stage2", "tables"), ("refine", "images")):
+        assert getattr(getattr(loaded, stage), kind).model_dump() == written[stage][kind]

@@ -53,7 +53,9 @@ class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
     def affordable(self, schedule: Schedule) -> Schedule:
         size = max(2, schedule.batch_size // SMALLER_BATCH)
         updates = min(schedule.max_updates, max(1, self.config["max_images"] // size))
-        return schedule.model_copy(update={"batch_size": size, "max_updates": updates})
+        epochs = -(-schedule.epochs // SMALLER_BATCH)
+        smaller = {"batch_size": size, "max_updates": updates, "epochs": epochs}
+        return schedule.model_copy(update=smaller)
 
     def sample_size(self, usual: int) -> int:
         return max(2, usual // SMALLER_SAMPLE)
