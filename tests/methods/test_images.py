@@ -104,7 +104,7 @@ def test_a_policy_learns_to_follow_the_signpost(name, classifier, fixed_list):
     if name == "gdfs":
         method = train_gdfs(SIGNPOSTS, classifier, RivalSettings(images=schedule(300)), seeded())
     else:
-        settings = RefineSettings(images=schedule(200))
+        settings = RefineSettings(images=schedule(400))
         method = refine(SIGNPOSTS, classifier, fixed_list, settings, seeded())
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
     assert (method.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
