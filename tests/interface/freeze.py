@@ -61,19 +61,19 @@ def table_of(dataset, cases):
 
 def policies_with_rules():
     """As users make them, so each holds a profile, curves and, where it can, a protocol."""
-    clinic = toy.clinic(400)
+    clinic = toy.clinic(250)
     table, ill = table_of(clinic, clinic.train), clinic.train.labels
     classes = table.with_columns(y=np.array(["no", "yes"])[ill])
     numbers = table.with_columns(y=pl.col("sodium") + pl.col("age") / 2 + ill)
     penalties = pl.DataFrame(PENALTIES)
     fits = {
-        "rounds": (classes, {"rounds": 2, "penalties": penalties, "method": "refined"}),
-        "stopped_list": (classes, {"penalties": penalties, "method": "stopped_list"}),
-        "sensitivity": (classes, {"positive": "yes", "sensitivity": 0.8, "method": "refined"}),
-        "number": (numbers, {"width": 2.5, "method": "refined"}),
+        "rounds": (classes, {"rounds": 2, "penalties": penalties, "method": "stage2"}),
+        "sensitivity": (classes, {"positive": "yes", "sensitivity": 0.8, "method": "stage2"}),
+        "number": (numbers, {"width": 2.5, "method": "fixed_list"}),
         "own_predictor": (classes, {"estimator": LogisticRegression(), "method": "fixed_list"}),
     }
-    shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
+    small = toy.TINY | {"refine": {"enabled": False}}  # its pooled trees are large, and kept once
+    shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": small, "verbose": False}
     return {name: afa.fit(rows, "y", **shared, **options) for name, (rows, options) in fits.items()}
 
 

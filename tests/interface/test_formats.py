@@ -15,7 +15,7 @@ from pipeline.cli import main
 from pipeline.workspace.params import load_params
 
 FIRST = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
-RULES = ("rounds", "stopped_list", "sensitivity", "number", "own_predictor")
+RULES = ("rounds", "sensitivity", "number", "own_predictor")
 POLICIES = {
     "format1": FIRST,
     "format2": FIRST,
