@@ -115,6 +115,17 @@ def test_the_list_and_the_adaptive_methods_train_alike():
     assert FixedListSettings().images == RefineSettings().images == RivalSettings().images
 
 
+@pytest.mark.parametrize("name", ["patch_transformer", "cnn"])
+def test_a_policys_predictor_learns_from_steps_drawn_as_the_lists_are(name):
+    backbone, order = network(name, SIGNPOSTS.schema), torch.arange(6).expand(4000, -1)
+    seeded()
+    steps, learned = backbone.rollout_steps(order, few=3)
+    own, listed = (part.flatten() for part in (steps[:, learned], backbone.training_steps(order)))
+    assert len(own) == len(listed)
+    assert torch.allclose(own.bincount() / len(own), listed.bincount() / len(own), atol=0.02)
+    assert steps[:, 0].float().mean() < own.float().mean() - 1
+
+
 def test_images_are_left_as_they_are_once_training_ends():
     images = np.random.default_rng(0).integers(256, size=(50, 4, 4))
     dataset = dataset_of(ImageLayout(4, 4, 1, 1, views=8), images, np.arange(50) % 2, budget=1)

@@ -41,7 +41,7 @@ def refine(
 
 def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -> Losses:
     backbone = policy.backbone
-    steps = backbone.rollout_steps(order)
+    steps, learned = backbone.rollout_steps(order, TRIED_STEPS)
     embeddings, try_next = backbone.look_ahead(values, order, steps)
     logits = backbone.head(embeddings)  # [cases, window, classes]
 
@@ -60,7 +60,7 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     weights = (gains / (entropy + ENTROPY_FLOOR)).masked_fill(repeated, 0)
     log_shares = scores.gather(2, candidates).masked_fill(repeated, -1e9).log_softmax(dim=-1)
     return {
-        "predictor_loss": class_loss(logits, labels),
+        "predictor_loss": class_loss(logits[:, learned], labels),
         "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
 

@@ -24,7 +24,6 @@ EARLINESS = 1.5
 class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
     opening_cases, may_shorten_opening = 1000, False
     steps_per_case: ClassVar[int | None] = None  # None for all
-    steps_per_rollout: ClassVar[int | None] = None
 
     def __init__(self, schema: Schema, **config: Any) -> None:
         super().__init__(schema, **config)
@@ -52,9 +51,16 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
         """The prefixes of `order` [cases, length] that one update learns from: [cases, window]."""
         return shuffled_steps(order)[:, : self.steps_per_case]
 
-    def rollout_steps(self, order: Tensor) -> Tensor:
-        """The same for a rollout, where a selector learns from the first few of them."""
-        return early_steps_first(order)[:, : self.steps_per_rollout]
+    def rollout_steps(self, order: Tensor, few: int) -> tuple[Tensor, slice]:
+        """A `few` mostly early steps, which a selector learns from, then others: [cases, window].
+
+        The slice holds the predictor's steps, which are drawn as `training_steps` are.
+        """
+        early = early_steps_first(order)
+        if self.steps_per_case is None:
+            return early, slice(None)
+        steps = torch.cat([early[:, :few], self.training_steps(order)], dim=1)
+        return steps, slice(-self.steps_per_case, None)
 
     def look_ahead(self, values: Tensor, order: Tensor, steps: Tensor) -> tuple[Tensor, TryNext]:
         """`embed_prefixes`, and a way to try one more patch after those prefixes."""

@@ -20,7 +20,6 @@ from afa.models.images.patches import Whitening
 
 class MaskedImageNetwork(ImageBackbone):
     steps_per_case = 2  # every prefix costs a pass of its own
-    steps_per_rollout: ClassVar[int | None] = 3
     masks_per_case: ClassVar[int] = 1  # that cost about as much as one does
 
     def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:

@@ -26,7 +26,6 @@ SMALLER_BATCH, SMALLER_SAMPLE = 4, 12
 
 class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
     opening_cases = 250
-    steps_per_rollout = None  # the rollout has embedded them all
     mean: Tensor
     spread: Tensor
 
