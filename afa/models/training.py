@@ -16,6 +16,7 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
+from afa.models.precision import has_bfloat16
 from afa.models.rates import parameter_groups
 
 Losses = dict[str, Tensor]
@@ -43,8 +44,8 @@ class Run:
         seed_torch(self.seed, self.device)
 
     def autocast(self) -> torch.autocast:
-        """Mixed precision on CUDA only: on CPUs it is slower."""
-        use = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        """Mixed precision on CUDA only: on CPUs it slows small networks down."""
+        use = self.device.type == "cuda" and has_bfloat16(self.device)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=use)
 
 

@@ -8,6 +8,7 @@ from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.results import DETAILS_FILE
 from afa.methods.ranking import CLASSIFIER, RANKINGS, SEQUENCES
 from afa.methods.ranking.sequences import hit_rate
+from afa.models.images.stored_network import move_networks
 from afa.protocol.distilling import with_protocol
 from afa.running.policy_folder import write_policy
 from pipeline.workspace.cell import CROSS_FITTED, Cell
@@ -16,6 +17,7 @@ from pipeline.workspace.cell import CROSS_FITTED, Cell
 def run(cell: Cell) -> None:
     dataset, steps = cell.dataset(), graph.stages()[cell.stage]
     inputs = cell.results(graph.inputs_of(cell.stage), dataset.schema)
+    move_networks(inputs, cell.run.device)
     results = graph.run_steps(dataset, cell.params, cell.run, steps, inputs)
     choice = choose(dataset, results, cell.params.evaluate, cell.seed)
     hits = partial(

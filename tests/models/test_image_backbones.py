@@ -11,6 +11,7 @@ from afa.core.state import STOP
 from afa.kinds import load_part
 from afa.methods.refine.gain_policy import GainPolicy
 from afa.models.backbone import Backbone
+from afa.models.images import pretrained_tokens
 from afa.models.images import resnet as resnet_module
 from afa.models.images.resnet import ResNet
 from afa.models.reuse import reusing_embeddings
@@ -96,6 +97,17 @@ def test_kept_embeddings_serve_only_the_same_pixels_places_and_encoder():
         assert not passes
     vit.embed_prefixes(pixels(0), ORDER)
     assert passes
+
+
+def test_only_a_stage_rounds_a_wide_encoder_to_bfloat16(monkeypatch):
+    vit = network("vit", SCHEMA)
+    exact = vit.embed_prefixes(pixels(0), ORDER)
+    monkeypatch.setattr(pretrained_tokens, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr(pretrained_tokens, "WIDE", 16)
+    assert torch.equal(vit.embed_prefixes(pixels(0), ORDER), exact)
+    with reusing_embeddings():
+        rounded = vit.embed_prefixes(pixels(0), ORDER)
+    assert 1e-4 < (rounded - exact).abs().max() < 0.1
 
 
 def test_a_saved_policy_repeats_its_trace_whatever_it_does_not_buy(backbone, tmp_path):

@@ -16,7 +16,8 @@ from afa.models.images.backbone import ImageBackbone, TryNext, all_steps, at_ste
 from afa.models.images.patches import Positions, Whitening
 
 HEADS = 4
-TOKENS_PER_PASS = 4096  # keeps the activations of a look-ahead in the processor's cache
+# Few enough keep the activations of a look-ahead in the processor's cache.
+TOKENS_PER_PASS = {"cpu": 4096, "cuda": 2**18}
 
 Memory = tuple[Tensor, Tensor]  # keys and values, each [cases, heads, tokens, head width]
 
@@ -107,7 +108,7 @@ class PatchTransformer(ImageBackbone, kind="patch_transformer"):
         def try_next(candidates: Tensor) -> Tensor:
             _, few, count = candidates.shape
             seen = steps[:, :few].repeat_interleave(count, dim=1)  # [cases, few × count]
-            size, logits = max(1, TOKENS_PER_PASS // (few * count)), []
+            size, logits = max(1, TOKENS_PER_PASS[seen.device.type] // (few * count)), []
             for rows in (slice(start, start + size) for start in range(0, len(order), size)):
                 tokens = self._tokens(values[rows], candidates[rows].flatten(1))
                 past = [(key[rows], value[rows]) for key, value in memories]

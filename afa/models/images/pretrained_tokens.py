@@ -16,10 +16,12 @@ from afa.core.sections import Schedule
 from afa.models.images.backbone import TryNext, at_steps, prefix_masks
 from afa.models.images.masked_images import MaskedImageNetwork
 from afa.models.images.vision_transformer import Encoder, Sizes
+from afa.models.precision import has_bfloat16
 from afa.models.rates import limit_rate
 from afa.models.reuse import KEPT
 
-TOKENS_PER_PASS = 1024
+TOKENS_PER_PASS = {"cpu": 2048, "cuda": 2**17}
+WIDE = 256  # a narrower encoder gains nothing from bfloat16
 HEAD_RATE = 2e-4  # it starts fitted, and has hundreds of inputs
 SMALLER_BATCH, SMALLER_SAMPLE = 4, 12
 
@@ -63,13 +65,14 @@ class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
         """Its masks are true or false."""
         patches, sets = values.unflatten(1, (self.layout.patches, -1)), masks.flatten(0, 1)
         owners = torch.arange(len(values), device=values.device).repeat_interleave(masks.shape[1])
-        if (kept := KEPT.get()) is None or not self.config["frozen"]:
+        # A card computes an embedding in less time than it takes to look one up.
+        if (kept := KEPT.get()) is None or not self.config["frozen"] or values.is_cuda:
             return self._scaled(self._encode(patches, owners, sets)).unflatten(0, masks.shape[:2])
         keys = self._keys(patches, masks)
         found = {key: kept.get(key) for key in keys}
         if new := {key: row for row, key in enumerate(keys) if found[key] is None}:
             rows = list(new.values())
-            encoded = self._encode(patches, owners[rows], sets[rows]).float().cpu().numpy()
+            encoded = self._encode(patches, owners[rows], sets[rows]).cpu().numpy()
             for key, embedding in zip(new, encoded, strict=True):
                 found[key] = embedding
                 kept.add(key, embedding)
@@ -89,7 +92,7 @@ class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
             tokens = torch.cat([(shares @ every)[:, :, None], bought], dim=2)  # the blend first
             counts = masks[:, :few].sum(dim=-1, keepdim=True)
             present = torch.arange(length + 1, device=values.device) <= counts
-            embeddings = self.encoder(tokens.flatten(0, 1), present.flatten(0, 1))
+            embeddings = self._attend(tokens.flatten(0, 1), present.flatten(0, 1))
             return self.head(self._scaled(embeddings)).unflatten(0, shares.shape[:2])
 
         return self.embed_masks(values, masks), try_blend
@@ -97,17 +100,28 @@ class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
     def _scaled(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.mean) / self.spread
 
+    def _attend(self, tokens: Tensor, present: Tensor) -> Tensor:
+        """Stages use bfloat16 where it is quick. A policy at work never does, as its rounding
+        would let a case's path depend on the processor and on the other cases of its batch.
+        """
+        wide, in_stage = tokens.shape[-1] >= WIDE, KEPT.get() is not None
+        quick = wide and in_stage and has_bfloat16(tokens.device)
+        with torch.autocast(tokens.device.type, torch.bfloat16, enabled=quick):
+            embeddings: Tensor = self.encoder(tokens.float(), present)
+        return embeddings
+
     def _encode(self, patches: Tensor, owners: Tensor, sets: Tensor) -> Tensor:
         """`sets` [sets, patches] of the cases `owners` [sets] → [sets, embedding]."""
         sizes, by_size = sets.sum(dim=1).sort(stable=True)
-        passes = ((sizes + 1).cumsum(dim=0) // TOKENS_PER_PASS).unique(return_counts=True)[1]
+        most = TOKENS_PER_PASS[patches.device.type]
+        passes = ((sizes + 1).cumsum(dim=0) // most).unique(return_counts=True)[1]
         embeddings = []
         for rows in by_size.split(passes.tolist()):
             present, places = sets[rows].sort(dim=1, descending=True, stable=True)
             longest = int(present[-1].sum())
             present, places = present[:, :longest], places[:, :longest]
             pixels = patches[owners[rows, None], places].masked_fill(~present[..., None], 0)
-            embeddings.append(self.encoder(self.encoder.tokens(pixels, places), present))
+            embeddings.append(self._attend(self.encoder.tokens(pixels, places), present))
         return torch.cat(embeddings)[by_size.argsort()]
 
     def _keys(self, patches: Tensor, masks: Tensor) -> list[int]:

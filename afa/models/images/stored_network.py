@@ -28,3 +28,14 @@ class StoredNetwork(nn.Module, Part):
             network = cls(schema, **stored["config"])
         load_weights(network, stored["weights"])
         return network.eval()
+
+
+def move_networks(held: object, device: torch.device) -> None:
+    """Those in a part, or in a list or dict of parts. They are loaded onto the CPU."""
+    if isinstance(held, StoredNetwork):
+        held.to(device)
+    elif isinstance(held, Part):
+        move_networks(vars(held), device)
+    elif isinstance(held, dict | list):
+        for value in held.values() if isinstance(held, dict) else held:
+            move_networks(value, device)

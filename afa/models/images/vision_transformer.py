@@ -25,17 +25,18 @@ class Block(nn.Module):
         self.narrow = nn.Linear(sizes["hidden"], width)
         self.attention_scale, self.mlp_scale = (Scale(width) for _ in "am")
 
-    def forward(self, tokens: Tensor, present: Tensor) -> Tensor:
-        """`tokens` [tokens, width] fill the true cells of `present` [sets, length], row by row.
+    def forward(self, tokens: Tensor, present: Tensor, cells: Tensor) -> Tensor:
+        """`tokens` [tokens, width] fill the true `cells` [tokens] of `present` [sets, length].
 
         Only attention is padded, so the other layers do no idle work.
         """
-        projected = self.project(self.attention_norm(tokens))
-        padded = projected.new_zeros((*present.shape, projected.shape[1]))
-        padded[present] = projected
-        query, key, value = padded.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(query, key, value, present[:, None, None])
-        attended = attended.transpose(1, 2)[present].flatten(1)  # [tokens, width]
+        projected = self.project(self.attention_norm(tokens)).float()
+        padded = projected.new_zeros((present.numel(), projected.shape[1]))
+        padded = padded.index_copy_(0, cells, projected).view(*present.shape, 3, self.heads, -1)
+        query, key, value = padded.permute(2, 0, 3, 1, 4)
+        with torch.autocast(tokens.device.type, enabled=False):  # quicker for short sets
+            attended = F.scaled_dot_product_attention(query, key, value, present[:, None, None])
+        attended = attended.transpose(1, 2).reshape(present.numel(), -1).index_select(0, cells)
         tokens = tokens + self.attention_scale(self.merge(attended))
         return tokens + self.mlp_scale(self.narrow(F.gelu(self.widen(self.mlp_norm(tokens)))))
 
@@ -66,9 +67,9 @@ class Encoder(nn.Module):
         """The class token and the others' mean: [sets, length, width] → [sets, 2 × width]."""
         padded = torch.cat([self.start.expand(len(tokens), 1, -1), tokens], dim=1)
         present = F.pad(present, (1, 0), value=True)
-        packed = padded[present]
+        packed, cells = padded[present], present.flatten().nonzero()[:, 0]
         for block in self.blocks:
-            packed = block(packed, present)
+            packed = block(packed, present, cells)
         padded = torch.zeros_like(padded)
         padded[present] = self.norm(packed).to(padded.dtype)
         count = present[:, 1:].sum(dim=1, keepdim=True).clamp(min=1)
