@@ -1,6 +1,6 @@
 """Writes the stored samples of a new format: python -m tests.interface.freeze NAME
 
-A released format's samples are never made again.
+A released format's samples are never made again. A second archive holds the rarer parts.
 """
 
 import shutil
@@ -21,11 +21,14 @@ from afa.graph import run_steps
 from afa.methods.calibration import calibrate
 from afa.methods.catalog import METHODS
 from afa.methods.finishing import finish
+from afa.methods.orders import FixedOrder
 from afa.methods.refine.gain_policy import GainPolicy
+from afa.methods.refine.structure import Structure
 from afa.methods.refine.tables import Refining
 from afa.models.training import Run
 from afa.policy import Policy
 from tests import toy
+from tests.interface.own import Cheapest
 from tests.pictures import network, signposts
 from tests.toy import settings
 
@@ -86,16 +89,52 @@ def image_method(name, schema):
     return Method(schema, policy, backbone)
 
 
-def freeze_policies(folder):
+def common_policies():
+    schema = signposts(60).schema
+    methods = table_methods(toy.clinic(150)) | {
+        "images": image_method("patch_transformer", schema),
+        "images_vit": image_method("vit", schema),
+    }
+    return {name: Policy(method, name) for name, method in methods.items()} | policies_with_rules()
+
+
+def rarer_policies():
+    clinic = toy.clinic(900)
+    few = clinic.train[:90]
+    rows = table_of(clinic, few).with_columns(y=np.array(["no", "yes"])[few.labels])
+    fits = {
+        "stopped_list": {"method": "stopped_list", "penalties": pl.DataFrame(PENALTIES)},
+        "one_round": {"method": "fixed_list", "rounds": 1},
+        "own_method": {"method": Cheapest()},
+    }
+    shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
+    policies = {name: afa.fit(rows, "y", **shared, **options) for name, options in fits.items()}
+
+    # `ward` says which other columns matter.
+    listed = FixedOrder([1, 2, 3])
+    found = Structure.find(clinic.schema, clinic.train, listed, False, 1.0, 0)
+    gated = found.gaussians(clinic.train)[1]
+    assert gated.gates
+    policies["gated"] = Policy(
+        Method(clinic.schema, found.planner([gated], (0,)), gated), "refined"
+    )
+
+    for name in ("cnn", "resnet18"):
+        backbone = network(name, schema := signposts(60).schema)
+        for weights in backbone.parameters():  # a short pattern, so that millions of them pack well
+            pattern = weights.data.flatten()[:61].repeat(weights.numel() // 61 + 1)
+            weights.data = pattern[: weights.numel()].view(weights.shape)
+        policies[f"images_{name}"] = Policy(
+            Method(schema, FixedOrder([0, 8]), backbone), "fixed_list"
+        )
+    return policies
+
+
+def freeze_policies(policies, folder):
     clinic, pictures = toy.clinic(150), signposts(60)
     table_of(clinic, clinic.test[:12]).write_csv(folder / "cases.csv")
     np.savez(folder / "images.npz", pictures.schema.image.unflatten(pictures.test.values)[..., 0])
-    methods = table_methods(clinic) | {
-        "images": image_method("patch_transformer", pictures.schema),
-        "images_vit": image_method("vit", pictures.schema),
-    }
-    policies = {name: Policy(method, name) for name, method in methods.items()}
-    for name, policy in (policies | policies_with_rules()).items():
+    for name, policy in policies.items():
         policy.save(folder / "policies" / name)
         cases = folder / ("images.npz" if name.startswith("images") else "cases.csv")
         predict(policy, cases).write_ndjson(folder / "policies" / f"{name}.ndjson")
@@ -114,9 +153,22 @@ def freeze_study(folder):
     subprocess.run(command, cwd=folder, check=True)
 
 
-if __name__ == "__main__":
+def freeze_common(folder):
+    freeze_policies(common_policies(), folder)
+    freeze_study(folder)
+    shutil.copy(Path(__file__).parents[2] / "params.yaml", folder)
+
+
+def freeze_rarer(folder):
+    freeze_policies(rarer_policies(), folder)
+
+
+def archive(name, freeze):
     with tempfile.TemporaryDirectory() as scratch:
-        freeze_policies(Path(scratch))
-        freeze_study(Path(scratch))
-        shutil.copy(Path(__file__).parents[2] / "params.yaml", scratch)
-        shutil.make_archive(str(Path(__file__).with_name(sys.argv[1])), "xztar", scratch)
+        freeze(Path(scratch))
+        shutil.make_archive(str(Path(__file__).with_name(name)), "xztar", scratch)
+
+
+if __name__ == "__main__":
+    archive(sys.argv[1], freeze_common)
+    archive(f"{sys.argv[1]}_rarer", freeze_rarer)

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 import afa
 from afa.batch import predict
+from afa.kinds import KINDS
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
 
@@ -21,25 +22,50 @@ POLICIES = {
     "format2": FIRST,
     "format3": (*FIRST, *RULES, "eddi", "aaco", "dqn", "images_vit"),
 }
+RARER = {
+    "format3_rarer": (
+        "stopped_list",
+        "one_round",
+        "own_method",
+        "gated",
+        "images_cnn",
+        "images_resnet18",
+    )
+}
+ONLY_IN_TRAINING = {"by_fold", "classifier", "cross_fitted", "cross_fitted_pool", "patch_bag"}
+
+
+def unpack(name, folder):
+    shutil.unpack_archive(Path(__file__).with_name(f"{name}.tar.xz"), folder, filter="data")
+    return folder
 
 
 @pytest.fixture(params=POLICIES)
 def stored(request, tmp_path):
-    archive = Path(__file__).with_name(f"{request.param}.tar.xz")
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    return tmp_path
+    return unpack(request.param, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("stored", "name"),
-    [(archive, name) for archive, names in POLICIES.items() for name in names],
+    [(archive, name) for archive, names in (POLICIES | RARER).items() for name in names],
     indirect=["stored"],
 )
 def test_a_policy_buys_and_decides_as_it_did(stored, name):
     cases = stored / ("images.npz" if name.startswith("images") else "cases.csv")
-    results = predict(afa.load(stored / "policies" / name), cases)
+    results = predict(
+        afa.load(stored / "policies" / name, trusted="tests.interface.own.Cheapest"), cases
+    )
     expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
     assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
+
+
+def test_every_kind_of_part_that_a_policy_can_hold_has_a_sample(tmp_path):
+    files = [
+        f for name in POLICIES | RARER for f in unpack(name, tmp_path / name).rglob("parts.json")
+    ]
+    sampled = {part["kind"] for file in files for part in json.loads(file.read_bytes())}
+    own = {kind for kind, reference in KINDS.items() if reference.startswith("afa.")}
+    assert own - sampled == ONLY_IN_TRAINING
 
 
 def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):
