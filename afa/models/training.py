@@ -92,13 +92,27 @@ class Feeder:
 
     def values(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
         """[rows, width], each case seen in its view."""
+        return self.as_stored(rows, views).float()
+
+    def as_stored(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        """The same in their own type: pixels are quicker to move as bytes."""
         if self._resident is None:
             values = torch.from_numpy(self.cases.values[rows.cpu().numpy()]).to(self.device)
         else:
             values = self._resident[rows]
         if views is not None and self.views > 1:
-            values = values.gather(1, self._sources[views])
-        return values.float()
+            values = rearranged(values, self._sources, views)
+        return values
+
+
+def rearranged(values: Tensor, sources: Tensor, chosen: Tensor) -> Tensor:
+    """Each of `values` [rows, width] in its `chosen` [rows] one of `sources` [orders, width]."""
+    if values.is_cuda:
+        return values.gather(1, sources[chosen])
+    # An index for every cell would be eight times the size of the pixels.
+    rows = zip(values.numpy(), chosen.tolist(), strict=True)
+    orders = sources.numpy()
+    return torch.from_numpy(np.stack([row.take(orders[one]) for row, one in rows]))
 
 
 def numpy_random() -> np.random.Generator:

@@ -12,7 +12,7 @@ from afa.core.dataset import Cases
 from afa.core.image_layout import layout_of
 from afa.core.schema import Schema
 from afa.models.images.backbone import ImageBackbone
-from afa.models.training import Feeder, Run, seed_torch, shuffled_batches
+from afa.models.training import Feeder, Run, rearranged, seed_torch, shuffled_batches
 from afa.reading.images.symmetry import detect_shift
 
 MAX_VALIDATION_CASES = 2048
@@ -41,7 +41,7 @@ class ViewedCases:
                 part.to(feeder.device)
                 for part in (examples // feeder.views, examples % feeder.views * moved, moved)
             )
-            yield self._shift(feeder.values(rows, views), moved), feeder.labels[rows]
+            yield self._shift(feeder.as_stored(rows, views), moved).float(), feeder.labels[rows]
 
     def unmoved_batches(self, size: int, limit: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The same for at most `limit` cases, each as it is."""
@@ -64,7 +64,7 @@ class ShiftedCases(ViewedCases):
 
     def _shift(self, values: Tensor, moved: Tensor) -> Tensor:
         drawn = torch.randint(len(self._shifts), (len(values),)).to(values.device)
-        return values.gather(1, self._shifts[drawn * moved])
+        return rearranged(values, self._shifts, drawn * moved)
 
 
 def plain_batches(
