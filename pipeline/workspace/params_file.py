@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from afa.core.errors import InputError
@@ -97,7 +97,9 @@ def update_params(path: Path, overrides: Sequence[str] = ()) -> Params:
     source = f"{path} with your -S" if overrides else str(path)
     params = validate_params(document, source)
     if _add_what_dvc_needs(document, params) or overrides:
-        write_whole(path, dump_yaml(document))
+        text = dump_yaml(document)
+        parse_yaml(text, source)  # a comment that ruamel misplaces must not cost the user the file
+        write_whole(path, text)
     return params
 
 
@@ -118,6 +120,13 @@ def apply_override(document: MutableMapping[str, Any], override: str) -> None:
         del section[key]
     else:
         section[key] = value
+        _drop_comments_above_value(section, key)
+
+
+def _drop_comments_above_value(section: MutableMapping[str, Any], key: str) -> None:
+    """With those of a dashed list left above `[a, b]`, ruamel writes invalid YAML."""
+    if isinstance(section, CommentedMap) and key in section.ca.items:
+        section.ca.items[key][3] = None  # the key's own line keeps its comment, at 2
 
 
 def _add_what_dvc_needs(document: MutableMapping[str, Any], params: Params) -> bool:

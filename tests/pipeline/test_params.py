@@ -1,5 +1,7 @@
+import json
+
 import pytest
-from dvc.utils.serialize import load_yaml
+from dvc.utils.serialize import load_yaml, modify_yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,6 +42,36 @@ def test_overrides_change_one_value_and_keep_the_comments(file):
     assert params.seeds == [0, 1, 2] and params.stage2.tables.learning_rate == 0.001
     assert load_yaml(file)["stage2"]["tables"]["learning_rate"] == 0.001
     assert file.read_text().count("#") == before.count("#")
+
+
+@pytest.mark.parametrize("methods", [[], ["gdfs", "dime"]])
+@pytest.mark.parametrize(
+    "typed",
+    ["  # which\n  - exact_tree", "\n    # which\n    - exact_tree", "  # a\n  # b\n  - dqn"],
+)
+def test_a_dashed_list_with_a_comment_can_be_overridden(file, typed, methods):
+    file.write_text(f"rivals:\n  methods:{typed}\n  exact_tree:\n    bins: 4\n")
+
+    update_params(file, ["datasets.digits.preset=digits", f"rivals.methods={methods}"])
+
+    rivals = load_params(file).rivals
+    assert list(rivals.methods) == methods and rivals.exact_tree.bins == 4
+
+
+def test_each_section_can_be_overridden_after_dvc_has_rewritten_the_file(file):
+    defaults = load_params(file)
+    values = defaults.model_dump(mode="json")
+    with modify_yaml(file) as document:  # as `dvc exp run -S` does: lists become dashed
+        document["rivals"]["methods"] = ["exact_tree"]
+        document["budgeted"]["experiments"] = values["budgeted"]["experiments"]
+    rewritten = file.read_text()
+    assert "- exact_tree" in rewritten
+
+    for name in ("rivals", "budgeted"):
+        for key, value in values[name].items():
+            file.write_text(rewritten)
+            update_params(file, [f"{name}.{key}={json.dumps(value)}"])
+            assert load_params(file) == defaults
 
 
 def test_overrides_add_and_remove_data_sets(file):
