@@ -25,8 +25,8 @@ SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
 
-def read_delimited(path: Path, expected: Sequence[str]) -> RawTable:
-    name, encoding = str(path), text_encoding(path)
+def read_delimited(path: Path, expected: Sequence[str], encoding: str | None) -> RawTable:
+    name, encoding = str(path), encoding or text_encoding(path)
     notes = list(encoding_notes(name, encoding))
     with path.open(encoding=encoding, newline="") as file:
         sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE_ROWS)]

@@ -16,10 +16,13 @@ HEADINGS = ("true", "decided", "penalty")
 
 
 def read_penalties(
-    source: TableSource, classes: Sequence[Label], notes: list[str] | None = None
+    source: TableSource,
+    classes: Sequence[Label],
+    notes: list[str] | None = None,
+    encoding: str | None = None,
 ) -> tuple[tuple[float, ...], ...]:
     """[true class][decided class]. Pairs left out cost 0."""
-    table = read_table(source, "the penalty table", HEADINGS)
+    table = read_table(source, "the penalty table", HEADINGS, encoding)
     written = {heading_key(name): name for name in reversed(table.columns)}
     role = "a penalty file has true,decided,penalty"
     true, decided, penalty = (table.require(written.get(name, name), role) for name in HEADINGS)

@@ -44,9 +44,10 @@ def read_price_file(
     used: list[str],
     notes: list[str],
     optional: tuple[str, ...] = CLINICAL_HEADINGS,
+    encoding: str | None = None,
 ) -> PriceFile:
     """The caller reads the `optional` columns; any others get a warning."""
-    table = read_table(source, "the price list", HEADINGS[:2])
+    table = read_table(source, "the price list", HEADINGS[:2], encoding)
     table = _needed_rows(_with_standard_headings(table, optional, notes), data, used, notes)
     row_of = _rows_by_column(table, data)
     panels, groups = _names(table, "panel"), _names(table, "group")

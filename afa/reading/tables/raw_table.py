@@ -29,6 +29,7 @@ class RawTable:
     # Of a workbook's columns that mix text and numbers; null where a cell is text.
     true_numbers: Mapping[str, pl.Series] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()  # columns that their source declares so
+    index_columns: tuple[str, ...] = ()  # the named levels of a pandas index
     missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the user's codes
     faults: Mapping[str, str] = field(default_factory=dict)  # raised only if the column is used
     notes: tuple[str, ...] = ()

@@ -23,7 +23,10 @@ OTHER_SUFFIXES = (".zip", ".gz", ".json", ".npz", ".pdf", ".docx", ".sav", ".dta
 
 
 def read_table(
-    source: TableSource, name: str = "the table", expected: Sequence[str] = ()
+    source: TableSource,
+    name: str = "the table",
+    expected: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> RawTable:
     """Messages call a data frame `name`. `expected` columns help to find a file's header.
 
@@ -32,7 +35,7 @@ def read_table(
     if isinstance(source, RawTable):
         return source
     if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source).expanduser(), expected)
+        table = _read_file(Path(source).expanduser(), expected, encoding)
     else:
         table = read_frame(source, name)
     if len(table) == 0:
@@ -42,7 +45,12 @@ def read_table(
     return table
 
 
-def _read_file(path: Path, expected: Sequence[str]) -> RawTable:
+def is_table_folder(path: Path) -> bool:
+    """Whether `path` is a folder of Parquet parts, as Spark and Arrow write them."""
+    return path.is_dir() and any(p.suffix.lower() in PARQUET_SUFFIXES for p in path.rglob("*"))
+
+
+def _read_file(path: Path, expected: Sequence[str], encoding: str | None) -> RawTable:
     suffix = path.suffix.lower()
     try:
         if (size := path.stat().st_size) == 0 and path.is_file():
@@ -59,7 +67,7 @@ def _read_file(path: Path, expected: Sequence[str]) -> RawTable:
             return read_arff(path)
         if suffix in OTHER_SUFFIXES:
             raise InputError(f"{path}: a table must be a CSV, TSV, Parquet, ARFF or xlsx file.")
-        return without_margin_rows(read_delimited(path, expected))
+        return without_margin_rows(read_delimited(path, expected, encoding))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
     except csv.Error as error:
