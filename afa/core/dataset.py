@@ -1,5 +1,6 @@
 """Split cases with their schema, in memory and on disk."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,7 @@ class Dataset:
     train: Cases
     validation: Cases
     test: Cases
+    notes: tuple[str, ...] = ()  # what reading changed or left out; they quote no case
 
     @property
     def development(self) -> Cases:
@@ -71,6 +73,7 @@ class Dataset:
 
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
+        (folder / "notes.json").write_text(json.dumps(self.notes), encoding="utf-8")
         for split in SPLITS:
             cases: Cases = getattr(self, split)
             table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
@@ -89,7 +92,9 @@ class Dataset:
     @staticmethod
     def load(folder: Path) -> "Dataset":
         schema = Schema.from_json((folder / "schema.json").read_text(encoding="utf-8"))
-        return Dataset(schema, *(_load_cases(folder, split, schema) for split in SPLITS))
+        train, validation, test = (_load_cases(folder, split, schema) for split in SPLITS)
+        notes = json.loads((folder / "notes.json").read_bytes())
+        return Dataset(schema, train, validation, test, tuple(notes))
 
 
 def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:

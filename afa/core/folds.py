@@ -38,7 +38,7 @@ def training_view(dataset: Dataset) -> Dataset:
                 f"column {dataset.schema.label!r}: one class has too few cases to aim at a "
                 "sensitivity. Add more, or leave the sensitivity out"
             )
-    return Dataset(dataset.schema, dataset.train[~tuning], dataset.train[tuning], dataset.test)
+    return replace(dataset, train=dataset.train[~tuning], validation=dataset.train[tuning])
 
 
 def rotations(dataset: Dataset) -> list[Dataset]:

@@ -44,6 +44,7 @@ class Method(Part, kind="method"):
     intervals: Intervals | None = None  # of a number, once it is calibrated
     width: float | None = None  # stop once the interval is no wider
     curves: Part | None = None  # its own and the other methods': see `afa.evaluation.curves`
+    default_budget: float | None = None  # with the stop level, the reported operating point
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
@@ -75,7 +76,9 @@ class Method(Part, kind="method"):
     @property
     def budget(self) -> float:
         """What a case may spend unless it is told otherwise."""
-        return self.sensitivity_rule.budget if self.sensitivity_rule else self.schema.budget
+        if self.sensitivity_rule:
+            return self.sensitivity_rule.budget
+        return self.schema.budget if self.default_budget is None else self.default_budget
 
     @property
     def threshold(self) -> float:
@@ -113,7 +116,10 @@ class Method(Part, kind="method"):
         return self._acquire(cases, budget, given, predict_last=not read)
 
     def stopping_at(self, level: float | None) -> "Method":
-        return replace(self, width=level) if self.intervals else replace(self, confidence=level)
+        """A confidence of 1 is never reached, though rounding can make a probability 1."""
+        if self.intervals:
+            return replace(self, width=level)
+        return replace(self, confidence=None if level == 1 else level)
 
     def on_validation(self) -> "Method":
         """To be judged on `held_out` cases, none of which has fitted the weights that it meets."""

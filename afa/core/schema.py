@@ -31,13 +31,14 @@ class Schema:
     penalties: tuple[tuple[float, ...], ...] | None = None  # [true class][decided class]
     columns: tuple[Column, ...] = ()
     image: ImageLayout | None = None
-    positive: int | None = None  # the class to catch, if the user has named one
+    positive: int | None = None  # of two classes, the one to catch
     sensitivity: float | None = None  # the share of `positive` cases that must be caught
     label_missing: tuple[str, ...] = ()  # codes that the user has declared to mean no label
     rounds: int | None = None  # the most that a case may have; None for one feature at a time
     requirements: tuple[Requirement, ...] = ()
     minutes: tuple[float, ...] = ()  # until each feature's result, if the price list says
     numbers: Numbers | None = None  # of a label that is a number; `classes` then counts its levels
+    caveat: str | None = None  # a sentence that stands beside every score on this data
 
     @cached_property
     def price_list(self) -> PriceList:

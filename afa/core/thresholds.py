@@ -27,7 +27,7 @@ class Confidence(ProbabilityRule):
     level: float
 
     def reached(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.asarray(probabilities.max(axis=-1) >= np.float32(self.level))
+        return (probabilities.max(axis=-1) >= np.float32(self.level)) & (self.level < 1)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 An aim says which limits a method may be given, and how it is measured under them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -79,11 +79,13 @@ class ScoreAim:
         return Frontier(budgets, levels, *(row.reshape(len(budgets), -1) for row in figures))
 
     def recommended(self, frontier: Frontier, target: float) -> Limits:
+        if self.settings.confidence == 1:  # the user asks for the budget to be spent
+            return Limits(frontier.budgets[-1], frontier.stops[0])
         return frontier.cheapest(target)
 
     def limited(self, method: Method, limits: Limits) -> Method:
-        """To be run with `limits.budget`."""
-        return method.stopping_at(limits.stop)
+        """With these limits as its own."""
+        return replace(method.stopping_at(limits.stop), default_budget=limits.budget)
 
     def measure(self, method: Method, limits: Limits, cases: Cases) -> Measured:
         return self._measured(measure(self.limited(method, limits), cases, [limits.budget]))

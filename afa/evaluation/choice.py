@@ -4,7 +4,6 @@ The simpler method is kept unless held-out cases show a gain beyond noise: the f
 the stopped list, and either before an adaptive method.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +24,6 @@ from afa.evaluation.frontier import Frontier, Limits
 from afa.evaluation.outcomes import Outcomes
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
 from afa.evaluation.scoring import measure, objective_budgets, objectives, sample_cases
-from afa.evaluation.sensitivity import positives_needed
 from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
 from afa.methods.catalog import METHODS
@@ -35,7 +33,6 @@ from afa.methods.ranking import CLASSIFIER
 from afa.methods.spec import MethodSpec
 from afa.methods.stopped_list.training import build_stopped_list
 from afa.models.classifier import FullModel
-from afa.running.limits import SensitivityWarning
 
 FALSE_GAIN = 0.05  # the chance that noise passes for a gain, shared among the challengers
 SMALLEST_SAVING = 0.05  # of the fixed list's spend: less is not worth a stop rule
@@ -181,10 +178,9 @@ class Choice:
         return self.aim.recommended(self.frontier(name), self.target(self.chosen))
 
     def to_save(self) -> Method:
-        method, dataset = self.method(self.chosen), self.dataset
-        if dataset.schema.sensitivity is not None:
-            method = self.aim.limited(method, self.limits(self.chosen))
-            _warn_of_few_positives(method)
+        """The chosen method at the operating point that the report describes."""
+        method = self.aim.limited(self.method(self.chosen), self.limits(self.chosen))
+        dataset = self.dataset
         if not dataset.schema.columns:  # there are none to profile
             return method
         profile = TrainingProfile.of(dataset.schema, dataset.development)
@@ -232,18 +228,6 @@ class Choice:
         enough = (1 - SMALLEST_SAVING) * self._measured(FIXED_LIST, fixed.cheapest(target)).spent
         saving = enough - self._measured(STOPPED_LIST, limits).spent
         return clearly_positive(saving, _margin(1), self.aim.cases.groups)
-
-
-def _warn_of_few_positives(method: Method) -> None:
-    rule, target = method.sensitivity_rule, method.schema.sensitivity
-    if rule and target and rule.promised < target:
-        warnings.warn(
-            f"There are too few positive cases to promise a sensitivity of {100 * target:g}%. The "
-            f"validation rows hold {rule.positives}, which support {rule.promised:.1%}; it takes "
-            f"{positives_needed(target)}, or about five times as many in the whole table.",
-            SensitivityWarning,
-            stacklevel=5,
-        )
 
 
 def _margin(challengers: int) -> float:

@@ -96,6 +96,8 @@ class Evaluator:
             rounds=rounds_table(choice),
             absences=absences(choice, saved, self._sample, trace),
             numbers=schema.numbers,
+            caveat=schema.caveat,
+            notes=list(choice.dataset.notes),
         )
 
     @cached_property

@@ -252,6 +252,8 @@ class Evaluation(BaseModel):
     rounds: RoundsTable | None = None
     absences: Absences | None = None
     numbers: Numbers | None = None
+    caveat: str | None = None  # see `Schema`
+    notes: list[str] = []  # see `Dataset`
 
     @property
     def policy(self) -> Standing:
@@ -288,6 +290,8 @@ class Evaluation(BaseModel):
         metrics = {
             "metric": self.metric,
             "chosen": self.chosen,
+            **({} if self.positive is None else {"positive": self.classes[self.positive]}),
+            **({"caveat": self.caveat} if self.caveat else {}),
             "verdict": {question: answer.verdict for question, answer in questions.items()},
             "methods": {name: _flat(dict(figures)) for name, figures in self.figures.items()},
             "operating_point": _flat(point),

@@ -1,6 +1,7 @@
 """The budget, and the confidence or width, that a user asks a saved policy to keep."""
 
 import warnings
+from dataclasses import replace
 
 from afa.core.errors import InputError
 from afa.core.method import Method
@@ -8,18 +9,26 @@ from afa.core.prices import MAX_MONEY, is_finite_number, to_units
 
 
 class SensitivityWarning(UserWarning):
-    """The sensitivity that was asked for cannot be promised."""
+    """The user's own limits void the sensitivity that the policy promises."""
 
 
 def within(
     method: Method, budget: float | None, confidence: float | None, width: float | None = None
 ) -> tuple[Method, float]:
-    """Check a user's limits; return the method and the budget to run with."""
+    """Check a user's limits; return the method and the budget to run with.
+
+    Without any, the policy runs at its saved operating point. That point's budget was picked for
+    its stop level, so with a level of the user's own a case may spend all that was trained for.
+    """
     level = _checked_level(method, confidence, width)
+    if confidence is not None or width is not None:
+        method = replace(method, default_budget=None)
     budget = method.budget if budget is None else _checked_budget(method, budget)
     if caveat := broken_promise(method, budget, confidence):
         warnings.warn(caveat, SensitivityWarning, stacklevel=4)
-    return method if level is None else method.stopping_at(float(level)), budget
+    if confidence is None and width is None:
+        return method, budget
+    return method.stopping_at(level), budget
 
 
 def broken_promise(method: Method, budget: float, confidence: float | None) -> str | None:
@@ -29,7 +38,7 @@ def broken_promise(method: Method, budget: float, confidence: float | None) -> s
         return None
     if to_units(budget) != to_units(rule.budget):
         cause = f"with a budget of {budget:.15g}; it was set for {rule.budget:.15g}"
-    elif confidence not in (None, method.confidence):
+    elif confidence not in (None, 1, method.confidence):
         cause = f"when cases stop at a confidence of {confidence:g}"
     else:
         return None
@@ -38,7 +47,7 @@ def broken_promise(method: Method, budget: float, confidence: float | None) -> s
 
 def _checked_level(method: Method, confidence: float | None, width: float | None) -> float | None:
     if method.schema.numbers:
-        if confidence is not None:
+        if confidence not in (None, 1):
             raise InputError(
                 "this policy predicts a number, so it stops at the width of its interval, and not "
                 "at a confidence"
