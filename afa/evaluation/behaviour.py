@@ -1,4 +1,4 @@
-"""How a policy behaves: its errors, calibration, purchases, common paths and single cases."""
+"""How a policy behaves: its errors, calibration, purchases and common paths. It shows no case."""
 
 from dataclasses import replace
 
@@ -14,11 +14,8 @@ from afa.evaluation.results import (
     CalibrationBin,
     Cohort,
     CommonPath,
-    Example,
-    ExampleStep,
     Purchases,
 )
-from afa.reading.tables.encoding import decode_value
 
 CALIBRATION_BINS = 10
 COHORT_SAMPLE = 5000
@@ -104,55 +101,3 @@ def _ends(method: Method, cases: Cases, trace: Trace) -> Outcomes:
     last, truth = trace.probabilities[:, -1:], method.schema.task.truth(cases)
     found = Outcomes.of(method.schema, truth, trace.spent[:, -1:], last, method.decide(last))
     return replace(found, intervals=method.intervals)
-
-
-def examples(method: Method, cases: Cases, trace: Trace) -> list[Example]:
-    """Picked by rule, and with an error among them, so that they do not flatter."""
-    numbers, ends = method.schema.numbers, _ends(method, cases, trace)
-    by_spend = np.argsort(trace.spent[:, -1], kind="stable")
-    wrong = by_spend[(~ends.covered if numbers else ends.errors)[by_spend, 0]]
-    picks = {by_spend[len(by_spend) // 2]: "A case of median spend"}
-    if trace.spent[by_spend[-1], -1] > trace.spent[by_spend[len(by_spend) // 2], -1]:
-        picks[by_spend[-1]] = "The dearest case"
-    if len(wrong):
-        picks.setdefault(
-            wrong[len(wrong) // 2], "A case outside its interval" if numbers else "A wrong decision"
-        )
-
-    def written(label: np.generic) -> str:
-        return (
-            numbers.written(label.item()) if numbers else str(method.schema.classes[label.item()])
-        )
-
-    return [
-        Example(
-            title=title,
-            case=cases.ids[row],
-            label=written(ends.labels[row]),
-            decision=written(ends.decisions[row, 0]),
-            steps=_steps(method, cases.values[row], trace, row),
-        )
-        for row, title in picks.items()
-    ]
-
-
-def _steps(method: Method, values: np.ndarray, trace: Trace, row: int) -> list[ExampleStep]:
-    schema, bought = method.schema, trace.order[row, : trace.lengths[row]]
-    beliefs = trace.probabilities[row]  # [steps + 1, classes]
-    numbers = np.empty((len(beliefs), 0))
-    if method.intervals:
-        numbers = np.column_stack([method.decide(beliefs), *method.intervals.of(beliefs)])
-    revealed = [schema.price_list.free[schema.owners], *(schema.owners == i for i in bought)]
-    return [
-        ExampleStep(
-            feature=schema.features[bought[step - 1]].name if step else None,
-            values=[
-                (schema.columns[slot].name, decode_value(schema.columns[slot], values[slot]))
-                for slot in np.flatnonzero(slots[: len(schema.columns)])
-            ],
-            spent=trace.spent[row, step],
-            probabilities=beliefs[step].tolist(),
-            number=numbers[step].tolist(),
-        )
-        for step, slots in enumerate(revealed)
-    ]

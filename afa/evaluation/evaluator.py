@@ -206,5 +206,4 @@ class Evaluator:
             calibration=behaviour.calibration(outcomes),
             paths=paths,
             path_count=path_count,
-            examples=behaviour.examples(method, self._sample, trace),
         )

@@ -21,7 +21,6 @@ from afa.evaluation.results import (
     Promise,
     Standing,
 )
-from afa.evaluation.sensitivity import positives_needed
 from afa.evaluation.validation.intervals import proportion
 from afa.evaluation.verdict import compare
 from afa.methods.orders import FixedOrder, ListPerBudget
@@ -61,10 +60,7 @@ def promise(choice: Choice) -> Promise | None:
         choice.method(choice.chosen), choice.limits(choice.chosen)
     ).sensitivity_rule
     assert rule is not None
-    needed = positives_needed(target)
-    return Promise(
-        target=target, promised=rule.promised, positives=rule.positives, positives_needed=needed
-    )
+    return Promise(target=target, positives=rule.positives)
 
 
 def _standing(

@@ -106,9 +106,7 @@ class Comparison(BaseModel):
 
 class Promise(BaseModel):
     target: float
-    promised: float  # less than `target` if there were too few positive cases
-    positives: int
-    positives_needed: int
+    positives: int  # the independent cases that set the threshold
 
 
 class Headline(BaseModel):
@@ -149,24 +147,8 @@ class CommonPath(BaseModel):
     wrong: float  # as of a `Standing`
 
 
-class ExampleStep(BaseModel):
-    feature: str | None
-    values: list[tuple[str, str]]  # (column, value)
-    spent: float
-    probabilities: list[float]
-    number: list[float] = []  # in their place: the prediction, and its interval's ends
-
-
-class Example(BaseModel):
-    title: str
-    case: int
-    label: str
-    decision: str
-    steps: list[ExampleStep]
-
-
 class Behaviour(BaseModel):
-    """The chosen method on test cases, at the limits that the report recommends."""
+    """The chosen method on test cases, as it is saved."""
 
     budget: float
     confidence: float | None
@@ -174,7 +156,6 @@ class Behaviour(BaseModel):
     calibration: list[CalibrationBin]
     paths: list[CommonPath]
     path_count: int
-    examples: list[Example]
 
 
 class Purchases(BaseModel):

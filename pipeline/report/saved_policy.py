@@ -62,12 +62,8 @@ class SavedPolicy:
             sentences.append(f"It orders no {things}.")
         if evaluation.headline.aim == "score":
             policy = evaluation.policy
-            if (policy.budget, policy.confidence) != (evaluation.budget, evaluation.confidence):
-                sentences.append(
-                    f"That is with {self._words.limits(policy.budget or 0, policy.confidence)}, "
-                    "as in the command below; without these limits it spends up to "
-                    f"{evaluation.budget:,.15g}."
-                )
+            limits = self._words.limits(policy.budget or 0, policy.confidence)
+            sentences.append(f"It runs with {limits}.")
         return [*sentences, *self._threshold(), self._why()]
 
     def _threshold(self) -> list[str]:
@@ -76,7 +72,7 @@ class SavedPolicy:
             return []
         positive = self._words.positive
         sentences = [f"It decides {positive} from a probability of {100 * errors.threshold:.3g}%."]
-        if promise and promise.promised >= promise.target:
+        if promise:
             unit = (
                 " (one case of each group)" if self.evaluation.cohorts["validation"].groups else ""
             )
@@ -98,19 +94,13 @@ class SavedPolicy:
         }.get(self.evaluation.chosen, "On validation cases it beat the lists beyond noise.")
 
     def warnings(self) -> list[str]:
-        evaluation, found = self.evaluation, []
+        evaluation = self.evaluation
+        found = [evaluation.caveat] if evaluation.caveat else []
         headline, policy = evaluation.headline, evaluation.policy
-        if (promise := headline.promise) and promise.promised < promise.target:
-            found.append(
-                f"There are too few {self._words.positive} cases to promise a sensitivity of "
-                f"{100 * promise.target:g}%. The {promise.positives:,} kept aside support "
-                f"{promise.promised:.1%}; it takes {promise.positives_needed:,}, or about five "
-                "times as many in the whole table."
-            )
         errors = policy.errors
         if (
             errors
-            and not (evaluation.has_penalties or promise)
+            and not (evaluation.has_penalties or headline.promise)
             and errors.sensitivity.mean < LOW_SENSITIVITY
         ):
             found.append(
@@ -121,7 +111,7 @@ class SavedPolicy:
         if headline.aim == "score" and policy.score.high < headline.target:
             found.append(
                 "On held-out cases it fell clearly short of the quality that its limits were set "
-                "for: they are too tight. Choose them on more cases, or use the full budget."
+                "for: they are too tight. Train on more cases, or run it with --confidence 1."
             )
         if policy.fit and (coverage := policy.fit.coverage) and coverage.high < COVERAGE:
             found.append(f"Its 90% intervals held only {coverage.mean:.1%} of held-out cases.")

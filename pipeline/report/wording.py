@@ -111,15 +111,7 @@ class Wording:
         return _span(self.duration(found.low), self.duration(found.high))
 
     def command(self, policy_folder: str) -> str:
-        behaviour, words = self.evaluation.behaviour, ["afa", "serve", policy_folder]
-        if self.evaluation.headline.aim == "score":  # other policies carry their own limits
-            words += ["--budget", f"{behaviour.budget:.15g}"]
-            if behaviour.confidence is not None:
-                words += [
-                    "--width" if self.evaluation.numbers else "--confidence",
-                    str(behaviour.confidence),
-                ]
-        return shlex.join(words)
+        return shlex.join(["afa", "serve", policy_folder])
 
 
 def named(names: list[str]) -> str:

@@ -18,26 +18,29 @@ def summary(workspace: Workspace) -> str:
             verdicts = ", ".join(
                 f"{k}: {v}".replace("_", " ") for k, v in result["verdict"].items()
             )
-            lines.append(
-                f"  chosen on validation rows: {result['chosen']}, in {cell.folder / 'policy'}"
-            )
-            lines.append(f"  {verdicts}{_errors(result['operating_point'])}")
+            lines.append(f"  saved: {result['chosen']}, in {cell.folder / 'policy'}")
+            lines += [f"  {_operating_point(result)}", f"  {verdicts}"]
+        lines += [f"  {result['caveat']}" for result in results[:1] if "caveat" in result]
     return "\n".join([*lines, "", f"Report: {workspace.data / 'report.html'}"])
 
 
-def _errors(point: dict[str, float]) -> str:
+def _operating_point(result: dict[str, Any]) -> str:
+    """What the saved policy does without flags."""
+    point = result["operating_point"]
+    figures = f"it spends {point['mean_spent']:,.2f} for {result['metric']} {point['score']:.4f}"
     if "rmse" in point:
         errors = f"RMSE {point['rmse']:.4g}, MAE {point['mae']:.4g}"
-        return f"; {errors}, and {point['coverage']:.1%} within their 90% interval"
-    if "sensitivity" not in point:
-        return ""
-    return f"; sensitivity {point['sensitivity']:.1%}, specificity {point['specificity']:.1%}"
+        return f"{figures}; {errors}, and {point['coverage']:.1%} within their 90% interval"
+    if "sensitivity" in point:
+        caught = f"sensitivity {point['sensitivity']:.1%} for {result['positive']!r}"
+        return f"{figures}; {caught}, specificity {point['specificity']:.1%}"
+    return figures
 
 
 def _table(results: list[dict[str, Any]]) -> list[str]:
     titles = {
         "mean_score": f"{results[0]['metric']} over budgets",
-        "mean_spent": "mean spend",
+        "mean_spent": "spend at the full budget",
         "mean_cost": "price plus penalty",
     }
     by_method: dict[str, list[dict[str, float]]] = {}

@@ -5,7 +5,10 @@ import pytest
 
 from afa.core.method import Method
 from afa.methods.orders import FixedOrder
-from tests.evaluation.handmade import Belief, Router, choice_of, methods, routed
+from afa.policy import Policy
+from afa.saved import load
+from tests.evaluation.handmade import Belief, Router, choice_of, evaluate, methods, routed
+from tests.evaluation.validation.samples import as_table
 
 
 def test_a_clear_gain_on_validation_wins_whatever_the_test_cases_say():
@@ -57,3 +60,20 @@ def test_the_saved_policy_knows_its_training_rows_and_no_test_row():
     profile = choice_of(dataset).to_save().profile
     assert profile.seen(np.vstack([dataset.train.values, dataset.validation.values])).all()
     assert not profile.seen(dataset.test.values).any()
+
+
+@pytest.mark.parametrize("priced", [True, False])
+def test_the_saved_policy_is_the_reported_one_and_confidence_1_spends_the_budget(tmp_path, priced):
+    dataset = routed(1000, priced=priced)
+    reported, choice = evaluate(dataset, tmp_path).policy, choice_of(dataset)
+    Policy(choice.to_save(), choice.chosen).save(tmp_path / "policy")
+    policy, table = load(tmp_path / "policy"), as_table(dataset.schema, dataset.test)
+    assert policy.predict(table)["spent"].mean() == pytest.approx(reported.spent.mean)
+    assert reported.spent.mean < 0.7 * dataset.schema.budget
+    assert (policy.predict(table, confidence=1)["spent"] == dataset.schema.budget).all()
+
+
+def test_a_probability_that_rounds_to_1_does_not_stop_at_confidence_1():
+    dataset = routed(50)
+    certain = Method(dataset.schema, Router(adaptive=True), Belief(1e6), confidence=1.0)
+    assert (certain.run(dataset.test).spent[:, -1] == dataset.schema.budget).all()

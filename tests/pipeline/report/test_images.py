@@ -9,19 +9,18 @@ from pipeline.report.images import image_figures
 from tests.pictures import network, signposts
 
 
-def test_the_figures_show_the_patches_that_were_bought(tmp_path):
-    dataset = signposts(40)
-    schema, importance = dataset.schema, np.random.default_rng(0).random((40, 12), np.float32)
+def test_the_figure_shows_class_means_and_the_patches_that_were_bought(tmp_path):
+    dataset = signposts(100)
+    schema, importance = dataset.schema, np.random.default_rng(0).random((100, 12), np.float32)
     method = Method(schema, FixedOrder([6, 1]), network("cnn", schema))
     trace = method.run(dataset.test)
     dataset.save(tmp_path / "dataset")
     pq.write_table(trace_table(method, "stage2", dataset.test, trace), tmp_path / "traces.parquet")
-    Rankings(np.arange(40), importance, importance.argsort()).save(tmp_path / "rankings.parquet")
+    Rankings(np.arange(100), importance, importance.argsort()).save(tmp_path / "rankings.parquet")
 
-    steps, attributions, gaze = (figure for _, figure in image_figures(tmp_path, "stage2"))
-    first = dataset.test[dataset.test.labels == 0][:1]
-    for axes, bought in zip(steps.axes, ([6], [1, 6]), strict=False):
-        shown = axes.images[0].get_array()[..., 0].ravel()
-        assert np.flatnonzero(shown == first.values[0] / 255).tolist() == bought
-    assert (attributions.axes[2].images[0].get_array().ravel() == importance[first.ids[0]]).all()
-    assert gaze.axes[0].images[0].get_array().tolist() == [[0, 1, 0, 0], [0, 0, 1, 0], [0] * 4]
+    ((_, figure),) = image_figures(tmp_path, "stage2")
+    mean, attribution, bought = (axes.images[0].get_array() for axes in figure.axes[:3])
+    own = dataset.test[dataset.test.labels == 0]
+    assert np.allclose(mean[..., 0].ravel(), own.values.mean(axis=0) / 255)
+    assert np.allclose(attribution.ravel(), importance[own.ids].mean(axis=0))
+    assert bought.tolist() == [[0, 1, 0, 0], [0, 0, 1, 0], [0] * 4]

@@ -3,8 +3,6 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
-import pytest
-
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style
 from pipeline.report.saved_policy import SavedPolicy
@@ -60,12 +58,19 @@ def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):
     assert "too tight" in "".join(SavedPolicy(evaluate(flipped, tmp_path)).warnings())
 
 
-@pytest.mark.parametrize(
-    ("count", "sentence"),
-    [(400, "catches at least 95% of new “ill” cases"), (60, "too few “ill” cases to promise")],
-)
-def test_the_first_screen_says_what_a_sensitivity_target_promises(tmp_path, count, sentence):
-    dataset = routed(count)
+def test_the_first_screen_says_what_a_sensitivity_target_promises(tmp_path):
+    dataset = routed(400)
     schema = replace(dataset.schema, positive=1, sensitivity=0.95)
     page = page_of(Chapter("clinic", {0: evaluate(replace(dataset, schema=schema), tmp_path)}))
-    assert page.index(sentence) < page.index('id="methods"') and "--budget" not in page
+    assert page.index("at least 95% of new “ill”") < page.index('id="methods"')
+
+
+def test_the_report_holds_the_caveat_and_the_notes_and_no_value_of_a_case(tmp_path):
+    dataset = routed(100)
+    for cases in (dataset.train, dataset.validation, dataset.test):
+        cases.values[:, 5] += 0.4321
+    schema = replace(dataset.schema, caveat="It holds follow-up columns.")
+    evaluation = evaluate(replace(dataset, schema=schema, notes=("Left out: <x>",)), tmp_path)
+    page = page_of(Chapter("clinic", {0: evaluation}))
+    assert page.index("follow-up") < page.index('id="methods"') and "Left out: &lt;x&gt;" in page
+    assert not re.search(r"\b\d\d\.432", re.sub('base64,.*?"', "", page))
