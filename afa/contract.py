@@ -35,8 +35,11 @@ def check_method(method: Any) -> None:
         for kind, dataset in _tables():
             network = train_classifier(dataset, settings, Run()).backbone
             try:
-                given = name, method, dataset.schema, dataset.train, network, 0
-                fault = next(_faults(fit_own(*given), fit_own(*given), dataset.test), None)
+                fitted, refitted = (
+                    fit_own(name, method, dataset.schema, dataset.train, network, 0)
+                    for _ in range(2)
+                )
+                fault = next(_faults(fitted, refitted, dataset.test), None)
             except InputError as error:
                 raise InputError(f"On {kind}: {error}") from error
             if fault:

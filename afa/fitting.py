@@ -28,7 +28,9 @@ def fit(
     prices: TableSource | Mapping[str, float] | None = None,
     budget: float | None = None,
     penalties: TableSource | None = None,
+    encoding: str | None = None,
     ignore: Iterable[str] | None = None,
+    allow: Iterable[str] | None = None,
     group: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
     missing: Iterable[str | float] | None = None,
@@ -64,7 +66,9 @@ def fit(
         prices=_price_table(prices) if isinstance(prices, Mapping) else prices,
         penalties=penalties,
         budget=budget,
+        encoding=encoding,
         ignore=() if ignore is None else ignore,
+        allow=() if allow is None else allow,
         group=group,
         columns=columns,
         missing=missing,
@@ -84,8 +88,14 @@ def fit(
     with needs_full_install("Training"):
         from afa.training import train_policy
 
-        given = without_test(dataset), settings, int(seed)
-        return train_policy(*given, method=method, estimator=estimator, verbose=verbose)
+        return train_policy(
+            without_test(dataset),
+            settings,
+            int(seed),
+            method=method,
+            estimator=estimator,
+            verbose=verbose,
+        )
 
 
 def _price_table(prices: Mapping[str, float]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """One entry of `datasets:` in `params.yaml`."""
 
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +13,8 @@ from afa.core.tasks import TaskName
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 from afa.reading.tables.positive_class import check_sensitivity, find_positive_class
 from afa.reading.tables.rounds import MAX_ROUNDS
+
+IMAGE_KEYS = ("patch", "size", "views")
 
 
 class DatasetSpec(Section):
@@ -27,7 +30,13 @@ class DatasetSpec(Section):
         default=None, description="a file with column, price, panel, group, group_fee"
     )
     penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
+    encoding: str | None = Field(
+        default=None, description="of text files that are not Unicode or Western, such as cp1251"
+    )
     ignore: tuple[str, ...] = Field(default=(), description="columns to leave out")
+    allow: tuple[str, ...] = Field(
+        default=(), description="columns to use as they are, which afa would leave out or refuse"
+    )
     group: str | None = Field(
         default=None, description="rows that agree in this column share a split"
     )
@@ -99,6 +108,12 @@ class DatasetSpec(Section):
         if self.positive is not None and preset and preset.class_counts:  # spares a download
             find_positive_class(list(preset.class_counts), self.positive)
         return self
+
+    def table_options(self, root: Path) -> dict[str, Any]:
+        """The keyword arguments of `dataset_from_table`. Paths start at `root`."""
+        options = self.model_dump(exclude={"preset", "data", "label", *IMAGE_KEYS})
+        files = (key for key in ("prices", "penalties") if options[key] is not None)
+        return options | {key: root / Path(options[key]).expanduser() for key in files}
 
     def input_files(self) -> list[str]:
         return [path for path in (self.data, self.prices, self.penalties) if path is not None]

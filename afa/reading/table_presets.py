@@ -21,7 +21,7 @@ from afa.reading.tables.splitting import paper_split
 
 
 def load_table_preset(
-    spec: DatasetSpec, seed: int, cache: Path, prices: Path | None, penalties: Path | None
+    spec: DatasetSpec, seed: int, root: Path, cache: Path
 ) -> tuple[Dataset, list[str]]:
     name = str(spec.preset)
     preset = TABLE_PRESETS[name]
@@ -35,22 +35,19 @@ def load_table_preset(
     own_prices = pl.DataFrame(
         list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"
     )
+    options = spec.table_options(root)
+    if spec.prices is None:  # the preset's budget counts features, and is not for a user's prices
+        options["prices"] = own_prices if preset.prices else None
+        options["budget"] = spec.budget or preset.budget
+    options["columns"] = {**preset.kinds, **spec.columns}
+    options["task"] = spec.task or ("classification" if preset.class_counts else "regression")
     dataset, notes = dataset_from_table(
         replace(read_frame(frame, name), typed=False),
         preset.label,
-        prices=prices or (own_prices if preset.prices else None),
-        penalties=penalties,
-        # The preset's budget counts features, so it says nothing about a user's prices.
-        budget=spec.budget or (None if prices else preset.budget),
-        ignore=spec.ignore,
-        columns={**preset.kinds, **spec.columns},
-        missing=spec.missing,
-        task=spec.task or ("classification" if preset.class_counts else "regression"),
-        error_price=spec.error_price,
-        width=spec.width,
         seed=seed,
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,
+        **options,
     )
     notes = [note for note in notes if note != BY_POSITION]  # its rows never change
     if preset.fill_with_medians:

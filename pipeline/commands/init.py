@@ -12,10 +12,13 @@ from afa.core.errors import InputError
 if TYPE_CHECKING:
     from afa.reading.spec import DatasetSpec
 
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PLAIN_OPTIONS = (
     "label",
     "budget",
+    "encoding",
     "ignore",
+    "allow",
     "group",
     "missing",
     "positive",
@@ -47,6 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--penalties", metavar="FILE", type=Path, help="true, decided, penalty")
     add("--ignore", metavar="COLUMN", action="extend", nargs="+", help="columns to leave out")
+    add(
+        "--allow",
+        metavar="COLUMN",
+        action="extend",
+        nargs="+",
+        help="columns to use as they are, which afa would leave out or refuse",
+    )
+    add("--encoding", metavar="NAME", help="of text that is not Unicode or Western, as cp1251")
     add("--group", metavar="COLUMN", help="rows that agree in it, as a patient's do, share a split")
     add(
         "--missing",
@@ -88,7 +99,8 @@ def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, 
     spec = {key: given[key] for key in PLAIN_OPTIONS if key in given}
     spec |= {key: _portable(given[key], root) for key in FILE_KEYS if key in given}
     if arguments.data:
-        stem = arguments.data.expanduser().absolute().stem
+        path = arguments.data.expanduser().absolute()
+        stem = (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).stem
         name = re.sub(r"[^\w-]+", "_", stem).strip("_-")[:64] or "data"
         return {given.get("name", name): spec}
     if "name" in given and len(arguments.dataset) > 1:

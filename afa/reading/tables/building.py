@@ -52,7 +52,9 @@ def dataset_from_table(
     prices: TableSource | None = None,
     penalties: TableSource | None = None,
     budget: float | None = None,
+    encoding: str | None = None,
     ignore: Iterable[str] = (),
+    allow: Iterable[str] = (),
     group: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
     missing: Iterable[MissingCode] | None = None,
@@ -71,7 +73,7 @@ def dataset_from_table(
     `splits` [rows] is for a table that comes with its own split, and `test_rows` for one that
     ends with an official test file.
     """
-    raw = read_table(table, expected=[label])
+    raw = read_table(table, expected=[label], encoding=encoding)
     notes = list(raw.notes)
     label = raw.require(label, "the label")
     group = None if group is None else raw.require(group, "the group")
@@ -123,7 +125,9 @@ def dataset_from_table(
 
     described, values = learn_columns(raw, found, values, kinds, labels, splits != TEST, notes)
     headings = list(dict.fromkeys(column.heading for column in described))
-    listed = None if prices is None else read_price_file(prices, raw, headings, notes)
+    listed = (
+        None if prices is None else read_price_file(prices, raw, headings, notes, encoding=encoding)
+    )
     features = listed.features if listed else tuple(Feature(name, (name,)) for name in headings)
     schema = Schema(
         label=label,
@@ -131,7 +135,9 @@ def dataset_from_table(
         features=with_both_numbers(features, described),
         budget=settle_budget(budget, features, priced=prices is not None),
         priced=prices is not None,
-        penalties=None if penalties is None else read_penalties(penalties, classes, notes),
+        penalties=None
+        if penalties is None
+        else read_penalties(penalties, classes, notes, encoding=encoding),
         columns=described,
         label_missing=raw.missing.get(label, ()),
         numbers=scale,
