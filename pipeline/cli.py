@@ -60,7 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         write_each_line_at_once()
         show_warnings_plainly()
     switch_off_telemetry()
-    return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv) or ["--help"]))
+    os.umask(umask := os.umask(0o077))
+    try:
+        return exit_code(lambda: _run(list(sys.argv[1:] if argv is None else argv) or ["--help"]))
+    finally:
+        os.umask(umask)  # a command narrows it for private inputs
 
 
 def _run(words: list[str]) -> int | None:

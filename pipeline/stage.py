@@ -14,7 +14,7 @@ from afa.models.reuse import reusing_embeddings
 from pipeline.system.disk import is_out_of_room, naming_full_disk, no_room_error
 from pipeline.system.failures import exit_code
 from pipeline.system.loopback import bypass_proxy
-from pipeline.system.outputs import Outputs, remove
+from pipeline.system.outputs import Outputs, keep_private, remove
 from pipeline.system.processes import exit_with_supervisors
 from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.system.terminal import (
@@ -23,6 +23,7 @@ from pipeline.system.terminal import (
     write_each_line_at_once,
 )
 from pipeline.workspace.cell import Cell
+from pipeline.workspace.creation import input_paths, keep_workspace_private
 from pipeline.workspace.digests import digest_of, path_digest
 from pipeline.workspace.fingerprints import stage_modules
 from pipeline.workspace.graph import node
@@ -33,6 +34,10 @@ from pipeline.workspace.workspace import Workspace
 def run_stage(root: Path, stage: str, *item: str) -> None:
     workspace = Workspace(root, "-".join([stage, *item]))
     module = import_module(stage_modules()[stage])
+    if item:
+        keep_private(input_paths(workspace))
+    else:  # the first stage and the last ones also see to the files that DVC has written
+        keep_workspace_private(workspace.root, input_paths(workspace))
     if len(item) < 2:
         _run_whole(module, workspace.outputs, workspace, *item)
         return

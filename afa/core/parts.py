@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from safetensors.numpy import load, save_file
+from safetensors.numpy import load, save
 
 from afa.core.foreign import Foreign
 from afa.core.references import Reference, resolve
@@ -72,7 +72,7 @@ def save_part(part: Part, folder: Path) -> None:
     encode(part)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / STRUCTURE_FILE).write_text(json.dumps(records), encoding="utf-8")
-    save_file(arrays, folder / ARRAYS_FILE)
+    (folder / ARRAYS_FILE).write_bytes(save(arrays))  # `save_file` would ignore the umask
 
 
 def decode_part(

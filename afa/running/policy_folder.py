@@ -1,6 +1,7 @@
 """The files of a saved policy. Every released format stays readable."""
 
 import hashlib
+import os
 import tempfile
 import time
 from collections.abc import Collection, Mapping
@@ -14,11 +15,12 @@ from afa.core.errors import InputError, needs_full_install
 from afa.core.formats import Versioned, refuse_newer
 from afa.core.method import Method
 from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, save_part
+from afa.core.privacy import withhold
 from afa.core.references import Reference
 from afa.core.schema import Schema
 
-# 3 brought rounds, prerequisites, ranges and numbers. An older reader must not pass over them.
-FORMAT = 3
+# Raised with each new rule that a policy can carry, so that no older reader runs it without.
+FORMAT = 4
 MANIFEST_FILE = "policy.json"
 SCHEMA_FILE = "schema.json"
 CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)
@@ -31,33 +33,43 @@ class _Manifest(Versioned):
     sha256: dict[str, str]
 
 
-def write_policy(method: Method, name: str, folder: Path) -> None:
-    """A policy that is already there is replaced only once the new one is wholly on disk."""
+def checked_policy_folder(folder: Path) -> Path:
+    """The folder that `folder` stands for, if it is new, empty or an earlier policy."""
+    real = Path(os.path.realpath(folder))
+    is_policy = all((real / file).is_file() for file in (MANIFEST_FILE, STRUCTURE_FILE))
+    if real.is_file() or (real.is_dir() and not is_policy and any(real.iterdir())):
+        raise InputError(f"{folder} holds files that are not a policy; choose another folder")
+    return real
+
+
+def write_policy(method: Method, name: str, folder: Path, withheld: int = 0) -> None:
+    """A policy that is already there is replaced only once the new one is wholly on disk.
+
+    Its files lack the permissions in `withheld`.
+    """
     from filelock import FileLock
 
     try:
-        if folder.exists() and not (folder / MANIFEST_FILE).is_file() and any(folder.iterdir()):
-            raise InputError(f"{folder} holds files that are not a policy; choose another folder")
-        folder = folder.resolve()
+        folder = checked_policy_folder(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder.parent) as temporary:
             draft = Path(temporary) / "policy"
             _write_files(replace(method, cross_fitted=None), name, draft)
+            for path in (draft, *draft.iterdir()):
+                withhold(path, withheld)
             if not folder.exists():
                 draft.rename(folder)
                 return
             with FileLock(folder.with_name(f".{folder.name}.lock")):  # two saves must not mix
                 for file in (*CONTENT_FILES, MANIFEST_FILE):
                     (draft / file).replace(folder / file)
-    except (OSError, SafetensorError) as error:
+    except OSError as error:
         raise InputError(f"cannot save the policy to {folder}: {error}") from error
 
 
 def _write_files(method: Method, name: str, folder: Path) -> None:
     save_part(method, folder)
     (folder / SCHEMA_FILE).write_text(method.schema.to_json(), encoding="utf-8")
-    # safetensors makes its file private, which would stop another account from serving it.
-    (folder / ARRAYS_FILE).chmod((folder / SCHEMA_FILE).stat().st_mode)
     checksums = {file: _checksum((folder / file).read_bytes()) for file in CONTENT_FILES}
     manifest = _Manifest(format=FORMAT, method=name, sha256=checksums)
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")

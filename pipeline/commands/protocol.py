@@ -6,8 +6,8 @@ from pathlib import Path
 
 from afa.core.errors import InputError
 from pipeline.serving.arguments import add_trust_argument
+from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
-START_BYTES = 400  # of a page, which name its writer
 SMALLEST_SCALE = 0.65  # type of about 6 points
 
 
@@ -30,14 +30,17 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.policy import method_of
     from afa.protocol.chart import Protocol
     from afa.protocol.from_table import protocol_from_table
-    from pipeline.commands.budgeted_files import write_file
     from pipeline.report.protocol import figures
     from pipeline.report.protocol.layout import lay_out
-    from pipeline.report.protocol.page import render
+    from pipeline.report.protocol.page import WRITER, render
     from pipeline.report.protocol.wording import worded
     from pipeline.serving.identity import load_identified
 
-    _check_out(arguments.out, arguments.policy, arguments.table)
+    inputs = [arguments.policy, arguments.table]
+    keep_private(inputs)
+    target = checked_output(arguments.out, inputs, signed_by(WRITER))
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {arguments.out} must end in .html; a browser prints it as a PDF")
     policy, identity = load_identified(arguments.policy, arguments.trust)
     method, remarks = method_of(policy), list[str]()
     if not method.schema.columns:
@@ -68,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     source = f"policy {identity.id} ({identity.method}) with afa {identity.afa}"
     page = render(protocol, drawing, method, source, remarks)
-    write_file(arguments.out, page.encode(errors="replace"))
+    write_whole(target, page.encode(errors="replace"))
     if tested := protocol.tested:
         print(f"On {counted(tested.cases, 'test case')}, with 95% intervals:")
         for name, own, theirs, _ in figures.table(tested, method):
@@ -77,24 +80,3 @@ def run(arguments: argparse.Namespace) -> None:
         print(line)
     size = protocol.chart.size
     print(f"Wrote {arguments.out}: {size} box{'es' * (size > 1)}. Print it from a browser.")
-
-
-def _check_out(out: Path, policy: Path, table: Path | None) -> None:
-    """Nothing is replaced but an earlier protocol."""
-    from pipeline.report.protocol.page import WRITER
-
-    if table and table.exists() and out.exists() and out.samefile(table):
-        raise InputError(f"--out {out} is the table; choose another file")
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {out} must end in .html; for a PDF, print that from a browser")
-    if policy.is_dir() and out.resolve().parent == policy.resolve():
-        raise InputError(f"--out {out} is inside the policy's folder; choose another place")
-    if out.is_dir() or not next(p for p in out.absolute().parents if p.exists()).is_dir():
-        raise InputError(f"--out {out}: a folder has that name, or a file is in the way")
-    if out.exists() and not (out.is_file() and _starts_with_name(out, WRITER)):
-        raise InputError(f"--out {out} was not written by `{WRITER}`; choose another, or remove it")
-
-
-def _starts_with_name(path: Path, writer: str) -> bool:
-    with path.open("rb") as file:
-        return f'"{writer}"'.encode() in file.read(START_BYTES)

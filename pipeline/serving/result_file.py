@@ -1,41 +1,45 @@
 """Writing batch results, so that a spreadsheet takes no name or label for a formula."""
 
+import csv
 import io
-import os
-import tempfile
 from pathlib import Path
 
 import polars as pl
 
 from afa.core.errors import InputError
+from pipeline.system.outputs import checked_output, keep_private, write_whole
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
+LAST_COLUMNS = (["decision", "spent", "features"], ["low", "high", "spent", "features"])
 FORMULA_START = r"^\s*[=+\-@]"
 PLAIN_NUMBER = r"^[+-]?[0-9]+([.,][0-9]+)?$"
 
 
-def destination(path: Path, source: Path) -> Path:
-    """The file that `--out path` stands for. Write to this, as it is what was checked."""
-    # A folder that is missing, as in nodir/../in.csv, would hide the file until it was made.
-    target = Path(os.path.realpath(path.parent), path.name)
-    if target.suffix.lower() not in (*SEPARATORS, ".parquet") or target.is_dir():
+def destination(path: Path, *inputs: Path) -> Path:
+    """The file that `--out path` stands for, which will be as private as the `inputs`."""
+    keep_private(inputs)
+    target = checked_output(path, inputs, _is_results)
+    if target.suffix.lower() not in (*SEPARATORS, ".parquet"):
         raise InputError(f"--out {path}: name a file that ends in .csv, .tsv or .parquet")
-    if target.exists() and source.exists() and target.samefile(source):
-        raise InputError(f"--out {path} is the file of cases itself; choose another name")
     return target
 
 
-def write_results(results: pl.DataFrame, path: Path) -> None:
-    """An older file is replaced only by a whole new one."""
-    content = _encoded(results, path.suffix.lower())
+def _is_results(path: Path) -> bool:
+    """By its columns. One that the user has added at the end makes it the user's table."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            draft.write_bytes(content)
-            draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        if separator := SEPARATORS.get(path.suffix.lower()):
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                names = next(csv.reader(file, delimiter=separator), [])
+        else:
+            names = list(pl.read_parquet_schema(io.BytesIO(path.read_bytes())))
+    except (UnicodeError, csv.Error, pl.exceptions.PolarsError):
+        return False
+    own = [name for name in names if not name.startswith("probability_")]
+    return names[:1] == ["case"] and any(own[-len(last) :] == last for last in LAST_COLUMNS)
+
+
+def write_results(results: pl.DataFrame, path: Path) -> None:
+    write_whole(path, _encoded(results, path.suffix.lower()))
 
 
 def _encoded(results: pl.DataFrame, suffix: str) -> bytes:

@@ -1,11 +1,15 @@
-"""Writing so that nothing half-written ever has a finished file's name."""
+"""Writing files: whole or not at all, over nothing of the user's, and as private as the inputs."""
 
 import os
 import shutil
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.system.disk import is_out_of_room, no_room_error
+from afa.core.errors import InputError
+from afa.core.privacy import withheld, withhold
+
+SIGNATURE_BYTES = 400
 
 
 @dataclass
@@ -38,19 +42,76 @@ class Outputs:
         self.names.clear()
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Replace `path` in one step: a crash or a full disk leaves the old file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def checked_output(
+    path: Path,
+    inputs: Iterable[Path | str | None],
+    is_earlier: Callable[[Path], bool],
+    flag: str = "--out",
+) -> Path:
+    """The file that `path` stands for, if a command may write it. Write to this, not to `path`.
+
+    It is none of the `inputs`, and if it exists, `is_earlier` knows it for this kind of output.
+    """
+    target = _real(path)
+    if target.is_dir() or not next(filter(os.path.lexists, target.parents)).is_dir():
+        raise InputError(f"{flag} {path}: a folder has that name, or a file is in the way")
+    for source in filter(os.path.exists, map(_real, filter(None, inputs))):
+        if target.exists() and target.samefile(source):
+            raise InputError(f"{flag} {path} is the input {source}; choose another name")
+        # These two kinds of folder are read, copied and replaced as a whole.
+        joins = target.suffix.lower() == ".parquet" or (source / "policy.json").exists()
+        if target.parent == source and joins:
+            raise InputError(f"{flag} {path} is inside the input {source}; choose another place")
+    if os.path.lexists(target) and not (target.is_file() and is_earlier(target)):
+        raise InputError(
+            f"{flag} {path} exists, and this command did not write it; choose another name, or "
+            "remove it"
+        )
+    return target
+
+
+def _real(path: Path | str) -> Path:
+    """Through links, and through a folder that is missing, as in nodir/../table.csv."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def signed_by(writer: str) -> Callable[[Path], bool]:
+    """Recognises a page or a JSON file that names its writer, in quotes, near its start."""
+
+    def is_signed(path: Path) -> bool:
+        with path.open("rb") as file:
+            return f'"{writer}"'.encode() in file.read(SIGNATURE_BYTES)
+
+    return is_signed
+
+
+def keep_private(inputs: Iterable[Path | str | None]) -> int:
+    """From now on, this process and its children write nothing more widely readable than `inputs`.
+
+    Returns the permissions that they deny.
+    """
+    mask = withheld(inputs)
+    os.umask(os.umask(0o077) | mask)  # it cannot be read without being set
+    return mask
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step: a kill, a power cut or a full disk leaves the old file."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                if path.exists():  # a file that was made private stays so
+                    withhold(partial, ~path.stat().st_mode & 0o077)
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
-        if is_out_of_room(error, path):
-            raise no_room_error(path, str(error)) from error
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def remove(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Making a workspace: whole or not at all, and by one `afa init` at a time."""
+"""Making a workspace, whole or not at all, and keeping it as private as its data."""
 
 import fcntl
 import os
@@ -7,10 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from afa.core.errors import InputError
-from pipeline.system.outputs import remove, write_whole
-from pipeline.workspace.folders import GRAPH_FILE, LAUNCHER
+from afa.core.privacy import withhold
+from pipeline.system.outputs import keep_private, remove, write_whole
+from pipeline.workspace.dvc_config import cache_folder
+from pipeline.workspace.folders import GRAPH_FILE, LAUNCHER, LOCK_FILE
 from pipeline.workspace.params import PARAMS_FILE
-from pipeline.workspace.scaffolding import update_scaffolding
+from pipeline.workspace.scaffolding import IGNORED, update_scaffolding
+from pipeline.workspace.workspace import Workspace
 
 # All that is written, each folder before what it holds. A folder may have some of it already.
 _WRITTEN = (
@@ -84,3 +87,31 @@ def _undone_on_failure(root: Path) -> Iterator[None]:
             with suppress(OSError):
                 os.truncate(ignore, size)
         raise
+
+
+def input_paths(workspace: Workspace) -> list[Path]:
+    files = [file for spec in workspace.params.datasets.values() for file in spec.input_files()]
+    return [workspace.root / Path(file).expanduser() for file in files]
+
+
+def keep_workspace_private(root: Path, inputs: list[Path]) -> None:
+    """As the strictest of `inputs`: what this process will write, and what earlier runs wrote.
+
+    One rule serves all data sets, since the report, the cache and MLflow's store hold them all.
+    """
+    if not (mask := keep_private(inputs)):
+        return
+    # DVC makes each object in its cache readable by all, so there the folder keeps others out.
+    cache = cache_folder(root)
+    cache.mkdir(parents=True, exist_ok=True)
+    withhold(cache, mask)
+    (root / "data").mkdir(exist_ok=True)  # a plain `dvc repro` restores files with its own umask
+    spared = {path.resolve() for path in (*inputs, cache)}
+    waiting = [path for name in (*IGNORED, LOCK_FILE) for path in root.glob(name.strip("/"))]
+    while waiting:
+        path = waiting.pop()
+        if path.resolve() not in spared:
+            with suppress(FileNotFoundError):  # a stage beside this one has removed it
+                withhold(path, mask)
+                if path.is_dir():
+                    waiting += [inner for inner in path.iterdir() if not inner.is_symlink()]

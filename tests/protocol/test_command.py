@@ -99,6 +99,7 @@ def test_bad_input_is_refused_and_nothing_else_is_overwritten(method, capsys):
     shutil.unpack_archive(Path(__file__).parents[1] / "interface/format1.tar.xz", filter="data")
     Path("report.html").write_text("mine")
     shutil.copy("new.csv", "table.html")
+    Path("link.html").symlink_to("new.csv")
     Path("few.csv").write_text("".join(Path("new.csv").read_text().splitlines(True)[:9]))
     Policy(replace(method, protocol=None), "stage2").save("older")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
@@ -107,10 +108,12 @@ def test_bad_input_is_refused_and_nothing_else_is_overwritten(method, capsys):
         (["nowhere"], "out.html", "no such folder"),
         (["policy", "--table", "nothing.csv"], "out.html", "nothing.csv"),
         (["older", "--table", "few.csv"], "out.html", "at least 40"),
-        (["policy", "--table", "table.html"], "table.html", "is the table"),
-        (["policy"], "report.html", "not written by"),
-        (["policy"], "policy/policy.json", "must end in .html"),
-        (["policy"], "policy/out.html", "inside the policy's folder"),
+        (["policy", "--table", "table.html"], "table.html", "is the input"),
+        (["policy"], "report.html", "did not write"),
+        (["policy"], "nodir/../report.html", "did not write"),
+        (["policy", "--table", "new.csv"], "link.html", "is the input"),
+        (["policy"], "out.pdf", "must end in .html"),
+        (["policy"], "policy/out.html", "inside the input"),
         (["policy"], "new.csv/out.html", "in the way"),
     ):
         assert protocol(*words, out=out) == 2

@@ -38,8 +38,8 @@ def test_a_truncated_or_missing_file_is_named(folder, file):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    edit_manifest(folder, format=4, sha256=None)
-    with pytest.raises(InputError, match=r"format 4.*upgrade afa"):
+    edit_manifest(folder, format=99, sha256=None)
+    with pytest.raises(InputError, match=r"format 99.*upgrade afa"):
         load(folder)
 
 

@@ -26,7 +26,8 @@ function keepDraft() {
 }
 
 function showError(form, message, field) {
-  form.querySelector("button.main, button:only-of-type").before(byId("error"));
+  // Beside the form's own button, and never among the fields, which are replaced.
+  form.querySelector(":scope > button").before(byId("error"));
   say("error", message);
   document.querySelectorAll("[aria-invalid]").forEach((marked) => (marked.ariaInvalid = null));
   if (!message) return;
@@ -55,7 +56,7 @@ function showEntry(tests) {
 function edit(tests, focused = "firstChild") {
   showEntry(tests);
   keepDraft();
-  firstField(byId("tests")[focused])?.focus();
+  if (byId("tests")[focused]) firstField(byId("tests")[focused])?.focus();
 }
 
 function show() {
@@ -73,12 +74,15 @@ function show() {
   byId("undo").disabled = kept.events.length === 0;
 }
 
-// Ignores a second press while the first is under way.
+// Ignores a second press while the first is under way. No failure passes in silence.
 async function exclusively(action) {
   if (main.ariaBusy === "true") return;
   main.ariaBusy = "true";
   try {
     await action();
+  } catch (error) {
+    notify("The page has failed. Reload it, and check that the record holds the last entry.");
+    reportError(error);
   } finally {
     main.ariaBusy = "false";
   }
@@ -99,8 +103,8 @@ function accept(events, next, draft) {
   Object.assign(kept, { events, draft });
   answer = next;
   notify();
-  show();
   keep();
+  show();
   byId("advice").scrollIntoView({ block: "nearest" });
   (firstField(byId("tests")) ?? byId("advice")).focus();
 }
@@ -121,10 +125,23 @@ async function add(form, change) {
   accept([...kept.events, { ...change, ...shown, unusual, time: Date.now() }], next, draft);
 }
 
+// Until this has worked, Record tries it again, and Undo takes back an entry that is now refused.
+async function load() {
+  byId("undo").disabled = kept.events.length === 0;
+  try {
+    answer = await advance(requestFor(kept.events));
+  } catch ({ message }) {
+    notify(`The case cannot be shown. ${message} Reload the page, undo the last entry, or start a new case.`);
+    return;
+  }
+  notify(dropped && "The server now runs another policy, so the case that was in this tab has been cleared.");
+  show();
+}
+
 function onSubmit(id, action) {
   byId(id).onsubmit = (event) => {
     event.preventDefault();
-    if (answer) exclusively(() => action(byId(id)));
+    exclusively(() => (answer ? action(byId(id)) : load()));
   };
 }
 
@@ -180,11 +197,5 @@ say("title", `${policy.number ? "Predicting" : "Deciding"} ${policy.label}`);
 byId(policy.number ? "confidence" : "width").closest("label").hidden = true;
 byId("chart").hidden = Boolean(policy.image);
 byId("reference").value = kept.reference;
-try {
-  answer = await advance(requestFor(kept.events));
-  notify(dropped && "The server now runs another policy, so the case that was in this tab has been cleared.");
-  show();
-} catch ({ message }) {
-  notify(`The case cannot be shown. ${message} Reload the page, or start a new case.`);
-}
+await load();
 main.ariaBusy = "false";

@@ -2,12 +2,14 @@
 export const policy = await (await fetch("policy")).json();
 export const features = new Map(policy.features.map((feature) => [feature.name, feature]));
 export const columns = new Map(policy.columns.map((column) => [column.name, column]));
+const PATIENCE = 20_000; // milliseconds
 
 // Throws an error whose message is for the user.
 export async function advance(request) {
   const body = JSON.stringify({ ...request, whole_rounds: true, policy_id: policy.policy.id });
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch("next", { method: "POST", headers, body }).catch(() => {
+  const signal = AbortSignal.timeout(PATIENCE); // the buttons wait for the answer
+  const response = await fetch("next", { method: "POST", headers, body, signal }).catch(() => {
     throw new Error("The server cannot be reached. What you entered is still here; try again.");
   });
   if (response.status === 409) {

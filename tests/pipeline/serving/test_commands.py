@@ -56,14 +56,15 @@ def test_predict_keeps_formulas_as_text(tmp_path):
         (CASES, ["--budget", "-1"], "out.csv", "budget must be"),
         (CASES.replace("id", "spent"), ["--keep", "spent"], "out.csv", "cannot be kept"),
         (CASES, [], "out.xlsx", ".csv, .tsv or .parquet"),
-        (CASES, [], "cases.csv", "the file of cases itself"),
+        (CASES, [], "cases.csv", "is the input"),
     ],
 )
 def test_predict_refuses_bad_input_and_loses_nothing(folder, capsys, text, options, out, message):
-    (folder.parent / "out.csv").write_text("earlier")
+    assert predict(folder, CASES) == 0
+    earlier = written(folder)
     assert predict(folder, text, *options, out=out) == 2
     assert message in capsys.readouterr().err
-    assert (folder.parent / "out.csv").read_text() == "earlier"
+    assert written(folder) == earlier
     assert (folder.parent / "cases.csv").read_text() == text
 
 
@@ -77,6 +78,7 @@ def test_predict_refuses_bad_input_and_loses_nothing(folder, capsys, text, optio
         ("~/cases.csv", "~/a/b/../../cases.csv"),
         ("link.csv", "cases.csv"),
         ("cases.csv", "link.csv"),
+        ("cases.csv", "hard.csv"),
     ],
 )
 def test_predict_knows_its_input_by_any_name(folder, monkeypatch, capsys, cases, out):
@@ -84,22 +86,54 @@ def test_predict_knows_its_input_by_any_name(folder, monkeypatch, capsys, cases,
     monkeypatch.setenv("HOME", str(folder.parent))
     Path("cases.csv").write_text(CASES)
     Path("link.csv").symlink_to("cases.csv")
+    Path("hard.csv").hardlink_to("cases.csv")
     Path("here").symlink_to(".")
     before = set(Path().iterdir())
     assert main(["predict", str(folder), cases, "--out", out]) == 2
-    assert "the file of cases itself" in capsys.readouterr().err
+    assert "is the input" in capsys.readouterr().err
     assert Path("cases.csv").read_text() == CASES and set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.parquet"])
+def test_predict_replaces_its_own_results_and_no_other_table(folder, capsys, name):
+    assert predict(folder, CASES, "--keep", "id", out=name) == 0
+    assert predict(folder, CASES, out=name) == 0
+    (out := folder.parent / name).write_text(CASES)
+    for spelling in (name, f"nodir/../{name}"):
+        assert predict(folder, CASES, out=spelling) == 2
+        assert name in capsys.readouterr().err and out.read_text() == CASES
+
+
+def test_predict_keeps_results_that_the_user_has_added_a_column_to(folder):
+    assert predict(folder, CASES) == 0
+    out = folder.parent / "out.csv"
+    out.write_text(out.read_text().replace("\n", ",outcome\n"))
+    assert predict(folder, CASES) == 2 and "outcome" in written(folder)[0]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o644])
+def test_results_are_as_private_as_the_cases(folder, mode):
+    (folder.parent / "cases.csv").touch()
+    (ordinary := folder.parent / "ordinary").touch()
+    assert predict(folder, CASES) == 0
+    (folder.parent / "cases.csv").chmod(mode)
+    assert predict(folder, CASES) == 0
+    assert (
+        folder.parent / "out.csv"
+    ).stat().st_mode & 0o444 == mode & ordinary.stat().st_mode & 0o444
+    (later := folder.parent / "later").touch()
+    assert later.stat().st_mode == ordinary.stat().st_mode
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
 def test_predict_on_a_full_disk_keeps_the_old_file(folder, capsys, name):
     cases, out = folder.parent / "cases.csv", folder.parent / name
-    cases.write_text(CASES)
-    out.write_text("earlier")
+    assert predict(folder, CASES, out=name) == 0
+    earlier = out.read_bytes()
     with files_limited_to(100):
         assert main(["predict", str(folder), str(cases), "--out", str(out)]) == 74
     assert capsys.readouterr().err == f"afa: {out}: File too large\n"
-    assert out.read_text() == "earlier" and set(out.parent.iterdir()) == {folder, cases, out}
+    assert out.read_bytes() == earlier and set(out.parent.iterdir()) == {folder, cases, out}
 
 
 def ask(folder, monkeypatch, *lines, known=()):

@@ -190,6 +190,34 @@ def test_a_round_can_be_changed_before_it_is_recorded(page, site):
     expect(page.locator("#reason")).to_contain_text("the threshold for ill at 20%")
 
 
+def test_two_rounds_are_recorded_one_after_the_other(page, site):
+    visit(page, site.serve(ward_policy(rounds=2)))
+    enter(page, {"age": 50})
+    press(page, "Not ordered: right")
+    press(page, "Record")
+    expect(page.locator("#error")).to_contain_text("route")
+    enter(page, {"route": "west", "left": 0.1})
+    expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
+    expect(page.locator("#error")).to_be_hidden()
+    enter(page, {"right": "high", "noise": 1, "smoker": "no"})
+    expect(page.locator("#error")).to_contain_text("'high'")
+    enter(page, {"right": 0.5})
+    expect(page.locator("#advice")).to_have_text("Decision: ill")
+    expect(page.locator("#history tbody tr")).to_have_count(3)
+    assert not re.search("null|undefined|NaN", page.inner_text("body"))
+    press(page, "Undo")
+    expect(field(page, "right")).to_have_value("0.5")
+
+
+def test_the_buttons_work_after_the_case_failed_to_load(page, site):
+    page.route("**/next", lambda route: route.abort(), times=1)
+    visit(page, site.serve(ward_policy()))
+    expect(page.locator("#notice")).to_contain_text("cannot be reached")
+    press(page, "Record")
+    expect(page.locator("#advice")).to_have_text("Next: age")
+    expect(page.locator("#notice")).to_be_hidden()
+
+
 def test_a_case_stays_in_its_tab_and_with_its_policy(page, site):
     address, advice = site.serve(ward_policy(rounds=1)), page.locator("#advice")
     visit(page, address)
