@@ -25,7 +25,7 @@ def test_a_run_from_the_wheel_prints_the_result_and_the_report(finished):
         f"{stage2['mean_cost']:.2f}",
     ]
     assert ["stage2", *printed] in [line.split() for line in output.splitlines()]
-    assert f"chosen on validation rows: {metrics['chosen']}" in output
+    assert f"saved: {metrics['chosen']}" in output
     assert f"Report: {finished.root / 'data/report.html'}" in output
     assert not list(finished.root.glob("data/**/.partial*"))
 
