@@ -64,6 +64,26 @@ def test_only_the_telling_gap_is_named(gappy):
     assert finding.column == 0 and finding.mainly_absence
 
 
+@pytest.mark.parametrize(("rows", "absent", "classes"), [(300, 10, 4), (100, 50, 20), (60, 12, 2)])
+def test_gaps_at_random_pass_for_telling_in_one_table_of_a_hundred(rows, absent, classes):
+    random, schema = np.random.default_rng(0), toy.plain_schema(3, 2, classes)
+    values, found = np.where(np.arange(rows)[:, None] < [absent] * 3, np.nan, 1.0), 0
+    for _ in range(3000):
+        cases = Cases(np.arange(rows), random.permuted(values, axis=0), np.arange(rows) % classes)
+        found += bool(absence_findings(schema, cases))
+    assert found <= 42  # 30 are allowed for, with a standard deviation of 5.4
+
+
+def test_a_telling_gap_is_found_among_hundreds():
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=1000)
+    chances = np.where((labels[:, None] == 0) & (np.arange(400) == 7), 0.3, 0.05)
+    values = np.where(random.random(chances.shape) < chances, np.nan, 1.0)
+    cases = Cases(np.arange(1000), values, labels)
+    findings = absence_findings(toy.plain_schema(400, 2, classes=5), cases)
+    assert [finding.column for finding in findings] == [7]
+
+
 def test_repeated_visits_do_not_make_a_gap_telling():
     random, groups, schema = (
         np.random.default_rng(0),

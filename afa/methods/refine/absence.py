@@ -17,6 +17,7 @@ from afa.core.state import State
 FALSE_FINDING = 0.01  # the chance that any column of a table passes for telling by accident
 FEWEST_CASES = 10  # with the value, and without it
 VALUE_BINS = 5
+DRAWS, FEWEST_DRAWS = 20_000, 1000  # of the test: for the whole table, and for each column
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,24 @@ class AbsenceFinding:
 
 
 def absence_findings(schema: Schema, cases: Cases) -> list[AbsenceFinding]:
-    """By a G-test, in which cases that share a group count as one."""
+    """By a Monte Carlo G-test of the whole table, in which a group counts as one case at most."""
     from scipy.special import chdtri
 
     absent, classes = np.isnan(cases.values), len(schema.classes)
     counts = absent.sum(axis=0)
     gappy = np.flatnonzero(np.minimum(counts, len(cases) - counts) >= FEWEST_CASES)
-    independent = len(cases) if cases.groups is None else len(np.unique(cases.groups))
+    if not len(gappy):
+        return []
+    tables = np.stack([_counts(absent[:, c].astype(int), cases.labels, classes) for c in gappy])
+    information, independent = _information(tables), _effective_size(cases)
+    # The chi-squared limit passes too many with few cases to a class, but spares most simulations.
+    telling = 2 * independent * information >= chdtri(classes - 1, FALSE_FINDING / len(gappy))
+    if telling.any():
+        telling &= information > _reached_by_chance(tables * independent / len(cases)) + 1e-12
     findings = []
-    for column in gappy.tolist():
+    for index in np.flatnonzero(telling):
+        column, table, told = int(gappy[index]), tables[index], information[index]
         lacks = absent[:, column]
-        table = _counts(lacks.astype(np.int64), cases.labels, classes)
-        told = _information(table)
-        if 2 * independent * told < chdtri(classes - 1, FALSE_FINDING / len(gappy)):
-            continue
         values = cases.values[~lacks, column]
         edges = np.unique(values)
         if schema.columns[column].kind != "categorical":
@@ -86,10 +91,32 @@ def absence_findings(schema: Schema, cases: Cases) -> list[AbsenceFinding]:
         by_value = _information(_counts(edges.searchsorted(values), cases.labels[~lacks], classes))
         present, missing = (table / table.sum(axis=1, keepdims=True)).tolist()
         share = float(lacks.mean())
-        findings.append(
-            AbsenceFinding(column, share, missing, present, told > (1 - share) * by_value)
-        )
+        mainly_absence = bool(told > (1 - share) * by_value)
+        findings.append(AbsenceFinding(column, share, missing, present, mainly_absence))
     return findings
+
+
+def _effective_size(cases: Cases) -> float:
+    """Kish's: the number of groups if they are equally large, and fewer if they are not."""
+    if cases.groups is None:
+        return len(cases)
+    sizes = np.unique(cases.groups, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
+def _reached_by_chance(tables: np.ndarray) -> float:
+    """The information that any of `tables` [columns, 2, classes] exceeds with `FALSE_FINDING`.
+
+    Each is drawn anew with its margins kept. Their chances are added, so the columns' gaps may
+    depend on each other in any way.
+    """
+    random, draws = np.random.default_rng(0), max(FEWEST_DRAWS, DRAWS // len(tables))
+    sizes = np.ceil(tables[0].sum(axis=0) - 1e-9).astype(np.int64)  # [classes]
+    reached = []
+    for lacking in tables[:, 1].sum(axis=1):
+        absent = random.multivariate_hypergeometric(sizes, max(1, round(lacking)), draws)
+        reached.append(_information(np.stack([sizes - absent, absent], axis=1)))
+    return float(np.sort(reached, axis=None)[-int(FALSE_FINDING * draws)])
 
 
 def without_telling_gaps(dataset: Dataset, seed: int) -> Dataset:
@@ -113,8 +140,9 @@ def _counts(outcomes: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarra
     return np.bincount(outcomes * classes + labels, minlength=size).reshape(-1, classes)
 
 
-def _information(counts: np.ndarray) -> float:
-    """Between the rows and the columns of a table of counts, in nats."""
-    joint = counts / counts.sum()
-    apart, seen = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
-    return float((joint[seen] * np.log(joint[seen] / apart[seen])).sum())
+def _information(counts: np.ndarray) -> np.ndarray:
+    """Between the rows and the columns of counts, in nats: [..., rows, columns] → [...]."""
+    joint = counts / counts.sum(axis=(-2, -1), keepdims=True)
+    apart = joint.sum(axis=-1, keepdims=True) * joint.sum(axis=-2, keepdims=True)
+    ratios = np.divide(joint, apart, out=np.ones_like(joint), where=joint > 0)
+    return (joint * np.log(ratios)).sum(axis=(-2, -1))
