@@ -9,6 +9,8 @@ DateOrder = Literal["day first", "month first"]
 
 # The cells of "bp", such as 120/80, make two columns: "bp" and "bp (second number)".
 SECOND_OF_PAIR = " (second number)"
+# The last category, where those that would single a patient out were pooled.
+RARE = "(a rare category)"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Notation:
     thousands_mark: str | None = None
     date_order: DateOrder | None = None
     first_year: int | None = None  # a two-digit year lies in the 100 years from this one
+    nd_is_missing: bool = True  # up to format 3; "n.d." may also mean that none was detected
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,12 @@ class Column:
     kind: ColumnKind = "numeric"
     categories: tuple[str, ...] = ()
     form: NumberForm = "plain"
-    missing: tuple[str, ...] = ()  # codes that the user has declared missing
+    missing: tuple[str, ...] = ()  # codes for a missing value, declared or found in training
     # None in format 1, whose policies go on refusing `<5`, `inf`, `NASK` and two-digit years.
     # It is not compared, as it does not change what a stored value means.
     notation: Notation | None = field(default=None, compare=False)
+    unit: str | None = field(default=None, compare=False)  # the cells', or else the price list's
     # From the price list. A value outside `low` and `high` is impossible.
-    unit: str | None = field(default=None, compare=False)
     low: float | None = field(default=None, compare=False)
     high: float | None = field(default=None, compare=False)
 
