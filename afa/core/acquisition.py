@@ -1,7 +1,8 @@
 """The one acquisition loop, for training rollouts, evaluation, batches and live cases.
 
 It alone enforces the budget, shared fees, availability, prerequisites, rounds, stop rules and no
-repeats, and it hands selectors and predictors the received and given values only.
+repeats, and it hands selectors and predictors the received and given values only. It goes round by
+round; without a planner, a round holds one feature.
 """
 
 from collections.abc import Sequence
@@ -21,9 +22,9 @@ VALUES_PER_BATCH = 2**22
 
 
 class Acquisition:
-    """A batch of cases. A feature is ordered, and later either received or cancelled.
+    """A batch of cases. A round is planned, ordered, received and ended.
 
-    Every `features` [cases] holds STOP for the cases that are left out.
+    Every `features` is [cases, count], padded with STOP.
     """
 
     def __init__(
@@ -39,9 +40,8 @@ class Acquisition:
         given: np.ndarray | None = None,  # [cases, width]: known already, unless empty
         rounds: RoundPlanner | None = None,
     ) -> None:
-        # Then an order that is cancelled is a step too, as it moves the probabilities.
-        self.reads_absence = reads_absence(selector, predictor)
-        self.asked: list[np.ndarray] = []  # each step's features [cases], received or not
+        # An unavailable feature takes no step, unless it uses a round or moves the probabilities.
+        self.skips_unavailable = rounds is None and not reads_absence(selector, predictor)
         self.chains: Chains | None = None
         self._selector, self._predictor, self._stop_rules = selector, predictor, stop_rules
         self._slots, self._prices = schema.slots, schema.price_list
@@ -72,7 +72,7 @@ class Acquisition:
 
     @property
     def orderable(self) -> np.ndarray:
-        """[cases, features]. Pending orders hold their money until they are cancelled."""
+        """[cases, features]. Pending orders hold their money until their results come."""
         state = self.state
         fits = state.affordable
         if self.pending.any():
@@ -93,39 +93,27 @@ class Acquisition:
         if self.chains is not None:
             allowed |= (self.chains.waits > 0) & state.affordable & state.active[:, None]
         allowed &= ~state.unavailable
-        if self._rounds is not None:  # its rules go by the probabilities, so they stop whole cases
-            allowed = self._restricted(np.where(allowed, 0.0, -np.inf)) == 0
         if not allowed.any():
             return Choices(np.full(allowed.shape, -np.inf), allowed, self.chains)
         if self._scores is None:
             self._scores = self._selector.score(state)
-        scores = self._restricted(np.where(allowed, self._scores, -np.inf))
+        scores = np.where(allowed, self._scores, -np.inf)
+        for rule in self._stop_rules:
+            scores = rule.restrict(state, scores)
         return Choices(scores, allowed, self.chains)
 
-    def suggest(self) -> np.ndarray:
-        """The feature to order next, or STOP: [cases]."""
-        scores = self.choices().scores
-        wanted = np.where(scores.max(axis=1) == -np.inf, STOP, scores.argmax(axis=1))
-        return wanted if self.chains is None else self.chains.first_for(wanted, self.pending)
-
     def plan(self) -> Plan:
-        """The next round. Without rounds it holds one feature."""
         choices = self.choices()
-        if self._rounds is not None and choices.allowed.any():
-            return self._rounds.plan(self.state, choices)
-        scores = np.pad(choices.scores, ((0, 0), (0, 1)), constant_values=-np.inf)
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
-        best[np.take_along_axis(scores, best, axis=1) == -np.inf] = STOP
-        return Plan(self.suggest()[:, None], best[:, :1], best[:, 1])
+        if self._rounds is None or (choices.scores == -np.inf).all():
+            return choices.best()
+        return self._rounds.plan(self.state, choices)
 
     def order(self, features: np.ndarray) -> None:
-        """[cases], or [cases, count] for several at once."""
-        table = features.reshape(len(features), -1)
-        rows, places = np.nonzero(table != STOP)
-        pending = self.pending.copy()
-        pending[rows, table[rows, places]] = True
-        keeps_rules = self.orderable[rows, table[rows, places]].all()
-        if table.shape[1] > 1:
+        rows, places = np.nonzero(features != STOP)
+        cells, pending = (rows, features[rows, places]), self.pending.copy()
+        pending[cells] = True
+        keeps_rules = self.orderable[cells].all()
+        if features.shape[1] > 1:
             keeps_rules &= (self.price_of(pending) <= self.state.budget - self.state.spent).all()
             keeps_rules &= pending.sum() == self.pending.sum() + len(rows)
         if not keeps_rules:
@@ -135,75 +123,49 @@ class Acquisition:
             )
         self.pending = pending
 
-    def cancel(self, features: np.ndarray) -> None:
-        """Record that these features cannot be had. That costs nothing."""
-        self._record_unavailable(features)
-        if self.reads_absence:
-            self._step([features], [np.full_like(features, STOP)])
-        else:
-            self._reprice()
-
-    def receive(self, features: np.ndarray, values: np.ndarray) -> None:
-        """Take one step; a case that receives nothing stops.
-
-        `values` [cases, widest feature] follows `schema.slots`.
+    def receive(self, features: np.ndarray, values: np.ndarray) -> Round:
+        """Their results, from `values` [cases, width]. One that is empty there is unavailable,
+        and costs nothing. A case that asked for nothing stops.
         """
-        self._record(features, values)
-        self._step([features], [features])
-
-    def receive_together(self, features: np.ndarray, values: np.ndarray) -> Round:
-        """The results of `features` [cases, count], from `values` [cases, width], all at once."""
-        received, spent = [], []
-        for asked in features.T:
-            missing = self._lacks(asked, values)
-            self._record_unavailable(np.where(missing, asked, STOP))
-            received.append(np.where(missing, STOP, asked))
-            self._record(received[-1], self._values_of(asked, values))
-            spent.append(self.state.spent / UNITS_PER_MONEY)
-        self._step(list(features.T), received)
-        return Round(features, np.column_stack(received), np.column_stack(spent))
+        state, received, spent = self.state, features.copy(), np.empty(features.shape)
+        for place, asked in enumerate(features.T):
+            received[self._drop_unavailable(asked, values), place] = STOP
+            self._record(received[:, place], values)
+            spent[:, place] = state.spent / UNITS_PER_MONEY
+        self._reprice()
+        if not self.skips_unavailable or (received != STOP).any():
+            state.order = np.hstack([state.order, received])
+            state.active = (features != STOP).any(axis=1)
+            self._scores = None
+            self._predict()
+        return Round(features, received, spent)
 
     def end_round(self) -> None:
-        """From here on its fees are due again, and its results count as prerequisites."""
-        assert self.state.rounds_left is not None
-        self.state.rounds_left -= 1
-        self._paid[:] = False
-        self._reprice()
+        """Where rounds are counted, fees are due again in the next."""
+        if self.state.rounds_left is not None:
+            self.state.rounds_left -= 1
+            self._paid[:] = False
+            self._reprice()
 
-    def round_from(self, values: np.ndarray) -> Round | None:
-        """Ask each case's next round of `values` [cases, width]; None once all are done."""
-        features = self.plan().features
+    def advance(self, values: np.ndarray) -> Round | None:
+        """Each case's next round, from `values` [cases, width]; None once all are done."""
+        features = self.plan().features.copy()
+        while self.skips_unavailable:
+            if not (missing := self._drop_unavailable(features[:, 0], values)).any():
+                break
+            self._reprice()
+            features[missing] = self.plan().features[missing]
         if (features == STOP).all():
             return None
         self.order(features)
-        results = self.receive_together(features, values)
+        results = self.receive(features, values)
         self.end_round()
         return results
-
-    def step_from(self, values: np.ndarray) -> bool:
-        """Ask each case's next feature of `values` [cases, width]; False once all are done."""
-        asked, received = np.full((2, len(values)), STOP)
-        choosing = self.state.active
-        while choosing.any():
-            wanted = np.where(choosing, self.suggest(), STOP)
-            self.order(wanted)
-            missing = self._lacks(wanted, values)
-            asked[choosing] = wanted[choosing]
-            received[choosing] = np.where(missing, STOP, wanted)[choosing]
-            self._record_unavailable(np.where(missing, wanted, STOP))
-            choosing = missing & (not self.reads_absence)
-            if self.chains is not None and choosing.any():
-                self._reprice()
-        if (asked == STOP).all():
-            return False
-        self._record(received, self._values_of(received, values))
-        self._step([asked], [received])
-        return True
 
     def fork(self) -> "Acquisition":
         """The same cases, to try something on."""
         other = copy(self)
-        other.state, other.asked = deepcopy(self.state), list(self.asked)
+        other.state = deepcopy(self.state)
         other.pending, other._paid = self.pending.copy(), self._paid.copy()
         return other
 
@@ -217,44 +179,29 @@ class Acquisition:
         other._reprice()
         return other
 
-    def _restricted(self, scores: np.ndarray) -> np.ndarray:
-        for rule in self._stop_rules:
-            scores = rule.restrict(self.state, scores)
-        return scores
-
-    def _lacks(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """[cases]: whether asking brings nothing that was not given."""
-        nothing = np.isnan(self._values_of(features, values))
+    def _drop_unavailable(self, asked: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Notes where `asked` [cases] brings nothing that was not given, and returns that."""
+        cells = np.arange(len(asked))[:, None], self._slots[asked]
+        nothing = np.isnan(values[cells])
         if self.state.given is not None:
-            nothing |= self._values_of(features, self.state.given)
-        return (features != STOP) & nothing.all(axis=1)
+            nothing |= self.state.given[cells]
+        missing = (asked != STOP) & nothing.all(axis=1)
+        self.pending[missing, asked[missing]] = False
+        self.state.unavailable[missing, asked[missing]] = True
+        return missing
 
-    def _record_unavailable(self, features: np.ndarray) -> None:
-        cells = _cells(features)
-        self.pending[cells], self.state.unavailable[cells] = False, True
-
-    def _record(self, features: np.ndarray, values: np.ndarray) -> None:
-        state, (rows, received) = self.state, _cells(features)
-        if not self.pending[rows, received].all():
+    def _record(self, received: np.ndarray, values: np.ndarray) -> None:
+        """`received` [cases] is paid for, and becomes known."""
+        state, rows = self.state, np.flatnonzero(received != STOP)
+        features = received[rows]
+        if not self.pending[rows, features].all():
             raise ValueError("a result came for a feature that was not ordered")
-        self.pending[rows, received] = False
+        self.pending[rows, features] = False
         state.spent = state.spent.copy()
-        state.spent[rows] += self._prices.costs(self._paid)[rows, received]
-        cells, results = (rows[:, None], self._slots[received]), values[rows]
-        if state.given is not None:
-            results = np.where(state.given[cells], state.known[cells], results)
-        state.known[cells] = results
-        state.mask[rows, received] = self._paid[rows, received] = True
-
-    def _step(self, asked: list[np.ndarray], received: list[np.ndarray]) -> None:
-        state = self.state
-        self.asked += asked
-        state.order = np.column_stack([state.order, *received])
-        state.active = (np.array(asked) != STOP).any(axis=0)
-        self._scores = None
-        if self._rounds is None:  # else the round's end does
-            self._reprice()
-        self._predict()
+        state.spent[rows] += self._prices.costs(self._paid)[rows, features]
+        cells = rows[:, None], self._slots[features]
+        state.known[cells] = values[cells]
+        state.mask[rows, features] = self._paid[rows, features] = True
 
     def _reprice(self) -> None:
         state, left = self.state, self.state.rounds_left
@@ -266,9 +213,6 @@ class Acquisition:
         state.costs = self._prerequisites.costs(chains, self._paid, in_rounds=left is not None)
         state.barred = chains.hopeless | (False if left is None else chains.waits >= left)
 
-    def _values_of(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(values, self._slots[features], axis=1)
-
     def _predict(self) -> None:
         if self._predictor is None:
             return
@@ -277,11 +221,6 @@ class Acquisition:
         if state.probabilities is not None:
             latest = np.where(state.active[:, None], latest, state.probabilities)
         state.probabilities = latest
-
-
-def _cells(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.flatnonzero(features != STOP)
-    return rows, features[rows]
 
 
 def acquire(
@@ -302,20 +241,25 @@ def acquire(
     `budget` is money, for all or per case; by default the schema's. `given` [width] or
     [cases, width] marks values that are known from the start. With `predict_last` the predictor is
     asked only at the end, and earlier probabilities are NaN. `max_steps` counts unavailable
-    features too where they are evidence. Neither of these two is for `rounds`.
+    features too where they are evidence.
     """
-    assert rounds is None or (max_steps is None and not predict_last)
     units = to_unit_array(np.broadcast_to(schema.budget if budget is None else budget, len(cases)))
-    stepwise, last = (None, predictor) if predict_last else (predictor, None)
     traces = []
     for rows in batch_slices(schema, len(cases)):
-        values, ids = cases.values[rows], cases.ids[rows]
-        known = None if given is None else np.broadcast_to(given, cases.values.shape)[rows]
-        start = values, units[rows], ids, stop_rules, lacking(schema, values), known, rounds
-        running = Acquisition(schema, selector, stepwise, *start)
-        traces.append(
-            _in_rounds(running, values) if rounds else _in_steps(running, values, max_steps, last)
+        values = cases.values[rows]
+        running = Acquisition(
+            schema,
+            selector,
+            None if predict_last else predictor,
+            values,
+            units[rows],
+            ids=cases.ids[rows],
+            stop_rules=stop_rules,
+            unavailable=lacking(schema, values),
+            given=None if given is None else np.broadcast_to(given, cases.values.shape)[rows],
+            rounds=rounds,
         )
+        traces.append(_run_to_end(running, values, max_steps, predictor if predict_last else None))
     return Trace.join(traces)
 
 
@@ -328,32 +272,19 @@ def _beliefs(state: State) -> np.ndarray:
     return state.known[:, :0] if state.probabilities is None else state.probabilities
 
 
-def _in_rounds(running: Acquisition, values: np.ndarray) -> Trace:
-    rounds, beliefs = [], [_beliefs(running.state)]
-    while (results := running.round_from(values)) is not None:
-        rounds.append(results)
-        beliefs.append(_beliefs(running.state))
-    return Trace.of_rounds(rounds, np.stack(beliefs, axis=1, dtype=np.float32))
-
-
-def _in_steps(
+def _run_to_end(
     running: Acquisition, values: np.ndarray, max_steps: int | None, last: Predictor | None
 ) -> Trace:
-    state, spent, beliefs = running.state, [], []
-    while True:
-        spent.append(state.spent)
+    state, rounds, beliefs = running.state, [], [_beliefs(running.state)]
+    while state.step != max_steps and (results := running.advance(values)):
+        rounds.append(results)
         beliefs.append(_beliefs(state))
-        if state.step == max_steps or not running.step_from(values):
-            break
     if last is not None:
         state.active = np.ones_like(state.active)
         final = last.predict(state)
-        beliefs = [np.full_like(final, np.nan)] * state.step + [final]
-    money = np.stack(spent, axis=1) / UNITS_PER_MONEY
-    trace = Trace(state.order, money, np.stack(beliefs, axis=1, dtype=np.float32))
-    if running.reads_absence and running.asked:
-        return trace.with_asks(np.column_stack(running.asked))
-    return trace
+        beliefs = [np.full_like(final, np.nan)] * len(rounds) + [final]
+    probabilities = np.stack(beliefs, axis=1, dtype=np.float32)
+    return Trace.of_rounds(rounds, probabilities, numbered=state.rounds_left is not None)
 
 
 def batch_slices(schema: Schema, count: int) -> list[slice]:

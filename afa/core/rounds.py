@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from afa.core.prerequisites import Chains
-from afa.core.state import State
+from afa.core.state import STOP, State
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,22 @@ class Choices:
     scores: np.ndarray  # [cases, features]: the selector's; -inf for what is not allowed
     allowed: np.ndarray  # [cases, features]: now, or after prerequisites that time and money allow
     chains: Chains | None
+
+    def best(self) -> "Plan":
+        """A round of one: the most wanted feature, or a prerequisite of it."""
+        scores = self.scores.copy()
+        wanted = _highest(scores)
+        scores[np.arange(len(scores)), wanted] = -np.inf
+        first = wanted
+        if self.chains is not None:
+            first = self.chains.first_for(wanted, np.zeros_like(self.allowed))
+        return Plan(first[:, None], wanted[:, None], _highest(scores))
+
+
+def _highest(scores: np.ndarray) -> np.ndarray:
+    """[cases, features] → [cases]: the first among equals; STOP where nothing is wanted."""
+    best = scores.argmax(axis=1)
+    return np.where(scores[np.arange(len(scores)), best] == -np.inf, STOP, best)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Schema:
     minutes: tuple[float, ...] = ()  # until each feature's result, if the price list says
     numbers: Numbers | None = None  # of a label that is a number; `classes` then counts its levels
     caveat: str | None = None  # a sentence that stands beside every score on this data
+    group: str | None = None  # the training table's column that names a case's patient
 
     @cached_property
     def price_list(self) -> PriceList:
@@ -118,7 +119,7 @@ class Schema:
 
     @property
     def positive_class(self) -> int:
-        """Of two: the one that the user named, else the one dearer to miss, else the second."""
+        """Of two. Where reading has set none: the one dearer to miss, else the second."""
         if self.positive is not None:
             return self.positive
         return int(self.penalty_matrix[1, 0] >= self.penalty_matrix[0, 1])

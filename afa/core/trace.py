@@ -1,6 +1,6 @@
 """The record of a batch of cases."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Trace:
     order: np.ndarray  # [cases, steps], padded with STOP
     spent: np.ndarray  # [cases, steps + 1], in money
     probabilities: np.ndarray  # [cases, steps + 1, classes]; no classes without a predictor
-    asks: "Trace | None" = None  # where absence is evidence: with unavailable features as steps
+    asks: "Trace | None" = None  # with unavailable features as steps, where any took one
     rounds: np.ndarray | None = None  # [cases, steps]: see `step_rounds`
 
     @property
@@ -47,7 +47,7 @@ class Trace:
         return (self.order != STOP) * np.arange(1, self.order.shape[1] + 1)
 
     @staticmethod
-    def of_rounds(rounds: list[Round], probabilities: np.ndarray) -> "Trace":
+    def of_rounds(rounds: list[Round], probabilities: np.ndarray, numbered: bool) -> "Trace":
         """`probabilities` [cases, rounds + 1, classes] are from before any, and after each."""
         count = len(probabilities)
         if not rounds:
@@ -62,23 +62,27 @@ class Trace:
         upcoming = np.pad(numbers, ((0, 0), (0, 1)))
         ended = np.where(upcoming > 0, upcoming - 1, len(rounds))
         spent = np.maximum.accumulate(spent, axis=1)
-        return Trace(received, spent, probabilities[rows, ended], None, numbers).with_asks(asked)
+        by_ask = Trace(
+            asked, spent, probabilities[rows, ended], rounds=numbers if numbered else None
+        )
+        return by_ask if (asked == received).all() else by_ask._of_purchases(received != STOP)
 
     def __getitem__(self, rows: np.ndarray) -> "Trace":
         asks = self.asks and self.asks[rows]
         rounds = None if self.rounds is None else self.rounds[rows]
         return Trace(self.order[rows], self.spent[rows], self.probabilities[rows], asks, rounds)
 
-    def with_asks(self, asked: np.ndarray) -> "Trace":
-        """From a trace whose `order` has STOP wherever `asked` [cases, steps] was unavailable."""
-        received, rows = self.order != STOP, np.arange(len(asked))[:, None]
-        steps = front(received)
-        last = np.full((len(asked), 1), asked.shape[1])
-        before = np.hstack([np.where(received[rows, steps], steps, last), last])
-        rounds = None if self.rounds is None else (self.rounds * received)[rows, steps]
-        spent, probabilities = self.spent[rows, before], self.probabilities[rows, before]
+    def _of_purchases(self, received: np.ndarray) -> "Trace":
+        """With only the steps that `received` [cases, steps] something, and itself as `asks`."""
+        rows, steps = np.arange(len(received))[:, None], front(received)
+        kept, last = received[rows, steps], np.full((len(received), 1), received.shape[1])
+        before = np.hstack([np.where(kept, steps, last), last])
         return Trace(
-            self.order[rows, steps], spent, probabilities, replace(self, order=asked), rounds
+            order=np.where(kept, self.order[rows, steps], STOP),
+            spent=self.spent[rows, before],
+            probabilities=self.probabilities[rows, before],
+            asks=self,
+            rounds=None if self.rounds is None else self.rounds[rows, steps] * kept,
         )
 
     @staticmethod

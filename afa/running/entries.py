@@ -46,8 +46,7 @@ class Progress:
     """The loop after the rounds that have ended. It has seen nothing of one that has not."""
 
     def __init__(self, method: Method, budget: int, entries: Entries) -> None:
-        self._schema, self._in_rounds = method.schema, method.rounds is not None
-        self._method = method
+        self._method, self._schema = method, method.schema
         free, empty = self._schema.price_list.free, np.isnan(entries.values[self._schema.slots])
         lacking = [f for f in entries.at_start if not free[f] or empty[f].all()]
         self.running = Acquisition(
@@ -85,14 +84,9 @@ class Progress:
         received = [f for f in features if entries.has_result(self._schema, f)]
         self.steps += self.held_steps(received)
         running.order(np.array([[*received, STOP]]))
-        if self._in_rounds:
-            if features:
-                running.receive_together(np.array([features]), values)
-            running.end_round()
-        elif received:
-            running.receive(np.array(received), values[:, self._schema.slots[received[0]]])
-        else:
-            running.cancel(np.array(features))
+        if features:
+            running.receive(np.array([features]), values)
+        running.end_round()
         self.steps[-1] = self.step(self.steps[-1].feature, self.steps[-1].spent)
         self.beliefs.append(self.probabilities)
 

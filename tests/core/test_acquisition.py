@@ -95,21 +95,21 @@ def one_case(schema):
 @pytest.mark.parametrize("second", [0, 1])
 def test_a_repeat_or_an_overspend_is_refused_even_before_the_result(second, received):
     acquisition = one_case(priced([100, 200], [None] * 2, {}, 250))
-    acquisition.order(np.array([0]))
+    acquisition.order(np.array([[0]]))
     if received:
-        acquisition.receive(np.array([0]), np.zeros((1, 1)))
+        acquisition.receive(np.array([[0]]), np.zeros((1, 2)))
     with pytest.raises(ValueError, match="repeat, over budget"):
-        acquisition.order(np.array([second]))
+        acquisition.order(np.array([[second]]))
 
 
-def test_an_order_shows_nothing_until_its_result_and_a_cancelled_one_is_free():
+def test_an_order_shows_nothing_until_its_result_and_an_unavailable_one_is_free():
     acquisition = one_case(priced([100, 200], [None] * 2, {}, 250))
-    acquisition.order(np.array([0]))
-    assert not acquisition.state.mask.any() and acquisition.suggest() == STOP
-    acquisition.cancel(np.array([0]))
-    assert acquisition.suggest() == 1 and acquisition.state.spent == 0
+    acquisition.order(np.array([[0]]))
+    assert not acquisition.state.mask.any() and acquisition.plan().features == STOP
+    acquisition.receive(np.array([[0]]), np.full((1, 2), np.nan))
+    assert acquisition.plan().features == 1 and acquisition.state.spent == 0
     with pytest.raises(ValueError, match="not ordered"):
-        acquisition.receive(np.array([1]), np.zeros((1, 1)))
+        acquisition.receive(np.array([[1]]), np.zeros((1, 2)))
 
 
 def test_the_runner_up_has_to_pass_the_stop_rule_too():

@@ -28,7 +28,7 @@ def state_after(schema, values, order):
     values = values.astype(np.float32)
     budget = np.full(len(values), to_units(schema.budget))
     acquisition = Acquisition(schema, FixedOrder(order), None, values, budget)
-    while acquisition.step_from(values):
+    while acquisition.advance(values):
         pass
     return acquisition.state
 

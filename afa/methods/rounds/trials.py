@@ -63,7 +63,7 @@ def try_rounds(
                 break
             features = _any_option(lineups, random)
             running.order(features)
-            running.receive_together(features, values)
+            running.receive(features, values)
             running.end_round()
     return [Trials.join(parts) if parts else None for parts in found]
 
@@ -82,7 +82,7 @@ def _try(
     trying.order(lineup.features)
     spent, after, stakes = [], [], []
     for start, end in pairwise([0, *sizes.max(axis=0)]):
-        trying.receive_together(lineup.features[:, start:end], values)
+        trying.receive(lineup.features[:, start:end], values)
         spent.append(trying.state.spent - state.spent)
         after.append(options.situation(trying.state))
         stakes.append(options.stake(trying.state))
