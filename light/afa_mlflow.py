@@ -1,1 +1,0 @@
-../afa_mlflow.py
