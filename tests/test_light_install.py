@@ -1,9 +1,11 @@
 """The light install, in the fresh environment that .ci/run names in `LIGHT_INSTALL`."""
 
+import importlib.metadata
 import json
 import os
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from benchmarks.light import MOST_INSTALLED_MB, installed_megabytes
+from pipeline.requirements import requirements
 
 CHECKOUT = Path(__file__).parents[1]
 TABLE_POLICIES = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime")
@@ -27,8 +30,25 @@ def test_both_installs_are_one_project():
         for folder in (".", "light")
     )
     del full["project"]["readme"], full["project"]["optional-dependencies"]
-    del full["tool"]["setuptools"]["dynamic"]["dependencies"]["file"][1:]
+    del full["tool"]["setuptools"]["dynamic"], light["tool"]["setuptools"]["package-dir"]
+    del light["tool"]["setuptools"]["packages"]["find"]["where"]
     assert light == full | {"tool": {"setuptools": full["tool"]["setuptools"]}}
+
+
+def test_it_builds_from_a_checkout_without_symbolic_links(tmp_path):
+    def links(folder, names):
+        return [name for name in names if Path(folder, name).is_symlink() or name == "build"]
+
+    for folder in ("afa", "pipeline", "flows", "light"):
+        shutil.copytree(CHECKOUT / folder, tmp_path / folder, ignore=links)
+    shutil.copy(CHECKOUT / "afa_mlflow.py", tmp_path)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", ".", "light"]
+    subprocess.run(build, cwd=tmp_path, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    (installed,) = importlib.metadata.distributions(path=[str(wheel)])
+    files = {str(file) for file in installed.files}
+    assert {"afa/policy.py", "afa_mlflow.py", "pipeline/serving/page/page.js"} <= files
+    assert installed.requires == requirements("light")
 
 
 @pytest.fixture(scope="module")

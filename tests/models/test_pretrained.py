@@ -14,7 +14,7 @@ from afa.core.parts import save_part
 from afa.kinds import load_part
 from afa.methods.orders import FixedOrder
 from afa.models.images import tuning
-from afa.models.images.checkpoints import read_encoder
+from afa.models.images.checkpoints import CONFIG_FILES, read_encoder
 from afa.models.images.muon import Muon
 from afa.models.images.pretraining import build_backbone, train_classifier
 from afa.models.images.vision_transformer import Encoder
@@ -28,9 +28,9 @@ from tests.pictures import dataset_of, schedule
 PUBLISHED = [-0.5070, 4.3972, -1.3472, -0.0120, 2.7002, -1.9314]
 
 
-def published(name):
+def published(name, beside=CONFIG_FILES):
     try:
-        return model_folder(name)
+        return model_folder(name, beside)
     except DownloadError as error:
         pytest.skip(str(error))
 
@@ -96,7 +96,7 @@ def test_it_learns_from_few_images_and_is_saved_whole(dino, tmp_path):
 @pytest.mark.parametrize("muon", [False, True])
 def test_a_resnets_new_layer_learns_faster_than_the_pretrained_ones(muon, tmp_path):
     dataset, name = stripes(20), "timm/resnet18.a1_in1k"
-    published(name)
+    published(name, ())
     save_part(build_backbone(dataset, BackboneSettings(name="resnet18", weights=name)), tmp_path)
     resnet = load_part(tmp_path, dataset.schema, object)  # as a later stage gets it
     before = {key: value.detach().clone() for key, value in resnet.named_parameters()}

@@ -26,6 +26,7 @@ LAYERS = {
     "narrow": ("mlp.fc2", "output.dense"),
 }
 SCALES = {"attention_scale": "layer_scale1.lambda1", "mlp_scale": "layer_scale2.lambda1"}
+CONFIG_FILES = ("config.json", "preprocessor_config.json")
 FAMILIES = ("dinov2", "vit")
 
 
@@ -39,10 +40,7 @@ def read_weights(folder: Path) -> State:
 def read_encoder(folder: Path, layout: ImageLayout, layers: int) -> tuple[Sizes, State]:
     """The arguments and weights of an `Encoder` with the first `layers` blocks; 0 for all."""
     try:
-        config, scaling = (
-            json.loads((folder / name).read_bytes())
-            for name in ("config.json", "preprocessor_config.json")
-        )
+        config, scaling = (json.loads((folder / name).read_bytes()) for name in CONFIG_FILES)
         family = config.get("model_type")
         if family not in FAMILIES or config.get("use_swiglu_ffn") or config["hidden_act"] != "gelu":
             raise ValueError("it is not a DINOv2 or a ViT with GELU layers")

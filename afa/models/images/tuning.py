@@ -13,7 +13,7 @@ from afa.core.image_layout import layout_of
 from afa.core.sections import Schedule
 from afa.models.images.backbone import prefix_masks, shuffled_steps
 from afa.models.images.batches import ViewedCases, class_loss
-from afa.models.images.checkpoints import read_encoder
+from afa.models.images.checkpoints import CONFIG_FILES, read_encoder
 from afa.models.images.pretrained_tokens import PretrainedTokens
 from afa.models.rates import limit_rate
 from afa.models.settings import BackboneSettings
@@ -30,7 +30,7 @@ Orders = Callable[[int], Tensor]  # a count → [count, length]
 
 
 def load_pretrained(dataset: Dataset, settings: BackboneSettings) -> PretrainedTokens:
-    folder = model_folder(settings.weights or DEFAULT_WEIGHTS)
+    folder = model_folder(settings.weights or DEFAULT_WEIGHTS, beside=CONFIG_FILES)
     sizes, state = read_encoder(folder, layout_of(dataset.schema), settings.first_layers)
     network = PretrainedTokens(dataset.schema, sizes, settings.max_images)
     network.encoder.load_state_dict(state)

@@ -15,6 +15,7 @@ from afa.core.errors import InputError
 from afa.reading.presets.remote_file import RemoteFile
 
 TIMEOUT_SECONDS = 60  # of silence from the server
+HEADERS = {"User-Agent": "afa (active feature acquisition)"}  # Zenodo refuses the default
 # Not every OSError: a full disk is no reason to try again.
 FAILED_DOWNLOAD = (requests.RequestException, ValueError)
 WRONG_CHECKSUM = "what arrived does not have the published checksum"
@@ -57,7 +58,7 @@ def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
 def download(url: str, target: Path, checksum: str | None = None) -> Path:
     """`checksum` is such as "md5:…". `target` appears only if all of the right file has come."""
     pooch.get_logger().setLevel(logging.WARNING)
-    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)
+    downloader = pooch.HTTPDownloader(headers=HEADERS, timeout=TIMEOUT_SECONDS, chunk_size=2**16)
     try:
         return Path(pooch.retrieve(url, checksum, target.name, target.parent, None, downloader))
     except requests.RequestException:

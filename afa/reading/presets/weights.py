@@ -6,29 +6,48 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 from afa.core.errors import InputError
-from afa.reading.presets.download import FAILED_DOWNLOAD, WRONG_CHECKSUM, DownloadError, download
+from afa.reading.presets.download import (
+    FAILED_DOWNLOAD,
+    TIMEOUT_SECONDS,
+    WRONG_CHECKSUM,
+    DownloadError,
+    download,
+)
 
 WEIGHTS_FILE = "model.safetensors"
-MODEL_FILES = [WEIGHTS_FILE, "config.json", "preprocessor_config.json"]
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 
 
-def model_folder(source: str) -> Path:
-    """`source` is a folder, or else a model's name on the hub."""
-    from huggingface_hub import errors, snapshot_download
+def model_folder(source: str, beside: tuple[str, ...] = ()) -> Path:
+    """It holds the weights and the files `beside` them. `source` is a folder or a model's name."""
+    import huggingface_hub as hub
+    from huggingface_hub import errors
 
     if (folder := Path(source).expanduser()).is_dir():
         return folder
+    files, revision = (*beside, WEIGHTS_FILE), REVISIONS.get(source)
     try:
-        return Path(snapshot_download(source, allow_patterns=MODEL_FILES))
-    except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+        paths = [hub.try_to_load_from_cache(source, name, revision=revision) for name in files]
+        if not all(isinstance(path, str) for path in paths):
+            # The download itself would ask a silent hub again and again.
+            address = hub.hf_hub_url(source, files[0], revision=revision)
+            hub.get_hf_file_metadata(address, timeout=TIMEOUT_SECONDS)
+            paths = [hub.hf_hub_download(source, name, revision=revision) for name in files]
+        return Path(str(paths[-1])).parent
+    except (
+        errors.HFValidationError,
+        errors.RepositoryNotFoundError,
+        errors.RemoteEntryNotFoundError,
+    ) as error:
         raise InputError(
-            f"classifier.backbone.weights: {source!r} is neither a folder nor a model on the hub"
+            f"classifier.backbone.weights: {source!r} is neither a folder nor a model on the hub "
+            f"with {', '.join(files)}"
         ) from error
     except Exception as error:  # its releases differ in their HTTP library, and so in its errors
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise DownloadError(
-            f"Could not download the model {source} ({error}). Save its {', '.join(MODEL_FILES)} "
+            f"Could not download the model {source} ({error}). Save its {', '.join(files)} "
             "in a folder, and give that as classifier.backbone.weights."
         ) from error
 

@@ -5,13 +5,15 @@ import os
 import signal
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import huggingface_hub.constants
 import medmnist
 import pytest
 from torchvision.datasets import CIFAR10
 
-from afa.reading.presets import download, image_libraries
+from afa.reading.presets import download, image_libraries, weights
 from afa.reading.presets.weights import fetch_weights
 
 
@@ -75,3 +77,42 @@ def test_weights_are_checked_and_put_where_torch_looks(site, tmp_path, monkeypat
 
     assert torch.hub.load_state_dict_from_url(f"{address}/{name}")["bias"] == 1
     assert [path.name for path in (tmp_path / "hub/checkpoints").iterdir()] == [name]
+
+
+def test_a_download_names_afa_as_its_agent(silent, tmp_path):
+    url = f"http://127.0.0.1:{silent.getsockname()[1]}/file"
+    with ThreadPoolExecutor() as pool:
+        arrived = pool.submit(download.download, url, tmp_path / "file")
+        with silent.accept()[0] as connection:
+            request = connection.recv(4096)
+            connection.sendall(b"HTTP/1.0 200 OK\r\n\r\ncontent")
+    assert b"User-Agent: afa" in request and arrived.result().read_text() == "content"
+
+
+@pytest.fixture
+def hub_cache(silent, monkeypatch, tmp_path):
+    """The cache of a hub that says nothing."""
+    address = f"http://127.0.0.1:{silent.getsockname()[1]}/{{repo_id}}/{{revision}}/{{filename}}"
+    monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(weights, "TIMEOUT_SECONDS", 0.05)
+    return tmp_path
+
+
+def test_a_silent_hub_is_given_up_on_and_was_asked_for_the_pinned_revision(hub_cache, silent):
+    with pytest.raises(download.DownloadError, match=r"dinov2-small.*timed out"):
+        weights.model_folder("facebook/dinov2-small")
+    with silent.accept()[0] as connection:
+        assert weights.REVISIONS["facebook/dinov2-small"] in connection.recv(4096).decode()
+
+
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "own/model"])
+def test_a_cached_model_is_used_without_the_hub(hub_cache, name):
+    model = hub_cache / f"models--{name.replace('/', '--')}"
+    folder = model / "snapshots" / weights.REVISIONS.get(name, "a" * 40)
+    folder.mkdir(parents=True)
+    (folder / "model.safetensors").touch()
+    (model / "refs").mkdir()
+    (model / "refs/main").write_text("a" * 40)
+    assert weights.model_folder(name) == folder
