@@ -12,12 +12,12 @@ from typing import Any
 
 from afa.core.errors import needs_full_install
 from pipeline.system.failures import exit_code
-from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.system.terminal import (
     escape_unprintable_text,
     let_ctrl_c_end_waits,
     restart_in_utf8_if_ascii,
     show_warnings_plainly,
+    switch_off_telemetry,
     write_each_line_at_once,
 )
 

@@ -11,15 +11,13 @@ from pathlib import Path
 from types import ModuleType
 
 from afa.models.reuse import reusing_embeddings
-from pipeline.system.disk import is_out_of_room, naming_full_disk, no_room_error
-from pipeline.system.failures import exit_code
-from pipeline.system.loopback import bypass_proxy
+from pipeline.system.failures import exit_code, is_out_of_room, naming_full_disk, no_room_error
 from pipeline.system.outputs import Outputs, keep_private, remove
-from pipeline.system.processes import exit_with_supervisors
-from pipeline.system.telemetry import switch_off_telemetry
+from pipeline.system.processes import bypass_proxy, exit_with_supervisors
 from pipeline.system.terminal import (
     escape_unprintable_text,
     show_warnings_plainly,
+    switch_off_telemetry,
     write_each_line_at_once,
 )
 from pipeline.workspace.cell import Cell

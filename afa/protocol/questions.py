@@ -116,8 +116,6 @@ def round_cuts(
     if len(distinct) > ranges:
         shares = np.bincount(which, weights).cumsum()
         distinct = distinct[np.unique(shares.searchsorted(np.linspace(0, shares[-1], ranges)[:-1]))]
-    if column.kind == "date":
-        return distinct[:-1]
     if column.form == "hours":
         return np.unique(np.ceil(distinct[:-1] * 4) / 4)  # a clock can show a quarter exactly
     return np.array([_roundest(*pair) for pair in pairwise(distinct)], dtype=np.float32)

@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.policy import narrowed
+    from afa.policy import limited
     from pipeline.serving.dialogue import Dialogue
-    from pipeline.serving.identity import load_identified
+    from pipeline.serving.messages import load_identified
 
     policy, identity = load_identified(arguments.policy, arguments.trust)
-    policy = narrowed(policy, arguments.width)
-    Dialogue(policy, identity, arguments.budget, arguments.confidence).run(arguments.known)
+    method, budget = limited(policy, arguments.budget, arguments.confidence, arguments.width)
+    Dialogue(method, budget, identity).run(arguments.known)

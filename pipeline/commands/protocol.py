@@ -1,7 +1,6 @@
 """`afa protocol`: a saved policy as a flowchart on one printed page."""
 
 import argparse
-import warnings
 from pathlib import Path
 
 from afa.core.errors import InputError
@@ -34,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pipeline.report.protocol.layout import lay_out
     from pipeline.report.protocol.page import WRITER, render
     from pipeline.report.protocol.wording import worded
-    from pipeline.serving.identity import load_identified
+    from pipeline.serving.messages import load_identified
 
     inputs = [arguments.policy, arguments.table]
     keep_private(inputs)
@@ -65,10 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     drawing = lay_out(worded(protocol.chart, method))
     if drawing.scale < SMALLEST_SCALE:
-        warnings.warn(
-            "The names are so long that the chart prints in very small type; shorten them.",
-            stacklevel=1,
-        )
+        print("The names are so long that the chart prints in very small type; shorten them.")
     source = f"policy {identity.id} ({identity.method}) with afa {identity.afa}"
     page = render(protocol, drawing, method, source, remarks)
     write_whole(target, page.encode(errors="replace"))

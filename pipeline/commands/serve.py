@@ -19,14 +19,10 @@ def run(arguments: argparse.Namespace) -> None:
     import socket
     import sys
 
-    import uvicorn
-
-    from afa.policy import narrowed
-    from pipeline.serving.identity import load_identified
-    from pipeline.serving.web import create_app
+    from pipeline.serving.messages import load_identified
+    from pipeline.serving.web import create_app, create_server
 
     policy, identity = load_identified(arguments.policy, arguments.trust)
-    policy = narrowed(policy, arguments.width)
     host, port = arguments.host, arguments.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -41,9 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
         is_local = ipaddress.ip_address(address).is_loopback
         name = f"[{address}]" if family == socket.AF_INET6 else address
         hosts = ["localhost", name] if is_local else ["*"]
-        app = create_app(policy, identity, arguments.budget, arguments.confidence, hosts)
+        app = create_app(
+            policy, identity, arguments.budget, arguments.confidence, hosts, width=arguments.width
+        )
         if not is_local:
             print("Warning: other machines can connect, with no login or TLS.", file=sys.stderr)
         print(f"Serving http://{name}:{port}  (policy {identity.id}; Ctrl-C stops it)", flush=True)
-        # No access log: a client might put a patient's values in an address.
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        create_server(app).run([listener])

@@ -5,16 +5,16 @@ from math import isnan
 from typing import NamedTuple
 
 from afa.core.errors import InputError
+from afa.core.method import Method
 from afa.core.prices import Feature
-from afa.policy import Policy, limited
 from afa.reading.tables.pairs import with_second_numbers
 from afa.reading.tables.spelling import Names, quote, suggestion
 from afa.running.case import Case, end_round, reason_if_decided
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, encode_observation
 from afa.running.unusual import unusual_values
-from pipeline.serving.identity import Identity
-from pipeline.serving.offers import round_prices
+from pipeline.serving.messages import Identity
+from pipeline.serving.service import round_prices
 
 INSTRUCTIONS = """\
 Type each value; an empty line means that it cannot be had. Or type:
@@ -30,10 +30,8 @@ class Entry(NamedTuple):
 
 
 class Dialogue:
-    def __init__(
-        self, policy: Policy, identity: Identity, budget: float | None, confidence: float | None
-    ) -> None:
-        self._method, self._budget = limited(policy, budget, confidence)
+    def __init__(self, method: Method, budget: float, identity: Identity) -> None:
+        self._method, self._budget = method, budget
         self._schema, self._case = self._method.schema, Case(self._method, self._budget)
         self._identity = identity
         self._entered: list[Entry] = []

@@ -1,14 +1,21 @@
-"""The service's requests and answers. These classes are also its OpenAPI schemas."""
+"""The service's requests and answers, which are also its OpenAPI schemas, and who gave them."""
 
+import hashlib
+from collections.abc import Collection
+from importlib import metadata
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from afa.core.columns import ColumnKind
 from afa.core.schema import Label
+from afa.policy import Policy
+from afa.running.policy_folder import MANIFEST_FILE
 from afa.running.stops import Stopped
-from pipeline.serving.identity import Identity
+from afa.saved import load
 
+ID_LETTERS = 16
 MAX_REQUEST_BYTES = 2 * 1024**2
 MAX_BATCH_CASES = 1000
 
@@ -20,6 +27,27 @@ Values = dict[str, Value]
 Image = Annotated[list[Any], WithJsonSchema(_PIXELS)]
 Probabilities = Annotated[dict[str, float], Field(description="By class; empty for a number")]
 Interval = Annotated[tuple[float, float] | None, Field(description="Of a number, at 90%")]
+
+
+class Identity(BaseModel):
+    id: str = Field(description=f"The start of the SHA-256 of the policy's `{MANIFEST_FILE}`")
+    method: str = Field(description="The method that was saved, such as `refined`")
+    afa: str = Field(description="The version of afa that runs it")
+
+
+def load_identified(folder: Path, trusted: Collection[str] = ()) -> tuple[Policy, Identity]:
+    """The manifest holds every other file's checksum, so its own stands for the whole policy."""
+    while True:
+        digest, policy = _digest(folder), load(folder, trusted=trusted)
+        if digest == _digest(folder):  # or else a save has replaced the policy meanwhile
+            return policy, Identity(id=digest, method=policy.name, afa=metadata.version("afa"))
+
+
+def _digest(folder: Path) -> str:
+    try:
+        return hashlib.sha256((folder / MANIFEST_FILE).read_bytes()).hexdigest()[:ID_LETTERS]
+    except OSError:
+        return ""  # `load` says what is wrong
 
 
 class Request(BaseModel):

@@ -1,28 +1,35 @@
 """What the service answers, apart from HTTP. It keeps nothing between requests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from afa.core.errors import InputError
+from afa.core.method import Method
+from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
 from afa.policy import Policy, limited, method_of
+from afa.reading.tables.encoding import read_cases
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.spelling import Names, quote, suggestion
 from afa.running.batches import decide_batch
-from afa.running.case import observe_round
+from afa.running.case import Case, observe_round
 from afa.running.forms import form_of
 from afa.running.limits import broken_promise
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values, unusual_warning
-from pipeline.serving.identity import Identity
-from pipeline.serving.json_cases import read_json_cases
 from pipeline.serving.messages import (
     BatchAnswer,
     BatchRequest,
     CaseAnswer,
     CaseRequest,
     Description,
+    Identity,
     NumberDescription,
     Offer,
     Request,
@@ -30,7 +37,6 @@ from pipeline.serving.messages import (
     Step,
     Threshold,
 )
-from pipeline.serving.offers import round_prices
 
 
 class OtherPolicyError(InputError):
@@ -41,10 +47,13 @@ class OtherPolicyError(InputError):
 class Service:
     policy: Policy
     identity: Identity
-    budget: float  # for requests that give none
+    # For requests that give none. Without them the policy runs at its saved operating point.
+    budget: float | None = None
+    confidence: float | None = None
+    width: float | None = None
 
     def describe(self) -> Description:
-        method = method_of(self.policy)
+        method, budget, _ = self._limits(Request())
         schema, form = method.schema, form_of(method.schema)
         positive, parts = schema.classes[schema.positive_class], form.description()
         two = schema.is_binary
@@ -70,7 +79,7 @@ class Service:
                 "method": self.policy.name,
                 "label": schema.label,
                 "classes": schema.classes,
-                "budget": self.budget,
+                "budget": budget,
                 "confidence": method.confidence or None,
                 "rounds": method.rounds and method.rounds.count,
                 "threshold": method.sensitivity_rule and threshold,
@@ -82,14 +91,14 @@ class Service:
         )
 
     def advance(self, request: CaseRequest) -> CaseAnswer:
-        method, budget = method_of(self.policy), self._budget(request)
+        method, budget, warning = self._limits(request)
         observations = request.known if isinstance(request.known, list) else [request.known]
         # A feature can be marked unavailable, and then turn up after all.
         if len(observations) > (most := 2 * len(method.schema.features)):
             raise InputError(
                 f"'known' lists more than {most} observations, the limit for this policy"
             )
-        case = self.policy.start(budget, request.confidence, request.chart, request.width)
+        case = Case(method, budget, request.chart)
         unusual = unusual_values(method, request.chart)
         for values in observations:
             if request.whole_rounds:
@@ -121,31 +130,32 @@ class Service:
         )
         if case.interval:
             answer.interval = case.interval
-        if caveat := broken_promise(method, min(budget, method.schema.budget), request.confidence):
-            answer.warning = caveat
+        if warning:
+            answer.warning = warning
         return answer
 
     def decide(self, request: BatchRequest) -> BatchAnswer:
         """Not through `afa.batch.predict`, which logs its warnings: they quote values."""
-        method, budget = limited(
-            self.policy, self._budget(request), request.confidence, request.width
-        )
+        method, budget, warning = self._limits(request)
         given = known_columns(method.schema, request.chart)
         values, notes = read_json_cases(method.schema, request.cases)
-        caveat = broken_promise(method_of(self.policy), budget, request.confidence)
         results = [
             _result(method.schema, index, row)
             for index, row in enumerate(decide_batch(method, budget, values, given).to_dicts())
         ]
-        warnings = list(filter(None, [*notes, unusual_warning(method, values), caveat]))
+        warnings = list(filter(None, [*notes, unusual_warning(method, values), warning]))
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 
-    def _budget(self, request: Request) -> float:
+    def _limits(self, request: Request) -> tuple[Method, float, str | None]:
+        """The method and the budget to run with, and a warning if they void a promise."""
         if request.policy_id not in (None, self.identity.id):
             raise OtherPolicyError(
                 f"this server runs policy {self.identity.id}, and not the one that was asked for"
             )
-        return self.budget if request.budget is None else request.budget
+        budget = self.budget if request.budget is None else request.budget
+        stop = self if request.confidence is None and request.width is None else request
+        method, budget = limited(self.policy, budget, stop.confidence, stop.width)
+        return method, budget, broken_promise(method_of(self.policy), budget, stop.confidence)
 
 
 def _result(schema: Schema, index: int, row: dict[str, Any]) -> Result:
@@ -164,3 +174,55 @@ def _given(step: dict[str, Any]) -> dict[str, Any]:
 
 def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
     return {str(label): probability for label, probability in probabilities.items()}
+
+
+def round_prices(case: Case) -> dict[Feature, float]:
+    """What to order next. A shared fee is in its first feature's price, so the prices add up."""
+    alone, prices = case.affordable, dict[Feature, float]()
+    for feature in case.next_round():
+        paid = feature.group is not None and any(other.group == feature.group for other in prices)
+        prices[feature] = feature.price if paid else alone[feature]
+    return prices
+
+
+def read_json_cases(schema: Schema, cases: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
+    """[cases, width] float32, and notes on how they were read."""
+    if schema.image:
+        return form_of(schema).read(_images(cases), ())[0], []
+    return read_cases(schema, _table(_by_column(schema, cases), len(cases)))
+
+
+def _images(cases: Sequence[Any]) -> np.ndarray:
+    try:
+        return np.array(cases, dtype=np.float32)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError("'cases' must be images of one size, as nested lists of pixels") from error
+
+
+def _by_column(schema: Schema, cases: Sequence[Any]) -> dict[str, list[Any]]:
+    """A misspelt key is refused: it would otherwise pass for a result that cannot be had."""
+    names = [column.name for column in schema.columns]
+    find, columns = cache(Names(names).find), dict[str, list[Any]]()
+    for row, case in enumerate(cases):
+        if not isinstance(case, dict):
+            raise InputError(f"'cases', row {row}: give an object of values by column")
+        for key, value in case.items():
+            if (name := find(key)) is None:
+                hint = suggestion(key, names, "columns")
+                raise InputError(f"'cases', row {row}: the policy has no {quote(key)}. {hint}")
+            if name not in columns:
+                columns[name] = [None] * len(cases)
+            if isinstance(value, list | dict) or columns[name][row] is not None:
+                raise InputError(f"'cases', column {quote(name)}, row {row}: give one value")
+            columns[name][row] = value
+    return columns
+
+
+def _table(columns: dict[str, list[Any]], count: int) -> RawTable:
+    """As in a workbook, a number among text stays a number, whatever decimal mark the text has."""
+    stored, numbers = {}, {}
+    for name, cells in columns.items():
+        stored[name] = pl.Series([None if c is None else str(c) for c in cells], dtype=pl.String)
+        typed = [c if type(c) in (int, float) and abs(c) < 1e38 else None for c in cells]
+        numbers[name] = pl.Series(typed, dtype=pl.Float64, strict=False)
+    return RawTable("'cases'", stored, np.arange(count), typed=True, true_numbers=numbers)

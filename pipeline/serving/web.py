@@ -1,22 +1,28 @@
-"""The routes of the service, and the page."""
+"""The HTTP server: the service's routes, the page, and what is done around every request."""
 
+import asyncio
+import logging
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ValidationError
+from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from afa.core.errors import InputError
-from afa.policy import Policy, limited
+from afa.policy import Policy, method_of
 from afa.reading.tables.spelling import listing, quote
-from pipeline.serving.envelope import Envelope, refusal
-from pipeline.serving.identity import Identity
 from pipeline.serving.messages import (
     MAX_REQUEST_BYTES,
     BatchAnswer,
@@ -25,13 +31,27 @@ from pipeline.serving.messages import (
     CaseRequest,
     Description,
     Health,
+    Identity,
+    Refusal,
 )
 from pipeline.serving.model_description import invented_case
-from pipeline.serving.openapi import SUMMARY, posted
 from pipeline.serving.service import OtherPolicyError, Service
 
 PAGE_FOLDER = Path(__file__).parent / "page"
+POLICY_HEADER = "Afa-Policy"
+CLIENT_SECONDS = 15.0  # to send a whole request, and again to take its answer
+CLOSING_SECONDS = 2.0  # the same, once the server has been told to stop
+SUMMARY = (
+    "A saved afa policy. The server keeps nothing: send the whole case each time. `GET /policy` "
+    f"lists the columns, with their units. Every answer has the policy's id in `{POLICY_HEADER}`."
+)
+HEADERS = {
+    "Cache-Control": "no-store",  # answers hold a patient's risk
+    "Content-Security-Policy": "default-src 'self'; img-src data:; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
 
+logger = logging.getLogger(__name__)
 Body = TypeVar("Body", bound=BaseModel)
 
 
@@ -41,11 +61,11 @@ def create_app(
     budget: float | None,
     confidence: float | None,
     hosts: Sequence[str],
+    width: float | None = None,
 ) -> FastAPI:
-    """`budget` and `confidence` serve requests that give none. `hosts` are the names it serves."""
-    method, budget = limited(policy, budget, confidence)
-    service = Service(Policy(method, policy.name), identity, budget)
-    description = service.describe()
+    """The limits serve requests that give none. `hosts` are the names that it answers to."""
+    service = Service(policy, identity, budget=budget, confidence=confidence, width=width)
+    description, schema = service.describe(), method_of(policy).schema
     app = FastAPI(
         title="afa",
         version=identity.afa,
@@ -56,11 +76,11 @@ def create_app(
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
-    app.add_middleware(Envelope, identity=identity)
+    app.add_middleware(_Envelope, identity=identity)
 
     @app.exception_handler(InputError)
     async def refuse(request: Request, error: InputError) -> JSONResponse:
-        return refusal(identity, 409 if isinstance(error, OtherPolicyError) else 422, str(error))
+        return _refusal(identity, 409 if isinstance(error, OtherPolicyError) else 422, str(error))
 
     @app.get("/health")
     async def health() -> Health:
@@ -72,17 +92,17 @@ def create_app(
         """The policy's classes, limits, features, prices and columns."""
         return description
 
-    @app.post("/next", **posted(CaseRequest, {"known": {}, "budget": budget}))
+    @app.post("/next", **_posted(CaseRequest, {"known": {}, "budget": description.budget}))
     async def advance(request: Request) -> CaseAnswer:
         """What to order next for one case, or its decision, and why."""
         return await run_in_threadpool(service.advance, await _parse(request, CaseRequest))
 
-    if image := method.schema.image:
+    if image := schema.image:
         example: object = [[[0] * image.channels] * image.width] * image.height
     else:
-        example = invented_case(method.schema)
+        example = invented_case(schema)
 
-    @app.post("/batch", **posted(BatchRequest, {"cases": [example]}))
+    @app.post("/batch", **_posted(BatchRequest, {"cases": [example]}))
     async def decide(request: Request) -> BatchAnswer:
         """Decide cases whose values are all at hand. The policy sees only what it buys."""
         return await run_in_threadpool(service.decide, await _parse(request, BatchRequest))
@@ -101,3 +121,103 @@ async def _parse(request: Request, kind: type[Body]) -> Body:
             f"{where}: {first['msg']}. Send a JSON object with keys from "
             f"{listing(kind.model_fields)}; /openapi.json describes them"
         ) from error
+
+
+def _posted(kind: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
+    """A route's arguments, for a body that it parses itself so as to need no content type."""
+    body = {"schema": kind.model_json_schema(), "example": example}
+    return {
+        "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": body}}},
+        "responses": {
+            409: {"model": Refusal, "description": "`policy_id` names another policy"},
+            413: {"description": f"The request is over {MAX_REQUEST_BYTES >> 20} MiB"},
+            422: {"model": Refusal, "description": "Bad input, such as an impossible value"},
+        },
+        "response_model_exclude_unset": True,
+    }
+
+
+def _refusal(identity: Identity, status: int, error: str) -> JSONResponse:
+    return JSONResponse(Refusal(policy=identity, error=error).model_dump(), status)
+
+
+class _Envelope:
+    """Stamps every response with the policy's id and the browser's rules, and logs failures."""
+
+    def __init__(self, app: ASGIApp, identity: Identity) -> None:
+        self._app, self._identity = app, identity
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def stamp(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                MutableHeaders(scope=message).update(HEADERS | {POLICY_HEADER: self._identity.id})
+            await send(message)
+
+        try:
+            await self._app(scope, receive, stamp)
+        except ClientDisconnect:
+            pass  # nobody is left to answer, and nothing has failed here
+        except Exception as error:
+            # The server would log the error's message and its causes, which can quote a value.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("A request failed with %s, at:\n%s", type(error).__name__, frames)
+            if scope["type"] == "http" and not started:
+                failure = _refusal(self._identity, 500, "the server failed; its log says where")
+                await failure(scope, receive, stamp)
+
+
+def create_server(app: ASGIApp) -> uvicorn.Server:
+    # No access log: a client might put a patient's values in an address.
+    config = uvicorn.Config(
+        app, http=_TimedConnection, ws="none", lifespan="off", log_level="warning", access_log=False
+    )
+    return uvicorn.Server(config)
+
+
+class _TimedConnection(H11Protocol):
+    """Drops a client that is too slow to send or to read. uvicorn times only an idle one.
+
+    The clock stands still from the end of a request until its answer is ready.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._seconds, self._drop = CLIENT_SECONDS, transport.abort
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._drop)
+        self._untimed, self.app = self.app, self._timed
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        self._seconds = CLOSING_SECONDS
+        if not self._timer.cancelled():
+            self._restart_clock()
+        super().shutdown()
+
+    def _restart_clock(self) -> None:
+        self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._drop)
+
+    async def _timed(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answering = False
+
+        async def timed_receive() -> Message:
+            message = await receive()
+            if not (answering or message.get("more_body")):
+                self._timer.cancel()
+            return message
+
+        async def timed_send(message: Message) -> None:
+            nonlocal answering
+            if not answering:
+                answering = True
+                self._restart_clock()
+            await send(message)
+
+        await self._untimed(scope, timed_receive, timed_send)

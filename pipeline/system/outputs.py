@@ -2,9 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from afa.core.errors import InputError
 from afa.core.privacy import withheld, withhold
@@ -119,3 +122,16 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def in_turn(path: Path, before_waiting: Callable[[], object]) -> Iterator[None]:
+    """The system releases the lock however its holder ends."""
+    lock = FileLock(path)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        before_waiting()
+        held = lock.acquire()
+    with held:
+        yield

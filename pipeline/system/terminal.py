@@ -1,4 +1,4 @@
-"""Making a command work at any terminal: whatever its encoding, and with Ctrl-C."""
+"""Setting up a command's process: for any terminal's encoding, for Ctrl-C, without telemetry."""
 
 import codecs
 import io
@@ -55,3 +55,14 @@ def show_warnings_plainly() -> None:
         return f"Warning: {message}\n" if ours else usual(message, category, *place, **more)
 
     warnings.formatwarning = plain  # type: ignore[assignment]
+
+
+def switch_off_telemetry() -> None:
+    """Of DVC, MLflow, Prefect and the model hub, here and in children. Call before their import."""
+    os.environ.update(
+        DO_NOT_TRACK="true",
+        DVC_NO_ANALYTICS="true",
+        HF_HUB_DISABLE_TELEMETRY="true",
+        MLFLOW_DISABLE_TELEMETRY="true",
+        PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    )

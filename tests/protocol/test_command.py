@@ -17,7 +17,7 @@ from pipeline.cli import main
 from pipeline.report.protocol.layout import lay_out
 from pipeline.report.protocol.page import render
 from pipeline.report.protocol.wording import worded
-from pipeline.serving.identity import load_identified
+from pipeline.serving.messages import load_identified
 from tests.evaluation.handmade import methods, routed
 from tests.evaluation.validation.samples import as_table
 

@@ -3,6 +3,7 @@
 from afa.budgeted.trees.flowchart import counted, money
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
+from afa.core.schema import Label
 from afa.protocol.chart import Box, Comparison, Span
 from afa.protocol.ordering import Path, Rules
 
@@ -20,7 +21,7 @@ def table(tested: Comparison, policy: Method) -> list[list[str]]:
     names = {
         "spend": "Mean spend" if schema.priced else "Mean tests ordered",
         "error": "Wrong decisions",
-        "sensitivity": "Sensitivity",
+        "sensitivity": f"Sensitivity for {_positive(policy)}",
         "specificity": "Specificity",
         "cost": "Spend plus penalty",
     }
@@ -28,6 +29,10 @@ def table(tested: Comparison, policy: Method) -> list[list[str]]:
         both = (_cell(key, span) for span in (figure.protocol, figure.policy))
         rows.append([names[key], *both, _cell(key, figure.difference, "+")])
     return rows
+
+
+def _positive(policy: Method) -> Label:
+    return policy.schema.classes[policy.schema.positive_class]
 
 
 def _cell(key: str, span: Span, sign: str = "") -> str:
@@ -57,7 +62,10 @@ def limits(chart: Box, policy: Method) -> str:
 def aim(policy: Method) -> str:
     schema = policy.schema
     if policy.sensitivity_rule and schema.sensitivity:
-        return f"It aims at a sensitivity of {100 * schema.sensitivity:g}%, and cannot promise it."
+        return (
+            f"It aims at a sensitivity of {100 * schema.sensitivity:g}% for {_positive(policy)}, "
+            "and cannot promise it."
+        )
     if schema.penalties is None:
         return "It aims at few wrong decisions, and then at a low spend."
     if len(schema.classes) > 2:
@@ -72,13 +80,18 @@ def aim(policy: Method) -> str:
 
 def cautions(chart: Box, tested: Comparison | None, policy: Method) -> list[str]:
     found = [] if tested else [UNTESTED]
+    if policy.schema.caveat:
+        found.append(policy.schema.caveat)
     if chart.question is None:
         found.append("No chart that fits a page did better than one decision for every case.")
     if tested is None:
         return found
     target, caught = policy.schema.sensitivity, tested.figures.get("sensitivity")
     if target and caught and caught.protocol[0] < target:
-        found.append(f"On the test cases its sensitivity is below the {100 * target:g}% aimed at.")
+        found.append(
+            f"On the test cases its sensitivity for {_positive(policy)} is below the "
+            f"{100 * target:g}% aimed at."
+        )
     if target:
         if "specificity" in tested.figures and tested.figures["specificity"].difference[2] < 0:
             found.append(

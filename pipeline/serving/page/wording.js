@@ -47,6 +47,7 @@ export function decisionRule(answer) {
   if (!policy.threshold && !policy.penalties) return "";
   if (!policy.decides_from) return "Decisions weigh the penalties, so the likeliest class may not be chosen.";
   const from = +(100 * policy.decides_from.probability).toPrecision(3);
-  const cause = policy.threshold ? "to keep the sensitivity" : "given the penalties";
-  return `The threshold for “${className(policy.decides_from.class, answer)}” is ${from}%, ${cause}.`;
+  const name = `“${className(policy.decides_from.class, answer)}”`;
+  const cause = policy.threshold ? `to keep the sensitivity for ${name}` : "given the penalties";
+  return `The threshold for ${name} is ${from}%, ${cause}.`;
 }

@@ -4,10 +4,9 @@ import socket
 import threading
 from contextlib import contextmanager
 
-import uvicorn
 from playwright.sync_api import expect
 
-from pipeline.serving.web import create_app
+from pipeline.serving.web import create_app, create_server
 from tests.pipeline.serving.helpers import IDENTITY
 
 PATIENCE = 30_000  # milliseconds
@@ -29,7 +28,7 @@ class Site:
 @contextmanager
 def running_site():
     site = Site()
-    server = uvicorn.Server(uvicorn.Config(site, log_config=None, lifespan="off"))
+    server = create_server(site)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         site.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -12,7 +12,7 @@ from afa.core.training_profile import TrainingProfile
 from afa.methods.rounds.fixed import AllAtOnce
 from afa.policy import Policy
 from afa.reading.tables.encoding import decode_value
-from pipeline.serving.identity import Identity
+from pipeline.serving.messages import Identity
 from pipeline.serving.web import create_app
 from tests.evaluation.handmade import methods, routed
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import afa
 from afa.policy import Policy, method_of
 from afa.saved import load
-from pipeline.serving.identity import load_identified
+from pipeline.serving.messages import load_identified
 from tests import toy
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.browsing import (

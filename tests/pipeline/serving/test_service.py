@@ -12,8 +12,12 @@ from jsonschema import Draft202012Validator
 from afa.batch import predict
 from afa.core.columns import Notation
 from afa.policy import Policy, method_of
-from pipeline.serving.identity import load_identified
-from pipeline.serving.messages import MAX_BATCH_CASES, MAX_REQUEST_BYTES, CaseRequest
+from pipeline.serving.messages import (
+    MAX_BATCH_CASES,
+    MAX_REQUEST_BYTES,
+    CaseRequest,
+    load_identified,
+)
 from pipeline.serving.service import Service
 from tests.core.test_clinic_rules import random_world
 from tests.evaluation.handmade import Belief

@@ -5,7 +5,7 @@ import pytest
 from afa.core.thresholds import SensitivityRule
 from afa.policy import Policy, method_of
 from pipeline.serving.messages import MAX_REQUEST_BYTES
-from tests.pipeline.serving.helpers import client
+from tests.pipeline.serving.helpers import CHART, bought, client, work_through
 
 
 def test_requests_do_not_affect_each_other(policy):
@@ -75,3 +75,16 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
     with pytest.warns(UserWarning, match="no longer holds"):
         answer = server.post("/next", json={"budget": 5}).json()
     assert "95.0% no longer holds with a budget of 5" in answer["warning"]
+
+
+def test_without_limits_it_runs_the_saved_operating_point(policy):
+    method = method_of(policy)
+    saved = Policy(replace(method, default_budget=13.0).stopping_at(0.9), "stage2")
+    server = client(saved)
+    described = server.get("/policy").json()
+    assert (described["budget"], described["confidence"]) == (13, 0.9)
+    for limits in ({}, {"confidence": 1}, {"confidence": 0.99}, {"budget": 20}):
+        case = work_through(saved.start(**limits), CHART)
+        (result,) = server.post("/batch", json={"cases": [CHART], **limits}).json()["results"]
+        assert result["features"] == bought(case)
+        assert (result["spent"] > 13) == ("confidence" in limits)

@@ -4,14 +4,14 @@ import sqlite3
 import pytest
 
 from afa.core.errors import InputError
-from pipeline.system import disk
+from pipeline.system import failures
 from pipeline.system.failures import Exit, TemporaryError, exit_code
 
 NO_SPACE = "No space left on device"
 
 
 def fail_writing(path, error):
-    with disk.naming_full_disk(path):
+    with failures.naming_full_disk(path):
         raise error
 
 
@@ -25,7 +25,7 @@ def fail_writing(path, error):
     ],
 )
 def test_a_full_disk_is_one_line_with_the_path(tmp_path, monkeypatch, capsys, error, free):
-    monkeypatch.setattr(disk, "free_bytes", lambda _: free)
+    monkeypatch.setattr(failures, "free_bytes", lambda _: free)
     assert exit_code(lambda: fail_writing(tmp_path / "out", error)) == Exit.DISK
     assert capsys.readouterr().err == f"afa: {tmp_path / 'out'}: {NO_SPACE}\n"
 

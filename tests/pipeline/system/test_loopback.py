@@ -4,7 +4,7 @@ from urllib.request import proxy_bypass_environment
 
 import pytest
 
-from pipeline.system.loopback import bypass_proxy
+from pipeline.system.processes import bypass_proxy
 
 
 @pytest.mark.parametrize(
