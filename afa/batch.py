@@ -6,7 +6,7 @@ import polars as pl
 
 from afa.policy import Policy, limited
 from afa.reading.tables.sources import TableSource
-from afa.running.batches import predict_batch
+from afa.running.batches import predict_batch, read_batch
 
 
 def predict(
@@ -17,12 +17,18 @@ def predict(
     keep: Sequence[str] = (),
     known: Sequence[str] = (),
     width: float | None = None,
+    *,
+    allow: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> pl.DataFrame:
     """One row per case: `case`, the columns to `keep`, `decision`, `spent`, `features`, and
     `probability_<class>`. A number has `prediction`, `low` and `high`, and no `decision`.
 
     `source` is a table; for an image policy it is a path, or an array of images. The `known`
-    columns cost nothing, wherever they are filled.
+    columns cost nothing, wherever they are filled. A column that has moved as a whole, as into
+    other units, is refused unless `allow` names it.
     Models that MLflow has stored call this by name, so arguments may only be added.
     """
-    return predict_batch(*limited(policy, budget, confidence, width), source, keep, known)
+    method, budget = limited(policy, budget, confidence, width)
+    batch = read_batch(method, source, keep=keep, allow=allow, encoding=encoding)
+    return predict_batch(method, budget, batch, known)

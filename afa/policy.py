@@ -12,7 +12,7 @@ from afa.core.method import Method
 from afa.evaluation.curves import CURVE_COLUMNS, Curves
 from afa.evaluation.notebook import policy_html
 from afa.reading.tables.sources import TableSource
-from afa.running.batches import predict_batch
+from afa.running.batches import predict_batch, read_batch
 from afa.running.case import Case
 from afa.running.limits import within
 from afa.running.policy_folder import write_policy
@@ -65,13 +65,18 @@ class Policy:
         width: float | None = None,
         known: Sequence[str] = (),
         keep: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        encoding: str | None = None,
     ) -> Any:
         """The columns of `afa predict`, as a polars frame; or a pandas one, if `table` is.
 
-        The `known` columns cost nothing, and those to `keep` are copied to the result.
+        The `known` columns cost nothing, and those to `keep` are copied to the result. A column
+        that has moved as a whole, as into other units, is refused unless `allow` names it.
         """
         keep, known = ([names] if isinstance(names, str) else names for names in (keep, known))
-        results = predict_batch(*limited(self, budget, confidence, width), table, keep, known)
+        method, budget = limited(self, budget, confidence, width)
+        batch = read_batch(method, table, keep=keep, allow=allow, encoding=encoding)
+        results = predict_batch(method, budget, batch, known)
         if not hasattr(table, "iloc"):
             return results
         import pandas as pd

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,9 @@ MOST_SUMMARISED = 100_000
 FINGERPRINT_BYTES = 5
 # A value is far out once it leaves all but this share of a column by half of their span.
 STRAYS = 0.001
+SMALL_STRAYS = 0.005  # the same among magnitudes, which come very near zero by chance
+SMALLEST_FACTOR = 1.5  # between two units; years and temperatures move by less
+LARGEST_FACTOR = 10  # by which a tail is taken to go on, where the profile does not say
 
 CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
 FEW_VALUES = 20  # a column with no more is like a category
@@ -39,6 +43,9 @@ class TrainingProfile(Part, kind="training_profile"):
     fingerprints: np.ndarray  # sorted int64, of the rows that no other case would equal by chance
     recognisable: int  # how many of the cases have a fingerprint
     bounds: np.ndarray | None = None  # [columns, 2]: beyond them a value is far out; NaN for none
+    # [columns]: a round number below nearly all magnitudes but zero. Formats 2 and 3 have none.
+    smallest: np.ndarray | None = None
+    group_size: float = 1.0  # how many rows a row's patient has, on average
 
     @staticmethod
     def of(schema: Schema, cases: Cases) -> "TrainingProfile":
@@ -46,6 +53,7 @@ class TrainingProfile(Part, kind="training_profile"):
         sample = cases.sample(MOST_SUMMARISED, seed=0).values
         quantiles, below, at_most = np.full((3, schema.width, len(LEVELS)), np.nan)
         bounds = np.full((schema.width, 2), np.nan)
+        smallest = np.full(schema.width, np.nan)
         category_shares: list[list[float]] = []
         for index, column in enumerate(schema.columns):
             filled = np.sort(sample[~np.isnan(sample[:, index]), index])
@@ -55,10 +63,17 @@ class TrainingProfile(Part, kind="training_profile"):
                 counts = np.bincount(filled.astype(np.int64), minlength=categories)
                 category_shares[index] = (counts / max(len(filled), 1)).tolist()
             elif len(filled) >= FEWEST_VALUES:
-                quantiles[index] = np.quantile(filled.astype(np.float64), LEVELS)
+                numbers = filled.astype(np.float64)
+                quantiles[index] = rounded_quantiles(np.quantile(numbers, LEVELS))
                 below[index], at_most[index] = shares_at(filled, quantiles[index])
-                bounds[index] = _bounds(filled.astype(np.float64), column.low, column.high)
+                floor = -np.inf if (cases.values[:, index] < 0).any() else 0
+                least = floor if column.low is None else column.low
+                bounds[index] = _bounds(numbers).clip(least, column.high)
+                smallest[index] = _smallest(np.abs(numbers[numbers != 0]))
         fingerprints = _distinctive_fingerprints(cases.values)
+        sizes = np.unique(cases.ids if cases.groups is None else cases.groups, return_counts=True)[
+            1
+        ]
         return TrainingProfile(
             cases=len(cases),
             class_counts=np.bincount(cases.labels, minlength=len(schema.classes)),
@@ -70,32 +85,91 @@ class TrainingProfile(Part, kind="training_profile"):
             fingerprints=np.unique(fingerprints),
             recognisable=len(fingerprints),
             bounds=bounds,
+            smallest=smallest,
+            group_size=float(sizes @ sizes / len(cases)),
         )
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        """`bounds`, with what formats 2 and 3 allow to tell: whether values are ever negative."""
+        if self.smallest is not None and self.bounds is not None:
+            return self.bounds
+        unknown = np.full((len(self.empty), 2), np.nan)
+        low, high = (unknown if self.bounds is None else self.bounds).T
+        # The bounds lie half a span beyond the values, and up to one step of rounding more.
+        half_span = (high - low) / 4
+        step = 10 ** np.floor(np.log10(np.where(half_span > 0, half_span, np.nan)))
+        negative = (self.quantiles[:, 0] < 0) | (low + half_span + step < 0)
+        unsigned = ~negative & ~np.isnan(self.quantiles[:, 0])
+        return np.column_stack([np.where(unsigned, np.fmax(low, 0), low), high])
+
+    @property
+    def never_negative(self) -> np.ndarray:
+        """[columns] bool: where that is certain, as it is not in formats 2 and 3."""
+        return (self.extremes[:, 0] >= 0) & (self.smallest is not None)
 
     def far_out(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [cases, width] lie far outside the training range."""
-        if self.bounds is None:
-            return np.zeros(values.shape, dtype=bool)
-        low, high = self.bounds.T.astype(np.float32)
+        low, high = self.extremes.T.astype(np.float32)
         return (values < low) | (values > high)
+
+    def magnitudes(self, slot: int) -> tuple[float, float]:
+        """Between these lie nearly all of a column's values but zero, whatever their sign."""
+        quantiles, (least, most) = self.quantiles[slot], self.extremes[slot]
+        sizes = np.abs(quantiles[quantiles != 0])
+        low, middle, high = np.quantile(sizes, [0, 0.5, 1]) if len(sizes) else np.full(3, np.nan)
+        # Where an end was not stored, the tail goes on twice as far as from the median.
+        down, up = np.clip(np.square([middle / low, high / middle]), 1, LARGEST_FACTOR)
+        if quantiles[0] <= 0:
+            down = up = LARGEST_FACTOR
+        smallest = low / down if self.smallest is None else self.smallest[slot]
+        largest = high * up if np.isnan(most) else max(most, -least)
+        return (
+            float(np.fmin(smallest, low / SMALLEST_FACTOR)),
+            float(np.fmax(largest, high * SMALLEST_FACTOR)),
+        )
 
     def seen(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [cases, width] are known to be training rows: [cases] bool."""
         return np.isin(_fingerprints(values), self.fingerprints)
 
 
-def _bounds(filled: np.ndarray, least: float | None, most: float | None) -> np.ndarray:
-    """Rounded outwards, so that they give away no case's own value. `filled` is sorted."""
-    low, high = np.quantile(filled, [STRAYS, 1 - STRAYS])
+def rounded_quantiles(quantiles: np.ndarray) -> np.ndarray:
+    """With only the digits that tell them apart, so that none is a patient's exact value."""
+    gaps = np.abs(quantiles[:, None] - np.append(quantiles, 0))
+    gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
+    if np.ptp(quantiles) == 0:  # nearly everyone's value
+        return quantiles
+    step = 10 ** np.floor(np.log10(gaps / 2))
+    return step * np.round(quantiles / step)
+
+
+def _ends(values: np.ndarray, strays: float) -> np.ndarray:
+    """The most extreme value is always left out, so that no one patient sets an end."""
+    strays = max(strays, 1 / (len(values) - 1))
+    return np.quantile(values, [strays, 1 - strays])
+
+
+def _bounds(filled: np.ndarray) -> np.ndarray:
+    """Rounded outwards, so that they give away no case's own value."""
+    low, high = _ends(filled, STRAYS)
     if not (span := high - low):
         return np.full(2, np.nan)
     step = 10 ** np.floor(np.log10(span / 2))
-    bounds = step * np.array([np.floor((low - span / 2) / step), np.ceil((high + span / 2) / step)])
-    return bounds.clip(-np.inf if least is None else least, most)
+    return step * np.array([np.floor((low - span / 2) / step), np.ceil((high + span / 2) / step)])
+
+
+def _smallest(sizes: np.ndarray) -> float:
+    if len(sizes) < FEWEST_VALUES:
+        return 0.0
+    low = _ends(sizes, SMALL_STRAYS)[0] / SMALLEST_FACTOR
+    step = 10 ** np.floor(np.log10(low))
+    return float(step * np.floor(low / step))
 
 
 def shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The shares of the sorted values that are below each point, and that are at most it."""
+    points = points.astype(ordered.dtype)  # so that a round point equals the stored value
     return (
         ordered.searchsorted(points, "left") / len(ordered),
         ordered.searchsorted(points, "right") / len(ordered),

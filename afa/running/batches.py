@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,26 +13,52 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.trace import Trace
-from afa.running.forms import form_of
+from afa.reading.tables.sources import read_table
+from afa.running.image_form import ImageForm
 from afa.running.observations import known_columns
-from afa.running.unusual import unusual_warning
+from afa.running.unusual import read_checked
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Batch:
+    values: np.ndarray  # [cases, width], as stored
+    carried: dict[str, pl.Series]  # the columns that the result carries along
+    notes: list[str]
+
+
+def read_batch(
+    method: Method,
+    source: Any,
+    *,
+    keep: Sequence[str] = (),
+    allow: Sequence[str] = (),
+    encoding: str | None = None,
+) -> Batch:
+    """A table, or images. A column that has moved as a whole is refused, unless it is allowed."""
+    schema = method.schema
+    if schema.image:
+        return Batch(*ImageForm(schema).read(source, keep), notes=[])
+    headings = [column.heading for column in schema.columns]
+    table = read_table(source, expected=headings, encoding=encoding)
+    kept = [table.require(name, "it is to be kept") for name in keep]
+    values, notes = read_checked(method, table, allow)
+    return Batch(values, {name: table.text(name) for name in kept}, notes)
+
+
 def predict_batch(
-    method: Method, budget: float, source: Any, keep: Sequence[str], known: Sequence[str] = ()
+    method: Method, budget: float, batch: Batch, known: Sequence[str] = ()
 ) -> pl.DataFrame:
     given = known_columns(method.schema, known)
-    values, carried = form_of(method.schema).read(source, keep)
-    if warning := unusual_warning(method, values):
-        logger.warning(warning)
-    results = decide_batch(method, budget, values, given)
-    if clashes := sorted(carried.keys() & {"case", *results.columns}):
+    for note in batch.notes:
+        logger.warning(note)
+    results = decide_batch(method, budget, batch.values, given)
+    if clashes := sorted(batch.carried.keys() & {"case", *results.columns}):
         raise InputError(
             f"column {clashes[0]!r} cannot be kept, as the result has one of that name"
         )
-    return pl.DataFrame({"case": np.arange(len(values)), **carried}).hstack(results)
+    return pl.DataFrame({"case": np.arange(len(results)), **batch.carried}).hstack(results)
 
 
 def decide_batch(

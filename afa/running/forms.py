@@ -1,10 +1,9 @@
 """How users give and are asked for values: one form for tables, and one for images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 
 from afa.core.schema import Schema
 from afa.running.image_form import ImageForm
@@ -14,9 +13,6 @@ from afa.running.table_form import TableForm
 class Form(Protocol):
     def encode(self, feature: int, values: Mapping[str, Any]) -> np.ndarray:
         """One feature's float32 values, from raw ones by column; NaN for missing."""
-
-    def read(self, source: Any, keep: Sequence[str]) -> tuple[np.ndarray, dict[str, pl.Series]]:
-        """Many cases' values [cases, width], and the columns that the result carries along."""
 
     def hint(self, column: str) -> str:
         """What to type for it."""

@@ -1,16 +1,14 @@
 """A table's cases, as users give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from afa.core.schema import Schema
-from afa.reading.tables.encoding import encode_cases, encode_value
+from afa.reading.tables.encoding import encode_value
 from afa.reading.tables.possible_values import possible_range
-from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing
 
 HINTS = {"numeric": "a number", "yes_no": "yes or no", "date": "YYYY-MM-DD"}
@@ -24,13 +22,6 @@ class TableForm:
     def encode(self, feature: int, values: Mapping[str, Any]) -> np.ndarray:
         columns = [self.schema.columns[slot] for slot in self.schema.slots_of(feature)]
         return np.array([encode_value(c, values[c.name]) for c in columns], dtype=np.float32)
-
-    def read(
-        self, source: TableSource, keep: Sequence[str]
-    ) -> tuple[np.ndarray, dict[str, pl.Series]]:
-        table = read_table(source, expected=[column.name for column in self.schema.columns])
-        kept = [table.require(name, "it is to be kept") for name in keep]
-        return encode_cases(self.schema, table), {name: table.text(name) for name in kept}
 
     def hint(self, column: str) -> str:
         found = next(c for c in self.schema.columns if c.name == column)

@@ -1,14 +1,31 @@
-"""Values that are possible, but far from any that the policy learned from."""
+"""Values that are possible, but unlike those that the policy learned from.
 
-from collections.abc import Mapping
+A live value is queried. A batch is refused where a column has moved as a whole.
+"""
+
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy.special import bdtrc
 
+from afa.core.columns import Column
+from afa.core.errors import InputError
 from afa.core.method import Method
+from afa.core.training_profile import TrainingProfile, rounded_quantiles
+from afa.reading.tables.categories import Categories
+from afa.reading.tables.encoding import read_cases
+from afa.reading.tables.missing import without
 from afa.reading.tables.possible_values import range_text, with_unit
-from afa.reading.tables.spelling import listing, quote
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, listing, quote
 from afa.running.observations import encode_known
+
+FEWEST_MOVED = 3  # one or two odd values are patients, or slips
+ODD_SHARE = 0.1  # of a column's values; clearly more are no longer "a few"
+CHANCE = 0.0011  # three odd values of three are clearly more
+COMMON_SHARE = 0.02  # of a column's values, for a spelling
 
 
 def unusual_values(method: Method, values: Mapping[str, Any]) -> dict[str, str]:
@@ -16,29 +33,149 @@ def unusual_values(method: Method, values: Mapping[str, Any]) -> dict[str, str]:
 
     Any columns may be given. An unreadable or impossible value raises `InputError`.
     """
-    if method.profile is None or method.profile.bounds is None:
+    if method.profile is None:
         return {}
     stored, questions = encode_known(method.schema, values), {}
     for slot in np.flatnonzero(method.profile.far_out(stored[None])[0]):
         column = method.schema.columns[slot]
-        usual = range_text(column, *method.profile.bounds[slot])
         questions[column.name] = (
             f"{column.name} of {with_unit(column, stored[slot])} is far from the training cases, "
-            f"nearly all of which lie within {usual}. Is it right?"
+            f"nine in ten of which lie within {_usual(method.profile, slot, column)}. Is it right?"
         )
     return questions
 
 
+def read_checked(
+    method: Method, table: RawTable, allow: str | Iterable[str] = ()
+) -> tuple[np.ndarray, list[str]]:
+    """A batch's stored values [cases, width], and notes that quote none of them.
+
+    The columns to `allow` are used as they are, however unlike the training cases.
+    """
+    profile, columns = method.profile, method.schema.columns
+    names = [allow] if isinstance(allow, str) else allow
+    allowed = {table.require(name, "it is to be allowed") for name in names}
+    values, notes = read_cases(method.schema, table)
+    if profile is None:
+        return values, notes
+    checked = np.array([table.find(column.heading) not in allowed for column in columns])
+    _refuse_moved(profile, table, {int(s): columns[s] for s in np.flatnonzero(checked)}, values)
+
+    def counted(odd: np.ndarray) -> str:
+        where = listing(columns[slot].name for slot in np.flatnonzero(odd.any(axis=0)))
+        return f"{odd.sum():,}, in {where}, first in row {table.rows[odd.any(axis=1).argmax()]}"
+
+    if (negative := (values < 0) & profile.never_negative & checked).any():
+        values[negative] = np.nan
+        notes.append(
+            f"Warning: negative values where training had none count as unavailable: "
+            f"{counted(negative)}. If they are real, name the column with --allow."
+        )
+    if (far := profile.far_out(values)).any():
+        notes.append(f"Warning: values far outside the training range: {counted(far)}.")
+    return values, notes
+
+
 def unusual_warning(method: Method, values: np.ndarray) -> str | None:
-    """For a batch's stored `values` [cases, width]."""
     if method.profile is None or not (far := method.profile.far_out(values)).any():
         return None
-    counts, columns = far.sum(axis=0), method.schema.columns
-    slots = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    case, column = int(far[:, slots[0]].argmax()), columns[slots[0]]
-    return (
-        f"Warning: values far outside the training range: {counts.sum():,}, in "
-        f"{listing(columns[slot].name for slot in slots)}. For one, case {case} has a "
-        f"{quote(column.name)} of {with_unit(column, values[case, slots[0]])}. "
-        "Check them and their units."
+    where = listing(method.schema.columns[slot].name for slot in np.flatnonzero(far.any(axis=0)))
+    return f"Warning: values far outside the training range: {far.sum():,}, in {where}."
+
+
+def _refuse_moved(
+    profile: TrainingProfile, table: RawTable, columns: dict[int, Column], values: np.ndarray
+) -> None:
+    problems = {}
+    for slot, column in columns.items():
+        cells = values[:, slot]
+        problem = _other_spelling(profile, slot, column, _unread(table, column, cells), cells)
+        if problem := problem or other_units(profile, slot, column, cells):
+            problems[column.heading] = problem
+    if not problems:
+        return
+    first, *others = problems
+    also = f" Other columns have moved too: {listing(others)}." if others else ""
+    raise InputError(
+        f"{table.place(first)}: {problems[first]} To use the column as it is, name it with "
+        f"--allow (`allow` in Python and JSON).{also}"
     )
+
+
+def other_units(
+    profile: TrainingProfile, slot: int, column: Column, values: np.ndarray
+) -> str | None:
+    """What shows that `values` [cases] are on another scale than in training, if anything does.
+
+    Any part of the training population, however ill, lies within its extremes. A unit moves most
+    values past them; or, where a long tail makes them wide, many values far past them.
+    """
+    # Later dates are expected, and a night shift has other hours.
+    if column.kind != "numeric" or column.form == "hours" or np.isnan(profile.quantiles[slot, 0]):
+        return None
+    filled = values[~np.isnan(values)]
+    low, high = profile.magnitudes(slot)
+    # Zero is zero in any unit, so it counts only where training had nothing near it.
+    counted = (filled != 0) | (profile.extremes[slot, 0] > 0)
+    sizes = np.where(counted, np.abs(filled), np.nan)
+
+    def most(odd: np.ndarray) -> bool:
+        return _many(odd) and odd.sum() > counted.sum() / 2
+
+    negative = (filled < 0) & (profile.extremes[slot, 0] >= 0)
+    if _many(negative) if profile.never_negative[slot] else most(negative):
+        moved = f"{negative.mean():.0%} of its values are negative"
+    elif most(sizes < low) or _many(sizes < low / 5):
+        moved = f"{np.mean(sizes < low):.0%} of its values are far too small"
+    elif most(sizes > high) or _many(sizes > 2 * high):
+        moved = f"{np.mean(sizes > high):.0%} of its values are far too large"
+    else:
+        return None
+    return (
+        f"{moved}, as if in other units: nine in ten training cases lie within "
+        f"{_usual(profile, slot, column)}. Convert them, and empty any codes for missing."
+    )
+
+
+def _many(odd: np.ndarray) -> bool:
+    count = np.count_nonzero(odd)
+    return bool(count >= FEWEST_MOVED and bdtrc(count - 1, len(odd), ODD_SHARE) <= CHANCE)
+
+
+def _unread(table: RawTable, column: Column, values: np.ndarray) -> pl.Series:
+    """The cells that say something and yet gave no value, as an unknown category does."""
+    name = table.require(column.heading, "the policy uses it")
+    cells = table.with_missing(name, column.missing).cells(name).filter(np.isnan(values))
+    return without(cells, MISSING_UNLESS_CATEGORY | {"-", "none"}).drop_nulls()
+
+
+def _other_spelling(
+    profile: TrainingProfile, slot: int, column: Column, unread: pl.Series, values: np.ndarray
+) -> str | None:
+    """An empty column is a test that cannot be had, and a new category beside the old is new."""
+    if len(unread) < FEWEST_MOVED:
+        return None
+    read = values[~np.isnan(values)]
+    if len(read) == 0 and len(unread) >= len(values) * (1 - profile.empty[slot]) / 2:
+        known = f" The categories are {listing(column.categories)}." if column.categories else ""
+        return f"none of its values can be read as in training. Write them as there.{known}"
+    if not column.categories:
+        return None
+    filled, new = len(read) + len(unread), Categories.of(unread)
+    count, spelling = max(zip((s.total() for s in new.spellings.values()), new.names, strict=True))
+    expected = filled * np.array(profile.category_shares[slot])
+    found = np.bincount(read.astype(np.int64), minlength=len(expected))
+    # The new spelling must be common enough to stand for what has gone.
+    vanished = (expected >= 2) & (found <= expected / 4) & (len(unread) >= expected / 3)
+    if count < max(FEWEST_MOVED, COMMON_SHARE * filled) or not vanished.any():
+        return None
+    gone = listing(column.categories[index] for index in np.flatnonzero(vanished))
+    return (
+        f"{quote(spelling)} is common here and did not occur in training, while {gone} has all but "
+        "vanished. Spell the categories as in training."
+    )
+
+
+def _usual(profile: TrainingProfile, slot: int, column: Column) -> str | None:
+    low, *_, high = rounded_quantiles(profile.quantiles[slot])
+    return range_text(column, low, high)

@@ -30,6 +30,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="columns or panels that are already in the chart, and so cost nothing",
     )
+    add_reading_arguments(parser)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="use these columns as they are, even if they seem to be in other units or spellings",
+    )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="of a text file that is not Western, such as cp1251"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -42,11 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
     results = predict(
         policy,
         arguments.cases,
-        arguments.budget,
-        arguments.confidence,
-        arguments.keep,
-        arguments.known,
-        arguments.width,
+        budget=arguments.budget,
+        confidence=arguments.confidence,
+        keep=arguments.keep,
+        known=arguments.known,
+        width=arguments.width,
+        allow=arguments.allow,
+        encoding=arguments.encoding,
     )
     write_results(results, target)
     spent = results["spent"].to_numpy().mean()

@@ -31,10 +31,19 @@ def test_columns_are_summarised_without_their_extremes():
     assert profile.category_shares[1] == pytest.approx(
         [np.mean(values[:, 1] == k) for k in range(3)]
     )
-    assert profile.quantiles[4, 9] == pytest.approx(np.nanmedian(values[:, 4]))
+    assert profile.quantiles[4, 9] == pytest.approx(np.nanmedian(values[:, 4]), abs=0.05)
     assert np.nanmin(values[:, 4]) < profile.quantiles[4, 0]
     assert profile.quantiles[4, -1] < np.nanmax(values[:, 4])
     assert np.isnan(TrainingProfile.of(data.schema, data.train[:10]).quantiles).all()
+
+
+def test_no_stored_number_is_a_patients_value_or_depends_on_the_most_extreme_one():
+    values = np.random.default_rng(0).lognormal(size=(101, 1)).astype(np.float32)
+    profile = profile_of(values)
+    stored = np.concatenate([profile.quantiles[0], profile.bounds[0], profile.smallest])
+    assert not np.isin(stored.astype(np.float32), values).any()
+    values[values.argmax()] = 98_765
+    np.testing.assert_array_equal(profile_of(values).bounds, profile.bounds)
 
 
 def test_fingerprints_are_a_stored_format_that_ignores_signs_of_zero_and_nan():

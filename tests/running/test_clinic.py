@@ -161,4 +161,4 @@ def test_a_value_far_from_the_training_range_is_queried_and_counted(policy, capl
     assert not method.profile.far_out(dataset.test.values).any()
     assert list(unusual_values(method, {"age": "450", "noise": 1, "route": "east"})) == ["age"]
     predict(Policy(method, "stage2"), pl.DataFrame([CHART, *[CHART | {"age": 450}] * 2]))
-    assert "far outside the training range: 2, in 'age'. For one, case 1" in caplog.text
+    assert "far outside the training range: 2, in 'age'" in caplog.text and "450" not in caplog.text
