@@ -1,7 +1,7 @@
 """A trained policy: what `afa.load` and `afa.fit` return."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from afa.core.errors import InputError
 from afa.core.method import Method
+from afa.core.privacy import withheld
 from afa.evaluation.curves import CURVE_COLUMNS, Curves
 from afa.evaluation.notebook import policy_html
 from afa.reading.tables.sources import TableSource
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 class Policy:
     """What `afa.load` and `afa.fit` return. It holds no case's data, so threads may share it."""
+
+    _withheld = 0  # the permissions that its saved files lack
 
     def __init__(self, method: Method, name: str) -> None:
         self._method, self._name = method, name
@@ -115,12 +118,18 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `afa.load` opens, replacing any policy that is there."""
-        write_policy(self._method, self.name, Path(path).expanduser())
+        write_policy(self._method, self.name, Path(path).expanduser(), self._withheld)
 
 
 def method_of(policy: Policy) -> Method:
     """A function and not an attribute, as every attribute of a `Policy` is public."""
     return policy._method
+
+
+def as_private_as(policy: Policy, sources: Iterable[object]) -> Policy:
+    """Its saved files will be open to no one who cannot read `sources`."""
+    policy._withheld = withheld(sources)
+    return policy
 
 
 def limited(

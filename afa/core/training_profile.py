@@ -117,7 +117,9 @@ class TrainingProfile(Part, kind="training_profile"):
         """Between these lie nearly all of a column's values but zero, whatever their sign."""
         quantiles, (least, most) = self.quantiles[slot], self.extremes[slot]
         sizes = np.abs(quantiles[quantiles != 0])
-        low, middle, high = np.quantile(sizes, [0, 0.5, 1]) if len(sizes) else np.full(3, np.nan)
+        low, middle, high = (
+            np.quantile(sizes, [0, 0.5, 1]) if sizes[1:].size else np.full(3, np.nan)
+        )
         # Where an end was not stored, the tail goes on twice as far as from the median.
         down, up = np.clip(np.square([middle / low, high / middle]), 1, LARGEST_FACTOR)
         if quantiles[0] <= 0:

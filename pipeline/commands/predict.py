@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.saved import load
     from pipeline.serving.result_file import destination, write_results
 
-    target = destination(arguments.out, arguments.cases)
+    target = destination(arguments.out, arguments.cases, arguments.policy)
     policy = load(arguments.policy, trusted=arguments.trust)
     results = predict(
         policy,
