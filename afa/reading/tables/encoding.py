@@ -8,21 +8,27 @@ from collections.abc import Sized
 import numpy as np
 import polars as pl
 
-from afa.core.columns import Column
+from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
 from afa.core.schema import Schema
-from afa.reading.tables.categories import indices, look_up
+from afa.reading.tables.categories import indices
 from afa.reading.tables.column_notes import assumptions
 from afa.reading.tables.dates import read_dates
 from afa.reading.tables.hours import is_clock, read_hours
 from afa.reading.tables.measurements import measured_cells, read_measurements
-from afa.reading.tables.missing import numeric_codes, plain_dashes, without, without_codes
+from afa.reading.tables.missing import (
+    DASHES,
+    numeric_codes,
+    without,
+    without_codes,
+    without_markers,
+)
 from afa.reading.tables.numbers import read_numbers
 from afa.reading.tables.pairs import read_pair
 from afa.reading.tables.possible_values import refuse_impossible
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import YES_NO, listing, quote, suggestion
+from afa.reading.tables.spelling import close_match, listing, quote, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -89,9 +95,12 @@ def _read_value(column: Column, raw: object) -> float:
     table = RawTable("", {column.name: pl.Series([text])}, np.zeros(1))
     table = table.with_missing(column.name, column.missing)
     value = float(np.float32(encode_column(table, column.name, column)[0]))
-    if column.kind == "categorical" and math.isnan(value) and table.cells(column.name)[0]:
-        hint = suggestion(text, column.categories, "categories")
-        raise table.error(column.name, f"{quote(text)} did not occur in training. {hint}")
+    if unseen_cells(table, column.name, column).any():
+        pooled = RARE in column.categories
+        if not pooled or close_match(text, column.categories):
+            hint = suggestion(text, column.categories, "categories")
+            hint += f" If it is another category, enter {quote(RARE)}." * pooled
+            raise table.error(column.name, f"{quote(text)} did not occur in training. {hint}")
     return value
 
 
@@ -118,7 +127,12 @@ def encode_column(table: RawTable, name: str, column: Column, fix: str = "") -> 
     """[rows] float64, with NaN for a missing cell or an unseen category."""
     table = table.with_missing(name, column.missing)
     if column.kind == "categorical":
-        return indices(_category_cells(table, name, column), column.categories)
+        cells = _category_cells(table, name, column)
+        values = indices(cells, column.categories)
+        if RARE not in column.categories:
+            return values
+        unknown = np.isnan(values) & cells.is_not_null().to_numpy()
+        return np.where(unknown, column.categories.index(RARE), values)
     cells = measured_cells(table, name, format_1=column.notation is None)
     if column.notation is None and table.workbook:
         cells = _as_format_1_read_workbooks(column, cells)
@@ -128,18 +142,18 @@ def encode_column(table: RawTable, name: str, column: Column, fix: str = "") -> 
         values = _numbers(table, name, column, cells, fix)
         # "9,999" is the code 9999 too, which shows only once it is read.
         return np.where(np.isin(values, numeric_codes(column.missing)), np.nan, values)
-    values = look_up(cells, YES_NO)
+    values = indices(cells, ("no", "yes"))
     wrong = np.isnan(values) & cells.is_not_null().to_numpy()
     table.refuse_first(name, wrong, f"is neither yes nor no.{fix}")
     return values
 
 
 def _category_cells(table: RawTable, name: str, column: Column) -> pl.Series:
-    """The categories decide whether "-" is one, even if this table has no "+"."""
-    if "-" not in column.categories:
+    """The categories decide whether "-" or "NA" is one, whatever else this table has."""
+    if table.verbatim(name).dtype.is_numeric():
         return table.cells(name)
-    text = without_codes(table.text(name), column.missing)
-    return text if column.notation is None else plain_dashes(text)
+    text = table.text(name) if column.notation else without(table.text(name), DASHES[1:])
+    return without_codes(without_markers(text, column.categories), column.missing)
 
 
 def _numbers(table: RawTable, name: str, column: Column, cells: pl.Series, fix: str) -> np.ndarray:
@@ -151,7 +165,7 @@ def _numbers(table: RawTable, name: str, column: Column, cells: pl.Series, fix: 
         return read_pair(table, name, column, cells, fix)
     if column.notation is None:
         return read_numbers(table, name, cells, fix)
-    return read_measurements(table, name, cells, column.notation, fix)
+    return read_measurements(table, name, cells, column, fix)
 
 
 def _as_format_1_read_workbooks(column: Column, cells: pl.Series) -> pl.Series:
@@ -161,18 +175,21 @@ def _as_format_1_read_workbooks(column: Column, cells: pl.Series) -> pl.Series:
     return without(cells, {"none"})
 
 
-def unseen_warning(table: RawTable, name: str, column: Column, values: np.ndarray) -> str | None:
+def unseen_cells(
+    table: RawTable, name: str, column: Column, values: np.ndarray | None = None
+) -> np.ndarray:
+    """[rows] bool: the cells that hold none of the column's categories."""
     if column.kind != "categorical":
+        return np.zeros(len(table), dtype=bool)
+    cells = _category_cells(table.with_missing(name, column.missing), name, column)
+    return np.isnan(indices(cells, column.categories)) & cells.is_not_null().to_numpy()
+
+
+def unseen_warning(table: RawTable, name: str, column: Column, values: np.ndarray) -> str | None:
+    if not (unseen := unseen_cells(table, name, column)).any():
         return None
-    cells = table.with_missing(name, column.missing).cells(name)
-    if column.notation is not None:  # a column without the category "-" has it for an empty cell
-        cells = without(cells, {"-"})
-    unseen = np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy())
-    if len(unseen) == 0:
-        return None
-    first = int(unseen[0])
     return (
-        f"Warning: {table.place(name, first)}: {quote(cells[first])} did not occur in training, "
-        f"so it counts as unavailable ({len(unseen):,} such in this column). "
-        + suggestion(str(cells[first]), column.categories, "categories")
+        f"Warning: {table.place(name, int(unseen.argmax()))}: a category that training did not see "
+        f"counts as {'a rare one' if RARE in column.categories else 'unavailable'} "
+        f"({unseen.sum():,} such in this column). The categories are {listing(column.categories)}."
     )

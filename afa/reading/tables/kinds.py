@@ -1,36 +1,74 @@
 """Telling what kind of column some cells make."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from afa.core.columns import ColumnKind, NumberForm
-from afa.reading.tables.dates import is_date
+from afa.core.columns import SECOND_OF_PAIR, Column, ColumnKind, Notation, NumberForm
+from afa.reading.tables.dates import date_notation, is_date
 from afa.reading.tables.hours import is_clock
-from afa.reading.tables.measurements import bare_numbers, has_words, is_limit, measured_cells
-from afa.reading.tables.numbers import is_number
+from afa.reading.tables.limits import MAX_CATEGORIES
+from afa.reading.tables.measurements import (
+    are_quantities,
+    bare_numbers,
+    has_words,
+    is_limit,
+    measured_cells,
+    shared_unit,
+    split_units,
+)
+from afa.reading.tables.numbers import is_number, number_notation
 from afa.reading.tables.pairs import are_measurements, is_pair
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import YES_NO, value_key
+from afa.reading.tables.spelling import YES_NO, quote, value_key
 
 FEW_VALUES = 10
-ZERO_PADDED = r"^0[0-9]+(?:\.[0-9]+)?$"
-_NUMBER_WITH_UNIT = r"^[+-]?[0-9][0-9.,]*\s*(?:%|°?\p{L}[\p{L}/²³]*)$"
-_CODE_NAME = re.compile(r"(?i)icd|code|zip|diag|(^|[\W_])(dx|drg|cpt|plz|ndc|ops)($|[\W_\d])")
+_ZERO_PADDED = r"^0[0-9]+(?:\.[0-9]+)?$"
+_ICD_9 = r"^(?:[0-9]{3}|V[0-9]{2}|E[0-9]{3})\.?[0-9]{0,2}$"
+_CODE_WORD = re.compile(r"(?i)icd|code|zip|diag|(^|[\W_])(dx|drg|cpt|plz|ndc|ops)($|[\W_\d])")
+# Stricter, as it is the only evidence: not age_at_diagnosis, ldh_dx or days_to_code.
+_CODE_NAME = re.compile(
+    r"(?i)^(?!.*[\W_](at|to|since|from|per)[\W_])(.*(code|concept[\W_]?id)"
+    r"|(.*[\W_])?(icd[\W_]?(9|10).*|icd|drg|cpt|zip|plz|ndc|snomed|loinc)"
+    r"|((pri|sec|main|adm|dis)[a-z]*[\W_]?)?(dx|diag[a-z]*))[\W_\d]*$"
+)
+
+
+def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Column]:
+    """The column that a heading makes, or the two of a pair; as yet without categories."""
+    kind = given or guess_kind(table, name)
+    column = Column(name, kind, missing=table.missing.get(name, ()), notation=Notation())
+    if kind in ("categorical", "yes_no"):
+        return [column]
+    cells = measured_cells(table, name)
+    if kind == "date":
+        return [replace(column, notation=date_notation(table, name, cells))]
+    form = guess_form(cells)
+    if form == "plain":
+        marks = number_notation(table, name, bare_numbers(split_units(cells)[0]))
+        notation = replace(marks, nd_is_missing=False)
+        return [replace(column, notation=notation, unit=shared_unit(cells))]
+    if form == "hours":
+        return [replace(column, form=form)]
+    if table.find(second := name + SECOND_OF_PAIR) != name:
+        raise table.error(second, f"that name is needed for {quote(name)}. Rename this column.")
+    return [replace(column, form=form), replace(column, name=second, form="second_of_pair")]
 
 
 def guess_kind(table: RawTable, name: str, format_1: bool = False) -> ColumnKind:
     """A column of numbers with a typo is still numeric, so that reading it names the typo.
 
-    `format_1` knew no limits, times, pairs, lettered codes, or codes with leading zeros.
+    `format_1` knew no limits, times, pairs, units or codes.
     """
     if name in table.categorical:
         return "categorical"
     cells = measured_cells(table, name, format_1).drop_nulls()
+    if not format_1 and _are_codes(name, cells):
+        return "categorical"
     if cells.dtype != pl.String:
         return "numeric"
-    if not format_1 and _are_padded_codes(name, cells):
-        return "categorical"
     if not has_words(cells):  # but for the dash of -, +1, +2
         return "categorical" if not format_1 and (table.cells(name) == "-").any() else "numeric"
     distinct = cells.unique()
@@ -44,10 +82,8 @@ def guess_kind(table: RawTable, name: str, format_1: bool = False) -> ColumnKind
         return "numeric"
     if is_date(cells).sum() > len(cells) / 2:
         return "date"
-    if len(distinct) > 2 * FEW_VALUES and cells.str.contains(_NUMBER_WITH_UNIT).all():
-        units = cells.str.replace(r"^[+\-0-9.,\s]+", "")
-        if units.n_unique() == 1:
-            return "numeric"
+    if not format_1 and are_quantities(cells) and _are_numbers(split_units(cells)[0]):
+        return "numeric"
     return "categorical"
 
 
@@ -85,13 +121,35 @@ def _mostly(cells: pl.Series, fitting: pl.Series) -> bool:
     return len(words) < max(2, len(cells) / 20) and len(words) < len(cells) / 2
 
 
+def _are_codes(name: str, cells: pl.Series) -> bool:
+    """Whether these filled cells name things with digits, and measure nothing."""
+    if cells.dtype == pl.String and _are_padded_codes(name, cells):
+        return True
+    if len(distinct := cells.unique()) > 20 * MAX_CATEGORIES:
+        return False
+    distinct = distinct.cast(pl.String)
+    if _CODE_NAME.search(name) and distinct.str.contains(r"^[0-9]{3}").sum() > len(distinct) / 2:
+        return not is_date(distinct).any()
+    if distinct.str.contains(_ICD_9).sum() > 0.9 * len(distinct):
+        lettered = distinct.str.contains("^[VE]").any()
+        # A measurement has a fixed number of decimals, or else no trailing zeros.
+        uneven = all(distinct.str.contains(end).any() for end in (r"\.[0-9]0$", r"\.[0-9]$"))
+        return lettered or (uneven and len(distinct) <= len(cells) / 2)
+    if len(distinct) > min(MAX_CATEGORIES, len(cells) / 2):
+        return False
+    # Whole numbers that repeat, and that single precision would merge; but 20240131 is a date.
+    numbers = distinct.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    long = numbers[(numbers > 2**24) & (numbers < 1e38) & ((numbers < 1.9e7) | (numbers > 2.1e7))]
+    return bool((long == long.round()).all()) and len(np.unique(np.float32(long))) < len(long)
+
+
 def _are_padded_codes(name: str, cells: pl.Series) -> bool:
     """Codes such as 0389, as opposed to measurements that an export has padded to one width."""
     padded = cells.filter(cells.str.starts_with("0"))
-    padded = padded.filter(padded.str.contains(ZERO_PADDED)).unique()
+    padded = padded.filter(padded.str.contains(_ZERO_PADDED)).unique()
     if padded.is_empty() or is_date(cells).any():
         return False
-    if _CODE_NAME.search(name):
+    if _CODE_WORD.search(name):
         return True
     if not padded.str.contains(r"^[0-9]{3}").any():  # 01 to 12
         return False

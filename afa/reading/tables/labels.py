@@ -9,9 +9,11 @@ from afa.core.schema import Label
 from afa.reading.tables.categories import Categories, indices
 from afa.reading.tables.limits import MAX_CLASSES
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import listing, quote
+from afa.reading.tables.spelling import close_match, quote
+from afa.reading.tables.suspect_codes import looks_like_code, refuse_codes
 
 RARE_ROWS = 10
+FEWEST_TO_SPLIT = 3  # a row each to train, validate and test on
 
 
 def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
@@ -19,7 +21,7 @@ def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
     labelled = table.cells(name).is_not_null().to_numpy()
     if not labelled.all():
         notes.append(
-            f"Warning: rows without a label are left out: {(~labelled).sum():,} of {len(table):,}, "
+            f"Rows without a label are left out: {(~labelled).sum():,} of {len(table):,}, "
             f"first row {table.rows[labelled.argmin()]}."
         )
     return labelled
@@ -48,14 +50,31 @@ def read_labels(
     sizes = ", ".join(f"{quote(n)} ({count:,})" for n, count in zip(names, counts, strict=True))
     notes.append(f"Label {quote(name)}: {sizes}")
     if categories.merged:
-        notes.append(f"The labels {listing(categories.merged)} are read as one class.")
+        notes.append(f"In {quote(name)}, spellings of one word are one class.")
     notes += [
         f"Warning: the class {quote(names[index])} is very rare: {counts[index]} of "
-        f"{len(labels):,} rows, first in row {table.rows[np.argmax(labels == index)]}. Check its "
-        "spelling, or merge it with another."
+        f"{len(labels):,} rows, so little can be learned or measured of it."
         for index in np.flatnonzero(counts < RARE_ROWS)
     ]
     return tuple(typed[n] for n in names), labels
+
+
+def refuse_stray_classes(
+    table: RawTable, name: str, classes: tuple[Label, ...], labels: np.ndarray
+) -> None:
+    """A code for no label, or a slip of the pen, would turn two classes into three."""
+    numbers = [label for label in classes if not isinstance(label, str)]
+    if any(map(looks_like_code, numbers)):
+        refuse_codes(table, name, np.array(numbers, dtype=float)[labels])
+    counts = np.bincount(labels)
+    common = [label for label, count in zip(classes, counts, strict=True) if count >= RARE_ROWS]
+    for index in np.flatnonzero(counts < FEWEST_TO_SPLIT):
+        word = str(classes[index])
+        if word.isalpha() and (meant := close_match(word, common)):
+            problem = (
+                f"may be a slip for {quote(meant)}. Correct it, or name the label with --allow."
+            )
+            table.refuse_first(name, labels == index, problem)
 
 
 def _as_in_the_data(names: tuple[str, ...], cells: pl.Series, typed: bool) -> dict[str, Label]:

@@ -1,16 +1,29 @@
-"""Cells of columns that are not categories, and results beyond what a test can measure."""
+"""Cells of columns that are not categories: units, and results beyond a test's range."""
+
+import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
 
-from afa.core.columns import Notation
+from afa.core.columns import Column
 from afa.reading.tables.missing import NO_RESULT, blank, without, without_matches
-from afa.reading.tables.numbers import plain_numbers, read_numbers, with_ascii_digits
+from afa.reading.tables.numbers import is_number, plain_numbers, read_numbers, with_ascii_digits
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY
+from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, name_key, quote
 
 _BELOW, _ABOVE = r"^(?:<=?|=<|[≤≦])\s*", r"^(?:>=?|=>|[≥≧])\s*"
 _INFINITE = r"(?i)^[+−-]?(?:inf|infinity|∞|1\.#inf)$"
+_NOT_DETECTED = r"(?i)^n[./]? ?d\.?$"
+_WITH_UNIT = (
+    r"^(?<number>[<>=≤≥\s]*[+−-]?(?:[0-9][0-9.,]*)?[0-9])"
+    r"(?<unit>\s*(?:[%‰℃℉]\S*|(?:[x×*]\s*|\s)10\S+|(?:°\s?|/\s?)?\p{L}\S*|°|(?i:mm hg)))$"
+)
+# Unlike the endings of 2a, 3rd or "1 mild", these leave no doubt that a cell is a quantity.
+_PLAINLY_A_UNIT = (
+    r"(?i)[%°℃℉/]|[0-9][.,][0-9]+\s*[a-z]$|[0-9]\s+[ghlmsy]$|[0-9]\s*(?:[kmµμunpcd](?:g|l|m|mol)"
+    r"|lbs?|oz|in|ft|mm ?hg|kpa|bpm|i?u|(?:sec|min|hour|hr|day|week|wk|month|mo|year|yr)s?)$"
+)
 
 
 def measured_cells(table: RawTable, name: str, format_1: bool = False) -> pl.Series:
@@ -18,7 +31,7 @@ def measured_cells(table: RawTable, name: str, format_1: bool = False) -> pl.Ser
     cells = table.cells(name)
     if not has_words(cells):
         return cells
-    cells = without(with_ascii_digits(cells), MISSING_UNLESS_CATEGORY | {"-"})
+    cells = without(with_ascii_digits(cells), MISSING_UNLESS_CATEGORY | {"-", "na"})
     return cells if format_1 else without_matches(cells, NO_RESULT)
 
 
@@ -43,11 +56,62 @@ def bare_numbers(cells: pl.Series) -> pl.Series:
     return cells.str.replace(f"{_BELOW}|{_ABOVE}", "") if has_words(cells) else cells
 
 
+def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The cells without their units, and the units; null where a cell has none."""
+    if not has_words(cells):
+        return cells, pl.repeat(None, len(cells), dtype=pl.String, eager=True)
+    parts = blank(cells, is_number(bare_numbers(cells))).str.extract_groups(_WITH_UNIT).struct
+    return parts["number"].fill_null(cells), parts["unit"].str.strip_chars()
+
+
+def are_quantities(cells: pl.Series) -> bool:
+    """Whether what follows the numbers of these filled cells is a unit, and no part of a name."""
+    numbers, units = split_units(cells)
+    marked = units.is_not_null()
+    if cells.filter(marked).str.contains(_PLAINLY_A_UNIT).sum() > marked.sum() / 2:
+        return True
+    alike = len(set(map(_unit_key, units.drop_nulls().unique()))) == 1
+    return alike and numbers.filter(marked).n_unique() > 2 and marked.sum() > len(cells) / 2
+
+
+def shared_unit(cells: pl.Series) -> str | None:
+    """That of most cells. A unit on a few, as in "6 months" among ages, marks another scale."""
+    numbers, units = split_units(cells.drop_nulls())
+    if not units.count():
+        return None
+    sizes = bare_numbers(numbers).str.replace(",", ".").cast(pl.Float64, strict=False).abs()
+    bare = sizes.filter(units.is_null() & (sizes > 0)).to_numpy()
+    marked = sizes.filter(units.is_not_null()).drop_nulls().to_numpy()
+    if len(bare) > units.count():
+        return None
+    if len(bare) and len(marked) and not marked.min() / 3 < np.median(bare) < 3 * marked.max():
+        return None  # as 0.93 beside 93%
+    return str(Counter(units.drop_nulls()).most_common(1)[0][0])
+
+
+def _unit_key(unit: str) -> str:
+    """The same for x10^9/L and 10⁹/l, for µg and ug, and for day and days."""
+    key = re.sub(r"[\s°^*×]|^x", "", name_key(unit)).replace("μ", "u")
+    return key.removesuffix("s") if len(key) > 2 else key
+
+
 def read_measurements(
-    table: RawTable, name: str, cells: pl.Series, notation: Notation, fix: str
+    table: RawTable, name: str, cells: pl.Series, column: Column, fix: str
 ) -> np.ndarray:
     """[rows] float64. Below a limit is half of it, as is usual, and above one is the limit."""
-    values = read_numbers(table, name, bare_numbers(cells), fix, notation)
+    if column.notation and not column.notation.nd_is_missing and has_words(table.cells(name)):
+        table.refuse_first(
+            name,
+            table.cells(name).str.contains(_NOT_DETECTED),
+            "may mean not detected or not done. Write the limit, as in <0.5; or, if there is no "
+            "result, empty the cell or name it with --missing when training.",
+        )
+    if column.unit:
+        cells, units = split_units(cells)
+        others = [u for u in units.drop_nulls().unique() if _unit_key(u) != _unit_key(column.unit)]
+        problem = f"is not in the column's unit, {quote(column.unit)}. Convert it.{fix}"
+        table.refuse_first(name, units.is_in(others), problem)
+    values = read_numbers(table, name, bare_numbers(cells), fix, column.notation)
     if not has_words(cells):
         return values
     below = cells.str.contains(_BELOW).fill_null(False).to_numpy()

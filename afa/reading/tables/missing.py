@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from afa.reading.tables.spelling import MISSING, tidy_value
+from afa.reading.tables.spelling import MISSING, YES_NO, tidy_value
 
 DASHES = ("-", "–", "—", "−")
 # Stata's and SAS's .a to .z, HL7's null flavours, and what laboratories and forms write.
@@ -17,14 +17,35 @@ NO_RESULT = (
 )
 _GRADE = r"^(?:\(?\++\)?|[1-4] ?\+|\+ ?[1-4]|\+/?-|±)$"
 _WORD_GRADE = r"(?i)^(?:trace|pos(?:itive)?)$"
+# Beside these, NA is sodium, North America, Namibia, neuraminidase or a nursing assistant.
+_PEERS_OF_NA = ("K", "CL", "EU", "APAC", "EMEA", "LATAM", "ZA", "HA", "RN")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def without_markers(text: pl.Series) -> pl.Series:
-    """Null in place of `MISSING`; but beside "+" or "2+", a dash is a result, and is spelt "-"."""
-    if dash_is_result(text):
-        return without(plain_dashes(text), MISSING - {"-"})
-    return without(text, MISSING)
+def without_markers(text: pl.Series, results: Iterable[str] | None = None) -> pl.Series:
+    """Null in place of `MISSING`, but for `results`: by default, those that `text` shows to be."""
+    results = set(_markers_as_results(text) if results is None else results)
+    if "-" in results:
+        text = text.replace(DASHES[1:], "-")
+    cells = without(text, MISSING)
+    kept = [result for result in results if result.casefold() in MISSING]
+    return text.zip_with(text.is_in(kept).fill_null(False), cells) if kept else cells
+
+
+def _markers_as_results(text: pl.Series) -> list[str]:
+    results = ["-"] if dash_is_result(text) else []
+    if not text.is_in(("Na", "NA")).any():
+        return results
+    others = without(text.unique(), MISSING).drop_nulls()
+    words = others.filter(~others.str.to_lowercase().is_in(list(YES_NO)))
+    if not words.str.contains(r"^\p{L}").any():
+        return results
+    if (text == "Na").any():  # no program writes that for a missing value
+        return [*results, "Na"]
+    # R writes NA for every missing value, so beside empty cells it is a code like the others.
+    codes = others.str.contains(r"^[A-Z][A-Z0-9]{0,4}$").sum() > len(others) / 2
+    alike = text.has_nulls() and words.str.contains(r"^[A-Z]{2}$").all()
+    return [*results, "NA"] if codes and (alike or others.is_in(_PEERS_OF_NA).any()) else results
 
 
 def dash_is_result(text: pl.Series) -> bool:
@@ -39,10 +60,6 @@ def dash_is_result(text: pl.Series) -> bool:
         others.str.contains(r"^[+-]?[0-9.,]*[1-9][0-9.,]*$") & ~others.str.contains(_GRADE)
     ).any()
     return not counts and bool(others.str.contains(f"{_GRADE}|{_WORD_GRADE}").any())
-
-
-def plain_dashes(text: pl.Series) -> pl.Series:
-    return text.replace(DASHES[1:], "-")
 
 
 def without(cells: pl.Series, words: Iterable[str]) -> pl.Series:

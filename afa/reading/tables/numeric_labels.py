@@ -1,6 +1,7 @@
 """A label that is a number: telling it from classes, reading it, and cutting it into levels."""
 
 import numpy as np
+import polars as pl
 
 from afa.core.columns import Column
 from afa.core.errors import InputError
@@ -9,12 +10,12 @@ from afa.core.tasks import Numbers, TaskName, written
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.column_notes import assumptions
 from afa.reading.tables.encoding import encode_column
-from afa.reading.tables.feature_columns import describe
-from afa.reading.tables.kinds import guess_kind
+from afa.reading.tables.kinds import describe, guess_kind
+from afa.reading.tables.labels import RARE_ROWS
 from afa.reading.tables.limits import MAX_CLASSES
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import quote
-from afa.reading.tables.suspect_codes import undeclared_code_warning
+from afa.reading.tables.suspect_codes import refuse_codes
 
 FEWEST_ROWS = 10
 MANY_CLASSES = 10  # with more, numbers were probably not meant as classes
@@ -24,7 +25,7 @@ CLUSTERING_STEPS = 30
 
 
 def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[str]) -> TaskName:
-    """Whatever can be trained as classes is, unless `task` says otherwise."""
+    """A few numbers are classes, and so are many whole ones if each is common."""
     if task not in (None, "classification", "regression"):
         raise InputError(f"The task is classification or regression, not {quote(task)}.")
     if task is None:
@@ -34,12 +35,15 @@ def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[s
         repeated = (cells.unique_counts() >= 3).sum()
         unfit = repeated < 2 or (count > MAX_CLASSES and _too_many_classes(table, name))
         numeric = count > 2 and guess_kind(table, name) == "numeric"
-        task = "regression" if numeric and unfit else "classification"
         if numeric and not unfit and count > MANY_CLASSES:
-            notes.append(
-                f"Warning: the {count} values of {quote(name)} are read as classes, which have no "
-                "order. To predict it as a number, give --task regression."
-            )
+            unfit = not cells.cast(pl.String).str.contains(r"^-?[0-9]+([.,]0+)?$").all()
+            if not unfit and (cells.unique_counts() < RARE_ROWS).any():
+                raise table.error(
+                    name,
+                    f"its {count} whole numbers may be a quantity or classes. Give --task "
+                    "regression or --task classification.",
+                )
+        task = "regression" if numeric and unfit else "classification"
     notes.append(f"Task: {task}.")
     return task
 
@@ -50,7 +54,9 @@ def _too_many_classes(table: RawTable, name: str) -> bool:
     return cells.n_unique() > 100 * MAX_CLASSES or len(Categories.of(cells).names) > MAX_CLASSES
 
 
-def read_numbers(table: RawTable, name: str, notes: list[str]) -> tuple[Column, np.ndarray]:
+def read_numbers(
+    table: RawTable, name: str, notes: list[str], allowed: bool = False
+) -> tuple[Column, np.ndarray]:
     """[rows] float64, with NaN where there is no number."""
     column = describe(table, name, "numeric")[0]
     fix = " A label for regression must be a number: correct it, or use --task classification."
@@ -58,7 +64,8 @@ def read_numbers(table: RawTable, name: str, notes: list[str]) -> tuple[Column, 
     if column.form not in ("plain", "hours"):
         raise table.error(name, "it holds pairs of numbers. Put the one to predict in a column.")
     notes += assumptions(table, name, column, numbers)
-    notes += filter(None, [undeclared_code_warning(name, numbers)])
+    if not allowed:
+        refuse_codes(table, name, numbers)
     if (count := np.count_nonzero(~np.isnan(numbers))) < FEWEST_ROWS:
         raise table.error(name, f"it has {count} numbers, and regression needs {FEWEST_ROWS}.")
     return column, numbers
@@ -73,13 +80,14 @@ def cut_into_levels(
         raise table.error(column.name, "it hardly varies, so there is nothing to predict.")
     edges = _edges(own)
     levels = np.split(own, own.searchsorted(edges, "right"))
+    step = 10 ** np.floor(np.log10(own.std()))  # the exact extremes would be two patients' values
     found = Numbers(
         column,
         means=tuple(float(level.mean()) for level in levels),
         variances=tuple(float(level.var()) for level in levels),
         shares=tuple(len(level) / len(own) for level in levels),
-        least=float(own[0]),
-        most=float(own[-1]),
+        least=float(np.floor(own[0] / step) * step),
+        most=float(np.ceil(own[-1] / step) * step),
     )
     least, mean, most, deviation = (
         written(x, own.std()) for x in (found.least, found.mean, found.most, found.deviation)

@@ -1,5 +1,7 @@
 """The class to catch, and the share of its cases that must be caught."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,29 +9,81 @@ from typing import TYPE_CHECKING
 from afa.core.errors import InputError
 from afa.core.prices import is_finite_number
 from afa.core.schema import Label
-from afa.reading.tables.spelling import listing, quote, value_key
+from afa.reading.tables.spelling import YES_NO, find_categories, listing, quote, value_key
 
 if TYPE_CHECKING:  # `params.yaml` is checked with this module, and must stay quick to read
     from afa.core.dataset import Dataset
+
+RISK = 0.05  # the chance, over the cases that set the threshold, that the promise is too high
+_NEAR_TIE = 0.1  # of the cases; a smaller difference between the classes says little
+_NOTHING_TO_CATCH = {word for word, side in YES_NO.items() if not side} | {
+    *("control", "healthy", "normal", "well", "benign", "negative", "neg", "absent", "none"),
+    *("alive", "survived", "survivor", "discharge", "discharged", "home", "not", "low"),
+}
 
 
 def with_positive_class(
     dataset: "Dataset", positive: Label | None, sensitivity: float | None, notes: list[str]
 ) -> "Dataset":
-    """For tables and images alike. Without either setting, `dataset` is returned as it is."""
+    """For tables and images alike. Of two classes, one is always recorded as the positive."""
     check_sensitivity(positive, sensitivity)
+    schema = dataset.schema
     if positive is None:
-        return dataset
-    if dataset.schema.numbers:
+        if not schema.is_binary or schema.positive is not None:
+            return dataset
+        index, why = _likely_positive(dataset)
+        remark = f", {why}. To catch the other, name it with --positive."
+    elif schema.numbers:
         raise InputError(
             "--positive and --sensitivity are for classes, and this label is a number."
         )
-    classes = dataset.schema.classes
-    index = find_positive_class(classes, positive)
-    share = None if sensitivity is None else float(sensitivity)
-    target = "" if share is None else f" Target sensitivity: {100 * share:g}%."
-    notes.append(f"Positive class: {quote(classes[index])}.{target}")
-    return replace(dataset, schema=replace(dataset.schema, positive=index, sensitivity=share))
+    else:
+        index = find_positive_class(schema.classes, positive)
+        remark = "."
+    if sensitivity is not None:
+        sensitivity = float(sensitivity)
+        _refuse_unsupported(dataset, index, sensitivity)
+        remark += f" Target sensitivity: {100 * sensitivity:g}%."
+    notes[:] = [note for note in notes if not note.startswith("Positive class")]
+    notes.append(f"Positive class: {quote(schema.classes[index])}{remark}")
+    return replace(dataset, schema=replace(schema, positive=index, sensitivity=sensitivity))
+
+
+def _likely_positive(dataset: "Dataset") -> tuple[int, str]:
+    schema = dataset.schema
+    if schema.penalty_matrix[0, 1] != schema.penalty_matrix[1, 0]:
+        return schema.positive_class, "the dearer to miss"
+    cases = len(dataset.train) + len(dataset.validation)
+    surplus = 2 * int(dataset.train.labels.sum() + dataset.validation.labels.sum()) - cases
+    if abs(surplus) <= max(_NEAR_TIE * cases, math.sqrt(cases)):
+        words = (re.split(r"[ _-]", value_key(name))[0] for name in schema.classes)
+        first, second = (word in _NOTHING_TO_CATCH for word in words)
+        if first != second:
+            return int(first), "by its name, as the classes are about equally common"
+    return int(surplus <= 0), "the rarer" if surplus else "the second of two equally common"
+
+
+def positives_needed(target: float) -> int:
+    """A threshold that catches all of n independent cases can promise `RISK ** (1 / n)`."""
+    return math.ceil(math.log(RISK) / math.log(target))
+
+
+def _refuse_unsupported(dataset: "Dataset", positive: int, target: float) -> None:
+    """The threshold is set on the positive validation cases, of which a group counts once."""
+    cases = dataset.validation[dataset.validation.labels == positive]
+    count = len(cases) if cases.groups is None else len(set(cases.groups.tolist()))
+    if count >= (needed := positives_needed(target)):
+        return
+    rows = len(dataset.train) + len(dataset.validation) + len(dataset.test)
+    units = "cases" if cases.groups is None else "groups (a group counts once)"
+    supported = math.floor(1000 * RISK ** (1 / count)) / 1000 if count else 0
+    raise InputError(
+        f"A sensitivity of {100 * target:g}% cannot be promised. It takes {needed:,} validation "
+        f"{units} with {quote(dataset.schema.classes[positive])}, and there are {count:,}, which "
+        f"support at most {supported:.1%}. Lower --sensitivity or leave it out, or give about "
+        f"{math.ceil(rows * needed / max(count, 1)):,} rows like these {rows:,}"
+        f"{'' if cases.groups is None else ', from further groups'}."
+    )
 
 
 def check_sensitivity(positive: Label | None, sensitivity: float | None) -> None:
@@ -49,10 +103,9 @@ def find_positive_class(classes: Sequence[Label], positive: Label) -> int:
             f"--positive and --sensitivity need exactly two classes, and there are {len(classes)}: "
             f"{listing(classes)}. Merge them into two, or leave these settings out."
         )
-    keys = [value_key(name) for name in classes]
-    if value_key(positive) not in keys:
+    if not (found := find_categories([str(positive)], [str(name) for name in classes])):
         raise InputError(
             f"--positive: {quote(positive)} is not a class of the label. The classes are "
             f"{listing(classes)}."
         )
-    return keys.index(value_key(positive))
+    return found[str(positive)]

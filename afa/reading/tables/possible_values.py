@@ -30,7 +30,7 @@ def with_possible_values(
         unit = None if name_key(units[row] or "") in MISSING else tidy(units[row] or "")
         if low is not None and high is not None and low > high:
             raise table.error("low", f"for {quote(column.name)} it is above `high`.", row)
-        described.append(column := replace(column, unit=unit, low=low, high=high))
+        described.append(column := replace(column, unit=column.unit or unit, low=low, high=high))
         if possible := possible_range(column):
             notes.append(f"Possible values of {quote(column.name)}: {possible}")
     return tuple(described)

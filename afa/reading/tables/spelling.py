@@ -3,7 +3,8 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 _NEWER_ERRORS = ("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!")
@@ -20,9 +21,17 @@ YES_NO = {
     **dict.fromkeys(("yes", "y", "true", "t", "ja", "wahr", "oui", "vrai", "1"), 1.0),
     **dict.fromkeys(("no", "n", "false", "f", "nein", "falsch", "non", "faux", "0"), 0.0),
 }
+# Words for the two sides of one question. Other abbreviations are not safe: "A" is not "AB".
+OPPOSITES: tuple[Mapping[str, float], ...] = (
+    YES_NO,
+    {"male": 1, "m": 1, "man": 1, "female": 0, "f": 0, "woman": 0},
+    {"positive": 1, "pos": 1, "negative": 0, "neg": 0},
+    {"right": 1, "r": 1, "left": 0, "l": 0},
+)
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f"))
 _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W_])|(?<=\d)[ _.-]+(?=[^\W\d_])")
+_VALUE_BREAK = re.compile(_WORD_BREAK.pattern.replace("-]+", "-]"))  # "grade -1" keeps its sign
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d+)")
 
 
@@ -72,6 +81,29 @@ def value_key(value: object) -> str:
     return key.replace(",", ".") if _DECIMAL.fullmatch(key) else key.removesuffix(".")
 
 
+def meaning_key(values: Collection[str]) -> Callable[[str], str]:
+    """A key that is the same for chest-pain and Chest_Pain; and among sexes, for M and male."""
+    keys = set(map(value_key, values))
+    # Beside other codes, as in 0, 1, 2 or T, N, M, a letter or digit stands for no word.
+    codes = {key for key in keys if len(key) < 3}
+    fitting = (w for w in OPPOSITES if codes <= w.keys() and {0, 1} <= set(map(w.get, keys)))
+    sides = {word: f"side {side}" for word, side in next(fitting, {}).items()}
+    return lambda value: sides.get(key := value_key(value)) or _VALUE_BREAK.sub("", key)
+
+
+def find_categories(values: Iterable[str], names: Sequence[str]) -> dict[str, int]:
+    """Each value's place in `names`, by the strictest key that fits exactly one of them."""
+    found: dict[str, int] = {}
+    unknown = set(values)
+    for key in (tidy, name_key, value_key, meaning_key(names)):
+        keys = list(map(key, names)) if unknown else []
+        counts = Counter(keys)
+        places = {name: place for place, name in enumerate(keys) if counts[name] == 1}
+        found |= {value: places[name] for value in unknown if (name := key(value)) in places}
+        unknown -= found.keys()
+    return found
+
+
 def quote(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
@@ -83,8 +115,14 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def suggestion(wrong: str, known: Iterable[object], plural: str) -> str:
+def close_match(wrong: str, known: Iterable[object]) -> object | None:
     spellings = {name_key(str(value)): value for value in known}
-    if close := difflib.get_close_matches(name_key(wrong)[:200], spellings, n=1, cutoff=0.7):
-        return f"Did you mean {quote(spellings[close[0]])}?"
-    return f"The {plural} are {listing(spellings.values())}."
+    close = difflib.get_close_matches(name_key(wrong)[:200], spellings, n=1, cutoff=0.7)
+    return spellings[close[0]] if close else None
+
+
+def suggestion(wrong: str, known: Iterable[object], plural: str) -> str:
+    known = list(known)
+    if (close := close_match(wrong, known)) is not None:
+        return f"Did you mean {quote(close)}?"
+    return f"The {plural} are {listing(known)}."

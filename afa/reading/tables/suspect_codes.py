@@ -1,58 +1,107 @@
-"""Numbers that look like a code for a missing value, which the user has not declared."""
+"""Numbers such as -99 and 999 that stand for a missing value, and that nobody has declared."""
 
 import re
 import shlex
+from dataclasses import replace
 
 import numpy as np
 
+from afa.core.columns import Column
+from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import listing, quote
 
 _HIGH_CODE = re.compile(r"(9|9+[6-9]|88+|77+|666+)(\.9+)?")
 _LOW_CODE = re.compile(r"-(1|[7-9]|9+[6-9]|88+|77+|666+|1000+)(\.9+)?")
+_COMMON_CODES = (-9999, -999, -99, 999, 9999)
 _MOST_CODES = 5  # at one end of a column
+_TAIL = 10  # so many distinct values show how fast a column thins out
+_CHANCE = 1e-3  # a measurement is less likely than this to be taken for a code
 
 
-def undeclared_code_warning(name: str, values: np.ndarray) -> str | None:
-    """For numbers such as -99 or 999 that stand apart from the rest of their column."""
+def with_far_codes(
+    table: RawTable, column: Column, values: np.ndarray, learnable: np.ndarray, notes: list[str]
+) -> Column:
+    """Learns the codes that lie far from all else, and blanks them in `values` [rows].
+
+    Any other is refused: it may be a measurement, or it is in test rows, which teach nothing.
+    """
+    if column.kind != "numeric" or column.form != "plain":
+        return column
+    codes = far_codes(values[learnable])
+    coded = np.isin(values, codes)
+    values[coded] = np.nan
+    refuse_codes(table, column.name, values)
+    written = tuple(map(_written, codes))
+    if codes:
+        notes.append(
+            f"In {quote(column.name)}, {listing(written)} lies far from all else and is read as "
+            f"missing ({coded.sum():,} cells). If it is a measurement, name the column with --allow."
+        )
+    return replace(column, missing=(*column.missing, *written))
+
+
+def refuse_codes(table: RawTable, name: str, values: np.ndarray) -> None:
+    if codes := [_written(code) for code in far_codes(values) or _heaped_codes(values)]:
+        flags = " ".join(shlex.quote(f"{name}={code}") for code in codes)
+        raise table.error(
+            name,
+            f"{listing(codes)} looks like a code for a missing value. If it is, add --missing "
+            f"{flags}; if it is real, add --allow {shlex.quote(name)}.",
+        )
+
+
+def looks_like_code(value: float) -> bool:
+    return value in _COMMON_CODES
+
+
+def far_codes(values: np.ndarray) -> list[np.floating]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     low = _leading_codes(distinct, _LOW_CODE)
-    high = _leading_codes(distinct[::-1], _HIGH_CODE)
-    rest = distinct[low : len(distinct) - high].astype(float)
+    high = len(distinct) - _leading_codes(distinct[::-1], _HIGH_CODE)
+    rest = distinct[low:high].astype(float)
     if len(rest) < 2:
-        return None
-    spread = rest[-1] - rest[0]
-    heaped = counts >= max(4, 4 * np.median(counts))
-    codes = [
-        distinct[index]
-        for index in range(low)
-        if rest[0] - distinct[index] > 2 * spread
-        or (rest[0] >= 0 and (distinct[index] < -1 or len(rest) > 5))
-    ]
-    highest = rest[-1]
-    for index in range(len(distinct) - high, len(distinct)):
-        gap, code = distinct[index] - highest, distinct[index]
-        if code < 10:
-            apart = gap >= 3 and gap > spread / 2 and (rest == rest.round()).all()
-        else:
-            apart = gap > spread / 2 or (heaped[index] and gap > max(2, spread / 12))
-        if apart:
+        return []
+    codes = []
+    for index in [*reversed(range(low)), *range(high, len(distinct))]:  # outwards
+        code, sign = distinct[index], -1 if index < low else 1
+        # Where nothing else is negative; but -1 may be the next step of a scale that has 0.
+        is_step = code == -1 and (len(rest) <= 5 or {0, 1} <= set(rest[:2]))
+        unsigned = code < 0 <= rest[0] and not is_step
+        if unsigned or _is_beyond_tail(np.sort(sign * rest), sign * code, counts[index]):
             codes.append(code)
         else:
-            highest = code
-    # A code may also lie among real values, as 999 does among platelet counts.
-    for index in np.flatnonzero(heaped & np.isin(distinct, (-9999, -999, -99, 999, 9999))).tolist():
-        around = np.sort(counts[max(index - 10, 0) : index + 11])
-        if distinct[index] not in codes and counts[index] >= 3 * around[-2]:
-            codes.append(distinct[index])
-    if not codes:
-        return None
-    written = [_written(code) for code in codes]
-    flags = " ".join(shlex.quote(f"{name}={code}") for code in written)
-    return (
-        f"Warning: in {quote(name)}, {listing(written)} may be a code for a missing value "
-        f"({counts[np.isin(distinct, codes)].sum():,} cells), but is read as a measurement. If it "
-        f"is a code, add --missing {flags}"
-    )
+            rest = np.sort(np.append(rest, code))
+    return codes
+
+
+def _is_beyond_tail(rest: np.ndarray, code: float, count: int) -> bool:
+    """Whether even a power law, fitted to the largest of `rest`, would hardly give this value.
+
+    Laboratory values are skewed, so that a wide gap alone proves nothing.
+    """
+    gap, whole = code - rest[-1], (rest == rest.round()).all()
+    if gap <= max(2, np.ptp(rest) / 2) or (abs(code) < 10 and not whole):
+        return False
+    shift = 1 - min(0, rest[0])
+    start, *tail = rest[-1 - min(_TAIL, len(rest) // 2) :] + shift
+    power = 1 / np.log(np.divide(tail, start)).mean()  # Hill's estimate
+    density = len(tail) * power / (code + shift) * ((code + shift) / start) ** -power
+    return bool(min(1, density * (1 if whole else 0.1)) ** count < _CHANCE)
+
+
+def _heaped_codes(values: np.ndarray) -> list[np.floating]:
+    """A code may also lie among real values, as 999 does among platelet counts."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) <= _TAIL:
+        return []
+    suspects = np.isin(distinct, _COMMON_CODES)
+    suspects[0] |= distinct[0] == -1 and distinct[1] >= 0
+    suspects[-1] |= distinct[-1] == 99 and distinct[-2] < 97
+    return [
+        distinct[index]
+        for index in np.flatnonzero(suspects & (counts >= 4 * np.median(counts))).tolist()
+        if counts[index] >= 3 * np.sort(counts[max(index - _TAIL, 0) : index + _TAIL + 1])[-2]
+    ]
 
 
 def _leading_codes(distinct: np.ndarray, pattern: re.Pattern[str]) -> int:
@@ -62,3 +111,7 @@ def _leading_codes(distinct: np.ndarray, pattern: re.Pattern[str]) -> int:
 
 def _written(value: np.floating) -> str:
     return np.format_float_positional(value, trim="-")
+
+
+def undeclared_code_warning(name: str, values: np.ndarray) -> str | None:
+    return f"Warning: {quote(name)} may hold a code for missing." if far_codes(values) else None
