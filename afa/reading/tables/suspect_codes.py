@@ -35,7 +35,7 @@ def with_far_codes(
     if codes:
         notes.append(
             f"In {quote(column.name)}, {listing(written)} lies far from all else and is read as "
-            f"missing ({coded.sum():,} cells). If it is a measurement, name the column with --allow."
+            f"missing ({coded.sum():,} cells). If it is real, name the column with --allow."
         )
     return replace(column, missing=(*column.missing, *written))
 
