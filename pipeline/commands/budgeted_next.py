@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ignore", metavar="COLUMN", nargs="+", action="extend")
     add("--penalties", metavar="FILE", help="with true, decided, penalty")
     add("--cell-prices", metavar="FILE", help="with case, column, price, where cases differ")
+    add("--encoding", metavar="NAME", help="of text files that are not Unicode or Western")
     add("--strategy", metavar="NAME", help="default: randomised_look_ahead")
     add("--bins", metavar="N", type=int, help="ranges of a numeric column (default: 3)")
     add("--depth", metavar="N", type=int, help="purchases to look ahead (default: 10)")

@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--penalties", metavar="FILE", help="with true, decided, penalty")
     add("--ignore", metavar="COLUMN", nargs="+", action="extend", default=[])
     add("--group", metavar="COLUMN", help="rows that agree in it share a split")
+    add("--encoding", metavar="NAME", help="of text files that are not Unicode or Western")
+    add("--allow", metavar="COLUMN", nargs="+", action="extend", help="use it as it is")
     add("--distribution", choices=["empirical", "naive_bayes"], help="default: empirical")
     add(
         "--count-prices",

@@ -26,7 +26,8 @@ class Answer:
 
 def read_answers(path: Path, table: StudyTable, ledger: Ledger, notes: list[str]) -> list[Answer]:
     """Rows may be sorted or left out, and columns added. A row without a result is passed over."""
-    sheet = read_table(path, expected=("patient", "result"))
+    encoding = ledger.options.encoding
+    sheet = read_table(path, expected=("patient", "result"), encoding=encoding, ragged=True)
     notes += [note for note in sheet.notes if note.startswith("Warning")]
     rows = _Rows(sheet, table, ledger)
     by_column, orders = defaultdict(list), {}

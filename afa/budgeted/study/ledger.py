@@ -32,6 +32,7 @@ class StudyOptions(_Record):
     ignore: list[str] = []
     penalties: str | None = None
     cell_prices: str | None = None
+    encoding: str | None = None
     strategy: str = STRATEGY
     bins: int = Field(default=3, ge=2, le=32)
     depth: int = Field(default=DEPTH, ge=1, le=100)

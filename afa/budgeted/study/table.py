@@ -16,8 +16,9 @@ from afa.reading.tables.missing import without
 from afa.reading.tables.money import read_amounts
 from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
-from afa.reading.tables.price_file import read_prices
+from afa.reading.tables.price_file import read_price_file
 from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.requirements import read_requirements
 from afa.reading.tables.sources import read_table
 from afa.reading.tables.spelling import name_key, value_key
 
@@ -49,8 +50,8 @@ class StudyTable:
 
 def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> StudyTable:
     """The table, with the ledger's results in its empty cells. Options' paths start at `folder`."""
-    options = ledger.options
-    raw = read_table(path, expected=[options.label])
+    options, encoding = ledger.options, ledger.options.encoding
+    raw = read_table(path, expected=[options.label], encoding=encoding)
     notes += raw.notes
     label = raw.require(options.label, "the label")
     id_column = None if options.id is None else raw.require(options.id, "the id")
@@ -73,8 +74,13 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
         kept = ledger.results.get(name_key(name), {})
         read += read_heading(raw, name, [kept.get(case) for case in cases], format_1, notes)
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
-    features = with_both_numbers(read_prices(folder / options.prices, raw, names, notes), columns)
-    penalties = read_penalties(folder / options.penalties, classes) if options.penalties else None
+    listed = read_price_file(folder / options.prices, raw, names, notes, encoding)
+    if read_requirements(listed.table, listed.features, listed.row_of):
+        problem = "a study and its policy know no prerequisites. Give a price list without them."
+        raise listed.table.error("requires", problem)
+    features, penalties = with_both_numbers(listed.features, columns), None
+    if options.penalties:
+        penalties = read_penalties(folder / options.penalties, classes, encoding=encoding)
     schema = Schema(
         label,
         classes,
@@ -87,7 +93,10 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     )
     prices = np.tile(schema.price_list.prices, (len(cases), 1))
     if options.cell_prices:
-        _read_cell_prices(folder / options.cell_prices, schema, cases, waiting, prices)
+        by_case = read_table(
+            folder / options.cell_prices, expected=CELL_PRICE_HEADINGS, encoding=encoding
+        )
+        _read_cell_prices(by_case, schema, cases, waiting, prices)
     late = int((~labelled).sum())
     return StudyTable(raw.name, schema, cases, shown, raw.rows, labels, values, prices, late)
 
@@ -103,10 +112,9 @@ def _ids(table: RawTable, column: str) -> list[str]:
 
 
 def _read_cell_prices(
-    path: Path, schema: Schema, cases: list[str], waiting: set[str], prices: np.ndarray
+    table: RawTable, schema: Schema, cases: list[str], waiting: set[str], prices: np.ndarray
 ) -> None:
     """Overwrite `prices` where the file gives one for a case and a column or panel."""
-    table = read_table(path, expected=CELL_PRICE_HEADINGS)
     role = "a list of prices by case has the header case,column,price"
     case_column, name_column, price_column = (table.require(h, role) for h in CELL_PRICE_HEADINGS)
     case_of = {case: index for index, case in enumerate(cases)}

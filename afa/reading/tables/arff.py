@@ -4,13 +4,12 @@ SciPy's reader stops at the stray tabs and commas that such files have, and at t
 """
 
 import re
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from afa.core.errors import InputError
-from afa.reading.tables.delimited import encoding_notes, text_encoding
+from afa.reading.tables.delimited import open_text
 from afa.reading.tables.limits import check_size
 from afa.reading.tables.raw_table import RawTable, name_columns
 from afa.reading.tables.spelling import YES_NO, tidy, value_key
@@ -21,10 +20,10 @@ _VALUE = re.compile(rf"{_QUOTED}|[^,\s](?:[^,\t]*[^,\s])?")
 _UP_TO_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s,])%)*")
 
 
-def read_arff(path: Path) -> RawTable:
-    name, encoding = str(path), text_encoding(path)
-    text = path.read_text(encoding=encoding).removeprefix("\ufeff")
-    lines = ((number, _without_comment(line)) for number, line in enumerate(text.split("\n"), 1))
+def read_arff(name: str, content: bytes, encoding: str | None) -> RawTable:
+    notes: list[str] = []
+    with open_text(name, content, encoding, notes) as file:
+        lines = enumerate([_without_comment(line.removeprefix("\ufeff")) for line in file], 1)
     attributes: list[tuple[str, str]] = []
     for _, line in lines:
         if line.lower().startswith("@data"):
@@ -46,7 +45,7 @@ def read_arff(path: Path) -> RawTable:
         np.array(list(records), dtype=int),
         categorical=frozenset(tidy(heading) for heading, kind in attributes if _is_nominal(kind)),
         faults=faults,
-        notes=encoding_notes(name, encoding),
+        notes=tuple(notes),
     )
 
 

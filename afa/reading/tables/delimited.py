@@ -1,34 +1,42 @@
-"""Reading CSV and TSV files."""
+"""Reading CSV and TSV files: their encoding, separator, header and rows."""
 
+import codecs
 import csv
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO, TextIOWrapper
 from itertools import chain, islice
-from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 import numpy as np
 import polars as pl
 
 from afa.core.errors import InputError
-from afa.reading.tables.header import SAMPLE_ROWS, find_header, skipped_notes
 from afa.reading.tables.limits import check_size
+from afa.reading.tables.margin_rows import is_total
 from afa.reading.tables.raw_table import RawTable, name_columns
-from afa.reading.tables.records import read_records
 from afa.reading.tables.spelling import loose_key, tidy
 from afa.reading.tables.suspects import is_named_as_id
 
-# With more to choose from, Western text such as "años" or "µg" is often misread.
-LEGACY = "cp1252"
-ENCODINGS = ["utf_8", "utf_16", LEGACY]
+# The likeliest first. With more to choose from, Western text such as "años" is often misread.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Nearly any bytes decode as cp1252, so there the library's measure of mess decides. Tables are
+# terser than prose: "5€" and "décédé" score about 0.25, and misread Polish or Russian about 1.
+MOST_MESS = 0.4
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
+SAMPLE_ROWS = 100
 
-def read_delimited(path: Path, expected: Sequence[str], encoding: str | None) -> RawTable:
-    name, encoding = str(path), encoding or text_encoding(path)
-    notes = list(encoding_notes(name, encoding))
-    with path.open(encoding=encoding, newline="") as file:
+
+def read_delimited(
+    name: str, content: bytes, expected: Sequence[str], encoding: str | None, ragged: bool
+) -> RawTable:
+    notes: list[str] = []
+    with open_text(name, content, encoding, notes) as file:
         sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE_ROWS)]
         separator = _separator(sample, expected)
         first_rows = _split(sample, separator)
@@ -41,38 +49,39 @@ def read_delimited(path: Path, expected: Sequence[str], encoding: str | None) ->
         if row_names:
             notes.append(f"{name}: each row starts with a name, as R writes it; that is left out.")
             header = ["", *header]
-        lines = chain(sample, file)
-        records = read_records(name, lines, separator, header, header_row + 1, notes)
-        numbers, columns, short = _read_body(name, records, header)
+        records = _records(name, chain(sample, file), separator, header, header_row + 1, notes)
+        numbers, columns = _read_body(name, records, header, ragged)
     has_values = [bool((column != "").any()) for column in columns]
     has_values[0] &= not row_names
     notes += skipped_notes(name, first_rows[:header_row], header, has_values)
-    if short:
-        notes.append(
-            f"Warning: {name}, row {short[0]} has fewer cells than the header ({len(short):,} such "
-            "rows). The last columns count as empty: check that no cell was lost before them."
-        )
     stored, faults = name_columns(name, header, columns)
     return RawTable(name, stored, numbers, separator=separator, faults=faults, notes=tuple(notes))
 
 
-def encoding_notes(name: str, encoding: str) -> tuple[str, ...]:
-    if encoding != LEGACY:
-        return ()
-    return (
-        f"Warning: {name} is not UTF-8, and was read as {encoding}. If letters look wrong, save "
-        "it as CSV UTF-8.",
-    )
+def text_encoding(content: bytes) -> str | None:
+    """None for what is neither Unicode nor Western European text."""
+    # Its own threshold would drop UTF-8 that is rich in symbols, and keep that text misread.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
+    mess = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    fitting = (name for name in mess if name != "cp1252" or mess[name] <= MOST_MESS)
+    return min(fitting, key=ENCODINGS.index, default=None)
 
 
-def text_encoding(path: Path) -> str:
-    # Tables are not prose: judged by more than whether they decode, "≥60" passes for garbage.
-    match = charset_normalizer.from_path(
-        path, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-    return match.encoding
+@contextmanager
+def open_text(
+    name: str, content: bytes, encoding: str | None, notes: list[str]
+) -> Iterator[TextIO]:
+    fix = "Name its encoding with --encoding, such as cp1250, cp1251 or gbk, or save it as UTF-8."
+    if content.startswith(codecs.BOM_UTF8):  # `encoding` may be meant for another file
+        encoding = "utf_8"
+    if (chosen := encoding or text_encoding(content)) is None:
+        raise InputError(f"{name} is neither Unicode nor Western European text. {fix}")
+    if not encoding and chosen == "cp1252":
+        notes.append(f"Warning: {name} was read as cp1252. For another script, give --encoding.")
+    try:
+        yield TextIOWrapper(BytesIO(content), chosen, newline="")
+    except UnicodeError as error:
+        raise InputError(f"{name} is not {chosen} text. {fix}") from error
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -117,25 +126,34 @@ def _has_row_names(header: list[str], rows: list[list[str]], lines: list[str]) -
 
 
 def _read_body(
-    name: str, records: Iterator[tuple[int, list[str]]], header: list[str]
-) -> tuple[np.ndarray, list[pl.Series], list[int]]:
-    """The numbers of the rows, the columns, and the numbers of the rows that end early."""
+    name: str, records: Iterator[tuple[int, list[str]]], header: list[str], ragged: bool
+) -> tuple[np.ndarray, list[pl.Series]]:
+    """The numbers of the rows, and the columns."""
     width = len(header)
     named = max(position for position, heading in enumerate(header, 1) if heading.strip())
     numbers: list[int] = []
     short: list[int] = []
+    padded = 0
     columns = [pl.Series(dtype=pl.String) for _ in header]
     while batch := list(islice(records, max(CELLS_PER_CHUNK // width, 500))):
         cells: list[str] = []
         for number, row in batch:
             cells += row if len(row) == width else _evened(name, number, row, header)
             numbers.append(number)
-            if len(row) < named:
+            if len(row) >= named:
+                padded += not row[named - 1]
+            elif len(row) > 1 and not is_total(row[0]):
                 short.append(number)
         check_size(name, len(numbers), width)
         for position, column in enumerate(columns):
             column.append(pl.Series(cells[position::width], dtype=pl.String))
-    return np.array(numbers, dtype=int), columns, short
+    # A writer that leaves off the last, empty cells does so as a rule. An exception lost a cell.
+    if not ragged and 0 < len(short) < max(padded, 2):
+        raise InputError(
+            f"{name}, row {short[0]}: it has fewer cells than the header, so its values may be in "
+            "the wrong columns. Add a separator for each empty cell."
+        )
+    return np.array(numbers, dtype=int), columns
 
 
 def _evened(name: str, number: int, row: list[str], header: list[str]) -> list[str]:
@@ -146,3 +164,66 @@ def _evened(name: str, number: int, row: list[str], header: list[str]) -> list[s
             "quotes around a value that holds the separator, or add the missing heading."
         )
     return (row + [""] * len(header))[: len(header)]
+
+
+def _records(
+    name: str, lines: Iterable[str], separator: str, header: list[str], skip: int, notes: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Rows that are not empty, numbered as a spreadsheet numbers them."""
+    # A quote left open swallows the rest of the file, this last line included.
+    reader = csv.reader(chain(lines, ["\n", "\0"]), delimiter=separator, skipinitialspace=True)
+    number = extra_lines = 0
+    repeat = f"{name}: rows that repeat the header are skipped."
+    try:
+        for number, row in enumerate(reader, 1):
+            if row == ["\0"]:
+                return
+            if reader.line_num != number + extra_lines:  # a cell holds line breaks
+                extra_lines = reader.line_num - number
+                if row[-1].endswith("\n\0"):
+                    break
+                if number > skip:
+                    _refuse_swallowed_rows(f"{name}, row {number}", row, separator, len(header))
+            if number <= skip or not any(map(str.strip, row)) or row == ["```"]:
+                continue
+            if row != header:
+                yield number, row
+            elif repeat not in notes:
+                notes.append(repeat)
+    except csv.Error:  # it swallowed more than a cell may hold
+        number += 1
+    raise InputError(f'{name}, row {number}: a quote (") is opened and not closed. Close it.')
+
+
+def _refuse_swallowed_rows(place: str, row: list[str], separator: str, width: int) -> None:
+    lines = [line for line in separator.join(row).splitlines() if line.strip()]
+    like_rows = sum(line.count(separator) + 1 == width for line in lines)
+    if len(lines) > 1 and like_rows >= 0.8 * len(lines):
+        raise InputError(
+            f'{place}: a stray quote (") makes one cell of {len(lines):,} rows, up to the next '
+            "quote. Remove it. If the cell is meant so, save the table as xlsx."
+        )
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
+    """The first row with the most `expected` names, else the first that is about full."""
+    keys = {loose_key(str(name)) for name in expected}
+    filled = [[cell for cell in row if tidy(cell)] for row in rows]
+    widest = max(map(len, filled))
+    # A title may be the label's name, so a row that is mostly empty does not count.
+    full = [index for index, cells in enumerate(filled) if len(cells) > widest / 2]
+    return max(full, key=lambda index: len(keys & set(map(loose_key, filled[index]))))
+
+
+def skipped_notes(
+    name: str, above: Sequence[Sequence[str]], header: Sequence[str], has_values: Sequence[bool]
+) -> tuple[str, ...]:
+    notes = []
+    if any(tidy(cell) for row in above for cell in row):
+        notes.append(f"{name}: the header is in row {len(above) + 1}; what is above it is skipped.")
+    notes += [
+        f"Warning: column {position} of {name} has no heading, and is left out."
+        for position, (heading, used) in enumerate(zip(header, has_values, strict=True), 1)
+        if used and not tidy(heading)
+    ]
+    return tuple(notes)

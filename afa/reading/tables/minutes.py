@@ -5,11 +5,12 @@ import re
 import numpy as np
 import polars as pl
 
+from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.reading.tables.hours import is_clock, read_hours
 from afa.reading.tables.numbers import read_numbers
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import listing, name_key
+from afa.reading.tables.spelling import listing, name_key, quote
 
 _UNITS = {
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
@@ -35,7 +36,12 @@ def read_minutes(
     found = [np.fmax.reduce([minutes[row_of[c]] for c in f.columns]) for f in features]
     untimed = [f.name for f, m in zip(features, found, strict=True) if np.isnan(m) and f.price]
     if untimed:
-        notes.append(f"Warning: {table.name} has no minutes for {listing(untimed)}; 0 is assumed.")
+        raise InputError(
+            f"{table.name} has no minutes for {listing(untimed)}, so waits would be understated. "
+            "Give them; write 0 for a result that is there at once."
+        )
+    timed = zip(features, found, strict=True)
+    notes += [f"Minutes for {quote(one.name)}: {wait:,.10g}" for one, wait in timed if wait > 0]
     return tuple(np.nan_to_num(found).tolist())
 
 

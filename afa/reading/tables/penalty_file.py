@@ -1,6 +1,7 @@
 """Reading a penalty file: `true, decided, penalty`."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -21,8 +22,8 @@ def read_penalties(
     notes: list[str] | None = None,
     encoding: str | None = None,
 ) -> tuple[tuple[float, ...], ...]:
-    """[true class][decided class]. Pairs left out cost 0."""
-    table = read_table(source, "the penalty table", HEADINGS, encoding)
+    """[true class][decided class]. Every error needs a penalty; a right decision may have one."""
+    table = read_table(source, "the penalty table", HEADINGS, encoding, ragged=True)
     written = {heading_key(name): name for name in reversed(table.columns)}
     role = "a penalty file has true,decided,penalty"
     true, decided, penalty = (table.require(written.get(name, name), role) for name in HEADINGS)
@@ -37,11 +38,13 @@ def read_penalties(
             problem = f"this pair already has a penalty in row {table.rows[first]}. Remove one."
             raise table.error(penalty, problem, row)
         matrix[pair] = amounts[row]
-    if (matrix <= matrix.diagonal()[:, None]).all():
+    errors = permutations(range(len(classes)), 2)
+    if unpriced := [f"{classes[t]},{classes[d]}" for t, d in errors if (t, d) not in given_in]:
         raise InputError(
-            f"{table.name}: no error costs more than the right decision, so no test could pay. "
-            "Give each kind of error its penalty."
+            f"{table.name} has no penalty for these pairs of true,decided: {listing(unpriced)}. "
+            "Add a row for each; write 0 for an error that costs nothing."
         )
+    _refuse_pointless(table, matrix, classes)
     if notes is not None:
         notes += table.notes
         notes += [
@@ -50,6 +53,21 @@ def read_penalties(
             for pair in given_in
         ]
     return tuple(map(tuple, matrix.tolist()))
+
+
+def _refuse_pointless(table: RawTable, matrix: np.ndarray, classes: Sequence[Label]) -> None:
+    if (matrix <= matrix.diagonal()[:, None]).all():
+        raise InputError(
+            f"{table.name}: no error costs more than the right decision, so no test could pay. "
+            "Give each kind of error its penalty."
+        )
+    never_worse = (matrix == matrix.min(axis=1, keepdims=True)).all(axis=0)
+    if never_worse.any():
+        decision = quote(classes[never_worse.argmax()])
+        raise InputError(
+            f"{table.name}: deciding {decision} never costs more than another decision, so every "
+            f"case would get it untested. Raise the penalty for deciding {decision} wrongly."
+        )
 
 
 def _classes(table: RawTable, column: str, classes: Sequence[Label]) -> list[int]:

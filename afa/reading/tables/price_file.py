@@ -1,6 +1,7 @@
 """Reading a price list: `column, price`, panels and fees. Its other columns have modules too."""
 
 import difflib
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from afa.reading.tables.spelling import (
     listing,
     name_key,
     quote,
+    suggestion,
     tidy_value,
     value_key,
 )
@@ -23,6 +25,10 @@ from afa.reading.tables.spelling import (
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
 CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high")
 OTHER_SPELLINGS = {"units": "unit", "prerequisite": "requires", "prerequisites": "requires"}
+_DESCRIPTIVE = re.compile(
+    r"(^|_)(note|remark|comment|description|source|reference|currency|department|code|cpt|loinc)s?"
+    r"(_|$)|^(test_|full_)?name$"
+)
 
 
 class PriceFile(NamedTuple):
@@ -31,24 +37,20 @@ class PriceFile(NamedTuple):
     row_of: dict[str, int]  # by each column in use
 
 
-def read_prices(
-    source: TableSource, data: RawTable, used: list[str], notes: list[str]
-) -> tuple[Feature, ...]:
-    """The features that the `used` columns of `data` make, in the order of those columns."""
-    return read_price_file(source, data, used, notes, optional=()).features
-
-
 def read_price_file(
     source: TableSource,
     data: RawTable,
     used: list[str],
     notes: list[str],
-    optional: tuple[str, ...] = CLINICAL_HEADINGS,
     encoding: str | None = None,
 ) -> PriceFile:
-    """The caller reads the `optional` columns; any others get a warning."""
-    table = read_table(source, "the price list", HEADINGS[:2], encoding)
-    table = _needed_rows(_with_standard_headings(table, optional, notes), data, used, notes)
+    """The features that the `used` columns of `data` make, in the order of those columns.
+
+    The caller reads the `CLINICAL_HEADINGS`.
+    """
+    table = read_table(source, "the price list", HEADINGS[:2], encoding, ragged=True)
+    notes += table.notes
+    table = _needed_rows(_with_standard_headings(table, notes), data, used, notes)
     row_of = _rows_by_column(table, data)
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
@@ -97,26 +99,29 @@ def _summary(features: list[Feature]) -> list[str]:
     return notes
 
 
-def _with_standard_headings(
-    table: RawTable, optional: tuple[str, ...], notes: list[str]
-) -> RawTable:
-    notes += table.notes
-    written: dict[str, str] = {}
-    for name in table.columns:
-        heading = OTHER_SPELLINGS.get(heading_key(name), heading_key(name))
-        if heading in (*HEADINGS, *optional) and heading not in written:
-            written[heading] = name
-        elif close := difflib.get_close_matches(heading, HEADINGS, n=1, cutoff=0.8):
-            raise table.error(name, f"a price list has no such column. Did you mean {close[0]!r}?")
-        else:
-            close = difflib.get_close_matches(heading, optional, n=1, cutoff=0.7)
-            hint = "".join(f" Did you mean {other!r}?" for other in close if other != heading)
-            notes.append(f"Warning: the column {quote(name)} of {table.name} is not used.{hint}")
+def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
+    """An unknown column is refused: it may hold a fee or a rule, which would not be applied."""
+    known = (*HEADINGS, *CLINICAL_HEADINGS)
+    headings = {n: OTHER_SPELLINGS.get(heading_key(n), heading_key(n)) for n in table.columns}
     for heading in HEADINGS[:2]:
-        if heading not in written:
+        if heading not in headings.values():
             raise InputError(
                 f"{table.name} has no column {heading!r}, only {listing(table.columns)}. A price "
                 "list has the header column,price and optionally panel,group,group_fee."
+            )
+    written: dict[str, str] = {}
+    for name, heading in headings.items():
+        if heading in written:
+            raise table.error(name, f"{quote(written[heading])} is the {heading} too. Remove one.")
+        if heading in known:
+            written[heading] = name
+        elif _DESCRIPTIVE.search(heading) or table.text(name).is_null().all():
+            notes.append(f"{table.name}: the column {quote(name)} is not used.")
+        else:
+            raise table.error(
+                name,
+                f"a price list has no such column. {suggestion(heading, known, 'columns')} If it "
+                f"only informs, head it {quote(f'note {name}')}.",
             )
     return table.renamed(written)
 

@@ -26,7 +26,7 @@ class RawTable:
     separator: str | None = None  # of a delimited file; it hints at the decimal mark
     typed: bool = False  # a data frame, whose text is text even if it spells a number
     workbook: bool = False
-    # Of a workbook's columns that mix text and numbers; null where a cell is text.
+    # Of columns that mix text and numbers; null where a cell is text.
     true_numbers: Mapping[str, pl.Series] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()  # columns that their source declares so
     index_columns: tuple[str, ...] = ()  # the named levels of a pandas index
@@ -94,7 +94,7 @@ class RawTable:
         return self._kept(self.true_numbers[column]) if column in self.true_numbers else None
 
     def as_typed(self, column: str, text: pl.Series) -> pl.Series:
-        """`text` without a workbook's true numbers, whose spelling is ours and not the user's."""
+        """`text` without the true numbers, whose spelling is ours and not the user's."""
         numbers = self.numbers_among_text(column)
         return text if numbers is None else blank(text, numbers.is_not_null())
 
@@ -109,6 +109,8 @@ class RawTable:
     def text(self, column: str) -> pl.Series:
         """Trimmed text, null where empty. "NA" stays: in a price list it is sodium."""
         cells = self.verbatim(column)
+        if cells.dtype == pl.Binary:
+            raise self.error(column, "its bytes are not text. Name their --encoding, or ignore it.")
         if not self.is_usable(column):
             raise self.error(column, f"cells of type {cells.dtype} cannot be used. Ignore it.")
         return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)

@@ -23,9 +23,9 @@ def with_round_limit(dataset: Dataset, rounds: int | None, notes: list[str]) -> 
     schema = replace(dataset.schema, rounds=int(rounds))
     notes.append(f"Rounds: at most {rounds}. A shared fee is paid in each round that needs it.")
     if late := _too_late(schema, int(rounds)):
-        notes.append(
-            f"Warning: the prerequisites of {listing(late)} leave no round for "
-            f"{'them' if len(late) > 1 else 'it'}, unless those results are known at the start."
+        raise InputError(
+            f"With --rounds {rounds}, the prerequisites of {listing(late)} leave no round to order "
+            f"{'them' if len(late) > 1 else 'it'} in. Allow more rounds, or use --ignore."
         )
     return replace(dataset, schema=schema)
 

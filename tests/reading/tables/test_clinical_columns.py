@@ -62,14 +62,16 @@ def test_an_unknown_name_or_a_cycle_is_refused_by_name(requires, message):
 
 @pytest.mark.parametrize("cell", ["90", "90 min", "1:30", "1,5 h", "1h30", "1 hour 30 mins."])
 def test_minutes_are_read_with_or_without_a_unit(cell):
-    schema, notes = read(minutes={"Na+": "20", "urea": "45", "scan": cell, "biopsy": "2 days"})
-    assert schema.minutes == (0, 45, 90, 2880, 0) and "no minutes for 'bp'" in notes
+    minutes = {"Na+": "20", "urea": "45", "scan": cell, "biopsy": "2 days", "bp": "0"}
+    assert read(minutes=minutes)[0].minutes == (0, 45, 90, 2880, 0)
 
 
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
         ({"minutes": {"scan": "30-60"}}, "'30-60' is not a number.*Write minutes"),
+        ({"minutes": {"scan": "5", "urea": "5", "bp": "0"}}, "no minutes for 'biopsy'"),
+        ({"minuts": {"scan": "5"}}, "'minuts'.*Did you mean 'minutes'"),
         ({"minutes": {"scan": "-5"}}, "negative"),
         ({"low": {"temp": "45"}, "high": {"temp": "30"}}, "'temp' it is above `high`"),
         ({"high": {"temp": "45 °C"}}, "Put its unit in `unit`"),
@@ -102,9 +104,11 @@ def test_infinity_is_no_limit(limits):
     assert (temp.low, temp.high, sodium.high) == (None, 45, None)
 
 
-def test_rounds_are_checked_and_too_few_for_a_prerequisite_get_a_warning(tmp_path):
-    schema, notes = read(2, requires={"biopsy": "scan", "scan": "urea", "urea": "temp"})
-    assert schema.rounds == 2 and "prerequisites of 'biopsy' leave no round" in notes
+def test_rounds_are_checked_and_too_few_for_a_prerequisite_are_refused(tmp_path):
+    chain = {"biopsy": "scan", "scan": "urea", "urea": "temp"}
+    assert read(3, requires=chain)[0].rounds == 3
+    with pytest.raises(InputError, match=r"--rounds 2.*'biopsy'"):
+        read(2, requires=chain)
     for wrong in (0, 1.5, True, "2"):
         with pytest.raises(InputError, match="rounds must be a whole number"):
             read(wrong)

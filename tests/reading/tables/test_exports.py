@@ -98,9 +98,10 @@ def test_stray_quotes_that_swallow_rows_are_refused(tmp_path, closing):
 
 
 def test_a_cell_may_hold_line_breaks(tmp_path):
-    table = read_table(write(tmp_path, 'a,b,c\n1,"deep, red\nand\nwide",1\n2,",1\n3,",1\n'))
+    table = read_table(write(tmp_path, 'a,b,c\n1,"deep, red\nand\nwide",1\n'))
     assert table.text("b")[0] == "deep, red\nand\nwide"
-    assert ["row 3: a quote" in note for note in table.notes] == [True]
+    with pytest.raises(InputError, match="row 2: a stray quote"):
+        read_table(write(tmp_path, 'a,b,c\n2,",1\n3,",1\n'))
 
 
 def test_a_repeated_heading_matters_only_if_its_column_is_used(tmp_path):

@@ -3,6 +3,7 @@ import pytest
 
 from afa.core.errors import InputError
 from afa.core.prices import Feature
+from afa.reading.tables.penalty_file import read_penalties
 from examples.make_example import write_example
 from tests.reading.tables.samples import build, clinic, notes, write
 
@@ -64,6 +65,8 @@ def test_sodium_is_a_column_and_ignored_columns_may_be_priced():
         ("ward,1200.50,scan,visit", "ward,1200.50,scan,lab", "is in the groups"),
         ("scan", "age", "also a column outside this panel"),
         ("panel", "pannel", "Did you mean 'panel'"),
+        ("panel", "bundle", "'bundle'.*'note bundle'"),
+        ("panel", "Price (€)", "'price' is the price too"),
         ("price", "cost", "no column 'price'"),
     ],
 )
@@ -78,11 +81,21 @@ def test_a_list_of_only_free_columns_is_refused():
 
 
 def test_penalties(tmp_path):
-    text = 'TRUE,Decided,penalty\nILL,well,"$2,000.00"\n'
-    assert build(clinic(), penalties=write(tmp_path, text)).schema.penalties == ((0, 2000), (0, 0))
+    text = 'TRUE,Decided,penalty\nILL,well,"$2,000.00"\nwell,ill,9\n'
+    assert build(clinic(), penalties=write(tmp_path, text)).schema.penalties == ((0, 2000), (9, 0))
     numbered = clinic().with_columns(pl.col("outcome").eq("ill").cast(int))
-    frame = pl.DataFrame({"true": [1.0], "decided": ["0"], "penalty": [5]})
-    assert build(numbered, penalties=frame).schema.penalties == ((0, 0), (5, 0))
+    frame = pl.DataFrame({"true": [1.0, 0.0], "decided": ["0", "1"], "penalty": [5, 1]})
+    assert build(numbered, penalties=frame).schema.penalties == ((0, 1), (5, 0))
+
+
+def test_every_error_needs_a_penalty_which_may_be_zero():
+    classes = ("home", "ward", "icu")
+    pairs = [(true, decided) for true in classes for decided in classes if true != decided]
+    frame = pl.DataFrame(pairs, ["true", "decided"], orient="row")
+    frame = frame.with_columns(penalty=pl.Series([0, 5, 20, 3, 90, 40]))
+    assert read_penalties(frame, classes) == ((0, 0, 5), (20, 0, 3), (90, 40, 0))
+    with pytest.raises(InputError, match="'icu,home', 'icu,ward'"):
+        read_penalties(frame[:4], classes)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +105,9 @@ def test_penalties(tmp_path):
         ("well,ill", "ill,well", "row 3: this pair already has a penalty in row 2"),
         ("100", "-100", "row 3: '-100' is negative"),
         ("100", "", "row 3: an empty cell"),
-        ("2000\nwell,ill,100", "0", "no error costs more"),
+        ("2000\nwell,ill,100", "0\nwell,ill,0", "no error costs more"),
+        ("well,ill,100\n", "", "'well,ill'"),
+        ("100", "0", "deciding 'ill' never costs more"),
         ("decided", "predicted", "no column 'decided'"),
     ],
 )
@@ -120,8 +135,8 @@ def test_a_price_list_as_people_keep_it(tmp_path):
 
 
 def test_penalties_may_name_their_unit(tmp_path):
-    path = write(tmp_path, 'True,Decided,Penalty ($)\nill,well,"$2,000"\n')
-    assert build(clinic(), penalties=path).schema.penalties == ((0, 2000), (0, 0))
+    path = write(tmp_path, 'True,Decided,Penalty ($)\nill,well,"$2,000"\nwell,ill,$9\n')
+    assert build(clinic(), penalties=path).schema.penalties == ((0, 2000), (9, 0))
 
 
 def test_other_tests_units_and_totals_in_a_price_list_are_passed_over(tmp_path):

@@ -1,5 +1,10 @@
+import bz2
+import gzip
+import io
+import lzma
 import re
 import uuid
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -10,7 +15,7 @@ import xlsxwriter
 from afa.core.errors import InputError
 from afa.reading.tables import limits
 from afa.reading.tables.encoding import encode_value
-from afa.reading.tables.sources import read_table
+from afa.reading.tables.sources import is_table_folder, read_table
 from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, notes, write
 
 CLEAN = clinic().write_csv()
@@ -60,10 +65,111 @@ def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
     assert read_table(path).text(first).to_list() == [second, first]
 
 
-def test_a_column_lost_to_another_legacy_encoding_is_explained(tmp_path):
-    path = write(tmp_path, "возраст,y\n50,1\n60,0\n", encoding="cp1251")
-    with pytest.raises(InputError, match=r"no column 'outcome'.*is not UTF-8"):
-        build(path)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("words", ["5€ 3€", "décédé guéri", "µg/L °C", "£5 £12", "mäßig übel"])
+@pytest.mark.parametrize("rows", [2, 60])
+def test_short_western_files(tmp_path, encoding, words, rows):
+    cells = words.split() * (rows // 2)
+    text = "column;price\n" + "".join(f"crp;{cell}\n" for cell in cells)
+    assert read_table(write(tmp_path, text, encoding=encoding)).text("price").to_list() == cells
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "кашель"), ("gbk", "尿蛋白"), ("cp1250", "ciężki")]
+)
+def test_other_encodings_must_be_named(tmp_path, encoding, word):
+    text = "age,sign,outcome\n" + f"50,{word},ill\n" * 30
+    path = write(tmp_path, text, encoding=encoding)
+    frame = pl.DataFrame({"sign": [word.encode(encoding)] * 30})
+    marked = write(tmp_path, text, "marked.csv", "utf-8-sig")
+    for source in (path, frame):
+        with pytest.raises(InputError, match="--encoding"):
+            read_table(source).text("sign")
+    for source in (path, frame, marked):
+        assert read_table(source, encoding=encoding).text("sign")[0] == word
+    for wrong in ("ascii", "utf-16", "klingon", "hex"):
+        with pytest.raises(InputError, match="--encoding"):
+            read_table(path, encoding=wrong)
+
+
+def pack(path, content):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(f"export/{path.stem}", content)
+            archive.writestr(f"__MACOSX/export/._{path.stem}", "x")
+            archive.writestr("README.txt", "About the study")
+    else:
+        path.write_bytes({".gz": gzip, ".bz2": bz2, ".xz": lzma}[path.suffix].compress(content))
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
+def test_a_packed_table_is_read_within_the_size_limit(tmp_path, monkeypatch, suffix):
+    clinic().write_excel(workbook := io.BytesIO())
+    for kind, content in (("xlsx", workbook.getvalue()), ("csv", CLEAN.encode())):
+        path = pack(tmp_path / f"t.{kind}.{suffix}", content)
+        assert_same(build(path), build(clinic()))
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        read_table(path)
+    monkeypatch.setattr("afa.reading.tables.sources.MAX_FILE_BYTES", 5000)
+    with pytest.raises(InputError, match="unpacked"):
+        read_table(pack(path, b"a,b\n" + b"1,2\n" * 5000))
+
+
+def test_an_archive_of_two_tables_is_refused(tmp_path):
+    with zipfile.ZipFile(pack(tmp_path / "a.csv.zip", CLEAN), "a") as archive:
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(InputError, match=r"a\.csv.*b\.csv"):
+        read_table(tmp_path / "a.csv.zip")
+
+
+def test_a_folder_of_parquet_parts_has_its_partitions_as_columns(tmp_path):
+    folder = tmp_path / "run=7" / "t.parquet"
+    frame = clinic().with_columns(year=2020 + pl.int_range(40) % 2, row=pl.int_range(40))
+    frame = frame.with_columns(frame["ward"].scatter(0, None))
+    frame.to_pandas().to_parquet(folder, partition_cols=["ward", "year"])
+    (folder / "_SUCCESS").touch()
+    (folder / ".part-0.parquet.crc").write_text("x")
+    read = pl.DataFrame(dict(read_table(folder).stored))
+    assert read.sort("row").select("ward", "year").equals(frame.select("ward", "year"))
+    assert set(read.columns) == set(frame.columns)
+    frame.select("age").write_parquet(folder / "other.parquet")
+    with pytest.raises(InputError, match=r"other\.parquet.*'outcome'"):
+        read_table(folder)
+    (folder / "scan.png").touch()
+    assert not is_table_folder(folder)
+
+
+def test_text_as_bytes(tmp_path):
+    frame = clinic().with_columns(pl.col("ward", "outcome").cast(pl.Binary))
+    frame.write_parquet(tmp_path / "t.parquet")
+    mixed = frame.to_pandas()
+    mixed.loc[mixed["outcome"] == b"ill", "outcome"] = "ill"
+    for source in (frame, mixed, tmp_path / "t.parquet"):
+        assert_same(build(source), build(clinic()))
+
+
+@pytest.mark.parametrize("last", [1.025, 1.03])
+def test_a_frames_true_numbers_have_no_thousands_separator(last):
+    frame = pd.DataFrame({"density": [1.005, 1.015] * 19 + [last, "1,02"], "outcome": [0, 1] * 20})
+    expected = np.float32([1.015, last, 1.02])
+    np.testing.assert_array_equal(in_row_order(build(frame))[-3:, 0], expected)
+
+
+def test_a_measurement_with_a_labelled_code_stays_numeric():
+    frame = pd.DataFrame({"age": [999, *range(41, 80)], "outcome": [0, 1] * 20})
+    frame.to_stata(file := io.BytesIO(), write_index=False, value_labels={"age": {999: "Refused"}})
+    values = in_row_order(build(pd.read_stata(io.BytesIO(file.getvalue()))))
+    np.testing.assert_array_equal(values[:3, 0], [np.nan, 41, 42])
+
+
+def test_the_named_levels_of_an_index_are_columns():
+    frame = pd.DataFrame({"patient": [7, 7, 8], "visit": ["a", "b", "a"], "age": [50, 51, 60]})
+    table = read_table(frame.set_index(["patient", "visit"], append=True))
+    assert table.index_columns == ("patient", "visit")
+    assert {name: table.cells(name).to_list() for name in table.columns} == frame.to_dict("list")
+    assert read_table(frame.set_index("patient", drop=False)).columns == list(frame)
 
 
 def test_every_format_gives_the_same_result(tmp_path):
@@ -163,12 +269,18 @@ def test_what_is_no_table_is_refused(tmp_path):
             read_table(source)
 
 
-def test_what_is_skipped_or_padded_is_reported(tmp_path):
-    text = "Title\n" + clinic().with_row_index("").write_csv() + "40,55\n"
+def test_what_is_skipped_is_reported(tmp_path):
+    text = "Title\n" + clinic().with_row_index("").write_csv()
     said = notes(write(tmp_path, text))
     assert "the header is in row 2" in said
     assert re.search("column 1 of .* has no heading", said)
-    assert "row 43 has fewer cells" in said
+
+
+def test_a_lost_cell_is_refused_but_a_writer_may_leave_off_empty_ones(tmp_path):
+    with pytest.raises(InputError, match=r"row 3.*fewer cells"):
+        read_table(write(tmp_path, "a,b,c\n1,2,3\n4,6\n7,8,9\n"))
+    table = read_table(write(tmp_path, "a,b,c\n1,2,3\n4,5\n7,8\n"))
+    assert table.text("c").to_list() == ["3", None, None]
 
 
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])

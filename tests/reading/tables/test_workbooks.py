@@ -60,6 +60,16 @@ def test_each_cell_is_read_by_its_own_type(path, cells, number_format, expected)
     np.testing.assert_array_equal(first_column(path)[: len(cells)], np.float32(expected))
 
 
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize("number_format", ["h:mm", "[h]:mm"])
+@pytest.mark.parametrize("hours", [[26.5, 3.25, 48], [26.5, 24, 72]])
+def test_durations_do_not_depend_on_the_day_zero(path, date_1904, number_format, hours):
+    with xlsxwriter.Workbook(path, {"date_1904": date_1904}) as workbook:
+        style = workbook.add_format({"num_format": number_format})
+        add_cases(workbook).write_column("A2", np.resize(hours, ROWS) / 24, style)
+    assert first_column(path)[:3].tolist() == hours
+
+
 def test_true_numbers_say_nothing_of_the_mark_in_typed_text(path):
     with cases(path, [0.9, 1.1, "1,234"]):
         pass
