@@ -70,7 +70,7 @@ def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
 @pytest.mark.parametrize("rows", [2, 60])
 def test_short_western_files(tmp_path, encoding, words, rows):
     cells = words.split() * (rows // 2)
-    text = "column;price\n" + "".join(f"crp;{cell}\n" for cell in cells)
+    text = "column;price\n" + "".join(f"white cells {n};{cell}\n" for n, cell in enumerate(cells))
     assert read_table(write(tmp_path, text, encoding=encoding)).text("price").to_list() == cells
 
 
