@@ -9,6 +9,9 @@ import numpy as np
 if TYPE_CHECKING:
     from afa.core.schema import Schema
 
+DEEP_WHITE = 2**16 - 1
+EIGHT_BITS = (0, 255)
+
 
 @dataclass(frozen=True)
 class ImageLayout:
@@ -16,6 +19,9 @@ class ImageLayout:
 
     A view is a label-preserving symmetry: 1 is the image alone, 2 adds its mirror image, and 8
     adds the quarter turns of both. View 0 is always the image itself.
+
+    `value_range` holds the 16-bit values that are read as black and as white. A policy that was
+    saved without one reads their high bytes.
     """
 
     height: int
@@ -23,6 +29,7 @@ class ImageLayout:
     channels: int
     patch: int
     views: int = 1
+    value_range: tuple[int, int] | None = None
     modality: ClassVar[str] = "images"
     most_cases_per_batch: ClassVar[int] = 512
 
@@ -48,6 +55,19 @@ class ImageLayout:
 
     def available(self, values: np.ndarray) -> np.ndarray:  # [cases, patches]
         return np.ones((len(values), self.patches), dtype=bool)
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it was learned from images of more than 8 bits."""
+        return self.value_range not in (None, EIGHT_BITS)
+
+    def to_bytes(self, pixels: np.ndarray) -> np.ndarray:
+        """uint16 pixels as uint8, each by itself; others as they are."""
+        if pixels.dtype.name != "uint16":
+            return pixels
+        black, white = self.value_range or (0, DEEP_WHITE)
+        levels = (pixels.astype(np.int32) - black) * 256 // (white + 1 - black)
+        return levels.clip(0, 255).astype(np.uint8)
 
     def flatten(self, images: np.ndarray) -> np.ndarray:
         """[images, height, width, channels] → [images, size]."""

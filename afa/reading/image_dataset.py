@@ -2,8 +2,9 @@
 
 import logging
 import tempfile
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, product
 from pathlib import Path
 
@@ -11,27 +12,51 @@ import numpy as np
 
 from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout, layout_of
+from afa.core.image_layout import DEEP_WHITE, ImageLayout, layout_of
 from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
-from afa.reading.images import folders, npz
-from afa.reading.images.collection import Collection, Images
-from afa.reading.images.copies import copy_warnings
-from afa.reading.images.files import decode, loss_warnings, read_header
-from afa.reading.images.resizing import choose_layout, fit_image
-from afa.reading.images.symmetry import detect_views
+from afa.reading.images import related, sources
+from afa.reading.images.files import decode, read_header
+from afa.reading.images.pixels import (
+    FAR_OUT,
+    choose_layout,
+    choose_range,
+    detect_views,
+    extremes_of,
+    fit_image,
+)
+from afa.reading.images.sources import Collection, Images
 from afa.reading.presets.image_libraries import read_preset
 from afa.reading.presets.images import IMAGE_PRESETS
 from afa.reading.spec import DatasetSpec
 from afa.reading.tables.budget import settle_budget
 from afa.reading.tables.limits import MAX_CLASSES
 from afa.reading.tables.penalty_file import read_penalties
-from afa.reading.tables.splitting import TEST, VALIDATION, split_by_class, split_with_official_test
+from afa.reading.tables.splitting import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    follow_first_rows,
+    split_by_class,
+    split_by_group,
+    split_with_official_test,
+)
 
 logger = logging.getLogger(__name__)
 
 TABLE_ONLY = ("label", "prices", "ignore", "group", "columns", "rounds")
+ALLOWED = ("masks", "patients")
+LEFT_OUT = -1  # in place of a split
+NOT_PATIENTS = "If these are not patients, give --allow patients to split the images one by one."
+DARK_SHARE, DARK_IMAGES = 1 / 12, 20  # so many images, all so dark, have another scale
+SPOT_SHARE = 0.1  # of an image: a bright spot of this size is a finding, and no other scale
 VIEWS_IN_WORDS = {1: "as they are", 2: "also mirrored", 8: "also mirrored and turned"}
+
+
+@dataclass(frozen=True)
+class _Survey:
+    originals: np.ndarray  # [images]: the first image that each is a copy of, or itself
+    extremes: np.ndarray  # [images, 2]: NaN for 8-bit images
 
 
 def load_images(
@@ -41,22 +66,33 @@ def load_images(
     if given := [key for key in TABLE_ONLY if getattr(spec, key)]:
         raise InputError(
             f"{spec.data or spec.preset} holds images, and `{given[0]}` is for tables: remove it. "
-            "Images bring their own labels, and each patch costs 1."
+            "Images bring their own labels, a class's subfolders are its patients, and each patch "
+            "costs 1."
         )
+    if unknown := [word for word in spec.allow if word not in ALLOWED]:
+        raise InputError(f"For images, `allow` takes {' and '.join(ALLOWED)}, not {unknown[0]!r}.")
     patch, size = spec.patch, spec.size
     views: int | None = spec.views
     if spec.preset:
         preset, collection = IMAGE_PRESETS[spec.preset], read_preset(spec.preset, scratch)
         patch, size = patch or (None if size else preset.patch), size or preset.size
         views = views or preset.views
+        count = sum(len(part.labels) for part in collection.parts)
+        survey = _Survey(np.arange(count), np.full((count, 2), np.nan))
+        collection.notes.append("A preset keeps its split, with any copies of an image in it.")
     else:
         path = root / Path(str(spec.data)).expanduser()
-        collection = folders.read_folder(path) if path.is_dir() else npz.read_npz(path)
+        collection = (sources.read_folder if path.is_dir() else sources.read_npz)(path, spec.allow)
+        survey = _survey(collection.parts, has_files=path.is_dir())
 
-    parts, splits = _split(collection, seed)
-    classes, labels = _classes(collection, parts, splits)
+    parts, patients = collection.parts, _patients(collection)
+    classes, labels = _classes(collection)
+    splits = _split(collection, labels, patients, survey.originals, seed)
+    splits = _without_copies(splits, survey.originals)
+    _check_splits(collection.name, classes, labels, splits, patients)
     shapes = np.concatenate([part.shapes for part in parts])
-    layout = choose_layout(collection.name, shapes[splits == 0], patch, size)
+    layout = choose_layout(collection.name, shapes[splits == TRAIN], patch, size)
+    layout = replace(layout, value_range=choose_range(survey.extremes[splits == TRAIN]))
     if views == 8 and layout.height != layout.width:
         raise InputError(f"{collection.name}: only square images can be turned. Set `views` to 2.")
     names = (f"r{row}c{column}" for row, column in product(*map(range, layout.grid)))
@@ -66,58 +102,119 @@ def load_images(
     if spec.penalties:
         penalties = read_penalties(root / Path(spec.penalties).expanduser(), classes)
 
+    units, groups = np.unique(
+        survey.originals if patients is None else patients, return_inverse=True
+    )
+    shared = len(units) < len(groups)
     train, validation, test = (
-        Cases(np.flatnonzero(splits == split), values, labels[splits == split])
+        Cases(rows, values, labels[rows], groups[rows] if shared else None)
         for split, values in enumerate(_store(parts, splits, layout, scratch))
+        for rows in [np.flatnonzero(splits == split)]
     )
     layout = replace(layout, views=views or detect_views(layout, train))
     schema = Schema("class", classes, features, budget, penalties=penalties, image=layout)
     dataset = Dataset(schema, train, validation, test)
-    warnings = [warning for part in parts for warning in part.warnings]
-    if not spec.preset:
-        warnings += copy_warnings(dataset, parts)
-    return dataset, [*_describe(dataset, shapes), *collection.notes, *warnings]
+    notes = [
+        *_describe(dataset, shapes[splits != LEFT_OUT]),
+        *_split_notes(splits, patients, survey.originals),
+        *chain(collection.notes, *(part.notes for part in parts)),
+    ]
+    return replace(dataset, notes=tuple(notes)), notes
 
 
 def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
     """The names and pixels [images, width] of an image file, a folder of them or an npz file."""
     layout, path = layout_of(schema), path.expanduser()
     if path.suffix.lower() == ".npz":
-        keys = npz.array_names(path)
+        keys = sources.array_names(path)
         usable = keys if len(keys) == 1 else [k for k in ("images", "test_images") if k in keys]
         if not usable:
             raise InputError(f"{path} must hold one array, or one named images or test_images.")
-        values = np.stack([fit_image(x, layout) for x in npz.stream_images(path, usable[0])])
+        values = _fit_all(
+            path, lambda: sources.stream_images(path, usable[0], layout.is_deep), layout
+        )
         return [f"{usable[0]}[{row}]" for row in range(len(values))], values
-    folder, files = (path, folders.list_files(path)[0]) if path.is_dir() else (path.parent, [path])
+    folder, files = (path, sources.list_files(path)[0]) if path.is_dir() else (path.parent, [path])
     if not files:
-        raise InputError(f"{path} holds no {', '.join(sorted(folders.SUFFIXES))} files.")
-    values = np.empty((len(files), layout.size), dtype=np.uint8)
-    for row, file in enumerate(files):
-        values[row] = fit_image(decode(file), layout)
-    for warning in loss_warnings(files, map(read_header, files)):
-        logger.warning(warning)
+        raise InputError(f"{path} holds no {', '.join(sorted(sources.SUFFIXES))} files.")
+    if stacks := [file for file in files if read_header(file).has_more]:
+        _refuse_unless_trained_so(sources.several_frames(stacks), layout)
+    values = _fit_all(path, lambda: map(decode, files), layout)
     return [file.relative_to(folder).as_posix() for file in files], values
 
 
-def _split(collection: Collection, seed: int) -> tuple[list[Images], np.ndarray]:
-    """The source's parts, and each of their images' split. A lone held-out part is the test."""
-    train = collection.train
-    held_out = [part for part in (collection.validation, collection.test) if part]
-    sizes = [len(part.labels) for part in (train, *held_out)]
-    if len(held_out) == 2:
-        splits = np.repeat(np.arange(len(SPLITS)), sizes)
-    elif held_out:
-        splits = split_with_official_test(train.labels, sizes[1], seed)
-    else:
-        splits = split_by_class(train.labels, seed)
-    return [train, *held_out], splits
+def _fit_all(
+    path: Path, read: Callable[[], Iterable[np.ndarray]], layout: ImageLayout
+) -> np.ndarray:
+    """Deep images must be on the scale that the policy has learned."""
+    values, highs = [], []
+    for pixels in read():
+        values.append(fit_image(pixels, layout))
+        highs.append(extremes_of(pixels)[1])
+    if not (highs := [high for high in highs if not np.isnan(high)]):
+        return np.stack(values)
+    if layout.is_deep and layout.value_range:
+        black, white = layout.value_range
+        shares = (np.array(highs) - black) / (white - black)
+        too_dark = shares.max() < (DARK_SHARE if len(highs) >= DARK_IMAGES else -FAR_OUT)
+        whites = np.median([(image == 255).mean() for image in values])
+        fits = not too_dark and (np.median(shares) <= 1 + FAR_OUT or whites <= SPOT_SHARE)
+    else:  # without a learned range, the values must show whether they fill 8 bits or 16
+        black, white = layout.value_range or (0, DEEP_WHITE)
+        fits = max(highs) > DEEP_WHITE / 4 or (max(highs) <= white < DEEP_WHITE)
+        if fits and max(highs) > white:
+            whole = replace(layout, value_range=(0, DEEP_WHITE))
+            values = [fit_image(pixels, whole) for pixels in read()]
+    if not fits:
+        problem = (
+            f"{path}: the 16-bit values reach {max(highs):,.0f}, but the policy reads {black:,} as "
+            f"black and {white:,} as white. Save the images on the scale of its training images, "
+            "or with 8 bits."
+        )
+        _refuse_unless_trained_so(problem, layout)
+    return np.stack(values)
 
 
-def _classes(
-    collection: Collection, parts: list[Images], splits: np.ndarray
-) -> tuple[tuple[Label, ...], np.ndarray]:
-    found, labels = np.unique(np.concatenate([p.labels for p in parts]), return_inverse=True)
+def _refuse_unless_trained_so(problem: str, layout: ImageLayout) -> None:
+    """A policy without a range may have learned from just such files."""
+    if layout.value_range:
+        raise InputError(problem)
+    logger.warning(f"Warning: this policy reads files as it did in training, but {problem}")
+
+
+def _survey(parts: list[Images], has_files: bool) -> _Survey:
+    """Only files are searched for inexact copies: arrays are not compressed or resized singly."""
+    digests, thumbnails, extremes = [], [], []
+    for pixels in chain.from_iterable(part.read() for part in parts):
+        digests.append(related.digest_of(pixels))
+        extremes.append(extremes_of(pixels))
+        if has_files:
+            thumbnails.append(related.thumbnail_of(pixels))
+    return _Survey(related.find_originals(digests, thumbnails), np.array(extremes))
+
+
+def _patients(collection: Collection) -> np.ndarray | None:
+    if collection.train.patients is None:
+        return None
+    named = [part.patients for part in collection.parts if part.patients is not None]
+    names, counts = np.unique(np.concatenate(list(map(np.unique, named))), return_counts=True)
+    if (counts > 1).any():
+        raise InputError(
+            f"{collection.name}: the images of {_some(names[counts > 1])} lie in more than one "
+            f"split. Move each patient's into one. {NOT_PATIENTS}"
+        )
+    if len(named) < len(collection.parts):
+        raise InputError(f"{collection.name} must give the patients of every split, or of none.")
+    return np.concatenate(named)
+
+
+def _some(names: np.ndarray) -> str:
+    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
+
+
+def _classes(collection: Collection) -> tuple[tuple[Label, ...], np.ndarray]:
+    given = np.concatenate([part.labels for part in collection.parts])
+    found, labels = np.unique(given, return_inverse=True)
     names = collection.class_names
     classes = tuple(names[label] if names else label for label in found.tolist())
     if not 2 <= len(classes) <= MAX_CLASSES:
@@ -125,18 +222,62 @@ def _classes(
             f"{collection.name} must have 2 to {MAX_CLASSES} classes, but has {len(classes):,}, "
             f"starting with {classes[0]!r}. A class is a label, or a folder of images."
         )
-    if len(unseen := np.setdiff1d(labels, labels[splits == 0])):
+    return classes, labels
+
+
+def _split(
+    collection: Collection,
+    labels: np.ndarray,
+    patients: np.ndarray | None,
+    originals: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """Each image's split. A lone held-out part is the test."""
+    own, *held_out = (len(part.labels) for part in collection.parts)
+    if len(held_out) == 2:
+        return np.repeat(np.arange(len(SPLITS)), [own, *held_out])
+    if patients is not None:
+        names, groups = np.unique(patients[:own], return_inverse=True)
+        splits = split_by_group(labels[:own], groups, names.tolist(), seed)
+    elif held_out:
+        splits = split_with_official_test(labels[:own], 0, seed)[originals[:own]]
+    else:
+        splits = follow_first_rows(split_by_class(labels, seed), labels, originals)
+    if held_out:
+        return np.concatenate([np.where(splits == TEST, TRAIN, splits), np.full(held_out[0], TEST)])
+    return splits
+
+
+def _without_copies(splits: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """An image and its copies stay only in the first split that has one of them."""
+    first = np.full(len(splits), TEST)
+    np.minimum.at(first, originals, splits)
+    return np.where(splits == first[originals], splits, LEFT_OUT)
+
+
+def _check_splits(
+    name: str,
+    classes: tuple[Label, ...],
+    labels: np.ndarray,
+    splits: np.ndarray,
+    patients: np.ndarray | None,
+) -> None:
+    if len(unseen := np.setdiff1d(labels, labels[splits == TRAIN])):
         raise InputError(
-            f"{collection.name}: the class {classes[unseen[0]]!r} has no training images. "
+            f"{name}: the class {classes[unseen[0]]!r} has no training images. "
             "Add some, or spell it alike in every split."
         )
     for split in (VALIDATION, TEST):
         if len(np.unique(labels[splits == split])) < 2:
+            advice = "Give each class at least five images that are not copies of another."
+            if patients is not None:
+                advice = (
+                    f"The images of each of {_some(np.unique(patients))} stay together, as one "
+                    f"patient's, and a class needs three patients. {NOT_PATIENTS}"
+                )
             raise InputError(
-                f"{collection.name} leaves fewer than two classes for its {SPLITS[split]} split. "
-                "Give each class at least five images."
+                f"{name} leaves fewer than two classes for its {SPLITS[split]} split. {advice}"
             )
-    return classes, labels
 
 
 def _store(
@@ -148,7 +289,8 @@ def _store(
         files = [stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in SPLITS]
         images = chain.from_iterable(part.read() for part in parts)
         for pixels, split in zip(images, splits, strict=True):
-            files[split].write(fit_image(pixels, layout).tobytes())
+            if split != LEFT_OUT:
+                files[split].write(fit_image(pixels, layout).tobytes())
         for file in files:
             file.flush()
         return [np.memmap(file, np.uint8, "r").reshape(-1, layout.size) for file in files]
@@ -165,4 +307,22 @@ def _describe(dataset: Dataset, shapes: np.ndarray) -> list[str]:
     ]
     if resized := int((shapes[:, :2] != (layout.height, layout.width)).any(axis=1).sum()):
         notes.append(f"Resized {resized:,} images, patch by patch.")
+    if layout.is_deep and layout.value_range:
+        black, white = layout.value_range
+        notes.append(f"16-bit values are read from {black:,} as black to {white:,} as white.")
+    return notes
+
+
+def _split_notes(
+    splits: np.ndarray, patients: np.ndarray | None, originals: np.ndarray
+) -> list[str]:
+    notes = []
+    if patients is not None:
+        notes.append(f"The images of each of {len(np.unique(patients)):,} patients share a split.")
+    if left_out := (splits == LEFT_OUT).sum():
+        notes.append(
+            f"Left out {left_out:,} held-out images that are copies of one in another split."
+        )
+    if kept := len(splits) - left_out - len(np.unique(originals)):
+        notes.append(f"{kept:,} images are near or exact copies of another in their split.")
     return notes

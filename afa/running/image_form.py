@@ -33,7 +33,7 @@ class ImageForm:
         if isinstance(source, str | Path):
             names, values = encode_images(self.schema, Path(source))
             return values, {"image": pl.Series(names)}
-        images, shape = np.asarray(source), (layout.height, layout.width, layout.channels)
+        images, shape = _scaled(layout, source), (layout.height, layout.width, layout.channels)
         fits = images.size and (images.shape[1:] == shape or (*images.shape[1:], 1) == shape)
         if not (fits and np.isin(images, np.arange(256)).all()):
             raise InputError(
@@ -59,6 +59,11 @@ class ImageForm:
         }
 
 
+def _scaled(layout: ImageLayout, pixels: Any) -> np.ndarray:
+    """A policy for deep images reads uint16 arrays as it reads 16-bit files."""
+    return layout.to_bytes(np.asarray(pixels)) if layout.is_deep else np.asarray(pixels)
+
+
 def _position(layout: ImageLayout, index: int) -> dict[str, int]:
     """Where a patch lies in the policy's image, in pixels from the top left."""
     row, column = divmod(index, layout.grid[1])
@@ -78,7 +83,7 @@ def _encode_patch(layout: ImageLayout, name: str, raw: Any) -> np.ndarray:
         f"shaped {' × '.join(map(str, shape))} (rows, columns, channels)"
     )
     try:
-        pixels = np.asarray(raw, dtype=np.float64)
+        pixels = _scaled(layout, raw).astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise problem from error
     fits = pixels.size == size and pixels.shape in (shape, shape[:2], (size,))

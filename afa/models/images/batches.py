@@ -13,7 +13,7 @@ from afa.core.image_layout import layout_of
 from afa.core.schema import Schema
 from afa.models.images.backbone import ImageBackbone
 from afa.models.training import Feeder, Run, rearranged, seed_torch, shuffled_batches
-from afa.reading.images.symmetry import detect_shift
+from afa.reading.images.pixels import detect_shift
 
 MAX_VALIDATION_CASES = 2048
 SETTLING_PACE = 0.2  # of the peak learning rate: the last third of training is below it

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.reading.images.collection import Collection, Images
-from afa.reading.images.folders import images_from_files
+from afa.reading.images.sources import Collection, Images, images_from_files
 from afa.reading.presets.download import (
     FAILED_DOWNLOAD,
     by_hand,

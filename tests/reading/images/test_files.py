@@ -6,7 +6,8 @@ import tifffile
 from PIL import Image
 
 from afa.core.errors import InputError
-from afa.reading.images.files import DAMAGED_EXIF, MORE_FRAMES, decode, read_header
+from afa.core.image_layout import ImageLayout
+from afa.reading.images.files import Header, decode, read_header
 
 GREY, COLOUR = np.split(np.random.default_rng(0).integers(256, size=(18, 20, 4)), [1], axis=2)
 UPRIGHT = {  # by EXIF orientation, from the standard
@@ -30,10 +31,10 @@ def deepened(pixels, bits):
     return (pixels << (bits - 8) | (bits > 8)).astype(np.uint16 if bits > 8 else np.uint8)
 
 
-def assert_read_as(path, expected, *losses):
-    np.testing.assert_array_equal(decode(path), expected)
-    header = read_header(path)
-    assert (header.shape, header.losses) == (expected.shape, losses)
+def assert_read_as(path, expected, has_more=False, has_damaged_exif=False):
+    """By a policy without a range of values."""
+    np.testing.assert_array_equal(ImageLayout(1, 1, 1, 1).to_bytes(decode(path)), expected)
+    assert read_header(path) == Header(expected.shape, has_more, has_damaged_exif)
 
 
 @pytest.mark.parametrize("orientation", UPRIGHT)
@@ -113,13 +114,29 @@ def test_pixels_without_a_fixed_range_are_refused_as_what_they_are(tmp_path, dty
 def test_further_frames_are_a_loss(tmp_path, suffix):
     path, later = tmp_path / f"a.{suffix}", [picture(255 - GREY)]
     picture(GREY).save(path, save_all=True, append_images=later, lossless=True)
-    assert (decode(path) == GREY).all() and read_header(path).losses == (MORE_FRAMES,)
+    assert (decode(path) == GREY).all() and read_header(path).has_more
 
 
 def test_further_channels_are_a_loss(tmp_path):
     stored, path = deepened(COLOUR.transpose(2, 0, 1), 16), tmp_path / "a.tif"
     tifffile.imwrite(path, stored, photometric="minisblack", planarconfig="separate")
-    assert_read_as(path, COLOUR[..., :1], MORE_FRAMES)
+    assert_read_as(path, COLOUR[..., :1], has_more=True)
+
+
+def test_a_thumbnail_is_no_further_frame(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        file.write(GREY[..., 0].astype(np.uint8))
+        file.write(GREY[::2, ::2, 0].astype(np.uint8), subfiletype=1)
+    assert_read_as(path, GREY)
+    picture(COLOUR).save(
+        path := tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture(GREY)]
+    )
+    assert not read_header(path).has_more
+
+
+def test_a_deep_ppm_keeps_its_low_bits(tmp_path):
+    (tmp_path / "a.ppm").write_bytes(b"P6 20 18 65535\n" + (COLOUR * 16).astype(">u2").tobytes())
+    assert (decode(tmp_path / "a.ppm") == COLOUR * 16).all()
 
 
 def exif_block(*entries):
@@ -143,8 +160,9 @@ def test_damaged_exif_costs_at_most_the_orientation(tmp_path, suffix, exif, orie
     plain, damaged = tmp_path / f"plain.{suffix}", tmp_path / f"damaged.{suffix}"
     picture(COLOUR).save(plain)
     picture(COLOUR).save(damaged, exif=exif)
-    losses = () if orientation else (DAMAGED_EXIF,)
-    assert_read_as(damaged, UPRIGHT[orientation or 1](decode(plain)), *losses)
+    assert_read_as(
+        damaged, UPRIGHT[orientation or 1](decode(plain)), has_damaged_exif=not orientation
+    )
 
 
 @pytest.mark.parametrize("suffix", ["tif", "png", "jpg", "gif", "bmp", "webp", "ppm"])

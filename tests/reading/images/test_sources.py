@@ -1,7 +1,6 @@
 import tracemalloc
-from itertools import product
+from dataclasses import replace
 
-import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,9 +12,8 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.reading.image_dataset import encode_images
-from afa.reading.images import npz, symmetry
-from afa.reading.images.resizing import default_patch, fit_image
-from afa.reading.images.symmetry import detect_shift
+from afa.reading.images import sources
+from afa.reading.images.pixels import default_patch, detect_shift, detect_views, fit_image
 from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
 from tests.pictures import dataset_of
@@ -35,11 +33,11 @@ def arrays(shape=(8, 8, 3)):
     return images | {f"{s}_labels": np.arange(size)[:, None] % 2 for s, size in sizes.items()}
 
 
-def write_classes(folder, count=5, shape=(8, 8, 3), classes=("cat", "dog")):
+def write_classes(folder, count=5, shape=(8, 8, 3), classes=("cat", "dog"), seed=0):
     for index, name in enumerate(classes):
         (folder / name).mkdir(parents=True)
         for number in range(count):
-            pixels = noise(*shape, seed=index * count + number)
+            pixels = noise(*shape, seed=[seed, index, number])
             Image.fromarray(pixels).save(folder / name / f"{number}.png")
 
 
@@ -65,8 +63,8 @@ def test_an_npz_keeps_its_pixels_and_splits(tmp_path, shape, store):
 
 
 def test_pixels_are_streamed_and_never_all_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(npz, "VALUES_PER_READ", 2**16)
-    images = np.zeros((400, 128, 128, 3), np.uint8)
+    monkeypatch.setattr(sources, "VALUES_PER_READ", 2**16)
+    images = noise(400, 128, 128, 3)
     np.savez(tmp_path / "big.npz", train_images=images, train_labels=np.arange(400) % 2)
     load(tmp_path, "big.npz", views=1)  # imports are not to count
     tracemalloc.start()
@@ -125,12 +123,12 @@ def test_a_folder_of_mixed_images_as_people_keep_them(tmp_path):
         (folder / junk).write_text("junk")
     (tmp_path / "penalties.csv").write_text("true,decided,penalty\ncat,dog,50\ndog,cat,9\n")
     dataset, notes = load(tmp_path, "pets", penalties="penalties.csv")
-    assert dataset.schema.image == ImageLayout(28, 28, 3, 2)
+    assert dataset.schema.image == ImageLayout(28, 28, 3, 2, value_range=(0, 255))
     assert dataset.schema.classes == ("cat", "dog")
     assert dataset.schema.penalties == ((0, 50), (9, 0))
     assert (len(dataset.train), len(dataset.validation), len(dataset.test)) == (12, 4, 4)
     assert "Resized 2 images" in notes[-2]
-    assert "notes.txt" in notes[-1]
+    assert "Left out 1 " in notes[-1] and "notes.txt" not in notes[-1]
     names, values = encode_images(dataset.schema, folder)
     assert names[0] == "cat/0.png"
     assert (values[dataset.test.ids] == dataset.test.values).all()
@@ -141,8 +139,8 @@ def test_a_folder_of_mixed_images_as_people_keep_them(tmp_path):
     [(("Train", "valid", "test"), (10, 10, 10)), (("train", "val"), (8, 2, 10))],
 )
 def test_official_split_folders_are_kept(tmp_path, folders, sizes):
-    for name in folders:
-        write_classes(tmp_path / "set" / name)
+    for seed, name in enumerate(folders):
+        write_classes(tmp_path / "set" / name, seed=seed)
     dataset, _ = load(tmp_path, "set")
     assert (len(dataset.train), len(dataset.validation), len(dataset.test)) == sizes
 
@@ -169,47 +167,16 @@ def test_folders_that_give_no_classes_are_explained(tmp_path):
         load(tmp_path, "set/cat")
 
 
-def test_dropped_frames_are_told_of_in_training_and_in_use(tmp_path, caplog):
+def test_further_frames_are_refused_unless_a_stored_policy_dropped_them_too(tmp_path):
     write_classes(tmp_path / "set")
-    for name in ("cat/film.gif", "dog/stack.tif"):
-        first, second = (Image.fromarray(noise(8, 8, seed=seed)) for seed in (1, 2))
-        first.save(tmp_path / "set" / name, save_all=True, append_images=[second])
-    dataset, notes = load(tmp_path, "set")
-    (warning,) = (note for note in notes if "film.gif and 1 more, only the first" in note)
-    encode_images(dataset.schema, tmp_path / "set")
-    assert warning.startswith("Warning") and caplog.messages == [warning]
-
-
-@pytest.mark.parametrize("bits", [10, 12, 16])
-@pytest.mark.parametrize(("suffix", "channels"), [("png", 1), ("png", 3), ("tif", 1)])
-def test_a_depth_that_no_file_fills_is_named(tmp_path, caplog, bits, suffix, channels):
-    for number in range(10):
-        path = tmp_path / "set" / "ab"[number % 2] / f"{number}.{suffix}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        pixels = noise(8, 8, channels, seed=number).squeeze().astype(np.uint16)
-        imagecodecs.imwrite(path, pixels << (bits - 8) if number == 9 else pixels)
-    dataset, notes = load(tmp_path, "set")
-    warnings = [note for note in notes if "-bit images" in note]
-    advice = f"{bits}-bit images, multiply all values by {2 ** (16 - bits)},"
-    assert [advice in warning for warning in warnings] == [True] * (bits < 16)
-    encode_images(dataset.schema, tmp_path / "set")
-    assert caplog.messages == warnings
-
-
-def test_copies_across_splits_are_named(tmp_path):
-    for seed, (split, name, number) in enumerate(product(("train", "test"), "ab", range(5))):
-        (tmp_path / "set" / split / name).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(noise(8, 8, seed=seed)).save(tmp_path / f"set/{split}/{name}/{number}.png")
-    assert not any("copies" in note for note in load(tmp_path, "set")[1])
-    original, copy = tmp_path / "set/train/b/2.png", tmp_path / "set/test/b/9.bmp"
-    Image.open(original).save(copy)
-    warning = load(tmp_path, "set")[1][-1]
-    assert "1 of the 11 test images" in warning and f"{copy} is {original}." in warning
-
-    stored = arrays()
-    stored["val_images"][4] = stored["train_images"][7]
-    np.savez(tmp_path / "set.npz", **stored)
-    assert "val_images[4] is train_images[7]." in load(tmp_path, "set.npz")[1][-1]
+    schema = load(tmp_path, "set")[0].schema
+    first, second = (Image.fromarray(noise(8, 8, seed=seed)) for seed in (1, 2))
+    first.save(stack := tmp_path / "set/dog/stack.tif", save_all=True, append_images=[second])
+    for read in (lambda: load(tmp_path, "set"), lambda: encode_images(schema, stack)):
+        with pytest.raises(InputError, match=r"stack\.tif.*frames"):
+            read()
+    stored = replace(schema, image=replace(schema.image, value_range=None))
+    assert (encode_images(stored, stack)[1].reshape(8, 8, 3)[..., 0] == first).all()
 
 
 @pytest.mark.parametrize(("side", "patch"), [(8, 1), (28, 2), (32, 2), (64, 4), (97, 7), (224, 16)])
@@ -245,7 +212,7 @@ Y, X = np.mgrid[-4:5, -4:5]
 def test_views_are_used_only_where_they_keep_the_class(first, second, views):
     labels, layout = np.arange(200) % 2, ImageLayout(9, 9, 1, 1)
     images = 150 * np.stack([first, second])[labels] + noise(200, 9, 9) // 3
-    assert symmetry.detect_views(layout, dataset_of(layout, images, labels, 2).train) == views
+    assert detect_views(layout, dataset_of(layout, images, labels, 2).train) == views
 
 
 @pytest.mark.parametrize(("blur", "pixels"), [(3, 1), (0, 0)])

@@ -39,7 +39,7 @@ def test_every_single_label_2d_medmnist_set_is_a_preset():
 
 def test_digits(tmp_path):
     dataset, _ = load(tmp_path, "digits")
-    assert dataset.schema.image == ImageLayout(8, 8, 1, 1)
+    assert dataset.schema.image == ImageLayout(8, 8, 1, 1, value_range=(0, 255))
     assert len(dataset.train) + len(dataset.validation) + len(dataset.test) == 1797
     assert dataset.train.values.max() == 255
 
@@ -131,6 +131,6 @@ def test_imagenette_is_unpacked_from_afa_data(tmp_path, site):
     shutil.move(archive, tmp_path / "given/imagenette/imagenette2.tgz")
     dataset, notes = load(tmp_path, "imagenette")
     assert dataset.schema.classes == ("golf ball", "tench")
-    assert dataset.schema.image == ImageLayout(224, 224, 3, 16, views=2)
+    assert dataset.schema.image == ImageLayout(224, 224, 3, 16, views=2, value_range=(0, 255))
     assert (len(dataset.train), len(dataset.validation), len(dataset.test)) == (8, 2, 10)
-    assert "not the official" in notes[-1]
+    assert any("not the official" in note for note in notes)
