@@ -37,5 +37,5 @@ def add_stop_arguments(parser: argparse.ArgumentParser) -> None:
         "--confidence",
         metavar="P",
         type=float,
-        help="stop once a class is this probable, such as 0.95; 1 spends the budget (default: the policy's)",
+        help="stop once a class is this probable; 1 spends the budget (default: as saved)",
     )

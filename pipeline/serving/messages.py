@@ -78,6 +78,7 @@ class BatchRequest(Request):
         description="Raw values by column; or whole images, as [height][width][channels] of 0–255",
     )
     chart: list[str] = Field([], description="Columns or panels that are free wherever filled")
+    allow: list[str] = Field([], description="Columns to use though they have moved as a whole")
 
 
 class Answer(BaseModel):

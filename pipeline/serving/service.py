@@ -14,15 +14,14 @@ from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
 from afa.policy import Policy, limited, method_of
-from afa.reading.tables.encoding import read_cases
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import Names, quote, suggestion
-from afa.running.batches import decide_batch
+from afa.running.batches import decide_batch, read_batch
 from afa.running.case import Case, observe_round
 from afa.running.forms import form_of
 from afa.running.limits import broken_promise
 from afa.running.observations import encode_known, known_columns
-from afa.running.unusual import unusual_values, unusual_warning
+from afa.running.unusual import unusual_values
 from pipeline.serving.messages import (
     BatchAnswer,
     BatchRequest,
@@ -138,12 +137,12 @@ class Service:
         """Not through `afa.batch.predict`, which logs its warnings: they quote values."""
         method, budget, warning = self._limits(request)
         given = known_columns(method.schema, request.chart)
-        values, notes = read_json_cases(method.schema, request.cases)
-        results = [
-            _result(method.schema, index, row)
-            for index, row in enumerate(decide_batch(method, budget, values, given).to_dicts())
-        ]
-        warnings = list(filter(None, [*notes, unusual_warning(method, values), warning]))
+        schema = method.schema
+        source = _images(request.cases) if schema.image else _table(schema, request.cases)
+        batch = read_batch(method, source, allow=request.allow)
+        rows = decide_batch(method, budget, batch.values, given).to_dicts()
+        results = [_result(schema, index, row) for index, row in enumerate(rows)]
+        warnings = list(filter(None, [*batch.notes, warning]))
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 
     def _limits(self, request: Request) -> tuple[Method, float, str | None]:
@@ -185,13 +184,6 @@ def round_prices(case: Case) -> dict[Feature, float]:
     return prices
 
 
-def read_json_cases(schema: Schema, cases: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
-    """[cases, width] float32, and notes on how they were read."""
-    if schema.image:
-        return form_of(schema).read(_images(cases), ())[0], []
-    return read_cases(schema, _table(_by_column(schema, cases), len(cases)))
-
-
 def _images(cases: Sequence[Any]) -> np.ndarray:
     try:
         return np.array(cases, dtype=np.float32)
@@ -218,11 +210,11 @@ def _by_column(schema: Schema, cases: Sequence[Any]) -> dict[str, list[Any]]:
     return columns
 
 
-def _table(columns: dict[str, list[Any]], count: int) -> RawTable:
+def _table(schema: Schema, cases: Sequence[Any]) -> RawTable:
     """As in a workbook, a number among text stays a number, whatever decimal mark the text has."""
     stored, numbers = {}, {}
-    for name, cells in columns.items():
+    for name, cells in _by_column(schema, cases).items():
         stored[name] = pl.Series([None if c is None else str(c) for c in cells], dtype=pl.String)
         typed = [c if type(c) in (int, float) and abs(c) < 1e38 else None for c in cells]
         numbers[name] = pl.Series(typed, dtype=pl.Float64, strict=False)
-    return RawTable("'cases'", stored, np.arange(count), typed=True, true_numbers=numbers)
+    return RawTable("'cases'", stored, np.arange(len(cases)), typed=True, true_numbers=numbers)

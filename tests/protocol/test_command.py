@@ -75,6 +75,23 @@ def test_a_copied_folder_needs_nothing_else(method, capsys):
     assert load_identified(Path("policy"))[1].id in page()
 
 
+def test_the_figures_come_with_the_positive_class_and_the_caveat(method, capsys):
+    caveat = "Its columns were recorded after the outcome."
+    Policy(replace(method, schema=replace(method.schema, caveat=caveat)), "stage2").save("policy")
+    assert protocol("policy") == 0
+    for text in (page(), capsys.readouterr().out):
+        assert "Sensitivity for ill" in text and caveat in text
+
+
+@pytest.mark.parametrize("private", ["new.csv", "policy/parts.json"])
+def test_the_page_is_as_private_as_its_inputs(method, private):
+    assert protocol("policy", "--table", "new.csv") == 0
+    assert Path("out.html").stat().st_mode == Path("new.csv").stat().st_mode
+    Path(private).chmod(0o600)
+    assert protocol("policy", "--table", "new.csv") == 0
+    assert Path("out.html").stat().st_mode & 0o077 == 0
+
+
 def test_without_test_cases_it_says_so_until_a_table_brings_some(method, capsys):
     Policy(replace(method, protocol=replace(method.protocol, tested=None)), "stage2").save("fit")
     assert protocol("fit") == 0

@@ -7,10 +7,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from afa.core.columns import Column
 from afa.core.state import STOP
 from afa.protocol.chart import FEWEST_CASES
 from afa.protocol.examples import Examples
 from afa.protocol.following import follow
+from afa.protocol.questions import round_cuts
 from afa.reading.tables.encoding import decode_value
 from pipeline.report.protocol.layout import lay_out
 from pipeline.report.protocol.page import render
@@ -155,3 +157,10 @@ def test_the_worlds_put_every_rule_to_work():
     assert any(len(features) > 1 for box in boxes for features in box.orders)
     asked = [s.columns[b.question.column] for s, some in charts for b in some if b.question]
     assert len({(column.kind, column.form) for column in asked}) == 5
+
+
+@pytest.mark.parametrize("kind", ["numeric", "date"])
+def test_a_threshold_is_a_round_number_and_no_patients_value(kind):
+    cells = np.arange(3, 4000, 100, dtype=np.float32)
+    cuts = round_cuts(Column("born", kind), cells, np.ones(len(cells)))
+    assert cuts.tolist() == list(range(100, 4000, 100))

@@ -136,5 +136,5 @@ def test_a_pair_of_numbers_and_a_loosely_spelt_name_are_read_live(tmp_path, monk
 
     seen, typed = [], iter(["120/80"])
     monkeypatch.setattr("builtins.input", lambda _: next(typed))
-    Dialogue(Policy(Method(schema, FixedOrder([0]), Even()), "list"), IDENTITY, None, None).run()
+    Dialogue(Method(schema, FixedOrder([0]), Even()), schema.budget, IDENTITY).run()
     assert seen[-1] == [120, 80]

@@ -20,8 +20,8 @@ from pipeline.serving.messages import (
 )
 from pipeline.serving.service import Service
 from tests.core.test_clinic_rules import random_world
-from tests.evaluation.handmade import Belief
-from tests.pipeline.serving.helpers import CHART, IDENTITY, client, ward_policy
+from tests.evaluation.handmade import Belief, routed
+from tests.pipeline.serving.helpers import CHART, IDENTITY, client, raw_rows, ward_policy
 from tests.pipeline.serving.test_images import image_policy
 
 
@@ -136,6 +136,14 @@ def test_a_bad_batch_gets_one_message(cases, message):
     assert response.status_code == 422 and message in response.json()["error"]
 
 
+def test_a_batch_in_other_units_is_refused_unless_it_is_allowed():
+    server, data = client(ward_policy()), routed(100)
+    cases = [row | {"right": 1000 * float(row["right"])} for row in raw_rows(data)]
+    refused = server.post("/batch", json={"cases": cases})
+    assert refused.status_code == 422 and "'right'" in refused.json()["error"]
+    assert server.post("/batch", json={"cases": cases, "allow": ["right"]}).status_code == 200
+
+
 def test_a_batch_at_the_limit_is_answered(policy):
     answer = client(policy).post("/batch", json={"cases": [CHART] * MAX_BATCH_CASES}).json()
     assert [result["case"] for result in answer["results"]] == list(range(MAX_BATCH_CASES))
@@ -221,7 +229,7 @@ def test_the_log_holds_no_value_even_of_a_failure(caplog, capsys, recwarn):
     caplog.set_level(logging.DEBUG)
     server, odd = client(ward_policy()), CHART | {"left": 43.25, "route": "nowhere"}
     warnings = " ".join(server.post("/batch", json={"cases": [odd]}).json()["warnings"])
-    assert "43.25" in warnings and "nowhere" in warnings
+    assert "nowhere" in warnings
     assert "nowhere" in advance(server, known=odd)["error"]
     broken = client(Policy(replace(method_of(ward_policy()), predictor=Broken()), "stage2"))
     response = broken.post("/next", json={"chart": {"left": 43.25}})

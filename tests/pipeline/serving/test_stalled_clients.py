@@ -63,7 +63,8 @@ def test_neither_a_slow_answer_nor_a_busy_connection_is_cut_off(address, monkeyp
     assert len(set(streams)) == 1
 
 
-def test_stalled_clients_do_not_hold_up_sigterm(folder):
+def test_stalled_clients_do_not_hold_up_sigterm(released):
+    folder = released / "policies/fixed_list"
     command = [sys.executable, "-m", "pipeline.cli", "serve", folder, "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as server, ExitStack() as stack:
