@@ -25,7 +25,7 @@ from afa.reading.tables.suspects import is_named_as_id
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Nearly any bytes decode as cp1252, so there the library's measure of mess decides. Tables are
 # terser than prose: "5€" and "décédé" score about 0.25, and misread Polish or Russian about 1.
-MOST_MESS = 0.3
+MOST_MESS = 0.4
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 

@@ -161,9 +161,9 @@ def _from_pandas(column: Any, encoding: str | None) -> Cells:
 
 def _decoded(cells: list[Any], encoding: str | None) -> list[Any]:
     """Bytes that are no text stay bytes, which matters only if their column is used."""
-    written = list(dict.fromkeys(cell for cell in cells if type(cell) is bytes))
+    written = [cell for cell in cells if type(cell) is bytes]
     if written and (encoding := encoding or text_encoding(b"\n".join(written))):
         with suppress(UnicodeError):
-            texts = {cell: cell.decode(encoding) for cell in written}
+            texts = {cell: cell.decode(encoding) for cell in set(written)}
             return [texts[cell] if type(cell) is bytes else cell for cell in cells]
     return cells
