@@ -1,8 +1,22 @@
 // The policy that this page was opened with, and the one request that it makes.
-export const policy = await (await fetch("policy")).json();
+import { say } from "./dom.js";
+
+const [PATIENCE, RETRY] = [20_000, 2_000]; // milliseconds
+
+// No button can work without it, so this goes on until the server answers.
+async function described() {
+  for (;;) {
+    const response = await fetch("policy", { signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+    const description = await response?.json().catch(() => null);
+    if (description?.features) return description;
+    say("notice", "The server cannot be reached. Trying again.");
+    await new Promise((resolve) => setTimeout(resolve, RETRY));
+  }
+}
+
+export const policy = await described();
 export const features = new Map(policy.features.map((feature) => [feature.name, feature]));
 export const columns = new Map(policy.columns.map((column) => [column.name, column]));
-const PATIENCE = 20_000; // milliseconds
 
 // Throws an error whose message is for the user.
 export async function advance(request) {

@@ -210,6 +210,7 @@ def test_two_rounds_are_recorded_one_after_the_other(page, site):
 
 
 def test_the_buttons_work_after_the_case_failed_to_load(page, site):
+    page.route("**/policy", lambda route: route.abort(), times=1)
     page.route("**/next", lambda route: route.abort(), times=1)
     visit(page, site.serve(ward_policy()))
     expect(page.locator("#notice")).to_contain_text("cannot be reached")

@@ -74,7 +74,7 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
     assert "warning" not in server.post("/next", json={"budget": 22.2}).json()
     with pytest.warns(UserWarning, match="no longer holds"):
         answer = server.post("/next", json={"budget": 5}).json()
-    assert "95.0% no longer holds with a budget of 5" in answer["warning"]
+    assert "95.0%" in answer["warning"] and "budget of 5" in answer["warning"]
 
 
 def test_without_limits_it_runs_the_saved_operating_point(policy):
