@@ -69,8 +69,7 @@ def report(workspace: Workspace) -> State[Any]:
 
 @retrying_task
 def track(workspace: Workspace) -> State[Any]:
-    from pipeline.tracking.records import budgeted_records
-    from pipeline.tracking.runs import connected, sync
+    from pipeline.tracking.runs import budgeted_records, connected, sync
 
     with connected(workspace) as client:
         for record in budgeted_records(workspace):

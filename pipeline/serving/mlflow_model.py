@@ -47,8 +47,8 @@ def log_policy(policy_folder: Path) -> ModelInfo:
     schema = method_of(policy).schema
     example = _example(schema)
     results = predict(policy, example).schema
-    stop = "width" if schema.numbers else "confidence"
-    limits = [ParamSpec(name, "double", None) for name in ("budget", stop)]
+    names = ["budget", "confidence", *["width"] * bool(schema.numbers)]
+    limits = [ParamSpec(name, "double", None) for name in names]  # None: the saved one
     # No input schema. MLflow would enforce it: it would refuse paths and polars frames, and drop
     # a column whose name the policy recognises in another spelling.
     signature = ModelSignature(
@@ -57,7 +57,7 @@ def log_policy(policy_folder: Path) -> ModelInfo:
     )
     libraries = requirements("light") + (requirements("images") if schema.image else [])
     if policy.name in installed_methods():  # its package is left out, as afa is
-        libraries.append("skops")
+        libraries += [line for line in requirements("training") if line.startswith("skops")]
     with tempfile.TemporaryDirectory() as folder:
         # MLflow reads a path as an address, and would not find a workspace with %20 in its own.
         copy = shutil.copytree(policy_folder, Path(folder) / "policy")

@@ -1,12 +1,18 @@
 """What MLflow's pages say of a policy: how to call it, what goes in and out, and the verdict."""
 
+import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from afa.core.columns import Column
 from afa.core.schema import Schema
 from afa.reading.tables.possible_values import possible_range, possible_value
 
 MOST_LETTERS = 5000  # of a description, in MLflow's databases
+ROOM_FOR_STORE = 500  # of those, for its address
+STORE_LINE = re.compile(
+    r"^(mlflow\.set_tracking_uri\(.*\n)?(?=model = mlflow\.pyfunc\.load_model)", re.MULTILINE
+)
 MOST_CATEGORIES = 6
 FORMS = {"numeric": "a number", "yes_no": "yes or no", "date": "a date"}
 INVENTED_VALUES: dict[str, float | str] = {"numeric": 1.0, "yes_no": "no", "date": "2000-01-01"}
@@ -25,35 +31,45 @@ def _invented(column: Column) -> float | str:
     return INVENTED_VALUES.get(column.kind) or column.categories[0]
 
 
-def describe(schema: Schema, uri: str, method: str, verdict: Mapping[str, str]) -> str:
-    """Markdown. Of a table too wide for MLflow's limit, it lists the first columns."""
-    shown = len(schema.columns)
-    while len(text := _description(schema, uri, method, verdict, shown)) > MOST_LETTERS and shown:
+def describe(schema: Schema, uri: str, results: Mapping[str, Any]) -> str:
+    """Markdown, from `metrics.json`. Of a table too wide for MLflow, it lists the first columns."""
+    shown, most = len(schema.columns), MOST_LETTERS - ROOM_FOR_STORE
+    while len(text := _description(schema, uri, results, shown)) > most and shown:
         shown = shown * 3 // 4
-    return text[:MOST_LETTERS]
+    return text[:most]
 
 
-def _description(
-    schema: Schema, uri: str, method: str, verdict: Mapping[str, str], shown: int
-) -> str:
-    answers = [
-        f"{QUESTIONS[key]}: **{VERDICTS[verdict[key]]}**." for key in QUESTIONS if key in verdict
-    ]
+def with_store(description: str, store: str) -> str:
+    """Its example names the store, and so works from any folder."""
+    line = f"mlflow.set_tracking_uri({store!r})\n"
+    return STORE_LINE.sub(lambda _: line, description, count=1)[:MOST_LETTERS]
+
+
+def _description(schema: Schema, uri: str, results: Mapping[str, Any], shown: int) -> str:
+    verdict, point = results["verdict"], results["operating_point"]
+    answers = [f"{question}: **{VERDICTS[verdict[key]]}**." for key, question in QUESTIONS.items()]
     inputs, example = _images(schema) if schema.image else _table(schema, shown)
     stop, outputs = "width", "`prediction`, the `low` and `high` ends of its 90% interval"
     if not schema.numbers:
         stop, outputs = "confidence", f"`decision` ({_some(schema.classes)}), `probability_<class>`"
+    limits = f"within a budget of {point['budget']:,.15g}"
+    if stop in point:
+        limits += f", stopping at a {stop} of {point[stop]:.4g}"
+    figures = f"{results['metric']} {point['score']:.3f} for a mean spend of "
+    figures += f"{point['mean_spent']:,.2f}"
+    if "sensitivity" in point:
+        figures += f"; sensitivity for {_code(results['positive'])} {point['sensitivity']:.1%}"
+        figures += f", specificity {point['specificity']:.1%}"
     paragraphs = [
-        f"Decides {_code(schema.label)} by the method `{method}`, within a budget of "
-        f"{schema.budget:,.15g}.",
-        " ".join(["**Verdict.**", *answers]) if answers else "",
+        f"Decides {_code(schema.label)} by the method `{results['chosen']}`, {limits}. "
+        f"On test cases: {figures}.",
+        f"**Caveat.** {schema.caveat}" if schema.caveat else "",
+        " ".join(["**Verdict.**", *answers]),
         "**Example,** with invented values. afa must be installed.",
         f"```python\nimport mlflow, {'numpy' if schema.image else 'pandas'}\n\n"
-        f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\n"
-        f"model.predict(cases, params={{'budget': {schema.budget:.15g}}})\n```",
-        f"The params `budget` and `{stop}` are optional."
-        + " So is `known`: a list of columns that the chart holds, and so are free."
-        * (not schema.image),
+        f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\nmodel.predict(cases)\n```",
+        f"The params `budget` and `{stop}` replace those limits; `confidence=1` spends the budget."
+        + " `known` lists columns that the chart holds, and so are free." * (not schema.image),
         f"**Outputs,** a row per case: `case`, {outputs}, `spent`, and the `features` bought.",
         inputs,
     ]

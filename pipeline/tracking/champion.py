@@ -1,20 +1,81 @@
 """Whether a new policy beats the champion beyond noise, on rows that fitted neither."""
 
+import hashlib
+import tempfile
+from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import mlflow
 import numpy as np
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
 
-from afa.core.dataset import FEWEST_GROUPS, Cases
-from afa.core.method import Method
+from afa.core.dataset import FEWEST_GROUPS, Cases, Dataset
+from afa.core.errors import InputError
+from afa.core.method import CrossFitted, Method
+from afa.core.parts import STRUCTURE_FILE, save_part
 from afa.core.schema import Schema
-from afa.core.selection import clearly_positive, standard_errors
-from afa.evaluation.scoring import case_objectives, sample_cases
-from pipeline.tracking.contender import Contender
-from pipeline.tracking.rows import recoded
+from afa.core.selection import clearly_positive
+from afa.evaluation.outcomes import Outcomes
+from afa.evaluation.scoring import ROUNDING, measure, sample_cases
+from afa.kinds import KINDS, load_part
+from afa.running.policy_folder import read_policy
+from pipeline.workspace.cell import CROSS_FITTED, Cell
 
+TRAINING_ROWS = "training_rows.npy"
+VALIDATION_ROWS = "validation_rows.npz"  # in CROSS_FITTED, under the hash of the policy
 MARGIN = 1.96  # standard errors: a 95% interval that excludes zero
 FEWEST_OF_A_CLASS = 5  # with fewer, the noise within the class cannot be estimated
 UNKNOWN_ID = -1
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A policy with what it was fitted on, which a later comparison must keep it from."""
+
+    method: Method  # with its `cross_fitted` parts, if it has learned from validation rows
+    training_keys: np.ndarray
+    validation_ids: dict[int, int]  # by key, in row order: what those parts know each row by
+
+    @staticmethod
+    def of_cell(cell: Cell, dataset: Dataset) -> "Contender":
+        method, _ = read_policy(cell.folder / "policy", KINDS)
+        training, validation = row_keys(dataset)
+        ids = dict(zip(validation.tolist(), dataset.validation.ids.tolist(), strict=True))
+        if (cell.folder / CROSS_FITTED / STRUCTURE_FILE).exists():
+            method = _with_cross_fitted(method, cell.folder / CROSS_FITTED)
+        return Contender(method, training, ids)
+
+    def save_rows(self, folder: Path) -> None:
+        """All but the policy itself. `folder` is named by the policy's hash."""
+        folder.mkdir()
+        np.save(folder / TRAINING_ROWS, self.training_keys)
+        if self.method.cross_fitted:
+            save_part(self.method.cross_fitted, parts := folder / CROSS_FITTED / folder.name)
+            keys = np.fromiter(self.validation_ids, np.uint64)
+            np.savez(parts / VALIDATION_ROWS, keys=keys, ids=[*self.validation_ids.values()])
+
+    @staticmethod
+    def of_version(client: MlflowClient, version: ModelVersion, rows: Path) -> "Contender":
+        """`rows` is where `save_rows` wrote. Release 0.2 logged that folder to the run."""
+        digest, ids = rows.name, {}
+        with tempfile.TemporaryDirectory() as model, tempfile.TemporaryDirectory() as logged:
+            if not rows.exists():
+                if not client.list_artifacts(str(version.run_id)):
+                    raise InputError(f"the record of its training rows is not in {rows.parent}")
+                rows = Path(client.download_artifacts(str(version.run_id), "", logged))
+            folder = mlflow.artifacts.download_artifacts(version.source, dst_path=model)
+            method, _ = read_policy(Path(folder) / "artifacts" / "policy", KINDS)
+            if (parts := rows / CROSS_FITTED / digest).exists():
+                method = _with_cross_fitted(method, parts)
+                with np.load(parts / VALIDATION_ROWS) as known:
+                    ids = dict(zip(known["keys"].tolist(), known["ids"].tolist(), strict=True))
+            return Contender(method, np.load(rows / TRAINING_ROWS), ids)
+
+
+def _with_cross_fitted(method: Method, folder: Path) -> Method:
+    return replace(method, cross_fitted=load_part(folder, method.schema, CrossFitted))
 
 
 @dataclass(frozen=True)
@@ -28,9 +89,12 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
     schema, old_schema = challenger.method.schema, champion.method.schema
     if difference := _difference(schema, old_schema):
         return Verdict(False, f"not comparable: the {difference} changed")
-    if _promise(challenger.method) < _promise(champion.method):
+    promised, old_promised = _promise(challenger.method), _promise(champion.method)
+    if promised != old_promised:
         return Verdict(
-            False, f"it promises a sensitivity of only {_promise(challenger.method):.1%}"
+            promised > old_promised,
+            f"it promises to catch {promised:.1%} of {schema.classes[schema.positive_class]!r}, "
+            f"against {old_promised:.1%}",
         )
 
     key_of_id = {case: key for key, case in challenger.validation_ids.items()}
@@ -40,17 +104,28 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
         return Verdict(False, f"not comparable: {len(cases)} validation rows are new to both")
 
     old_ids = [champion.validation_ids.get(key_of_id[case], UNKNOWN_ID) for case in cases.ids]
-    old_cases = replace(recoded(cases, schema, old_schema), ids=np.array(old_ids))
+    old_cases = replace(_recoded(cases, schema, old_schema), ids=np.array(old_ids))
     if challenger.method.sensitivity_rule:
         return _judge_at_thresholds(challenger.method, champion.method, cases, old_cases)
-    new = case_objectives(challenger.method.on_validation(), cases)
-    old = case_objectives(champion.method.on_validation(), old_cases)
-    measure, sign = ("mean cost", 1) if schema.has_penalties else ("mean score", -1)
+    new, old = _as_saved(challenger.method, cases), _as_saved(champion.method, old_cases)
+    where = f"on {len(cases)} validation rows"
+    if schema.minimises_cost:
+        return Verdict(
+            clearly_positive((old.costs - new.costs)[:, 0], MARGIN, cases.groups),
+            f"mean cost {new.costs.mean():.4f} against {old.costs.mean():.4f}, {where}",
+        )
+    gain, saving = (new.shares() - old.shares())[:, 0], (old.spent - new.spent)[:, 0]
+    cheaper = clearly_positive(saving, MARGIN, cases.groups) and gain.mean() >= -ROUNDING
     return Verdict(
-        clearly_positive(old - new, MARGIN, cases.groups),
-        f"{measure} {sign * new.mean():z.4f} against {sign * old.mean():z.4f} on {len(cases)} "
-        f"validation rows, with a standard error of {standard_errors(old - new, cases.groups):.4f}",
+        clearly_positive(gain, MARGIN, cases.groups) or bool(cheaper),
+        f"{schema.metric} {new.scores()[0]:z.4f} for {new.spent.mean():.2f} against "
+        f"{old.scores()[0]:z.4f} for {old.spent.mean():.2f}, {where}",
     )
+
+
+def _as_saved(method: Method, cases: Cases) -> Outcomes:
+    """At the budget and stop level that it runs with when it is given none."""
+    return measure(method.on_validation(), cases, [method.budget])
 
 
 def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Cases) -> Verdict:
@@ -75,7 +150,7 @@ def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Case
     return Verdict(
         promote,
         f"{alarms:.1%} false alarms for {spend:.2f} against {old_alarms:.1%} for {old_spend:.2f}, "
-        f"on {negative.sum()} negative validation rows",
+        f"on {negative.sum()} validation rows that are not {schema.classes[positive]!r}",
     )
 
 
@@ -115,3 +190,52 @@ def _difference(new: Schema, old: Schema) -> str | None:
 def _outcome(schema: Schema) -> tuple[object, ...]:
     """A number's levels move with the rows, and do not define the job."""
     return (schema.label, schema.numbers.error_price) if schema.numbers else schema.classes
+
+
+def row_keys(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """For the training and the validation cases: keys that stay when rows are added or moved.
+
+    Equal rows are told apart by their order in the file. Labels are left out, as they get fixed.
+    """
+    splits = (dataset.train, dataset.validation, dataset.test)
+    hashes = [_hash(row.tobytes()) for cases in splits for row in _canonical(dataset.schema, cases)]
+    keys, seen = np.empty(len(hashes), np.uint64), Counter[bytes]()
+    for index in np.concatenate([cases.ids for cases in splits]).argsort(kind="stable").tolist():
+        seen[hashes[index]] += 1
+        keys[index] = int.from_bytes(_hash(b"%d" % seen[hashes[index]] + hashes[index]))
+    train, validation, _ = np.split(keys, np.cumsum([len(cases) for cases in splits[:2]]))
+    return train, validation
+
+
+def _recoded(cases: Cases, new: Schema, old: Schema) -> Cases:
+    """In the codes of `old`. A category that it has never seen is unavailable to it."""
+    codes = {
+        position: [
+            was.categories.index(c) if c in was.categories else np.nan for c in now.categories
+        ]
+        for position, (now, was) in enumerate(zip(new.columns, old.columns, strict=True))
+        if now.categories != was.categories
+    }
+    return replace(cases, values=_translated(cases.values, codes))
+
+
+def _canonical(schema: Schema, cases: Cases) -> np.ndarray:
+    """With categories coded by their text, since a new one shifts the others' numbers."""
+    codes = {
+        position: [float(int.from_bytes(_hash(c.encode())[:3])) for c in column.categories]
+        for position, column in enumerate(schema.columns)
+        if column.categories
+    }
+    return _translated(cases.values, codes)
+
+
+def _translated(values: np.ndarray, codes: dict[int, list[float]]) -> np.ndarray:
+    values = values.copy() if codes else values
+    for position, table in codes.items():
+        known = ~np.isnan(values[:, position])
+        values[known, position] = np.array(table)[values[known, position].astype(int)]
+    return values
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=8).digest()

@@ -1,20 +1,162 @@
-"""Writing records to MLflow, each exactly once."""
+"""MLflow's runs: what each should hold, read from the artifacts, and writing it exactly once."""
 
+import csv
+import json
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
+from afa import graph
+from afa.core.schema import Schema
+from afa.methods.catalog import METHODS
+from afa.methods.ranking import CLASSIFIER
+from afa.methods.spec import LAST_STAGE, RIVALS_STAGE, Step
 from afa_mlflow import ARTIFACTS
 from pipeline.report.colours import COLOURS
 from pipeline.tracking.connection import open_store
-from pipeline.tracking.records import Record
 from pipeline.tracking.store import database_file
+from pipeline.workspace.budgeted_results import read_curves, results_file
+from pipeline.workspace.cell import Cell, history_file
+from pipeline.workspace.digests import digest_of, file_digest
+from pipeline.workspace.graph import lineage
+from pipeline.workspace.params import RESERVED_NAME
+from pipeline.workspace.receipts import read_receipt
 from pipeline.workspace.workspace import Workspace
 
+Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
+
+DATA_PARAMS = "data"
+
+_LEARNING = {"seed", "purchases", "depth"}
+_ON_A_TABLE = _LEARNING | {"folds", "repeats"}
+SETTINGS_USED = {  # by budgeted experiment
+    "coins": {"seed", "coins", "flips", "coin_trials"},
+    "synthetic": _LEARNING | {"synthetic_trials"},
+    "heart": _ON_A_TABLE | {"case_budget"},
+}
 KEY_TAG = "afa.key"
+
+
+@dataclass(frozen=True)
+class Record:
+    experiment: str
+    name: str
+    params: dict[str, Any]
+    metrics: Series
+    tags: dict[str, str]
+    chosen: bool | None = None  # not part of the key: another method's result can change it
+
+    @property
+    def key(self) -> str:
+        """Equal for equal work, in any workspace: the data counts by its hash, not by its path."""
+        params = {k: v for k, v in self.params.items() if not k.startswith(f"{DATA_PARAMS}.")}
+        return digest_of([self.name, params, self.metrics, self.tags])
+
+
+def method_records(cell: Cell) -> Iterator[Record]:
+    """A record holds only what its method was made from, so a later stage's change leaves it be."""
+    results, receipt = cell.metrics(), read_receipt(cell)
+    values = cell.params.model_dump(mode="json")
+    modality = Schema.from_json((cell.folder / "dataset/schema.json").read_text("utf-8")).modality
+    for method, figures in results["methods"].items():
+        sources = _sources(method)
+        nodes = [node for step in sources for node in lineage(cell, step.stage)]
+        used = {key for node in nodes for key in node.params if key in values} | {"evaluate"}
+        sections = {key: values[key] for key in sorted(used)}
+        sections[DATA_PARAMS] = values["datasets"][cell.name]
+        identity = {"dataset": cell.name, "seed": str(cell.seed), "method": method}
+        outs = {PurePosixPath(out).name for node in nodes for out in node.outs}
+        hashes = {f"md5.{name}": digest for name, digest in receipt.items() if name in outs}
+        yield Record(
+            cell.name,
+            f"{method} seed {cell.seed}",
+            identity | dict(_flat(sections, skip=next(iter({"tables", "images"} - {modality})))),
+            {name: [(0, value)] for name, value in figures.items()}
+            | _curve(cell, method)
+            | _losses(cell, method, sources),
+            identity | hashes | {"metric": results["metric"]} | context_tags(results),
+            method == results["chosen"],
+        )
+
+
+def context_tags(results: Mapping[str, Any]) -> dict[str, str]:
+    """Of `metrics.json`: the class that is to be caught, and what to know beside any score."""
+    return {key: str(results[key]) for key in ("positive", "caveat") if key in results}
+
+
+def budgeted_records(workspace: Workspace) -> Iterator[Record]:
+    """One for each experiment, panel and policy. A metric's step is the amount spent."""
+    settings = workspace.params.budgeted
+    for experiment in settings.experiments:
+        file = results_file(workspace, experiment)
+        tags = {"experiment": experiment, f"md5.{file.name}": file_digest(file)}
+        used = settings.model_dump(include=SETTINGS_USED.get(experiment, _ON_A_TABLE))
+        measure = "regret" if experiment == "coins" else "error"
+        for panel, curves in read_curves(file).items():
+            for policy, curve in curves.items():
+                identity = {"experiment": experiment, "panel": panel, "policy": policy}
+                series = {
+                    name: [(int(row["spent"]), float(row[column])) for row in curve]
+                    for name, column in ((measure, "mean"), ("standard_error", "standard_error"))
+                }
+                name = "/".join(dict.fromkeys(identity.values()))
+                yield Record(RESERVED_NAME, name, identity | used, series, tags)
+
+
+def _flat(sections: Mapping[str, Any], skip: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in sections.items():
+        if key == skip or value is None:
+            continue
+        # Column names stay in values, where MLflow allows any text.
+        if isinstance(value, Mapping) and key != "columns":
+            yield from _flat(value, skip, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _curve(cell: Cell, method: str) -> Series:
+    """A step is a point of the curve; without prices, that is the budget itself."""
+    with (cell.folder / "curves.csv").open(encoding="utf-8", newline="") as file:
+        points = [row for row in csv.DictReader(file) if row["method"] == method]
+    return {
+        f"curve/{column}": [(step, float(row[column])) for step, row in enumerate(points, 1)]
+        for column in ("budget", "score", "spent")
+    }
+
+
+def _sources(method: str) -> list[Step]:
+    """The stored steps that a method was made from."""
+    spec = METHODS.get(method)
+    if spec is None:  # ordering everything
+        return [CLASSIFIER]
+    if spec.stage != LAST_STAGE:
+        return [spec]
+    return [
+        step for step in graph.inputs_of(LAST_STAGE) if not spec.needs or step.name in spec.needs
+    ]
+
+
+def _losses(cell: Cell, method: str, sources: list[Step]) -> Series:
+    """Of its own training. A control shows those of the steps that no method's run shows."""
+    spec, series = METHODS.get(method), Series()
+    shown = [
+        s for s in sources if s is spec or (s.name not in METHODS and (not spec or spec.control))
+    ]
+    for step in shown:
+        for network, epochs in json.loads((cell.folder / history_file(step)).read_bytes()).items():
+            if step.stage == RIVALS_STAGE and not network.startswith(method):
+                continue
+            for epoch, losses in enumerate(epochs, 1):
+                for name, value in losses.items():
+                    series.setdefault(f"history/{network}/{name}", []).append((epoch, value))
+    return series
 
 
 def connected(workspace: Workspace) -> AbstractContextManager[MlflowClient]:
@@ -54,6 +196,8 @@ def _log(client: MlflowClient, experiment: str, record: Record) -> str:
     tags = {KEY_TAG: record.key}
     if colour := COLOURS.get(record.tags.get("method", "")):
         tags["mlflow.runColor"] = colour  # else each run gets a random one
+    if caveat := record.tags.get("caveat"):
+        tags["mlflow.note.content"] = caveat  # the description, at the top of the run's page
     run = client.create_run(experiment, run_name=record.name, tags=tags)
     now = int(time.time() * 1000)
     client.log_batch(

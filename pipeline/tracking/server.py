@@ -29,10 +29,13 @@ def mlflow_pages(
         yield uri, None
         return
     require_free(port)
-    from pipeline.tracking.connection import open_store  # MLflow takes long to import
+    # Only now, as MLflow takes long to import.
+    from pipeline.tracking.connection import open_store
+    from pipeline.tracking.versions import refresh_examples
 
-    with open_store(workspace, "could not open MLflow"):
-        pass  # created if need be; runs must be free to write while the pages are open
+    # Closed again, as runs must be free to write while the pages are open.
+    with open_store(workspace, "could not open MLflow") as client:
+        refresh_examples(client)
     command = [*child_command("mlflow"), "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--artifacts-destination", str(workspace.root / ARTIFACTS)]
     command += ["--uvicorn-opts", " ".join(UVICORN_OPTIONS)]

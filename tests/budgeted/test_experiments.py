@@ -8,7 +8,7 @@ from afa.budgeted.learning.strategies import HEURISTICS
 from afa.budgeted.settings import BudgetedSettings
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.stage import run_stage
-from pipeline.tracking.records import budgeted_records
+from pipeline.tracking.runs import budgeted_records
 from pipeline.workspace.workspace import Workspace
 from tests import toy
 

@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,7 @@ from afa.core.method import Method
 from afa.core.thresholds import SensitivityRule
 from afa.methods.orders import FixedOrder
 from afa.methods.refine.ensemble import CrossFittedPool
-from pipeline.tracking.champion import Verdict, judge
-from pipeline.tracking.contender import Contender
-from pipeline.tracking.rows import row_keys
+from pipeline.tracking.champion import Contender, Verdict, judge, row_keys
 from tests import toy
 
 
@@ -54,6 +53,10 @@ def verdict_of(challenger, champion, cases=CASES, trained_on=()):
     return judge(contender(challenger, cases), contender(champion, cases, trained_on), cases, 1000)
 
 
+def scores(verdict):
+    return [float(score) for score in re.findall(r"\d\.\d{4}", verdict.reason)]
+
+
 def test_only_rows_that_the_champion_did_not_train_on_count():
     challenger, champion = reader(SCHEMA, 0), reader(SCHEMA, 1)
 
@@ -92,6 +95,19 @@ def test_a_better_score_does_not_make_up_for_a_broken_promise():
     )
     assert not verdict_of(flags_everyone, promising(0, 0.92)).promote
     assert not verdict_of(promising(1, 0.8), promising(0, 0.92)).promote
+    assert verdict_of(flags_everyone, promising(1, 0.8)).promote
+
+
+def test_each_is_compared_at_its_saved_operating_point():
+    schema = replace(SCHEMA, budget=2)
+    thorough = Method(schema, FixedOrder([1, 0]), Reads(1, 1))
+    thrifty = replace(thorough, default_budget=1)
+    cut_short = Method(schema, FixedOrder([0, 1]), Reads(1, 1), default_budget=1)
+
+    assert verdict_of(thrifty, thorough).promote
+    assert not verdict_of(thorough, thrifty).promote
+    assert not verdict_of(cut_short, thorough).promote
+    assert verdict_of(thorough, cut_short).promote
 
 
 @pytest.mark.parametrize("rows_per_patient", [1, 8])
@@ -118,13 +134,11 @@ def test_neither_is_judged_with_weights_that_a_row_fitted():
         stand_in = replace(reader(SCHEMA, 0), predictor=CrossFittedPool(members, weights, ids))
         return stand_in.refitted(reader(SCHEMA, 0))
 
-    assert (
-        "0.0000 against 1.0000" in verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases).reason
-    )
+    assert scores(verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases)) == [0, 1]
     # In the champion's table, the same rows stood 500 further down.
     champion = Contender(fitted_on(cases.ids + 500), np.empty(0), {i: i + 500 for i in range(100)})
     verdict = judge(contender(reader(SCHEMA, 0)), champion, cases, 1000)
-    assert verdict.promote and "1.0000 against 0.0000" in verdict.reason
+    assert verdict.promote and scores(verdict) == [1, 0]
 
 
 def test_a_new_category_does_not_handicap_the_champion():
@@ -133,7 +147,7 @@ def test_a_new_category_does_not_handicap_the_champion():
 
     verdict = verdict_of(reader(grown, 0, 2), reader(SCHEMA, 0), cases, range(30, 100))
 
-    assert not verdict.promote and "1.0000 against 1.0000" in verdict.reason
+    assert not verdict.promote and scores(verdict) == [1, 1]
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

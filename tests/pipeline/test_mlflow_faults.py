@@ -16,8 +16,7 @@ from sqlalchemy.exc import OperationalError
 
 from pipeline.cli import main
 from pipeline.system.failures import Exit, exit_code
-from pipeline.tracking.records import Record
-from pipeline.tracking.runs import connected, sync
+from pipeline.tracking.runs import Record, connected, sync
 from tests.pipeline.serving.helpers import files_limited_to
 
 RECORD = Record("ward", "run", {}, {"score": [(step, 0.5) for step in range(900)]}, {})

@@ -1,10 +1,15 @@
 """The `champion` alias, in a real store that has moved with its workspace."""
 
+import json
 import os
+import signal
+import socket
 import sys
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
+import httpx
 import mlflow
 import numpy as np
 import pytest
@@ -15,10 +20,12 @@ from afa.methods.catalog import METHODS
 from afa.methods.refine.ensemble import CrossFittedPool, Pool
 from afa.running.policy_folder import write_policy
 from pipeline.stages import track
-from pipeline.tracking.contender import Contender
-from pipeline.tracking.database import sqlite_uri
+from pipeline.tracking.champion import Contender
+from pipeline.tracking.store import sqlite_uri
+from pipeline.tracking.versions import ROWS
 from pipeline.workspace.receipts import write_receipt
 from pipeline.workspace.workspace import Workspace
+from tests.pipeline.sandbox import CELL, Sandbox, finish
 
 
 @pytest.fixture
@@ -71,7 +78,11 @@ def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, wor
     track.run(workspace)
 
     version = client.get_model_version("ward_7", 2)
-    stored = Contender.of_version(client, version, version.tags["md5_policy"])
+    rows = copy.root / ".dvc/cache" / ROWS / version.tags["md5_policy"]
+    client.log_artifacts(version.run_id, rows)  # where release 0.2 kept them
+    logged = Contender.of_version(client, version, copy.root / rows.name)
+    stored = Contender.of_version(client, version, rows)
+    assert logged.validation_ids == stored.validation_ids
     assert stored.validation_ids == Contender.of_cell(cell, dataset).validation_ids
     found, fair, flattering = (
         method.run(dataset.validation).probabilities[:, -1]
@@ -99,3 +110,48 @@ def test_the_champion_of_a_copy_is_read_from_the_copy_without_a_run(finished, tm
     store = sqlite_uri(copy.root / "mlflow.db")
     output = copy.run(sys.executable, "-c", CALL_CHAMPION, store).output
     assert output.count("the copy\ndecided 1") == 2, output
+
+
+def test_the_shown_call_works_from_another_folder_after_a_move(copy, workspace, tmp_path):
+    track.run(workspace)
+    client = copy.mlflow()
+    version = client.get_model_version_by_alias("ward_7", "champion")
+    code = version.description.split("```")[1].removeprefix("python")
+    assert sqlite_uri(copy.root / "mlflow.db") in code
+
+    point = json.loads((copy.root / CELL / "metrics.json").read_text())["operating_point"]
+    show = "print(model.predict(cases)['spent'][0])"
+    output = Sandbox(tmp_path, copy.site).run(sys.executable, "-c", code + show).output
+    assert float(output.split()[-1]) <= point["budget"]
+    (model,) = client.get_run(version.run_id).outputs.model_outputs
+    links = json.loads(client.get_logged_model(model.model_id).tags["mlflow.modelVersions"])
+    assert links == [{"name": "ward_7", "version": version.version}]
+    assert version.tags["positive"] == "yes"
+
+
+def test_mlflow_gets_the_model_and_nothing_about_single_rows(finished):
+    files = [file for file in (finished.root / "mlartifacts").rglob("*") if file.is_file()]
+    assert files and all("models" in file.parts for file in files)
+
+
+def test_mlflow_serves_the_champion_as_the_docs_say(finished, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = f"mlflow models serve -m models:/ward_7@champion --env-manager local --port {port}"
+    server = Sandbox(tmp_path, finished.site).start(
+        *command.split(),
+        MLFLOW_TRACKING_URI=f"sqlite:///{finished.root / 'mlflow.db'}",
+        MLFLOW_DISABLE_TELEMETRY="true",
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+    )
+    request = {"dataframe_records": [dict.fromkeys("abcd", 1.0)], "params": {"budget": 1}}
+    try:
+        assert any("Uvicorn running" in line for line in server.stdout)
+        transport = httpx.HTTPTransport(retries=8)  # until its worker listens
+        with httpx.Client(transport=transport, timeout=120) as client:
+            answer = client.post(f"http://127.0.0.1:{port}/invocations", json=request).json()
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        finish(server)
+    (case,) = answer["predictions"]
+    assert case["decision"] in ("yes", "no") and case["spent"] <= 1

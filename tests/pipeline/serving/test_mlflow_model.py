@@ -22,6 +22,14 @@ from pipeline.serving.model_description import MOST_LETTERS, describe
 from tests import toy
 
 HEAVY = {"torch", "torchvision", "shap", "dvc", "prefect", "scikit-learn", "numba"}
+RESULTS = {
+    "metric": "auroc",
+    "chosen": "stage2",
+    "positive": "died",
+    "verdict": {"adapting": "does_not_pay", "stopping": "pays"},
+    "operating_point": {"budget": 1, "score": 0.9, "mean_spent": 1}
+    | {"sensitivity": 0.75, "specificity": 0.5},
+}
 
 
 @pytest.fixture(scope="module")
@@ -94,14 +102,20 @@ def test_known_columns_cost_nothing_in_python_and_over_http(logged, released):
 def test_the_example_keeps_to_the_possible_values():
     column = Column("temperature", unit="°C", low=30, high=45)
     schema = replace(toy.plain_schema(1, 1), columns=(column,))
-    text = describe(schema, "models:/a/1", "stage2", {})
+    text = describe(schema, "models:/a/1", RESULTS)
     assert "'temperature': 30," in text and "a number, `30 to 45 °C`" in text
+
+
+def test_the_description_has_the_caveat_and_names_the_class_beside_its_sensitivity():
+    schema = replace(toy.plain_schema(1, 1), caveat="It reads follow-up columns.")
+    text = describe(schema, "models:/a/1", RESULTS)
+    assert schema.caveat in text and re.search("`died` 75", text)
 
 
 def test_the_description_s_example_runs(logged, released):
     for name, folder in logged.items():
         schema = Schema.from_json((released / "policies" / name / "schema.json").read_text())
-        text = describe(schema, str(folder), name, {"adapting": "does_not_pay", "stopping": "pays"})
+        text = describe(schema, str(folder), RESULTS)
         assert "early: **pays**" in text and "the case: **does not pay**" in text
         *steps, call = text.split("```")[1].removeprefix("python").strip().splitlines()
         names = {}
@@ -111,6 +125,6 @@ def test_the_description_s_example_runs(logged, released):
 
 def test_a_description_fits_mlflow_and_takes_no_name_for_markup():
     columns = (Column("`![x](y)\n\n<b>"), *(Column(f"gene_{number}") for number in range(2000)))
-    text = describe(replace(toy.plain_schema(2, 1), columns=columns), "models:/a/1", "stage2", {})
+    text = describe(replace(toy.plain_schema(2, 1), columns=columns), "models:/a/1", RESULTS)
     assert len(text) <= MOST_LETTERS and text.endswith("more, in `input_example.json`")
     assert "`gene_9`" in text and "- `'![x](y) <b>`: a number" in text
