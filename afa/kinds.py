@@ -5,46 +5,64 @@ from typing import TypeVar
 
 from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, Part, decode_part
 from afa.core.schema import Schema
-from afa.methods.catalog import METHODS
 
 SomePart = TypeVar("SomePart", bound=Part)
 
-# Those that belong to one method are in its folder.
 KINDS = {
+    "aaco": "afa.selectors.rivals.saved:Aaco",
+    "absence": "afa.models.tables.columns:Absence",
     "all_at_once": "afa.methods.rounds.fixed:AllAtOnce",
     "by_fold": "afa.methods.cross_fitting:ByFold",
     "calibrated": "afa.methods.calibration:Calibrated",
     "classifier": "afa.models.classifier:Classifier",
+    "covered_columns": "afa.models.tables.columns:CoveredColumns",
     "cross_fitted": "afa.core.method:CrossFitted",
+    "cross_fitted_pool": "afa.models.tables.ensemble:CrossFittedPool",
     "curves": "afa.evaluation.curves:Curves",
+    "decision_transformer": "afa.selectors.transformer:DecisionTransformer",
+    "dime": "afa.selectors.rivals.saved:Dime",
+    "dqn": "afa.selectors.rivals.saved:Dqn",
+    "eddi": "afa.selectors.rivals.saved:Eddi",
+    "exact_tree": "afa.budgeted.trees.exact_tree:ExactTree",
     "feature_overlap": "afa.methods.rounds.overlap:Overlap",
+    "forest_mixture": "afa.models.tables.mixture:Forest",
+    "gate": "afa.models.tables.gates:Gate",
+    "gaussian_classes": "afa.models.tables.gaussian:Gaussian",
+    "gdfs": "afa.selectors.rivals.saved:Gdfs",
     "intervals": "afa.core.intervals:Intervals",
+    "known_network": "afa.models.tables.network:KnownNetwork",
     "learned_rounds": "afa.methods.rounds.planner:LearnedRounds",
-    "linear_terms": "afa.models.tables.logistic:Terms",
+    "linear_terms": "afa.models.tables.subsets:Terms",
     "list_per_budget": "afa.methods.orders:ListPerBudget",
-    "logistic": "afa.models.tables.logistic:Logistic",
+    "logistic": "afa.models.tables.subsets:Logistic",
+    "masked_trees": "afa.models.tables.ensemble:MaskedTrees",
     "method": "afa.core.method:Method",
+    "model_per_list": "afa.models.tables.subsets:ModelPerList",
     "normal_scores": "afa.models.scaling:NormalScores",
-    "number_model": "afa.models.tables.numbers:NumberModel",
+    "number_model": "afa.models.tables.subsets:NumberModel",
     "order_policy": "afa.methods.orders:FixedOrder",
-    "own_method": "afa.methods.own_method.adapter:OwnMethod",
-    "own_predictor": "afa.methods.own_predictor.predictor:OwnPredictor",
+    "own_method": "afa.selectors.own_method:OwnMethod",
+    "own_predictor": "afa.models.tables.own_predictor:OwnPredictor",
+    "pair_lookahead": "afa.selectors.information_gain.selector:PairLookahead",
     "patch_bag": "afa.models.images.patch_bag:PatchBag",
+    "patch_gain_policy": "afa.selectors.information_gain.patches:GainPolicy",
     "patch_transformer": "afa.models.images.patch_transformer:PatchTransformer",
-    "presentation": "afa.methods.own_predictor.predictor:Presentation",
+    "planner": "afa.selectors.information_gain.selector:InformationGain",
+    "pool": "afa.models.tables.ensemble:Pool",
+    "presentation": "afa.models.tables.own_predictor:Presentation",
     "pretrained_tokens": "afa.models.images.pretrained_tokens:PretrainedTokens",
     "protocol": "afa.protocol.chart:Protocol",
     "resnet": "afa.models.images.resnet:ResNet",
     "round_options": "afa.methods.rounds.options:Options",
     "sensitivity_rule": "afa.core.thresholds:SensitivityRule",
     "small_cnn": "afa.models.images.masked_images:SmallCnn",
-    "spread": "afa.models.tables.numbers:Spread",
+    "spread": "afa.models.tables.objectives:Spread",
     "subset_model": "afa.models.tables.subsets:SubsetModel",
     "table_backbone": "afa.models.tables.network:TableNetwork",
     "training_profile": "afa.core.training_profile:TrainingProfile",
     "trees": "afa.models.tables.trees:Trees",
     "worth_its_price": "afa.methods.stopping:WorthItsPrice",
-} | {kind: reference for spec in METHODS.values() for kind, reference in spec.kinds.items()}
+}
 
 
 def load_part(folder: Path, schema: Schema, expected: type[SomePart]) -> SomePart:

@@ -5,19 +5,12 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from afa.core.sections import Section
+from afa.core.step import RIVALS_STAGE
 from afa.evaluation.settings import EvaluateSettings
-from afa.methods.catalog import METHODS
-from afa.methods.fixed_list.settings import FixedListSettings
-from afa.methods.ranking.settings import (
-    RankSettings,
-    SequenceSettings,
-    Stage1Settings,
-    Stage2Settings,
-)
-from afa.methods.refine.settings import RefineSettings
-from afa.methods.rivals.settings import RivalSettings
-from afa.methods.spec import RIVALS_STAGE
+from afa.graph import METHODS
 from afa.models.settings import ClassifierSettings
+from afa.selectors.settings import FixedListSettings, RefineSettings, RivalSettings
+from afa.steps.settings import RankSettings, SequenceSettings, Stage1Settings, Stage2Settings
 
 
 def _rivals() -> list[str]:

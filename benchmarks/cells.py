@@ -20,9 +20,9 @@ from afa import graph
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.core.overrides import with_overrides
+from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
 from afa.evaluation.choice import Choice, choose
 from afa.evaluation.scoring import measure
-from afa.methods.spec import LAST_STAGE, RIVALS_STAGE, Step
 from afa.models.training import Run
 from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec

@@ -13,10 +13,10 @@ from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.kinds import load_part
 from afa.methods.orders import Replay
-from afa.methods.ranking.fast_shap import worth
-from afa.methods.ranking.rankings import Rankings
 from afa.models.classifier import Classifier
+from afa.models.images.fast_shap import worth
 from afa.models.images.masked_images import MaskedImageNetwork
+from afa.selectors.rankings import Rankings
 from pipeline.workspace.cell import Cell
 
 IMAGES, PERMUTATIONS, TOP = 48, 128, 20

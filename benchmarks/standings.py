@@ -7,11 +7,11 @@ import numpy as np
 from afa import graph
 from afa.core.folds import training_view
 from afa.core.method import Method
+from afa.core.step import LAST_STAGE, RIVALS_STAGE
 from afa.evaluation.bootstrap import Estimate, estimate
 from afa.evaluation.scoring import case_objectives
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 from afa.methods.finishing import finish
-from afa.methods.spec import LAST_STAGE, RIVALS_STAGE
 from benchmarks.cells import DEFAULTS, Cell
 
 SAVED = "saved"  # whichever method the default settings choose

@@ -12,7 +12,7 @@ from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
 from afa.graph import run_steps
-from afa.models.tables.numbers import Spread
+from afa.models.tables.objectives import Spread
 from afa.models.training import Run
 from afa.reading.tables.building import dataset_from_table
 from pipeline import cli

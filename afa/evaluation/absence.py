@@ -8,7 +8,7 @@ from afa.core.state import reads_absence
 from afa.core.trace import Trace
 from afa.evaluation.choice import Choice
 from afa.evaluation.results import Absences, AbsentColumn
-from afa.methods.refine.absence import absence_findings
+from afa.models.tables.columns import absence_findings
 
 
 def absences(choice: Choice, method: Method, cases: Cases, trace: Trace) -> Absences | None:

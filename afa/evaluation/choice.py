@@ -17,6 +17,7 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.folds import rotations, training_view
 from afa.core.method import Method
 from afa.core.selection import clearly_positive, winner
+from afa.core.step import MethodSpec
 from afa.core.training_profile import TrainingProfile
 from afa.evaluation.aims import CostAim, Measured, ScoreAim
 from afa.evaluation.curves import Curves
@@ -26,11 +27,9 @@ from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
 from afa.evaluation.scoring import measure, objective_budgets, objectives, sample_cases
 from afa.evaluation.sensitivity_aim import SensitivityAim
 from afa.evaluation.settings import EvaluateSettings
-from afa.methods.catalog import METHODS
+from afa.graph import CLASSIFIER, METHODS
 from afa.methods.cross_fitting import common_held_out
 from afa.methods.finishing import BUDGET_STRIDE, finish, with_rounds
-from afa.methods.ranking import CLASSIFIER
-from afa.methods.spec import MethodSpec
 from afa.methods.stopped_list.training import build_stopped_list
 from afa.models.classifier import FullModel
 

@@ -33,7 +33,7 @@ from afa.evaluation.results import (
 from afa.evaluation.rounds import rounds_table
 from afa.evaluation.scoring import sample_cases, sweeps
 from afa.evaluation.traces import open_traces, trace_table
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 
 
 @dataclass(frozen=True)

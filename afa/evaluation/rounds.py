@@ -16,7 +16,7 @@ from afa.evaluation.frontier import Limits
 from afa.evaluation.headline import mean_error
 from afa.evaluation.results import FIXED_LIST, STOPPED_LIST, InRounds, RoundsKind, RoundsTable
 from afa.evaluation.scoring import sample_cases
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 from afa.methods.finishing import with_rounds
 from afa.methods.orders import FixedOrder, ListPerBudget
 from afa.methods.rounds.baselines import Baselines, Listed

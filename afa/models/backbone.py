@@ -10,8 +10,7 @@ from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import STOP
 from afa.core.tasks import SQUARED_ERROR_WEIGHT
-from afa.models.layers import Weights
-from afa.models.masked_network import MaskedNetwork
+from afa.models.masked_network import MaskedNetwork, Weights
 
 
 class Backbone(nn.Module):

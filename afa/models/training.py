@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +17,6 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
-from afa.models.precision import has_bfloat16
-from afa.models.rates import parameter_groups
 
 Losses = dict[str, Tensor]
 History = list[dict[str, float]]
@@ -239,3 +238,27 @@ def _save_whole(state: dict[str, object], path: Path) -> None:
     partial = path.with_suffix(".partial")
     torch.save(state, partial)
     partial.replace(path)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Torch emulates it elsewhere, slowly."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    can_tell = hasattr(torch.cpu, "get_capabilities")  # older releases cannot
+    return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def limit_rate(layers: nn.Module, highest: float) -> None:
+    vars(layers)["highest_rate"] = highest
+
+
+def parameter_groups(network: nn.Module, schedule: Schedule) -> list[dict[str, Any]]:
+    """For an optimizer. Each group's `share` is that of the schedule's rate which it gets."""
+    shares = dict.fromkeys(network.parameters(), 1.0)
+    for layers in network.modules():
+        if (highest := vars(layers).get("highest_rate", math.inf)) < schedule.learning_rate:
+            shares |= dict.fromkeys(layers.parameters(), highest / schedule.learning_rate)
+    return [
+        {"params": [weights for weights in shares if shares[weights] == share], "share": share}
+        for share in sorted(set(shares.values()), reverse=True)
+    ]

@@ -3,7 +3,7 @@
 from itertools import cycle
 
 from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 
 BLUE, GREY, INK = "#0b6bcb", "#9aa3ad", "#1c2530"
 ADAPTIVE = (BLUE, "#7a5bbd", "#cc79a7", "#56b4e9", "#009e73", "#8fd0b8")

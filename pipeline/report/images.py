@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from afa.core.dataset import Dataset
 from afa.core.image_layout import layout_of
-from afa.methods.ranking.rankings import Rankings
+from afa.selectors.rankings import Rankings
 from pipeline.report.plots import shorten
 
 FEWEST_IMAGES = 5  # in a mean, and of as many patients

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from afa.evaluation.results import EVERYTHING, Evaluation
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 from pipeline.report import plots
 from pipeline.report.saved_policy import SavedPolicy
 from pipeline.report.verdicts import answers

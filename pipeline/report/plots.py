@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST, Evaluation
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 from pipeline.report.colours import BLUE, COLOURS, GREY, INK
 from pipeline.report.wording import Wording
 

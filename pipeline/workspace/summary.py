@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any
 
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS
 from pipeline.workspace.workspace import Workspace
 
 

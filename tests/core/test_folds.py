@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds, training_view
 from afa.core.selection import clearly_positive
-from afa.methods.fixed_list.settings import FixedListSettings
-from afa.methods.fixed_list.tables import train_fixed_list
 from afa.models.classifier import Classifier
 from afa.models.training import Run
+from afa.selectors.fixed_list import train_fixed_list
+from afa.selectors.settings import FixedListSettings
 from tests import toy
 
 

@@ -17,16 +17,14 @@ from sklearn.linear_model import LogisticRegression
 import afa
 from afa.batch import predict
 from afa.core.method import Method
-from afa.graph import run_steps
+from afa.graph import METHODS, run_steps
 from afa.methods.calibration import calibrate
-from afa.methods.catalog import METHODS
 from afa.methods.finishing import finish
 from afa.methods.orders import FixedOrder
-from afa.methods.refine.gain_policy import GainPolicy
-from afa.methods.refine.structure import Structure
-from afa.methods.refine.tables import Refining
 from afa.models.training import Run
 from afa.policy import Policy
+from afa.selectors.information_gain.patches import GainPolicy
+from afa.selectors.information_gain.tables import Refining, Structure
 from tests import toy
 from tests.interface.own import Cheapest
 from tests.pictures import network, signposts

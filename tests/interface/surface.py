@@ -25,8 +25,8 @@ from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.learner import STRATEGIES, Learned
 from afa.evaluation.validation.validating import validate
+from afa.graph import METHODS
 from afa.kinds import KINDS
-from afa.methods.catalog import METHODS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step
 from afa.running.reasons import Move, Reason

@@ -12,13 +12,12 @@ from afa.core.state import STOP
 from afa.evaluation.choice import choose
 from afa.evaluation.scoring import measure
 from afa.evaluation.settings import EvaluateSettings
-from afa.graph import run_steps
+from afa.graph import METHODS, run_steps
 from afa.kinds import load_part
-from afa.methods.catalog import METHODS
-from afa.methods.refine.pooling import fit_pool
-from afa.methods.refine.rollouts import Rollouts
-from afa.methods.refine.tables import Refining
 from afa.models.training import Run
+from afa.selectors.information_gain.predictor import fit_pool
+from afa.selectors.information_gain.rollouts import Rollouts
+from afa.selectors.information_gain.tables import Refining
 from tests import toy
 from tests.methods.conftest import train_tiny
 from tests.toy import settings

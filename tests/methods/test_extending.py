@@ -12,20 +12,20 @@ from afa.core.method import Method
 from afa.core.parts import save_part
 from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
+from afa.graph import METHODS
 from afa.kinds import KINDS, load_part
-from afa.methods.catalog import METHODS
 from afa.models.training import Run
 from tests import toy
 
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+PAGE = Path(__file__).parents[2] / "docs" / "rivals.md"
 
 
 def test_the_documented_method_is_trained_compared_and_saved(monkeypatch, tmp_path):
-    module = ModuleType("afa.methods.rivals.cheapest")
+    module = ModuleType("afa.selectors.rivals.cheapest")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     exec(re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[1], vars(module))
     monkeypatch.setitem(METHODS, "cheapest", module.CHEAPEST)
-    monkeypatch.setitem(KINDS, "cheapest", module.CHEAPEST.kinds["cheapest"])
+    monkeypatch.setitem(KINDS, "cheapest", f"{module.__name__}:Cheapest")
 
     dataset = toy.clinic(penalties=None)
     overrides = {"rivals": {"methods": ["cheapest"]}, "refine": {"enabled": False}}

@@ -8,12 +8,10 @@ from scipy.stats import multivariate_normal
 from afa.core.acquisition import Acquisition
 from afa.core.prices import to_units
 from afa.methods.orders import FixedOrder
-from afa.methods.refine.columns import CoveredColumns
-from afa.methods.refine.forest import entropy_mass
-from afa.methods.refine.gaussian_fitting import fit_gaussian
-from afa.methods.refine.lookahead import PairLookahead
-from afa.methods.refine.mixture_fitting import fit_forest
-from afa.methods.refine.planner import Planner
+from afa.models.tables.columns import CoveredColumns
+from afa.models.tables.gaussian import fit_gaussian
+from afa.models.tables.mixture import entropy_mass, fit_forest
+from afa.selectors.information_gain.selector import InformationGain, PairLookahead
 from tests import toy
 
 
@@ -66,7 +64,9 @@ def test_looking_ahead_finds_xor_where_greed_takes_the_decoy():
     dataset = toy.split(toy.plain_schema(4, 2), values, labels)
     forest, schema = fit(dataset)[0], dataset.schema
     state = state_after(schema, values[:1], [])
-    greedy = Planner(schema, [forest], FixedOrder([]), 1.0)
-    farsighted = Planner(schema, [forest], FixedOrder([]), 1.0, PairLookahead(schema, forest))
+    greedy = InformationGain(schema, [forest], FixedOrder([]), 1.0)
+    farsighted = InformationGain(
+        schema, [forest], FixedOrder([]), 1.0, PairLookahead(schema, forest)
+    )
     assert greedy.score(state).argmax() == 2
     assert farsighted.score(state).argmax() in (0, 1)

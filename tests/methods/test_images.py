@@ -6,22 +6,20 @@ import pytest
 import torch
 
 from afa.core.image_layout import ImageLayout
-from afa.methods.fixed_list.images import train_fixed_list
-from afa.methods.fixed_list.settings import FixedListSettings
-from afa.methods.ranking.fast_shap import fast_shap, worth
-from afa.methods.ranking.rankings import Rankings
-from afa.methods.ranking.sequences import first_stage_sequences
-from afa.methods.ranking.settings import SequenceSettings
-from afa.methods.refine.images import refine
-from afa.methods.refine.settings import RefineSettings
-from afa.methods.rivals.gdfs.images import train_gdfs
-from afa.methods.rivals.settings import RivalSettings
 from afa.models.classifier import Classifier
 from afa.models.images.batches import ShiftedCases
+from afa.models.images.fast_shap import fast_shap, worth
 from afa.models.images.muon import Muon, orthogonalise
 from afa.models.images.pretraining import train_classifier
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Feeder, Run
+from afa.selectors.information_gain.patches import refine
+from afa.selectors.patch_list import train_fixed_list
+from afa.selectors.rankings import Rankings
+from afa.selectors.rivals.gdfs import train_on_images
+from afa.selectors.settings import FixedListSettings, RefineSettings, RivalSettings
+from afa.steps.sequences import first_stage_sequences
+from afa.steps.settings import SequenceSettings
 from tests.pictures import dataset_of, network, schedule, signposts
 
 SIGNPOSTS = signposts()
@@ -102,7 +100,9 @@ def test_the_fixed_list_is_chosen_on_images_as_they_are():
 @pytest.mark.parametrize("name", ["refined", "gdfs"])
 def test_a_policy_learns_to_follow_the_signpost(name, classifier, fixed_list):
     if name == "gdfs":
-        method = train_gdfs(SIGNPOSTS, classifier, RivalSettings(images=schedule(300)), seeded())
+        method = train_on_images(
+            SIGNPOSTS, classifier, RivalSettings(images=schedule(300)), seeded()
+        )
     else:
         settings = RefineSettings(images=schedule(400))
         method = refine(SIGNPOSTS, classifier, fixed_list, settings, seeded())
@@ -169,7 +169,7 @@ def test_training_runs_under_mixed_precision(name, monkeypatch):
     fast_shap(dataset, models, short, run)
     fixed = train_fixed_list(dataset, models, FixedListSettings(images=short), run)
     refine(dataset, models, fixed, RefineSettings(images=short), run)
-    train_gdfs(dataset, models, RivalSettings(images=short), run)
+    train_on_images(dataset, models, RivalSettings(images=short), run)
     assert len(run.histories) == 7
     assert all(np.isfinite(list(history[0].values())).all() for history in run.histories.values())
 

@@ -10,16 +10,15 @@ from afa.core.method import Method
 from afa.core.prices import Feature
 from afa.core.state import STOP
 from afa.evaluation.scoring import curve
-from afa.graph import run_steps
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS, run_steps
 from afa.methods.orders import FixedOrder
-from afa.methods.ranking.rankers import rank, sampling_shap
-from afa.methods.ranking.sequences import first_stage_sequences
-from afa.methods.ranking.stage1 import train_stage1
 from afa.methods.stopped_list.training import build_stopped_list
 from afa.methods.stopping import stop_when_not_worth_it
-from afa.models.tables.pretraining import train_classifier
 from afa.models.training import Run
+from afa.steps.classifier import train_classifier
+from afa.steps.rank import rank, sampling_shap
+from afa.steps.sequences import first_stage_sequences
+from afa.steps.stage1 import train_stage1
 from tests import toy
 from tests.toy import settings
 

@@ -12,18 +12,17 @@ from afa.core.dataset import Cases
 from afa.core.parts import ARRAYS_FILE, save_part
 from afa.core.prerequisites import Requirement
 from afa.evaluation.scoring import curve
-from afa.graph import run_step
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS, run_step
 from afa.methods.finishing import finish
-from afa.methods.rivals.aaco.training import TorchAaco
-from afa.methods.rivals.dime.training import TorchDime
-from afa.methods.rivals.dqn.training import TorchDqn
-from afa.methods.rivals.gdfs.training import TorchGdfs
-from afa.methods.rivals.shortlist import SHORTEST, Shortlist
-from afa.methods.rivals.torch_pair import Capacity
 from afa.models.scaling import NormalScores
 from afa.models.training import Run
 from afa.policy import Policy
+from afa.selectors.rivals.aaco import TorchAaco
+from afa.selectors.rivals.dime import TorchDime
+from afa.selectors.rivals.dqn import TorchDqn
+from afa.selectors.rivals.gdfs import TorchGdfs
+from afa.selectors.rivals.learner import Capacity
+from afa.selectors.rivals.states import SHORTEST, Shortlist
 from benchmarks.cegb import Cegb
 from tests import toy
 from tests.methods.conftest import ALL_RIVALS, NEURAL_RIVALS

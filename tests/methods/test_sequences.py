@@ -7,9 +7,9 @@ from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
 from afa.core.state import STOP
 from afa.methods.orders import FixedOrder
-from afa.methods.ranking.rankings import Rankings, order_by_value
-from afa.methods.ranking.sequences import StepMaker, Steps, hit_rate
 from afa.models.training import Feeder
+from afa.selectors.rankings import Rankings, order_by_value
+from afa.steps.sequences import StepMaker, Steps, hit_rate
 from tests import toy
 
 SCHEMA = toy.plain_schema(5, 4)

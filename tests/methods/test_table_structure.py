@@ -8,7 +8,7 @@ import pytest
 from afa import graph
 from afa.core.dataset import Cases
 from afa.evaluation.scoring import curve, measure
-from afa.methods.refine.absence import absence_findings
+from afa.models.tables.columns import absence_findings
 from afa.models.training import Run
 from afa.policy import Policy
 from tests import toy

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from afa.models.tables.gate_search import GateSearch
+from afa.models.tables.gates import GateSearch
 
 CASES, COLUMNS, FIRST, SECOND = 1200, 40, 33, 21
 

@@ -9,13 +9,13 @@ from afa.core.method import Method
 from afa.core.parts import save_part
 from afa.core.state import STOP
 from afa.kinds import load_part
-from afa.methods.refine.gain_policy import GainPolicy
 from afa.models.backbone import Backbone
 from afa.models.images import pretrained_tokens
 from afa.models.images import resnet as resnet_module
 from afa.models.images.resnet import ResNet
 from afa.models.reuse import reusing_embeddings
 from afa.models.settings import BackboneSettings
+from afa.selectors.information_gain.patches import GainPolicy
 from tests.pictures import NETWORKS, network, schema_of
 
 SCHEMA = schema_of(ImageLayout(6, 8, 3, 2), budget=3, classes=3)

@@ -4,9 +4,9 @@ import torch
 
 from afa.core.acquisition import acquire
 from afa.methods.orders import RandomOrder
-from afa.methods.ranking.torch_transformer import TorchTransformer
 from afa.models.scaling import NormalScores
 from afa.models.tables.torch_network import TableBackbone, scale_cells
+from afa.steps.stage1 import TorchTransformer
 from tests import toy
 
 DATASET = toy.gated(branches=9, budget=8)

@@ -11,7 +11,7 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
 from afa.core.thresholds import SensitivityRule
 from afa.methods.orders import FixedOrder
-from afa.methods.refine.ensemble import CrossFittedPool
+from afa.models.tables.ensemble import CrossFittedPool
 from pipeline.tracking.champion import Contender, Verdict, judge, row_keys
 from tests import toy
 

@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 from afa import graph
+from afa.graph import METHODS
 from afa.methods.calibration import calibrate
-from afa.methods.catalog import METHODS
-from afa.methods.refine.ensemble import CrossFittedPool, Pool
+from afa.models.tables.ensemble import CrossFittedPool, Pool
 from afa.running.policy_folder import write_policy
 from pipeline.stages import track
 from pipeline.tracking.champion import Contender

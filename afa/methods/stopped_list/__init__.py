@@ -1,6 +1,6 @@
 """The baseline that has every advantage of an adaptive method but adapting."""
 
-from afa.methods.spec import LAST_STAGE, MethodSpec
+from afa.core.step import LAST_STAGE, MethodSpec
 
 STOPPED_LIST = MethodSpec(
     name="stopped_list",

@@ -4,16 +4,71 @@ Both give logits [cases, outputs]. As the log odds of two classes are, a standar
 held as the second of two outputs less the first.
 """
 
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from afa.core.dataset import Cases
 from afa.core.losses import log_loss, softmax
+from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.tasks import Numbers
-from afa.models.tables.logistic import fit_weights
-from afa.models.tables.numbers import as_number
+
+ABSENT_CLASS_LOGIT = -15.0
+
+TILTS = 401
+SMALLEST_ERROR = 0.01
+
+
+def fit_weights(
+    design: np.ndarray, labels: np.ndarray, classes: int, inverse_ridge: float = 0.3
+) -> np.ndarray:
+    """[cases, terms] → [terms + 1, classes], also when some classes have no case."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    weights = np.zeros((design.shape[1] + 1, classes))
+    seen = np.unique(labels)
+    weights[-1, np.setdiff1d(np.arange(classes), seen)] = ABSENT_CLASS_LOGIT
+    if len(seen) > 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = LogisticRegression(C=inverse_ridge, tol=1e-3).fit(design, labels)
+        fitted = np.vstack([model.coef_.T, model.intercept_])
+        weights[:, seen if len(seen) > 2 else seen[1:]] = fitted
+    return weights
+
+
+def as_number(logits: np.ndarray) -> np.ndarray:
+    """[cases, 2] → [cases], standardised."""
+    return logits[:, 1] - logits[:, 0]
+
+
+@dataclass(frozen=True)
+class Spread(Part, kind="spread"):
+    """The label's own distribution, narrowed to a model's error and tilted to its prediction."""
+
+    schema: Schema
+    error: float  # the mean squared one on held-out cases, as a share of the variance
+
+    def around(self, predictions: np.ndarray) -> np.ndarray:
+        """Standardised [cases] → probabilities [cases, levels] whose mean they are."""
+        means, table = self._table
+        columns = [np.interp(predictions, means, column) for column in table.T]
+        return np.stack(columns, axis=1, dtype=np.float32)
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        numbers = self.schema.numbers
+        assert numbers is not None
+        positions, precision = numbers.positions, 1 / np.clip(self.error, SMALLEST_ERROR, 1)
+        reach = np.arcsinh(np.abs(positions).max() + 10 / np.diff(positions).min())
+        tilts = precision * np.sinh(np.linspace(-reach, reach, TILTS))[:, None]
+        narrowed = np.log(numbers.shares) - (precision - 1) * positions**2 / 2
+        table = softmax(narrowed + tilts * positions)  # [tilts, levels]
+        means, distinct = np.unique((table @ positions).round(9), return_index=True)
+        return means, table[distinct]
 
 
 @dataclass(frozen=True)
@@ -43,6 +98,10 @@ class ClassObjective:
     def residuals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:  # [cases, any]
         return np.eye(self.classes)[targets] - softmax(logits)
 
+    def explained(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """What Shapley values share out: [cases, classes] → [cases]."""
+        return -log_loss(probabilities, labels)
+
 
 @dataclass(frozen=True)
 class NumberObjective:
@@ -69,6 +128,9 @@ class NumberObjective:
 
     def residuals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (targets - as_number(logits))[:, None]
+
+    def explained(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.numbers.decide(probabilities)
 
 
 def objective_of(schema: Schema) -> ClassObjective | NumberObjective:

@@ -1,7 +1,7 @@
 """Boosted trees and a linear model on one fixed set of columns, blended."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,9 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
+from afa.core.state import Predictor, State
 from afa.models.scaling import NormalScores, category_counts
-from afa.models.tables.logistic import Logistic, Terms, linear_logits
-from afa.models.tables.numbers import NumberModel, Spread
-from afa.models.tables.objectives import objective_of
+from afa.models.tables.objectives import Spread, as_number, objective_of
 from afa.models.tables.trees import Trees, boost
 
 MAX_TRAINING_CASES = 60_000
@@ -24,6 +23,66 @@ MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 INVERSE_RIDGES = (0.03, 0.3, 3.0)
 TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
 FLOOR = 1e-7
+
+
+@dataclass(frozen=True)
+class Terms(Part, kind="linear_terms"):
+    """A scaled value or one-hot categories for each column, and whether it is missing."""
+
+    scaling: NormalScores
+    categories: np.ndarray  # [columns]: 0 for an ordered column
+    has_missing: np.ndarray  # [columns]: missing for some training case
+    format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}
+
+    def blocks(self, values: np.ndarray) -> list[np.ndarray]:
+        """[cases, columns] → per column, [cases, its terms]."""
+        scaled = np.nan_to_num(self.scaling.transform(values))
+        blocks = []
+        for index, count in enumerate(self.categories):
+            cells = values[:, index, None]
+            terms = [cells == np.arange(count) if count else scaled[:, index, None]]
+            if self.has_missing[index]:
+                terms.append(np.isnan(cells))
+            blocks.append(np.hstack(terms).astype(np.float32))
+        return blocks
+
+    def of_columns(self, columns: np.ndarray) -> "Terms":
+        return Terms(
+            self.scaling.of_columns(columns), self.categories[columns], self.has_missing[columns]
+        )
+
+
+@dataclass(frozen=True)
+class Logistic(Part, kind="logistic"):
+    terms: Terms
+    weights: np.ndarray  # [terms + 1, classes]; the last row is the intercept
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(values), axis=1)
+
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        return linear_logits(np.hstack(self.terms.blocks(values)), self.weights)
+
+
+def linear_logits(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return design @ weights[:-1] + weights[-1]
+
+
+@dataclass(frozen=True)
+class NumberModel(Part, kind="number_model"):
+    """Regression trees and a ridge regression on one set of columns, blended."""
+
+    columns: np.ndarray
+    trees: Trees
+    linear: Logistic
+    share: float  # of the trees
+    spread: Spread
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        """[cases, all columns] → [cases, levels]."""
+        own = values[:, self.columns]
+        logits = self.share * self.trees.logits(own) + (1 - self.share) * self.linear.logits(own)
+        return self.spread.around(as_number(logits))
 
 
 @dataclass(frozen=True)
@@ -137,3 +196,25 @@ def fit_complete(dataset: Dataset, held: list[Dataset], seed: int) -> tuple[Mode
 
 def _blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     return softmax(share * np.log(first + FLOOR) + (1 - share) * np.log(second + FLOOR))
+
+
+@dataclass(frozen=True)
+class ModelPerList(Part, kind="model_per_list"):
+    """Predicts with the smallest list that the mask completes, but for unavailable features."""
+
+    lists: np.ndarray  # [lists, features] bool, smallest first
+    models: list[Model]
+    has_missing: np.ndarray  # [features] bool: unavailable for some training case
+    fallback: Predictor  # for masks that complete no list
+    format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}
+
+    def predict(self, state: State) -> np.ndarray:
+        mask = state.mask.astype(np.float32)
+        outside = mask @ ~self.lists.T  # [cases, lists]
+        lacking = (1 - mask) @ (self.lists & ~self.has_missing).T
+        chosen = np.column_stack([outside + lacking == 0, np.ones(len(mask))]).argmax(axis=1)
+        probabilities = self.fallback.predict(state).copy()
+        for index in np.unique(chosen[state.active & (chosen < len(self.models))]):
+            rows = (chosen == index) & state.active
+            probabilities[rows] = self.models[index].probabilities(state.known[rows])
+        return probabilities

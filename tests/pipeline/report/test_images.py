@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 from afa.core.method import Method
 from afa.evaluation.traces import trace_table
 from afa.methods.orders import FixedOrder
-from afa.methods.ranking.rankings import Rankings
+from afa.selectors.rankings import Rankings
 from pipeline.report.images import image_figures
 from tests.pictures import network, signposts
 

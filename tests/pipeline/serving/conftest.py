@@ -7,8 +7,7 @@ import pytest
 from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.settings import EvaluateSettings
-from afa.graph import run_steps
-from afa.methods.catalog import METHODS
+from afa.graph import METHODS, run_steps
 from afa.models.training import Run
 from afa.policy import Policy
 from tests import toy

@@ -1,0 +1,59 @@
+"""What `afa.graph` knows of a step of training, and of a method."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from afa.core.references import Reference
+
+RIVALS_STAGE = "rivals"
+# Steps of this stage are not stored: they are made from the others when methods are compared.
+LAST_STAGE = "evaluate"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One result of training. Its code is named and not imported, since most of it needs torch."""
+
+    name: str
+    # By modality: (dataset, *needs, the stage's settings, run) → the result; None if it cannot be.
+    trainers: Mapping[str, Reference]
+    options: Mapping[str, Any] = field(default_factory=dict)  # the trainer's keyword arguments
+    stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
+    needs: tuple[str, ...] = ()  # names of earlier steps
+    # By modality: those of `needs` that its trainer does not read, and gets None for.
+    unread: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    file: str | None = None  # where it is stored, if not in its stage's folder
+    stored_as: Reference | None = None  # a class with `save` and `load`, if it is no `Part`
+    kinds: Mapping[str, Reference] = field(default_factory=dict)  # unused: see `afa.kinds`
+    enabled: Callable[[Any], bool] = lambda settings: True
+
+    @property
+    def output(self) -> str:
+        """The file or folder that its stage writes."""
+        return self.file or self.stage
+
+    @property
+    def path(self) -> str:
+        return f"{self.output}/{self.name}" if self.stage == RIVALS_STAGE else self.output
+
+    def reads(self, modality: str) -> list[str]:
+        return [name for name in self.needs if name not in self.unread.get(modality, ())]
+
+    def is_wanted(self, modality: str, settings: Any) -> bool:
+        """`settings` are those of its stage."""
+        listed = self.stage != RIVALS_STAGE or self.name in settings.methods
+        return modality in self.trainers and listed and self.enabled(settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSpec(Step):
+    """A step whose result is a `Method`."""
+
+    description: str  # for the report
+    adapts: bool = True  # whether it may order differently for different cases
+    stops: bool = True  # whether it is given the rule that stops when no price is worth paying
+    finished: bool = False  # whether it comes with its own probabilities and stopping
+    control: bool = False  # scored for comparison, and never saved
+    imitates: bool = False  # whether it learns from the rankings, and so has a hit rate
+    caveat: str = ""  # printed beside its figures

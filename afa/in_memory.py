@@ -1,0 +1,123 @@
+"""Running the graph in memory, with a user's own method or predictor if there is one."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from afa import graph
+from afa.core.dataset import Dataset
+from afa.core.errors import InputError
+from afa.core.method import CrossFitted, Method
+from afa.core.step import LAST_STAGE, RIVALS_STAGE, MethodSpec, Step
+from afa.evaluation.choice import choose
+from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
+from afa.graph import CLASSIFIER, METHODS, NAME, REFINED, TAKEN_NAMES, own_spec
+from afa.models.training import Run, choose_device
+from afa.policy import Policy
+from afa.protocol.distilling import with_protocol
+from afa.selectors.own_method import checked
+from afa.settings import Settings
+
+
+@contextmanager
+def _without_spinning_threads() -> Iterator[None]:
+    """Idle OpenMP threads spin, which beside another busy job slows training many times over.
+
+    OpenMP reads how to wait only as it loads, so unless the user has said so, one thread trains.
+    """
+    import lightgbm  # noqa: F401  (only libraries that are loaded can be limited)
+
+    threads = torch.get_num_threads()
+    limit = None if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive" else 1
+    with threadpool_limits(limit):
+        torch.set_num_threads(limit or threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+@_without_spinning_threads()
+def train_policy(
+    dataset: Dataset, settings: Settings, seed: int, *, method: Any, estimator: Any, verbose: bool
+) -> Policy:
+    steps, specs = graph.steps(), METHODS
+    imposed = method if isinstance(method, str) else None
+    if imposed:
+        settings = _with(settings, "refine", enabled=True)
+    if isinstance(method, str | list | tuple):
+        steps, settings = _steps_for([method] if isinstance(method, str) else method, settings)
+    elif method is not None:
+        own = _spec_of(method)
+        specs = {own.name: own} | {name: s for name, s in METHODS.items() if name != own.name}
+        # Right after the classifier, so that a fault in it shows at once.
+        steps = [CLASSIFIER, own, *(step for step in steps[1:] if step.name != own.name)]
+        settings = _with(settings, "rivals", methods=(*settings.rivals.methods, own.name))
+        imposed = own.name
+    if estimator is not None:  # it cannot decide for a method that has its own probabilities
+        steps = [step for step in steps if not getattr(step, "finished", False)]
+        steps[0] = replace(CLASSIFIER, options={"estimator": estimator})
+    steps = [step for step in steps if step.stage != LAST_STAGE]
+    run = Run(seed, choose_device(settings.device), progress=verbose)
+    # Training seeds torch; the caller's random numbers go on as they would have.
+    with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
+        results = graph.run_steps(dataset, settings, run, steps)
+        if estimator is not None:
+            listed = results[FIXED_LIST]
+            results |= {n: _deciding_as(listed, results[n]) for n in specs if n in results}
+        if imposed not in (None, STOPPED_LIST, *results):
+            raise InputError(
+                f"the method {imposed!r} cannot be trained here: it decides a class by its own "
+                "probabilities, and its search must fit `rivals.exact_tree.max_states`"
+            )
+        choice = choose(dataset, results, settings.evaluate, seed, specs, imposed)
+        policy = with_protocol(choice.to_save(), dataset)
+    if verbose:
+        stop = "width" if policy.intervals else "confidence"
+        limit = "" if policy.stop_level is None else f" and a {stop} of {policy.stop_level:g}"
+        print(
+            f"Chose {choice.chosen}, with a budget of {policy.budget:.15g}{limit}.", file=sys.stderr
+        )
+    return Policy(replace(policy, cross_fitted=None), choice.chosen)
+
+
+def _spec_of(method: Any) -> MethodSpec:
+    name = getattr(method, "name", getattr(method, "__name__", type(method).__name__).lstrip("_"))
+    if not isinstance(name, str) or not NAME.fullmatch(name) or name in TAKEN_NAMES:
+        raise InputError(
+            f"{name!r} cannot name a method of your own: give it a `name` of up to 40 letters, "
+            "digits and _ that afa does not use"
+        )
+    return own_spec(name, checked(name, method), "The user's own method")
+
+
+def _steps_for(names: Sequence[str], settings: Settings) -> tuple[list[Step], Settings]:
+    """Only what these methods, the lists and any further rivals in the settings need."""
+    usable = [other for other, spec in METHODS.items() if not spec.control]
+    if unknown := [name for name in names if name not in usable]:
+        raise InputError(f"there is no method {unknown[0]!r}; choose from {', '.join(usable)}")
+    listed = [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
+    # The stopped list takes the predictor of `refined`.
+    trained = [*listed, *(REFINED.name if name == STOPPED_LIST else name for name in names)]
+    rivals = tuple(name for name in dict.fromkeys(trained) if METHODS[name].stage == RIVALS_STAGE)
+    return graph.needed_for([FIXED_LIST, *trained]), _with(settings, "rivals", methods=rivals)
+
+
+def _with(settings: Settings, section: str, **changes: Any) -> Settings:
+    """Unchecked, as a user's own method is not among the rivals that the settings know."""
+    changed = getattr(settings, section).model_copy(update=changes)
+    return settings.model_copy(update={section: changed})
+
+
+def _deciding_as(listed: Method, method: Method) -> Method:
+    """`method`'s selector, with the predictor of `listed`."""
+    out_of_fold = CrossFitted(method.on_validation().selector, listed.on_validation().predictor)
+    if method.cross_fitted:
+        out_of_fold = replace(out_of_fold, ids=method.cross_fitted.ids)
+    return Method(method.schema, method.selector, listed.predictor, cross_fitted=out_of_fold)

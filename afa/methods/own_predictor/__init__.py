@@ -1,1 +1,0 @@
-"""A user's own scikit-learn model as the predictor of every method."""

@@ -1,0 +1,3 @@
+"""Moved to `afa.graph`."""
+
+from afa.graph import CLASSIFIER  # noqa: F401

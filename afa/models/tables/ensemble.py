@@ -1,0 +1,88 @@
+"""The refined predictor: a network, trees and the generative models, pooled."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from afa.core.losses import softmax
+from afa.core.parts import Part
+from afa.core.state import Predictor, State, reads_absence
+from afa.models.tables.columns import Absence
+from afa.models.tables.objectives import Spread, as_number
+from afa.models.tables.trees import Trees
+
+FLOOR = 1e-5
+
+
+def log_predictions(predictors: list[Predictor], state: State) -> np.ndarray:
+    """[cases, predictors, classes]."""
+    return np.log(np.stack([predictor.predict(state) for predictor in predictors], 1) + FLOOR)
+
+
+def stacked_inputs(logs: np.ndarray, spread: Spread | None) -> np.ndarray:
+    """[cases, predictors, classes] → [cases, inputs]; of a number, each predictor's prediction."""
+    if spread and spread.schema.numbers:
+        return np.exp(logs) @ spread.schema.numbers.positions.astype(np.float32)
+    return logs.reshape(len(logs), logs.shape[1] * logs.shape[2])
+
+
+@dataclass(frozen=True)
+class MaskedTrees(Part, kind="masked_trees"):
+    """Trees on the known values, NaN elsewhere, and on the predictions of `stacked_on`."""
+
+    columns: np.ndarray
+    stacked_on: list[Predictor]
+    trees: Trees
+    absence: Absence | None = None  # its added columns count as the table's last
+    spread: Spread | None = None  # if the trees predict a number
+    format_1_names: ClassVar[dict[str, str]] = {"advisers": "stacked_on"}
+
+    @property
+    def reads_absence(self) -> bool:
+        return self.absence is not None and len(self.absence.columns) > 0
+
+    def predict(self, state: State) -> np.ndarray:
+        known = self.absence.known(state) if self.absence else state.known
+        inputs = known[state.active][:, self.columns]
+        if self.stacked_on:
+            below = log_predictions(self.stacked_on, state)[state.active]
+            inputs = np.hstack([inputs, stacked_inputs(below, self.spread)])
+        # A fold may have no active case, and LightGBM refuses an empty table.
+        logits = self.trees.logits(inputs if len(inputs) else np.zeros((1, inputs.shape[1])))
+        active = self.spread.around(as_number(logits)) if self.spread else softmax(logits)
+        probabilities = np.full((len(state.known), active.shape[1]), 1 / active.shape[1], "float32")
+        probabilities[state.active] = active
+        return probabilities
+
+
+@dataclass(frozen=True)
+class Pool(Part, kind="pool"):
+    """A weighted geometric mean."""
+
+    members: list[Predictor]
+    weights: list[float]
+
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(*self.members)
+
+    def predict(self, state: State) -> np.ndarray:
+        return softmax(np.array(self.weights, np.float32) @ log_predictions(self.members, state))
+
+
+@dataclass(frozen=True)
+class CrossFittedPool(Part, kind="cross_fitted_pool"):
+    """For judging a `Pool` on the cases that fitted its weights. It is never in a saved policy."""
+
+    members: list[Predictor]
+    weights: np.ndarray  # [cases + 1, members]: fitted without each case; last, for any other
+    ids: np.ndarray  # [cases], sorted
+
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(*self.members)
+
+    def predict(self, state: State) -> np.ndarray:
+        rows = np.where(np.isin(state.ids, self.ids), self.ids.searchsorted(state.ids), -1)
+        return softmax((self.weights[rows, None] @ log_predictions(self.members, state))[:, 0])

@@ -1,0 +1,248 @@
+"""A mixture model whose components start as the leaves of a random forest.
+
+Within a component the binned columns are independent, so any mask is marginalised exactly, and
+what every feature would reveal comes from one matrix product. Starting from leaves spends the
+components on what separates the classes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from afa.core.losses import softmax
+from afa.core.parts import Part
+from afa.core.state import State
+from afa.models.tables.columns import CoveredColumns
+
+TINY = 1e-12
+# Under this a component's weight would soon be denormal, which CPUs multiply very slowly.
+SMALLEST_WEIGHT = 1e-25
+# Working on this many weights at a time keeps them in the processor's cache.
+WEIGHTS_PER_CHUNK = 2**16
+
+Rows = slice | np.ndarray
+ALL = slice(None)
+
+FEWEST_TREES, MAX_TREES = 8, 20
+CASES_PER_COMPONENT = 16
+# Planning one purchase takes a product for every component, bin and column: this many, at
+# `TYPICAL_CASES` and an effort of 1.
+PRODUCTS, TYPICAL_CASES = 400_000, 3000
+FEWEST_COLUMNS = 24  # a component costs at least as much to update as these do to plan
+EM_STEPS = 2
+# A case lends this weight to each neighbouring bin of a continuous column.
+SPILL = 0.25
+
+FEWEST_BINS, MOST_BINS = 7, 16
+# A column with up to this many times as many values as there are bins keeps each apart.
+VALUES_PER_BIN = 1.5
+MOST_SHARP, SHARPER = 2, 1.1
+
+
+@dataclass(frozen=True)
+class Forest(Part, kind="forest_mixture"):
+    covered: CoveredColumns
+    edges: np.ndarray  # [columns, bins - 1]
+    log_weights: np.ndarray  # [classes, trees, leaves]
+    histograms: np.ndarray  # [classes, trees * leaves, bins, columns]
+
+    @property
+    def bins(self) -> int:
+        return int(self.histograms.shape[2])
+
+    @property
+    def reads_absence(self) -> bool:
+        return self.covered.reads_absence
+
+    @cached_property
+    def _likelihoods(self) -> np.ndarray:
+        """[columns * bins + 1, classes, trees, leaves]; the last row is no finding."""
+        rows = self.histograms.transpose(3, 2, 0, 1).reshape(-1, *self.log_weights.shape)
+        return np.concatenate([rows, np.ones_like(rows[:1])])
+
+    def posterior(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        """Of components [cases, classes, trees, leaves] and classes. Trees have an equal say."""
+        if id(self) not in state.memory:
+            prior = np.exp(self.log_weights)[None]
+            start = prior, _normalise(prior)
+            state.memory[id(self)] = [0, *(part.repeat(len(state.known), 0) for part in start)]
+        used, weights, probabilities = memory = state.memory[id(self)]
+        size = max(1, WEIGHTS_PER_CHUNK // self.log_weights.size)
+        for column, score, found in self.covered.findings(state)[used:]:
+            row = column * self.bins + (score[:, None] > self.edges[column]).sum(axis=1)
+            row, probabilities = np.where(found, row, -1), probabilities.copy()
+            for chunk in (slice(start, start + size) for start in range(0, len(row), size)):
+                if found[chunk].any():
+                    weights[chunk] *= self._likelihoods[row[chunk]]
+                    probabilities[chunk] = _normalise(weights[chunk])
+            memory[:] = memory[0] + 1, weights, probabilities
+        return weights, probabilities
+
+    def predict(self, state: State) -> np.ndarray:
+        return self.posterior(state)[1]
+
+    def gains(self, state: State, rows: Rows = ALL) -> np.ndarray:
+        """Each column's information on the class, given what is known: [rows, columns]."""
+        classes = self.predict(state)[rows].T  # [classes, cases]
+        table = self.histograms.reshape(*self.histograms.shape[:2], -1)
+        joint = self.expect(state, table, rows).reshape(*classes.shape, self.bins, -1)
+        return entropy_mass(classes)[:, None] - entropy_mass(joint).sum(axis=1)
+
+    def expect(self, state: State, table: np.ndarray, rows: Rows = ALL) -> np.ndarray:
+        """Outcomes' probabilities [classes, components, outcomes] → [classes, cases, outcomes]."""
+        weights = self.posterior(state)[0][rows]
+        return weights.reshape(*weights.shape[:2], -1).swapaxes(0, 1) @ table
+
+
+def _normalise(weights: np.ndarray) -> np.ndarray:
+    """Scale [cases, classes, trees, leaves] in place; returns the totals [cases, classes]."""
+    leaves = np.ones(weights.shape[3], dtype=weights.dtype)
+    totals = (weights.reshape(-1, len(leaves)) @ leaves).reshape(weights.shape[:3])
+    scale = 1 / (totals.sum(axis=1, keepdims=True) * weights.shape[2])
+    weights *= scale[..., None]
+    np.maximum(weights, SMALLEST_WEIGHT, out=weights)
+    return (totals * scale).sum(axis=2)
+
+
+def entropy_mass(joint: np.ndarray) -> np.ndarray:
+    """P(outcome) × the class's entropy given it: [classes, ...] → [...]."""
+    joint = joint + TINY
+    terms = joint / joint.sum(axis=0)
+    np.log(terms, out=terms)
+    terms *= joint
+    return -terms.sum(axis=0)
+
+
+def fit_forest(
+    covered: CoveredColumns,
+    scores: np.ndarray,  # [cases, columns], from `covered.transform`
+    labels: np.ndarray,
+    classes: int,
+    seed: int,
+    effort: float = 1.0,
+) -> Forest:
+    """Its size grows with the cases, within a limit on the work of one purchase."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    edges = bin_edges(scores, labels)
+    bins = (scores[..., None] > edges).sum(axis=2)
+    products = effort * PRODUCTS * max(1, len(labels) / TYPICAL_CASES) ** 0.3 * (classes / 2) ** 0.5
+    components = products / ((edges.shape[1] + 1) * max(scores.shape[1], FEWEST_COLUMNS))
+    leaves = max(
+        2, int(min(components / FEWEST_TREES, len(labels) / CASES_PER_COMPONENT) / classes)
+    )
+    trees = int(np.clip(components // (leaves * classes), 1, MAX_TREES))
+    # A leaf holds few of many classes, so each class keeps the leaves that it fills most.
+    forest = RandomForestClassifier(
+        trees,
+        criterion="entropy",
+        max_leaf_nodes=leaves * max(1, classes // 3),
+        min_samples_leaf=3,
+        random_state=seed,
+    )
+    inputs = np.where(np.isnan(scores), np.nan, bins)
+    reached = forest.fit(inputs, labels).apply(inputs)
+
+    cells = _soft_cells(scores, bins, edges.shape[1] + 1)  # [cases, bins, columns]
+    overall = _normalised(cells.sum(axis=0) + 1e-4)
+    # Fewer cases per class leave a component closer to its class's histogram.
+    smoothing = max(0.3, (700 * min(classes, 8) / len(labels)) ** 1.5)
+    log_weights, histograms = [], []
+    for label in range(classes):
+        own = cells[labels == label]
+        prior = smoothing * _normalised(own.sum(axis=0) + 2 * overall)
+        shares = np.stack([_fullest(tree, leaves) for tree in reached[labels == label].T], axis=1)
+        flat = own.reshape(len(own), cells[0].size)
+        for step in range(EM_STEPS + 1):
+            counts = (shares.reshape(len(own), trees * leaves).T @ flat).reshape(-1, *prior.shape)
+            histogram, log_weight = _normalised(counts + prior), np.log(shares.sum(axis=0) + 0.02)
+            if step < EM_STEPS:
+                fit = flat @ np.log(histogram).reshape(trees * leaves, -1).T
+                shares = softmax(fit.reshape(shares.shape) + log_weight)  # [cases, trees, leaves]
+                shares[shares < TINY] = 0  # or they become denormal
+        log_weights.append(log_weight)
+        histograms.append(histogram)
+    return Forest(covered, edges, np.stack(log_weights), np.stack(histograms))
+
+
+def _fullest(reached: np.ndarray, leaves: int) -> np.ndarray:
+    """Whether each case is in each of the leaves that hold most of them: [cases, leaves]."""
+    kept = np.argsort(-np.bincount(reached, minlength=leaves), kind="stable")[:leaves]
+    return (reached[:, None] == kept).astype(np.float32)
+
+
+def _normalised(counts: np.ndarray) -> np.ndarray:
+    return counts / counts.sum(axis=-2, keepdims=True)
+
+
+def _soft_cells(scores: np.ndarray, bins: np.ndarray, count: int) -> np.ndarray:
+    """Each case's weight in each bin: [cases, bins, columns]; all zero where it is missing."""
+    cells = (bins[..., None] == np.arange(count)) & ~np.isnan(scores)[..., None]
+    share = cells.mean(axis=0)  # [columns, bins]
+    source, target = share[:, :, None], share[:, None, :]
+    continuous = np.array([len(np.unique(c[~np.isnan(c)])) > count for c in scores.T])
+    # Nothing spills into or out of a crowded bin, such as the zeros of a count.
+    neighbours = np.abs(np.subtract.outer(np.arange(count), np.arange(count))) == 1
+    spills = neighbours & (np.maximum(source, target) < 0.35) & continuous[:, None, None]
+    kernel = np.eye(count) + SPILL * spills * np.minimum(1, target / (source + TINY))
+    kernel /= kernel.sum(axis=2, keepdims=True)
+    return np.ascontiguousarray(
+        (cells.swapaxes(0, 1) @ kernel.astype(np.float32)).transpose(1, 2, 0)
+    )
+
+
+def bin_edges(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[cases, columns] → [columns, bins - 1], padded with infinity."""
+    count = int(np.clip(len(labels) ** (1 / 3) / 2, FEWEST_BINS, MOST_BINS))
+    present = ~np.isnan(scores)
+    edges = [
+        _edges(c[seen], labels[seen], count) for c, seen in zip(scores.T, present.T, strict=True)
+    ]
+    padded = np.full((len(edges), max(1, *map(len, edges))), np.inf, dtype=np.float32)
+    for row, own in zip(padded, edges, strict=True):
+        row[: len(own)] = own
+    return padded
+
+
+def _edges(column: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Near-equal counts, but with the nearest edge moved to any sharp threshold."""
+    values = np.unique(column)
+    if len(values) <= VALUES_PER_BIN * count:
+        return (values[1:] + values[:-1]) / 2
+    edges, rest = [], np.sort(column)
+    for bins_left in range(count, 1, -1):  # a value that many cases share gets a bin of its own
+        last = rest[max(len(rest) // bins_left - 1, 0)]
+        if not len(rest := rest[rest > last]):
+            break
+        edges.append((last + rest[0]) / 2)
+    movable, sharp = np.array(edges), _sharp_cuts(column, labels, np.array(edges))[: len(edges)]
+    for cut in sharp:
+        movable = np.delete(movable, np.abs(movable - cut).argmin())
+    return np.unique([*movable, *sharp])
+
+
+def _sharp_cuts(column: np.ndarray, labels: np.ndarray, edges: np.ndarray) -> list[float]:
+    """Thresholds that part the classes within a bin, clearly more than any of `edges` could."""
+    order = column.argsort(kind="stable")
+    column, seen = column[order], np.eye(labels.max() + 1)[labels[order]].cumsum(axis=0)
+    seen = np.vstack([np.zeros_like(seen[0]), seen])  # [cases + 1, classes]
+    changes, at_edges = np.flatnonzero(np.diff(column)) + 1, column.searchsorted(edges)
+    bounds = np.array([0, len(column)])
+    cuts: list[float] = []
+    while len(cuts) < MOST_SHARP and len(rows := np.setdiff1d(changes, bounds)):
+        after = bounds.searchsorted(rows)
+        left, right = seen[rows] - seen[bounds[after - 1]], seen[bounds[after]] - seen[rows]
+        gains = _entropy(left + right) - _entropy(left) - _entropy(right)
+        as_it_is = gains[np.isin(rows, at_edges)].max(initial=0)
+        if gains.max() < SHARPER * as_it_is + np.log(len(column)):
+            break
+        row = rows[gains.argmax()]
+        bounds = np.sort(np.append(bounds, row))
+        cuts.append(float(column[row - 1] + column[row]) / 2)
+    return cuts
+
+
+def _entropy(counts: np.ndarray) -> np.ndarray:
+    """[..., classes] → [...], in nats for all the cases together."""
+    return -(counts * np.log(counts / counts.sum(axis=-1, keepdims=True) + TINY)).sum(axis=-1)

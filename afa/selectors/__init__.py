@@ -1,0 +1,1 @@
+"""What to order next: lists, the transformer, information gain, the rivals and a user's own."""

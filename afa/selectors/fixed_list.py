@@ -1,0 +1,324 @@
+"""The fixed list for tables: the same features for everyone, and a model fitted to each list.
+
+Lists are found by forward selection on cross-validated log loss or squared error. A search sees one
+set of cases, so that those held out from it can compare the list with other methods.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from afa.core.dataset import Cases, Dataset
+from afa.core.folds import folds
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY, to_units
+from afa.core.schema import Schema
+from afa.core.state import Selector
+from afa.methods.cross_fitting import ByFold, stand_in
+from afa.methods.orders import FixedOrder, ListPerBudget
+from afa.models.classifier import Classifier
+from afa.models.tables.gates import GateSearch
+from afa.models.tables.objectives import objective_of
+from afa.models.tables.own_predictor import OwnPredictor
+from afa.models.tables.subsets import (
+    Model,
+    ModelPerList,
+    Recipe,
+    SubsetFitter,
+    Terms,
+    linear_logits,
+)
+from afa.models.tables.trees import boost, tree_logits
+from afa.models.training import Run
+from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
+from afa.selectors.settings import FixedListSettings
+
+FOLDS = 3
+QUICK_TREES: dict[str, Any] = {
+    "rounds": 18,
+    "learning_rate": 0.4,
+    "num_leaves": 10,
+    "max_bin": 127,
+}
+# With prices, a list ends after this many purchases in a row that do not help.
+PATIENCE = 2
+LEADING = 4  # after these, half as many candidates are refitted, as they differ little
+INVERSE_RIDGE = 0.3
+PAIRS, SEARCHED_COLUMNS = 3, 2000
+
+
+# Greedy paths are grown under each of these shares of a priced budget.
+BUDGET_SHARES = (1.0, 0.6, 0.4, 0.2)
+UNTUNED = Recipe(rounds=30, inverse_ridge=0.3, tree_share=0.5)  # if no fold kept any list
+
+TRIALS_PER_STEP, FEWEST_CASES = 20_000, 100  # for a user's estimator: cases × candidates
+
+
+@dataclass(frozen=True)
+class Trial:
+    order: Order
+    cost: int  # in units
+    loss: float
+    penalty: float
+    by_trees: bool
+
+
+class ListSearch:
+    def __init__(self, schema: Schema, cases: Cases, terms: Terms, candidates: int) -> None:
+        self.schema, self.cases, self.candidates = schema, cases, candidates
+        self.objective, self.categorical = objective_of(schema), terms.categories > 0
+        self.targets = self.objective.targets(cases)
+        self.blocks = terms.blocks(cases.values)
+        self._everything = np.hstack(self.blocks)
+        self.folds = folds(cases, FOLDS)
+        self.trials: dict[tuple[frozenset[int], bool], Trial] = {}
+        self.pairs = self._hidden_pairs(terms)
+        self._logits = lru_cache(4 * candidates + 2 * PAIRS)(self._held_out_logits)
+        self._screens: dict[frozenset[int], np.ndarray] = {}
+
+    def columns(self, order: Order) -> np.ndarray:
+        return np.flatnonzero(mask_of(self.schema, order)[self.schema.owners])
+
+    def grow(self, budget: int, per_price: bool) -> list[Trial]:
+        """One greedy path, from the empty list on."""
+        gains = partial(self._gains, budget)
+        return self._path(forward_selection(self.schema, gains, budget=budget, per_price=per_price))
+
+    def _path(self, order: Order) -> list[Trial]:
+        return [self.best_trial(order[:length]) for length in range(len(order) + 1)]
+
+    def _gains(
+        self, budget: int, order: Order, fits: np.ndarray, prices: np.ndarray
+    ) -> dict[Order, float]:
+        *earlier, current = self._path(order)
+        stalled = len(order) >= PATIENCE and current.loss > 0.995 * earlier[-PATIENCE].loss
+        if stalled and self.schema.priced:
+            return {}
+        by_trees = current.by_trees or not order
+        gains: dict[Order, float] = {
+            (feature,): current.loss - self.trial((*order, feature), by_trees).loss
+            for feature in self._shortlist(current, fits, weights=1 / prices)
+        }
+        for pair in (pair for pair in self.pairs if np.isin(pair, fits).all()):
+            both = self.trial(order + pair, by_trees=True)
+            if both.cost <= budget and both.loss < current.loss:
+                gains[pair] = current.loss - both.loss
+        return gains
+
+    def best_trial(self, order: Order) -> Trial:
+        return min(
+            (self.trial(order, by_trees) for by_trees in (False, True)), key=lambda t: t.loss
+        )
+
+    def trial(self, order: Order, by_trees: bool) -> Trial:
+        key = frozenset(order), by_trees
+        if key not in self.trials:
+            logits = self._logits(*key)
+            self.trials[key] = Trial(
+                order,
+                self.schema.price_list.total(mask_of(self.schema, order)),
+                float(self.objective.losses(logits, self.targets).mean()),
+                float(self.objective.penalties(logits, self.targets).mean()),
+                by_trees,
+            )
+        return replace(self.trials[key], order=order)
+
+    def _hidden_pairs(self, terms: Terms) -> list[Order]:
+        """Features that only work together, which one at a time would never be picked."""
+        searched = self.cases.values[:, :SEARCHED_COLUMNS]
+        scores = terms.scaling.of_columns(np.arange(searched.shape[1])).transform(searched)
+        owners, free = self.schema.owners, self.schema.price_list.free
+        pairs = (
+            tuple(owners[[*pair]].tolist())
+            for pair in GateSearch(scores, self.cases.labels).hidden_pairs(PAIRS)
+        )
+        return [pair for pair in pairs if pair[0] != pair[1] and not free[[*pair]].any()]
+
+    def _held_out_logits(self, features: frozenset[int], by_trees: bool) -> np.ndarray:
+        columns, objective = self.columns(tuple(features)), self.objective
+        logits = np.tile(objective.prior(self.targets), (len(self.targets), 1))
+        if not len(columns):
+            return logits
+        inputs = self.cases.values[:, columns] if by_trees else self._design(columns)
+        for fold in np.unique(self.folds):
+            held = self.folds == fold
+            rows = inputs[~held], self.targets[~held]
+            if by_trees:
+                booster = boost(rows, objective.classes, self.categorical[columns], **QUICK_TREES)
+                logits[held] = tree_logits(booster, inputs[held])
+            else:
+                logits[held] = linear_logits(inputs[held], objective.linear(*rows, INVERSE_RIDGE))
+        return logits
+
+    def _design(self, columns: np.ndarray) -> np.ndarray:
+        return np.hstack(
+            [np.empty((len(self.cases), 0), np.float32)] + [self.blocks[c] for c in columns]
+        )
+
+    def _shortlist(self, current: Trial, fits: np.ndarray, weights: np.ndarray) -> list[int]:
+        """The features worth a refit: the best of each screen in turn."""
+        count = self.candidates if len(current.order) < LEADING else (self.candidates + 1) // 2
+        if len(fits) <= count:
+            return fits.tolist()
+        key = frozenset(current.order)
+        if key not in self._screens:
+            self._screens[key] = self._screen(current)
+        ranked = fits[np.argsort(-(self._screens[key] * weights)[:, fits], axis=1, kind="stable")]
+        return list(dict.fromkeys(chain(*ranked.T.tolist())))[:count]
+
+    def _screen(self, current: Trial) -> np.ndarray:
+        """Cheap guesses at each feature's gain, from the current errors: [screens, features]."""
+        targets, owners = self.targets, self.schema.owners
+        logits = self._logits(frozenset(current.order), current.by_trees)
+        residuals = self.objective.residuals(logits, targets)
+
+        # The linear screen looks at the part of a column that the list does not already explain.
+        held = np.column_stack([self._design(self.columns(current.order)), np.ones(len(targets))])
+        held, everything = held.astype(np.float32), self._everything
+        inverse = np.linalg.pinv(held.T @ held, 1e-5, hermitian=True)
+        novel = everything - held @ (inverse @ (held.T @ everything))
+        fit = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1) / (
+            (novel**2).sum(axis=0) + 1
+        )
+        term_owners = np.repeat(owners, [block.shape[1] for block in self.blocks])
+        screens = [np.bincount(term_owners, fit)]
+        if current.by_trees or len(current.order) < 2:
+            # Trees on the errors also find thresholds and interactions.
+            booster = boost(
+                (self.cases.values, targets),
+                self.objective.classes,
+                self.categorical,
+                rounds=5,
+                start=logits,
+                learning_rate=0.3,
+                num_leaves=8,
+                max_bin=31,
+                feature_fraction=0.7,
+            )
+            screens.append(np.bincount(owners, booster.feature_importance("gain")))
+        return np.stack(screens)
+
+
+def train_fixed_list(
+    dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
+) -> Method:
+    """Search and fit without each held-out fold, and then on every row."""
+    schema, held = dataset.schema, classifier.held_out(dataset)
+    if isinstance(classifier.explained, OwnPredictor):
+        return _for_estimator(classifier.explained, dataset, held, run.seed)
+    selectors, predictors = [], []
+    recipes: list[tuple[int, Recipe]] = []  # each with its list's number of columns
+    for rotation in tqdm(held, "fixed list", disable=not run.progress):
+        found = _Lists(schema, rotation.train, settings, run.seed)
+        tuned = [found.fitter.tune(columns, rotation.validation) for columns in found.columns]
+        recipes += [(len(model.columns), recipe) for model, recipe in tuned]
+        selectors.append(found.selector)
+        predictors.append(found.predictor([model for model, _ in tuned], classifier))
+
+    if len(dataset.train) < settings.max_cases:  # or a new search would see no more cases
+        found = _Lists(schema, dataset.development, settings, run.seed)
+    else:
+        found.fitter = SubsetFitter(schema, dataset.development, run.seed)
+    models = [found.fitter.refit(c, _recipe_for(len(c), recipes)) for c in found.columns]
+    cross_fitted = stand_in(selectors, ByFold.of(predictors, held), held)
+    return Method(
+        schema, found.selector, found.predictor(models, classifier), cross_fitted=cross_fitted
+    )
+
+
+class _Lists:
+    """The lists that a search on `cases` keeps."""
+
+    def __init__(
+        self, schema: Schema, cases: Cases, settings: FixedListSettings, seed: int
+    ) -> None:
+        self.schema, self.fitter = schema, SubsetFitter(schema, cases, seed)
+        sample = cases.sample(settings.max_cases, seed)
+        search = ListSearch(schema, sample, self.fitter.terms, settings.candidates)
+        budget = to_units(schema.budget)
+        self.selector: Selector
+        if schema.priced:
+            for share, per_price in product(BUDGET_SHARES, (True, False)):
+                search.grow(int(share * budget), per_price)
+            if schema.price_list.total() <= budget:
+                search.best_trial(tuple(np.flatnonzero(~schema.price_list.free).tolist()))
+            kept = _worth_their_cost(schema, list(search.trials.values()))
+            self.selector = ListPerBudget([list(t.order) for t in kept], [t.cost for t in kept])
+        else:
+            kept = search.grow(budget, per_price=False)
+            if schema.minimises_cost:
+                kept = kept[: len(_worth_their_cost(schema, kept)[-1].order) + 1]
+            self.selector = FixedOrder(list(kept[-1].order))
+        orders = sorted((t.order for t in kept if len(search.columns(t.order))), key=len)
+        self.masks = np.array([mask_of(schema, order) for order in orders], dtype=bool)
+        self.columns = [search.columns(order) for order in orders]
+
+    def predictor(self, models: list[Model], classifier: Classifier) -> ModelPerList:
+        """Its models read a gap as absence, so without that they serve only complete lists."""
+        gaps = np.asarray(~self.schema.layout.available(self.fitter.cases.values).all(axis=0))
+        masks = self.masks.reshape(-1, len(self.schema.features))
+        return ModelPerList(masks, models, gaps & classifier.absence, classifier.backbone)
+
+
+def _recipe_for(columns: int, recipes: list[tuple[int, Recipe]]) -> Recipe:
+    """The mean of those that were chosen for lists of about this many columns."""
+    if not recipes:
+        return UNTUNED
+    reach = min(abs(other - columns) for other, _ in recipes) + columns // 5
+    return Recipe.mean([recipe for other, recipe in recipes if abs(other - columns) <= reach])
+
+
+def _worth_their_cost(schema: Schema, trials: list[Trial]) -> list[Trial]:
+    """The lists that beat every cheaper one: on price plus penalty if there is any, else loss."""
+
+    def objective(trial: Trial) -> float:
+        return trial.cost / UNITS_PER_MONEY + trial.penalty if schema.minimises_cost else trial.loss
+
+    kept: list[Trial] = []
+    for trial in sorted(trials, key=lambda t: (t.cost, objective(t))):
+        if not kept or objective(trial) < 0.998 * objective(kept[-1]):
+            kept.append(trial)
+    return kept
+
+
+def _for_estimator(own: OwnPredictor, dataset: Dataset, held: list[Dataset], seed: int) -> Method:
+    """The list that a user's estimator needs, and that estimator fitted to the list's masks."""
+
+    def fit(cases: Cases, held_out: Cases) -> tuple[FixedOrder, OwnPredictor]:
+        order = _order_for(own, cases, seed)
+        return FixedOrder(list(order)), own.refitted(
+            cases, held_out=held_out, seed=seed, order=order
+        )
+
+    selectors, models = zip(*(fit(one.train, one.validation) for one in held), strict=True)
+    selector, final = fit(dataset.development, dataset.validation)
+    cross_fitted = stand_in(selectors, ByFold.of(models, held), held)
+    final = replace(final, spread=models[0].spread)
+    return Method(dataset.schema, selector, final, cross_fitted=cross_fitted)
+
+
+def _order_for(own: OwnPredictor, cases: Cases, seed: int) -> Order:
+    """One fit on random masks serves every candidate, and one fold judges them."""
+    schema, task, judging = own.schema, own.schema.task, folds(cases, FOLDS) == 0
+    model = own.refitted(cases[~judging], held_out=cases[judging], seed=seed)
+    cases = cases[judging].sample(max(FEWEST_CASES, TRIALS_PER_STEP // len(schema.features)), seed)
+
+    def loss(order: Order) -> float:
+        return float(task.losses(model.given(cases, mask_of(schema, order)), cases).mean())
+
+    def gains(order: Order, fits: np.ndarray, _: np.ndarray) -> dict[Order, float]:
+        return singly(fits, loss(order) - np.array([loss((*order, f)) for f in fits]))
+
+    def price_plus_penalty(order: Order) -> float:
+        mask = mask_of(schema, order)
+        penalties = task.penalties(task.truth(cases), task.decide(model.given(cases, mask)))
+        return float(schema.price_list.total(mask) / UNITS_PER_MONEY + penalties.mean())
+
+    order = forward_selection(schema, gains)
+    if not schema.minimises_cost:
+        return order
+    return min((order[:length] for length in range(len(order) + 1)), key=price_plus_penalty)

@@ -1,0 +1,1 @@
+"""`refined`, afa's own method: it buys the most information per price."""

@@ -1,0 +1,186 @@
+"""The refined selector: the most information per price, given what is known."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from afa.core.losses import softmax
+from afa.core.parts import Part
+from afa.core.schema import Schema
+from afa.core.state import Selector, State
+from afa.models.tables.gaussian import Gaussian
+from afa.models.tables.mixture import Forest, entropy_mass
+
+LOOKAHEAD_COLUMNS = 8
+PAIRED_PER_CHUNK = 128  # a case's pairs of outcomes take thousands of values
+
+# Each later feature of the fixed list keeps this share of the lead of the one before it.
+FADE, LISTED = 0.85, 20
+# Keeps a gain of nothing above zero, so that the fixed list's lead still settles it.
+SMALLEST_GAIN = 1e-6
+CASES_PER_CHUNK = 256  # keeps the work in the processor's cache
+RAREST = 0.05  # no feature is counted on to be had less often
+PURCHASES_AFTER_GATE = 3
+
+
+@dataclass(frozen=True)
+class PairLookahead(Part, kind="pair_lookahead"):
+    """Values a leading column together with the best one to follow each of its outcomes."""
+
+    schema: Schema
+    forest: Forest
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """[classes, components, first bin * first column * second bin * second column]."""
+        leading = self.forest.histograms[..., :LOOKAHEAD_COLUMNS]
+        single = leading.reshape(*leading.shape[:2], -1)
+        return (single[..., None] * single[:, :, None]).reshape(*single.shape[:2], -1)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return self.forest.covered.owners(self.schema)[:LOOKAHEAD_COLUMNS]
+
+    def rates(self, state: State) -> np.ndarray:
+        """Information per unit of money over both purchases: [cases, leading columns]."""
+        starts = range(0, len(state.known), PAIRED_PER_CHUNK)
+        return np.vstack([self._rates(state, slice(at, at + PAIRED_PER_CHUNK)) for at in starts])
+
+    def _rates(self, state: State, rows: slice) -> np.ndarray:
+        count, classes = len(self.features), self.forest.predict(state)[rows].T
+        joint = self.forest.expect(state, self._pairs, rows)
+        joint = joint.reshape(*classes.shape, *(self.forest.bins, count) * 2)
+        first = joint[..., 0].sum(axis=4)  # [classes, cases, bin, column]
+        chance, left = first.sum(axis=0), entropy_mass(first)
+        first_gain = entropy_mass(classes)[:, None] - left.sum(axis=1)
+        next_gain = left[..., None] - entropy_mass(joint).sum(axis=3)  # [cases, bin, first, second]
+        costs = state.costs[rows, self.features]
+        can_follow = ~state.mask[rows, None, self.features] & (
+            self.features[:, None] != self.features
+        )
+        if self.schema.priced:
+            room = (state.budget - state.spent)[rows, None, None]
+            can_follow &= costs[:, :, None] + costs[:, None] <= room
+        next_costs = np.maximum(costs, 1).astype(np.float32)[:, None, None]
+        best = np.where(can_follow[:, None], next_gain / next_costs, -1).argmax(3, keepdims=True)
+        best_gain, best_cost = (
+            np.take_along_axis(a, best, 3)[..., 0] for a in (next_gain, next_costs)
+        )
+        follows = can_follow.any(axis=2)
+        gain = first_gain + follows * best_gain.sum(axis=1)
+        return gain / np.maximum(costs + follows * (chance * best_cost).sum(axis=1), 1)
+
+
+@dataclass(frozen=True)
+class InformationGain(Part, kind="planner"):
+    """The fixed list's next feature counts `lead` times its gain, and later ones a little less."""
+
+    schema: Schema
+    models: list[Forest | Gaussian]  # their gains are averaged
+    fixed_list: Selector
+    lead: float
+    lookahead: PairLookahead | None = None
+    # Late results move the gains little, so they are kept until the results grow by this share.
+    replan_after: float = 0.0
+    reads_probabilities: ClassVar[bool] = False
+
+    @property
+    def reads_absence(self) -> bool:
+        return self.models[0].reads_absence
+
+    def score(self, state: State) -> np.ndarray:
+        costs = np.maximum(state.costs, 1) * self._chances[1]
+        rates = np.maximum(self.information(state), SMALLEST_GAIN) / costs
+        if self.lookahead:
+            ahead = self.lookahead.rates(state)
+            for feature, rate in zip(self.lookahead.features, ahead.T, strict=True):
+                rates[:, feature] = np.maximum(rates[:, feature], rate)
+        for model in self.models:
+            if isinstance(model, Gaussian) and model.gates:
+                self._open_gates(model, state, rates)
+        if self.lead == 1:
+            return rates
+        open_to_ask = state.affordable & ~(state.unavailable & self.reads_absence)
+        listed = np.where(open_to_ask, self.fixed_list.score(state), -np.inf)
+        upcoming = np.argsort(-listed, axis=1)[:, :LISTED]
+        leads = 1 + (self.lead - 1) * FADE ** np.arange(upcoming.shape[1])
+        cells = np.arange(len(rates))[:, None], upcoming
+        rates[cells] *= np.where(np.isfinite(listed[cells]), leads, 1)
+        return rates
+
+    def information(self, state: State) -> np.ndarray:
+        """What asking for each feature should tell of the class, in nats: [cases, features]."""
+        results = (state.mask | state.unavailable)[:, ~self.schema.price_list.free].sum(axis=1)
+        if id(self) not in state.memory:
+            state.memory[id(self)] = (
+                np.zeros(state.mask.shape, np.float32),
+                np.full(len(results), -1),
+            )
+        gains, planned_at = state.memory[id(self)]
+        stale = np.flatnonzero(state.active & (results >= planned_at * (1 + self.replan_after)))
+        if not self.models[0].covered.findings(state):  # then all cases are alike
+            gains[:] = self._gains(state, np.arange(1))
+        else:
+            for start in range(0, len(stale), CASES_PER_CHUNK):
+                rows = stale[start : start + CASES_PER_CHUNK]
+                gains[rows] = self._gains(state, rows)
+        planned_at[stale] = results[stale]
+        return np.asarray(gains)
+
+    def _gains(self, state: State, rows: np.ndarray) -> np.ndarray:  # [rows, features]
+        by_feature, features, starts = self._panels
+        by_column = np.mean([model.gains(state, rows) for model in self.models], axis=0)
+        by_column = (by_column * self._chances[0])[:, by_feature]
+        if len(starts) < len(by_feature):  # a panel's columns overlap: all but its best count half
+            best = np.maximum(np.maximum.reduceat(by_column, starts, axis=1), 0)
+            by_column = (np.add.reduceat(by_column, starts, axis=1) + best) / 2
+        gains = np.zeros((len(rows), len(self.schema.features)), dtype=np.float32)
+        gains[:, features] = by_column
+        return gains
+
+    @cached_property
+    def _panels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The covered columns sorted by feature, those features, and where each one's begin."""
+        owners = self.models[0].covered.owners(self.schema)
+        by_feature = owners.argsort(kind="stable")
+        features, starts = np.unique(owners[by_feature], return_index=True)
+        return by_feature, features, starts
+
+    @cached_property
+    def _chances(self) -> tuple[np.ndarray, np.ndarray]:
+        """That asking brings each covered column [covered], and is paid for [features].
+
+        They cancel, and are left at 1, unless absence is itself a result.
+        """
+        covered, schema = self.models[0].covered, self.schema
+        present = np.ones(schema.width if covered.absence is None else len(covered.absence.owners))
+        if covered.absence:
+            present[covered.absence.columns] = covered.absence.present
+        paid = np.maximum(present[schema.slots].max(axis=1), RAREST)
+        return present[covered.columns].astype(np.float32), paid
+
+    def _open_gates(self, model: Gaussian, state: State, rates: np.ndarray) -> None:
+        """A gate is worth what it and the best purchases after it tell, per price."""
+        features = model.covered.owners(self.schema)[[gate.column for gate in model.gates]]
+        doubt = entropy_mass(model.predict(state).T) / entropy_mass(softmax(model.log_prior))
+        gains, prices = self._after_gates
+        price = (state.costs * ~state.mask)[:, np.unique(features)].sum(axis=1, keepdims=True)
+        rate = doubt * (gains / np.maximum(price + prices, 1)).max(axis=1)
+        rate[state.unavailable[:, features].any(axis=1)] = 0
+        rates[:, features] = np.maximum(rates[:, features], rate[:, None])
+
+    @cached_property
+    def _after_gates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean information and price of a cell's best 1, 2, … purchases."""
+        model = next(m for m in self.models if isinstance(m, Gaussian) and m.gates)
+        assert model.cell_log_priors is not None
+        gains, shares = (
+            model.cell_gains(),
+            softmax(np.logaddexp.reduce(model.cell_log_priors, axis=1)),
+        )
+        prices = self.schema.price_list.prices[model.covered.owners(self.schema)]
+        best = np.argsort(-gains / np.maximum(prices, 1), axis=1)[:, :PURCHASES_AFTER_GATE]
+        gains = np.take_along_axis(gains, best, axis=1)
+        return shares @ gains.cumsum(axis=1), shares @ prices[best].cumsum(axis=1)

@@ -1,0 +1,298 @@
+"""Refining for tables: a planner and a pooled predictor, cross-validated and then fitted on all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from afa.core.dataset import Cases, Dataset
+from afa.core.folds import rotations
+from afa.core.method import Method
+from afa.core.schema import Schema
+from afa.core.state import Predictor, Selector
+from afa.methods.cross_fitting import ByFold, fold_of, stand_in
+from afa.methods.finishing import best_candidate
+from afa.models.classifier import Classifier
+from afa.models.scaling import category_counts
+from afa.models.tables.columns import MAX_COLUMNS, Absence, CoveredColumns, without_telling_gaps
+from afa.models.tables.ensemble import CrossFittedPool, Pool
+from afa.models.tables.gates import Gate, GateSearch
+from afa.models.tables.gaussian import Gaussian, fit_gated, fit_gaussian
+from afa.models.tables.mixture import Forest, fit_forest
+from afa.models.tables.objectives import objective_of
+from afa.models.tables.trees import boost
+from afa.models.training import Run
+from afa.selectors.information_gain.predictor import TreeFitter, fit_network, fit_pool, tree_kinds
+from afa.selectors.information_gain.rollouts import Detours, Rollouts
+from afa.selectors.information_gain.selector import InformationGain, PairLookahead
+from afa.selectors.settings import RefineSettings
+
+SEARCHED_COLUMNS = 600
+CASES_PER_COLUMN = 100  # beyond `MAX_COLUMNS`, the columns grow with the cases
+# The fixed list's lead falls with the standard error of an estimated gain.
+LEAD_PER_ERROR = 20.0
+REPLAN_AFTER = 0.26
+
+Models = tuple[Forest, Gaussian]
+
+MAX_HELD_OUT_CASES = 4000
+CASES_TO_COMPARE = 400  # from each fold
+# Whose gains a planner averages: the forest's, the Gaussian's, or both.
+GAIN_MODELS = ((0,), (1,), (0, 1))
+CLEARLY_LESS = 0.95
+NETWORK_WEIGHT, MODEL_WEIGHTS = 0.3, [0.075, 0.075]
+BLENDS = np.array([[0.5, 0.5], [0.8, 0.1], [0.1, 0.8]], dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Structure:
+    schema: Schema
+    covered: CoveredColumns
+    gates: list[Gate]
+    fixed_list: Selector
+    lead: float
+    effort: float
+    seed: int
+
+    @staticmethod
+    def find(
+        schema: Schema, cases: Cases, fixed_list: Selector, absence: bool, effort: float, seed: int
+    ) -> "Structure":
+        telling, importance = Absence.fit(schema, cases, absence), _importance(schema, cases, seed)
+        wide = CoveredColumns.fit(
+            schema, cases, importance, telling, max(2, int(effort * SEARCHED_COLUMNS))
+        )
+        gating = GateSearch(wide.transform(cases.values), cases.labels).best()
+        first = [*(g.column for g in gating.gates), *gating.responders.tolist()] if gating else []
+        limit = max(2, int(effort * max(MAX_COLUMNS, min(len(cases) / CASES_PER_COLUMN, 300))))
+        # The gates and their two strongest responders lead, so that looking ahead covers them.
+        order = [
+            *first[:4],
+            *range(min(limit // 2, len(wide.columns))),
+            *first,
+            *range(len(wide.columns)),
+        ]
+        covered = wide.narrowed(np.array(list(dict.fromkeys(order))[:limit]))
+        gates = [replace(gate, column=i) for i, gate in enumerate(gating.gates if gating else [])]
+        lead = 1 + LEAD_PER_ERROR / float(np.sqrt(len(cases)))
+        return Structure(schema, covered, gates, fixed_list, lead, effort, seed)
+
+    def gaussians(self, cases: Cases) -> tuple[Gaussian, Gaussian]:
+        """Without the gates, and with them."""
+        scores = self.covered.transform(cases.values)
+        classes, ordered = len(self.schema.classes), self.schema.numbers is not None
+        plain = fit_gaussian(self.covered, scores, cases.labels, classes, ordered)
+        return plain, fit_gated(plain, self.gates, scores, cases.labels) if self.gates else plain
+
+    def fit(self, cases: Cases) -> Models:
+        rows = self.covered.transform(cases.values), cases.labels, len(self.schema.classes)
+        return fit_forest(self.covered, *rows, self.seed, self.effort), self.gaussians(cases)[1]
+
+    def planner(
+        self, models: Sequence[Forest | Gaussian], used: tuple[int, ...], farsighted: bool = False
+    ) -> InformationGain:
+        """`used` says whose gains it averages. A list knows no gates, so it then gets no lead."""
+        chosen, forest = [models[index] for index in used], models[0]
+        gated = self.gates and any(isinstance(model, Gaussian) for model in chosen)
+        lead = 1 if gated else self.lead
+        lookahead = (
+            PairLookahead(self.schema, forest)
+            if farsighted and isinstance(forest, Forest)
+            else None
+        )
+        return InformationGain(self.schema, chosen, self.fixed_list, lead, lookahead, REPLAN_AFTER)
+
+
+def _importance(schema: Schema, cases: Cases, seed: int) -> np.ndarray:
+    """[columns]: their gain in a few boosted trees."""
+    objective = objective_of(schema)
+    sample = cases.sample(20_000 // (objective.classes or 2), seed)
+    rows, categorical = (sample.values, objective.targets(sample)), category_counts(schema) > 0
+    settings: dict[str, Any] = {"learning_rate": 0.25, "num_leaves": 8, "max_bin": 31, "seed": seed}
+    share = 0.5 if schema.width > 30 else 1.0
+    booster = boost(rows, objective.classes, categorical, 15, feature_fraction=share, **settings)
+    return np.asarray(booster.feature_importance("gain"))
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Models that have not seen `cases`."""
+
+    structure: Structure
+    models: Models
+    cases: Cases
+
+    def roll_out(self, selector: Selector, most: int | None = None) -> Rollouts:
+        cases = self.cases.sample(most, 0) if most else self.cases
+        return Rollouts.run(self.structure.schema, selector, list(self.models), cases)
+
+    def planner(self, used: tuple[int, ...], farsighted: bool = False) -> Selector:
+        return self.structure.planner(self.models, used, farsighted)
+
+
+def refine(
+    dataset: Dataset,
+    classifier: Classifier,
+    fixed_list: Method,
+    settings: RefineSettings,
+    run: Run,
+) -> Method:
+    methods = Refining(dataset, classifier, fixed_list, settings, run).candidates()
+    return best_candidate(methods, dataset, run.seed)
+
+
+class Refining:
+    def __init__(
+        self,
+        dataset: Dataset,
+        classifier: Classifier,
+        fixed_list: Method,
+        settings: RefineSettings,
+        run: Run,
+    ) -> None:
+        self.schema, self.settings, self.run = dataset.schema, settings, run
+        if not classifier.absence:
+            dataset = without_telling_gaps(dataset, run.seed)
+        self.held = classifier.held_out(dataset)
+        limit = int(settings.max_cases * settings.effort)
+        if len(self.held) == 1:
+            train, validation = dataset.train, dataset.validation
+            samples = train.sample(limit, run.seed), validation.sample(limit // 3, run.seed)
+            dataset = Dataset(self.schema, *samples, dataset.test[:0])
+        self.cases = dataset.development
+
+        def find(cases: Cases, listed: Selector) -> Structure:
+            given = classifier.absence, settings.effort, run.seed
+            return Structure.find(self.schema, cases, listed, *given)
+
+        lists, every = fixed_list.on_validation().selector, rotations(dataset)
+        found = [
+            find(r.train, fold_of(lists, r.validation.ids[0])) for r in every[: len(self.held)]
+        ]
+        if len(self.held) > 1:
+            found.append(find(self.cases, fixed_list.selector))
+        else:  # with cases to spare, another search would find the same
+            found.append(replace(found[0], fixed_list=fixed_list.selector))
+        if not self._gates_pay(found[:-1], every):
+            found = [replace(structure, gates=[]) for structure in found]
+        self.structure = found.pop()
+        # The other folds only keep labels out of masks and predictions, so they share a structure.
+        found += found[:1] * (len(every) - len(found))
+        self.folds = [
+            Fold(s, s.fit(r.train), r.validation) for s, r in zip(found, every, strict=True)
+        ]
+        self.models = self.structure.fit(self.cases)
+
+    def candidates(self) -> list[Method]:
+        """The first is the one to keep unless another is clearly better."""
+        losses = {used: self._loss(used) for used in GAIN_MODELS}
+        best = min(losses, key=losses.__getitem__)
+        plans = [(best, False)]
+        # Looking ahead is slow, so it is a candidate only where it finds what the planner cannot;
+        # or with penalties, where it can also pay by spending less, which the loss does not show.
+        far, near = (
+            self._loss((0,), ahead, self.folds[:1], CASES_TO_COMPARE // 3)
+            for ahead in (True, False)
+        )
+        pays = far < CLEARLY_LESS * near and self._loss((0,), True) < CLEARLY_LESS * losses[best]
+        if self.schema.minimises_cost:
+            plans = list(dict.fromkeys([((0,), False), (best, False), ((0,), True)]))
+        elif pays:
+            plans.append(((0,), True))
+        predictor, cross_fitted = self._predictors(*plans[-1 if pays else 0])
+        held_folds = self.folds[: len(self.held)]
+        return [
+            Method(
+                self.schema,
+                self.structure.planner(self.models, *plan),
+                predictor,
+                cross_fitted=stand_in(
+                    [f.planner(*plan) for f in held_folds], cross_fitted, self.held
+                ),
+            )
+            for plan in plans
+        ]
+
+    def _gates_pay(self, structures: list[Structure], every: list[Dataset]) -> bool:
+        """Whether Gaussian classes predict held-out cases clearly better with the gates."""
+        if not any(structure.gates for structure in structures):
+            return False
+        losses = np.zeros(2)
+        for structure, rotation in zip(structures, every, strict=False):
+            cases = rotation.validation.sample(CASES_TO_COMPARE, 0)
+            for index, model in enumerate(structure.gaussians(rotation.train)):
+                own = structure if index else replace(structure, gates=[])
+                planner = own.planner([model], (0,))
+                losses[index] += (
+                    Rollouts.run(self.schema, planner, [model], cases).losses(np.ones(1)).sum()
+                )
+        return bool(losses[1] < CLEARLY_LESS * losses[0])
+
+    def _loss(
+        self,
+        used: tuple[int, ...],
+        farsighted: bool = False,
+        folds: list[Fold] | None = None,
+        most: int = CASES_TO_COMPARE,
+    ) -> float:
+        """Under whichever blend of the two models suits the planner's purchases best."""
+        parts = [f.roll_out(f.planner(used, farsighted), most) for f in folds or self.folds]
+        rollouts = Rollouts.join(parts)
+        return min(float(rollouts.losses(blend).mean()) for blend in BLENDS)
+
+    def _predictors(self, used: tuple[int, ...], farsighted: bool) -> tuple[Pool, CrossFittedPool]:
+        """Fitted to the masks of the planner, of the list, and of the list with detours."""
+        schema, effort, seed = self.schema, self.settings.effort, self.run.seed
+        planned = [fold.roll_out(fold.planner(used, farsighted)) for fold in self.folds]
+        by_fold = [
+            Rollouts.join(
+                [
+                    own,
+                    *(
+                        fold.roll_out(s, len(fold.cases) // 2 + 1)
+                        for s in self._other_selectors(fold)
+                    ),
+                ]
+            )
+            for own, fold in zip(planned, self.folds, strict=True)
+        ]
+        networks, trees, held_out = [], [], []
+        members: list[list[Predictor]] = []
+        for index, fold in enumerate(self.folds[: len(self.held)]):
+            rollouts = Rollouts.join(by_fold[:index] + by_fold[index + 1 :])
+            covered, checked = fold.structure.covered, planned[index][:MAX_HELD_OUT_CASES]
+            given = rollouts, checked, self.settings.tables, effort, self.run
+            networks.append(fit_network(f"refine_{index}", covered, *given))
+            trees.append(
+                TreeFitter(covered, list(fold.models), rollouts, effort, seed).stopped_on(checked)
+            )
+            members.append([networks[-1], *trees[-1], *fold.models])
+            held_out.append(
+                Rollouts.run(schema, fold.planner(used, farsighted), members[-1], checked.cases)
+            )
+
+        rollouts, covered = Rollouts.join(by_fold), self.structure.covered
+        fitter = TreeFitter(covered, list(self.models), rollouts, effort, seed)
+        network: Predictor = Pool([*networks], [1 / len(networks)] * len(networks))
+        if len(networks) == 1:
+            again = rollouts, None, self.settings.tables, effort, self.run, networks[0]
+            network = fit_network("refine", covered, *again)
+        final: list[Predictor] = [
+            network,
+            *(
+                fitter.as_long_as(kind, list(own))
+                for kind, own in enumerate(zip(*trees, strict=True))
+            ),
+            *self.models,
+        ]
+        stand_ins = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
+        kinds = tree_kinds(schema)
+        defaults = np.array([NETWORK_WEIGHT, *(kind.weight for kind in kinds), *MODEL_WEIGHTS])
+        return fit_pool(
+            final, stand_ins, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)
+        )
+
+    def _other_selectors(self, fold: Fold) -> list[Selector]:
+        listed = fold.structure.fixed_list
+        return [listed, Detours(listed, self.run.seed)]

@@ -1,0 +1,104 @@
+"""Each case's features in order of importance per price, and the paper's two controls."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.core.schema import Schema
+from afa.core.state import State
+from afa.methods.orders import RandomOrder
+from afa.models.classifier import Classifier
+
+if TYPE_CHECKING:
+    from afa.models.training import Run
+    from afa.steps.sequences import Sequences
+
+# Fees reorder this many leading places; no training sequence is longer by default.
+FEE_AWARE_PLACES = 40
+
+
+@dataclass(frozen=True)
+class Rankings:
+    ids: np.ndarray  # [cases]
+    importance: np.ndarray  # [cases, features]: the magnitude of the attribution to the true class
+    order: np.ndarray  # [cases, features]: best first
+
+    @cached_property
+    def _row_of_id(self) -> np.ndarray:
+        rows = np.full(self.ids.max() + 1, len(self.ids))
+        rows[self.ids] = np.arange(len(self.ids))
+        return rows
+
+    def places(self, ids: np.ndarray) -> np.ndarray:
+        """Each feature's place in these cases' orders: [cases, features]."""
+        return self.order[self._row_of_id[ids]].argsort(axis=1)
+
+    def save(self, path: Path) -> None:
+        def rows_of(matrix: np.ndarray) -> pa.Array:
+            return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
+
+        table = {"case": self.ids, "importance": rows_of(self.importance)}
+        pq.write_table(pa.table(table | {"order": rows_of(self.order)}), path)
+
+    @staticmethod
+    def load(path: Path) -> "Rankings":
+        table = pq.read_table(path)
+        importance, order = (
+            table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+            for name in ("importance", "order")
+        )
+        return Rankings(table["case"].to_numpy(), importance, order)
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """A control that no one can deploy: rankings come from the label and the unbought values."""
+
+    rankings: Rankings
+    opening: list[int]
+
+    def score(self, state: State) -> np.ndarray:
+        if id(self) not in state.memory:
+            state.memory[id(self)] = priorities(self.rankings.places(state.ids), self.opening)
+        return state.memory[id(self)]
+
+
+def priorities(places: np.ndarray, opening: list[int]) -> np.ndarray:
+    """Scores that follow the opening and then each case's ranking: [cases, features]."""
+    scores = -places.astype(np.float32)
+    scores[:, opening] = np.arange(len(opening), 0, -1)
+    return scores
+
+
+def order_by_value(schema: Schema, importance: np.ndarray, available: np.ndarray) -> np.ndarray:
+    """Sort by importance per price; a group gets cheaper once its fee is paid.
+
+    Free and unavailable features come last. All three arrays are [cases, features].
+    """
+    prices = schema.price_list
+    worth = np.where(available & ~prices.free, importance.astype(np.float64) + 1e-12, -1.0)
+    keys = worth / np.maximum(prices.prices + prices.fees, 1)
+    if prices.fees.any():
+        cases, leading = np.arange(len(worth)), np.zeros(worth.shape)
+        for countdown in range(min(worth.shape[1], FEE_AWARE_PLACES), 0, -1):
+            leading[cases, np.where(leading > 0, -np.inf, keys).argmax(axis=1)] = countdown
+            keys = worth / np.maximum(prices.costs(leading > 0), 1)
+        return np.lexsort((-keys, -leading), axis=1).astype(np.int32)
+    return np.argsort(-keys, axis=1, kind="stable").astype(np.int32)
+
+
+def random_order(dataset: Dataset, classifier: Classifier, _: object, run: "Run") -> Method:
+    return Method(dataset.schema, RandomOrder(run.seed), classifier.backbone)
+
+
+def oracle(
+    dataset: Dataset, rankings: Rankings, sequences: "Sequences", stage1: Method, *_: object
+) -> Method:
+    return Method(dataset.schema, Oracle(rankings, sequences.opening), stage1.predictor)

@@ -1,0 +1,82 @@
+"""GDFS: greedy dynamic feature selection (Covert et al., ICML 2023).
+
+A selector and a classifier are trained together, one greedy step at a time, through a Concrete
+relaxation of the choice. The method knows nothing of prices; the loop still holds it to the budget.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.models.classifier import Classifier
+from afa.models.images.backbone import as_image_backbone, prefix_masks
+from afa.models.images.batches import class_loss, gumbel_like
+from afa.models.images.patches import patch_relevance
+from afa.models.training import Losses, Run
+from afa.selectors.information_gain.patches import GainPolicy, train_on_rollouts
+from afa.selectors.rivals.learner import TorchPair, train_pair
+from afa.selectors.rivals.saved import Gdfs
+from afa.selectors.rivals.states import EncodedCases, States
+from afa.selectors.settings import RivalSettings
+
+TEMPERATURES = np.geomspace(1.0, 0.1, 5)
+SHARPNESS = 5.0  # of the logits beside the noise, at every temperature
+EXCLUDED = -1e4
+HARD_SHARE = 0.125
+
+HOTTEST, COLDEST = 1.0, 0.1
+SOFT_STEPS = 8
+
+
+class TorchGdfs(TorchPair):
+    saved_as = Gdfs
+    phases = len(TEMPERATURES)
+
+    def exploring_scores(self, terms: Tensor, mask: Tensor, costs: np.ndarray) -> np.ndarray:
+        """Masks grow by draws from the selector, so that the classifier meets its other choices."""
+        return SHARPNESS * self.scores(terms, mask, costs) + _gumbel(mask.shape).numpy()
+
+    def losses(self, states: States, cases: EncodedCases) -> Losses:
+        """After one soft choice. Some states make none, so that the empty mask is learned too."""
+        logits = SHARPNESS * self.selector(self.masked(states.terms, states.mask))
+        noisy = (logits + _gumbel(logits.shape)).masked_fill(~states.on_offer, EXCLUDED)
+        choosing = states.on_offer & (torch.rand(len(states), 1) >= HARD_SHARE)
+        soft = (noisy / float(TEMPERATURES[self.phase])).softmax(dim=1) * choosing
+        losses = self.case_losses(states.terms, states.labels, states.mask + soft)
+        return {"predictor_loss": losses.mean()}
+
+
+def _gumbel(shape: torch.Size) -> Tensor:
+    return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
+
+
+def train_gdfs(dataset: Dataset, _: None, settings: RivalSettings, run: Run) -> Method:
+    return train_pair(TorchGdfs, dataset, settings, run)
+
+
+def train_on_images(
+    dataset: Dataset, classifier: Classifier, settings: RivalSettings, run: Run
+) -> Method:
+    """With the networks and rollouts of `refined`. The soft choice blends the patches."""
+    backbone = as_image_backbone(classifier.backbone).trainable()
+    policy = GainPolicy(dataset.schema, backbone, fixed_list=[])
+    policy.prior.data = patch_relevance(backbone.layout, dataset.train) / 2
+
+    def losses(values: Tensor, order: Tensor, labels: Tensor) -> Losses:
+        steps = backbone.training_steps(order)
+        embeddings, try_blend = backbone.look_ahead_softly(values, order, steps)
+        logits = backbone.head(embeddings)  # [cases, window, classes]
+        masks = prefix_masks(order, steps[:, :SOFT_STEPS], backbone.layout.patches)
+        beliefs = logits[:, :SOFT_STEPS].detach().float().softmax(dim=-1)
+        scores = SHARPNESS * policy(embeddings[:, :SOFT_STEPS], beliefs, masks)
+        noisy = (scores + gumbel_like(scores)).masked_fill(masks, -1e9)
+        temperature = COLDEST * (HOTTEST / COLDEST) ** run.pace
+        shares = torch.where(masks, 0, (noisy / temperature).softmax(dim=-1))
+        return {
+            "predictor_loss": class_loss(logits, labels),
+            "policy_loss": class_loss(try_blend(shares), labels),
+        }
+
+    return train_on_rollouts("gdfs", policy, losses, dataset, settings.images, run)

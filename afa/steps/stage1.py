@@ -1,0 +1,220 @@
+"""Stage 1: the decision transformer learns from masks that follow the rankings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from afa.core.dataset import Dataset
+from afa.core.method import Method
+from afa.core.state import STOP
+from afa.models.backbone import Backbone, load_weights, predictor_loss, weights_of
+from afa.models.classifier import Classifier
+from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
+from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer
+from afa.steps.sequences import Sequences, Steps
+from afa.steps.settings import Stage1Settings
+
+STATE_TOKENS = slice(TOKENS_PER_STEP - 1, None, TOKENS_PER_STEP)
+
+
+def train_stage1(
+    dataset: Dataset,
+    classifier: Classifier,
+    sequences: Sequences,
+    settings: Stage1Settings,
+    run: Run,
+) -> Method:
+    schema = dataset.schema
+    run.reseed()
+    network = TorchTransformer(
+        classifier.backbone.trainable(),
+        sequences.opening,
+        sequences.length + 1,
+        settings.layers,
+        settings.heads,
+        settings.width,
+        settings.context,
+    ).to(run.device)
+    schedule = network.backbone.affordable(settings.schedule(schema))
+    feeder = Feeder(schema, dataset.train, run.device)
+    training = TrainingSteps(network, feeder, sequences.train)
+    held_out = TrainingSteps(
+        network, Feeder(schema, dataset.validation, run.device), sequences.validation
+    )
+
+    def epoch_losses(_: int) -> Iterator[Losses]:
+        for batch in shuffled_batches(len(sequences.train), schedule.batch_size):
+            yield training.losses(batch, settings.window) | {
+                "prior_loss": network.backbone.prior_loss()
+            }
+
+    def validate() -> float:
+        batches = torch.arange(len(sequences.validation)).split(schedule.batch_size)
+        total = sum(len(b) * float(sum(held_out.losses(b).values())) for b in batches)
+        return total / len(sequences.validation)
+
+    # An epoch sees as many sequences as there are cases, whatever the number of views.
+    cases = len(sequences.train) // feeder.views
+    train("stage1", network, schedule, run, cases, epoch_losses, validate)
+    return network.as_method()
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
+        self.merge = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, tokens: Tensor, asking: slice, visible: Tensor) -> Tensor:
+        """Update the `asking` tokens of [cases, tokens, width]."""
+        normed = self.attention_norm(tokens)
+        key_value = self.key_value(normed)  # [cases, tokens, 2 * width]
+        query, key, value = (
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [cases, heads, tokens, size]
+            for part in (self.query(normed[:, asking]), *key_value.chunk(2, dim=2))
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, visible[asking])
+        tokens = tokens[:, asking] + self.merge(attended.transpose(1, 2).flatten(2))
+        return tokens + self.mlp(self.mlp_norm(tokens))
+
+
+class TorchTransformer(nn.Module):
+    def __init__(
+        self,
+        backbone: Backbone,
+        opening: list[int],
+        steps: int,
+        layers: int,
+        heads: int,
+        width: int,
+        context: int,
+    ) -> None:
+        sizes = {"steps": steps, "layers": layers, "heads": heads, "width": width}
+        super().__init__()
+        self.config = {"opening": opening, "context": context, **sizes}
+        self.backbone, self.context, schema = backbone, context, backbone.schema
+        self.reward_token = nn.Linear(len(schema.classes), width)
+        self.action_token = nn.Embedding(len(schema.features) + 1, width)
+        self.state_token = nn.Linear(backbone.embedding_size, width)
+        self.step_embedding = nn.Embedding(steps, width)
+        for embedding in (self.action_token, self.step_embedding):
+            nn.init.normal_(embedding.weight, std=0.1)
+        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(schema.features)))
+
+    @staticmethod
+    def of(stored: DecisionTransformer) -> "TorchTransformer":
+        config = stored.config | {"backbone": stored.config["backbone"].trainable()}
+        network = TorchTransformer(**config)
+        load_weights(network, stored.weights)
+        return network.eval()
+
+    def as_method(self) -> Method:
+        backbone = self.backbone.runnable()
+        weights = weights_of(self, leave_out=("backbone.",))
+        selector = DecisionTransformer(self.config | {"backbone": backbone}, weights)
+        return Method(backbone.schema, selector, backbone)
+
+    def forward(
+        self,
+        states: Tensor,  # [cases, steps, embedding]
+        actions: Tensor,  # [cases, steps]: the last feature bought; STOP at step 0
+        rewards: Tensor,  # [cases, steps, classes]
+        steps: Tensor,  # [cases or 1, steps]
+    ) -> Tensor:
+        """Logits of the next feature: [cases, steps, features]."""
+        kinds = [
+            self.reward_token(rewards),
+            self.action_token(actions + 1),
+            self.state_token(states),
+        ]
+        position = self.step_embedding(steps.clamp(max=self.step_embedding.num_embeddings - 1))
+        tokens = (torch.stack(kinds, dim=2) + position[:, :, None]).flatten(1, 2)
+
+        step_of = torch.arange(tokens.shape[1], device=tokens.device) // TOKENS_PER_STEP
+        age = step_of[:, None] - step_of  # [asking tokens, all tokens]
+        visible = (age >= 0) & (age < self.context)
+        for index, block in enumerate(self.blocks):
+            # Only state tokens reach the head, so the last block skips the others.
+            asking = STATE_TOKENS if index == len(self.blocks) - 1 else slice(None)
+            tokens = block(tokens, asking, visible)
+        logits: Tensor = self.head(tokens)
+        return logits
+
+    def along(self, values: Tensor, order: Tensor, steps: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Feature and class logits at each prefix of `order`, or at `steps` [cases, window]."""
+        states = self.backbone.embed_prefixes(values, order, steps)
+        class_logits = self.backbone.head(states)
+        actions = F.pad(order, (1, 0), value=STOP)
+        if steps is None:
+            steps = torch.arange(actions.shape[1], device=order.device)[None]
+        else:
+            actions = actions.gather(1, steps)
+        return self(states, actions, class_logits.detach().softmax(dim=-1), steps), class_logits
+
+
+class TrainingSteps:
+    """Mask/target steps joined to their cases' values and labels."""
+
+    def __init__(self, network: TorchTransformer, feeder: Feeder, steps: Steps) -> None:
+        self.network, self.feeder = network, feeder
+        by_id = feeder.cases.ids.argsort()
+        self.rows = torch.tensor(by_id[np.searchsorted(feeder.cases.ids, steps.ids, sorter=by_id)])
+        self.views, self.bought, self.targets, self.remaining = (
+            torch.tensor(array, device=feeder.device)
+            for array in (steps.views, steps.bought, steps.targets, steps.remaining)
+        )
+
+    def losses(self, batch: Tensor, window: int = 0) -> Losses:
+        """The policy's and the predictor's cross-entropy on the sequences in `batch`."""
+        rows, bought = self.rows[batch], self.bought[batch]
+        values = self.feeder.values(rows, self.views[batch])
+        # The predictor also learns from the last mask, which has no target.
+        targets = F.pad(self.targets[batch], (0, 1), value=STOP)  # [batch, length + 1]
+        reached = F.pad(bought != STOP, (1, 0), value=True)
+        excluded = self._excluded(
+            self.feeder.cases.values[rows.numpy()], bought, self.remaining[batch]
+        )
+        steps = None
+        if 0 < window < targets.shape[1]:
+            starts = (reached.sum(dim=1, keepdim=True) - window + 1).clamp(min=1)
+            starts = (starts * torch.rand(len(batch), 1).to(starts.device)).long()
+            steps = starts + torch.arange(window, device=starts.device)
+            targets, reached = targets.gather(1, steps), reached.gather(1, steps)
+            excluded = excluded.take_along_dim(steps[..., None], dim=1)
+
+        feature_logits, class_logits = self.network.along(values, bought, steps)
+        feature_logits = feature_logits.float().masked_fill(excluded, -1e9).flatten(0, 1)
+        policy = F.cross_entropy(
+            feature_logits, targets.flatten(), ignore_index=STOP, reduction="sum"
+        )
+        labels = self.feeder.labels[rows, None].masked_fill(~reached, STOP)
+        return {
+            "policy_loss": policy / (targets != STOP).sum().clamp(min=1),
+            "predictor_loss": predictor_loss(
+                self.network.backbone.schema, class_logits.float().flatten(0, 1), labels.flatten()
+            ),
+        }
+
+    def _excluded(self, values: np.ndarray, bought: Tensor, remaining: Tensor) -> Tensor:
+        """What the loop would pass over at each step: [batch, length + 1, features]."""
+        schema, device = self.network.backbone.schema, bought.device
+        count, length = len(schema.features), bought.shape[1]
+        bought_at = bought.new_full((len(bought), count + 1), length)
+        bought_at.scatter_(
+            1, bought % (count + 1), torch.arange(length).to(bought).expand_as(bought)
+        )
+        excluded = bought_at[:, None, :count] < torch.arange(length + 1, device=device)[:, None]
+        if schema.priced:
+            prices = torch.tensor(schema.price_list.prices, device=device)
+            excluded |= prices > F.pad(remaining, (0, 1))[..., None]
+        for_sale = schema.layout.available(values) & ~schema.price_list.free
+        return excluded | ~torch.tensor(for_sale, device=device)[:, None]
