@@ -8,11 +8,9 @@ from afa.core.image_layout import ImageLayout
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
-from afa.models.images.masked_images import SmallCnn
-from afa.models.images.patch_bag import PatchBag
+from afa.models.images.masked_images import PatchBag, ResNet, SmallCnn
 from afa.models.images.patch_transformer import PatchTransformer
-from afa.models.images.pretrained_tokens import PretrainedTokens
-from afa.models.images.resnet import ResNet
+from afa.models.images.vision_transformer import PretrainedTokens
 
 SMALL_VIT = {"width": 16, "layers": 2, "heads": 2, "hidden": 32, "epsilon": 1e-6}
 NETWORKS = {

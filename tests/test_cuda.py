@@ -11,9 +11,9 @@ from afa import graph
 from afa.core.method import Method
 from afa.core.parts import save_part
 from afa.kinds import load_part
+from afa.models.images.backbone import move_networks
 from afa.models.images.muon import Muon
 from afa.models.images.pretraining import train_classifier
-from afa.models.images.stored_network import move_networks
 from afa.models.reuse import reusing_embeddings
 from afa.models.training import Run
 from afa.settings import Settings

@@ -7,7 +7,7 @@ from afa.evaluation.choice import choose
 from afa.evaluation.evaluator import Evaluator
 from afa.evaluation.results import DETAILS_FILE
 from afa.graph import CLASSIFIER, RANKINGS, SEQUENCES
-from afa.models.images.stored_network import move_networks
+from afa.models.images.backbone import move_networks
 from afa.protocol.distilling import with_protocol
 from afa.running.policy_folder import write_policy
 from afa.steps.sequences import hit_rate

@@ -10,9 +10,8 @@ from afa.core.parts import save_part
 from afa.core.state import STOP
 from afa.kinds import load_part
 from afa.models.backbone import Backbone
-from afa.models.images import pretrained_tokens
-from afa.models.images import resnet as resnet_module
-from afa.models.images.resnet import ResNet
+from afa.models.images import tuning, vision_transformer
+from afa.models.images.masked_images import ResNet
 from afa.models.reuse import reusing_embeddings
 from afa.models.settings import BackboneSettings
 from afa.selectors.information_gain.patches import GainPolicy
@@ -102,8 +101,8 @@ def test_kept_embeddings_serve_only_the_same_pixels_places_and_encoder():
 def test_only_a_stage_rounds_a_wide_encoder_to_bfloat16(monkeypatch):
     vit = network("vit", SCHEMA)
     exact = vit.embed_prefixes(pixels(0), ORDER)
-    monkeypatch.setattr(pretrained_tokens, "has_bfloat16", lambda _: True)
-    monkeypatch.setattr(pretrained_tokens, "WIDE", 16)
+    monkeypatch.setattr(vision_transformer, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr(vision_transformer, "WIDE", 16)
     assert torch.equal(vit.embed_prefixes(pixels(0), ORDER), exact)
     with reusing_embeddings():
         rounded = vit.embed_prefixes(pixels(0), ORDER)
@@ -142,9 +141,9 @@ def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_pat
     weights = torchvision.models.get_model_weights("resnet18")["DEFAULT"]
     published = torchvision.models.resnet18().state_dict()
     monkeypatch.setattr(type(weights), "get_state_dict", lambda *_, **__: published)
-    monkeypatch.setattr(resnet_module, "fetch_weights", lambda *_: None)
+    monkeypatch.setattr(tuning, "fetch_weights", lambda *_: None)
     resnet = ResNet(SCHEMA, "resnet18", 1)
-    resnet.load_pretrained()
+    tuning.load_resnet_weights(resnet)
     save_part(resnet, tmp_path)
 
     def offline(*_, **__):
@@ -154,7 +153,7 @@ def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_pat
     loaded = load_part(tmp_path, SCHEMA, ResNet)
     assert torch.equal(loaded.trunk.conv1.weight, published["conv1.weight"])
     with pytest.raises(InputError, match=r"Download https://.* to .*checkpoints.resnet18-"):
-        loaded.load_pretrained()
+        tuning.load_resnet_weights(loaded)
 
 
 def test_resnet50_takes_greyscale():

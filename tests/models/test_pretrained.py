@@ -14,9 +14,9 @@ from afa.core.parts import save_part
 from afa.kinds import load_part
 from afa.methods.orders import FixedOrder
 from afa.models.images import tuning
-from afa.models.images.checkpoints import CONFIG_FILES, read_encoder
 from afa.models.images.muon import Muon
 from afa.models.images.pretraining import build_backbone, train_classifier
+from afa.models.images.tuning import CONFIG_FILES, read_encoder
 from afa.models.images.vision_transformer import Encoder
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Run, train

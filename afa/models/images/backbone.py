@@ -1,4 +1,4 @@
-"""What the image backbones add to a masked predictor."""
+"""What the image backbones add to a masked predictor, and how image networks are stored."""
 
 import copy
 from collections.abc import Callable
@@ -6,19 +6,53 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from afa.core.image_layout import layout_of
+from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP
-from afa.models.backbone import Backbone
-from afa.models.images.stored_network import StoredNetwork
+from afa.models.backbone import Backbone, load_weights, weights_of
 from afa.models.masked_network import MaskedNetwork, Reading
 
 # Takes patches [cases, few, count] to try after the first few prefixes, and gives the logits after
 # each, without gradients: [cases, few, count, classes].
 TryNext = Callable[[Tensor], Tensor]
 EARLINESS = 1.5
+
+
+class StoredNetwork(nn.Module, Part):
+    """Saved and run as the torch module it is trained as.
+
+    It is rebuilt as `cls(schema, **config)` and given its weights.
+    """
+
+    def __init__(self, schema: Schema, **config: Any) -> None:
+        super().__init__()
+        self.schema, self.config = schema, config
+
+    def export(self) -> dict[str, Any]:
+        # A network given to the constructor is a part of its own, with its own weights.
+        held = tuple(f"{name}." for name, value in self.config.items() if isinstance(value, Part))
+        return {"config": self.config, "weights": weights_of(self, held)}
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
+            network = cls(schema, **stored["config"])
+        load_weights(network, stored["weights"])
+        return network.eval()
+
+
+def move_networks(held: object, device: torch.device) -> None:
+    """Those in a part, or in a list or dict of parts. They are loaded onto the CPU."""
+    if isinstance(held, StoredNetwork):
+        held.to(device)
+    elif isinstance(held, Part):
+        move_networks(vars(held), device)
+    elif isinstance(held, dict | list):
+        for value in held.values() if isinstance(held, dict) else held:
+            move_networks(value, device)
 
 
 class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):

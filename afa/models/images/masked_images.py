@@ -1,10 +1,11 @@
-"""Networks that take a mask and no order, such as the paper's small convolutional one."""
+"""Networks that take a mask and no order: a small convolutional one, ResNets, a bag of patches."""
 
 import math
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from afa.core.acquisition import batch_slices
@@ -15,7 +16,11 @@ from afa.models.images.backbone import (
     all_steps,
     prefix_masks,
 )
-from afa.models.images.patches import Whitening
+from afa.models.images.patches import Positions, Whitening
+from afa.models.rates import limit_rate
+
+IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+WIDTH, TOKEN = 96, 64
 
 
 class MaskedImageNetwork(ImageBackbone):
@@ -107,3 +112,64 @@ class SmallCnn(MaskedImageNetwork, kind="small_cnn"):
         cells = self.pixels(self.whitening(patches)).relu()  # [cases, patches, channels]
         grids = (cells[:, None] * masks[..., None]).flatten(0, 1).unflatten(1, self.layout.grid)
         return self.trunk(grids.permute(0, 3, 1, 2)).unflatten(0, masks.shape[:2])
+
+
+class ResNet(MaskedImageNetwork, kind="resnet"):
+    """The paper's ResNets, over the image with unbought patches blanked."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(
+        self, schema: Schema, name: str, enlarge: int, trunk_rate: float | None = None
+    ) -> None:
+        """`trunk_rate` limits the learning rate of all but the output layer."""
+        from torchvision.models import get_model
+
+        super().__init__(schema, name=name, enlarge=enlarge, trunk_rate=trunk_rate)
+        self.trunk = get_model(name, weights=None).to(memory_format=torch.channels_last)
+        self.embedding_size = self.trunk.fc.in_features
+        self.trunk.fc = nn.Identity()
+        if trunk_rate:
+            limit_rate(self.trunk, trunk_rate)
+        self.head = nn.Linear(self.embedding_size, len(schema.classes))
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN), persistent=False)
+        self.register_buffer("spread", torch.tensor(IMAGENET_SPREAD), persistent=False)
+
+    def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
+        layout = self.layout
+        pixels = self.shown_patches(values, masks).unflatten(2, (-1, layout.channels))[:, None]
+        # Blank first and enlarge afterwards: the other way round, neighbours would bleed in.
+        pixels = masks[..., None, None] * ((pixels - self.mean) / self.spread)
+        cut = pixels.view(-1, *layout.grid, layout.patch, layout.patch, 3)
+        images = cut.transpose(2, 3).reshape(-1, layout.height, layout.width, 3).permute(0, 3, 1, 2)
+        if self.config["enlarge"] > 1:
+            images = F.interpolate(images, scale_factor=self.config["enlarge"], mode="bilinear")
+        return self.trunk(images).unflatten(0, masks.shape[:2])
+
+
+class PatchBag(MaskedImageNetwork, kind="patch_bag"):
+    """The surrogate that FastSHAP explains: each patch is embedded alone, and a mask is their mean.
+
+    Once the patches are embedded, one more mask costs a small MLP and no pass over the image.
+    """
+
+    masks_per_case = 32
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self.embedding_size = WIDTH
+        self.whitening = Whitening(self.layout)
+        self.pixels = nn.Linear(self.whitening.components, WIDTH, bias=False)
+        self.positions = Positions(self.layout, WIDTH)
+        self.to_token = nn.Linear(WIDTH, TOKEN)
+        self.mean, self.size = nn.Linear(TOKEN, WIDTH), nn.Linear(2, WIDTH)
+        self.trunk = nn.Sequential(nn.GELU(), nn.Linear(WIDTH, WIDTH), nn.GELU())
+        self.head = nn.Linear(WIDTH, len(schema.classes))
+
+    def embed_masks(self, values: Tensor, masks: Tensor) -> Tensor:
+        mixed = self.pixels(self.whitening(self.shown_patches(values, masks))) + self.positions()
+        tokens = self.to_token(mixed.relu_()).relu_()  # [cases, patches, token]
+        count = masks.float().sum(dim=-1, keepdim=True) + 1  # [cases, masks, 1]
+        size = torch.cat([count.log() / 3, count.rsqrt()], dim=-1)
+        return self.trunk(self.mean(masks.float() @ tokens / count) + self.size(size))

@@ -23,13 +23,11 @@ from afa.models.images.batches import (
     prefix_loss,
     validation_prefix_loss,
 )
-from afa.models.images.masked_images import MaskedImageNetwork, SmallCnn
+from afa.models.images.masked_images import MaskedImageNetwork, PatchBag, SmallCnn
 from afa.models.images.muon import train_with_muon
-from afa.models.images.patch_bag import PatchBag
 from afa.models.images.patch_transformer import PatchTransformer
 from afa.models.images.patches import patch_relevance
-from afa.models.images.pretrained_tokens import PretrainedTokens
-from afa.models.images.resnet import build_resnet
+from afa.models.images.vision_transformer import PretrainedTokens
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Losses, Run
 
@@ -59,7 +57,9 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     _pretrain(backbone, dataset, examples, settings.images, run)
     run.reseed()
     if settings.backbone.is_resnet:
-        resnet = fitted("surrogate", build_resnet(dataset.schema, settings.backbone), mixed_masks)
+        resnet = fitted(
+            "surrogate", tuning.build_resnet(dataset.schema, settings.backbone), mixed_masks
+        )
         return Classifier(backbone, resnet, resnet)
     bag, cnn = (_whitened(kind(dataset.schema), dataset) for kind in (PatchBag, SmallCnn))
     surrogate = fitted("surrogate", bag, masks_of_any_size)
@@ -68,7 +68,7 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
 
 def build_backbone(dataset: Dataset, settings: BackboneSettings) -> ImageBackbone:
     if settings.is_resnet:
-        return build_resnet(dataset.schema, settings)
+        return tuning.build_resnet(dataset.schema, settings)
     if settings.name == "vit":
         return tuning.load_pretrained(dataset, settings)
     if settings.name == "cnn":

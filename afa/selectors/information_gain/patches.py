@@ -22,11 +22,10 @@ from afa.core.sections import Schedule
 from afa.core.state import State
 from afa.methods.orders import FixedOrder
 from afa.models.classifier import Classifier
-from afa.models.images.backbone import ImageBackbone, as_image_backbone, prefix_masks
+from afa.models.images.backbone import ImageBackbone, StoredNetwork, as_image_backbone, prefix_masks
 from afa.models.images.batches import MAX_VALIDATION_CASES, ShiftedCases, class_loss, gumbel_like
 from afa.models.images.muon import train_with_muon
 from afa.models.images.patches import Positions, patch_relevance
-from afa.models.images.stored_network import StoredNetwork
 from afa.models.training import Losses, Run, numpy_random
 from afa.selectors.settings import RefineSettings
 
