@@ -17,7 +17,7 @@ from afa.models.images.backbone import (
     prefix_masks,
 )
 from afa.models.images.patches import Positions, Whitening
-from afa.models.rates import limit_rate
+from afa.models.training import limit_rate
 
 IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 WIDTH, TOKEN = 96, 64

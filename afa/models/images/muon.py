@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from afa.core.sections import Schedule
-from afa.models.rates import parameter_groups
-from afa.models.training import Losses, Run, train
+from afa.models.training import Losses, Run, parameter_groups, train
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)

@@ -25,9 +25,8 @@ from afa.models.images.backbone import prefix_masks, shuffled_steps
 from afa.models.images.batches import ViewedCases, class_loss
 from afa.models.images.masked_images import ResNet
 from afa.models.images.vision_transformer import PretrainedTokens, Sizes
-from afa.models.rates import limit_rate
 from afa.models.settings import BackboneSettings
-from afa.models.training import Losses, Run, train
+from afa.models.training import Losses, Run, limit_rate, train
 from afa.reading.presets.weights import WEIGHTS_FILE, fetch_weights, model_folder
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"

@@ -16,9 +16,8 @@ from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.models.images.backbone import TryNext, at_steps, prefix_masks
 from afa.models.images.masked_images import MaskedImageNetwork
-from afa.models.precision import has_bfloat16
-from afa.models.rates import limit_rate
 from afa.models.reuse import KEPT
+from afa.models.training import has_bfloat16, limit_rate
 
 TOKENS_PER_PASS = {"cpu": 2048, "cuda": 2**17}
 WIDE = 256  # a narrower encoder gains nothing from bfloat16
