@@ -38,5 +38,5 @@ bench: install
 
 # Rewrites params.yaml with the defaults and dvc.yaml with the graph, after a change to either.
 params: install
-	$(BIN)/python -m pipeline.workspace.params_file > params.yaml.new && mv params.yaml.new params.yaml
-	$(BIN)/python -m pipeline.template.render > dvc.yaml.new && mv dvc.yaml.new dvc.yaml
+	$(BIN)/python -m pipeline.workspace.params > params.yaml.new && mv params.yaml.new params.yaml
+	$(BIN)/python -m pipeline.workspace.scaffolding > dvc.yaml.new && mv dvc.yaml.new dvc.yaml

@@ -10,7 +10,9 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   budget: the most that one case may cost
   #   prices: a file with column, price, panel, group, group_fee
   #   penalties: a file with true, decided, penalty
+  #   encoding: of text files that are not Unicode or Western, such as cp1251
   #   ignore: columns to leave out
+  #   allow: columns to use as they are, which afa would leave out or refuse
   #   group: rows that agree in this column share a split
   #   columns: column: numeric, categorical, yes_no or date
   #   missing: codes that stand for a missing value; COLUMN=CODE for one column

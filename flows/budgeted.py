@@ -6,14 +6,25 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from afa.budgeted.settings import Experiment
-from afa.core.errors import InputError
 from flows.runner.dvc_commands import Dvc
-from flows.runner.results import publish_results, without_tracebacks
-from flows.runner.run_params import chosen_params, narrowed
-from flows.runner.run_workspace import current_home, run_folder, with_params
-from flows.runner.stages import FIRST, failures, retrying_task, run_stages
+from flows.runner.run_workspace import (
+    chosen_params,
+    current_home,
+    narrowed,
+    run_folder,
+    with_params,
+)
+from flows.runner.stages import (
+    FIRST,
+    failures,
+    publish_results,
+    retrying_task,
+    run_stages,
+    without_tracebacks,
+)
 from pipeline.system.outputs import write_whole
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.params import SIMULATIONS, validate_params
+from pipeline.workspace.workspace import Workspace, read_curves, results_file
 
 COLUMNS = ("Experiment", "Problem", "Policy", "Spent", "Regret or error", "Standard error")
 REPORT = "budgeted.html"
@@ -27,18 +38,18 @@ def budgeted(
     """Run the experiments on coins and on budgeted learning.
 
     Args:
-        experiments: Empty for those in params.yaml.
+        experiments: Empty for those in params.yaml, or else coins and synthetic.
         overrides: For this run only, each as in budgeted.purchases=200
     """
     home = current_home()
     with run_folder(home.root, "budgeted", experiments, overrides) as root:
         document = chosen_params(home, overrides)
         datasets = list(document["datasets"])
-        document = narrowed(document, datasets, list(dict.fromkeys(experiments)) or None)
-        workspace = with_params(root, document)
-        stages = {name: f"budgeted@{name}" for name in workspace.params.budgeted.experiments}
-        if not stages:
-            raise InputError("choose an experiment: params.yaml lists none")
+        listed = validate_params(document).budgeted.experiments
+        chosen = dict.fromkeys(experiments or listed or SIMULATIONS)
+        document = narrowed(document, datasets, list(chosen))
+        with_params(root, document)
+        stages = {name: f"budgeted@{name}" for name in chosen}
         dvc = Dvc(root)
         states = run_stages(dvc, dvc.graph(), [FIRST, *stages.values()])
 
@@ -78,8 +89,6 @@ def track(workspace: Workspace) -> State[Any]:
 
 
 def _last_points(workspace: Workspace) -> list[list[object]]:
-    from pipeline.workspace.budgeted_results import read_curves, results_file
-
     rows = []
     for experiment in workspace.params.budgeted.experiments:
         for panel, curves in read_curves(results_file(workspace, experiment)).items():

@@ -7,28 +7,37 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from afa.core.errors import InputError
+from afa.core.privacy import withhold
 from flows.cluster.remote import default_remote, fetch
 from flows.runner.dvc_commands import Dvc
 from flows.runner.environment import worker_folder
-from flows.runner.results import final_state, without_tracebacks
 from flows.runner.run_workspace import run_folder, stage_runner
-from flows.runner.stages import FIRST, LAST, failures, retrying_task, run_stages
+from flows.runner.stages import (
+    FIRST,
+    LAST,
+    failures,
+    final_state,
+    retrying_task,
+    run_stages,
+    without_tracebacks,
+)
 from pipeline.system.outputs import remove
-from pipeline.workspace.digests import digest_of
+from pipeline.workspace.creation import keep_workspace_private
 from pipeline.workspace.fingerprints import stage_fingerprints
-from pipeline.workspace.params import PARAMS_FILE
-from pipeline.workspace.params_file import update_params
+from pipeline.workspace.params import PARAMS_FILE, update_params
+from pipeline.workspace.workspace import digest_of
 
 
 @flow
 @without_tracebacks
-def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
+def cell(files: dict[str, str], remote_url: str, code: str, withheld: int = 0) -> State[Any]:
     """Train one cell of a sweep. Only sweeps start it, and its parameters are internal.
 
     Args:
         files: The hashes of params.yaml and of the data, by path.
         remote_url: Where they are, unless the worker's folder has a default DVC remote.
         code: The hash of the sweep's afa and libraries.
+        withheld: The permissions that the data's files deny, as a umask.
     """
     if code != code_digest():
         raise InputError(
@@ -39,6 +48,9 @@ def cell(files: dict[str, str], remote_url: str, code: str) -> State[Any]:
         raise InputError(f"{outside[0]} is not a path inside the cell")
     remote = default_remote(worker_folder(), remote_url)
     with run_folder(worker_folder(), "cell", files, remote=remote) as root:
+        if withheld:
+            withhold(root, withheld)
+            keep_workspace_private(worker_folder(), [root])
         fetched = fetch_inputs(Dvc(root, remote), files, return_state=True)
         if not fetched.is_completed():
             return final_state({fetch_inputs.name: fetched.message})

@@ -13,19 +13,26 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
+from afa.core.privacy import withheld
 from flows.cell import code_digest
 from flows.cluster.dispatch import dispatch
-from flows.cluster.remote import default_remote
-from flows.cluster.sweep_inputs import add_data, add_params, fetch_data, outbox
+from flows.cluster.remote import add_data, add_params, default_remote, fetch_data, outbox
 from flows.runner.dvc_commands import Dvc, Remote
 from flows.runner.environment import DEFAULT_POOL, POOL
-from flows.runner.results import CELL_COLUMNS, Row, publish_results, without_tracebacks
-from flows.runner.run_params import Document, narrowed
-from flows.runner.run_workspace import current_home, run_folder, stage_runner
-from flows.runner.stages import run_graph
-from flows.runner.variants import Axis, variants
-from pipeline.workspace.dvc_config import cache_folder
+from flows.runner.run_workspace import (
+    Axis,
+    Document,
+    current_home,
+    file_entries,
+    narrowed,
+    run_folder,
+    stage_runner,
+    variants,
+)
+from flows.runner.stages import CELL_COLUMNS, Row, publish_results, run_graph, without_tracebacks
+from pipeline.workspace.creation import keep_workspace_private
 from pipeline.workspace.params import Seed, validate_params
+from pipeline.workspace.running import cache_folder
 
 
 @dataclass(frozen=True)
@@ -96,11 +103,14 @@ def _requests(
     home: Path, remote: Remote, documents: dict[str, Document], cells: list[_SweepCell]
 ) -> dict[str, dict[str, Any]]:
     """The parameters of each cell's flow run, by its name. A bad remote fails here, at once."""
+    given = [entry[key] for d in documents.values() for _, entry, key in file_entries(d)]
+    inputs = [home / Path(file).expanduser() for file in given]
+    keep_workspace_private(home, inputs)
     with outbox(home, remote) as dvc:
         add_data(dvc, home, list(documents.values()))
         own = [narrowed(documents[c.variant], [c.dataset]) | {"seeds": [c.seed]} for c in cells]
         needs = add_params(dvc, own)
-    shared = {"remote_url": remote["url"], "code": code_digest()}
+    shared = {"remote_url": remote["url"], "code": code_digest(), "withheld": withheld(inputs)}
     return {str(cell): {"files": files, **shared} for cell, files in zip(cells, needs, strict=True)}
 
 

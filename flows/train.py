@@ -6,10 +6,8 @@ from prefect import flow
 from prefect.states import State
 
 from flows.runner.dvc_commands import Dvc
-from flows.runner.results import CELL_COLUMNS, publish_results, without_tracebacks
-from flows.runner.run_params import chosen_params
-from flows.runner.run_workspace import current_home, link_inputs, run_folder
-from flows.runner.stages import run_graph
+from flows.runner.run_workspace import chosen_params, current_home, link_inputs, run_folder
+from flows.runner.stages import CELL_COLUMNS, publish_results, run_graph, without_tracebacks
 from pipeline.workspace.params import Seed
 
 

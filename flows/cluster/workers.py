@@ -1,30 +1,39 @@
-"""Prefect's process workers, set to run afa's flows in a folder of this machine."""
+"""Prefect's process workers, set to run afa's flows in a folder of this machine, on its cores."""
 
 import asyncio
 import os
 import shlex
 import signal
 import socket
+import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import TaskStatus
+from filelock import FileLock, Timeout
 from httpx import HTTPError
+from joblib import cpu_count
 from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
-from flows.cluster.flow_runs import cancel_cells
-from flows.cluster.heartbeat import SweepMonitor, heartbeats
-from flows.runner.cores import THREAD_LIMITS, counted_as_worker, share_of_cores
+from flows.cluster.dispatch import SweepMonitor, cancel_cells, heartbeats
 from flows.runner.environment import FOLDER, PREFECT_HOME
-from pipeline.system.child import child_command
+from pipeline.system.processes import child_command
 
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
+THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
 
 
 class _FolderWorker(ProcessWorker):
@@ -111,3 +120,32 @@ def work(*workers: _FolderWorker) -> None:
                 group.start_soon(worker.start)
 
     asyncio.run(together())
+
+
+@contextmanager
+def counted_as_worker() -> Iterator[None]:
+    """Each worker on a host holds a lock, which the system releases however its holder ends."""
+    for number in count():
+        with suppress(Timeout):
+            held = FileLock(_lock_folder() / f"{number}.lock").acquire(blocking=False)
+            break
+    with held:
+        yield
+
+
+def share_of_cores() -> int:
+    with FileLock(_lock_folder() / "counting"):  # testing a free lock takes it for a moment
+        workers = sum(map(_is_taken, _lock_folder().glob("*.lock")))
+    return max(1, cpu_count() // max(1, workers))
+
+
+def _is_taken(path: Path) -> bool:
+    with suppress(Timeout), FileLock(path, blocking=False):
+        return False
+    return True
+
+
+def _lock_folder() -> Path:
+    folder = Path(tempfile.gettempdir()) / f"afa-workers-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

@@ -9,6 +9,7 @@ from flows.runner.environment import (
     DEFAULT_PORT,
     MLFLOW_ADDRESS,
     POOL,
+    prefect_server,
     require_plain_name,
     set_up_prefect,
 )
@@ -29,9 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.cluster.server import prefect_server
-    from pipeline.system.disk import naming_full_disk
-    from pipeline.system.locks import in_turn
+    from pipeline.system.failures import naming_full_disk
+    from pipeline.system.outputs import in_turn
     from pipeline.tracking.server import mlflow_pages
     from pipeline.workspace.workspace import Workspace
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     with (
         naming_full_disk(home.root),
         in_turn(home.state / "schedule.lock", refuse),
-        prefect_server(home, arguments.port) as pages,
+        prefect_server(home.root, arguments.port) as pages,
         mlflow_pages(home, arguments.port + 1) as (mlflow, _),
     ):
         # Only now: Prefect reads its settings when it is imported.

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from afa.core.errors import InputError
-from flows.runner.environment import DEFAULT_POOL, require_plain_name, set_up_prefect
+from flows.runner.environment import DEFAULT_POOL, join_server, require_plain_name, set_up_prefect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from flows.cluster.server import join_server
-
     require_plain_name("--pool", arguments.pool)
     if arguments.cores is not None and arguments.cores < 1:
         raise InputError(f"--cores {arguments.cores}: a worker needs at least 1")

@@ -18,9 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pipeline.system.disk import naming_full_disk
-    from pipeline.system.locks import in_turn
-    from pipeline.workspace.params_file import update_params
+    from pipeline.system.failures import naming_full_disk
+    from pipeline.system.outputs import in_turn
+    from pipeline.workspace.creation import input_paths, keep_workspace_private
+    from pipeline.workspace.params import update_params
     from pipeline.workspace.running import reproduce
     from pipeline.workspace.scaffolding import update_scaffolding
     from pipeline.workspace.summary import summary
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         update_params(workspace.params_file, overrides)
         update_scaffolding(workspace.root)
+        keep_workspace_private(workspace.root, input_paths(workspace))
         code = reproduce(workspace.root)
         if code == 0:
             print(summary(workspace))

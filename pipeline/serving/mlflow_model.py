@@ -19,11 +19,11 @@ from mlflow.types.schema import Array
 
 from afa.batch import predict
 from afa.core.schema import Schema
-from afa.methods.own_method import installed_methods
+from afa.graph import installed_methods
 from afa.policy import method_of
 from afa.running import batches
 from pipeline.requirements import requirements
-from pipeline.serving.identity import load_identified
+from pipeline.serving.messages import load_identified
 from pipeline.serving.model_description import invented_case
 
 MODEL_CODE = Path(__file__).with_name("pyfunc_model.py")
@@ -49,11 +49,12 @@ def log_policy(policy_folder: Path) -> ModelInfo:
     results = predict(policy, example).schema
     names = ["budget", "confidence", *["width"] * bool(schema.numbers)]
     limits = [ParamSpec(name, "double", None) for name in names]  # None: the saved one
+    columns = [ParamSpec(name, "string", [], shape=(-1,)) for name in ("known", "allow")]
     # No input schema. MLflow would enforce it: it would refuse paths and polars frames, and drop
     # a column whose name the policy recognises in another spelling.
     signature = ModelSignature(
         outputs=Columns([ColSpec(_mlflow_type(kind), name) for name, kind in results.items()]),
-        params=ParamSchema([*limits, ParamSpec("known", "string", [], shape=(-1,))]),
+        params=ParamSchema([*limits, *columns]),
     )
     libraries = requirements("light") + (requirements("images") if schema.image else [])
     if policy.name in installed_methods():  # its package is left out, as afa is

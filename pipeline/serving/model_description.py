@@ -69,7 +69,8 @@ def _description(schema: Schema, uri: str, results: Mapping[str, Any], shown: in
         f"```python\nimport mlflow, {'numpy' if schema.image else 'pandas'}\n\n"
         f"model = mlflow.pyfunc.load_model({uri!r})\n{example}\nmodel.predict(cases)\n```",
         f"The params `budget` and `{stop}` replace those limits; `confidence=1` spends the budget."
-        + " `known` lists columns that the chart holds, and so are free." * (not schema.image),
+        + " `known` lists columns that the chart holds, and so are free; `allow`, those to accept "
+        "although they have moved as a whole." * (not schema.image),
         f"**Outputs,** a row per case: `case`, {outputs}, `spent`, and the `features` bought.",
         inputs,
     ]

@@ -21,10 +21,7 @@ class PolicyModel(PythonModel):
         """A pandas frame of raw columns, or an array of images → the columns of `afa predict`."""
         from afa.batch import predict
 
-        params = params or {}
-        budget, confidence = params.get("budget"), params.get("confidence")
-        known, width = params.get("known", ()), params.get("width")
-        results = predict(self.policy, model_input, budget, confidence, known=known, width=width)
+        results = predict(self.policy, model_input, **(params or {}))
         return results.to_pandas().assign(features=results["features"].to_list())
 
 

@@ -7,17 +7,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from afa.methods.spec import LAST_STAGE, RIVALS_STAGE
+from afa.core.step import LAST_STAGE, RIVALS_STAGE
 from pipeline.system.failures import TemporaryError
 from pipeline.system.outputs import remove
 from pipeline.tracking.store import forget_other_store
-from pipeline.workspace.cache_check import drop_damaged_objects
-from pipeline.workspace.digests import path_digest
 from pipeline.workspace.fingerprints import installed_fingerprints, stage_fingerprints
-from pipeline.workspace.params_file import update_params
-from pipeline.workspace.receipts import RECEIPTS, keep_policy, receipt_file
+from pipeline.workspace.params import update_params
+from pipeline.workspace.running import drop_damaged_objects
 from pipeline.workspace.scaffolding import update_graph
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import RECEIPTS, Workspace, keep_policy, path_digest, receipt_file
 
 
 def run(workspace: Workspace) -> None:

@@ -3,9 +3,8 @@
 from pipeline.tracking.runs import budgeted_records, connected, method_records, sync
 from pipeline.tracking.store import TRACKED_FILE
 from pipeline.tracking.versions import refresh_examples, register
-from pipeline.workspace.dvc_config import cache_folder
-from pipeline.workspace.receipts import keep_policy
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.running import cache_folder
+from pipeline.workspace.workspace import Workspace, keep_policy
 
 
 def run(workspace: Workspace) -> None:

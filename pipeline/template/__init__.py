@@ -1,1 +1,1 @@
-"""The files that every workspace gets. They link to the checkout's; a wheel holds copies."""
+"""The files that every workspace gets."""

@@ -17,8 +17,7 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from afa.core.errors import InputError
-from pipeline.system.disk import NO_ROOM, no_room_error
-from pipeline.system.failures import TemporaryError
+from pipeline.system.failures import NO_ROOM, TemporaryError, no_room_error
 from pipeline.tracking.store import database_file, local_store, tracking_uri
 from pipeline.workspace.workspace import Workspace
 

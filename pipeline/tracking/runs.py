@@ -15,20 +15,23 @@ from mlflow.exceptions import MlflowException
 
 from afa import graph
 from afa.core.schema import Schema
-from afa.methods.catalog import METHODS
-from afa.methods.ranking import CLASSIFIER
-from afa.methods.spec import LAST_STAGE, RIVALS_STAGE, Step
+from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
+from afa.graph import CLASSIFIER, METHODS
 from afa_mlflow import ARTIFACTS
 from pipeline.report.colours import COLOURS
 from pipeline.tracking.connection import open_store
 from pipeline.tracking.store import database_file
-from pipeline.workspace.budgeted_results import read_curves, results_file
 from pipeline.workspace.cell import Cell, history_file
-from pipeline.workspace.digests import digest_of, file_digest
-from pipeline.workspace.graph import lineage
 from pipeline.workspace.params import RESERVED_NAME
-from pipeline.workspace.receipts import read_receipt
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import (
+    Workspace,
+    digest_of,
+    file_digest,
+    lineage,
+    read_curves,
+    read_receipt,
+    results_file,
+)
 
 Series = dict[str, list[tuple[int, float]]]  # metric → (step, value)
 

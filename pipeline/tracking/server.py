@@ -6,8 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from afa_mlflow import ARTIFACTS
-from pipeline.system.child import child_command
-from pipeline.system.loopback import UVICORN_OPTIONS, local_address, local_server, require_free
+from pipeline.system.processes import (
+    UVICORN_OPTIONS,
+    child_command,
+    local_address,
+    local_server,
+    require_free,
+)
 from pipeline.tracking.store import tracking_uri
 from pipeline.workspace.workspace import Workspace
 

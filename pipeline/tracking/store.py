@@ -14,8 +14,7 @@ from urllib.parse import unquote
 
 from afa_mlflow import ARTIFACTS, SCHEME
 from pipeline.system.outputs import remove, write_whole
-from pipeline.workspace.digests import digest_of
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import Workspace, digest_of
 
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 SQLITE = "sqlite:///"

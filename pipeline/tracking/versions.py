@@ -16,7 +16,7 @@ from pipeline.system.outputs import Outputs
 from pipeline.tracking.connection import LOGIN_IN_ADDRESS
 from pipeline.tracking.runs import context_tags
 from pipeline.workspace.cell import Cell
-from pipeline.workspace.receipts import read_receipt
+from pipeline.workspace.workspace import read_receipt
 
 CHAMPION = "champion"
 POLICY_TAG = "md5_policy"

@@ -7,7 +7,7 @@ from afa.reading.loading import load_dataset
 from afa.reading.presets.download import DownloadError
 from afa.reading.spec import DatasetSpec
 from pipeline.system.failures import TemporaryError
-from pipeline.workspace.folders import DOWNLOADS
+from pipeline.workspace import DOWNLOADS
 
 
 def load_or_download(spec: DatasetSpec, seed: int, root: Path) -> tuple[Dataset, list[str]]:

@@ -3,19 +3,21 @@
 import ast
 import pkgutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
+import grimp
+
 from afa import graph
 from afa.core.references import module_of
+from afa.core.step import RIVALS_STAGE
+from afa.graph import OWN_TRAINER, installed_methods
 from afa.kinds import KINDS
-from afa.methods.own_method import OWN_TRAINER, installed_methods
-from afa.methods.spec import RIVALS_STAGE
-from pipeline.workspace.digests import file_digest
+from pipeline.workspace.workspace import digest_of, file_digest
 
 SOURCE_ROOT = Path(__file__).parents[2]
 PACKAGES = ("afa", "pipeline")
@@ -32,8 +34,8 @@ DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml", "sklearn": "scikit-le
 def stage_modules() -> dict[str, str]:
     """By stage; those of `afa.graph` in its order."""
     own = {module.name for module in pkgutil.iter_modules([str(SOURCE_ROOT / "pipeline/stages")])}
-    names = dict.fromkeys([*graph.stages(), *sorted(own - {"training"})])
-    return {name: f"pipeline.stages.{name if name in own else 'training'}" for name in names}
+    names = dict.fromkeys([*graph.stages(), *sorted(own - {"graph_stage"})])
+    return {name: f"pipeline.stages.{name if name in own else 'graph_stage'}" for name in names}
 
 
 def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
@@ -79,85 +81,52 @@ def _file_name(module: str) -> str:
     return module.replace(".", "/") + ".py"
 
 
-def fingerprint(*modules: str, root: Path = SOURCE_ROOT) -> dict[str, str]:
+def fingerprint(*modules: str) -> dict[str, str]:
     """The hash of each source file that `modules` reach, and the version of each library."""
     found: dict[str, str] = {}
     seen, waiting = {*modules}, [*modules]
     while waiting:
-        own, imported = _visit(waiting.pop(), root)
+        own, imported = _visit(waiting.pop())
         found |= own
         waiting.extend(imported - seen)
         seen |= imported
     return dict(sorted(found.items()))
 
 
-@cache  # the stages share most of their modules
-def _visit(name: str, root: Path) -> tuple[dict[str, str], set[str]]:
-    """What `name` adds to a fingerprint, and the names that importing it leads to."""
-    package = name.partition(".")[0]
-    if package not in PACKAGES:
-        return _library_version(package), set()
-    if (source := _source_file(name, root)) is None:
-        return {}, _homes_of_lazy_name(name, root)
-    files = (source, *_resources(source.parent))
-    imported = () if name in NOT_FOLLOWED else _imports(source, name)
-    parent = name.rpartition(".")[0] or name  # importing a module runs its package first
-    return {f.relative_to(root).as_posix(): file_digest(f) for f in files}, {parent, *imported}
-
-
-def _source_file(module: str, root: Path) -> Path | None:
-    """None for a name that is not a module, such as the class in `from module import Class`."""
-    path = root.joinpath(*module.split("."))
-    # Compared as text, since a file system that ignores case would find policy.py for Policy.
-    if not path.parent.is_dir() or not {path.name, f"{path.name}.py"} & _listing(path.parent):
-        return None
-    return next((f for f in (path / "__init__.py", path.with_suffix(".py")) if f.is_file()), None)
-
-
 @cache
-def _listing(folder: Path) -> set[str]:
-    return {entry.name for entry in folder.iterdir()}
+def _imports() -> grimp.ImportGraph:
+    return grimp.build_graph(
+        *PACKAGES,
+        include_external_packages=True,
+        exclude_type_checking_imports=True,
+        cache_dir=None,
+    )
 
 
-def _homes_of_lazy_name(name: str, root: Path) -> set[str]:
-    """`from package import Name` runs the module that the package, for type checkers, names."""
-    package, _, member = name.rpartition(".")
-    source = root.joinpath(*package.split("."), "__init__.py")
-    statements = ast.walk(ast.parse(source.read_bytes())) if source.is_file() else ()
-    return {
-        statement.module
-        for statement in statements
-        if isinstance(statement, ast.ImportFrom) and statement.module
-        if any((alias.asname or alias.name) == member for alias in statement.names)
-    }
+@cache  # the stages share most of their modules
+def _visit(module: str) -> tuple[dict[str, str], set[str]]:
+    """What `module` adds to a fingerprint, and the modules that importing it runs."""
+    if module.partition(".")[0] not in PACKAGES:
+        return _library_version(module), set()
+    path = SOURCE_ROOT.joinpath(*module.split("."))
+    source = next(filter(Path.is_file, (path / "__init__.py", path.with_suffix(".py"))))
+    files = (source, *_resources(source.parent))
+    imported = _imports().find_modules_directly_imported_by(module)
+    if module in NOT_FOLLOWED:
+        imported = set()
+    package = module.rpartition(".")[0] or module
+    return {f.relative_to(SOURCE_ROOT).as_posix(): _digest(f) for f in files}, {package, *imported}
 
 
-def _imports(source: Path, module: str) -> Iterator[str]:
-    is_package = source.name == "__init__.py"
-    # A package's lazy imports count only for the names that are asked of it.
-    for statement in _import_statements(source.read_bytes(), lazy_too=not is_package):
-        if isinstance(statement, ast.Import):
-            yield from (alias.name for alias in statement.names)
-            continue
-        above = [*module.split("."), *["__init__"] * is_package][: -statement.level]
-        base = ".".join([*above, *filter(None, [statement.module])])
-        yield base
-        yield from (f"{base}.{alias.name}" for alias in statement.names)
-
-
-def _import_statements(code: bytes, lazy_too: bool) -> list[ast.Import | ast.ImportFrom]:
-    statements: list[ast.Import | ast.ImportFrom] = []
-    waiting: list[ast.AST] = list(ast.parse(code).body)
-    while waiting:
-        match statement := waiting.pop():
-            case ast.Import() | ast.ImportFrom():
-                statements.append(statement)
-            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
-                waiting.extend(statement.orelse)
-            case _ if lazy_too:
-                for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-                    waiting.extend(getattr(statement, block, []))
-    return statements
+def _digest(file: Path) -> str:
+    """Stages share files of settings, so a default counts only by its value, for its own stage."""
+    if file.name != "settings.py":
+        return file_digest(file)
+    code = file.read_text(encoding="utf-8")
+    classes = [node for node in ast.parse(code).body if isinstance(node, ast.ClassDef)]
+    fields = [node for owner in classes for node in owner.body if isinstance(node, ast.AnnAssign)]
+    left_out = {n for field in fields for n in range(field.lineno, (field.end_lineno or 0) + 1)}
+    return digest_of([line for n, line in enumerate(code.split("\n"), 1) if n not in left_out])
 
 
 @cache

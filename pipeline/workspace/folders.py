@@ -1,9 +1,3 @@
-"""The fixed places in a workspace, or in a worker's folder."""
+"""Moved to `pipeline.workspace`."""
 
-from pathlib import Path
-
-GRAPH_FILE = "dvc.yaml"
-LOCK_FILE = "dvc.lock"
-LAUNCHER = "stage.sh"
-STATE = Path(".afa")  # locks, resume points and the like; never versioned
-DOWNLOADS = STATE / "downloads"
+from pipeline.workspace import GRAPH_FILE, LAUNCHER, LOCK_FILE  # noqa: F401

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from pipeline.system.telemetry import switch_off_telemetry
+from pipeline.system.terminal import switch_off_telemetry
 from tests.pipeline.sandbox import SETTINGS, Sandbox, install_wheel, overrides, write_inputs
 
 switch_off_telemetry()

@@ -68,10 +68,10 @@ def install(source, site):
 def install_wheel(site):
     """Beside this environment's libraries, and ahead of the checkout on the path."""
     source = site.with_name("source")
-    for name in ("afa", "pipeline", "flows", ".dvc/plots"):
+    for name in ("afa", "pipeline", "flows"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(CHECKOUT / name, source / name, symlinks=True, ignore=ignored)
-    for name in ("pyproject.toml", "afa_mlflow.py", "README.md", "dvc.yaml", "stage.sh"):
+    for name in ("pyproject.toml", "afa_mlflow.py", "README.md"):
         shutil.copy(CHECKOUT / name, source)
     install(source, site)
     shutil.rmtree(source)

@@ -1,47 +1,38 @@
+import shutil
+
+import grimp
 import numpy as np
 import pytest
 
-from pipeline.template.render import render_graph
+from pipeline.workspace import fingerprints
 from pipeline.workspace.fingerprints import fingerprint, stage_fingerprints, stage_modules
+from pipeline.workspace.scaffolding import TEMPLATES, render_graph
 from tests.pipeline.sandbox import CHECKOUT, STAGES
 
-SOURCES = {
-    "afa/__init__.py": (
-        "if TYPE_CHECKING:\n    from afa.home import Lazy\n    from afa.unused import Other\n"
-        "def __getattr__(name):\n    import afa.unused\n"
-    ),
-    "afa/home.py": "",
-    "afa/stage.py": (
-        "import json, numpy.linalg\nfrom typing import TYPE_CHECKING\n"
-        "from afa import direct, Lazy\n"
-        "if TYPE_CHECKING:\n    import afa.unused\n"
-        "class A:\n    def f(self):\n        try:\n            pass\n"
-        "        except OSError:\n            from afa.inner.lazy import Name\n"
-    ),
-    "afa/direct.py": "import afa.stage\n",
-    "afa/unused.py": "",
-    "afa/inner/__init__.py": "from . import eager\n",
-    "afa/inner/eager.py": "",
-    "afa/inner/lazy.py": "from ..relative import x\n",
-    "afa/inner/pages/page.html": "",
-    "afa/relative.py": "",
-}
+
+def test_imports_are_followed_wherever_they_run():
+    found = fingerprint("afa.core.dataset", "afa.graph")
+
+    assert {"afa/__init__.py", "afa/core/__init__.py", "afa/core/schema.py"} <= found.keys()
+    assert found["numpy"] == np.__version__
+    assert "pyarrow" in found  # imported inside a function
+    assert "afa/settings.py" not in found and "afa/fitting.py" not in found  # only for their types
 
 
-def fingerprint_of(sources, root):
-    for name, text in sources.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return fingerprint("afa.stage", root=root)
+def test_no_module_asks_a_package_for_a_lazy_name():
+    """The fingerprint would miss the module that the name comes from."""
+    imports = grimp.build_graph(*fingerprints.PACKAGES, cache_dir=None)
+    for package in ("afa", "afa.budgeted"):
+        assert not imports.find_modules_that_directly_import(package)
 
 
-def test_imports_are_followed_wherever_they_run(tmp_path):
-    before = fingerprint_of(SOURCES, tmp_path / "before")
-    after = fingerprint_of(SOURCES | {"afa/relative.py": "x = 1"}, tmp_path / "after")
-
-    assert set(before) == set(SOURCES) - {"afa/unused.py"} | {"numpy"}
-    assert before["numpy"] == np.__version__
-    assert [name for name in before if before[name] != after[name]] == ["afa/relative.py"]
+def test_a_default_is_no_part_of_the_code_that_stages_share(tmp_path):
+    file = shutil.copy(CHECKOUT / "afa/models/settings.py", tmp_path / "settings.py")
+    code, before = file.read_text(), fingerprints._digest(file)
+    file.write_text(code.replace("Field(default=", "Field(default=2 * "))
+    assert file.read_text() != code and fingerprints._digest(file) == before
+    file.write_text(code.replace("return ", "return not "))
+    assert fingerprints._digest(file) != before
 
 
 def test_every_stage_of_the_graph_has_a_module():
@@ -52,20 +43,20 @@ def test_every_stage_of_the_graph_has_a_module():
     ("source", "among", "not_among"),
     [
         (
-            "afa/methods/ranking/stage2.py",
+            "afa/steps/stage2.py",
             "stage2",
             "ingest classifier rank sequences stage1 fixed_list",
         ),
         ("afa/models/training.py", "classifier stage1 stage2 refine", "ingest"),
         ("afa/reading/tables/building.py", "ingest", "classifier stage1 stage2"),
-        ("afa/methods/ranking/fast_shap.py", "rank", "ingest classifier"),
+        ("afa/models/images/fast_shap.py", "rank", "ingest classifier"),
         (
-            "afa/methods/refine/forest.py",
+            "afa/models/tables/mixture.py",
             "refine evaluate track",
             "classifier stage1 stage2 rivals",
         ),
-        ("afa/methods/rivals/gdfs/selector.py", "rivals evaluate", "stage2 refine"),
-        ("afa/methods/fixed_list/predictor.py", "fixed_list refine evaluate", "stage2"),
+        ("afa/selectors/rivals/saved.py", "rivals evaluate", "stage2 refine"),
+        ("afa/selectors/fixed_list.py", "fixed_list", "stage2"),
         ("pipeline/report/page.py", "report", "evaluate track"),
         ("shap", "rank", "classifier stage2"),
         ("mlflow", "track", "report evaluate"),
@@ -80,3 +71,8 @@ def test_dvc_yaml_is_the_graph_of_the_library():
     assert (CHECKOUT / "dvc.yaml").read_text(encoding="utf-8") == render_graph(), (
         "run `make params`"
     )
+
+
+@pytest.mark.parametrize("name", ["stage.sh", ".dvc/plots/curves.json"])
+def test_the_checkout_has_the_files_that_workspaces_get(name):
+    assert (CHECKOUT / name).read_bytes() == (TEMPLATES / (CHECKOUT / name).name).read_bytes()

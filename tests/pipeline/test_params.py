@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from dvc.utils.serialize import load_yaml, modify_yaml
@@ -6,20 +8,85 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
-from pipeline.workspace.params import load_params, parse_yaml, validate_params
-from pipeline.workspace.params_file import render_params, update_params
+from pipeline.cli import main
+from pipeline.workspace import DEFAULTS_FILE
+from pipeline.workspace.params import (
+    SIMULATIONS,
+    default_params,
+    load_params,
+    parse_yaml,
+    render_defaults,
+    render_params,
+    update_params,
+    validate_params,
+)
 from tests.pipeline.sandbox import CHECKOUT
 
 
 @pytest.fixture
 def file(tmp_path):
-    (tmp_path / "params.yaml").write_text(render_params(), encoding="utf-8")
+    (tmp_path / "params.yaml").write_text(render_defaults(), encoding="utf-8")
     return tmp_path / "params.yaml"
 
 
 def test_the_checkouts_params_are_the_defaults():
     fix = "run `make params` after changing a setting"
-    assert (CHECKOUT / "params.yaml").read_text(encoding="utf-8") == render_params(), fix
+    assert (CHECKOUT / "params.yaml").read_text(encoding="utf-8") == render_defaults(
+        experiments=SIMULATIONS
+    ), fix
+
+
+def leaves(values, prefix=""):
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def test_a_new_workspace_pins_no_default_and_points_to_them(tmp_path):
+    main(["init", str(tmp_path), "--dataset", "digits"])
+    file = tmp_path / "params.yaml"
+    text = file.read_text()
+
+    update_params(file)
+
+    assert {key: value for key, value in leaves(load_yaml(file)) if value is not None} == {
+        "seeds": [0],
+        "datasets.digits.preset": "digits",
+        "budgeted.experiments": [],
+    }
+    assert file.read_text() == text and str(DEFAULTS_FILE) in text
+    assert default_params().items() <= load_yaml(tmp_path / DEFAULTS_FILE).items()
+
+
+ONLY_PARAMS = "{stages: {params: {cmd: 'true', params: [stage2, device]}}}"
+
+
+def test_a_dvc_experiment_can_set_every_key_and_the_comments_stay(tmp_path, monkeypatch):
+    root, file = tmp_path / "study", tmp_path / "study/params.yaml"
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc"))
+    monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
+    subprocess.run(["git", "init", "--quiet", root], check=True)
+    main(["init", str(root), "--dataset", "heart"])
+    (root / "dvc.yaml").write_text(ONLY_PARAMS)
+    file.write_text(file.read_text().replace("heart\n", "heart\n    positive: yes  # ${mine}\n"))
+    written = file.read_text()
+    for words in ("config user.name afa", "config user.email a@b.invalid", "add .", "commit -m a"):
+        subprocess.run(["git", *words.split()], cwd=root, check=True)
+
+    def experiment(*overrides):
+        options = [word for override in overrides for word in ("-S", override)]
+        subprocess.run([sys.executable, "-m", "dvc", "exp", "run", *options], cwd=root, check=True)
+        return update_params(file)  # as `prepare` does
+
+    params = experiment("stage2.tables.epochs=41")
+    assert params.stage2.tables.epochs == 41 and params.datasets["heart"].positive == "yes"
+    assert file.read_text() == written.replace("stage2:\n", "stage2:\n  tables:\n    epochs: 41\n")
+
+    wanted = dict(leaves(default_params())) | {"device": "cpu", "datasets.heart.budget": 5}
+    experiment(*(f"{key}={json.dumps(value)}" for key, value in wanted.items()))
+    assert wanted.items() <= dict(leaves(load_yaml(file))).items()
 
 
 def test_keys_left_out_take_their_defaults_at_any_depth(file):

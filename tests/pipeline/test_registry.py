@@ -23,8 +23,7 @@ from pipeline.stages import track
 from pipeline.tracking.champion import Contender
 from pipeline.tracking.store import sqlite_uri
 from pipeline.tracking.versions import ROWS
-from pipeline.workspace.receipts import write_receipt
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import Workspace, write_receipt
 from tests.pipeline.sandbox import CELL, Sandbox, finish
 
 

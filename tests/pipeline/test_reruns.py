@@ -22,11 +22,20 @@ def stale(sandbox):
 
 
 def test_an_upgrade_reruns_only_the_stages_that_import_the_changed_code(upgradable):
-    append(upgradable.site / "afa/methods/ranking/rankers.py", "# changed\n")
+    append(upgradable.site / "afa/steps/rank.py", "# changed\n")
     append(upgradable.site / "pipeline/serving/web.py", "# changed\n")
 
     # The rankings come out the same, so nothing follows.
     assert upgradable.run("dvc", "repro", "report").ran == ["rank"]
+
+
+def test_a_new_default_reruns_its_own_stage(upgradable):
+    file = upgradable.site / "afa/steps/settings.py"
+    before, after = file.read_text().split("class Stage2Settings")
+    after = after.replace("default=0", "default=50", 1)  # the window
+    file.write_text(f"{before}class Stage2Settings{after}")
+
+    assert stale(upgradable) == {"stage2"}
 
 
 def test_editing_a_users_file_reruns_what_depends_on_it(copy):
@@ -43,13 +52,13 @@ def test_editing_a_users_file_reruns_what_depends_on_it(copy):
 
 def test_plain_dvc_validates_first_and_fills_in_a_missing_section(copy):
     params = copy.root / "params.yaml"
-    text = params.read_text()
-    params.write_text(text.replace("  opening:", "  openning:"))
+    text = params.read_text().replace("\nsequences:\n", "\n")
+    params.write_text(text.replace("\nstage1:", "\nsequences: {openning: 2}\nstage1:"))
     refused = copy.attempt("dvc", "repro")
     assert refused.code and refused.ran == [] and "Traceback" not in refused.output
     assert "sequences.openning is not a known key (did you mean opening?)" in refused.output
 
-    params.write_text(text[: text.index("\nsequences:")] + text[text.index("\nstage1:") :])
+    params.write_text(text)
     assert copy.run("dvc", "repro", "report").ran == []
 
 

@@ -9,7 +9,7 @@ import sys
 from playwright.sync_api import sync_playwright
 
 from afa.core.dataset import Dataset
-from pipeline.workspace.digests import file_digest
+from pipeline.workspace.workspace import file_digest
 from tests.pipeline.sandbox import CELL, SETTINGS, STAGES, Result, finish
 
 

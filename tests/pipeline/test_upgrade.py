@@ -30,13 +30,11 @@ OWN_STAGE = """
 def old(tmp_path, monkeypatch):
     """From a release that had a stage `polish`, and no stage or section `refine`."""
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path / "dvc"))
-    root, current = tmp_path / "study", scaffolding._template
+    root, graph = tmp_path / "study", scaffolding.render_graph()
     with monkeypatch.context() as earlier:
-        earlier.setattr(scaffolding, "_template", lambda n: current(n).replace("refine", "polish"))
+        earlier.setattr(scaffolding, "render_graph", lambda: graph.replace("refine", "polish"))
         main(["init", str(root), "--dataset", "digits"])
-    text = (root / "params.yaml").read_text()
-    before, after = text[: text.index("\nrefine:")], text[text.index("\nevaluate:") :]
-    (root / "params.yaml").write_text(before + after)
+    (root / "params.yaml").write_text((root / "params.yaml").read_text().replace("refine:\n", ""))
     return root
 
 

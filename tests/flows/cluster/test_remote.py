@@ -3,8 +3,7 @@
 import pytest
 
 from afa.core.errors import InputError
-from flows.cluster.remote import default_remote, fetch
-from flows.cluster.sweep_inputs import add_data, add_params, outbox
+from flows.cluster.remote import add_data, add_params, default_remote, fetch, outbox
 from flows.runner.dvc_commands import Dvc
 from flows.runner.run_workspace import configure_dvc
 from pipeline.system.failures import TemporaryError

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
-from flows.runner.run_params import chosen_params
-from flows.runner.variants import Axis, variants
+from flows.runner.run_workspace import Axis, chosen_params, variants
 
 
 def test_a_preset_can_be_chosen_and_overridden_in_one_request(home):

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 from afa.batch import predict
 from afa.core.columns import Column
 from afa.core.schema import Schema
-from pipeline.serving.identity import load_identified
+from pipeline.serving.messages import load_identified
 from pipeline.serving.mlflow_model import log_policy
 from pipeline.serving.model_description import MOST_LETTERS, describe
 from tests import toy

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline.workspace.dvc_repair import release_dead_locks
+from pipeline.workspace.running import release_dead_locks
 
 
 @pytest.mark.parametrize("also_a_live_reader", [False, True])

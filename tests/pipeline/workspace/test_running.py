@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from pipeline.system.failures import Exit
-from pipeline.workspace.cache_check import drop_damaged_objects
-from pipeline.workspace.digests import file_digest
-from pipeline.workspace.running import reproduce
+from pipeline.workspace.running import drop_damaged_objects, reproduce
+from pipeline.workspace.workspace import file_digest
 from tests.pipeline.sandbox import file_size_limit
 
 REPRODUCE = """
