@@ -10,11 +10,29 @@ from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import STOP
 from afa.core.tasks import SQUARED_ERROR_WEIGHT
-from afa.models.masked_network import MaskedNetwork, Weights
+from afa.models.masked_network import Array, Layers, MaskedNetwork, Weights
+
+
+class TorchLayers(nn.Module, Layers):
+    """A network's own modules, by their names."""
+
+    def linear(self, name: str, inputs: Array) -> Array:
+        return self.get_submodule(name)(inputs)
+
+    layer_norm = embedding = linear  # type: ignore[assignment]
+
+    def relu(self, inputs: Array) -> Array:
+        return inputs.relu()
+
+    def stack(self, arrays: list[Array], axis: int) -> Array:
+        return torch.stack(arrays, axis)
+
+    def attend(self, query: Array, key: Array, value: Array, visible: Array) -> Array:
+        return F.scaled_dot_product_attention(query, key, value, visible)
 
 
 class Backbone(nn.Module):
-    """`values` [cases, width] may hold anything where a case has not bought: it is never read."""
+    """`values` [cases, size] may hold anything where a case has not bought: it is never read."""
 
     schema: Schema
     opening_cases: ClassVar[int]  # how many cases the search for an opening can afford

@@ -1,9 +1,13 @@
-"""A masked network as the acquisition loop runs it: one step at a time, in NumPy terms."""
+"""Networks as the acquisition loop runs them: in NumPy, and one step at a time.
+
+A forward pass is written once, over `Layers`. Training gives it `afa.models.backbone.TorchLayers`.
+"""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from afa.core.losses import softmax
 from afa.core.schema import Schema
 from afa.core.state import State
 
@@ -11,25 +15,49 @@ if TYPE_CHECKING:
     from afa.models.backbone import Backbone
 
 Weights = dict[str, np.ndarray]
-LAYER_NORM_EPSILON = 1e-5
-
+Array = Any  # a NumPy array, or a tensor in training
 Reading = tuple[np.ndarray, np.ndarray]  # embedding [cases, size], probabilities [cases, classes]
 
-
-def linear(weights: Weights, name: str, inputs: np.ndarray) -> np.ndarray:
-    """[..., in] → [..., out]."""
-    flat = inputs.reshape(-1, inputs.shape[-1]) @ weights[f"{name}.weight"].T
-    return (flat + weights[f"{name}.bias"]).reshape(*inputs.shape[:-1], -1)
+LAYER_NORM_EPSILON = 1e-5
 
 
-def layer_norm(weights: Weights, name: str, inputs: np.ndarray) -> np.ndarray:
-    centred = inputs - inputs.mean(axis=-1, keepdims=True)
-    spread = np.sqrt(np.square(centred).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
-    return centred / spread * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+class Layers:
+    """torch's layers in NumPy, over weights that are named as in a `state_dict`."""
+
+    weights: Weights
+
+    def linear(self, name: str, inputs: Array) -> Array:
+        """[..., in] → [..., out]."""
+        flat = inputs.reshape(-1, inputs.shape[-1]) @ self.weights[f"{name}.weight"].T
+        return (flat + self.weights[f"{name}.bias"]).reshape(*inputs.shape[:-1], -1)
+
+    def layer_norm(self, name: str, inputs: Array) -> Array:
+        centred = inputs - inputs.mean(axis=-1, keepdims=True)
+        spread = np.sqrt(np.square(centred).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
+        return centred / spread * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+
+    def embedding(self, name: str, indices: Array) -> Array:
+        return self.weights[f"{name}.weight"][indices]
+
+    def relu(self, inputs: Array) -> Array:
+        return np.maximum(inputs, 0)
+
+    def dropout(self, name: str, inputs: Array) -> Array:
+        """Of the inputs of the layer `name`, in training only."""
+        return inputs
+
+    def stack(self, arrays: list[Array], axis: int) -> Array:
+        return np.stack(arrays, axis)
+
+    def attend(self, query: Array, key: Array, value: Array, visible: Array) -> Array:
+        """Each [..., tokens, size]. `visible` is [..., asking tokens, all tokens]."""
+        affinity = query @ key.swapaxes(-2, -1) * query.shape[-1] ** -0.5
+        return softmax(np.where(visible, affinity, -np.inf)) @ value
 
 
-def relu(inputs: np.ndarray) -> np.ndarray:
-    return np.maximum(inputs, 0)
+def hidden_layers(layers: Layers, sums: Array, second: str = "second") -> Array:
+    """Of every masked MLP, from its first layer's sums: [..., units] → the embedding, alike."""
+    return layers.relu(layers.linear(second, layers.dropout(second, layers.relu(sums))))
 
 
 class MaskedNetwork:

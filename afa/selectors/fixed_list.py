@@ -146,12 +146,15 @@ class ListSearch:
         inputs = self.cases.values[:, columns] if by_trees else self._design(columns)
         for fold in np.unique(self.folds):
             held = self.folds == fold
-            rows = inputs[~held], self.targets[~held]
+            seen, targets = inputs[~held], self.targets[~held]
             if by_trees:
-                booster = boost(rows, objective.classes, self.categorical[columns], **QUICK_TREES)
+                booster = boost(
+                    (seen, targets), objective.classes, self.categorical[columns], **QUICK_TREES
+                )
                 logits[held] = tree_logits(booster, inputs[held])
             else:
-                logits[held] = linear_logits(inputs[held], objective.linear(*rows, INVERSE_RIDGE))
+                weights = objective.linear(seen, targets, INVERSE_RIDGE)
+                logits[held] = linear_logits(inputs[held], weights)
         return logits
 
     def _design(self, columns: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The selector of Guney et al.: a decision transformer over reward, action and state tokens.
 
-This half is saved and run, one step at a time; `torch_transformer` trains it.
+`next_logits` is its forward pass. The loop runs it one step at a time, and `afa.steps.stage1`
+trains it on whole sequences.
 """
 
 from dataclasses import dataclass
@@ -8,18 +9,64 @@ from typing import Any
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.state import STOP, State
-from afa.models.masked_network import Weights, layer_norm, linear, relu
+from afa.models.masked_network import Array, Layers, Weights
 
 TOKENS_PER_STEP = 3
+STATE_TOKENS = slice(TOKENS_PER_STEP - 1, None, TOKENS_PER_STEP)
 # Above any logit, so that the opening comes first wherever it is affordable.
 OPENING_SCORE = 1e4
 
 
+def next_logits(
+    layers: Layers,
+    config: dict[str, Any],
+    *,
+    states: Array,  # [cases, steps, embedding]
+    actions: Array,  # [cases, steps]: the last feature bought; STOP at step 0
+    rewards: Array,  # [cases, steps, classes]
+    steps: Array,  # [cases or 1, steps]: their numbers
+    visible: Array,  # [..., tokens, earlier and these tokens]
+    past: dict[int, np.ndarray]
+    | None = None,  # by block: keys and values; it is brought up to date
+) -> Array:
+    """Of the next feature: [cases, steps, features]."""
+    kinds = [
+        layers.linear("reward_token", rewards),
+        layers.embedding("action_token", actions + 1),
+        layers.linear("state_token", states),
+    ]
+    position = layers.embedding("step_embedding", steps.clip(max=config["steps"] - 1))
+    tokens = layers.stack(kinds, 2) + position[:, :, None]
+    tokens = tokens.reshape(len(tokens), -1, config["width"])  # [cases, 3 × steps, units]
+    for index in range(config["layers"]):
+        # Only state tokens reach the head, so the last block skips the others.
+        asking = STATE_TOKENS if index == config["layers"] - 1 else slice(None)
+        block = f"blocks.{index}"
+        normed = layers.layer_norm(f"{block}.attention_norm", tokens)
+        key_value = layers.linear(f"{block}.key_value", normed)  # [cases, tokens, 2 × units]
+        if past is not None:
+            joined = np.concatenate([past.get(index, key_value[:, :0]), key_value], axis=1)
+            key_value = past[index] = joined[:, -visible.shape[-1] :]
+        query, key, value = (  # [cases, heads, tokens, size]
+            part.reshape(*part.shape[:2], config["heads"], -1).swapaxes(1, 2)
+            for part in (
+                layers.linear(f"{block}.query", normed[:, asking]),
+                key_value[..., : config["width"]],
+                key_value[..., config["width"] :],
+            )
+        )
+        attended = layers.attend(query, key, value, visible[..., asking, :]).swapaxes(1, 2)
+        tokens = tokens[:, asking]
+        tokens = tokens + layers.linear(f"{block}.merge", attended.reshape(tokens.shape))
+        hidden = layers.linear(f"{block}.mlp.0", layers.layer_norm(f"{block}.mlp_norm", tokens))
+        tokens = tokens + layers.linear(f"{block}.mlp.2", layers.relu(hidden))
+    return layers.linear("head.1", layers.layer_norm("head.0", tokens))
+
+
 @dataclass(frozen=True, eq=False)
-class DecisionTransformer(Part, kind="decision_transformer"):
+class DecisionTransformer(Layers, Part, kind="decision_transformer"):
     """Attention is banded to `context` steps, so only those steps' keys and values are kept."""
 
     config: dict[str, Any]  # the arguments of `TorchTransformer`
@@ -56,7 +103,20 @@ class DecisionTransformer(Part, kind="decision_transformer"):
     ) -> None:
         past = {index: kept[rows] for index, kept in memory["past"].items()}
         steps = memory["steps"][rows]
-        logits = self._decode(embedding[rows], reward[rows], action[rows], steps, past)
+        earlier = past[0].shape[1] // TOKENS_PER_STEP if past else 0
+        ages = np.arange(min(earlier + 1, self.config["context"]))[::-1].repeat(TOKENS_PER_STEP)
+        # A case that has taken fewer steps than its batch has padding before them.
+        visible = np.tile(ages <= steps[:, None, None, None], (TOKENS_PER_STEP, 1))
+        logits = next_logits(
+            self,
+            self.config,
+            states=embedding[rows, None],
+            actions=action[rows, None],
+            rewards=reward[rows, None],
+            steps=steps[:, None],
+            visible=visible,
+            past=past,
+        )[:, 0]
         memory["steps"][rows] += 1
         if isinstance(rows, slice):
             memory.update(logits=logits, past=past)
@@ -66,54 +126,3 @@ class DecisionTransformer(Part, kind="decision_transformer"):
             if longer := past[index].shape[1] - kept.shape[1]:
                 kept = memory["past"][index] = np.pad(kept, ((0, 0), (longer, 0), (0, 0)))
             kept[rows] = past[index]
-
-    def _decode(
-        self,
-        embedding: np.ndarray,  # [cases, embedding]
-        reward: np.ndarray,  # [cases, classes]
-        action: np.ndarray,  # [cases]: the last feature bought
-        steps: np.ndarray,  # [cases]: how many each has taken
-        past: dict[int, np.ndarray],  # by block: keys and values [cases, tokens, 2 × width]
-    ) -> np.ndarray:
-        """Logits of the next feature: [cases, features]."""
-        weights, layers = self.weights, self.config["layers"]
-        kinds = [
-            linear(weights, "reward_token", reward),
-            weights["action_token.weight"][action + 1],
-            linear(weights, "state_token", embedding),
-        ]
-        position = weights["step_embedding.weight"][np.minimum(steps, self.config["steps"] - 1)]
-        tokens = np.stack(kinds, axis=1) + position[:, None]  # [cases, 3, width]
-        for index in range(layers):
-            # Only the state token reaches the head, so the last block skips the others.
-            asking = slice(-1, None) if index == layers - 1 else slice(None)
-            tokens = self._block(index, tokens, asking, steps, past)
-        return linear(weights, "head.1", layer_norm(weights, "head.0", tokens[:, -1]))
-
-    def _block(
-        self,
-        index: int,
-        tokens: np.ndarray,
-        asking: slice,
-        steps: np.ndarray,
-        past: dict[int, np.ndarray],
-    ) -> np.ndarray:
-        weights, name = self.weights, f"blocks.{index}"
-        normed = layer_norm(weights, f"{name}.attention_norm", tokens)
-        key_value = linear(weights, f"{name}.key_value", normed)
-        if index in past:
-            key_value = np.concatenate([past[index], key_value], axis=1)
-        key_value = past[index] = key_value[:, -TOKENS_PER_STEP * self.config["context"] :]
-        parts = linear(weights, f"{name}.query", normed[:, asking]), *np.split(key_value, 2, axis=2)
-        query, key, value = (  # [cases, heads, tokens, size]
-            part.reshape(*part.shape[:2], self.config["heads"], -1).swapaxes(1, 2) for part in parts
-        )
-        affinity = query @ key.swapaxes(2, 3) * query.shape[-1] ** -0.5
-        padding = np.arange(key.shape[2])[::-1] >= TOKENS_PER_STEP * (steps[:, None] + 1)
-        if padding.any():
-            affinity = np.where(padding[:, None, None], -np.inf, affinity)
-        attended = (softmax(affinity) @ value).swapaxes(1, 2).reshape(tokens[:, asking].shape)
-        tokens = tokens[:, asking] + linear(weights, f"{name}.merge", attended)
-        normed = layer_norm(weights, f"{name}.mlp_norm", tokens)
-        hidden = relu(linear(weights, f"{name}.mlp.0", normed))
-        return tokens + linear(weights, f"{name}.mlp.2", hidden)

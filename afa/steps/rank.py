@@ -81,20 +81,20 @@ def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run
     shap = _shap()
     backbone = classifier.backbone.trainable()
     assert isinstance(backbone, TableBackbone)
-    count = len(dataset.schema.features)
+    count, objective = len(dataset.schema.features), objective_of(dataset.schema)
     for_sale = torch.tensor(~dataset.schema.price_list.free)
 
     @torch.no_grad()
     def explain(cases: Cases) -> np.ndarray:
         # shap is given each case's row number in every feature, and masks it with -1.
         def outputs(coalitions: np.ndarray) -> np.ndarray:
-            row = int(coalitions.max())
-            values = torch.tensor(cases.values[row : row + 1] if row >= 0 else cases.values[:1])
+            row = max(0, int(coalitions.max()))  # a call is for one case
+            values = torch.tensor(cases.values[row : row + 1])
             terms = backbone.embed_features(values, torch.arange(count)[None])[0]
             masks = (torch.tensor(coalitions >= 0) & for_sale).float()  # [coalitions, features]
-            first_layer = backbone.embed_start(values) + masks @ terms
-            logs = backbone.classify(first_layer).log_softmax(dim=1).double().numpy()
-            return dataset.schema.task.decide(np.exp(logs)) if dataset.schema.numbers else logs
+            logits = backbone.classify(backbone.embed_start(values) + masks @ terms)
+            labels = cases.labels[row].repeat(len(coalitions))
+            return objective.explained(logits.double().softmax(dim=1).numpy(), labels)
 
         masker = shap.maskers.Independent(np.full((1, count), -1.0))
         explainer = shap.PermutationExplainer(outputs, masker, seed=run.seed)
@@ -103,9 +103,7 @@ def sampling_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run
         explanation = explainer(
             rows, max_evals=PERMUTATIONS * evaluations, batch_size=evaluations, silent=True
         )
-        if dataset.schema.numbers:
-            return explanation.values
-        return explanation.values[np.arange(len(cases)), :, cases.labels]
+        return np.asarray(explanation.values)
 
     return explain
 

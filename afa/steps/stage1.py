@@ -1,6 +1,7 @@
 """Stage 1: the decision transformer learns from masks that follow the rankings."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +11,12 @@ from torch.nn import functional as F
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.core.state import STOP
-from afa.models.backbone import Backbone, load_weights, predictor_loss, weights_of
+from afa.models.backbone import Backbone, TorchLayers, load_weights, predictor_loss, weights_of
 from afa.models.classifier import Classifier
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
-from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer
+from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer, next_logits
 from afa.steps.sequences import Sequences, Steps
 from afa.steps.settings import Stage1Settings
-
-STATE_TOKENS = slice(TOKENS_PER_STEP - 1, None, TOKENS_PER_STEP)
 
 
 def train_stage1(
@@ -31,12 +30,12 @@ def train_stage1(
     run.reseed()
     network = TorchTransformer(
         classifier.backbone.trainable(),
-        sequences.opening,
-        sequences.length + 1,
-        settings.layers,
-        settings.heads,
-        settings.width,
-        settings.context,
+        opening=sequences.opening,
+        steps=sequences.length + 1,
+        layers=settings.layers,
+        heads=settings.heads,
+        width=settings.width,
+        context=settings.context,
     ).to(run.device)
     schedule = network.backbone.affordable(settings.schedule(schema))
     feeder = Feeder(schema, dataset.train, run.device)
@@ -47,9 +46,8 @@ def train_stage1(
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for batch in shuffled_batches(len(sequences.train), schedule.batch_size):
-            yield training.losses(batch, settings.window) | {
-                "prior_loss": network.backbone.prior_loss()
-            }
+            losses = training.losses(batch, settings.window)
+            yield losses | {"prior_loss": network.backbone.prior_loss()}
 
     def validate() -> float:
         batches = torch.arange(len(sequences.validation)).split(schedule.batch_size)
@@ -62,31 +60,24 @@ def train_stage1(
     return network.as_method()
 
 
-class Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
-        self.merge = nn.Linear(width, width)
-        self.mlp = nn.Sequential(
-            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
-        )
-
-    def forward(self, tokens: Tensor, asking: slice, visible: Tensor) -> Tensor:
-        """Update the `asking` tokens of [cases, tokens, width]."""
-        normed = self.attention_norm(tokens)
-        key_value = self.key_value(normed)  # [cases, tokens, 2 * width]
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [cases, heads, tokens, size]
-            for part in (self.query(normed[:, asking]), *key_value.chunk(2, dim=2))
-        )
-        attended = F.scaled_dot_product_attention(query, key, value, visible[asking])
-        tokens = tokens[:, asking] + self.merge(attended.transpose(1, 2).flatten(2))
-        return tokens + self.mlp(self.mlp_norm(tokens))
+def _block(units: int) -> nn.ModuleDict:
+    return nn.ModuleDict(
+        {
+            "attention_norm": nn.LayerNorm(units),
+            "mlp_norm": nn.LayerNorm(units),
+            "query": nn.Linear(units, units),
+            "key_value": nn.Linear(units, 2 * units),
+            "merge": nn.Linear(units, units),
+            "mlp": nn.ModuleDict(
+                {"0": nn.Linear(units, 2 * units), "2": nn.Linear(2 * units, units)}
+            ),
+        }
+    )
 
 
-class TorchTransformer(nn.Module):
+class TorchTransformer(TorchLayers):
+    """The weights of `next_logits`, and the masked network that it shares with the predictor."""
+
     def __init__(
         self,
         backbone: Backbone,
@@ -99,15 +90,15 @@ class TorchTransformer(nn.Module):
     ) -> None:
         sizes = {"steps": steps, "layers": layers, "heads": heads, "width": width}
         super().__init__()
-        self.config = {"opening": opening, "context": context, **sizes}
-        self.backbone, self.context, schema = backbone, context, backbone.schema
+        self.config: dict[str, Any] = {"opening": opening, "context": context, **sizes}
+        self.backbone, schema = backbone, backbone.schema
         self.reward_token = nn.Linear(len(schema.classes), width)
         self.action_token = nn.Embedding(len(schema.features) + 1, width)
         self.state_token = nn.Linear(backbone.embedding_size, width)
         self.step_embedding = nn.Embedding(steps, width)
         for embedding in (self.action_token, self.step_embedding):
             nn.init.normal_(embedding.weight, std=0.1)
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.blocks = nn.ModuleList(_block(width) for _ in range(layers))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(schema.features)))
 
     @staticmethod
@@ -123,32 +114,6 @@ class TorchTransformer(nn.Module):
         selector = DecisionTransformer(self.config | {"backbone": backbone}, weights)
         return Method(backbone.schema, selector, backbone)
 
-    def forward(
-        self,
-        states: Tensor,  # [cases, steps, embedding]
-        actions: Tensor,  # [cases, steps]: the last feature bought; STOP at step 0
-        rewards: Tensor,  # [cases, steps, classes]
-        steps: Tensor,  # [cases or 1, steps]
-    ) -> Tensor:
-        """Logits of the next feature: [cases, steps, features]."""
-        kinds = [
-            self.reward_token(rewards),
-            self.action_token(actions + 1),
-            self.state_token(states),
-        ]
-        position = self.step_embedding(steps.clamp(max=self.step_embedding.num_embeddings - 1))
-        tokens = (torch.stack(kinds, dim=2) + position[:, :, None]).flatten(1, 2)
-
-        step_of = torch.arange(tokens.shape[1], device=tokens.device) // TOKENS_PER_STEP
-        age = step_of[:, None] - step_of  # [asking tokens, all tokens]
-        visible = (age >= 0) & (age < self.context)
-        for index, block in enumerate(self.blocks):
-            # Only state tokens reach the head, so the last block skips the others.
-            asking = STATE_TOKENS if index == len(self.blocks) - 1 else slice(None)
-            tokens = block(tokens, asking, visible)
-        logits: Tensor = self.head(tokens)
-        return logits
-
     def along(self, values: Tensor, order: Tensor, steps: Tensor | None) -> tuple[Tensor, Tensor]:
         """Feature and class logits at each prefix of `order`, or at `steps` [cases, window]."""
         states = self.backbone.embed_prefixes(values, order, steps)
@@ -158,11 +123,24 @@ class TorchTransformer(nn.Module):
             steps = torch.arange(actions.shape[1], device=order.device)[None]
         else:
             actions = actions.gather(1, steps)
-        return self(states, actions, class_logits.detach().softmax(dim=-1), steps), class_logits
+        step_of = torch.arange(actions.shape[1], device=order.device).repeat_interleave(
+            TOKENS_PER_STEP
+        )
+        ages = step_of[:, None] - step_of  # [asking tokens, all tokens]
+        feature_logits = next_logits(
+            self,
+            self.config,
+            states=states,
+            actions=actions,
+            rewards=class_logits.detach().softmax(dim=-1),
+            steps=steps,
+            visible=(ages >= 0) & (ages < self.config["context"]),
+        )
+        return feature_logits, class_logits
 
 
 class TrainingSteps:
-    """Mask/target steps joined to their cases' values and labels."""
+    """Mask/target steps joined to their cases, for the loss that both stages share."""
 
     def __init__(self, network: TorchTransformer, feeder: Feeder, steps: Steps) -> None:
         self.network, self.feeder = network, feeder

@@ -5,7 +5,7 @@ import torch
 from afa.core.acquisition import acquire
 from afa.methods.orders import RandomOrder
 from afa.models.scaling import NormalScores
-from afa.models.tables.torch_network import TableBackbone, scale_cells
+from afa.models.tables.torch_network import TableBackbone
 from afa.steps.stage1 import TorchTransformer
 from tests import toy
 
@@ -65,11 +65,8 @@ def test_both_ways_of_scaling_agree():
     seen = np.float32([random.normal(size=200), counts, random.integers(2, size=200), [7] * 200]).T
     scaling = NormalScores.fit(seen)
     new = np.vstack([seen, 9 * random.normal(size=(50, 4))]).astype(np.float32)
-    tables = map(torch.tensor, (scaling.knots, scaling.scores, new))
-    scaled = scale_cells(*tables, torch.arange(4).repeat(len(new), 1))
-    np.testing.assert_allclose(scaled, scaling.transform(new), atol=1e-4)
     cells = scaling.transform_cells(new, np.tile(np.arange(4), (len(new), 1)))
-    np.testing.assert_allclose(cells, scaled, atol=1e-6)
+    np.testing.assert_allclose(cells, scaling.transform(new), atol=1e-4)
 
 
 def test_numpy_equals_torch_with_panels_categories_free_columns_and_gaps():

@@ -41,17 +41,17 @@ class Absence(Part, kind="absence"):
 
     @cached_property
     def owners(self) -> np.ndarray:
-        """The feature of each column, the added ones last: [width + telling]."""
+        """The feature of each column, the added ones last: [columns + telling]."""
         return np.concatenate([self.schema.owners, self.schema.owners[self.columns]])
 
     def extend(self, values: np.ndarray) -> np.ndarray:
-        """For cases that have been asked everything: [cases, width] → [cases, width + telling]."""
+        """For cases that were asked everything: [cases, columns] → [cases, columns + telling]."""
         if not len(self.columns):
             return values
         return np.hstack([values, np.isnan(values[:, self.columns])], dtype=np.float32)
 
     def known(self, state: State) -> np.ndarray:
-        """[cases, width + telling]; NaN for all that has not been asked."""
+        """[cases, columns + telling]; NaN for all that has not been asked."""
         if not len(self.columns):
             return state.known
         features = self.schema.owners[self.columns]
@@ -128,7 +128,7 @@ def _reached_by_chance(tables: np.ndarray) -> float:
 def without_telling_gaps(dataset: Dataset, seed: int) -> Dataset:
     """With values hidden at random, until every class lacks each telling column equally often.
 
-    A model that is fitted to a planner's masks would otherwise read absence from what was bought
+    A model that is fitted to a selector's masks would otherwise read absence from what was bought
     in its place.
     """
     cases, random = dataset.development, np.random.default_rng(seed)
@@ -205,8 +205,12 @@ class CoveredColumns(Part, kind="covered_columns"):
         return (self.absence or schema).owners[self.columns]
 
     def narrowed(self, positions: np.ndarray) -> "CoveredColumns":
-        parts = self.columns[positions], self.category_ranks[positions]
-        return CoveredColumns(*parts, self.scaling.of_columns(positions), self.absence)
+        return replace(
+            self,
+            columns=self.columns[positions],
+            category_ranks=self.category_ranks[positions],
+            scaling=self.scaling.of_columns(positions),
+        )
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Of cases that have been asked everything: [cases, all columns] → [cases, covered]."""

@@ -22,8 +22,8 @@ def log_predictions(predictors: list[Predictor], state: State) -> np.ndarray:
 
 def stacked_inputs(logs: np.ndarray, spread: Spread | None) -> np.ndarray:
     """[cases, predictors, classes] → [cases, inputs]; of a number, each predictor's prediction."""
-    if spread and spread.schema.numbers:
-        return np.exp(logs) @ spread.schema.numbers.positions.astype(np.float32)
+    if spread:
+        return np.exp(logs) @ spread.numbers.positions.astype(np.float32)
     return logs.reshape(len(logs), logs.shape[1] * logs.shape[2])
 
 

@@ -1,8 +1,9 @@
-"""The masked network for tables: a two-layer MLP on the bought values and the mask.
+"""The masked network for tables: a two-layer MLP on the known values.
 
-Its first layer is a sum of one embedding per bought column. That equals a linear layer on the
-masked input, but a purchase adds one term, whatever the table's width. This half is saved and run;
-`torch_network` trains it.
+Its first layer is a sum of one term per known column, so a purchase adds one term, however many
+columns the table has. `TableNetwork` reads every column in the order of purchase, for the paper's
+steps; `KnownNetwork` reads the covered columns and their absence, for `refined`. `torch_network`
+trains both.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,14 @@ from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP, State
-from afa.models.masked_network import MaskedNetwork, Reading, Weights, linear, relu
-from afa.models.scaling import category_counts
+from afa.models.masked_network import (
+    Layers,
+    MaskedNetwork,
+    Reading,
+    Weights,
+    hidden_layers,
+)
+from afa.models.scaling import NormalScores, category_counts
 from afa.models.tables.columns import CoveredColumns
 
 if TYPE_CHECKING:
@@ -30,23 +37,48 @@ SCALED_RANGE = 2.0
 class EmbeddingRows:
     """Where each column's embeddings lie: its slope, then one per category or bend."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, scaling: NormalScores) -> None:
+        self.slots, self.scaling = schema.slots, scaling
         self.categories = category_counts(schema)  # [columns]
         self.counts = 1 + np.where(self.categories > 0, self.categories, BENDS)
         self.first = self.counts.cumsum() - self.counts
         # [features, widest]: False where `schema.slots` is padding
         self.real_slots = np.arange(schema.slots.shape[1]) < np.bincount(schema.owners)[:, None]
 
+    def of(self, values: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings that make up each term of `features` [cases, count], and their shares.
+
+        Both are [cases, count, 3 × widest]. The shares are 0 for STOP and for an empty cell.
+        """
+        columns = self.slots[features]  # [cases, count, widest]
+        cells = values[np.arange(len(values))[:, None, None], columns]
+        present = ~np.isnan(cells) & self.real_slots[features] & (features != STOP)[..., None]
+        cells, is_category = np.where(present, cells, 0), self.categories[columns] > 0
+        scaled = self.scaling.transform_cells(cells, columns)
+        place = np.clip((scaled / SCALED_RANGE + 1) / 2, 0, 1 - 1e-6) * (BENDS - 1)
+        place = np.where(is_category, cells, place)
+        lower, first = np.floor(place), self.first[columns]
+        below = first + 1 + lower.astype(np.int64)
+        rows = np.stack([first, below, below + ~is_category], axis=-1)
+        shares = np.stack([np.where(is_category, 1, scaled), 1 + lower - place, place - lower], -1)
+        shape = *features.shape, 3 * self.slots.shape[1]
+        return rows.reshape(shape), (shares * present[..., None]).reshape(shape)
+
+
+def _reading(layers: Layers, sums: np.ndarray) -> Reading:
+    embedding = hidden_layers(layers, sums)
+    return embedding, softmax(layers.linear("head", embedding))
+
 
 @dataclass(frozen=True, eq=False)
-class TableNetwork(MaskedNetwork, Part, kind="table_backbone"):
+class TableNetwork(MaskedNetwork, Layers, Part, kind="table_backbone"):
     schema: Schema
     config: dict[str, Any]  # the arguments of `TableBackbone`
     weights: Weights
 
     @cached_property
     def _rows(self) -> EmbeddingRows:
-        return EmbeddingRows(self.schema)
+        return EmbeddingRows(self.schema, self.config["scaling"])
 
     def trainable(self) -> "TableBackbone":
         from afa.models.tables.torch_network import TableBackbone
@@ -60,33 +92,20 @@ class TableNetwork(MaskedNetwork, Part, kind="table_backbone"):
         given, free = cache.get("given"), self.schema.price_list.free
         if order.shape[1]:
             new = known if given is None else np.where(given, np.nan, known)
-            cache["sum"] = cache["sum"] + self._embed(new, order[:, -1])
+            cache["sum"] = cache["sum"] + self._terms(new, order[:, -1])
         else:
             first = np.flatnonzero(free)
             if given is not None:
                 known = np.where(given | free[self.schema.owners], known, np.nan)
                 first = np.union1d(first, self.schema.owners[given.any(axis=0)])
-            terms = (self._embed(known, np.full(len(known), feature)) for feature in first)
+            terms = (self._terms(known, np.full(len(known), feature)) for feature in first)
             cache["sum"] = sum(terms, np.tile(self.weights["bias"], (len(known), 1)))
-        embedding = relu(linear(self.weights, "second", relu(cache["sum"])))
-        return embedding, softmax(linear(self.weights, "head", embedding))
+        return _reading(self, cache["sum"])
 
-    def _embed(self, known: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """The first-layer term of one feature per case: [cases, width]; 0 for STOP."""
-        columns = self.schema.slots[features]  # [cases, widest]
-        cells = np.take_along_axis(known, columns, axis=1)
-        present = ~np.isnan(cells) & self._rows.real_slots[features] & (features != STOP)[:, None]
-        cells = np.where(present, cells, 0)
-        scaled = self.config["scaling"].transform_cells(cells, columns)
-        is_category = self._rows.categories[columns] > 0
-        place = np.clip((scaled / SCALED_RANGE + 1) / 2, 0, 1 - 1e-6) * (BENDS - 1)
-        place = np.where(is_category, cells, place)
-        lower, first = np.floor(place), self._rows.first[columns]
-        below = first + 1 + lower.astype(np.int64)
-        rows = np.hstack([first, below, below + ~is_category])  # [cases, 3 × widest]
-        shares = np.hstack([np.where(is_category, 1, scaled), 1 + lower - place, place - lower])
-        shares *= np.tile(present, 3)
-        return (shares[:, None] @ self.weights["table"][rows])[:, 0]
+    def _terms(self, known: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """In the first layer, of one feature per case: [cases, units]."""
+        rows, shares = self._rows.of(known, features[:, None])
+        return (shares @ self.weights["table"][rows[:, 0]])[:, 0]
 
 
 def basis(knots: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -102,7 +121,7 @@ def basis(knots: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class KnownNetwork(Part, kind="known_network"):
+class KnownNetwork(Layers, Part, kind="known_network"):
     covered: CoveredColumns
     knots: np.ndarray  # [covered, knots]
     weights: Weights
@@ -114,10 +133,9 @@ class KnownNetwork(Part, kind="known_network"):
     def predict(self, state: State) -> np.ndarray:
         if id(self) not in state.memory:
             state.memory[id(self)] = [0, np.tile(self.weights["bias"], (len(state.known), 1))]
-        used, hidden = memory = state.memory[id(self)]
+        used, sums = memory = state.memory[id(self)]
         for column, score, found in self.covered.findings(state)[used:]:
             terms = basis(self.knots[column[found]], score[found])
-            hidden[found] += (terms[:, None] @ self.weights["table"][column[found]])[:, 0]
+            sums[found] += (terms[:, None] @ self.weights["table"][column[found]])[:, 0]
             memory[0] += 1
-        embedding = relu(linear(self.weights, "second", relu(hidden)))
-        return softmax(linear(self.weights, "head", embedding))
+        return _reading(self, sums)[1]

@@ -52,6 +52,11 @@ class Spread(Part, kind="spread"):
     schema: Schema
     error: float  # the mean squared one on held-out cases, as a share of the variance
 
+    @property
+    def numbers(self) -> Numbers:
+        assert isinstance(self.schema.task, Numbers)
+        return self.schema.task
+
     def around(self, predictions: np.ndarray) -> np.ndarray:
         """Standardised [cases] → probabilities [cases, levels] whose mean they are."""
         means, table = self._table
@@ -60,8 +65,7 @@ class Spread(Part, kind="spread"):
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        numbers = self.schema.numbers
-        assert numbers is not None
+        numbers = self.numbers
         positions, precision = numbers.positions, 1 / np.clip(self.error, SMALLEST_ERROR, 1)
         reach = np.arcsinh(np.abs(positions).max() + 10 / np.diff(positions).min())
         tilts = precision * np.sinh(np.linspace(-reach, reach, TILTS))[:, None]
@@ -98,6 +102,10 @@ class ClassObjective:
     def residuals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:  # [cases, any]
         return np.eye(self.classes)[targets] - softmax(logits)
 
+    def spread(self, error: float) -> Spread | None:
+        """What turns a model's outputs into probabilities, if they are not logits."""
+        return None
+
     def explained(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """What Shapley values share out: [cases, classes] → [cases]."""
         return -log_loss(probabilities, labels)
@@ -105,6 +113,7 @@ class ClassObjective:
 
 @dataclass(frozen=True)
 class NumberObjective:
+    schema: Schema
     numbers: Numbers
     classes: None = None
 
@@ -129,9 +138,14 @@ class NumberObjective:
     def residuals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (targets - as_number(logits))[:, None]
 
+    def spread(self, error: float) -> Spread | None:
+        return Spread(self.schema, error)
+
     def explained(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return self.numbers.decide(probabilities)
 
 
 def objective_of(schema: Schema) -> ClassObjective | NumberObjective:
-    return NumberObjective(schema.numbers) if schema.numbers else ClassObjective(schema)
+    """The one place where models ask whether they predict classes or a number."""
+    task = schema.task
+    return NumberObjective(schema, task) if isinstance(task, Numbers) else ClassObjective(schema)

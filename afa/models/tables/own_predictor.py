@@ -15,7 +15,7 @@ from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
-from afa.models.tables.objectives import Spread
+from afa.models.tables.objectives import Spread, objective_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,8 +65,8 @@ class OwnPredictor(Part, kind="own_predictor"):
     def probabilities(self, known: np.ndarray) -> np.ndarray:
         """[cases, columns] with NaN for unknown → [cases, classes]."""
         model, frame = self.model.held, self.presentation.frame(known)
-        if self.schema.numbers and self.spread:
-            return self.spread.around(self.schema.numbers.standardised(model.predict(frame)))
+        if self.spread:
+            return self.spread.around(self.spread.numbers.standardised(model.predict(frame)))
         classes = np.array(self.schema.classes)
         found = np.full((len(known), len(classes)), FLOOR / len(classes), dtype=np.float32)
         found += (
@@ -83,12 +83,14 @@ class OwnPredictor(Part, kind="own_predictor"):
     ) -> "OwnPredictor":
         """On random masks, and on beginnings of `order`. `held_out` shows a regressor's error."""
         fitted = self.copy_fitted_to(_masked(self.schema, cases.sample(ROWS, seed), order, seed))
-        if (numbers := self.schema.numbers) is None:
+        if (spread := objective_of(self.schema).spread(1)) is None:
             return fitted
         masked = _masked(self.schema, held_out.sample(ROWS // MOST_MASKS, seed), order, seed)
         predicted = fitted.model.held.predict(self.presentation.frame(masked.values))
-        error = np.square(predicted - numbers.truth(masked)).mean() / numbers.deviation**2
-        return replace(fitted, spread=Spread(self.schema, float(error)))
+        error = (
+            np.square(predicted - spread.numbers.truth(masked)).mean() / spread.numbers.deviation**2
+        )
+        return replace(fitted, spread=replace(spread, error=float(error)))
 
     def copy_fitted_to(self, masked: Cases) -> "OwnPredictor":
         from sklearn.base import clone

@@ -120,7 +120,7 @@ Model = SubsetModel | NumberModel
 class SubsetFitter:
     def __init__(self, schema: Schema, cases: Cases, seed: int) -> None:
         self.cases, self.objective = cases.sample(MAX_TRAINING_CASES, seed), objective_of(schema)
-        self.schema, self.targets = schema, self.objective.targets(self.cases)
+        self.targets = self.objective.targets(self.cases)
         values, self.seed = self.cases.values, seed
         self.terms = Terms(
             NormalScores.fit(values), category_counts(schema), np.isnan(values).any(axis=0)
@@ -135,9 +135,9 @@ class SubsetFitter:
             return float(self.objective.losses(logits, targets).mean())
 
         trees = self._trees(columns, None, (values, targets))
-        rows = np.hstack(terms.blocks(self.cases.values[:, columns])), self.targets
+        training = np.hstack(terms.blocks(self.cases.values[:, columns]))
         design, by_trees = np.hstack(terms.blocks(values)), trees.logits(values)
-        weights = {ridge: self.objective.linear(*rows, ridge) for ridge in INVERSE_RIDGES}
+        weights = {r: self.objective.linear(training, self.targets, r) for r in INVERSE_RIDGES}
         linear = {ridge: linear_logits(design, w) for ridge, w in weights.items()}
         ridge = min(linear, key=lambda ridge: loss(linear[ridge]))
         losses = {s: loss(s * by_trees + (1 - s) * linear[ridge]) for s in TREE_SHARES}
@@ -155,8 +155,8 @@ class SubsetFitter:
 
     def _model(self, columns: np.ndarray, trees: Trees, linear: Logistic, recipe: Recipe) -> Model:
         share = float(recipe.tree_share)
-        if self.schema.numbers:
-            return NumberModel(columns, trees, linear, share, Spread(self.schema, recipe.loss))
+        if spread := self.objective.spread(recipe.loss):
+            return NumberModel(columns, trees, linear, share, spread)
         if 0 < share < 1:
             return SubsetModel(columns, trees, linear, share)
         return SubsetModel(columns, trees if share else linear)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from afa.core.folds import folds
 from afa.core.losses import softmax
@@ -20,21 +20,21 @@ from afa.models.scaling import category_counts
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import CrossFittedPool, MaskedTrees, Pool, stacked_inputs
 from afa.models.tables.network import KnownNetwork, basis
-from afa.models.tables.objectives import Spread, objective_of
+from afa.models.tables.objectives import objective_of
+from afa.models.tables.torch_network import TorchMlp
 from afa.models.tables.trees import Trees, boost
 from afa.models.training import Losses, Run, shuffled_batches, train
 from afa.selectors.information_gain.rollouts import Rollouts
 
 FEWEST_KNOTS, MOST_KNOTS = 5, 16
 SCALED_RANGE = 2.0
-BEND_STIFFNESS = 3.0  # the prior holds bends this much closer to zero than slopes
 STEPS_PER_CASE = 6
 # An epoch has at least this many rollouts, so that a small table gets enough updates.
 FEWEST_ROLLOUTS = 3500
 # From this many cases on, the network trains longer, with less dropout.
 TYPICAL_CASES, MOST_GROWTH = 4000, 8
 DROPOUT, PRIOR = 0.25, 1.0
-WIDTH, MOST_WIDTH = 64, 512  # the first grows with the root of the cases
+UNITS, MOST_UNITS = 64, 512  # the first grows with the root of the cases
 MAX_VALIDATION_CASES = 2000
 
 ROWS = 60_000
@@ -51,26 +51,6 @@ SMALLEST_WEIGHT = 0.04
 FOLDS = 3
 
 
-class TorchNetwork(nn.Module):
-    def __init__(self, terms: tuple[int, int], classes: int, width: int, dropout: float) -> None:
-        super().__init__()
-        # Bends start at zero, so that little data gives a nearly linear model.
-        table = torch.zeros(*terms, width)  # [covered, 1 + knots, width]
-        table[:, 0] = 0.1 * torch.randn(len(table), width)
-        self.table, self.bias = nn.Parameter(table), nn.Parameter(0.1 * torch.randn(width))
-        self.second, self.head = nn.Linear(width, width), nn.Linear(width, classes)
-        self.dropout = dropout
-
-    def forward(self, terms: Tensor, known: Tensor) -> Tensor:
-        """[cases, covered, 1 + knots] and [cases, steps, covered] → [cases, steps, classes]."""
-        by_column = (terms.transpose(0, 1) @ self.table).transpose(0, 1)  # [cases, covered, width]
-        hidden = (known @ by_column + self.bias).relu()
-        if self.training:  # one draw per case serves all its steps
-            hidden = hidden * F.dropout(torch.ones_like(hidden[:, :1]), self.dropout)
-        logits: Tensor = self.head(self.second(hidden).relu())
-        return logits
-
-
 @dataclass(frozen=True)
 class _Examples:
     schema: Schema
@@ -85,16 +65,24 @@ class _Examples:
         _, first, case_of = np.unique(rollouts.cases.ids, return_index=True, return_inverse=True)
         terms = basis(knots, covered.transform(rollouts.cases.values[first]))
         known_from = rollouts.known_from[:, covered.owners(rollouts.schema)]
-        arrays = terms, case_of, known_from, rollouts.lengths, rollouts.cases.labels
-        return _Examples(rollouts.schema, *(torch.as_tensor(a, device=run.device) for a in arrays))
+        tensor = partial(torch.as_tensor, device=run.device)
+        return _Examples(
+            schema=rollouts.schema,
+            terms=tensor(terms),
+            case_of=tensor(case_of),
+            known_from=tensor(known_from),
+            lengths=tensor(rollouts.lengths),
+            labels=tensor(rollouts.cases.labels),
+        )
 
-    def loss(self, network: TorchNetwork, rows: Tensor, offsets: Tensor) -> Tensor:
+    def loss(self, network: TorchMlp, rows: Tensor, offsets: Tensor) -> Tensor:
         """On steps spread over each rollout, shifted by `offsets` [rows, 1] from 0 to 1."""
         count = min(STEPS_PER_CASE, int(self.lengths.max()) + 1)
         shares = ((torch.arange(count) + offsets) / count).to(self.terms.device)
         steps = (shares * (self.lengths[rows, None] + 1)).long()  # [rows, count]
         known = (self.known_from[rows, None] <= steps[..., None]).float()
-        logits = network(self.terms[self.case_of[rows]], known)
+        by_column = self.terms[self.case_of[rows]].transpose(0, 1) @ network.table
+        logits = network.classify(known @ by_column.transpose(0, 1) + network.bias)
         labels = self.labels[rows].repeat_interleave(count)
         return predictor_loss(self.schema, logits.flatten(0, 1), labels)
 
@@ -103,6 +91,7 @@ def fit_network(
     name: str,
     covered: CoveredColumns,
     rollouts: Rollouts,
+    *,
     held_out: Rollouts | None,
     schedule: Schedule,
     effort: float,
@@ -113,27 +102,27 @@ def fit_network(
     cases = len(np.unique(rollouts.cases.ids))
     growth = max(1.0, cases / TYPICAL_CASES)
     knots = start.knots if start else _knots(covered, rollouts, cases)
-    width = 32 * max(1, round(WIDTH / 32 * (effort * max(1, cases / 2000)) ** 0.5))
-    width = len(start.weights["bias"]) if start else min(width, MOST_WIDTH)
-    shape = len(knots), knots.shape[1] + 1
-    classes = len(rollouts.schema.classes)
-    network = TorchNetwork(shape, classes, width, DROPOUT / growth**1.5)
+    units = 32 * max(1, round(UNITS / 32 * (effort * max(1, cases / 2000)) ** 0.5))
+    slopes = np.tile(np.arange(knots.shape[1] + 1) == 0, (len(knots), 1))  # [covered, 1 + knots]
+    network = TorchMlp(
+        slopes=slopes,
+        bends=np.isnan(covered.category_ranks[:, :1]) & ~slopes,
+        units=len(start.weights["bias"]) if start else min(units, MOST_UNITS),
+        classes=len(rollouts.schema.classes),
+        dropout=DROPOUT / growth**1.5,
+        prior=PRIOR / cases,
+    )
     if start:
         load_weights(network, start.weights)
     network.to(run.device)
-    stiffness = torch.full(shape, BEND_STIFFNESS, device=run.device)
-    stiffness[:, 0] = 1
-    stiffness[~np.isnan(covered.category_ranks[:, 0])] = 1
     training = _Examples.of(rollouts, covered, knots, run)
     count = max(len(rollouts.cases), FEWEST_ROLLOUTS)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for batch in shuffled_batches(count, schedule.batch_size):
             rows = batch % len(rollouts.cases)
-            squares = network.second.weight.square().sum() + network.head.weight.square().sum()
-            squares = squares + (network.table.square().sum(dim=2) * stiffness).sum()
             loss = training.loss(network, rows, torch.rand(len(rows), 1))
-            yield {"predictor_loss": loss, "prior_loss": PRIOR / cases * squares / 2}
+            yield {"predictor_loss": loss, "prior_loss": network.prior_loss()}
 
     validate = None
     if held_out:
@@ -143,8 +132,8 @@ def fit_network(
         def validate() -> float:
             return float(checking.loss(network, rows, rows[:, None] % 10 / 10))
 
-    if rollouts.schema.numbers:  # its levels lie along one line, so they are as easy as two
-        classes = 2
+    # A number's levels lie along one line, so they are as easy as two classes.
+    classes = objective_of(rollouts.schema).classes or 2
     share = effort * (0.5 if start else 1)
     longer = {
         "epochs": max(1, round(schedule.epochs * share * min(growth, classes / 2, 2))),
@@ -239,7 +228,7 @@ class TreeFitter:
         return replace(fitted, spread=earlier[0].spread)
 
     def _fit(self, kind: Kind, rounds: int, held_out: tuple[np.ndarray, ...] | None) -> MaskedTrees:
-        spread = Spread(self.schema, 1) if self.schema.numbers else None
+        spread = self.objective.spread(1)
 
         def inputs(snapshots: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
             values, logs, targets = snapshots
@@ -256,14 +245,17 @@ class TreeFitter:
         trees, below = Trees.of(booster), self.models if kind.stacked else []
         if spread and checked:
             errors = self.objective.losses(trees.logits(checked[0]), checked[1])
-            spread = Spread(self.schema, float(errors.mean()))
+            spread = replace(spread, error=float(errors.mean()))
         return MaskedTrees(self.columns, below, trees, self.covered.absence, spread)
 
 
 def fit_pool(
-    members: list[Predictor], stand_ins: list[Predictor], defaults: list[float], rollouts: Rollouts
+    members: list[Predictor],
+    out_of_fold: list[Predictor],
+    defaults: list[float],
+    rollouts: Rollouts,
 ) -> tuple[Pool, CrossFittedPool]:
-    """`rollouts` hold the predictions of the members' `stand_ins`, for cases new to them."""
+    """`rollouts` hold the predictions of `out_of_fold`: each member, fitted without those cases."""
     cases = rollouts.cases
     weights = _fit_weights(defaults, rollouts, np.ones(len(cases), dtype=bool))
     kept = np.flatnonzero(weights)
@@ -273,7 +265,7 @@ def fit_pool(
     used = np.flatnonzero(by_case.any(axis=0))
     return (
         Pool([members[index] for index in kept], weights[kept].tolist()),
-        CrossFittedPool([stand_ins[index] for index in used], by_case[:, used], cases.ids[by_id]),
+        CrossFittedPool([out_of_fold[index] for index in used], by_case[:, used], cases.ids[by_id]),
     )
 
 

@@ -19,7 +19,7 @@ from afa.models.tables.ensemble import log_predictions
 from afa.models.tables.objectives import objective_of
 
 MAX_STEPS = 35
-DETOURS = 3  # per case, on average
+RANDOM_FIRST = 3  # per case, on average
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Rollouts:
 
 
 @dataclass(frozen=True)
-class Detours:
+class RandomFirst:
     """A fixed list with some features first, as when the chart already holds their results."""
 
     selector: Selector
@@ -120,5 +120,5 @@ class Detours:
 
     def score(self, state: State) -> np.ndarray:
         draws = RandomOrder(self.seed).score(state)  # [cases, features]
-        early = draws < min(0.5, DETOURS / draws.shape[1])
+        early = draws < min(0.5, RANDOM_FIRST / draws.shape[1])
         return np.where(early, 1 + draws, self.selector.score(state).clip(-1e6, 0) - draws)

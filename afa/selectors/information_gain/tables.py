@@ -1,7 +1,8 @@
-"""Refining for tables: a planner and a pooled predictor, cross-validated and then fitted on all."""
+"""`refined` for tables: a selector and a pooled predictor, cross-validated, then fitted on all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import boost
 from afa.models.training import Run
 from afa.selectors.information_gain.predictor import TreeFitter, fit_network, fit_pool, tree_kinds
-from afa.selectors.information_gain.rollouts import Detours, Rollouts
+from afa.selectors.information_gain.rollouts import RandomFirst, Rollouts
 from afa.selectors.information_gain.selector import InformationGain, PairLookahead
 from afa.selectors.settings import RefineSettings
 
@@ -38,7 +39,7 @@ Models = tuple[Forest, Gaussian]
 
 MAX_HELD_OUT_CASES = 4000
 CASES_TO_COMPARE = 400  # from each fold
-# Whose gains a planner averages: the forest's, the Gaussian's, or both.
+# Whose gains a selector averages: the forest's, the Gaussian's, or both.
 GAIN_MODELS = ((0,), (1,), (0, 1))
 CLEARLY_LESS = 0.95
 NETWORK_WEIGHT, MODEL_WEIGHTS = 0.3, [0.075, 0.075]
@@ -81,15 +82,16 @@ class Structure:
     def gaussians(self, cases: Cases) -> tuple[Gaussian, Gaussian]:
         """Without the gates, and with them."""
         scores = self.covered.transform(cases.values)
-        classes, ordered = len(self.schema.classes), self.schema.numbers is not None
+        classes, ordered = len(self.schema.classes), self.schema.task.name == "regression"
         plain = fit_gaussian(self.covered, scores, cases.labels, classes, ordered)
         return plain, fit_gated(plain, self.gates, scores, cases.labels) if self.gates else plain
 
     def fit(self, cases: Cases) -> Models:
-        rows = self.covered.transform(cases.values), cases.labels, len(self.schema.classes)
-        return fit_forest(self.covered, *rows, self.seed, self.effort), self.gaussians(cases)[1]
+        scores, classes = self.covered.transform(cases.values), len(self.schema.classes)
+        forest = fit_forest(self.covered, scores, cases.labels, classes, self.seed, self.effort)
+        return forest, self.gaussians(cases)[1]
 
-    def planner(
+    def selector(
         self, models: Sequence[Forest | Gaussian], used: tuple[int, ...], farsighted: bool = False
     ) -> InformationGain:
         """`used` says whose gains it averages. A list knows no gates, so it then gets no lead."""
@@ -102,6 +104,8 @@ class Structure:
             else None
         )
         return InformationGain(self.schema, chosen, self.fixed_list, lead, lookahead, REPLAN_AFTER)
+
+    planner = selector  # for tests/interface/freeze.py
 
 
 def _importance(schema: Schema, cases: Cases, seed: int) -> np.ndarray:
@@ -127,8 +131,14 @@ class Fold:
         cases = self.cases.sample(most, 0) if most else self.cases
         return Rollouts.run(self.structure.schema, selector, list(self.models), cases)
 
-    def planner(self, used: tuple[int, ...], farsighted: bool = False) -> Selector:
-        return self.structure.planner(self.models, used, farsighted)
+    def listed_rollouts(self) -> list[Rollouts]:
+        """Along the fixed list, and along it after a few random features; half the cases each."""
+        listed = self.structure.fixed_list
+        selectors = listed, RandomFirst(listed, self.structure.seed)
+        return [self.roll_out(selector, len(self.cases) // 2 + 1) for selector in selectors]
+
+    def selector(self, used: tuple[int, ...], farsighted: bool = False) -> Selector:
+        return self.structure.selector(self.models, used, farsighted)
 
 
 def refine(
@@ -157,14 +167,22 @@ class Refining:
         self.held = classifier.held_out(dataset)
         limit = int(settings.max_cases * settings.effort)
         if len(self.held) == 1:
-            train, validation = dataset.train, dataset.validation
-            samples = train.sample(limit, run.seed), validation.sample(limit // 3, run.seed)
-            dataset = Dataset(self.schema, *samples, dataset.test[:0])
+            dataset = replace(
+                dataset,
+                train=dataset.train.sample(limit, run.seed),
+                validation=dataset.validation.sample(limit // 3, run.seed),
+            )
         self.cases = dataset.development
 
         def find(cases: Cases, listed: Selector) -> Structure:
-            given = classifier.absence, settings.effort, run.seed
-            return Structure.find(self.schema, cases, listed, *given)
+            return Structure.find(
+                self.schema,
+                cases,
+                listed,
+                absence=classifier.absence,
+                effort=settings.effort,
+                seed=run.seed,
+            )
 
         lists, every = fixed_list.on_validation().selector, rotations(dataset)
         found = [
@@ -189,7 +207,7 @@ class Refining:
         losses = {used: self._loss(used) for used in GAIN_MODELS}
         best = min(losses, key=losses.__getitem__)
         plans = [(best, False)]
-        # Looking ahead is slow, so it is a candidate only where it finds what the planner cannot;
+        # Looking ahead is slow, so it is a candidate only where it finds what the selector cannot;
         # or with penalties, where it can also pay by spending less, which the loss does not show.
         far, near = (
             self._loss((0,), ahead, self.folds[:1], CASES_TO_COMPARE // 3)
@@ -205,10 +223,10 @@ class Refining:
         return [
             Method(
                 self.schema,
-                self.structure.planner(self.models, *plan),
+                self.structure.selector(self.models, *plan),
                 predictor,
                 cross_fitted=stand_in(
-                    [f.planner(*plan) for f in held_folds], cross_fitted, self.held
+                    [f.selector(*plan) for f in held_folds], cross_fitted, self.held
                 ),
             )
             for plan in plans
@@ -223,9 +241,9 @@ class Refining:
             cases = rotation.validation.sample(CASES_TO_COMPARE, 0)
             for index, model in enumerate(structure.gaussians(rotation.train)):
                 own = structure if index else replace(structure, gates=[])
-                planner = own.planner([model], (0,))
+                selector = own.selector([model], (0,))
                 losses[index] += (
-                    Rollouts.run(self.schema, planner, [model], cases).losses(np.ones(1)).sum()
+                    Rollouts.run(self.schema, selector, [model], cases).losses(np.ones(1)).sum()
                 )
         return bool(losses[1] < CLEARLY_LESS * losses[0])
 
@@ -236,48 +254,39 @@ class Refining:
         folds: list[Fold] | None = None,
         most: int = CASES_TO_COMPARE,
     ) -> float:
-        """Under whichever blend of the two models suits the planner's purchases best."""
-        parts = [f.roll_out(f.planner(used, farsighted), most) for f in folds or self.folds]
+        """Under whichever blend of the two models suits the selector's purchases best."""
+        parts = [f.roll_out(f.selector(used, farsighted), most) for f in folds or self.folds]
         rollouts = Rollouts.join(parts)
         return min(float(rollouts.losses(blend).mean()) for blend in BLENDS)
 
     def _predictors(self, used: tuple[int, ...], farsighted: bool) -> tuple[Pool, CrossFittedPool]:
-        """Fitted to the masks of the planner, of the list, and of the list with detours."""
+        """Fitted to the masks of the selector and of the fixed list."""
         schema, effort, seed = self.schema, self.settings.effort, self.run.seed
-        planned = [fold.roll_out(fold.planner(used, farsighted)) for fold in self.folds]
+        planned = [fold.roll_out(fold.selector(used, farsighted)) for fold in self.folds]
         by_fold = [
-            Rollouts.join(
-                [
-                    own,
-                    *(
-                        fold.roll_out(s, len(fold.cases) // 2 + 1)
-                        for s in self._other_selectors(fold)
-                    ),
-                ]
-            )
+            Rollouts.join([own, *fold.listed_rollouts()])
             for own, fold in zip(planned, self.folds, strict=True)
         ]
+        fit = partial(fit_network, schedule=self.settings.tables, effort=effort, run=self.run)
         networks, trees, held_out = [], [], []
         members: list[list[Predictor]] = []
         for index, fold in enumerate(self.folds[: len(self.held)]):
             rollouts = Rollouts.join(by_fold[:index] + by_fold[index + 1 :])
             covered, checked = fold.structure.covered, planned[index][:MAX_HELD_OUT_CASES]
-            given = rollouts, checked, self.settings.tables, effort, self.run
-            networks.append(fit_network(f"refine_{index}", covered, *given))
+            networks.append(fit(f"refine_{index}", covered, rollouts, held_out=checked))
             trees.append(
                 TreeFitter(covered, list(fold.models), rollouts, effort, seed).stopped_on(checked)
             )
             members.append([networks[-1], *trees[-1], *fold.models])
             held_out.append(
-                Rollouts.run(schema, fold.planner(used, farsighted), members[-1], checked.cases)
+                Rollouts.run(schema, fold.selector(used, farsighted), members[-1], checked.cases)
             )
 
         rollouts, covered = Rollouts.join(by_fold), self.structure.covered
         fitter = TreeFitter(covered, list(self.models), rollouts, effort, seed)
         network: Predictor = Pool([*networks], [1 / len(networks)] * len(networks))
         if len(networks) == 1:
-            again = rollouts, None, self.settings.tables, effort, self.run, networks[0]
-            network = fit_network("refine", covered, *again)
+            network = fit("refine", covered, rollouts, held_out=None, start=networks[0])
         final: list[Predictor] = [
             network,
             *(
@@ -286,13 +295,9 @@ class Refining:
             ),
             *self.models,
         ]
-        stand_ins = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
+        out_of_fold = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
         kinds = tree_kinds(schema)
         defaults = np.array([NETWORK_WEIGHT, *(kind.weight for kind in kinds), *MODEL_WEIGHTS])
         return fit_pool(
-            final, stand_ins, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)
+            final, out_of_fold, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)
         )
-
-    def _other_selectors(self, fold: Fold) -> list[Selector]:
-        listed = fold.structure.fixed_list
-        return [listed, Detours(listed, self.run.seed)]

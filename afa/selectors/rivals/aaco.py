@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.models.training import Losses, Run
-from afa.selectors.rivals.learner import Capacity, TorchPair, train_pair
+from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, train_pair
 from afa.selectors.rivals.saved import Aaco
 from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
@@ -67,7 +67,7 @@ class _Advice(nn.Module):
 class TorchAaco(TorchPair):
     saved_as = Aaco
 
-    def build_selector(self, capacity: Capacity) -> nn.Sequential:
+    def build_selector(self, capacity: Capacity) -> Mlp:
         self.advice = _Advice(self.input_count, self.feature_count)
         return super().build_selector(capacity)
 

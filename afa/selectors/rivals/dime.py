@@ -10,7 +10,14 @@ from torch import nn
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.models.training import Losses, Run
-from afa.selectors.rivals.learner import Capacity, TorchPair, log_losses, mean_where, train_pair
+from afa.selectors.rivals.learner import (
+    Capacity,
+    Mlp,
+    TorchPair,
+    log_losses,
+    mean_where,
+    train_pair,
+)
 from afa.selectors.rivals.saved import Dime
 from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
@@ -26,7 +33,7 @@ class TorchDime(TorchPair):
     saved_as = Dime
     phases = len(EXPLORATION)
 
-    def build_selector(self, capacity: Capacity) -> nn.Sequential:
+    def build_selector(self, capacity: Capacity) -> Mlp:
         selector = super().build_selector(capacity)
         nn.init.constant_(selector.get_parameter("6.bias"), FIRST_LOGIT)
         return selector

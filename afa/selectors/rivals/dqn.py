@@ -14,7 +14,14 @@ from torch import Tensor, nn
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.models.training import Losses, Run
-from afa.selectors.rivals.learner import Capacity, TorchPair, log_losses, mean_where, train_pair
+from afa.selectors.rivals.learner import (
+    Capacity,
+    Mlp,
+    TorchPair,
+    log_losses,
+    mean_where,
+    train_pair,
+)
 from afa.selectors.rivals.saved import Dqn
 from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
@@ -29,10 +36,10 @@ LEADERS, TRIED = 1, 4
 class TorchDqn(TorchPair):
     saved_as = Dqn
 
-    def build_selector(self, capacity: Capacity) -> nn.Sequential:
+    def build_selector(self, capacity: Capacity) -> Mlp:
         """Its last output is the state's value."""
-        selector = capacity.mlp(self.input_count, self.feature_count + 1)
-        for parameter in selector[-1].parameters():
+        selector = Mlp(self.input_count, self.feature_count + 1, capacity)
+        for parameter in selector.get_submodule("6").parameters():
             nn.init.zeros_(parameter)
         self.target = copy.deepcopy(selector).requires_grad_(False)
         return selector

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
@@ -18,7 +17,7 @@ from afa.core.method import Method
 from afa.models.backbone import weights_of
 from afa.models.masked_network import Weights
 from afa.models.training import Losses, Run
-from afa.selectors.rivals.learner import Capacity, TorchPair, log_losses, train_pair
+from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
 from afa.selectors.rivals.saved import Eddi, PairEncoding
 from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
@@ -84,14 +83,14 @@ def _range_means(cells: np.ndarray) -> np.ndarray:
 class TorchEddi(TorchPair):
     saved_as = Eddi
 
-    def build_selector(self, capacity: Capacity) -> nn.Sequential:
+    def build_selector(self, capacity: Capacity) -> Mlp:
         """The encoder, which gives the latent's mean and the log of its spread."""
         cases = self.train_cases
         self.levels = Levels.fit(self.encoding, cases.terms.numpy(), ~np.isnan(cases.cases.values))
-        self.decoder = Capacity(capacity.width, 0).mlp(LATENT, self.levels.used.size)
+        self.decoder = Mlp(LATENT, self.levels.used.size, Capacity(capacity.units, dropout=0))
         self._unused = torch.tensor(~self.levels.used) * EXCLUDED
         self._draws = torch.randn(DRAWS, LATENT).numpy()
-        return capacity.mlp(self.input_count, 2 * LATENT)
+        return Mlp(self.input_count, 2 * LATENT, capacity)
 
     def batches(self, cases: EncodedCases, size: int, updates: int) -> Iterator[States]:
         for rows in torch.randint(len(cases), (updates, size)):

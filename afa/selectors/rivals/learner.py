@@ -1,4 +1,4 @@
-"""The three steps by which every neural rival is trained.
+"""The three steps by which every neural rival is trained. Each adds its loss and way of exploring.
 
 Its classifier is pretrained on random masks. Both networks then learn from the training cases,
 and the validation cases pick the checkpoint. From there they go on with both splits.
@@ -18,11 +18,11 @@ from torch.nn import functional as F
 from afa.core.dataset import Cases, Dataset
 from afa.core.method import Method
 from afa.core.sections import Schedule
-from afa.models.backbone import load_weights, weights_of
-from afa.models.masked_network import Weights
+from afa.models.backbone import TorchLayers, load_weights, weights_of
+from afa.models.masked_network import Array, Weights
 from afa.models.scaling import NormalScores
 from afa.models.training import Losses, Run, numpy_random, train
-from afa.selectors.rivals.saved import NetworkPair, PairEncoding
+from afa.selectors.rivals.saved import NetworkPair, PairEncoding, mlp
 from afa.selectors.rivals.states import EncodedCases, Shortlist, States
 from afa.selectors.settings import RivalSettings
 
@@ -47,38 +47,40 @@ JITTERS = (0.0, 0.6)
 
 @dataclass(frozen=True)
 class Capacity:
-    width: int
+    units: int
     dropout: float
 
     @staticmethod
-    def for_cases(count: int, width: int) -> "Capacity":
+    def for_cases(count: int, units: int) -> "Capacity":
         size = max(1, count / SMALL_TABLE)
-        extra = int(width * (min(size**0.25, MOST_WIDENING) - 1))
-        return Capacity(width + extra - extra % 16, DROPOUT / size)
-
-    def mlp(self, inputs: int, outputs: int) -> nn.Sequential:
-        layers: list[nn.Module] = []
-        for size in (inputs, self.width):
-            layers += [nn.Linear(size, self.width), nn.ReLU(inplace=True), _Dropout(self)]
-        return nn.Sequential(*layers, nn.Linear(self.width, outputs))
+        extra = int(units * (min(size**0.25, MOST_WIDENING) - 1))
+        return Capacity(units + extra - extra % 16, DROPOUT / size)
 
 
-class _Dropout(nn.Module):
-    """Picks among patterns that are drawn once: drawing anew takes longer than the layers do.
+class Mlp(TorchLayers):
+    """Dropout picks among patterns that are drawn once, as drawing is slower than the layers."""
 
-    It is off wherever no gradient is taken, as in rollouts and targets.
-    """
-
-    def __init__(self, capacity: Capacity) -> None:
+    def __init__(self, inputs: int, outputs: int, capacity: Capacity) -> None:
         super().__init__()
-        self.patterns = F.dropout(torch.ones(DROPOUT_PATTERNS, capacity.width), capacity.dropout)
+        self.patterns, units = {}, capacity.units
+        for name, size, following in (("0", inputs, "3"), ("3", units, "6")):
+            self.add_module(name, nn.Linear(size, units))
+            self.patterns[following] = F.dropout(
+                torch.ones(DROPOUT_PATTERNS, units), capacity.dropout
+            )
+        self.add_module("6", nn.Linear(units, outputs))
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        if not hidden.requires_grad:
-            return hidden
-        return hidden * F.embedding(
-            torch.randint(DROPOUT_PATTERNS, hidden.shape[:-1]), self.patterns
-        )
+    def forward(self, inputs: Tensor) -> Array:
+        return mlp(self, "", inputs)
+
+    def relu(self, inputs: Array) -> Array:
+        return inputs.relu_()
+
+    def dropout(self, name: str, inputs: Array) -> Array:
+        if not inputs.requires_grad:  # as in rollouts and targets
+            return inputs
+        drawn = torch.randint(DROPOUT_PATTERNS, inputs.shape[:-1])
+        return inputs * F.embedding(drawn, self.patterns[name])
 
 
 class TorchPair(nn.Module):
@@ -100,15 +102,15 @@ class TorchPair(nn.Module):
         self.register_buffer("progress", torch.zeros(()))
         self._owners = torch.tensor(self.encoding.owners)
         self._one_term_each = self.encoding.owners.tolist() == list(range(self.feature_count))
-        self.classifier = capacity.mlp(self.input_count, len(self.schema.classes))
+        self.classifier = Mlp(self.input_count, len(self.schema.classes), capacity)
         self.selector = self.build_selector(capacity)
 
     @property
     def phase(self) -> int:
         return min(int(self.progress * self.phases), self.phases - 1)
 
-    def build_selector(self, capacity: Capacity) -> nn.Sequential:
-        return capacity.mlp(self.input_count, self.feature_count)
+    def build_selector(self, capacity: Capacity) -> Mlp:
+        return Mlp(self.input_count, self.feature_count, capacity)
 
     def losses(self, states: States, cases: EncodedCases) -> Losses:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
-from afa.models.masked_network import Weights, linear, relu
+from afa.models.masked_network import Array, Layers, Weights, hidden_layers
 from afa.models.scaling import NormalScores, category_counts
 
 ROWS_PER_PASS = 2048  # of the classifier; more would not stay in the processor's cache
@@ -32,22 +32,23 @@ class PairEncoding:
         self._category = np.arange(len(self.columns)) - self.columns.searchsorted(self.columns)
 
     def terms(self, values: np.ndarray) -> np.ndarray:
-        """[cases, width] → [cases, terms]; 0 where unknown."""
+        """[cases, columns] → [cases, terms]; 0 where unknown."""
         scaled = np.nan_to_num(self.scaling.transform(values))[:, self.columns]
         return np.where(self._is_category, values[:, self.columns] == self._category, scaled)
 
 
-def mlp(weights: Weights, name: str, inputs: np.ndarray) -> np.ndarray:
-    return mlp_after_first(weights, name, linear(weights, f"{name}.0", inputs))
+def mlp(layers: Layers, prefix: str, inputs: Array) -> Array:
+    """Its three layers are stored as `prefix` with 0, 3 and 6."""
+    return mlp_after_first(layers, prefix, layers.linear(f"{prefix}0", inputs))
 
 
-def mlp_after_first(weights: Weights, name: str, first: np.ndarray) -> np.ndarray:
-    """From the first layer's sums. Layers are numbered with their ReLU and dropout."""
-    return linear(weights, f"{name}.6", relu(linear(weights, f"{name}.3", relu(first))))
+def mlp_after_first(layers: Layers, prefix: str, sums: Array) -> Array:
+    embedding, last = hidden_layers(layers, sums, f"{prefix}3"), f"{prefix}6"
+    return layers.linear(last, layers.dropout(last, embedding))
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkPair(Part):
+class NetworkPair(Layers, Part):
     """A `classifier`, and a `selector` whose highest output is bought."""
 
     schema: Schema
@@ -68,7 +69,7 @@ class NetworkPair(Part):
         return outputs
 
     def logits(self, network: str, state: State) -> np.ndarray:
-        return self.of_active(partial(mlp, self.weights, network), state)
+        return self.of_active(partial(mlp, self, f"{network}."), state)
 
     def predict(self, state: State) -> np.ndarray:
         return softmax(self.logits("classifier", state))
@@ -127,17 +128,17 @@ class Eddi(NetworkPair, kind="eddi"):
         chances = self._chances(inputs)  # [cases, levels, columns]
         beliefs = np.zeros((len(self.schema.classes), *chances.shape))
         if len(cases):
-            first = linear(self.weights, "classifier.0", inputs)[cases]
+            first = self.linear("classifier.0", inputs)[cases]
             first += self._shifts[levels, columns]
-            logits = mlp_after_first(self.weights, "classifier", first)
+            logits = mlp_after_first(self, "classifier.", first)
             beliefs[:, cases, levels, columns] = softmax(logits.T.astype(float, order="C"), axis=0)
         expected = (beliefs * chances).sum(axis=2)  # [classes, cases, columns]
         return np.asarray(_entropy(expected) - (_entropy(beliefs) * chances).sum(axis=1))
 
     def _chances(self, inputs: np.ndarray) -> np.ndarray:  # [cases, levels, columns]
         draws, used = self.config["draws"], self.config["used"]
-        mean, log_spread = np.split(mlp(self.weights, "selector", inputs)[:, None], 2, axis=2)
-        logits = mlp(self.weights, "decoder", mean + np.exp(np.minimum(log_spread, 0)) * draws)
+        mean, log_spread = np.split(mlp(self, "selector.", inputs)[:, None], 2, axis=2)
+        logits = mlp(self, "decoder.", mean + np.exp(np.minimum(log_spread, 0)) * draws)
         logits = np.where(used, logits.reshape(len(inputs), len(draws), *used.shape), -np.inf)
         chances = softmax(logits, axis=2).sum(axis=1, dtype=float)
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
