@@ -24,6 +24,7 @@ from afa.fitting import fit
 from afa.policy import method_of
 from afa.reading.tables.categories import indices
 from afa.reading.tables.sources import TableSource
+from afa.reading.tables.spelling import Names
 
 Prices = TableSource | Mapping[str, float] | Sequence[float] | None
 
@@ -33,6 +34,8 @@ QUICK_METHODS = ("refined",)
 
 class _Acquisition(BaseEstimator):
     _task: ClassVar[TaskName]
+    # With metadata routing on, cross-validation and searches then hand `groups` to `fit` unasked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -52,15 +55,17 @@ class _Acquisition(BaseEstimator):
         options["prices"] = _by_name(options["prices"], names, getattr(X, "columns", None))
         if options["method"] is None and options["estimator"] is None:
             options["method"] = QUICK_METHODS
+        allow = [options["allow"]] if isinstance(options["allow"], str) else options["allow"] or ()
         state = options.pop("random_state")
         seed = int(state) if isinstance(state, Integral) else _seed_from(state)
         labelled = _with_columns(table, {label: y, **extra})
         self.policy_ = fit(labelled, label, task=self._task, seed=seed, verbose=False, **options)
+        self._allowed = [name for name in allow if Names(names).find(name)]  # and not the label
         return self
 
     def _results(self, X: Any) -> pl.DataFrame:
         check_is_fitted(self)
-        return predict(self.policy_, self._frame(X, reset=False))
+        return predict(self.policy_, self._frame(X, reset=False), allow=self._allowed)
 
     def _frame(self, X: Any, reset: bool) -> Any:
         """Columns without names are known by their place, as x0, x1, …"""
@@ -95,6 +100,7 @@ class AcquisitionClassifier(ClassifierMixin, _Acquisition):
         positive: Any = None,
         sensitivity: float | None = None,
         rounds: int | None = None,
+        allow: Sequence[str] | None = None,
         method: Any = None,
         estimator: Any = None,
         params: Mapping[str, Any] | None = None,
@@ -102,7 +108,7 @@ class AcquisitionClassifier(ClassifierMixin, _Acquisition):
     ) -> None:
         self.budget, self.prices, self.penalties = budget, prices, penalties
         self.positive, self.sensitivity, self.rounds = positive, sensitivity, rounds
-        self.method, self.estimator = method, estimator
+        self.allow, self.method, self.estimator = allow, method, estimator
         self.params, self.random_state = params, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -147,6 +153,7 @@ class AcquisitionRegressor(RegressorMixin, _Acquisition):
         error_price: float | None = None,
         width: float | None = None,
         rounds: int | None = None,
+        allow: Sequence[str] | None = None,
         method: Any = None,
         estimator: Any = None,
         params: Mapping[str, Any] | None = None,
@@ -154,7 +161,7 @@ class AcquisitionRegressor(RegressorMixin, _Acquisition):
     ) -> None:
         self.budget, self.prices, self.rounds = budget, prices, rounds
         self.error_price, self.width = error_price, width
-        self.method, self.estimator = method, estimator
+        self.allow, self.method, self.estimator = allow, method, estimator
         self.params, self.random_state = params, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:

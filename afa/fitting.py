@@ -15,7 +15,7 @@ from afa.core.errors import InputError, needs_full_install
 from afa.core.overrides import with_overrides
 from afa.core.schema import Label
 from afa.core.tasks import TaskName
-from afa.policy import Policy
+from afa.policy import Policy, as_private_as
 from afa.reading.tables.building import dataset_from_table
 from afa.reading.tables.sources import TableSource
 from afa.settings import Settings
@@ -88,7 +88,7 @@ def fit(
     with needs_full_install("Training"):
         from afa.training import train_policy
 
-        return train_policy(
+        policy = train_policy(
             without_test(dataset),
             settings,
             int(seed),
@@ -96,6 +96,7 @@ def fit(
             estimator=estimator,
             verbose=verbose,
         )
+    return as_private_as(policy, [table, prices, penalties])
 
 
 def _price_table(prices: Mapping[str, float]) -> pl.DataFrame:

@@ -8,13 +8,16 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import afa
+from afa.fitting import without_test
+from afa.policy import method_of
 from tests import toy
 
 QUICK = {"method": "fixed_list", "params": toy.TINY, "random_state": 0}
@@ -74,6 +77,40 @@ def test_groups_are_passed_on_and_never_bought():
     assert cross_val_score(model, table, labels, cv=2, params=groups).min() > 0.8
     offered = clone(model).fit(table, labels, **groups).policy_.start().affordable
     assert [feature.name for feature in offered] == list(table.columns)
+
+
+def test_with_metadata_routing_groups_reach_the_splitter_and_fit():
+    table, labels, _ = patients()
+    groups, model = np.arange(len(table)) // 2, afa.AcquisitionClassifier(2, **QUICK)
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            model, table, labels, cv=GroupKFold(2), params={"groups": groups}, return_estimator=True
+        )
+        search = GridSearchCV(model, {"budget": [2]}, cv=GroupKFold(2))
+        search.fit(table, labels, groups=groups)
+    for fitted in (*found["estimator"], search.best_estimator_):
+        assert method_of(fitted.policy_).schema.group == "group"
+
+
+def test_without_routing_a_patients_visits_are_still_held_out_together(monkeypatch):
+    generator, groups, read = np.random.default_rng(0), np.arange(400) // 10, []
+    values = generator.normal(size=(40, 6))[groups] + generator.normal(0, 0.05, (400, 6))
+    monkeypatch.setattr(afa.fitting, "without_test", lambda d: read.append(d) or without_test(d))
+    model = afa.AcquisitionClassifier(2, **QUICK)
+    with pytest.warns(UserWarning, match="nearly"):
+        cross_val_score(model, values, groups // 2 % 2, groups=groups, cv=GroupKFold(2))
+    assert len(read) == 2
+    for dataset in read:  # a fold has whole patients, in order
+        assert set(dataset.train.ids // 10).isdisjoint(dataset.validation.ids // 10)
+
+
+def test_a_copy_of_the_label_is_used_only_if_allowed():
+    table, labels, _ = patients()
+    table["copy"] = labels
+    with pytest.warns(UserWarning, match="'copy'"):
+        model = afa.AcquisitionClassifier(1, **QUICK).fit(table, labels)
+    assert model.score(table, labels) < 0.95
+    assert model.set_params(allow=["copy"]).fit(table, labels).score(table, labels) == 1
 
 
 def test_a_fit_is_silent_and_leaves_no_file_and_no_changed_state(tmp_path, monkeypatch, capfd):

@@ -63,7 +63,8 @@ def test_fit_copes_with_thin_data(variant):
         prices = pl.DataFrame({"column": data.columns[:4], "price": [5, 50, 50, 50]})
         options = {"prices": prices, "budget": 5}
     else:
-        options = {"penalties": pl.DataFrame({"true": ["a"], "decided": ["b"], "penalty": [0.1]})}
+        errors = [(true, decided, 0.1) for true in "abc" for decided in "abc" if true != decided]
+        options = {"penalties": pl.DataFrame(errors, ["true", "decided", "penalty"], orient="row")}
     case = decide(afa.fit(data, "outcome", params=toy.TINY, **options), data.row(2, named=True))
     assert case.spent == 0 if variant == "never worth it" else case.decision == "c"
 

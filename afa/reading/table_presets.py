@@ -1,6 +1,7 @@
 """Turning a table preset's files into a data set."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def load_table_preset(
         options["prices"] = own_prices if preset.prices else None
         options["budget"] = spec.budget or preset.budget
     options["columns"] = {**preset.kinds, **spec.columns}
+    options["positive"] = preset.positive if spec.positive is None else spec.positive
     options["task"] = spec.task or ("classification" if preset.class_counts else "regression")
     dataset, notes = dataset_from_table(
         replace(read_frame(frame, name), typed=False),
@@ -47,19 +49,33 @@ def load_table_preset(
         seed=seed,
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,
+        public=True,
         **options,
     )
-    notes = [note for note in notes if note != BY_POSITION]  # its rows never change
+    added = []
     if preset.fill_with_medians:
         dataset = _fill_with_medians(dataset)
-        notes.append("As in the paper, missing values are filled with the training rows' medians.")
-    notes += [
-        f"Warning: {column.name!r} is known only after the outcome, so scores that use it flatter. "
-        "Leave it out with `ignore`."
-        for column in dataset.schema.columns
-        if column.name in preset.follow_up
-    ]
-    return dataset, notes
+        added.append("As in the paper, missing values are filled with the training rows' medians.")
+    if caveat := _caveat(dataset, preset):
+        added.append(f"Warning: {caveat}")
+
+    def amended(notes: Iterable[str]) -> list[str]:
+        return [note for note in (*notes, *added) if note != BY_POSITION]  # its rows never change
+
+    schema = replace(dataset.schema, caveat=caveat)
+    return replace(dataset, schema=schema, notes=tuple(amended(dataset.notes))), amended(notes)
+
+
+def _caveat(dataset: Dataset, preset: TablePreset) -> str | None:
+    if caveat := preset.caveat([column.name for column in dataset.schema.columns]):
+        return caveat
+    groups = dataset.test.groups
+    if groups is None or not (copies := np.isin(groups, dataset.development.groups).sum()):
+        return None
+    return (
+        f"This data set keeps its published split, in which {copies:,} of {len(groups):,} test "
+        "rows are copies of rows to learn from, so scores are somewhat too good."
+    )
 
 
 def _read_published(paths: list[Path], preset: TablePreset) -> list[pl.DataFrame]:
@@ -93,5 +109,7 @@ def _read_file(path: Path, preset: TablePreset) -> pl.DataFrame:
 def _fill_with_medians(dataset: Dataset) -> Dataset:
     medians = np.nanmedian(dataset.train.values, axis=0)
     splits = (getattr(dataset, split) for split in SPLITS)
-    filled = (replace(c, values=np.where(np.isnan(c.values), medians, c.values)) for c in splits)
-    return Dataset(dataset.schema, *filled)
+    train, validation, test = (
+        replace(c, values=np.where(np.isnan(c.values), medians, c.values)) for c in splits
+    )
+    return replace(dataset, train=train, validation=validation, test=test)

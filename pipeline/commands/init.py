@@ -76,6 +76,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from afa.reading.presets.catalog import TABLE_PRESETS
+    from afa.reading.tables.spelling import Names
     from pipeline.workspace.creation import create_workspace, require_unused
     from pipeline.workspace.params import PARAMS_FILE, validate_params
     from pipeline.workspace.params_file import render_params
@@ -87,6 +89,10 @@ def run(arguments: argparse.Namespace) -> None:
     for name, spec in params.datasets.items():
         if spec.input_files():
             _check_files(name, spec, root)
+        elif preset := TABLE_PRESETS.get(str(spec.preset)):
+            ignored = Names(spec.ignore)
+            if caveat := preset.caveat([c for c in preset.follow_up if not ignored.find(c)]):
+                print(f"Warning: {name}: {caveat}")
     create_workspace(root, render_params(datasets))
     print(f"Made a workspace in {root}; its settings are in {PARAMS_FILE}.")
     print(f"Next: afa run {shlex.quote(str(arguments.directory))}")

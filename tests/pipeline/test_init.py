@@ -1,3 +1,4 @@
+import gzip
 import os
 import resource
 import subprocess
@@ -6,6 +7,7 @@ import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 
 from pipeline.cli import COMMANDS, main
@@ -124,9 +126,10 @@ def test_an_ascii_locale_takes_accented_categories_and_arguments(tmp_path):
 
 
 def test_the_target_and_missing_codes_are_kept_and_money_is_shown(tmp_path, capsys):
-    data = write(tmp_path, clinic().select("age", "outcome").write_csv(null_value="-99"))
+    data = write(tmp_path, clinic(800).select("age", "outcome").write_csv(null_value="-99"))
     prices = write(tmp_path, "column,price\nage,12.50\n", "prices.csv")
-    penalties = write(tmp_path, 'true,decided,penalty\nill,well,"2,000"\n', "penalties.csv")
+    errors = 'true,decided,penalty\nill,well,"2,000"\nwell,ill,100\n'
+    penalties = write(tmp_path, errors, "penalties.csv")
     options = ["--data", data, "--label", "outcome", "--prices", prices, "--penalties", penalties]
     options += ["--missing", "-99", ".a", "--positive", "ill", "--sensitivity", "0.95"]
 
@@ -154,3 +157,22 @@ def test_dvc_follows_a_later_git_init(tmp_path):
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     scaffolding.update_scaffolding(tmp_path / "study")
     assert Repo(str(tmp_path / "study")).scm.root_dir == str(tmp_path)
+
+
+def test_a_packed_table_is_named_without_its_suffixes_and_keeps_its_reading(tmp_path):
+    table = clinic().with_columns(ward=pl.lit("кашель"), copy="outcome")
+    (data := tmp_path / "cases.csv.gz").write_bytes(
+        gzip.compress(table.write_csv().encode("cp1251", "replace"))
+    )
+    options = ["--data", str(data), "--label", "outcome", "--encoding", "cp1251", "--allow", "copy"]
+
+    assert main(["init", str(tmp_path / "study"), *options]) == 0
+
+    spec = load_params(tmp_path / "study/params.yaml").datasets["cases"]
+    assert (spec.encoding, spec.allow) == ("cp1251", ("copy",))
+
+
+@pytest.mark.parametrize("ignore", [[], ["--ignore", "time", "offtrt"]])
+def test_follow_up_columns_of_a_preset_are_named_unless_ignored(tmp_path, capsys, ignore):
+    assert main(["init", str(tmp_path / "study"), "--dataset", "actg175", *ignore]) == 0
+    assert ("offtrt" in capsys.readouterr().out) == (not ignore)

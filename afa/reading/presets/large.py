@@ -45,4 +45,5 @@ MAGIC = TablePreset(
     class_counts={"g": 12332, "h": 6688},
     header=(*_MAGIC, "particle"),
     budget=5,
+    positive="g",
 )

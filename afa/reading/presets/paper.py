@@ -89,5 +89,6 @@ CKD = TablePreset(
     label="Diagnosis",
     class_counts={"0": 135, "1": 1524},
     prepare=lambda frame: frame.drop("PatientID", "Ethnicity", "DoctorInCharge"),
+    positive=1,
     paper_split=True,
 )

@@ -1,6 +1,6 @@
 """How a built-in table is described."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -32,3 +32,14 @@ class TablePreset:
     prices: tuple[PriceRow, ...] = ()
     follow_up: tuple[str, ...] = ()  # columns that are known only after the outcome
     rows: int = 0  # in place of `class_counts`, for a label that is a number
+    positive: str | int | None = None  # the class to catch, where it is not the rarer
+
+    def caveat(self, used: Collection[str]) -> str | None:
+        """For a data set made of the `used` columns."""
+        if not (late := [name for name in self.follow_up if name in used]):
+            return None
+        return (
+            "This data set exists to reproduce the paper: it has follow-up columns "
+            f"({', '.join(late)}) that nobody knows at the time of the decision, so its scores are "
+            "too good unless you `ignore` them."
+        )

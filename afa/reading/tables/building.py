@@ -13,10 +13,21 @@ from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
 from afa.core.tasks import TaskName
 from afa.reading.tables.budget import settle_budget
-from afa.reading.tables.copies import find_copies
-from afa.reading.tables.feature_columns import comparable, learn_columns, read_columns
-from afa.reading.tables.groups import choose_id_column, id_columns
-from afa.reading.tables.labels import labelled_rows, read_labels
+from afa.reading.tables.copies import find_copies, with_near_copies
+from afa.reading.tables.feature_columns import (
+    Screening,
+    comparable,
+    learn_columns,
+    measurements,
+    read_columns,
+)
+from afa.reading.tables.groups import (
+    find_patients,
+    refuse_long_form,
+    refuse_split_cases,
+    without_ids,
+)
+from afa.reading.tables.labels import labelled_rows, read_labels, refuse_stray_classes
 from afa.reading.tables.minutes import read_minutes
 from afa.reading.tables.missing_codes import MissingCode, declare_missing
 from afa.reading.tables.numeric_labels import (
@@ -33,11 +44,11 @@ from afa.reading.tables.price_file import PriceFile, read_price_file
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.requirements import read_requirements
 from afa.reading.tables.rounds import with_round_limit
-from afa.reading.tables.row_splits import SplitRule, split_rows, straddling_warning
+from afa.reading.tables.row_splits import SplitRule, split_rows
 from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing, quote
-from afa.reading.tables.splitting import TEST, TRAIN
-from afa.reading.tables.suspects import is_named_as_person
+from afa.reading.tables.splitting import TEST
+from afa.reading.tables.suspects import Outcomes, is_named_as_person
 
 IMPOSSIBLE_IN_TRAINING = (
     " Correct it, or declare it with --missing. If it is real, widen `low` and `high`: they are "
@@ -67,11 +78,13 @@ def dataset_from_table(
     seed: int = 0,
     splits: np.ndarray | None = None,
     test_rows: int = 0,
+    public: bool = False,
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user: how each column was read, and warnings.
 
     `splits` [rows] is for a table that comes with its own split, and `test_rows` for one that
-    ends with an official test file.
+    ends with an official test file. A `public` table is known to have a row per case, and keeps its
+    values as published.
     """
     raw = read_table(table, expected=[label], encoding=encoding)
     notes = list(raw.notes)
@@ -79,51 +92,54 @@ def dataset_from_table(
     group = None if group is None else raw.require(group, "the group")
     if group == label:
         raise raw.error(label, "it cannot be both the label and the group.")
-    ignore = [ignore] if isinstance(ignore, str) else ignore
-    unused = {label, group, *(raw.require(name, "to be ignored") for name in ignore)}
+    unused = {label, group, *_named(raw, ignore, "to be ignored")}
+    allow = _named(raw, allow, "to be allowed")
     kinds = _overrides(raw, columns or {})
+    names = [name for name in raw.columns if name not in unused]
 
-    measured = [n for n in raw.columns if n not in unused and not is_named_as_person(n)]
+    measured = [name for name in names if not is_named_as_person(name)]
     raw = declare_missing(raw, () if missing is None else missing, label, measured, notes)
+    refuse_split_cases(raw, label, [name for name in names if name not in allow])
     raw = raw.keep(labelled_rows(raw, label, notes))
     task = settle_task(raw, label, task, notes)
     for_classes = {"penalties": penalties, "positive": positive, "sensitivity": sensitivity}
     check_settings(task, for_classes, error_price=error_price, width=width)
     numbers, scale = None, None
     if task == "regression":
-        written_as, numbers = read_numbers(raw, label, notes)
+        written_as, numbers = read_numbers(raw, label, notes, allowed=label in allow)
         raw, numbers = raw.keep(~np.isnan(numbers)), numbers[~np.isnan(numbers)]
         labels = np.unique(numbers, return_inverse=True)[1]
     else:
         classes, labels = read_labels(raw, label, notes)
-    ids = id_columns(raw, label)
-    if group is not None:
-        blank = raw.cells(group).is_null()
-        raw.refuse_first(group, blank, "names no group. Fill it in, or remove the row.")
-    elif splits is None and not test_rows:
-        group = choose_id_column(raw, ids)
-    for name in filter(is_named_as_person, ids):
-        if name not in unused and name not in kinds:
-            notes.append(f"{quote(name)} is an id, and is left out of the features.")
-            unused.add(name)
+        if label not in allow:
+            refuse_stray_classes(raw, label, classes, labels)
 
-    found, values = read_columns(raw, [n for n in raw.columns if n not in unused], kinds)
+    patients = find_patients(raw, group, skip=[label, *allow])
+    names = without_ids(raw, names, patients, allow, notes)
+    refuse_long_form(raw, [name for name in names if name not in allow], patients)
+    grouped = patients is not None and (group is not None or patients.repeats)
+    found, values = read_columns(raw, names, kinds)
     originals = find_copies(comparable(found, values), labels)
-    rule = SplitRule(seed, group, splits, test_rows)
     # Numbers are split as one class, since their levels must not depend on test rows.
-    splits, groups = split_rows(raw, labels * (numbers is None), originals, rule, notes)
+    strata = labels * (numbers is None)
+    if group is None and not public and not (patients and patients.are_people):
+        originals = with_near_copies(
+            raw.name, measurements(found, values), originals, strata.max() + 1
+        )
+    rule = SplitRule(seed=seed, patients=patients, published=splits, test_rows=test_rows)
+    splits, groups = split_rows(raw, strata, originals, rule, notes)
+
+    learnable = splits != TEST
+    outcomes = Outcomes(labels, np.arange(len(raw)) if groups is None else groups, numbers)
+    screening = Screening(
+        learnable, outcomes[learnable], declared=kinds, allow=allow, grouped=grouped, public=public
+    )
     if numbers is not None:
-        scale, labels = cut_into_levels(raw, written_as, numbers, splits != TEST, notes)
+        scale, labels = cut_into_levels(raw, written_as, numbers, learnable, notes)
         scale = replace(scale, error_price=error_price, width=width)
         classes = tuple(range(len(scale.means)))
-    notes += filter(None, (straddling_warning(raw, name, splits) for name in ids if name != group))
-    notes += [
-        f"Warning: no training row has the class {quote(classes[index])}, so it cannot be learned."
-        for index in np.setdiff1d(labels, labels[splits == TRAIN])
-        if scale is None
-    ]
+    described, values, summaries = learn_columns(raw, found, values, screening, notes)
 
-    described, values = learn_columns(raw, found, values, kinds, labels, splits != TEST, notes)
     headings = list(dict.fromkeys(column.heading for column in described))
     listed = (
         None if prices is None else read_price_file(prices, raw, headings, notes, encoding=encoding)
@@ -141,6 +157,7 @@ def dataset_from_table(
         columns=described,
         label_missing=raw.missing.get(label, ()),
         numbers=scale,
+        group=patients.columns[0] if patients and grouped else None,
     )
     schema = _with_clinical_columns(schema, listed, notes) if listed else schema
     for column, cells in zip(schema.columns, values.T, strict=True):
@@ -152,7 +169,8 @@ def dataset_from_table(
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, positive, sensitivity, notes)
     dataset = with_round_limit(dataset, rounds, notes)
-    return dataset, warnings_last(notes)
+    notes = warnings_last(notes)
+    return replace(dataset, notes=tuple(notes)), summaries + notes
 
 
 def _with_clinical_columns(schema: Schema, listed: PriceFile, notes: list[str]) -> Schema:
@@ -160,8 +178,6 @@ def _with_clinical_columns(schema: Schema, listed: PriceFile, notes: list[str]) 
     requirements = read_requirements(table, features, row_of)
     notes += [f"{quote(r.feature)} requires {quote(r.column or r.required)}" for r in requirements]
     minutes = read_minutes(table, features, row_of, notes)
-    timed = zip(features, minutes, strict=False)
-    notes += [f"Minutes for {quote(feature.name)}: {wait:,.10g}" for feature, wait in timed if wait]
     columns = with_possible_values(table, schema.columns, row_of, notes)
     return replace(schema, requirements=requirements, minutes=minutes, columns=columns)
 
@@ -169,6 +185,10 @@ def _with_clinical_columns(schema: Schema, listed: PriceFile, notes: list[str]) 
 def warnings_last(notes: list[str]) -> list[str]:
     """There they are seen."""
     return sorted(notes, key=lambda note: note.startswith("Warning"))
+
+
+def _named(table: RawTable, names: Iterable[str], role: str) -> set[str]:
+    return {table.require(name, role) for name in ([names] if isinstance(names, str) else names)}
 
 
 def _overrides(table: RawTable, columns: Mapping[str, ColumnKind]) -> dict[str, ColumnKind]:

@@ -1,10 +1,21 @@
-"""Rows that repeat another row, told apart from rows that agree by chance."""
+"""Rows that repeat another row, exactly or nearly, told apart from rows that agree by chance."""
 
 import numpy as np
+
+from afa.core.errors import InputError
+from afa.reading.tables.groups import FEWEST_IDS, LARGEST_GROUP, least_connected
 
 # Repeats are copies where chance explains at most this share of them.
 CHANCE_SHARE = 0.25
 FEWEST_PASTED_ROWS = 20  # chance makes all their counts even once in a million tables
+
+NEIGHBOURS = 60  # the most rows of one patient that can be told from the rest
+PROBED_ROWS = 200
+FEWEST_MEASUREMENTS, MOST_MEASUREMENTS = 2, 64
+CLEAR_GAP = 9  # times the mean gap, which a few rows in a hundred have by chance
+GROUPED_SHARE = 0.25  # of the rows must have such a gap
+ADJACENT_ROWS = 5
+MOST_GROUPED_ROWS = 20_000  # as the search compares all pairs
 
 
 def find_copies(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -100,3 +111,102 @@ def _beyond_chance(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
     if not enough.any():
         return np.zeros(len(counts), dtype=bool)
     return (counts > 1) & (chance <= min(chance[order][enough].max(), 0.5))
+
+
+def with_near_copies(
+    name: str, measurements: np.ndarray, originals: np.ndarray, classes: int
+) -> np.ndarray:
+    """`originals`, where rows also follow those that they are nearly identical to.
+
+    Among independent rows, the distance to the k-th nearest grows smoothly: k times the step in
+    its logarithm has the same exponential distribution for every k, whatever the columns'
+    correlations. A patient's visits show as one step far above the rest.
+    """
+    points, distinct = _points(measurements)
+    if points.shape[1] < FEWEST_MEASUREMENTS or len(points) < 3 * FEWEST_IDS:
+        return originals
+    probed = np.random.default_rng(0).permutation(len(points))[:PROBED_ROWS]
+    neighbours, distances = _nearest(points, probed)
+    sizes = _before_gap(distances)
+    separable = (sizes > 0).mean() >= GROUPED_SHARE
+    if not separable and not _stand_together(points, probed, neighbours[:, 0]):
+        return originals
+    size = np.median(sizes[sizes > 0]) if separable else 2 * ADJACENT_ROWS
+    if len(points) / (size + 1) < max(FEWEST_IDS, 3 * classes):
+        return originals  # a few clusters are kinds of patient
+    refusal = InputError(
+        f"{name} has sets of nearly identical rows, such as a patient's visits, which must share "
+        "a split. Name the column that tells whose each row is with --group (`groups` for an "
+        "estimator). If all rows are independent, number them in a column and name that."
+    )
+    if not separable or len(points) > MOST_GROUPED_ROWS:
+        raise refusal
+
+    neighbours, distances = _nearest(points, np.arange(len(points)))
+    sizes = _before_gap(distances)
+    clear = np.flatnonzero(sizes)
+    middles = np.sqrt(distances[clear, sizes[clear] - 1] * distances[clear, sizes[clear]])
+    # Two rows are joined if each is within the other's gap, or within the usual one.
+    reach = np.minimum(np.median(middles), distances[:, int(np.quantile(sizes[clear], 0.8)) - 1])
+    reach[clear] = np.maximum(reach[clear], middles)
+    rows, places = np.nonzero(distances <= np.minimum(reach[:, None], reach[neighbours]))
+    sets = least_connected(len(points), rows, neighbours[rows, places])[distinct]
+    if np.bincount(sets).max() > LARGEST_GROUP * len(sets):
+        raise refusal
+    _, first_rows, sets = np.unique(sets, return_index=True, return_inverse=True)
+    every_row = np.tile(np.arange(len(sets)), 2)
+    return least_connected(len(sets), every_row, np.append(originals, first_rows[sets]))
+
+
+def _points(measurements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows in standard units [points, columns], and each row's point."""
+    columns, steps = [], []
+    for cells in measurements.T:
+        values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        # Rows that share a gap or the commonest value, such as 0, are alike for that alone.
+        if len(values) > FEWEST_IDS and counts.sum() - counts.max() > 0.7 * len(cells):
+            mean, deviation = np.nanmean(cells, dtype=float), np.nanstd(cells, dtype=float)
+            columns.append(np.nan_to_num((cells - mean) / deviation).astype(np.float32))
+            steps.append(np.diff(values).min() / deviation)
+        if len(columns) == MOST_MEASUREMENTS:
+            break
+    points = np.array(columns, dtype=np.float32).reshape(len(columns), len(measurements)).T
+    hashes = sum((_hashes(points, j) for j in range(len(columns))), np.zeros(len(points), "u8"))
+    _, first, distinct = np.unique(hashes, return_index=True, return_inverse=True)
+    first, distinct = np.sort(first), first.argsort().argsort()[distinct]  # in the table's order
+    # Rounded values lie on a grid, whose distances have gaps of their own.
+    jitter = np.random.default_rng(0).random((len(first), len(columns))) * steps
+    return points[first] + jitter, distinct
+
+
+def _nearest(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest other points to each of `rows`, and their distances: [rows, neighbours]."""
+    count, squares = min(NEIGHBOURS, len(points) // 2), (points**2).sum(axis=1)
+    neighbours, distances = [], []
+    for part in np.array_split(rows, min(len(rows), len(rows) * len(points) // 2**22 + 1)):
+        squared = squares[part, None] + squares - 2 * points[part] @ points.T
+        squared[np.arange(len(part)), part] = np.inf
+        near = squared.argpartition(count, axis=1)[:, :count]
+        near = np.take_along_axis(near, np.take_along_axis(squared, near, 1).argsort(axis=1), 1)
+        neighbours.append(near)
+        distances.append(np.sqrt(np.take_along_axis(squared, near, 1).clip(1e-12)))
+    return np.concatenate(neighbours), np.concatenate(distances)
+
+
+def _stand_together(points: np.ndarray, rows: np.ndarray, nearest: np.ndarray) -> bool:
+    """Visits that overlap other patients' still show where a patient's rows follow one another."""
+    if len(points) < PROBED_ROWS or (abs(rows - nearest) <= ADJACENT_ROWS).mean() < 0.4:
+        return False
+    # A table that is sorted by a column keeps rising in it, and is alike over long stretches.
+    rising = (np.diff(points, axis=0) > 0).mean(axis=0)
+    high = points > np.median(points, axis=0)
+    alike = (high[4 * ADJACENT_ROWS :] == high[: -4 * ADJACENT_ROWS]).mean(axis=0)
+    return bool(abs(rising - 0.5).max() < 0.1 and alike.max() < 0.75)
+
+
+def _before_gap(distances: np.ndarray) -> np.ndarray:
+    """[rows]: how many neighbours come before a clear gap, or 0 if there is none."""
+    gaps = np.diff(np.log(distances)) * np.arange(1, distances.shape[1])
+    usual = np.median(gaps, axis=1, keepdims=True) / np.log(2)  # the mean, but for clusters
+    clear = gaps > CLEAR_GAP * usual
+    return np.where(clear.any(axis=1), clear.argmax(axis=1) + 1, 0)

@@ -1,48 +1,36 @@
-"""The columns that a policy may buy: reading them, then learning their categories."""
+"""The columns that a policy may buy: reading them, screening them, and learning categories."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from afa.core.columns import SECOND_OF_PAIR, Column, ColumnKind, Notation
+from afa.core.columns import RARE, Column, ColumnKind
 from afa.core.errors import InputError
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.column_notes import assumptions, doubts_on_kind, summary
-from afa.reading.tables.dates import date_notation
-from afa.reading.tables.encoding import encode_column, unseen_warning
-from afa.reading.tables.kinds import guess_form, guess_kind
+from afa.reading.tables.encoding import encode_column
+from afa.reading.tables.kinds import describe
 from afa.reading.tables.limits import MAX_CATEGORIES
-from afa.reading.tables.measurements import bare_numbers, measured_cells
-from afa.reading.tables.numbers import number_notation
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import listing, quote
-from afa.reading.tables.suspect_codes import undeclared_code_warning
-from afa.reading.tables.suspects import is_free_text, numbers_the_rows, suspicion
+from afa.reading.tables.spelling import quote
+from afa.reading.tables.suspect_codes import with_far_codes
+from afa.reading.tables.suspects import (
+    Outcomes,
+    count_groups,
+    hides_groups,
+    is_free_text,
+    leak,
+    numbers_the_rows,
+)
 
+FEWEST_PATIENTS, SMALL_TABLE = 3, 100  # who share a category; and patients in a table
+_EMPTY = "it has no value to learn from"
+_SINGLES_OUT = "like ids, names or free text, most of its values single out a patient"
 _OVERRIDE = (
     " Correct it, name it with --missing if it stands for no value, ignore the column, or make "
     "that categorical under `columns`."
 )
-
-
-def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Column]:
-    """The column that a heading makes, or the two of a pair; as yet without categories."""
-    kind = given or guess_kind(table, name)
-    column = Column(name, kind, missing=table.missing.get(name, ()), notation=Notation())
-    if kind in ("categorical", "yes_no"):
-        return [column]
-    cells = measured_cells(table, name)
-    if kind == "date":
-        return [replace(column, notation=date_notation(table, name, cells))]
-    form = guess_form(cells)
-    if form == "plain":
-        return [replace(column, notation=number_notation(table, name, bare_numbers(cells)))]
-    if form == "hours":
-        return [replace(column, form=form)]
-    if table.find(second := name + SECOND_OF_PAIR) != name:
-        raise table.error(second, f"that name is needed for {quote(name)}. Rename this column.")
-    return [replace(column, form=form), replace(column, name=second, form="second_of_pair")]
 
 
 def read_columns(
@@ -70,62 +58,125 @@ def comparable(columns: list[Column], values: np.ndarray) -> np.ndarray:
     return values if all(wanted) else values[:, wanted]
 
 
+def measurements(columns: list[Column], values: np.ndarray) -> np.ndarray:
+    """The values in which a patient's visits are alike."""
+    wanted = [
+        column.kind == "numeric" and not numbers_the_rows(column, values[:, position])
+        for position, column in enumerate(columns)
+    ]
+    return values if all(wanted) else values[:, wanted]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """What decides whether a column is kept."""
+
+    learnable: np.ndarray  # [rows] bool: all but the test rows
+    outcomes: Outcomes  # of those rows
+    declared: Collection[str]  # columns whose kind the user gave
+    allow: Collection[str]
+    grouped: bool  # whether a column tells whose each row is
+    public: bool  # a preset, whose values stay as published and are no secret
+
+
 def learn_columns(
-    table: RawTable,
-    found: list[Column],
-    values: np.ndarray,
-    kinds: Mapping[str, ColumnKind],
-    labels: np.ndarray,
-    learnable: np.ndarray,
-    notes: list[str],
-) -> tuple[tuple[Column, ...], np.ndarray]:
-    """The usable columns and their values, in place. `learnable` marks all but test rows."""
+    table: RawTable, found: list[Column], values: np.ndarray, screening: Screening, notes: list[str]
+) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:
+    """The usable columns, their values (in place), and a line on each."""
     columns: list[Column] = []
+    summaries, left_out = [], []
     for position, column in enumerate(found):
         name, encoded = column.heading, values[:, position]
+        reason = None
+        if name not in screening.allow and not screening.public:
+            column = with_far_codes(table, column, encoded, screening.learnable, notes)
         if column.kind == "categorical":
-            categories = _categories(table, name, name in kinds, learnable, notes)
-            if categories is None:
-                continue
-            column = replace(column, categories=categories)
-            encoded = encode_column(table, name, column)
-        if np.isnan(encoded[learnable]).all():
-            notes.append(
-                f"Warning: {quote(column.name)} is left out: it has no value to learn from."
-            )
+            cells = table.cells(name).filter(screening.learnable).drop_nulls()
+            wanted = name in screening.declared or name in screening.allow
+            if not wanted and is_free_text(cells.n_unique(), len(cells)):
+                reason = _SINGLES_OUT
+            else:
+                column = replace(column, categories=Categories.of(cells).names)
+                encoded = encode_column(table, name, column)
+        if reason := reason or _reason_to_leave_out(table, column, encoded, screening):
+            way_out = "" if reason == _EMPTY else " To use it all the same, name it with --allow."
+            left_out.append(f"{quote(column.name)} is left out: {reason}.{way_out}")
             continue
-        notes.append(summary(column, encoded))
+        if column.kind == "categorical":
+            column, encoded = _with_rare_pooled(table, column, encoded, screening, notes)
+        summaries.append(summary(column, encoded))
         notes += assumptions(table, name, column, encoded)
-        if name not in kinds:
+        if name not in screening.declared:
             notes += doubts_on_kind(table, column)
-        if column.kind == "numeric" and column.form == "plain":
-            notes += filter(None, [undeclared_code_warning(name, encoded)])
-        doubts = (
-            suspicion(column, encoded[learnable], labels[learnable]),
-            unseen_warning(table, name, column, encoded),
-        )
-        notes += filter(None, doubts)
         values[:, len(columns)] = encoded
         columns.append(column)
     if not columns:
-        raise InputError(f"{table.name} has no usable column beside the label.")
-    return tuple(columns), values[:, : len(columns)]
+        raise InputError(
+            " ".join([f"{table.name} has no usable column beside the label.", *left_out[:5]])
+        )
+    notes += [f"Warning: {note}" for note in left_out]
+    return tuple(columns), values[:, : len(columns)], summaries
 
 
-def _categories(
-    table: RawTable, name: str, declared: bool, learnable: np.ndarray, notes: list[str]
-) -> tuple[str, ...] | None:
-    cells = table.cells(name).filter(learnable).drop_nulls()
-    if not declared and is_free_text(cells.n_unique(), len(cells)):
-        notes.append(f"Warning: {quote(name)} looks like an id or free text, and is left out.")
+def _reason_to_leave_out(
+    table: RawTable, column: Column, encoded: np.ndarray, screening: Screening
+) -> str | None:
+    name, own = column.heading, encoded[screening.learnable]
+    if np.isnan(own).all():
+        return _EMPTY
+    if name in screening.allow:
         return None
-    categories = Categories.of(cells)
-    if len(categories.spellings) > MAX_CATEGORIES:
+    if column.kind == "categorical":
+        codes = own[~np.isnan(own)].astype(np.int64)
+        if _rare(own, screening)[codes].mean() > 0.5:
+            return _SINGLES_OUT
+    if not screening.grouped and hides_groups(column, own, screening.outcomes):
+        raise table.error(
+            name,
+            "rows that agree in it also agree in the label, as if each of its values were one "
+            "patient's. Name the column that tells whose each row is with --group (`groups` for "
+            "an estimator). If it is not that, --ignore it, or keep it with --allow.",
+        )
+    return leak(column, own, screening.outcomes)
+
+
+def _rare(own: np.ndarray, screening: Screening) -> np.ndarray:
+    """[categories] bool: which too few patients have for a policy to name them."""
+    filled, groups = ~np.isnan(own), screening.outcomes.groups
+    holders = count_groups(own[filled].astype(np.int64), groups[filled])
+    # In a small table, ordinary categories have few patients too.
+    fewest = FEWEST_PATIENTS if len(np.unique(groups)) >= SMALL_TABLE else 2
+    return (holders < fewest) & (not screening.public)
+
+
+def _with_rare_pooled(
+    table: RawTable, column: Column, encoded: np.ndarray, screening: Screening, notes: list[str]
+) -> tuple[Column, np.ndarray]:
+    name = column.name
+    rare = _rare(encoded[screening.learnable], screening) & (name not in screening.allow)
+    if (~rare).sum() > MAX_CATEGORIES:
         raise table.error(
             name,
             f"it has more than {MAX_CATEGORIES:,} categories, the limit. Merge some, or name it "
             "with --ignore or --group.",
         )
-    if categories.merged:
-        notes.append(f"In {quote(name)}, spellings such as {listing(categories.merged)} are one.")
-    return categories.names
+    cells = table.cells(name)
+    if Categories.of(cells.filter(screening.learnable)).merged:
+        notes.append(f"In {quote(name)}, spellings that differ in case or spacing are one.")
+    unseen = np.isnan(encoded) & cells.is_not_null().to_numpy()
+    if not rare.any():
+        if unseen.any():
+            notes.append(
+                f"In {quote(name)}, a category that only test rows have counts as unavailable "
+                f"({unseen.sum():,} rows)."
+            )
+        return column, encoded
+    notes.append(
+        f"In {quote(name)}, the categories that very few patients have ({rare.sum():,}) are read "
+        f"as one, {quote(RARE)}, so that no policy names them. --allow keeps them apart."
+    )
+    kept = [category for category, pool in zip(column.categories, rare, strict=True) if not pool]
+    places, filled = np.where(rare, len(kept), (~rare).cumsum() - 1), ~np.isnan(encoded)
+    pooled = np.where(unseen, len(kept), np.nan)
+    pooled[filled] = places[encoded[filled].astype(np.int64)]
+    return replace(column, categories=(*kept, RARE)), pooled

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from afa.core.errors import InputError
-from afa.reading.tables.groups import join_groups, read_groups
+from afa.reading.tables.groups import Patients, join_groups
 from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import quote
+from afa.reading.tables.spelling import listing
 from afa.reading.tables.splitting import (
     TEST,
     TRAIN,
@@ -30,7 +29,7 @@ class SplitRule:
     """By position, unless one of the fields after `seed` is set."""
 
     seed: int
-    column: str | None = None  # rows that agree in it share a split
+    patients: Patients | None = None
     published: np.ndarray | None = None  # [rows]: splits that must stay as they are
     test_rows: int = 0  # so many rows at the end are an official test file
 
@@ -46,71 +45,54 @@ def split_rows(
         own = len(labels) - rule.test_rows
         splits = split_with_official_test(labels[:own], rule.test_rows, rule.seed)
         splits[:own] = splits[originals[:own]]
-    elif rule.column is None:
+    elif rule.patients is None:
         notes.append(BY_POSITION)
         splits = follow_first_rows(split_by_class(labels, rule.seed), labels, originals)
     else:
-        groups, names = read_groups(table, rule.column)
-        notes.append(_by_column_note(table, rule.column, len(names)))
-        groups, names = join_groups(groups, names, originals)
+        notes.append(_by_column_note(rule.patients))
+        groups, names = join_groups(rule.patients.groups, rule.patients.names, originals)
         splits = split_by_group(labels, groups, names, rule.seed)
-    notes += _copy_notes(table, originals, splits)
-    _check_splits(table, labels, splits, rule.column, originals)
+    notes += _copy_notes(originals, splits)
+    _check_splits(table, labels, splits, rule, originals)
     return splits, groups if np.bincount(groups).max() > 1 else None
 
 
-def straddling_warning(table: RawTable, column: str, splits: np.ndarray) -> str | None:
-    frame = pl.DataFrame({"id": table.cells(column), "split": splits}).drop_nulls()
-    shared = frame.unique()["id"].value_counts().filter(pl.col("count") > 1).height
-    if shared == 0:
-        return None
-    return (
-        f"Warning: {quote(column)} repeats across splits: {shared:,} of its values are in more "
-        "than one. If it names a patient, scores will flatter: split by it with --group."
+def _by_column_note(patients: Patients) -> str:
+    note = (
+        f"Rows are split by {listing(patients.columns)}, so they may be sorted, added and edited."
     )
-
-
-def _by_column_note(table: RawTable, column: str, groups: int) -> str:
-    note = f"Rows are split by {quote(column)}, so they may be sorted, added and edited."
-    if groups < len(table):
-        note += f" It repeats: the rows of each of its {groups:,} values share a split."
+    if patients.repeats:
+        note += f" They form {len(patients.names):,} groups, each of which shares a split."
     return note
 
 
-def _copy_notes(table: RawTable, originals: np.ndarray, splits: np.ndarray) -> list[str]:
-    copies = np.flatnonzero(originals != np.arange(len(table)))
-    if len(copies) == 0:
+def _copy_notes(originals: np.ndarray, splits: np.ndarray) -> list[str]:
+    copies = np.count_nonzero(originals != np.arange(len(splits)))
+    if copies == 0:
         return []
-    found = (
-        f"rows that are copies of another: {len(copies):,} of {len(table):,} (row "
-        f"{table.rows[copies[0]]} repeats row {table.rows[originals[copies[0]]]})."
-    )
+    found = f"rows that repeat another, exactly or nearly: {copies:,} of {len(splits):,}."
     if apart := (splits != splits[originals]).sum():
-        return [
-            f"Warning: {found} The published split is kept, so {apart:,} of them are in another "
-            "split than their original, which flatters scores."
-        ]
-    return [
-        f"Warning: {found} Each is kept in the same split as its original. If they are a mistake, "
-        "remove them."
-    ]
+        return [f"Warning: {found} The published split is kept, and parts {apart:,} from it."]
+    return [f"Warning: {found} Each shares the split of the row it repeats, and they count as one."]
 
 
 def _check_splits(
-    table: RawTable,
-    labels: np.ndarray,
-    splits: np.ndarray,
-    column: str | None,
-    originals: np.ndarray,
+    table: RawTable, labels: np.ndarray, splits: np.ndarray, rule: SplitRule, originals: np.ndarray
 ) -> None:
-    units = "rows" if column is None else f"groups ({quote(column)})"
+    columns = rule.patients.columns if rule.patients else ()
+    units = f"groups ({listing(columns)})" if columns else "rows"
+    hints = " Copies of a row, and groups that share one, count once." * bool(
+        (originals != np.arange(len(table))).any()
+    )
+    if len(columns) > 1:
+        hints += (
+            " Groups that share an id count once; a column that is no id can be named with --allow."
+        )
+    too_few = f"{table.name} has too few {units} to train, validate and test on."
     if not labels.any():  # numbers
         if np.bincount(splits, minlength=3).min() < 2:
-            raise InputError(f"{table.name} has too few {units} to train, validate and test on.")
+            raise InputError(too_few + hints)
     elif any(len(np.unique(labels[splits == split])) < 2 for split in (TRAIN, VALIDATION, TEST)):
-        copied = (originals != np.arange(len(table))).any()
-        raise InputError(
-            f"{table.name} has too few {units} to train, validate and test on. At least two "
-            f"classes need three {units} each."
-            + (" Copies of a row, and groups that share one, count once." if copied else "")
-        )
+        raise InputError(f"{too_few} At least two classes need three {units} each.{hints}")
+    elif len(np.setdiff1d(labels, labels[splits == TRAIN])):
+        raise InputError(f"{too_few} A class has no training row: give another seed.{hints}")

@@ -56,6 +56,8 @@ def _spread_classes(
     np.minimum.at(classes, groups, rarity[labels])
     for label in np.unique(classes):
         _even_out(splits, order[classes[order] == label])
+    for label in np.setdiff1d(labels, labels[splits[groups] == TRAIN]):
+        splits[order[np.isin(order, groups[labels == label])][0]] = TRAIN  # or it is never learned
     return splits[groups]
 
 

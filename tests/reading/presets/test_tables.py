@@ -53,8 +53,9 @@ def test_cirrhosis_has_the_papers_split_and_training_medians(load, tmp_path):
     assert dataset.test.ids.tolist() == np.flatnonzero(splits == TEST).tolist()
     assert dataset.test.values[0, 5] == np.median(platelets[splits == TRAIN])
     assert (dataset.schema.width, dataset.schema.budget) == (8, 7)
-    assert "'N_Days' is known only after the outcome" in notes[-1]
-    assert "N_Days" not in str(load(preset="cirrhosis", ignore=["N_Days"])[1])
+    assert "N_Days" in dataset.schema.caveat and dataset.schema.caveat in notes[-1]
+    assert any("medians" in note for note in dataset.notes)
+    assert load(preset="cirrhosis", ignore=["N_Days"])[0].schema.caveat is None
 
 
 def test_thyroid_keeps_its_test_file_and_turneys_total(load, tmp_path):
@@ -70,9 +71,9 @@ def test_thyroid_keeps_its_test_file_and_turneys_total(load, tmp_path):
 def test_heart_takes_a_users_settings(load, tmp_path):
     publish(tmp_path, "heart", imitation("heart"))
     assert load(preset="heart")[0].schema.budget == 323.97
-    write(tmp_path, "true,decided,penalty\n1,0,2000\n", "penalties.csv")
+    write(tmp_path, "true,decided,penalty\n1,0,2000\n0,1,100\n", "penalties.csv")
     schema = load(preset="heart", budget=50, ignore=["ca"], penalties="penalties.csv")[0].schema
-    assert (schema.budget, schema.width, schema.penalties) == (50, 12, ((0, 0), (2000, 0)))
+    assert (schema.budget, schema.width, schema.penalties) == (50, 12, ((0, 100), (2000, 0)))
     rows = "".join(f"{column},2\n" for column in TABLE_PRESETS["heart"].header[:-1])
     write(tmp_path, "column,price\n" + rows, "prices.csv")
     assert load(preset="heart", prices="prices.csv")[0].schema.budget == 26
