@@ -16,12 +16,11 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.trace import Trace
-from afa.methods.own_method.adapter import OwnMethod
-from afa.methods.own_method.training import checked, fit_own
 from afa.models.settings import ClassifierSettings
-from afa.models.tables.pretraining import train_classifier
 from afa.models.training import Run
 from afa.reading.tables.building import dataset_from_table
+from afa.selectors.own_method import OwnMethod, checked, fit_own
+from afa.steps.classifier import train_classifier
 
 ROWS, SINGLE_CASES = 200, 12
 

@@ -86,7 +86,7 @@ def fit(
         elif note.startswith("Warning"):
             warnings.warn(note, stacklevel=2)
     with needs_full_install("Training"):
-        from afa.training import train_policy
+        from afa.in_memory import train_policy
 
         policy = train_policy(
             without_test(dataset),

@@ -79,8 +79,7 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.reading.presets.catalog import TABLE_PRESETS
     from afa.reading.tables.spelling import Names
     from pipeline.workspace.creation import create_workspace, require_unused
-    from pipeline.workspace.params import PARAMS_FILE, validate_params
-    from pipeline.workspace.params_file import render_params
+    from pipeline.workspace.params import PARAMS_FILE, render_params, validate_params
 
     root = arguments.directory.expanduser().resolve()
     require_unused(root)
