@@ -100,7 +100,9 @@ def load_images(
     budget = settle_budget(spec.budget, features, priced=False)
     penalties = None
     if spec.penalties:
-        penalties = read_penalties(root / Path(spec.penalties).expanduser(), classes)
+        penalties = read_penalties(
+            root / Path(spec.penalties).expanduser(), classes, encoding=spec.encoding
+        )
 
     units, groups = np.unique(
         survey.originals if patients is None else patients, return_inverse=True

@@ -170,7 +170,8 @@ def _from_tifffile(file: TiffFile) -> _Stored:
     if Image.MAX_IMAGE_PIXELS and page.imagelength * page.imagewidth > 2 * Image.MAX_IMAGE_PIXELS:
         raise ValueError(f"{page.imagelength:,} × {page.imagewidth:,} px is too large")
     mode = _mode_of(page)
-    has_pages = any(not other.keyframe.is_reduced for other in file.pages[1:])  # not thumbnails
+    # Thumbnails do not count.
+    has_pages = any(not other.aspage().is_reduced for other in file.pages[1:])
     return _Stored(
         (page.imagewidth, page.imagelength),
         mode.startswith("L"),

@@ -127,8 +127,8 @@ def test_a_folder_of_mixed_images_as_people_keep_them(tmp_path):
     assert dataset.schema.classes == ("cat", "dog")
     assert dataset.schema.penalties == ((0, 50), (9, 0))
     assert (len(dataset.train), len(dataset.validation), len(dataset.test)) == (12, 4, 4)
-    assert "Resized 2 images" in notes[-2]
-    assert "Left out 1 " in notes[-1] and "notes.txt" not in notes[-1]
+    assert "Resized 2 images" in str(dataset.notes)
+    assert "Left out 1 " in str(dataset.notes) and "notes.txt" not in str(notes)
     names, values = encode_images(dataset.schema, folder)
     assert names[0] == "cat/0.png"
     assert (values[dataset.test.ids] == dataset.test.values).all()
