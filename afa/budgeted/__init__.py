@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from afa.budgeted.coins.game import Coins, optimal_flips
     from afa.budgeted.coins.regret import coin_regret
     from afa.budgeted.learning.learner import learn_naive_bayes, optimal_purchases
-    from afa.budgeted.limits import TooLargeError
+    from afa.budgeted.search import TooLargeError
     from afa.budgeted.trees.distributions import Joint, NaiveBayes
     from afa.budgeted.trees.solving import Tree, greedy_tree, optimal_tree, pac_sample_size
 
@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 _MODULES = (
-    "limits",
+    "search",
     "trees.distributions",
     "trees.solving",
     "coins.game",

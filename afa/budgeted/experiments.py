@@ -13,7 +13,7 @@ from afa.budgeted.coins.regret import POLICIES, coin_regret
 from afa.budgeted.learning.learner import learn_naive_bayes
 from afa.budgeted.learning.losses import draw_outcomes
 from afa.budgeted.learning.strategies import HEURISTICS
-from afa.budgeted.limits import first_best
+from afa.budgeted.search import first_best
 from afa.budgeted.settings import BudgetedSettings
 from afa.budgeted.trees.bins import Bins
 from afa.budgeted.trees.distributions import MISSING, NaiveBayes

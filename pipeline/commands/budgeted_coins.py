@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from afa.budgeted.coins.game import MAX_COIN_STATES, MAX_COINS, Coins, optimal_flips
     from afa.budgeted.coins.regret import POLICIES, coin_regret
-    from afa.budgeted.limits import TooLargeError
+    from afa.budgeted.search import TooLargeError
 
     priors, costs = [_prior(text) for text in arguments.priors], arguments.costs
     listed = max(len(priors), len(costs))

@@ -1,11 +1,12 @@
 """What `afa budgeted tree` and `next` write."""
 
-import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afa.core.errors import InputError
+from pipeline.system.outputs import checked_output, write_whole
 
 if TYPE_CHECKING:
     from afa.budgeted.study.ledger import Ledger
@@ -13,33 +14,24 @@ if TYPE_CHECKING:
     from afa.core.dataset import Cases
 
 
-def check_drawing(path: Path) -> None:
+def checked_drawing(path: Path, inputs: Iterable[Path | str | None]) -> Path:
     if path.suffix.lower() not in (".svg", ".pdf", ".png"):
         raise InputError(f"--draw: {path} must end in .svg, .pdf or .png")
+    return checked_output(path, inputs, _is_drawing, "--draw")
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Replace `path` in one step: a kill, a power cut or a full disk leaves the old file."""
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                if target.exists():  # a ledger holds patients' results, and may be private
-                    partial.chmod(target.stat().st_mode)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+def _is_drawing(path: Path) -> bool:
+    """Ours are Matplotlib's, but without a date, or as a png at our own 130 dots an inch."""
+    content = path.read_bytes()
+    if content.startswith(b"\x89PNG"):
+        return b"Matplotlib" in content and b"pHYs" + round(130 / 0.0254).to_bytes(4) in content
+    return b"Matplotlib" in content and not (b"<dc:date>" in content or b"/CreationDate" in content)
 
 
 def save_ledger(path: Path, ledger: "Ledger") -> None:
-    write_file(path, ledger.model_dump_json(indent=1).encode())
+    # Without the key, a colleague's earlier release still opens the ledger.
+    unset = None if ledger.options.encoding else {"options": {"encoding"}}
+    write_whole(path.resolve(), ledger.model_dump_json(indent=1, exclude=unset))
 
 
 def save_tree(tree: "TableTree", folder: Path, rows: "Cases | None" = None) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afa.core.errors import InputError
-from pipeline.commands.budgeted_files import check_drawing, save_ledger, save_tree, write_file
-from pipeline.system.locks import in_turn
+from pipeline.commands.budgeted_files import checked_drawing, save_ledger, save_tree
+from pipeline.system.outputs import in_turn, keep_private, write_whole
 
 if TYPE_CHECKING:
     from afa.budgeted.study.accounts import Accounts
@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     table = arguments.table
     path = arguments.ledger or table.parent / f"{table.stem}.ledger.json"
     real = path.resolve()
+    path = path if path.parent.is_dir() else real  # such as nodir/../study.ledger.json
     if not table.expanduser().is_file():
         raise InputError(f"{table}: there is no such file.")
     real.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.limits import checked_units
+    from afa.budgeted.search import checked_units
 
     if arguments.batch is not None and arguments.batch < 1:
         raise InputError(f"--batch must be at least 1, not {arguments.batch}")
@@ -70,18 +71,22 @@ def _check(arguments: argparse.Namespace) -> None:
         checked_units(arguments.spend, "--spend", positive=True)
     if arguments.finish and (arguments.batch or arguments.spend):
         raise InputError("--finish orders nothing. Give it without --batch and --spend.")
-    if arguments.draw:
-        check_drawing(arguments.draw)
 
 
 def _step(arguments: argparse.Namespace, path: Path) -> None:
-    from afa.budgeted.study import summary
-    from afa.budgeted.study.policy import policy_tree
-    from afa.budgeted.study.progress import Progress
-    from afa.budgeted.study.study import Study
+    from afa.budgeted.study.progress import Progress, conclusion, next_step, outlook, spending
+    from afa.budgeted.study.study import Study, policy_tree
+    from afa.running.policy_folder import checked_policy_folder
     from pipeline.commands.budgeted_sheets import Sheets
 
     ledger, table = _ledger(path, arguments), arguments.table
+    lists = (getattr(ledger.options, name) for name in FILE_OPTIONS)
+    inputs = [table, path, *(path.parent / name for name in lists if name)]
+    inputs += arguments.results or ()
+    keep_private(inputs)
+    drawing = arguments.draw and checked_drawing(arguments.draw, inputs)
+    if arguments.out:
+        checked_policy_folder(arguments.out)
     sheets = Sheets(table, path, ledger, arguments.sheet, bool(arguments.batch or arguments.spend))
     accounts, notes = _accounts(arguments, path, ledger)
     study = Study(accounts)
@@ -90,23 +95,23 @@ def _step(arguments: argparse.Namespace, path: Path) -> None:
     curve, forecast = ledger.record(progress.point), progress.forecast()
     save_ledger(path, ledger)
 
-    print(*notes, *summary.spending(study, path), sep="\n")
-    print("", *summary.outlook(curve, forecast), "", sep="\n")
+    print(*notes, *spending(study, path), sep="\n")
+    print("", *outlook(curve, forecast), "", sep="\n")
     if written := sheets.write(accounts):
         print(*written, sep="\n")
     over = not ledger.pending and not study.can_buy
     if not arguments.finish:
-        print(*summary.next_step(study, over, bool(written), arguments.spend), sep="\n")
+        print(*next_step(study, over, bool(written), arguments.spend), sep="\n")
     if over or arguments.finish:
         folder = arguments.out or table.parent / f"{table.stem}-policy"
         save_tree(policy_tree(study), folder)
-        print(*summary.conclusion(study, progress), f"The policy is in {folder}.", sep="\n")
-    if arguments.draw:
-        from afa.budgeted.study.curve_plot import curve_figure
+        print(*conclusion(study, progress), f"The policy is in {folder}.", sep="\n")
+    if drawing:
+        from afa.budgeted.study.progress import curve_figure
         from afa.budgeted.trees.drawing import render
 
         label, suffix = study.table.schema.label, arguments.draw.suffix
-        write_file(arguments.draw, render(lambda: curve_figure(curve, forecast, label), suffix))
+        write_whole(drawing, render(lambda: curve_figure(curve, forecast, label), suffix))
         print(f"The learning curve is in {arguments.draw}.")
 
 
@@ -129,9 +134,8 @@ def _accounts(
 ) -> tuple["Accounts", list[str]]:
     """Take in the table and any filled sheets. Also returns what the user should hear of it."""
     from afa.budgeted.study.accounts import Accounts
-    from afa.budgeted.study.answers import read_answers
-    from afa.budgeted.study.receiving import receive
     from afa.budgeted.study.table import read_study
+    from afa.budgeted.study.worksheets import read_answers, receive
 
     first, on_table, on_sheets = not ledger.labels, list[str](), list[str]()
     table = read_study(arguments.table, ledger, path.parent, on_table)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, Order
-from afa.budgeted.study.worksheet import SEPARATORS, worksheet
+from afa.budgeted.study.worksheets import SEPARATORS, worksheet
 from afa.budgeted.trees.flowchart import counted, money
 from afa.core.errors import InputError
 from afa.core.prices import UNITS_PER_MONEY, to_units
-from pipeline.commands.budgeted_files import save_ledger, write_file
+from pipeline.commands.budgeted_files import save_ledger
+from pipeline.system.outputs import write_whole
 
 
 class Sheets:
@@ -46,8 +47,8 @@ class Sheets:
         if not self._copying:
             orders = [order for order in orders if owed and order.worklist == ledger.worklists]
             name = f"Worklist {ledger.worklists}" + ", from an interrupted call" * self._owed_before
-        if path and orders and not path.exists():
-            write_file(path, worksheet(accounts, orders, path.suffix))
+        if path and orders and not path.resolve().exists():
+            write_whole(path.resolve(), worksheet(accounts, orders, path.suffix))
         if owed:
             ledger.unwritten_sheet = None
             save_ledger(self._ledger_path, ledger)

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afa.core.errors import InputError
-from pipeline.commands.budgeted_files import check_drawing, save_tree, write_file
+from pipeline.commands.budgeted_files import checked_drawing, save_tree
+from pipeline.system.outputs import keep_private, write_whole
 
 if TYPE_CHECKING:
     from afa.budgeted.settings import ExactTreeSettings
-    from afa.budgeted.trees.held_out import Expectation
     from afa.budgeted.trees.table_tree import TableTree
+    from afa.budgeted.trees.training import Expectation
     from afa.core.dataset import Dataset
 
 PAC_EPSILON = PAC_DELTA = 0.05
@@ -51,11 +52,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence
-    from afa.budgeted.trees.held_out import results_on
     from afa.budgeted.trees.solving import grow_tree
-    from afa.budgeted.trees.training import fit_with_expectation
+    from afa.budgeted.trees.training import fit_with_expectation, results_on
+    from afa.running.policy_folder import checked_policy_folder
 
-    check_drawing(arguments.draw)
+    inputs = [arguments.data, arguments.prices, arguments.penalties]
+    keep_private(inputs)
+    drawing = checked_drawing(arguments.draw, inputs)
+    if arguments.out:
+        checked_policy_folder(arguments.out)
     dataset, settings, notes = _inputs(arguments)
     fitted, training, expected = fit_with_expectation(dataset, settings, arguments.greedy)
     trees = {"greedy": fitted}
@@ -68,7 +73,7 @@ def run(arguments: argparse.Namespace) -> None:
     heading = f"The {name} tree for {schema.label}, at most {money(schema.budget)} a case"
     remark = _expectation(expected, schema.penalties is not None)
     print(*notes, "", heading, as_text(chart), "", remark, sep="\n")
-    print(_method(fitted, expected), end="\n\n")
+    print(_method(fitted, expected, settings), end="\n\n")
     loss = "error" if schema.penalties is None else "penalty"
     print(f"{'mean per case':<14}{'on training rows':>22}{'on test rows':>22}")
     print(f"{'':<14}" + f"{'price':>11}{loss:>11}" * 2)
@@ -84,7 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from afa.budgeted.trees.drawing import draw
 
-    write_file(arguments.draw, draw(chart, heading, remark, arguments.draw.suffix))
+    write_whole(drawing, draw(chart, heading, remark, arguments.draw.suffix))
     print(f"The flowchart is in {arguments.draw}.")
 
 
@@ -119,10 +124,10 @@ def _expectation(expected: "Expectation", penalised: bool) -> str:
     return f"On new cases, expect an error of {expected.error.describe()}{penalty}."
 
 
-def _method(tree: "TableTree", expected: "Expectation") -> str:
-    from afa.budgeted.trees.blend import Blend
+def _method(tree: "TableTree", expected: "Expectation", settings: "ExactTreeSettings") -> str:
+    from afa.budgeted.trees.distributions import Blend
 
-    if not isinstance(tree.model, Blend):
+    if not (settings.cross_validated and isinstance(tree.model, Blend)):
         return f"That is measured on {expected.cases:,} validation rows, which the tree never saw."
     return (
         f"That is cross-validated on {expected.cases:,} rows. They chose {tree.smoothing:g} as "
@@ -131,7 +136,7 @@ def _method(tree: "TableTree", expected: "Expectation") -> str:
 
 
 def _guarantee(tree: "TableTree", rows: int) -> str:
-    from afa.budgeted.limits import TooLargeError
+    from afa.budgeted.search import TooLargeError
     from afa.budgeted.trees.solving import pac_sample_size
 
     schema, model = tree.bins.schema, tree.model

@@ -3,9 +3,8 @@ import pytest
 
 from afa.budgeted import Coins, TooLargeError, coin_regret, optimal_flips
 from afa.budgeted.coins import game as coins_module
-from afa.budgeted.coins.gittins import gittins_index
 from afa.budgeted.coins.regret import simulate
-from afa.budgeted.coins.rules import RULES
+from afa.budgeted.coins.rules import RULES, gittins_index
 from afa.core.errors import InputError
 from tests.budgeted.reference import REFERENCE, close
 

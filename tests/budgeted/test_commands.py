@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from afa.policy import method_of
 from afa.saved import load
@@ -39,11 +40,29 @@ def test_a_full_disk_keeps_the_old_drawing(tmp_path, monkeypatch, capsys):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    (drawing := tmp_path / "tree.svg").write_text("old")
+    (drawing := tmp_path / "tree.svg").write_text("Matplotlib")
     line = f"budgeted tree --dataset breast_cancer --budget 1 --smoothing 2 --draw {drawing}"
     assert main(line.split()) == 74
     assert capsys.readouterr().err == f"afa: {drawing}: No space left on device\n"
-    assert drawing.read_text() == "old" and list(tmp_path.iterdir()) == [drawing]
+    assert drawing.read_text() == "Matplotlib" and list(tmp_path.iterdir()) == [drawing]
+
+
+@pytest.mark.parametrize("suffix", ["svg", "pdf", "png"])
+def test_a_drawing_replaces_only_an_earlier_one(tmp_path, monkeypatch, capsys, suffix):
+    monkeypatch.chdir(tmp_path)
+    table = tmp_path / "cases.csv"
+    rows = (f"{n},{'кашель,ill' if n % 3 else 'одышка,well'}\n" for n in range(30, 90))
+    table.write_text("age,sign,state\n" + "".join(rows) + "50,кашель,well\n" * 9, "cp1251")
+    table.chmod(0o600)
+    line = (
+        f"tree --data cases.csv --label state --budget 1 --smoothing 2 --draw nodir/../a.{suffix}"
+    )
+    assert "--encoding" in call(capsys, line, code=2)
+    for _ in range(2):
+        assert "кашель" in call(capsys, f"{line} --encoding cp1251")
+    assert (tmp_path / f"a.{suffix}").stat().st_mode & 0o077 == 0
+    Figure().savefig(f"a.{suffix}")
+    assert "--draw" in call(capsys, f"{line} --encoding cp1251", code=2)
 
 
 def test_a_tree_too_large_is_refused_and_greedy_is_offered(tmp_path, capsys):

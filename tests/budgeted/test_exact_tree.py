@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from afa.budgeted import Joint, TooLargeError
 from afa.budgeted.settings import ExactTreeSettings
@@ -10,7 +11,9 @@ from afa.budgeted.trees.exact_tree import as_method
 from afa.budgeted.trees.flowchart import as_text, flowchart
 from afa.budgeted.trees.planning import OptimalPlanner
 from afa.budgeted.trees.solving import grow_tree, tree_problem
-from afa.budgeted.trees.training import train_exact_tree
+from afa.budgeted.trees.table_tree import fit_table_tree
+from afa.budgeted.trees.training import regularised_tree, train_exact_tree
+from afa.core.parts import ARRAYS_FILE
 from afa.core.prices import Feature
 from afa.core.state import STOP
 from afa.kinds import KINDS
@@ -23,10 +26,21 @@ def train(dataset, **settings):
     return train_exact_tree(dataset, ExactTreeSettings(**settings))
 
 
+def fit(dataset, **settings):
+    chosen = ExactTreeSettings(**settings)
+    if chosen.cross_validated:
+        return regularised_tree(dataset.schema, dataset.development, chosen)[0]
+    return fit_table_tree(dataset.schema, dataset.development, chosen)
+
+
 @pytest.fixture(scope="module", params=[{}, {"smoothing": 2}, {"distribution": "naive_bayes"}])
-def clinic(request):
-    dataset = toy.clinic(count=600)
-    return dataset, train(dataset, **request.param)
+def fitted(request):
+    return fit(toy.clinic(count=600), **request.param)
+
+
+@pytest.fixture(scope="module")
+def clinic(fitted):
+    return toy.clinic(count=600), as_method(fitted)
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +54,9 @@ def xor():
     return dataset, train(dataset)
 
 
-def test_the_loop_follows_the_drawn_tree(clinic):
+def test_the_loop_follows_the_drawn_tree(clinic, fitted):
     dataset, method = clinic
-    fitted, free = method.selector.tree, dataset.schema.price_list.free
+    free = dataset.schema.price_list.free
     cases = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
     root, trace = grow_tree(fitted.planner), method.run(cases)
     decisions = method.decide(trace.probabilities[:, -1])
@@ -58,14 +72,14 @@ def test_the_loop_follows_the_drawn_tree(clinic):
         assert decisions[row] == node.decision
 
 
-def test_a_smaller_budget_gives_the_tree_trained_for_it(clinic):
-    dataset, method = clinic
-    tree = method.selector.tree
+def test_a_smaller_budget_gives_the_tree_trained_for_it(clinic, fitted):
+    (dataset, method), tree = clinic, fitted
+    cases = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
     for budget in (0.05, 3, 6.4, 10):
         small = replace(tree.bins, schema=replace(dataset.schema, budget=budget))
-        trace, own = method.run(dataset.test, budget), as_method(replace(tree, bins=small))
+        trace, own = method.run(cases, budget), as_method(replace(tree, bins=small))
         assert trace.spent.max() <= budget
-        assert np.array_equal(trace.order, own.run(dataset.test).order)
+        assert np.array_equal(trace.order, own.run(cases).order)
 
 
 def test_unbought_values_change_nothing(clinic):
@@ -88,6 +102,53 @@ def test_saving_and_loading(clinic, tmp_path):
     )
     assert np.array_equal(before.order, after.order)
     assert np.array_equal(before.probabilities, after.probabilities)
+
+
+@pytest.mark.parametrize("settings", [{}, {"smoothing": 0}, {"distribution": "naive_bayes"}])
+def test_a_saved_tree_tells_nothing_of_one_patient(tmp_path, settings):
+    random = np.random.default_rng(0)
+    values = np.column_stack([random.normal(size=200), random.integers(2, size=(200, 5))])
+    labels = (values[:, 0] > 0) ^ (random.random(200) < 0.1)
+    features = Feature("x0", ("x0",)), Feature("panel", tuple(f"x{i}" for i in range(1, 6)))
+    dataset = toy.split(replace(toy.plain_schema(6, 2), features=features), values, labels)
+    method, rows = train(dataset, **settings), dataset.development
+    write_policy(method, "exact_tree", tmp_path / "policy")
+
+    arrays = load_file(tmp_path / "policy" / ARRAYS_FILE).values()
+    assert max(map(len, arrays)) < len(rows) / 5
+    assert not any(np.isin(array, rows.values[:, 0]).any() for array in arrays)
+    (panel,) = (array for array in arrays if array.shape[1:] == (5,))
+    assert all((rows.values[:, 1:] + 1 == codes).all(axis=1).sum() >= 5 for codes in panel[1:])
+    if "distribution" not in settings:
+        nodes = [(method.selector.roots[0], fit(dataset, **settings).bins.outcomes(rows.values))]
+        for node, reached in nodes:
+            assert len(reached) >= 5
+            branches = ((at, branch) for at, branch in enumerate(node["branches"]) if branch)
+            nodes += [(b, reached[reached[:, node["feature"]] == at]) for at, b in branches]
+        assert len(nodes) > 2
+
+
+def test_a_test_that_often_cannot_be_had_has_its_own_planned_branch():
+    """x2 is nearly the label; without it, only the pair x0, x1 tells."""
+    random = np.random.default_rng(0)
+    values = random.integers(2, size=(600, 3)).astype(float)
+    labels = values[:, 0] != values[:, 1]
+    values[:, 2] = np.where(random.random(600) < 0.3, np.nan, labels)
+    features = Feature("x0", ("x0",), 5), Feature("x1", ("x1",), 5), Feature("x2", ("x2",), 1)
+    schema = replace(toy.plain_schema(3, 10), features=features, priced=True)
+    dataset = toy.split(replace(schema, penalties=((0, 25), (25, 0))), values, labels)
+    trace = train(dataset, smoothing=1).run(dataset.test)
+    assert np.array_equal(trace.probabilities[:, -1].argmax(axis=1), dataset.test.labels)
+    assert np.array_equal(trace.spent[:, -1], np.where(np.isnan(dataset.test.values[:, 2]), 10, 1))
+
+
+def test_a_known_result_counts_though_the_tree_could_not_afford_it(xor):
+    features = tuple(Feature(f"x{i}", (f"x{i}",), 9 if i == 2 else 1) for i in range(4))
+    schema = replace(xor[0].schema, features=features, budget=1, priced=True)
+    policy = Policy(train(replace(xor[0], schema=schema), smoothing=2), "exact_tree")
+    for result in (0, 1):
+        case = policy.start(known={"x2": result})
+        assert case.probabilities[result] == pytest.approx(0.8, abs=0.06)
 
 
 def test_a_live_user_may_buy_anything_in_any_order(clinic):
@@ -161,7 +222,7 @@ def test_the_flowchart_merges_branches_and_names_real_values():
     values = np.tile([[0.1], [0.2], [0.3], [0.4]], (50, 1))
     schema = replace(toy.plain_schema(1, 3), features=(Feature("scan", ("x0",), 2.5),))
     dataset = toy.split(schema, values, values[:, 0] == 0.3)
-    tree = train(dataset, bins=4, smoothing=0).selector.tree
+    tree = fit(dataset, bins=4, smoothing=0)
     assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines() == [
         "Get scan (price 2.50)",
         "├─ ≤ 0.2 or > 0.3 → Decide y = 0 (100% likely; 75% of cases)",
@@ -172,7 +233,7 @@ def test_the_flowchart_merges_branches_and_names_real_values():
 def test_a_panel_lists_its_results_and_ends_in_a_default():
     values = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
     schema = replace(toy.plain_schema(2, 1), features=(Feature("pair", ("x0", "x1")),))
-    tree = train(toy.split(schema, values, values.all(axis=1)), smoothing=0).selector.tree
+    tree = fit(toy.split(schema, values, values.all(axis=1)), smoothing=0)
     assert as_text(flowchart(grow_tree(tree.planner), tree.bins)).splitlines()[1:] == [
         "├─ x0 > 0, x1 > 0 → Decide y = 1 (100% likely; 25% of cases)",
         "└─ any other result → Decide y = 0 (100% likely; 75% of cases)",
@@ -181,6 +242,6 @@ def test_a_panel_lists_its_results_and_ends_in_a_default():
 
 def test_cuts_follow_the_labels_or_else_split_evenly():
     values, schema = np.arange(90, dtype=np.float32)[:, None], toy.plain_schema(1, 1)
-    assert Bins.fit(schema, values, 3).cuts[0].tolist() == [29, 59]
-    assert Bins.fit(schema, values, 3, values[:, 0] > 80).cuts[0].tolist() == [80]
+    assert Bins.fit(schema, values, 3).cuts[0].tolist() == [29.5, 59.5]
+    assert Bins.fit(schema, values, 3, values[:, 0] > 80).cuts[0].tolist() == [80.5]
     assert Bins.fit(schema, values * 1.234, 2, values[:, 0] > 40).cuts[0].tolist() == [50]

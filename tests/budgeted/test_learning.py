@@ -7,9 +7,8 @@ from scipy.stats import dirichlet_multinomial
 from afa.budgeted import TooLargeError, learn_naive_bayes, optimal_purchases, optimal_tree
 from afa.budgeted.learning import losses
 from afa.budgeted.learning.learner import STRATEGIES
-from afa.budgeted.learning.losses import GiniLoss
+from afa.budgeted.learning.losses import GiniLoss, TreeLoss
 from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation
-from afa.budgeted.learning.tree_loss import TreeLoss
 from afa.budgeted.trees.distributions import Beliefs
 from afa.budgeted.trees.solving import tree_problem
 from afa.core.prices import Feature, to_units

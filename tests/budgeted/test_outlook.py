@@ -3,13 +3,11 @@ import pytest
 
 from afa.budgeted import NaiveBayes
 from afa.budgeted.estimates import from_cases, from_draws
-from afa.budgeted.learning.batches import BatchPlanner
 from afa.budgeted.learning.losses import GiniLoss, draw_outcomes
-from afa.budgeted.learning.market import Market
-from afa.budgeted.learning.outlook import expected_fall, losses, sample_leaves
-from afa.budgeted.learning.posterior import Truths, draw_truths
+from afa.budgeted.learning.market import BatchPlanner, Market
+from afa.budgeted.learning.outlook import Truths, draw_truths, expected_fall, losses, sample_leaves
 from afa.budgeted.learning.strategies import look_ahead
-from afa.budgeted.limits import price_list
+from afa.budgeted.search import price_list
 from afa.budgeted.trees.distributions import MISSING, Beliefs
 from afa.budgeted.trees.planning import OptimalPlanner
 from afa.budgeted.trees.solving import grow_tree, tree_problem

@@ -5,14 +5,13 @@ import pytest
 
 from afa.budgeted import Joint
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees import cross_validation
-from afa.budgeted.trees.blend import Blend
-from afa.budgeted.trees.cross_validation import regularised_tree
-from afa.budgeted.trees.held_out import results_on
+from afa.budgeted.trees import training
+from afa.budgeted.trees.distributions import Blend
 from afa.budgeted.trees.lattice import Lattice
 from afa.budgeted.trees.planning import OptimalPlanner, tempered
 from afa.budgeted.trees.solving import grow_tree, tree_problem
 from afa.budgeted.trees.table_tree import fit_table_tree
+from afa.budgeted.trees.training import regularised_tree, results_on
 from afa.core.dataset import Cases
 from tests import toy
 
@@ -56,10 +55,9 @@ def test_the_luck_of_the_best_of_equal_candidates_is_taken_back():
         errors = (random.random((12, 100)) < 0.3).astype(float)
         guesses = np.eye(2)[cases.labels ^ errors.astype(int)]
         results = [
-            cross_validation.Results(g, np.zeros(100), e, e)
-            for g, e in zip(guesses, errors, strict=True)
+            training.Results(g, np.zeros(100), e, e) for g, e in zip(guesses, errors, strict=True)
         ]
-        choice = cross_validation._Choice(results, cases, False)
+        choice = training._Choice(results, cases, False)
         seen = errors[choice.best(np.ones(100))].mean()
         gaps.append([0.3 - seen, 0.3 - seen - choice.optimism()[0]])
     plain, corrected = np.mean(gaps, axis=0)
@@ -88,7 +86,7 @@ def test_a_blends_search_finds_the_least_cost_by_its_definition(seed):
         return min(options)
 
     counted = Lattice(Blend(joint, 0, 4), problem.prices, problem.budget)
-    for lattice in (None, blend.lattice_from(counted)):
+    for lattice in (None, counted.shrunk(blend)):
         tree = grow_tree(OptimalPlanner(problem, lattice))
         assert tree.expected_penalty + tree.expected_price == pytest.approx(least((), 2) / 80)
 

@@ -12,7 +12,7 @@ from afa.budgeted import (
     optimal_tree,
     pac_sample_size,
 )
-from afa.budgeted.limits import price_list
+from afa.budgeted.search import price_list
 from afa.budgeted.trees.lattice import Lattice, search_size
 from afa.core.errors import InputError
 from afa.core.prices import Feature, to_units

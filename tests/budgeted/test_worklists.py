@@ -13,8 +13,7 @@ import xlsxwriter
 from afa.batch import predict
 from afa.budgeted.estimates import Estimate
 from afa.budgeted.study.ledger import CurvePoint
-from afa.budgeted.study.progress import Forecast
-from afa.budgeted.study.summary import outlook
+from afa.budgeted.study.progress import Forecast, outlook
 from afa.evaluation.validation.labelled_table import read_labelled
 from afa.policy import method_of
 from afa.saved import load

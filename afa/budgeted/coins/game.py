@@ -8,8 +8,15 @@ from functools import cached_property
 import numpy as np
 from scipy import integrate, special
 
-from afa.budgeted.limits import TIE, check_size, checked_units, count_within_budget
-from afa.budgeted.recursion import Chances, expectation, expectimax
+from afa.budgeted.search import (
+    TIE,
+    Chances,
+    check_size,
+    checked_units,
+    count_within_budget,
+    expectation,
+    expectimax,
+)
 from afa.core.errors import InputError
 
 MAX_COINS = 1000

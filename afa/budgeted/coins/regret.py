@@ -6,7 +6,7 @@ import numpy as np
 
 from afa.budgeted.coins.game import MAX_COIN_STATES, Coins, optimal_flips, random_value
 from afa.budgeted.coins.rules import RULES, Games, distinct_rows
-from afa.budgeted.limits import count_within_budget, first_best
+from afa.budgeted.search import count_within_budget, first_best
 from afa.core.errors import InputError
 
 POLICIES = ("optimal", *RULES)

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import comb
 
+from afa.budgeted.learning.losses import TreeLoss
 from afa.budgeted.learning.strategies import Action, Situation
-from afa.budgeted.learning.tree_loss import TreeLoss
-from afa.budgeted.limits import TIE, TooLargeError, check_size, count_within_budget
-from afa.budgeted.recursion import Chances, expectation, expectimax
+from afa.budgeted.search import (
+    TIE,
+    Chances,
+    TooLargeError,
+    check_size,
+    count_within_budget,
+    expectation,
+    expectimax,
+)
 from afa.budgeted.trees.distributions import Beliefs
 
 MAX_LEARNER_STATES = 100_000

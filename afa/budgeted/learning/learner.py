@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from afa.budgeted.learning import double_dp
-from afa.budgeted.learning.losses import GiniLoss, Loss
+from afa.budgeted.learning.losses import GiniLoss, Loss, TreeLoss
 from afa.budgeted.learning.market import Market
 from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation, Strategy
-from afa.budgeted.learning.tree_loss import TreeLoss
-from afa.budgeted.limits import Prices, checked_units, price_list
+from afa.budgeted.search import Prices, checked_units, price_list
 from afa.budgeted.settings import DEPTH, MAX_LOSS_STATES, STRATEGY
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes, whole_numbers
 from afa.budgeted.trees.planning import check_tree_size

@@ -1,17 +1,26 @@
-"""How good a naive Bayes model is, and how good it is expected to be after more purchases."""
+"""How good a naive Bayes model is, and how good it is expected to be after more purchases.
+
+It is judged as a whole by GINI, or by its best tree within a budget.
+"""
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 from scipy.special import softmax
 
-from afa.budgeted.chances import beta_binomial
+from afa.budgeted.search import beta_binomial, count_vectors, dirichlet_multinomial
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes
+from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, product_masses
+from afa.budgeted.trees.planning import TreeProblem
+from afa.core.prices import UNITS_PER_MONEY
 
 MAX_EXACT_VECTORS = 4096
 SAMPLES = 300
+
+NUMBERS_PER_CHUNK = 2**17
 
 
 class Loss(Protocol):
@@ -107,3 +116,115 @@ def draw_outcomes(model: NaiveBayes, labels: np.ndarray, random: np.random.Gener
         for table in model.likelihoods
     ]
     return np.column_stack(columns)
+
+
+class TreeLoss:
+    """The expected cost of the optimal tree for the posterior means.
+
+    Of the problem's distribution only the shape matters: every state must be possible in it.
+    """
+
+    def __init__(self, problem: TreeProblem, random: np.random.Generator) -> None:
+        self._problem, self._random = problem, random
+        self._levels = Lattice(problem.distribution, problem.prices, problem.budget).levels
+        self._owners = problem.distribution.owners
+        self._deepest_with = cache(self._restrict)
+        self.states = sum(len(level.keys) for level in self._levels)
+
+    def value(self, beliefs: Beliefs) -> float:
+        model = beliefs.model
+        masses = product_masses(self._levels, model.prior, model.table)
+        costs = [
+            self._problem.stopping_cost(mass, level.spent)
+            for level, mass in zip(self._levels, masses, strict=True)
+        ]
+        return float(_least(self._levels, costs))
+
+    def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
+        return self.value(after) - self.value(before)
+
+    def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        return self.value(beliefs) - self.expected(beliefs, draws)
+
+    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        if len(self._levels) == 1:  # the classifier can buy nothing
+            return np.where(draws > 0, self.value(beliefs), np.inf)
+        model, deepest, scores = beliefs.model, self._levels[-1], np.full(draws.shape, np.inf)
+        masses = product_masses(self._levels, model.prior, model.table)
+        moves = deepest.outcomes @ self._problem.stopping_cost(masses[-1], deepest.spent)
+        for feature in np.flatnonzero(draws.any(axis=1)).tolist():
+            # Most states are at the deepest level, and those without the feature stay as they are.
+            level, states, touched = self._deepest_with(feature)
+            never = np.full(len(masses[-2]), np.inf)
+            steady = choose_moves(deepest, never, np.where(touched, np.inf, moves))[:, None]
+            levels, now = [*self._levels[:-1], level], [*masses[:-1], masses[-1][states]]
+            for label in np.flatnonzero(draws[feature]).tolist():
+                shares, chances = self._futures(
+                    beliefs.counts[feature][label], draws[feature, label]
+                )
+                step = max(8, NUMBERS_PER_CHUNK // sum(map(len, now)))
+                values = []
+                for rows in np.split(shares, range(step, len(shares), step)):
+                    costs = self._stopping(levels, now, model, feature, label, rows)
+                    np.minimum(costs[-2], steady, out=costs[-2])
+                    values.append(_least(levels, costs))
+                scores[feature, label] = chances @ np.concatenate(values)
+        return scores
+
+    def _futures(self, counts: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior means [futures, outcomes] that `draws` may lead to, and their chances."""
+        if math.comb(draws + len(counts) - 1, draws) <= SAMPLES:
+            vectors = count_vectors(len(counts), int(draws))
+            chances = dirichlet_multinomial(counts, vectors)
+        else:
+            vectors = self._random.multinomial(draws, self._random.dirichlet(counts, SAMPLES))
+            chances = np.full(SAMPLES, 1 / SAMPLES)
+        return (counts + vectors) / (counts.sum() + draws), chances
+
+    def _stopping(
+        self,
+        levels: list[Level],
+        masses: list[np.ndarray],
+        model: NaiveBayes,
+        feature: int,
+        label: int,
+        shares: np.ndarray,
+    ) -> list[np.ndarray]:
+        """Per level [states, futures]: the cost of stopping if P(feature | label) were `shares`."""
+        problem, costs = self._problem, []
+        table = model.table[:, [label] * len(shares)]
+        table[self._owners == feature] = shares.T
+        imagined = product_masses(levels, np.full(len(shares), model.prior[label]), table)
+        others = np.arange(model.classes) != label
+        for level, mass, own in zip(levels, masses, imagined, strict=True):
+            risks = (mass * others) @ problem.penalties  # [states, decisions]
+            cost = np.full(own.shape, np.inf)
+            for decision, penalty in enumerate(problem.penalties[label]):
+                risk = risks[:, [decision]]
+                np.minimum(cost, own * penalty + risk if penalty else risk, out=cost)
+            if problem.price_weight:
+                prices = problem.price_weight / UNITS_PER_MONEY * level.spent
+                cost += (own + (mass @ others)[:, None]) * prices[:, None]
+            costs.append(cost)
+        return costs
+
+    def _restrict(self, feature: int) -> tuple[Level, np.ndarray, np.ndarray]:
+        """The deepest level cut down to the states with `feature`; those states; their moves."""
+        absent = (self._owners != feature).astype(float)[:, None]
+        has = product_masses(self._levels, np.ones(1), absent)[-1][:, 0] == 0
+        level, states = self._levels[-1], np.flatnonzero(has)
+        touched = level.outcomes @ has > 0
+        outcomes = level.outcomes[:, states][np.flatnonzero(touched)]
+        kept = level.keys[states], level.mass[states], level.spent[states]
+        return (
+            Level(*kept, outcomes, level.origins[touched], level.features[touched]),
+            states,
+            touched,
+        )
+
+
+def _least(levels: list[Level], stopping: list[np.ndarray]) -> np.ndarray:
+    best = stopping[-1]
+    for level, above in zip(levels[:0:-1], stopping[-2::-1], strict=True):
+        best = choose_moves(level, above, level.outcomes @ best)
+    return best[0]

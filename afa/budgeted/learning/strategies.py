@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from afa.budgeted.learning.losses import Loss
-from afa.budgeted.limits import TIE, first_best
+from afa.budgeted.search import TIE, first_best
 from afa.budgeted.trees.distributions import Beliefs
 
 TEMPERATURE = 0.1  # of the randomised look-ahead, as a share of the range of scores

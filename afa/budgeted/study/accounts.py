@@ -5,8 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from afa.budgeted.learning.batches import Planned
-from afa.budgeted.learning.market import Market
+from afa.budgeted.learning.market import Market, Planned
 from afa.budgeted.study.ledger import Entry, Ledger, Order
 from afa.budgeted.study.table import StudyTable
 from afa.budgeted.trees.flowchart import money

@@ -1,23 +1,37 @@
-"""How good a study's classifier is, how sure that is, and what more results would add."""
+"""How good a study's classifier is and what more results would add, in words and as a plot."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afa.budgeted.estimates import from_draws
-from afa.budgeted.learning.outlook import expected_fall, losses, sample_leaves
-from afa.budgeted.learning.posterior import Truths, draw_truths
+from afa.budgeted.estimates import LEVEL, from_draws
+from afa.budgeted.learning.outlook import Truths, draw_truths, expected_fall, losses, sample_leaves
+from afa.budgeted.search import TooLargeError
 from afa.budgeted.settings import STRATEGY
 from afa.budgeted.study.ledger import CurvePoint
-from afa.budgeted.study.study import Study
+from afa.budgeted.study.study import Study, unseen_headings
 from afa.budgeted.trees.distributions import MISSING, Beliefs
-from afa.budgeted.trees.flowchart import Results, percent
+from afa.budgeted.trees.flowchart import Results, as_text, counted, flowchart, money, percent
+from afa.budgeted.trees.solving import grow_tree
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, to_units
+from afa.reading.tables.spelling import listing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TRUTHS = 500
 LEAF_SHARE = 1 / 500
 WIDE = 0.1  # an interval of the error that calls for a warning
 FEWEST_IMAGINED, MOST_IMAGINED = 20, 100  # purchases; between them, as many as last time
+
+CURVE_ROWS = 8
+BAR_WIDTH = 40
+NODES_PRINTED = 2000
+
+BLUE = "#0b6bcb"
 
 
 @dataclass(frozen=True)
@@ -94,3 +108,129 @@ class Progress:
         # What matters is whether the tree's own features err together.
         outcomes = np.where(self._used, self._study.outcomes, MISSING)
         return draw_truths(beliefs, outcomes, self._study.table.labels, TRUTHS, self._random)
+
+
+def spending(study: Study, path: Path) -> Iterator[str]:
+    ledger = study.ledger
+    spent, committed = (money(n / UNITS_PER_MONEY) for n in (ledger.spent, ledger.committed))
+    ordered = any(order.worklist for order in ledger.pending)
+    pending = f", with {committed} more in {counted(len(ledger.pending), 'open order')}" * ordered
+    budget = money(ledger.options.learning_budget)
+    yield f"Spent {spent} of {budget}{pending}. The ledger is {path}."
+    if ordered and ledger.left < 0:
+        yield (
+            "Warning: the open orders exceed the budget. Raise --learning-budget, or write "
+            "'cancelled' as their results."
+        )
+    if waiting := study.table.waiting:
+        yield f"Waiting for an outcome: {counted(waiting, 'row')}. No test is ordered for them yet."
+
+
+def outlook(curve: list[CurvePoint], forecast: Forecast | None) -> Iterator[str]:
+    now = curve[-1]
+    yield f"Expected error on new cases: {now.error.describe()}."
+    if now.cost:
+        yield f"Expected price plus penalty: {now.cost.describe(2)}."
+    if len(curve) > 1:
+        yield from _curve(curve)
+    if forecast:
+        what = f"the {counted(forecast.purchases, 'open order')}"
+        if not forecast.ordered:
+            what = counted(forecast.purchases, "more purchase")
+        fall = f"the error by {_about(forecast.error_fall, 3)}"
+        if now.cost:
+            fall = f"price plus penalty by {_about(forecast.cost_fall, 2)} a case"
+        yield f"Spending {money(forecast.price)} on {what} should lower {fall}."
+
+
+def next_step(study: Study, over: bool, has_sheet: bool, spend: float | None) -> Iterator[str]:
+    if asked := study.ledger.asked:
+        yield f"Next: get {study.accounts.describe(asked)}, at a price of {money(asked.price)}."
+        yield "Fill it in, save the table and ask again; or ask again with --unavailable."
+        if not study.ledger.orders:
+            yield "To order many tests at once, use --batch N or --spend N."
+    elif over:
+        yield "The study is over: no cell that is left fits the budget."
+    elif has_sheet:
+        return
+    elif not study.can_buy:
+        yield "Nothing more fits the budget. Hand in the open orders' results with --results."
+    elif spend:
+        yield f"No test can be had for {money(spend)}. Raise --spend."
+    else:
+        yield "Order the next worklist with --batch N or --spend N, or stop with --finish."
+
+
+def conclusion(study: Study, progress: Progress) -> Iterator[str]:
+    tree, error = study.classifier, progress.point.error
+    if tree.greedy:
+        yield "The optimal tree is too large to search at this budget, so the policy is greedy."
+    try:
+        grown = grow_tree(tree.planner, NODES_PRINTED)
+        yield as_text(flowchart(grown, tree.bins, progress.evidence))
+        price = f"{grown.expected_price:,.2f}"
+        yield f"At a mean price of {price} a case, expect an error of {error.describe()}."
+    except TooLargeError:
+        yield f"The tree has more than {NODES_PRINTED:,} nodes and is not printed."
+    if progress.uses_features and not tree.count_prices:
+        yield (
+            "Without --penalties, any test that may lower the error is bought. For a smaller and "
+            "cheaper tree, give them, or lower --case-budget."
+        )
+    if progress.uses_features and (unseen := unseen_headings(study)):
+        yield f"The policy leaves out {listing(unseen)}, of which the study has no result."
+    if progress.is_wide:
+        yield (
+            f"Warning: the error may be anything from {error.low:.2f} to {error.high:.2f}, an "
+            f"interval wider than {WIDE}. Too little is known to rely on this policy."
+        )
+    if not progress.uses_features:
+        yield "Warning: so far no test is worth getting, so all cases are decided alike."
+    if pending := study.ledger.pending:
+        yield f"The policy was made without {counted(len(pending), 'open order')}."
+    yield "The figures come from a model. Check the policy on new cases with `afa evaluate`."
+
+
+def _about(amount: float, digits: int) -> str:
+    if round(amount, digits) <= 0:
+        return f"less than {10**-digits:.{digits}f}"
+    return f"about {amount:,.{digits}f}"
+
+
+def _curve(curve: list[CurvePoint]) -> Iterator[str]:
+    """The first point, the last, and some between, each with its interval as a bar."""
+    shown = np.unique(np.linspace(0, len(curve) - 1, CURVE_ROWS).round().astype(int))
+    scale = BAR_WIDTH / max(1e-9, *(point.measure.high for point in curve))
+    name, digits = ("cost", 2) if curve[-1].cost else ("error", 3)
+    yield f"{'spent':>12}{name:>10}  {LEVEL:.0%} interval"
+    for point in (curve[index] for index in shown):
+        value, low, high = (f"{figure:,.{digits}f}" for figure in point.measure)
+        middle, left, right = (round(figure * scale) for figure in point.measure)
+        bar = " " * min(left, middle) + "-" * (middle - left) + "o" + "-" * (right - middle)
+        yield f"{money(point.spent):>12}{value:>10}  {f'{low} to {high}':<18}|{bar}"
+
+
+def curve_figure(curve: list[CurvePoint], forecast: Forecast | None, label: str) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import, and seldom asked for
+
+    from afa.budgeted.trees.drawing import INK
+
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes, last = figure.subplots(), curve[-1]
+    spent = [point.spent for point in curve]
+    values, lows, highs = zip(*(point.measure for point in curve), strict=True)
+    axes.fill_between(spent, lows, highs, color=BLUE, alpha=0.12, linewidth=0)
+    axes.vlines(spent, lows, highs, color=BLUE, alpha=0.4, label=f"{LEVEL:.0%} interval")
+    axes.plot(spent, values, "o-", color=BLUE, markersize=4, label="expected")
+    if forecast:
+        fall = forecast.error_fall if last.cost is None else forecast.cost_fall
+        ends = [last.spent, last.spent + forecast.price], [values[-1], values[-1] - fall]
+        name = "the open orders" if forecast.ordered else f"{forecast.purchases} more purchases"
+        axes.plot(*ends, "o--", color=INK, mfc="white", markevery=[1], label=f"after {name}")
+    measure = "Error" if last.cost is None else "Price plus penalty"
+    axes.set(xlabel="Spent on the study", ylabel=f"{measure} on a new case", ylim=(0, None))
+    axes.set_title(f"Learning curve for {label}", loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure

@@ -1,4 +1,4 @@
-"""What a study has learnt from the results that it may use, and what it should buy next."""
+"""What a study has learnt from the results that it may use, what it buys next, and its policy."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,11 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from afa.budgeted.learning.batches import BatchPlanner, Planned
 from afa.budgeted.learning.learner import strategy_named
-from afa.budgeted.learning.losses import GiniLoss, Loss
+from afa.budgeted.learning.losses import GiniLoss, Loss, TreeLoss
+from afa.budgeted.learning.market import BatchPlanner, Planned
 from afa.budgeted.learning.strategies import Action, Purchase
-from afa.budgeted.learning.tree_loss import TreeLoss
 from afa.budgeted.settings import MAX_LOSS_STATES, ExactTreeSettings
 from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Order
@@ -99,3 +98,30 @@ class Study:
 
     def _tree(self, beliefs: Beliefs) -> TableTree:
         return TableTree(self._bins, beliefs.model, self.table.schema.penalties is not None)
+
+
+def unseen_headings(study: Study) -> list[str]:
+    headings = [column.heading for column in study.table.schema.columns]
+    seen = {headings[slot] for slot in np.flatnonzero(~np.isnan(study.values).all(axis=0))}
+    return [heading for heading in dict.fromkeys(headings) if heading not in seen]
+
+
+def policy_tree(study: Study) -> TableTree:
+    """Without the columns that have no result: nothing shows how to read them in new cases."""
+    tree, schema, unseen = study.classifier, study.table.schema, set(unseen_headings(study))
+    slots = [slot for slot, column in enumerate(schema.columns) if column.heading not in unseen]
+    if not slots:  # a policy needs a column; one without categories takes any text in a file
+        columns = tuple(replace(column, kind="categorical") for column in schema.columns)
+        return replace(tree, bins=replace(tree.bins, schema=replace(schema, columns=columns)))
+    columns = tuple(schema.columns[slot] for slot in slots)
+    names = {column.name for column in columns}
+    features = tuple(
+        replace(feature, columns=kept)
+        for feature in schema.features
+        if (kept := tuple(name for name in feature.columns if name in names))
+    )
+    schema, values = replace(schema, columns=columns, features=features), study.values[:, slots]
+    bins = Bins.fit(schema, values, study.ledger.options.bins)
+    outcomes, classes = bins.outcomes(values), len(schema.classes)
+    beliefs = Beliefs.tally(outcomes, study.table.labels, bins.sizes, classes)
+    return replace(tree, bins=bins, model=beliefs.model)

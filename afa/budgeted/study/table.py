@@ -1,26 +1,33 @@
-"""Reading a study's table, whose columns may still be wholly empty."""
+"""Reading a study's table, with the results from worksheets. Columns may still be wholly empty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from afa.budgeted.study.columns import read_heading
 from afa.budgeted.study.ledger import Ledger
+from afa.core.columns import Column, Notation
 from afa.core.errors import InputError
 from afa.core.prices import to_units
 from afa.core.schema import Schema
+from afa.reading.tables.categories import Categories
+from afa.reading.tables.column_notes import assumptions
+from afa.reading.tables.encoding import encode_column
+from afa.reading.tables.kinds import describe, guess_form, guess_kind
 from afa.reading.tables.labels import read_labels
+from afa.reading.tables.limits import MAX_CATEGORIES
+from afa.reading.tables.measurements import measured_cells, shared_unit
 from afa.reading.tables.missing import without
 from afa.reading.tables.money import read_amounts
+from afa.reading.tables.numbers import is_number
 from afa.reading.tables.pairs import with_both_numbers
 from afa.reading.tables.penalty_file import read_penalties
 from afa.reading.tables.price_file import read_price_file
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.requirements import read_requirements
 from afa.reading.tables.sources import read_table
-from afa.reading.tables.spelling import name_key, value_key
+from afa.reading.tables.spelling import name_key, quote, value_key
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
 NOT_YET = frozenset({"pending", "awaited", "awaiting", "to follow", "not yet known", "tbd"})
@@ -72,7 +79,7 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     read, format_1 = [], ledger.begun_in_format == 1
     for name in names:
         kept = ledger.results.get(name_key(name), {})
-        read += read_heading(raw, name, [kept.get(case) for case in cases], format_1, notes)
+        read += _read_heading(raw, name, [kept.get(case) for case in cases], format_1, notes)
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
     listed = read_price_file(folder / options.prices, raw, names, notes, encoding)
     if read_requirements(listed.table, listed.features, listed.row_of):
@@ -139,3 +146,60 @@ def _read_cell_prices(
     prices[rows, features] = units
     clash = prices[rows, features] != units
     table.refuse_first(price_column, clash, "differs from a later price for the same cell.")
+
+
+def _read_heading(
+    table: RawTable, name: str, results: list[str | None], format_1: bool, notes: list[str]
+) -> list[tuple[Column, np.ndarray]]:
+    """The columns under a heading, with their values [cases]. `results` fill its empty cells."""
+    sheets = pl.Series(results, dtype=pl.String)
+    from_sheets = RawTable(f"The results for {table.name}", {name: sheets}, table.rows)
+    typed_in, merged = measured_cells(table, name, format_1).is_not_null(), table
+    if sheets.count():
+        cells = table.text(name).zip_with(typed_in | sheets.is_null(), sheets)
+        merged = RawTable(table.name, {name: cells}, table.rows, categorical=table.categorical)
+    read, both = [], (typed_in & sheets.is_not_null()).to_numpy()
+    for column in _describe(merged, name, format_1, notes):
+        # Each is read by its own decimal mark and order of day and month.
+        own = _encode(table, column)
+        others = _encode(from_sheets, column) if sheets.count() else own
+        values = np.where((typed_in | sheets.is_null()).to_numpy(), own, others)
+        for row in np.flatnonzero(both & (own != others))[:1].tolist():
+            notes.append(
+                f"Warning: {table.place(name, row)}: the table has {quote(table.text(name)[row])} "
+                f"and a worksheet gave {quote(results[row])}. The table's is used."
+            )
+        notes += assumptions(merged, name, column, values)
+        read.append((column, values))
+    return read
+
+
+def _encode(table: RawTable, column: Column) -> np.ndarray:
+    return encode_column(table, column.heading, column, " Correct it.").astype(np.float32)
+
+
+def _describe(table: RawTable, name: str, format_1: bool, notes: list[str]) -> list[Column]:
+    kind = guess_kind(table, name, format_1)
+    if format_1:
+        columns = [Column(name, kind)]
+    elif kind == "numeric" and guess_form(measured_cells(table, name)) == "plain":
+        # The marks of the table and of the sheets may differ, so neither speaks for the column.
+        unit = shared_unit(measured_cells(table, name))
+        columns = [Column(name, notation=Notation(), unit=unit)]
+    else:
+        columns = describe(table, name, kind)
+    if kind != "categorical":
+        return columns
+    cells = table.cells(name)
+    if format_1 and not (cells.cast(pl.String) == "+").any():  # only beside that was "-" a result
+        cells = without(cells, {"-"})
+    categories = Categories.of(cells).names
+    if len(categories) > MAX_CATEGORIES:
+        raise table.error(name, f"it has more than {MAX_CATEGORIES:,} categories. Use --ignore.")
+    numbers = is_number(cells).fill_null(False)
+    if numbers.any() and (words := (~numbers & cells.is_not_null()).arg_true()).len():
+        notes.append(
+            f"Warning: {table.place(name, words[0])}: {quote(cells[words[0]])} is not a number, so "
+            "the column is read as categories. If that is a typo, correct it."
+        )
+    return [replace(columns[0], categories=categories)]

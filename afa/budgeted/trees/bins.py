@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 from functools import cached_property
 
 import numpy as np
 
-from afa.budgeted.trees.distributions import MISSING
+from afa.budgeted.trees.distributions import LEAST_ROWS, MISSING
 from afa.core.columns import Column
 from afa.core.schema import Schema
 from afa.reading.tables.encoding import decode_value
@@ -20,7 +19,8 @@ FLOAT_DIGITS = 9
 class Bins:
     """A column's code is its category or range, from 1, with 0 for missing.
 
-    A feature's outcome is the position of its columns' codes among those that are known.
+    A feature's outcome is the position of its columns' codes among those that are known. A panel's
+    first outcome may be all zeros, and then stands for every other combination.
     """
 
     schema: Schema
@@ -43,8 +43,9 @@ class Bins:
                 size = len(cuts[slots[0]]) + 1 if _is_ordered(column) else _categories(column)
                 seen = np.arange(1, size + 1)[:, None]
             else:
-                codes = bins._codes(values, feature)
-                seen = np.unique(codes[codes.any(axis=1)], axis=0)
+                # A study has few results, and must learn from what two of them share.
+                least = 2 if labels is None else LEAST_ROWS
+                seen = _common_combinations(bins._codes(values, feature), least)
             bins.combinations.append(seen if len(seen) else np.ones((1, len(slots)), dtype=int))
         return bins
 
@@ -53,7 +54,7 @@ class Bins:
         return np.array([len(known) for known in self.combinations])
 
     def outcomes(self, values: np.ndarray) -> np.ndarray:
-        """[cases, width] → [cases, features]; MISSING also for a combination never seen."""
+        """[cases, width] → [cases, features]; MISSING also for a combination without an outcome."""
         outcomes = np.full((len(values), len(self._slots)), MISSING)
         for feature in np.unique(self.schema.owners[~np.isnan(values).all(axis=0)]):
             codes = self._codes(values, feature)
@@ -62,7 +63,10 @@ class Bins:
                 continue
             known, wanted = _as_words(self.combinations[feature]), _as_words(codes)
             places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-            outcomes[:, feature] = np.where(known[places] == wanted, places, MISSING)
+            listed = known[places] == wanted
+            other = MISSING if self.combinations[feature][0].any() else 0
+            outcomes[:, feature] = np.where(listed, places, other)
+            outcomes[~codes.any(axis=1), feature] = MISSING
         return outcomes
 
     def describe(self, feature: int, outcomes: list[int]) -> str:
@@ -75,6 +79,8 @@ class Bins:
                 f"{self.schema.columns[slot].name} {self._describe(slot, [code])}"
                 for slot, code in zip(slots, row, strict=True)
             )
+            if any(row)
+            else "a rare combination"
             for row in codes.tolist()
         )
 
@@ -124,29 +130,39 @@ def _categories(column: Column) -> int:
 
 def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
     known = ~np.isnan(cells)
-    distinct, ranks = np.unique(cells[known], return_inverse=True)
-    if len(distinct) <= count:
-        return distinct[:-1]
-    if labels is None:
-        tops = np.quantile(ranks, np.arange(1, count) / count, method="lower")
-        return distinct[np.unique(np.minimum(tops, len(distinct) - 2))]
-    from sklearn.tree import DecisionTreeClassifier  # slow to import, and loading needs none
+    distinct, ranks, counts = np.unique(cells[known], return_inverse=True, return_counts=True)
+    if len(distinct) <= count and (labels is None or (counts >= LEAST_ROWS).all()):
+        tops = np.arange(len(distinct) - 1)
+    elif labels is None:
+        shares = np.quantile(ranks, np.arange(1, count) / count, method="lower")
+        tops = np.unique(np.minimum(shares, len(distinct) - 2))
+    else:
+        from sklearn.tree import DecisionTreeClassifier  # slow to import, and loading needs none
 
-    tree = DecisionTreeClassifier(
-        criterion="entropy", max_leaf_nodes=count, min_samples_leaf=SMALLEST_BIN, random_state=0
-    )
-    nodes = tree.fit(ranks[:, None], labels[known]).tree_
-    tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
-    return np.array([_roundest(*distinct[top : top + 2]) for top in tops], dtype=np.float32)
+        least = max(LEAST_ROWS, math.ceil(SMALLEST_BIN * len(ranks)))
+        tree = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=count, min_samples_leaf=least, random_state=0
+        )
+        nodes = tree.fit(ranks[:, None], labels[known]).tree_
+        tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
+    cuts = [_cut(distinct[top], distinct[top + 1], counts[top] >= LEAST_ROWS) for top in tops]
+    return np.array(cuts, dtype=np.float32)
 
 
-def _roundest(low: np.float32, high: np.float32) -> np.float32:
-    """The number of fewest digits from `low` up to, but short of, `high`."""
-    for digits in range(1, FLOAT_DIGITS):
-        cut = np.float32(Context(digits, ROUND_CEILING).create_decimal(str(low)))
-        if cut < high:
-            return cut
+def _cut(low: np.float32, high: np.float32, is_common: bool) -> np.float32:
+    """`low` if many cases have it. Else the roundest number between the two, which none has."""
+    if not is_common:
+        for digits in range(1, FLOAT_DIGITS):
+            cut = np.float32(f"{low / 2 + high / 2:.{digits}g}")
+            if low < cut < high:
+                return cut
     return low
+
+
+def _common_combinations(codes: np.ndarray, least: int) -> np.ndarray:
+    """Those of fewer than `least` cases, which would be their rows, become one of all zeros."""
+    seen, counts = np.unique(codes[codes.any(axis=1)], axis=0, return_counts=True)
+    return np.unique(seen * (counts >= least)[:, None], axis=0)
 
 
 def _as_words(codes: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from afa.core.errors import InputError
 
 MISSING = -1
 WORD = 64
+LEAST_ROWS = 5  # behind any figure of a saved tree, so that none is one patient's
 
 
 class Distribution:
@@ -183,3 +184,47 @@ def whole_numbers(numbers: ArrayLike, name: str, least: int) -> np.ndarray:
     ):
         raise InputError(f"{name} must be whole numbers from {least} up")
     return array.astype(np.int64)
+
+
+class Blend(Distribution):
+    """A state's mass is its rows' count, with the share `shrinkage` taken from naive Bayes.
+
+    A state that fewer than `least_rows` rows show has no mass: such cases keep the decision made
+    before the last purchase. So the search is no larger than that on the rows alone.
+    """
+
+    def __init__(self, cases: Joint, shrinkage: float, least_rows: int = LEAST_ROWS) -> None:
+        self.cases, self.shrinkage, self.least_rows = cases, shrinkage, least_rows
+        self.sizes, self.classes = cases.sizes, cases.classes
+        self.rows, self.width = cases.rows, cases.width
+        self.available = (cases.outcomes != MISSING).mean(axis=0)
+        self._everyone = cases.mass(())
+
+    def extend(self, known: np.ndarray, which: np.ndarray, items: np.ndarray) -> np.ndarray:
+        counts = self.cases.extend(known, which, items)
+        expected = (self._everyone * self.table[known].prod(axis=1))[which] * self.table[items]
+        return self.mix(counts, expected) * (counts.sum(axis=1) >= self.least_rows)[:, None]
+
+    def mass(self, known: tuple[int, ...]) -> np.ndarray:
+        counts = self.cases.mass(known)
+        expected = self._everyone * self.table[list(known)].prod(axis=0)
+        return self.mix(counts, expected) * (counts.sum() >= self.least_rows or not known)
+
+    def mix(self, counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return (1 - self.shrinkage) * counts + self.shrinkage * expected
+
+    @cached_property
+    def table(self) -> np.ndarray:  # [items, classes]: P(available and this outcome | class)
+        assert self.available is not None
+        beliefs = Beliefs.tally(self.cases.outcomes, self.cases.labels, self.sizes, self.classes)
+        return beliefs.model.table * self.available[self.owners, None]
+
+
+def common_naive_bayes(
+    outcomes: np.ndarray, labels: np.ndarray, sizes: np.ndarray, classes: int
+) -> NaiveBayes:
+    """Without the outcomes of fewer than `LEAST_ROWS` cases, whose labels it would give away."""
+    common = outcomes.copy()
+    for column in common.T:
+        column[np.bincount(column - MISSING)[column - MISSING] < LEAST_ROWS] = MISSING
+    return Beliefs.tally(common, labels, sizes, classes).model

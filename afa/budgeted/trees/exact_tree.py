@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from afa.budgeted.trees.bins import Bins
-from afa.budgeted.trees.blend import Blend
-from afa.budgeted.trees.distributions import MISSING, Joint, NaiveBayes
+from afa.budgeted.trees.distributions import MISSING, Blend, Joint, NaiveBayes
+from afa.budgeted.trees.grown_tree import GrownTree
 from afa.budgeted.trees.planning import GreedyPlanner, Known
 from afa.budgeted.trees.table_tree import TableTree
 from afa.core.method import Method
@@ -22,14 +22,18 @@ OWN_WORTH = 1e-6
 Place = tuple[Known, int, GreedyPlanner]  # the items taken in; the budget to plan with, and how
 
 
-def as_method(tree: TableTree) -> Method:
-    part = ExactTree(tree)
+def as_method(tree: TableTree, smaller_budgets: bool = True) -> Method:
+    """One that holds no rows. Without `smaller_budgets` it is made sooner, for its own alone."""
+    part = GrownTree.of(tree, smaller_budgets) if isinstance(tree.model, Blend) else ExactTree(tree)
     return Method(tree.bins.schema, part, part)
 
 
 @dataclass(frozen=True, eq=False)
 class ExactTree(Part, kind="exact_tree"):
-    """It stores the model and not the tree, so it can plan for any budget and from any state."""
+    """It stores the model and not the tree, so it can plan for any budget and from any state.
+
+    The model is naive Bayes; or in a policy of formats 1 to 3, it may be the binned rows.
+    """
 
     tree: TableTree
 

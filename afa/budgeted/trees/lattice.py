@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array
 
-from afa.budgeted.limits import COUNTLESS
-from afa.budgeted.trees.distributions import Distribution
+from afa.budgeted.search import COUNTLESS
+from afa.budgeted.trees.distributions import Blend, Distribution
 from afa.core.prices import PriceList
 
 NUMBERS_PER_CHUNK = 2**20
@@ -102,6 +102,12 @@ class Lattice:
         other = copy(self)
         other.levels = [replace(a, mass=m) for a, m in zip(self.levels, masses, strict=True)]
         return other
+
+    def shrunk(self, blend: Blend) -> "Lattice":
+        """The lattice of `blend`, if this is that of the same rows without shrinkage."""
+        expected = product_masses(self.levels, self.levels[0].mass[0], blend.table)
+        pairs = zip(self.levels, expected, strict=True)
+        return self.with_masses([blend.mix(level.mass, masses) for level, masses in pairs])
 
     def find(self, known: np.ndarray) -> np.ndarray:
         """The positions, in their level, of states [states, depth] that can occur."""

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from afa.budgeted.limits import TIE, check_size, first_best
+from afa.budgeted.search import TIE, check_size, first_best
 from afa.budgeted.trees.distributions import Distribution
 from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, search_size
 from afa.core.prices import UNITS_PER_MONEY, PriceList

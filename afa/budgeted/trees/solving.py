@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from afa.budgeted.limits import Prices, TooLargeError, checked_units, price_list
+from afa.budgeted.search import Prices, TooLargeError, checked_units, price_list
 from afa.budgeted.settings import MAX_TREE_STATES
 from afa.budgeted.trees.distributions import Distribution
 from afa.budgeted.trees.planning import (

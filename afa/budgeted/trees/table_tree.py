@@ -8,8 +8,7 @@ import numpy as np
 
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.bins import Bins, most_outcomes
-from afa.budgeted.trees.blend import Blend
-from afa.budgeted.trees.distributions import Beliefs, Joint, NaiveBayes
+from afa.budgeted.trees.distributions import Blend, Joint, NaiveBayes, common_naive_bayes
 from afa.budgeted.trees.lattice import Lattice, search_size
 from afa.budgeted.trees.planning import GreedyPlanner, OptimalPlanner, TreeProblem, check_tree_size
 from afa.core.prices import UNITS_PER_MONEY, to_units
@@ -74,12 +73,11 @@ def fit_table_tree(
         settings.prices == "auto" and schema.penalties is not None
     )
     if empirical:
-        order = np.lexsort(outcomes.T)  # a saved policy must not tell which row was which
-        joint = Joint(outcomes[order], cases.labels[order], sizes=bins.sizes, classes=classes)
+        joint = Joint(outcomes, cases.labels, sizes=bins.sizes, classes=classes)
         smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
-        tree = TableTree(bins, joint, counted, smoothing, greedy)
+        tree = TableTree(bins, Blend(joint, shrinkage=0), counted, smoothing, greedy)
     else:
-        model = Beliefs.tally(outcomes, cases.labels, bins.sizes, classes).model
+        model = common_naive_bayes(outcomes, cases.labels, bins.sizes, classes)
         tree = TableTree(bins, model, counted, greedy=greedy)
     if check_size:
         check_tree_size(tree.problem.size, settings.max_states)

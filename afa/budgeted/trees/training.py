@@ -1,13 +1,55 @@
-"""Training the method `exact_tree`. Running a saved one needs nothing of this."""
+"""Fitting a tree to a data set, regularising it, and saying what it will do on new cases.
 
+Running a saved tree needs nothing of this.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from afa.budgeted.estimates import Estimate, from_cases
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees.cross_validation import regularised_tree
+from afa.budgeted.trees.distributions import Blend
 from afa.budgeted.trees.exact_tree import as_method
-from afa.budgeted.trees.held_out import Expectation, expectation, results_on
+from afa.budgeted.trees.lattice import Lattice
+from afa.budgeted.trees.planning import tempered
 from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
+from afa.core.folds import folds
 from afa.core.method import Method
 from afa.core.schema import Schema
+
+FOLDS = 5
+ENOUGH_HELD_OUT = 2000  # cases; further folds would cost more than they tell
+SHRINKAGES = (0.0, 0.5, 0.9)
+SMOOTHINGS = (0.25, 1.0, 3.0, 9.0)
+CANDIDATES = tuple(product(SHRINKAGES, SMOOTHINGS))
+TEMPERATURES = 2 ** np.linspace(-1, 2, 25)
+RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Results:
+    probabilities: np.ndarray  # [cases, classes]
+    prices: np.ndarray  # [cases], in money
+    errors: np.ndarray  # [cases]: 1 for a wrong decision
+    penalties: np.ndarray  # [cases]
+
+    @staticmethod
+    def join(parts: list["Results"]) -> "Results":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Results(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """For one new case, as `cases` held-out cases suggest."""
+
+    error: Estimate
+    penalty: Estimate
+    cases: int
 
 
 def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
@@ -37,3 +79,130 @@ def fit_with_expectation(
     tree, held = fit_table_tree(dataset.schema, dataset.train, settings, greedy), dataset.validation
     expected = expectation(results_on(tree, held), held.groups, tree.problem.penalties)
     return tree, dataset.train, expected
+
+
+def results_on(tree: TableTree, cases: Cases) -> Results:
+    """Through the acquisition loop, so that missing values count as they will in use."""
+    trace, penalties = as_method(tree, smaller_budgets=False).run(cases), tree.problem.penalties
+    probabilities = trace.probabilities[:, -1].astype(np.float64)
+    decisions = (probabilities @ penalties).argmin(axis=1)
+    errors = (decisions != cases.labels).astype(np.float64)
+    return Results(probabilities, trace.spent[:, -1], errors, penalties[cases.labels, decisions])
+
+
+def expectation(
+    results: Results,
+    groups: np.ndarray | None,
+    penalties: np.ndarray,
+    optimism: tuple[float, float] = (0.0, 0.0),  # of the error and of the penalty
+) -> Expectation:
+    return Expectation(
+        from_cases(results.errors, groups, 1.0, optimism[0]),
+        from_cases(results.penalties, groups, float(penalties.max()), optimism[1]),
+        len(results.errors),
+    )
+
+
+def regularised_tree(
+    schema: Schema, cases: Cases, settings: ExactTreeSettings, greedy: bool = False
+) -> tuple[TableTree, Expectation | None]:
+    """The empirical tree that cross-validation prefers, fitted to all `cases`.
+
+    A single case cannot be held out: then nothing is chosen or expected.
+    """
+    whole = fit_table_tree(schema, cases, settings, greedy)
+    by_fold, held_out = [], []
+    for training, held in _splits(cases):
+        # The cuts follow the labels, so they too are chosen without the held-out cases.
+        fitted = fit_table_tree(schema, cases[training], settings, greedy, check_size=False)
+        by_fold.append([results_on(tree, cases[held]) for tree in _candidates(fitted)])
+        held_out.append(held)
+    if not held_out:
+        return whole, None
+    scored, penalties = cases[np.concatenate(held_out)], whole.problem.penalties
+    results = [Results.join(list(parts)) for parts in zip(*by_fold, strict=True)]
+    choice = _Choice(results, scored, whole.count_prices)
+    best = choice.best(np.ones(len(scored)))
+    tree = _regularised(whole, *CANDIDATES[best])
+    temperature = _temperature(results[best].probabilities, scored.labels, penalties)
+    expected = expectation(results[best], scored.groups, penalties, choice.optimism())
+    return replace(tree, temperature=temperature), expected
+
+
+def _splits(cases: Cases) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit to, and the rows held out."""
+    fold_of, count = folds(cases, FOLDS), 0
+    for fold in np.unique(fold_of):
+        held = np.flatnonzero(fold_of == fold)
+        if count < ENOUGH_HELD_OUT and len(held) < len(cases):
+            count += len(held)
+            yield np.flatnonzero(fold_of != fold), held[:: max(1, len(held) // ENOUGH_HELD_OUT)]
+
+
+def _regularised(tree: TableTree, shrinkage: float, smoothing: float) -> TableTree:
+    assert isinstance(tree.model, Blend)
+    return replace(tree, model=Blend(tree.model.cases, shrinkage), smoothing=smoothing)
+
+
+def _candidates(fitted: TableTree) -> Iterator[TableTree]:
+    """They have the same states, which are listed once."""
+    problem = fitted.problem
+    counted = None if fitted.greedy else Lattice(fitted.model, problem.prices, problem.budget)
+    for shrinkage in SHRINKAGES:
+        tree = _regularised(fitted, shrinkage, smoothing=0)
+        assert isinstance(tree.model, Blend)
+        lattice = counted and counted.shrunk(tree.model)
+        for smoothing in SMOOTHINGS:
+            yield replace(tree, smoothing=smoothing, lattice=lattice)
+
+
+class _Choice:
+    """Of the candidates within a standard error of the least cost, that of least Brier score.
+
+    On a few hundred cases, costs alone differ mostly by chance; probabilities tell more.
+    """
+
+    def __init__(self, results: list[Results], cases: Cases, count_prices: bool) -> None:
+        truth = np.eye(results[0].probabilities.shape[1])[cases.labels]
+        # Each is [candidates, cases].
+        self._costs = np.array([r.penalties + count_prices * r.prices for r in results])
+        self._brier = np.array([((r.probabilities - truth) ** 2).sum(axis=1) for r in results])
+        self._stated = np.array([(r.errors, r.penalties) for r in results])  # [candidates, 2, …]
+        units = np.arange(len(cases)) if cases.groups is None else cases.groups
+        self._units = np.unique(units, return_inverse=True)[1]
+
+    def best(self, weights: np.ndarray) -> int:
+        shares = weights / weights.sum()
+        excess = self._costs - self._costs[(self._costs @ shares).argmin()]
+        means = excess @ shares
+        errors = np.sqrt((excess - means[:, None]) ** 2 @ shares / weights.sum())
+        return int(np.where(means <= errors, self._brier @ shares, np.inf).argmin())
+
+    def optimism(self) -> tuple[float, float]:
+        """By how much the winner's error and penalty look better for its having been chosen.
+
+        Choose on a bootstrap sample, and score on the cases that it left out.
+        """
+        random, count, scores = np.random.default_rng(0), self._units.max() + 1, []
+        for _ in range(RESAMPLES):
+            weights = random.multinomial(count, np.full(count, 1 / count))[self._units]
+            if (left_out := weights == 0).any():
+                chosen = self._stated[self.best(weights)]
+                # Against the mean candidate, which takes out the luck of the sample.
+                scores.append((chosen - self._stated.mean(axis=0))[:, left_out].mean(axis=1))
+        if not scores:
+            return 0.0, 0.0
+        winner = self._stated[self.best(np.ones(len(self._units)))]
+        seen = (winner - self._stated.mean(axis=0)).mean(axis=1)
+        error, penalty = np.maximum(np.mean(scores, axis=0) - seen, 0).tolist()
+        return error, penalty
+
+
+def _temperature(probabilities: np.ndarray, labels: np.ndarray, penalties: np.ndarray) -> float:
+    """That of least log loss on the held-out cases."""
+
+    def log_loss(temperature: float) -> float:
+        stated = tempered(probabilities, temperature, penalties)[np.arange(len(labels)), labels]
+        return -np.log(np.maximum(stated, 1e-6)).mean()
+
+    return float(min(TEMPERATURES, key=log_loss))

@@ -72,8 +72,8 @@ def open_text(
     name: str, content: bytes, encoding: str | None, notes: list[str]
 ) -> Iterator[TextIO]:
     fix = "Name its encoding with --encoding, such as cp1250, cp1251 or gbk, or save it as UTF-8."
-    if content.startswith(codecs.BOM_UTF8):  # `encoding` may be meant for another file
-        encoding = "utf_8"
+    if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = None  # it names its own, so that was meant for another file
     if (chosen := encoding or text_encoding(content)) is None:
         raise InputError(f"{name} is neither Unicode nor Western European text. {fix}")
     if not encoding and chosen == "cp1252":

@@ -1,6 +1,6 @@
 """The optimal tree as a method, where the label is classes and its search fits the limit."""
 
-from afa.budgeted.limits import TooLargeError
+from afa.budgeted.search import TooLargeError
 from afa.budgeted.trees.training import train_exact_tree
 from afa.core.dataset import Dataset
 from afa.core.method import Method
