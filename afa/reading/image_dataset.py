@@ -101,7 +101,10 @@ def load_images(
     penalties = None
     if spec.penalties:
         penalties = read_penalties(
-            root / Path(spec.penalties).expanduser(), classes, encoding=spec.encoding
+            root / Path(spec.penalties).expanduser(),
+            classes,
+            collection.notes,
+            encoding=spec.encoding,
         )
 
     units, groups = np.unique(
