@@ -15,7 +15,7 @@ _LOW_CODE = re.compile(r"-(1|[7-9]|9+[6-9]|88+|77+|666+|1000+)(\.9+)?")
 _COMMON_CODES = (-9999, -999, -99, 999, 9999)
 _MOST_CODES = 5  # at one end of a column
 _TAIL = 10  # so many distinct values show how fast a column thins out
-_CHANCE = 1e-3  # a measurement is less likely than this to be taken for a code
+_CHANCE = 1e-3  # a measurement is less likely than this to be taken for 999; 77 or 98 needs more
 
 
 def with_far_codes(
@@ -86,7 +86,8 @@ def _is_beyond_tail(rest: np.ndarray, code: float, count: int) -> bool:
     start, *tail = rest[-1 - min(_TAIL, len(rest) // 2) :] + shift
     power = 1 / np.log(np.divide(tail, start)).mean()  # Hill's estimate
     density = len(tail) * power / (code + shift) * ((code + shift) / start) ** -power
-    return bool(min(1, density * (1 if whole else 0.1)) ** count < _CHANCE)
+    chance = min(1, density * (1 if whole else 0.1)) ** count
+    return bool(chance < (_CHANCE if round(abs(code)) % 10 == 9 else _CHANCE / 10))
 
 
 def _heaped_codes(values: np.ndarray) -> list[np.floating]:

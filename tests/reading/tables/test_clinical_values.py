@@ -9,12 +9,14 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from afa.core.columns import Column
+from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.reading.tables.encoding import decode_value, encode_cases, encode_value
+from afa.reading.tables.categories import indices
+from afa.reading.tables.encoding import decode_value, encode_cases, encode_value, read_cases
 from afa.reading.tables.pairs import with_second_numbers
+from tests.interface.test_formats import unpack
 from tests.reading.tables.samples import build, in_row_order, notes, write
 
 
@@ -43,7 +45,7 @@ MANY = {str(number): number for number in range(10, 40)}
 READINGS = {
     "limits": {"<5": 2.5, "6": 6, "12": 12, ">1000": 1000},
     "limits, many values": {"< 0,5": 0.25, "≤2": 1, ">=90": 90, "<-2": -2, "1,5": 1.5, **MANY},
-    "lettered codes": {".a": nan, "NASK": nan, "UNK": nan, "n.d.": nan, "0": 0, "1": 1, "2": 2},
+    "lettered codes": {".a": nan, "NASK": nan, "UNK": nan, "0": 0, "1": 1, "2": 2},
     "laboratory words": {"haemolysed": nan, "QNS": nan, "#SPILL!": nan, **MANY},
     "codes among yes and no": {"yes": 1, "no": 0, "UNK": nan},
     "infinity": {"inf": nan, "-Infinity": nan, "∞": nan, "1.5": 1.5, "2": 2},
@@ -54,6 +56,11 @@ READINGS = {
     "day first": {"03/04/19": day("2019-04-03"), "25/11/20": day("2020-11-25")},
     "month first": {"3/4/19": day("2019-03-04"), "11/25/99": day("1999-11-25")},
     "births": {"01.02.38": day("1938-02-01"), "05JAN61": day("1961-01-05")},
+    "per cent": {"93%": 93, "96 %": 96, "100%": 100, "<50%": 25, "95": 95},
+    "counts": {"11 x10^9/L": 11, "9,5 ×10⁹/l": 9.5, "4 10^9/L": 4, "QNS": nan},
+    "degrees": {"37.5 °C": 37.5, "38°C": 38, "39.1 C": 39.1},
+    "days": {"1 day": 1, "2 days": 2, "0": 0},
+    "an unusual unit": {"5 packs": 5, "10 packs": 10, "20 packs": 20},
     "thousands": {"1,234": 1234, "1,234,000": 1234000},
     "decimal commas": {"1,234": 1.234, "0,9": 0.9},
     "dots for thousands": {"1.234": 1234, "2,5": 2.5},
@@ -71,18 +78,12 @@ def test_training_new_cases_and_live_values_agree(tmp_path, kind):
     np.testing.assert_array_equal(encode_cases(schema, alone)[0, 0], expected[0])
 
 
-@pytest.mark.parametrize(
-    ("kind", "said"),
-    [
-        ("limits", "'<5' as 2.5, '>1000' as 1000"),
-        ("lettered codes", "Warning: in 'x', '.a', 'NASK', 'UNK', 'n.d.' are read as missing"),
-        ("infinity", "infinite values are read as missing: 36, first in row 1"),
-        ("day first", "two-digit years is assumed: they are read as 2019 to 2020"),
-        ("times", "in hours"),
-    ],
-)
-def test_what_is_assumed_is_said(kind, said):
-    assert said in notes(table(list(READINGS[kind])))
+@pytest.mark.parametrize("kind", ["limits", "laboratory words", "infinity", "day first"])
+def test_what_is_assumed_is_said_without_quoting_a_cell(kind):
+    cases = table(list(READINGS[kind]))
+    (note,) = read_cases(build(cases).schema, cases)[1]
+    assert "'x'" in note
+    assert not any(repr(cell) in note for cell in READINGS[kind])
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,21 @@ def test_what_is_assumed_is_said(kind, said):
         ["20/20", "20/40"],
         ["<65", ">=65"],
         ["0", "1", "2", ">2"],
+        ["1st", "2nd", "3rd"],
+        ["1a", "2a", "2b", "3a", "3b"],
+        ["1 mild", "2 moderate", "3 severe"],
+        ["428.0", "250.00", "250.0", "345.1", "345.10", "486"],
+        [*(f"4{number}.1" for number in range(10, 22)), "V58.61", "E849.7"],
+        ["45884083", "45884084", "45884085", "45884086"],
+        ["AA", "Aa", "aa"],
+        ["ccEE", "ccee", "CcEe", "CCee"],
+        ["cDE", "CDe", "cde"],
+        ["D", "d"],
+        ["Na", "K", "Cl"],
+        ["Na", "Urea", "Glucose"],
+        ["NA", "EU", "APAC"],
+        ["f", "n", "s"],
+        ["grade -1", "grade 1"],
     ],
     ids=" ".join,
 )
@@ -121,6 +137,11 @@ def test_any_dash_is_the_negative_result_unless_training_had_none():
     [
         ([*MANY, "lost", "see note"], "'lost' is not a number.*also has 'see note'.*--missing"),
         ([f"19/04/{number:02}" for number in range(1, 29)], "the day or the year"),
+        (["n.d.", *MANY], "'x', row 1: 'n.d.'.*--missing"),
+        (["5 mg/dL", "7 mg/dL", "0.4 mmol/L"], "'x', row 3: '0.4 mmol/L'.*'mg/dL'"),
+        (["37.5C", "38.1C", "99.1F"], "'x', row 3: '99.1F'"),
+        (["93%", "95%", "0.97"], "'x', row 1: '93%'"),
+        (["6 months", "1", "2", "3"], "'x', row 1: '6 months'"),
         (["03/04/19", "05/06/20"], "the day or the month"),
         ([f"8:{number}" for number in MANY] + ["830"], "'830' is not a time"),
         ([f"1{number}/{number}" for number in MANY] + ["high"], "'high' is not two numbers"),
@@ -180,19 +201,55 @@ def test_times_in_data_frames_and_live():
     assert [encode_value(column, raw) for raw in given] == [26.5, -3.25, -3.25, 1.5, 8.5, 2.5]
 
 
-@pytest.mark.parametrize("code", ["-99", "999", "9999", "-1", "99.9"])
-def test_an_undeclared_numeric_code_is_named(code):
-    assert f"--missing x={code}" in notes(table([*MANY, code]))
+@pytest.mark.parametrize("code", ["-99", "999", "9999", "-1", "99.9", "888"])
+def test_a_code_far_from_all_else_is_missing_now_and_later_unless_allowed(code):
+    cases = table([*list(MANY)[:13], code])
+    dataset = build(cases)
+    assert np.isnan(in_row_order(dataset)[13::14, 0]).all()
+    assert np.isnan(encode_value(Schema.from_json(dataset.schema.to_json()).columns[0], code))
+    assert in_row_order(build(cases, allow=["x"]))[13, 0] == np.float32(code)
 
 
-def test_a_code_among_real_values_is_named_if_it_is_heaped():
-    assert "--missing x=999" in notes(table([*range(900, 1100, 3), *[999] * 6]))
-    assert "--missing" not in notes(table(list(range(900, 1100, 3))))
+def test_a_lone_code_is_learned_from_a_training_row_and_refused_in_a_test_row():
+    cases = table(list(range(20, 80)))
+    clean = build(cases)
+    in_training, in_test = cases.clone(), cases.clone()
+    in_training[int(clean.train.ids[0]), "x"] = in_test[int(clean.test.ids[0]), "x"] = 999
+    assert build(in_training).schema.columns[0].missing == ("999",)
+    with pytest.raises(InputError, match=r"--missing x=999.*--allow x"):
+        build(in_test)
 
 
-@pytest.mark.parametrize("values", [range(90, 100), range(10), range(-9, 9), [-1, 0, 1], [1, 2]])
-def test_nines_among_their_like_are_no_codes(values):
-    assert "--missing" not in notes(table(list(values)))
+def test_a_code_heaped_among_real_values_is_refused():
+    platelets = np.random.default_rng(0).permutation(range(900, 1100, 3)).tolist()
+    with pytest.raises(InputError, match="--missing x=999"):
+        build(table([*platelets, *[999] * 6]))
+    assert build(table(platelets)).schema.columns[0].missing == ()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(range(90, 100), range(10), range(-9, 9), range(-1, 10), [-1, 0, 1], [1, 2]),
+        [*np.geomspace(1, 700, 59).round(), 999.0],
+        [*np.geomspace(1, 60, 59).round(), 99.0],
+    ],
+)
+def test_nines_among_their_like_and_in_a_long_tail_are_measurements(values):
+    cases = table([*values, values[0]])
+    np.testing.assert_array_equal(in_row_order(build(cases))[:, 0], cases["x"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [([*np.linspace(1, 30, 59), 999.0], {"task": "regression"}), ([0, 1] * 29 + [-99] * 2, {})],
+)
+def test_a_code_in_the_label_is_refused(labels, options):
+    cases = table([1, 2, 5]).with_columns(outcome=pl.Series(labels), age=pl.col("age") * 37 % 60)
+    with pytest.raises(InputError, match=f"--missing outcome={labels[-1]:g}"):
+        build(cases, **options)
+    build(cases, allow=["outcome"], **options)
+    assert len(in_row_order(build(cases, missing=[labels[-1]], **options))) < 60
 
 
 def test_declared_codes_are_missing_wherever_the_column_is_read():
@@ -219,5 +276,101 @@ def test_a_code_may_be_for_one_column_and_spares_a_label_of_two_classes():
         build(cases, missing=["z=0"])
 
 
-def test_an_unknown_word_that_makes_categories_of_a_scale_is_named():
-    assert "'x' is read as categories, as it has 'lost'" in notes(table(["1", "2", "3", "lost"]))
+def test_an_unknown_word_that_makes_categories_of_a_scale_is_noted():
+    assert "--missing" in notes(table(["1", "2", "3", "4", "lost"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *((name, "categorical") for name in ("icd9", "diag_1", "Primary diagnosis", "drg_code")),
+        *((name, "numeric") for name in ("ldh_at_diagnosis", "ldh_dx", "seconds_to_code")),
+    ],
+)
+def test_only_a_plain_name_makes_codes_of_numbers(name, kind):
+    assert build(table([428, 250, 486], name)).schema.columns[0].kind == kind
+
+
+def test_a_later_value_may_have_the_unit_of_the_cells_or_of_the_price_list_and_no_other():
+    prices = pl.DataFrame({"column": ["x", "age"], "price": [1, 1], "unit": ["°C", None]})
+    for column in (trained([36.5, 37.0, 39.0], prices=prices), trained(["36.5 °C", "39 °C"])):
+        assert [encode_value(column, raw) for raw in ("37.5 °C", "37,5℃", 37.5)] == [37.5] * 3
+        with pytest.raises(InputError, match=r"'99 °F'.*'°C'"):
+            encode_value(column, "99 °F")
+
+
+@pytest.mark.parametrize(
+    ("cells", "later"),
+    [
+        (["chest pain", "Chest_Pain", "fever"], {"chest-pain": 0, "CHESTPAIN": 0, "chest": None}),
+        (["Male", "male", "MALE", "female", "F"], {"M": 1, "f": 0, "0": None}),
+        (["II", "ii", "Ii", "IV"], {"iv": 1, "I": None}),
+        (["AB", "O"], {"ab": 0, "A": None}),
+        (["AA", "Aa"], {"AA": 0, "Aa": 1, "aa": None}),
+    ],
+)
+def test_spellings_of_a_category_are_one_where_that_is_beyond_doubt(cells, later):
+    schema = build(table(cells)).schema
+    assert len(schema.columns[0].categories) == 2
+    found = encode_cases(schema, table(list(later)))[: len(later), 0]
+    np.testing.assert_array_equal(found, np.array(list(later.values()), dtype=float))
+
+
+def test_what_training_pooled_is_rare_later_too_but_a_live_slip_is_refused():
+    column = replace(trained(["fever", "cough"]), categories=("cough", "fever", RARE))
+    np.testing.assert_array_equal(
+        [encode_value(column, c) for c in ("gout", RARE, "NA")], [2, 2, nan]
+    )
+    with pytest.raises(InputError, match="Did you mean 'fever'"):
+        encode_value(column, "fevr")
+
+
+@pytest.mark.parametrize(
+    "others", [["M", "F"], ["A", "AB", "O"], ["AG", "GG"], ["Na", "K"], ["yes", "no"], ["1", "2"]]
+)
+def test_the_na_of_r_is_missing(others):
+    dataset = build(table(["NA", *others, *others]))
+    assert np.isnan(in_row_order(dataset)[0, 0])
+    assert np.isnan(encode_value(dataset.schema.columns[0], "NA"))
+
+
+def test_a_label_has_one_yes_and_one_no_and_no_slips():
+    cases = table([1, 2, 5]).with_columns(outcome=pl.Series(["Y", "N"] * 15 + ["yes", "no"] * 15))
+    dataset = build(cases)
+    assert np.bincount([*dataset.development.labels, *dataset.test.labels]).tolist() == [30, 30]
+    cases = table([1, 2, 5])
+    cases[6, "outcome"] = "wel"
+    with pytest.raises(InputError, match=r"row 7: 'wel'.*'well'"):
+        build(cases)
+
+
+@pytest.mark.parametrize("classes", [("False", "True"), ("0", "1"), ("no", "yes")])
+def test_any_yes_and_no_name_the_classes_of_a_later_table(classes):
+    for later in ([False, True], [0, 1], [0.0, 1.0], ["N", "Y"]):
+        assert indices(pl.Series(later), classes).tolist() == [0, 1]
+
+
+def test_many_numbers_are_classes_only_if_whole_and_common():
+    def read(labels):
+        noise = np.random.default_rng(0).normal(size=len(labels))
+        return build(pl.DataFrame({"x": noise, "outcome": labels})).schema
+
+    common = np.arange(240) % 12
+    assert read(common).numbers is None
+    assert read(common / 2).numbers is not None
+    with pytest.raises(InputError, match="--task"):
+        read(np.append(common, 14))
+
+
+def test_a_stored_policy_reads_values_as_it_was_trained_to(tmp_path):
+    stored = unpack("format3", tmp_path) / "policies" / "fixed_list"
+    columns = Schema.from_json(next(stored.rglob("schema.json")).read_text()).columns
+    number = next(column for column in columns if column.kind == "numeric")
+    np.testing.assert_array_equal([encode_value(number, c) for c in ("n.d.", 999)], [nan, 999])
+    for categories, cells, expected in [
+        (("aa", "K"), ["AA", "Aa", "Na"], [0, 0, nan]),
+        (("N", "no", "Y", "yes"), ["n", "No", "y", "YES"], [0, 1, 2, 3]),
+        (("93%", "250"), ["93%", "250.00"], [0, 1]),
+    ]:
+        column = replace(number, kind="categorical", categories=categories)
+        np.testing.assert_array_equal([encode_value(column, cell) for cell in cells], expected)

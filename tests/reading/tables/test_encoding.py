@@ -113,4 +113,5 @@ def test_an_absent_column_is_refused_and_an_empty_one_is_missing():
 def test_an_unseen_category_is_unavailable_and_reported(caplog):
     cases = clinic().head(2).with_columns(ward=pl.Series(["east", "west"]))
     np.testing.assert_array_equal(encode_cases(build(clinic()).schema, cases)[:, 2], [0, np.nan])
-    assert "column 'ward', row 2: 'west' did not occur in training" in caplog.text
+    assert "column 'ward', row 2" in caplog.text
+    assert "west" not in caplog.text
