@@ -363,8 +363,8 @@ def test_many_numbers_are_classes_only_if_whole_and_common():
 
 
 def test_a_stored_policy_reads_values_as_it_was_trained_to(tmp_path):
-    stored = unpack("format3", tmp_path) / "policies" / "fixed_list"
-    columns = Schema.from_json(next(stored.rglob("schema.json")).read_text()).columns
+    stored = unpack("format3", tmp_path) / "policies" / "rounds"
+    columns = Schema.from_json((stored / "schema.json").read_text()).columns
     number = next(column for column in columns if column.kind == "numeric")
     np.testing.assert_array_equal([encode_value(number, c) for c in ("n.d.", 999)], [nan, 999])
     for categories, cells, expected in [
