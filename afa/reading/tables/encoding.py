@@ -62,7 +62,7 @@ def read_cases(schema: Schema, source: TableSource) -> tuple[np.ndarray, list[st
         values[:, position] = encoded = encode_column(coded, name, column)
         refuse_impossible(coded, name, column, encoded, " Correct it, or empty the cell.")
         notes += assumptions(coded, name, column, encoded)
-        notes += filter(None, [unseen_warning(coded, name, column, encoded)])
+        notes += filter(None, [_unseen_warning(coded, name, column)])
     return values, notes
 
 
@@ -175,9 +175,7 @@ def _as_format_1_read_workbooks(column: Column, cells: pl.Series) -> pl.Series:
     return without(cells, {"none"})
 
 
-def unseen_cells(
-    table: RawTable, name: str, column: Column, values: np.ndarray | None = None
-) -> np.ndarray:
+def unseen_cells(table: RawTable, name: str, column: Column) -> np.ndarray:
     """[rows] bool: the cells that hold none of the column's categories."""
     if column.kind != "categorical":
         return np.zeros(len(table), dtype=bool)
@@ -185,7 +183,7 @@ def unseen_cells(
     return np.isnan(indices(cells, column.categories)) & cells.is_not_null().to_numpy()
 
 
-def unseen_warning(table: RawTable, name: str, column: Column, values: np.ndarray) -> str | None:
+def _unseen_warning(table: RawTable, name: str, column: Column) -> str | None:
     if not (unseen := unseen_cells(table, name, column)).any():
         return None
     return (

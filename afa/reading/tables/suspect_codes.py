@@ -112,7 +112,3 @@ def _leading_codes(distinct: np.ndarray, pattern: re.Pattern[str]) -> int:
 
 def _written(value: np.floating) -> str:
     return np.format_float_positional(value, trim="-")
-
-
-def undeclared_code_warning(name: str, values: np.ndarray) -> str | None:
-    return f"Warning: {quote(name)} may hold a code for missing." if far_codes(values) else None

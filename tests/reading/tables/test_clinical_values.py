@@ -27,7 +27,7 @@ def table(cells, name="x"):
         {
             name: [cells[row % len(cells)] for row in rows],
             "age": [20.5 + row for row in rows],
-            "outcome": [("well", "ill")[row % 2] for row in rows],
+            "outcome": np.random.default_rng(0).permutation(np.resize(["well", "ill"], len(rows))),
         }
     )
 
