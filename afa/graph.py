@@ -100,7 +100,7 @@ RIVALS = (
     MethodSpec(
         name="exact_tree",
         description="The optimal tree for the binned training and validation cases",
-        trainers={"tables": "afa.methods.rivals.exact_tree.training:train"},
+        trainers={"tables": "afa.selectors.rivals.exact_tree:train"},
         finished=True,
     ),
     MethodSpec(

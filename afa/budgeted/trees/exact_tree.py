@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +72,9 @@ class ExactTree(Part, kind="exact_tree"):
         }
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Any:
+        if "roots" in stored:
+            return GrownTree.restore(stored, schema)
         bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), dict(stored["model"])
         options = stored["count_prices"], stored["smoothing"], stored["greedy"]
         if "prior" in arrays:

@@ -39,7 +39,7 @@ class Node(TypedDict):
 
 
 @dataclass(frozen=True, eq=False)
-class GrownTree(Part, kind="grown_tree"):
+class GrownTree(Part, kind="exact_tree"):
     schema: Schema
     cuts: list[np.ndarray]
     combinations: list[np.ndarray]

@@ -152,13 +152,15 @@ def test_text_as_bytes(tmp_path):
 
 @pytest.mark.parametrize("last", [1.025, 1.03])
 def test_a_frames_true_numbers_have_no_thousands_separator(last):
-    frame = pd.DataFrame({"density": [1.005, 1.015] * 19 + [last, "1,02"], "outcome": [0, 1] * 20})
+    frame = pd.DataFrame(
+        {"density": [1.005, 1.015] * 19 + [last, "1,02"], "outcome": list(clinic()["outcome"])}
+    )
     expected = np.float32([1.015, last, 1.02])
     np.testing.assert_array_equal(in_row_order(build(frame))[-3:, 0], expected)
 
 
 def test_a_measurement_with_a_labelled_code_stays_numeric():
-    frame = pd.DataFrame({"age": [999, *range(41, 80)], "outcome": [0, 1] * 20})
+    frame = pd.DataFrame({"age": [999, *range(41, 80)], "outcome": list(clinic()["outcome"])})
     frame.to_stata(file := io.BytesIO(), write_index=False, value_labels={"age": {999: "Refused"}})
     values = in_row_order(build(pd.read_stata(io.BytesIO(file.getvalue()))))
     np.testing.assert_array_equal(values[:3, 0], [np.nan, 41, 42])

@@ -10,7 +10,7 @@ import xlsxwriter
 
 from afa.core.errors import InputError
 from afa.reading.tables.encoding import encode_cases
-from tests.reading.tables.samples import build, in_row_order, notes
+from tests.reading.tables.samples import build, clinic, in_row_order, notes
 
 ROWS = 40
 
@@ -25,7 +25,7 @@ def add_cases(workbook, name=None, top=0):
     sheet = workbook.add_worksheet(name)
     sheet.write_row(top, 0, ["x", "age", "outcome"])
     sheet.write_column(top + 1, 1, np.arange(ROWS) + 20.5)
-    sheet.write_column(top + 1, 2, ["well", "ill"] * (ROWS // 2))
+    sheet.write_column(top + 1, 2, clinic(ROWS)["outcome"])
     return sheet
 
 

@@ -4,7 +4,7 @@ from afa.budgeted.search import TooLargeError
 from afa.budgeted.trees.training import train_exact_tree
 from afa.core.dataset import Dataset
 from afa.core.method import Method
-from afa.methods.rivals.settings import RivalSettings
+from afa.selectors.settings import RivalSettings
 
 
 def train(dataset: Dataset, settings: RivalSettings, _: object) -> Method | None:

@@ -1,1 +1,0 @@
-"""Optional methods to compare with."""
