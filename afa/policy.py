@@ -21,7 +21,7 @@ from afa.running.policy_folder import write_policy
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from afa.evaluation.validation.assessment import Assessment
+    from afa.evaluation.validation.result import Assessment
 
 
 class Policy:
@@ -92,17 +92,25 @@ class Policy:
         by: str | Sequence[str] = (),
         *,
         label: str | None = None,
+        group: str | None = None,
         budget: float | None = None,
         confidence: float | None = None,
         width: float | None = None,
+        allow: Sequence[str] = (),
+        encoding: str | None = None,
     ) -> "Assessment":
-        """What `afa evaluate` computes on a labelled table, overall and `by` subgroup."""
-        from afa.evaluation.validation.assessment import Assessment
-        from afa.evaluation.validation.validating import validate_cases
+        """What `afa evaluate` computes on a labelled table, overall and `by` subgroup.
+
+        Rows that agree in `group` are one patient's. By default patients are found as in training.
+        """
+        from afa.evaluation.validation.result import Assessment
+        from afa.evaluation.validation.validating import read_labelled, validate
 
         method, _ = limited(self, None, confidence, width)
-        validation, cases = validate_cases(method, self.name, table, label, by, budget)
-        return Assessment(validation, method, cases)
+        labelled = read_labelled(
+            method, table, label=label, by=by, group=group, allow=allow, encoding=encoding
+        )
+        return Assessment(validate(method, self.name, labelled, budget), method, labelled.cases)
 
     @property
     def curves(self) -> pl.DataFrame:

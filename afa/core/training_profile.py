@@ -65,7 +65,7 @@ class TrainingProfile(Part, kind="training_profile"):
             elif len(filled) >= FEWEST_VALUES:
                 numbers = filled.astype(np.float64)
                 quantiles[index] = rounded_quantiles(np.quantile(numbers, LEVELS))
-                below[index], at_most[index] = shares_at(filled, quantiles[index])
+                below[index], at_most[index] = _shares_at(filled, quantiles[index])
                 floor = -np.inf if (cases.values[:, index] < 0).any() else 0
                 least = floor if column.low is None else column.low
                 bounds[index] = _bounds(numbers).clip(least, column.high)
@@ -138,12 +138,12 @@ class TrainingProfile(Part, kind="training_profile"):
 
 def rounded_quantiles(quantiles: np.ndarray) -> np.ndarray:
     """With only the digits that tell them apart, so that none is a patient's exact value."""
+    if not np.ptp(quantiles) > 0:  # there are none, or they are nearly everyone's value
+        return quantiles
     gaps = np.abs(quantiles[:, None] - np.append(quantiles, 0))
     gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
-    if np.ptp(quantiles) == 0:  # nearly everyone's value
-        return quantiles
-    step = 10 ** np.floor(np.log10(gaps / 2))
-    return step * np.round(quantiles / step)
+    powers = np.floor(np.log10(gaps / 2))
+    return np.array([round(q, -int(p)) for q, p in zip(quantiles.tolist(), powers, strict=True)])
 
 
 def _ends(values: np.ndarray, strays: float) -> np.ndarray:
@@ -169,7 +169,7 @@ def _smallest(sizes: np.ndarray) -> float:
     return float(step * np.floor(low / step))
 
 
-def shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The shares of the sorted values that are below each point, and that are at most it."""
     points = points.astype(ordered.dtype)  # so that a round point equals the stored value
     return (

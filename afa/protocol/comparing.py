@@ -4,9 +4,8 @@ import numpy as np
 
 from afa.core.dataset import Cases
 from afa.core.method import Method
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.validation.decided import run_policy
 from afa.evaluation.validation.intervals import bounded_mean
+from afa.evaluation.validation.measure import run_policy
 from afa.protocol.chart import Box, Comparison, Figure, Span
 from afa.protocol.following import follow
 
@@ -39,9 +38,5 @@ def _figure(both: np.ndarray, least: float, most: float, groups: np.ndarray | No
 
 
 def _span(values: np.ndarray, least: float, most: float, groups: np.ndarray | None) -> Span:
-    found = bounded_mean(values, least, most)
-    low, high = found.low, found.high
-    if groups is not None:  # one patient's rows tell less than as many patients would
-        grouped = estimate(values, groups=groups)
-        low, high = min(low, grouped.low), max(high, grouped.high)
-    return found.value, float(low), float(high)
+    found = bounded_mean(values, least, most, groups)
+    return found.value, found.low, found.high

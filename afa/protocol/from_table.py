@@ -9,7 +9,7 @@ from afa.core.errors import InputError
 from afa.core.folds import folds
 from afa.core.method import Method
 from afa.core.training_profile import TrainingProfile
-from afa.evaluation.validation.labelled_table import read_labelled
+from afa.evaluation.validation.validating import read_labelled
 from afa.protocol.chart import Protocol
 from afa.protocol.comparing import compare
 from afa.protocol.distilling import distil
@@ -25,7 +25,7 @@ UNSURE = (
 
 def protocol_from_table(policy: Method, source: TableSource) -> tuple[Protocol, list[str]]:
     """With the remarks that belong beside its figures. No known training row is tested on."""
-    table = read_labelled(policy.schema, source, None, ())
+    table = read_labelled(policy, source)
     cases, (seen, remarks) = table.cases, _trained_on(policy.profile, table.cases)
     if table.unlabelled:
         remarks.append(f"Rows left out for lack of a label: {table.unlabelled:,}.")

@@ -1,10 +1,15 @@
 """`afa evaluate`: check a saved policy on a table whose outcomes are known."""
 
 import argparse
+import json
 import warnings
 from pathlib import Path
 
+from pipeline.commands.predict import add_reading_arguments
 from pipeline.serving.arguments import add_stop_arguments, add_trust_argument
+
+# Near the start of both files. A training run's results have the same names.
+WRITER = "afa evaluate"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also report subgroups by these columns, such as sex or age",
     )
     parser.add_argument(
+        "--group",
+        metavar="COLUMN",
+        help="the column that names each row's patient (default: found as in training)",
+    )
+    add_reading_arguments(parser)
+    parser.add_argument(
         "--budget", metavar="N", type=float, help="the cap on a case's spend (default: as trained)"
     )
     add_stop_arguments(parser)
@@ -34,26 +45,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.evaluation.validation.validating import validate
+    from afa.evaluation.validation.validating import read_labelled, validate
     from afa.policy import limited
     from afa.running.limits import SensitivityWarning
     from afa.saved import load
-    from pipeline.report.validation.files import (
-        METRICS_FILE,
-        REPORT_FILE,
-        check_folder,
-        write_files,
-    )
-    from pipeline.report.validation.summary import summary
+    from pipeline.report.validation.page import render
+    from pipeline.report.validation.wording import summary
+    from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
-    table, folder = arguments.table.expanduser(), arguments.out.expanduser()
-    check_folder(folder, table)
+    inputs = [arguments.policy, arguments.table]
+    keep_private(inputs)
+    report, metrics = (
+        checked_output(arguments.out / name, inputs, signed_by(WRITER))
+        for name in ("report.html", "metrics.json")
+    )
     policy = load(arguments.policy, trusted=arguments.trust)
     method, _ = limited(policy, None, arguments.confidence, arguments.width)
+    table = read_labelled(
+        method,
+        arguments.table,
+        label=arguments.label,
+        by=arguments.by,
+        group=arguments.group,
+        allow=arguments.allow,
+        encoding=arguments.encoding,
+    )
     # The summary says so itself when a budget breaks the promise.
     with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
-        options = {"label": arguments.label, "by": arguments.by, "budget": arguments.budget}
-        found = validate(method, policy.name, table, **options)
-    write_files(found, table.name, folder)
+        found = validate(method, policy.name, table, arguments.budget)
+    figures = json.dumps({"written_by": WRITER, **found.metrics()}, indent=1, allow_nan=False)
+    write_whole(report, render(found, arguments.table.name).encode(errors="replace"))
+    write_whole(metrics, figures + "\n")
     print(summary(found))
-    print(f"Wrote {folder / REPORT_FILE} and {folder / METRICS_FILE}.")
+    print(f"Wrote {arguments.out / report.name} and {arguments.out / metrics.name}.")

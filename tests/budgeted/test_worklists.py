@@ -14,7 +14,7 @@ from afa.batch import predict
 from afa.budgeted.estimates import Estimate
 from afa.budgeted.study.ledger import CurvePoint
 from afa.budgeted.study.progress import Forecast, outlook
-from afa.evaluation.validation.labelled_table import read_labelled
+from afa.evaluation.validation.validating import read_labelled
 from afa.policy import method_of
 from afa.saved import load
 from pipeline.cli import main
@@ -212,10 +212,7 @@ def test_rows_wait_for_their_outcomes(lab):
     assert "19 rows" in lab.call("--batch 100")
     assert sum(order["price"] for order in lab.orders() if order["case"] == "p9") == 10.5
     lab.call("--finish")
-    assert (
-        read_labelled(method_of(load("study-policy")).schema, "study.csv", None, []).unlabelled
-        == 19
-    )
+    assert read_labelled(method_of(load("study-policy")), "study.csv").unlabelled == 19
 
 
 def test_a_sheet_may_be_filled_in_full_width_digits(lab):

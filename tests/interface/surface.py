@@ -24,7 +24,6 @@ from afa.budgeted.coins.game import OptimalFlips
 from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.learner import STRATEGIES, Learned
-from afa.evaluation.validation.validating import validate
 from afa.graph import METHODS
 from afa.kinds import KINDS
 from afa.reading.presets.catalog import preset_names
@@ -158,7 +157,7 @@ def outputs():
     for name, frame in tables.items():
         yield from (f"column {index} of {name}: {c}" for index, c in enumerate(frame.columns))
     yield from _keys(metrics | {"methods": {"*": metrics["methods"]["stage2"]}}, "metrics.json")
-    checked = validate(method, "stage2", table, by="route").metrics()
+    checked = dict(afa.Policy(method, "stage2").evaluate(table, by="route"))
     checked["subgroups"] = {"*": {"*": checked["subgroups"]["route"]["east"]}}
     yield from (
         key for key in _keys(checked, "afa evaluate: metrics.json") if ".columns." not in key

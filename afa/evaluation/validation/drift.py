@@ -1,14 +1,29 @@
 """Columns whose values, or whose share of empty cells, have moved since training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from afa.core.columns import Column
 from afa.core.schema import Schema
-from afa.core.training_profile import LEVELS, MOST_SUMMARISED, TrainingProfile, shares_at
-from afa.evaluation.validation.flags import Flag, named
-from afa.evaluation.validation.significance import FALSE_FLAG_RATE, share_is_lower
+from afa.core.training_profile import (
+    FEWEST_VALUES,
+    LEVELS,
+    MOST_SUMMARISED,
+    TrainingProfile,
+    rounded_quantiles,
+)
+from afa.evaluation.validation.flags import Flag, Kind, named
+from afa.evaluation.validation.intervals import (
+    FALSE_FLAG_RATE,
+    Groups,
+    among,
+    count_groups,
+    effective_counts,
+    share_is_lower,
+)
 from afa.reading.tables.encoding import decode_value
 
 # A share has moved when it differs by both of these, and by more than chance explains.
@@ -36,33 +51,92 @@ class ColumnDrift:
         return self.moved_values or self.moved_empty
 
 
+@dataclass(frozen=True)
+class _Share:
+    """Of the cases of which something holds, in training and here."""
+
+    what: str
+    before: float
+    marks: np.ndarray  # [cases] bool, of this table
+
+    @cached_property
+    def now(self) -> float:
+        return float(self.marks.mean())
+
+    @property
+    def effect(self) -> float:
+        if abs(self.now - self.before) < SMALLEST_GAP:
+            return 0.0
+        return float(2 * abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.before))))
+
+
 def compare_columns(
-    schema: Schema, profile: TrainingProfile, values: np.ndarray
+    schema: Schema, profile: TrainingProfile, values: np.ndarray, groups: Groups = None
 ) -> tuple[dict[str, ColumnDrift], list[Flag]]:
     """`values` is [cases, width]."""
     rate = FALSE_FLAG_RATE / (2 * schema.width)  # each column's values, and its empty cells
+
+    def has_moved(share: _Share, trained: float, groups: Groups, tests: int) -> bool:
+        if share.effect < SMALLEST_EFFECT:
+            return False
+        now = effective_counts(share.marks, groups)
+        # Training's rows are taken to repeat as these do, unless it is known that they did more.
+        trained = max(1, trained / max(profile.group_size, len(share.marks) / now[1]))
+        before = share.before * trained, trained
+        lower, higher = (before, now) if share.now > share.before else (now, before)
+        return 2 * tests * share_is_lower(*lower, *higher) <= rate
+
     drift, flags = {}, []
     for index, column in enumerate(schema.columns):
-        filled = np.sort(values[~np.isnan(values[:, index]), index])
-        before = _training_summary(column, profile, index)
-        now = _summary(column, filled, len(values))
-        shares, new_shares = _comparable_shares(profile, index, filled, now)
-        summarised = round(min(profile.cases, MOST_SUMMARISED) * (1 - before.empty))
-        moved = _most_moved(shares, summarised, new_shares, len(filled), rate)
-        empties = np.array([before.empty]), profile.cases, np.array([now.empty]), len(values)
-        moved_empty = _most_moved(*empties, rate) is not None
+        empty, before = np.isnan(values[:, index]), _training_summary(column, profile, index)
+        filled, own = values[~empty, index], among(groups, ~empty)
+        trained = min(profile.cases, MOST_SUMMARISED) * (1 - before.empty)
+        tests = len(_category_names(column)) or 2 * len(LEVELS)
+        moved = max(
+            (
+                s
+                for s in _shares(column, profile, index, filled)
+                if has_moved(s, trained, own, tests)
+            ),
+            key=lambda share: share.effect,
+            default=None,
+        )
+        state = "empty or an unknown category" if column.categories else "empty"
+        empties = _Share(state, before.empty, empty)
+        moved_empty = has_moved(empties, profile.cases, groups, tests=1)
+        now = _summary(column, filled, own, empties.now)
         drift[column.name] = ColumnDrift(before, now, moved is not None, moved_empty)
-        if moved is not None:
-            change = f"{new_shares[moved]:.0%} of values here, and {shares[moved]:.0%} in training"
-            flags.append(_values_flag(column, profile.quantiles[index], moved, change))
+        if moved:
+            kind: Kind = "moved_categories" if _category_names(column) else "moved_range"
+            flags.append(_flag(kind, column, moved, "values"))
         if moved_empty:
-            state = "empty or an unknown category" if column.categories else "empty"
-            message = (
-                f"{named(column.name)} is {state} in {now.empty:.0%} of cases here, and in "
-                f"{before.empty:.0%} in training."
-            )
-            flags.append(Flag("moved_empty", message, column.name))
+            flags.append(_flag("moved_empty", column, empties, "cases"))
     return drift, flags
+
+
+def _flag(kind: Kind, column: Column, share: _Share, of: str) -> Flag:
+    message = (
+        f"{named(column.name)} has moved: it is {share.what} in {share.now:.0%} of {of} here, and "
+        f"{share.before:.0%} in training."
+    )
+    return Flag(kind, message, column.name)
+
+
+def _shares(
+    column: Column, profile: TrainingProfile, index: int, filled: np.ndarray
+) -> Iterator[_Share]:
+    """Of each category, or below and above each training quantile."""
+    if len(filled) == 0:
+        return
+    for code, name in enumerate(_category_names(column)):
+        yield _Share(named(name), profile.category_shares[index][code], filled == code)
+    if np.isnan(quantiles := profile.quantiles[index]).any():
+        return
+    under, over = ("before", "after") if column.kind == "date" else ("under", "over")
+    for level, shown in enumerate(rounded_quantiles(quantiles)):
+        point, written = np.float32(quantiles[level]), written_value(column, shown)
+        yield _Share(f"{under} {written}", profile.below[index, level], filled < point)
+        yield _Share(f"{over} {written}", 1 - profile.at_most[index, level], filled > point)
 
 
 def written_value(column: Column, value: float) -> str:
@@ -77,57 +151,19 @@ def _category_names(column: Column) -> tuple[str, ...]:
 
 
 def _training_summary(column: Column, profile: TrainingProfile, index: int) -> ColumnSummary:
-    quantiles = profile.quantiles[index, SHOWN_LEVELS]
+    quantiles = rounded_quantiles(profile.quantiles[index])[SHOWN_LEVELS]
     shares = dict(zip(_category_names(column), profile.category_shares[index], strict=True))
     known = not np.isnan(quantiles).any()
     empty = float(profile.empty[index])
     return ColumnSummary(empty, quantiles.tolist() if known else None, shares or None)
 
 
-def _summary(column: Column, filled: np.ndarray, cases: int) -> ColumnSummary:
-    empty = 1 - len(filled) / cases
-    if len(filled) == 0:
+def _summary(column: Column, filled: np.ndarray, groups: Groups, empty: float) -> ColumnSummary:
+    """Of few patients it would be their own values, so there is none."""
+    if count_groups(groups, len(filled)) < FEWEST_VALUES:
         return ColumnSummary(empty, None, None)
     if names := _category_names(column):
         shares = np.bincount(filled.astype(np.int64), minlength=len(names)) / len(filled)
         return ColumnSummary(empty, None, dict(zip(names, shares.tolist(), strict=True)))
-    quantiles = np.quantile(filled.astype(np.float64), LEVELS[SHOWN_LEVELS])
-    return ColumnSummary(empty, quantiles.tolist(), None)
-
-
-def _comparable_shares(
-    profile: TrainingProfile, index: int, filled: np.ndarray, now: ColumnSummary
-) -> tuple[np.ndarray, np.ndarray]:
-    """In training and here: of each category, or below and then above each training quantile."""
-    if now.categories:
-        return np.array(profile.category_shares[index]), np.array([*now.categories.values()])
-    if len(filled) == 0 or np.isnan(profile.quantiles[index]).any():
-        return np.empty(0), np.empty(0)
-    below, at_most = shares_at(filled, profile.quantiles[index])
-    before = np.concatenate([profile.below[index], 1 - profile.at_most[index]])
-    return before, np.concatenate([below, 1 - at_most])
-
-
-def _most_moved(
-    shares: np.ndarray, cases: int, new_shares: np.ndarray, new_cases: int, rate: float
-) -> int | None:
-    """The position of the share that has moved furthest, if any has. `rate` covers them all."""
-    effects = 2 * (np.arcsin(np.sqrt(new_shares)) - np.arcsin(np.sqrt(shares)))
-    large = (np.abs(effects) >= SMALLEST_EFFECT) & (np.abs(new_shares - shares) >= SMALLEST_GAP)
-    for position in sorted(np.flatnonzero(large), key=lambda position: -abs(effects[position])):
-        before = round(shares[position] * cases), cases
-        now = round(new_shares[position] * new_cases), new_cases
-        lower, higher = (before, now) if effects[position] > 0 else (now, before)
-        if 2 * len(shares) * share_is_lower(*lower, *higher) <= rate:
-            return int(position)
-    return None
-
-
-def _values_flag(column: Column, quantiles: np.ndarray, moved: int, change: str) -> Flag:
-    start = f"{named(column.name)} has moved: it is"
-    if names := _category_names(column):
-        return Flag("moved_categories", f"{start} {named(names[moved])} in {change}.", column.name)
-    above, level = divmod(moved, len(LEVELS))
-    side = (("before", "after") if column.kind == "date" else ("under", "over"))[above]
-    point = written_value(column, quantiles[level])
-    return Flag("moved_range", f"{start} {side} {point} in {change}.", column.name)
+    quantiles = rounded_quantiles(np.quantile(filled.astype(np.float64), LEVELS))
+    return ColumnSummary(empty, quantiles[SHOWN_LEVELS].tolist(), None)

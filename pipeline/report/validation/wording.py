@@ -1,4 +1,4 @@
-"""A validation's figures in words and rounded numbers."""
+"""A validation's figures in words and rounded numbers, and its summary for the terminal."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from afa.core.tasks import decimals_for
 from afa.evaluation.validation.drift import ColumnSummary, written_value
 from afa.evaluation.validation.flags import named_class
 from afa.evaluation.validation.intervals import Interval
+from afa.evaluation.validation.measure import Performance
 from afa.evaluation.validation.result import Validation
 
 # Each figure's title and meaning. {positive} is the class to catch.
@@ -63,6 +64,7 @@ SHARES = {"coverage", "sensitivity", "specificity", "ppv", "npv", "prevalence", 
 RATIOS = {"observed_to_expected", "calibration_slope"}
 PENALTIES = {"mean_cost", "mean_cost_untested", "mean_saving"}
 MOST_CATEGORIES = 3
+MOST_FLAGS = 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ class Wording:
     def positive(self) -> str:
         found = self.validation
         return "" if found.positive is None else named_class(found.schema, found.positive)
+
+    @property
+    def leading(self) -> Performance:
+        """Rows that the policy trained on flatter it, so the others' figures come first."""
+        return self.validation.new_rows or self.validation.overall
 
     @property
     def main_figures(self) -> list[str]:
@@ -90,6 +97,8 @@ class Wording:
     def title(self, key: str) -> str:
         if key == "mean_spend" and not self.validation.schema.priced:
             return "Mean number of tests"
+        if key == "sensitivity" and self.positive:
+            return f"Sensitivity for {self.positive}"
         return self._figures[key][0]
 
     def meaning(self, key: str) -> str:
@@ -114,13 +123,21 @@ class Wording:
         return f"{self.number(key, found.value)} ({self.span(key, found)})"
 
     def headline(self) -> str:
-        figures = self.validation.overall.figures
+        found, start = self.validation, "The"
+        if found.new_rows:
+            start = f"On the {found.new_rows.cases:,} cases that it did not train on, the"
+        elif found.trained_on:
+            start = "On cases that it trained on, the"
+        return f"{start} {self._finding()}"
+
+    def _finding(self) -> str:
+        figures = self.leading.figures
         if coverage := figures.get("coverage"):
             held = f"intervals held {self.number('coverage', coverage.value)} of cases"
             if not (error := figures["mae"]):
-                return f"The policy’s {held}"
+                return f"policy’s {held}"
             off = self.number("mae", error.value)
-            return f"The policy was off by {off} on average, and its {held}"
+            return f"policy was off by {off} on average, and its {held}"
         findings = [
             f"{verb} {self.number(key, found.value)} of {whom}"
             for key, verb, whom in [
@@ -133,11 +150,11 @@ class Wording:
             findings[1] = findings[1].partition(" of ")[0] + " of the others"
         if not findings and (accuracy := figures["accuracy"]):
             findings = [f"decided {self.number('accuracy', accuracy.value)} of cases rightly"]
-        return f"The policy {' and '.join(findings)}"
+        return f"policy {' and '.join(findings)}"
 
     def comparisons(self) -> list[str]:
         """How the policy stands against doing without it."""
-        figures, sentences = self.validation.overall.figures, []
+        figures, sentences = self.leading.figures, []
         if (area := figures.get("auroc")) and area.low <= 0.5:
             sentences.append(
                 f"It does not clearly beat chance: AUROC {self.with_span('auroc', area)}."
@@ -156,7 +173,7 @@ class Wording:
 
     def per_thousand(self) -> list[tuple[str, list[str]]]:
         """Rows of: the policy, flagging everyone, and flagging no one. Needs a positive class."""
-        found, positive = self.validation.overall, self.validation.positive
+        found, positive = self.leading, self.validation.positive
         shares = 1000 * found.confusion / found.cases
         caught, positives = shares[positive, positive], shares[positive].sum()
         alarms, others = shares[:, positive].sum() - caught, 1000 - positives
@@ -178,6 +195,27 @@ class Wording:
         shares = sorted((summary.categories or {}).items(), key=lambda pair: -pair[1])
         shown = [f"{name} {share:.0%}" for name, share in shares if share]
         return ", ".join(shown[:MOST_CATEGORIES] + ["…"] * (len(shown) > MOST_CATEGORIES)) or "–"
+
+
+def summary(validation: Validation) -> str:
+    words, flags = Wording(validation), validation.flags
+    lines = [f"{words.headline()}.", f"Cases: {words.leading.cases:,}."]
+    if validation.unlabelled:
+        lines[-1] += f" Left out for lack of a label: {validation.unlabelled:,}."
+    width = max(len(words.title(key)) for key in words.main_figures) + 2
+    for key in words.main_figures:
+        found = words.leading.figures[key]
+        lines.append(
+            f"  {words.title(key):<{width}}{words.with_span(key, found) if found else '–'}"
+        )
+    lines += validation.remarks
+    lines += [validation.target.message] if validation.target else []
+    lines += words.comparisons()
+    lines += [f"Warning: {flag.message}" for flag in flags[:MOST_FLAGS]]
+    if len(flags) > MOST_FLAGS:
+        lines.append(f"The report has {len(flags) - MOST_FLAGS:,} more.")
+    # A cell of the table must not be able to steer the terminal.
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
 
 def _count(count: float) -> str:

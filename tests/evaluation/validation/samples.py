@@ -7,7 +7,8 @@ import polars as pl
 
 from afa import Policy
 from afa.core.training_profile import TrainingProfile
-from afa.evaluation.validation.decided import Decided
+from afa.evaluation.validation.measure import Decided
+from afa.evaluation.validation.validating import read_labelled, validate
 from afa.reading.tables.encoding import decode_value
 from tests import toy
 from tests.evaluation.handmade import methods, routed
@@ -19,6 +20,10 @@ def as_table(schema, cases):
         for column, values in zip(schema.columns, cases.values.T, strict=True)
     }
     return pl.DataFrame(cells | {schema.label: [schema.classes[i] for i in cases.labels]})
+
+
+def validated(method, table, budget=None, **reading):
+    return validate(method, "stage2", read_labelled(method, table, **reading), budget)
 
 
 def clinic(count=400, classes=("well", "ill"), **schema_fields):

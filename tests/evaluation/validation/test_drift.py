@@ -20,6 +20,13 @@ def test_like_tables_are_rarely_flagged_whatever_their_size():
     assert sum(map(bool, found)) <= 1
 
 
+def test_repeated_patients_are_no_sign_of_a_move():
+    patients = np.arange(600) // 10
+    tables = [toy.clinic(200, seed).train.values[patients] for seed in range(1, 11)]
+    assert sum(bool(compare_columns(OLD.schema, PROFILE, t, patients)[1]) for t in tables) <= 1
+    assert sum(bool(compare_columns(OLD.schema, PROFILE, t)[1]) for t in tables) > 5
+
+
 @pytest.mark.parametrize(
     "rows, index, change, kind, column",
     [

@@ -4,15 +4,63 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from afa.evaluation.validation.intervals import auroc, bounded_mean, proportion
-from afa.evaluation.validation.significance import holm, share_is_lower
+from afa.evaluation.validation.intervals import (
+    auroc,
+    bounded_mean,
+    holm,
+    proportion,
+    share,
+    share_is_lower,
+    unbounded_mean,
+)
 
 
 @pytest.mark.parametrize("hits, cases", [(0, 1), (0, 40), (7, 40), (40, 40), (9_990, 10_000)])
 def test_shares_and_means_of_zeros_and_ones_get_the_exact_interval(hits, cases):
-    expected = pytest.approx((hits / cases, *stats.binomtest(hits, cases).proportion_ci()))
-    assert astuple(proportion(hits, cases)) == expected
-    assert astuple(bounded_mean(1.0 * (np.arange(cases) < hits), 0, 1)) == expected
+    expected = (hits / cases, *stats.binomtest(hits, cases).proportion_ci())
+    assert astuple(proportion(hits, cases)) == pytest.approx(expected)
+    drawn = bounded_mean(1.0 * (np.arange(cases) < hits), 0, 1)
+    assert astuple(drawn) == pytest.approx(expected, abs=0.03 * (expected[2] - expected[1]))
+
+
+@pytest.mark.parametrize("cases", [2, 5, 30, 2000])
+def test_a_bounded_mean_has_the_ends_that_gaffke_defines(cases):
+    random = np.random.default_rng(cases)
+    values = random.beta(0.3, 3, cases)
+    weights = random.dirichlet(np.ones(cases + 1), 400_000 // min(cases, 100))
+    low = np.quantile(weights @ np.append(values, 0), 0.025)
+    high = np.quantile(weights @ np.append(values, 1), 0.975)
+    found = bounded_mean(values, 0, 1)
+    assert (found.low, found.high) == pytest.approx((low, high), abs=0.04 * (high - low))
+
+
+@pytest.mark.parametrize("cases, usual", [(5, 0.1), (10, 0.5), (30, 0.2), (30, 0.9)])
+def test_a_bounded_mean_misses_neither_end_more_than_it_may(cases, usual):
+    """Exactly, for every chance that a case is at the upper bound and not at its usual value."""
+    counts, chances = np.arange(cases + 1), np.linspace(0, 1, 400)[:, None]
+    samples = (np.where(np.arange(cases) < count, 1, usual) for count in counts)
+    _, low, high = np.array([astuple(bounded_mean(sample, 0, 1)) for sample in samples]).T
+    truth, likelihood = usual + (1 - usual) * chances, stats.binom.pmf(counts, cases, chances)
+    for missed in (truth < low, truth > high + 1e-12):
+        assert (likelihood * missed).sum(axis=1).max() < 0.03
+
+
+@pytest.mark.parametrize("patients, alike", [(40, 1), (40, 0.6), (100, 0.6), (100, 0)])
+def test_intervals_cover_the_truth_with_ten_rows_a_patient(patients, alike):
+    """`alike` is the share of a row's variance that is its patient's."""
+    random, groups, covered = np.random.default_rng(0), np.arange(10 * patients) // 10, []
+    for _ in range(200):
+        own, noise = random.normal(size=patients)[groups], random.normal(size=len(groups))
+        values, ill = np.sqrt(alike) * own + np.sqrt(1 - alike) * noise, groups % 2 == 0
+        found = [
+            (share(values < 1, groups), stats.norm.cdf(1)),
+            (bounded_mean(stats.norm.cdf(values), 0, 1, groups), 0.5),
+            (unbounded_mean(values, groups), 0),
+            (auroc(values + ill, ill, groups), stats.norm.cdf(np.sqrt(0.5))),
+        ]
+        covered.append([each.low <= truth <= each.high for each, truth in found])
+    print(np.mean(covered, axis=0))
+    assert np.mean(covered, axis=0).min() >= 0.92 and np.mean(covered) < 0.985
 
 
 def test_a_mean_covers_a_large_penalty_that_is_often_not_seen():
@@ -25,7 +73,7 @@ def test_a_mean_covers_a_large_penalty_that_is_often_not_seen():
 def test_a_mean_of_many_cases_has_the_usual_interval():
     values = np.random.default_rng(0).random(20_000)
     usual = stats.ttest_1samp(values, 0).confidence_interval()
-    assert astuple(bounded_mean(values, 0, 1))[1:] == pytest.approx(usual, abs=1e-4)
+    assert astuple(bounded_mean(values, 0, 1))[1:] == pytest.approx(usual, abs=2e-4)
 
 
 @pytest.mark.parametrize("positives, shift, most", [(4, 2.5, 1), (40, 2.5, 0.98), (150, 1, 0.98)])

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.evaluation.validation.labelled_table import read_labelled
+from afa.evaluation.validation.validating import read_labelled
 from afa.reading.tables.building import dataset_from_table
 
 
@@ -19,16 +20,16 @@ def test_labels_codes_and_pairs_are_read_as_in_training():
         }
     )
     data, _ = dataset_from_table(table, "culture", ignore=["site"], missing=[-99])
-    found = read_labelled(data.schema, table, None, ["site", "bp"])
+    found = read_labelled(method := Method(data.schema, None, None), table, by=["site", "bp"])
     for split in (data.train, data.validation, data.test):
         np.testing.assert_array_equal(found.cases.labels[split.ids], split.labels)
         np.testing.assert_array_equal(found.cases.values[split.ids], split.values)
     assert found.unlabelled == 30
     site, pressure = found.divisions
     assert site.names == ("1", "2", "(empty)") and pressure.names[0].startswith("under 1")
-    assert any("<0.5" in note for note in found.notes)
+    assert any("'crp'" in note for note in found.notes)
 
-    negatives = read_labelled(data.schema, table.filter(culture="-"), None, [])
+    negatives = read_labelled(method, table.filter(culture="-"))
     assert [data.schema.classes[label] for label in negatives.cases.labels] == ["-"] * 30
 
 
@@ -37,7 +38,7 @@ def test_a_code_of_the_label_alone_is_saved_and_notes_are_given_once(caplog):
         {"crp": ["<1", *map(str, range(1, 60))], "outcome": ["well", "ill", "9"] * 20}
     )
     data, _ = dataset_from_table(table, "outcome", missing=["outcome=9"])
-    found = read_labelled(Schema.from_json(data.schema.to_json()), table, None, [])
+    found = read_labelled(Method(Schema.from_json(data.schema.to_json()), None, None), table)
     assert found.unlabelled == 20 and found.cases.labels.tolist() == [1, 0] * 20
     assert 9 in found.cases.values
-    assert sum("'<1' as 0.5" in note for note in found.notes) == 1 and not caplog.messages
+    assert sum("'crp'" in note for note in found.notes) == 1 and not caplog.messages

@@ -8,11 +8,14 @@ from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
 from afa.core.method import Method
-from afa.evaluation.validation.calibration import calibration_bins, calibration_slope, forecasts
-from afa.evaluation.validation.flags import calibration_flags
-from afa.evaluation.validation.net_benefit import decision_curve
-from afa.evaluation.validation.performance import Performance
-from afa.evaluation.validation.target import check_target
+from afa.evaluation.validation.flags import calibration_flags, check_target
+from afa.evaluation.validation.measure import (
+    calibration_bins,
+    calibration_slope,
+    decision_curve,
+    forecasts,
+    measure,
+)
 from tests.evaluation.validation.samples import made_up
 
 
@@ -54,12 +57,12 @@ def test_two_classes_agree_with_scikit_learn(positive):
         "mean_cost_untested": untested,
         "mean_saving": untested - cost,
     }
-    assert values(Performance.of(decided).figures) == pytest.approx(expected, rel=1e-5)
+    assert values(measure(decided).figures) == pytest.approx(expected, rel=1e-5)
 
 
 def test_more_classes_agree_with_scikit_learn():
     decided = made_up(500, classes=4)
-    found = Performance.of(decided)
+    found = measure(decided)
     overall = values(found.figures)
     assert overall["accuracy"] == metrics.accuracy_score(decided.labels, decided.decisions)
     squares = metrics.mean_squared_error(np.eye(4)[decided.labels], decided.probabilities)
@@ -74,13 +77,23 @@ def test_the_curves_agree_with_scikit_learn():
     decided = made_up(500)
     stated, truth = forecasts(decided)
     observed, believed = calibration_curve(truth, stated, n_bins=10, strategy="quantile")
-    bins = calibration_bins(stated, truth)
+    bins = calibration_bins(decided)
     assert [each.observed.value for each in bins] == pytest.approx(observed)
     assert [each.stated for each in bins] == pytest.approx(believed)
     point = next(point for point in decision_curve(decided) if point.threshold == 0.25)
     (_, alarms), (_, caught) = metrics.confusion_matrix(truth, stated >= 0.25) / 500
     assert point.policy.value == pytest.approx(caught - alarms / 3)
     assert point.everyone.value == pytest.approx(truth.mean() - (~truth).mean() / 3)
+
+
+def test_ten_copies_of_each_patient_tell_no_more_than_one():
+    once = made_up(300, penalties=((0, 10), (40, 0)))
+    patients = np.arange(3000) // 10
+    repeated = measure(replace(once[patients], groups=patients))
+    assert (repeated.cases, repeated.groups) == (3000, 300)
+    for name, figure in measure(once).figures.items():
+        found = repeated.figures[name]
+        assert found.high - found.low == pytest.approx(figure.high - figure.low, rel=0.02), name
 
 
 def test_separated_or_constant_probabilities_have_no_slope():
@@ -91,12 +104,12 @@ def test_separated_or_constant_probabilities_have_no_slope():
 
 def test_probabilities_that_are_too_high_or_too_extreme_are_flagged():
     decided = made_up(2000)
-    assert calibration_flags(decided, Performance.of(decided)) == []
+    assert calibration_flags(decided, measure(decided)) == []
     rarer = decided[(decided.labels == 0) | (np.arange(2000) % 3 == 0)]
-    assert "too high" in calibration_flags(rarer, Performance.of(rarer))[0].message
+    assert "too high" in calibration_flags(rarer, measure(rarer))[0].message
     squared = decided.probabilities**2
     extreme = replace(decided, probabilities=squared / squared.sum(axis=1, keepdims=True))
-    assert "too extreme" in calibration_flags(extreme, Performance.of(extreme))[0].message
+    assert "too extreme" in calibration_flags(extreme, measure(extreme))[0].message
 
 
 @pytest.mark.parametrize(

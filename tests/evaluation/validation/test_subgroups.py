@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 
 from afa import InputError
-from afa.evaluation.validation.subgroup_flags import subgroup_flags
-from afa.evaluation.validation.subgroups import Division, divide
+from afa.evaluation.validation.subgroups import Division, divide, subgroup_flags
 from afa.reading.tables.sources import read_table
 from tests import toy
 from tests.evaluation.validation.samples import made_up
@@ -63,6 +62,22 @@ def test_only_the_worse_subgroup_is_flagged(classes, figure):
     (flag,) = subgroup_flags(made_up(3000, classes, signal=signal), [division])
     assert (flag.kind, flag.column, flag.subgroup) == ("worse_subgroup", "ward", "4")
     assert figure in flag.message
+
+
+def test_repeated_patients_do_not_make_equal_subgroups_differ():
+    patients, flagged = np.arange(3000) // 10, 0
+    for seed in range(20):
+        decided = replace(made_up(300, seed=seed)[patients], groups=patients)
+        flags = subgroup_flags(decided, [Division("ward", ("a", "b", "c"), patients % 3)])
+        flagged += any(flag.kind == "worse_subgroup" for flag in flags)
+    assert flagged <= 2
+
+
+def test_subgroups_of_very_few_patients_are_joined_or_hidden():
+    division = Division("ward", tuple("abc"), np.repeat([0, 1, 2], [3, 40, 3]))
+    assert division.shown(None).names == ("b", "(others)")
+    shown = division.shown(np.repeat(np.arange(42), [3, *[1] * 40, 3]))
+    assert shown.names == ("b",) and np.count_nonzero(shown.members < 0) == 6
 
 
 def test_a_small_subgroup_is_flagged_and_can_still_be_worse():

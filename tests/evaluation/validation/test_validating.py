@@ -8,16 +8,15 @@ from sklearn import metrics
 from afa import InputError
 from afa.batch import predict
 from afa.core.thresholds import SensitivityRule
-from afa.evaluation.validation.validating import validate as validate_method
 from afa.policy import method_of
 from afa.running.limits import SensitivityWarning
-from tests.evaluation.validation.samples import clinic
+from tests.evaluation.validation.samples import clinic, validated
 
 UNDEFINED = {"value": None, "low": None, "high": None}
 
 
 def validate(policy, table, **options):
-    return validate_method(method_of(policy), policy.name, table, **options)
+    return validated(method_of(policy), table, **options)
 
 
 @pytest.fixture(scope="module")
@@ -92,10 +91,13 @@ def test_bad_input_is_named(case, change, options, message):
 def test_a_category_that_training_never_saw_is_a_subgroup(case):
     policy, _, table = case
     found = validate(
-        policy, table.with_columns(pl.col("route").replace("west", "north")), by="route"
+        policy,
+        table.with_columns(pl.col("route").replace("west", "north")),
+        by="route",
+        allow="route",
     )
     assert list(found.subgroups["route"]) == ["east", "north", "(empty)"]
-    assert any("'north' did not occur in training" in note for note in found.notes)
+    assert any("'route'" in note for note in found.notes)
 
 
 def test_training_rows_are_counted_and_the_others_measured_apart(case):
@@ -103,13 +105,48 @@ def test_training_rows_are_counted_and_the_others_measured_apart(case):
     clean, mixed = validate(policy, new), validate(policy, pl.concat([new, old[:100]]))
     assert clean.trained_on == 0 and clean.new_rows is None and clean.flags == []
     assert 90 <= mixed.trained_on <= 100 and kinds(mixed)[0] == "trained_on"
-    assert "first row 401" in mixed.flags[0].message
     assert mixed.new_rows.cases == 500 - mixed.trained_on
 
 
-def test_a_column_in_other_units_is_flagged(case):
+def test_patients_are_found_or_named_and_their_rows_count_once(case):
+    policy, old, new = case
+    once = validate(policy, new).overall.figures["auroc"]
+    visits = pl.concat([new.with_row_index("patient_id", 1000)] * 10)
+    renamed = visits.rename({"patient_id": "who"})
+    method = method_of(policy)
+    grouped = replace(method, schema=replace(method.schema, group="who"))
+    for found in (
+        validate(policy, visits),
+        validate(policy, renamed, group="who"),
+        validated(grouped, renamed),
+    ):
+        assert (found.overall.cases, found.overall.groups) == (4000, 400)
+        assert found.overall.figures["auroc"].low == pytest.approx(once.low, abs=1e-3)
+
+    returning = pl.concat([old[:50], new]).with_columns(patient_id=pl.int_range(450) % 400)
+    assert validate(policy, returning).trained_on > 90
+
+
+def test_no_name_or_value_of_one_patient_is_reported(case):
     policy, _, table = case
-    found = validate(policy, table.with_columns(pl.col("noise").cast(float) * 18))
+    table = table[:20].with_columns(
+        ward=pl.Series(["Quimby", *["general"] * 19]),
+        route=pl.Series(["Zanzibar", *table["route"][1:20]]),
+        age=pl.Series([98_765.0, *table["age"][1:20].cast(float)]),
+    )
+    found = validate(policy, table, by=["ward", "route", "age"])
+    text = json.dumps(found.metrics())
+    assert not any(word in text for word in ("Quimby", "Zanzibar", "98765", "98,765"))
+    assert list(found.subgroups["ward"]) == ["general"]
+    assert found.columns["age"].table.quantiles is None
+
+
+def test_a_column_in_other_units_is_refused_and_if_allowed_is_flagged(case):
+    policy, _, table = case
+    table = table.with_columns(pl.col("noise").cast(float) * 18)
+    with pytest.raises(InputError, match="'noise'"):
+        validate(policy, table)
+    found = validate(policy, table, allow=["noise"])
     assert [(flag.kind, flag.column) for flag in found.flags] == [("moved_range", "noise")]
     assert [name for name, column in found.columns.items() if column.moved] == ["noise"]
 
@@ -120,9 +157,9 @@ def test_a_policy_is_judged_at_its_own_operating_point():
         positive=1, threshold=-4.0, width=9.0, budget=13, early_from=0.0, promised=0.9
     )
     method = replace(method_of(policy), sensitivity_rule=rule)
-    found = validate_method(method, "stage2", table)
+    found = validated(method, table)
     assert (found.budget, found.target.verdict) == (13, "met")
     assert found.threshold == pytest.approx(0.018, abs=1e-3)
     assert validate(policy, table, budget=13).target.verdict != "met"
     with pytest.warns(SensitivityWarning):
-        assert "no longer holds" in validate_method(method, "", table, budget=1).target.message
+        assert "no longer holds" in validated(method, table, budget=1).target.message

@@ -13,13 +13,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from afa.core.method import Method
-from afa.evaluation.validation.validating import validate
+from afa.policy import method_of
 from pipeline.cli import main
-from pipeline.report.validation.files import write_files
-from pipeline.report.validation.summary import summary
+from pipeline.report.validation.page import render
+from pipeline.report.validation.wording import summary
 from tests import toy
 from tests.evaluation.handmade import Router
-from tests.evaluation.validation.samples import as_table, clinic
+from tests.evaluation.validation.samples import as_table, clinic, validated
 
 ROOT = Path(__file__).parents[3]
 MARKUP = "<img src=x>$\\x$" + "w" * 60
@@ -73,11 +73,21 @@ def test_the_page_keeps_text_as_text_and_fits_a_phone(workspace, capsys):
         page.goto(address := (workspace / "out" / "report.html").as_uri())
         assert requests == [address]
         assert MARKUP in page.inner_text(".answer h2")
-        assert f"{metrics['sensitivity']['value']:.1%}" in page.inner_text(".answer h2")
+        assert f"{metrics['new_rows']['sensitivity']['value']:.1%}" in page.inner_text(".answer h2")
         assert "not an independent check" in page.inner_text(".answer")
         assert "By <b>ward</b>" in page.inner_text("#subgroups")
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_the_positive_class_and_the_caveat_stand_beside_the_scores():
+    policy, _, table = clinic(positive=0, caveat="It uses follow-up columns.")
+    shown = policy.evaluate(table, by="route")
+    found = validated(method_of(policy), table, by="route")
+    for text in (summary(found), render(found, "new.csv"), shown._repr_html_()):
+        assert "ensitivity for “state = well”" in text and "It uses follow-up columns." in text
+    assert shown["positive"] == shown["subgroups"]["route"]["east"]["positive"] == "well"
+    assert shown["caveat"] == "It uses follow-up columns."
 
 
 def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):
@@ -93,7 +103,7 @@ def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):
     capsys.readouterr()
     for options, message in [
         ({"out": "."}, "did not write"),
-        ({"out": ".", "table": "metrics.json"}, "is the table"),
+        ({"out": ".", "table": "metrics.json"}, "is the input"),
         ({"out": "new.csv/deeper"}, "a file is in the way"),
     ]:
         assert evaluate(**options) == 2
@@ -128,13 +138,12 @@ class Largest:
 
 
 @pytest.mark.parametrize("classes, rows", [(3, 60), (2, 1)])
-def test_more_classes_and_a_single_case_get_a_page(classes, rows, tmp_path):
+def test_more_classes_and_a_single_case_get_a_page(classes, rows):
     values = np.random.default_rng(0).normal(size=(100, classes))
     data = toy.split(toy.plain_schema(classes, classes, classes), values, values.argmax(axis=1))
     table = as_table(data.schema, data.train[:rows])
-    found = validate(Method(data.schema, Router(adaptive=False), Largest()), "list", table, by="x0")
-    write_files(found, "new.csv", tmp_path)
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    found = validated(Method(data.schema, Router(adaptive=False), Largest()), table, by="x0")
+    page = render(found, "new.csv")
     assert "100.0% of cases" in summary(found)
     assert (
         ("Each class against the rest" in page) == (classes > 2) == ("Decision curve" not in page)
