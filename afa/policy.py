@@ -145,8 +145,3 @@ def limited(
 ) -> tuple[Method, float]:
     """Check a user's limits; return the method and the budget to run with."""
     return within(method_of(policy), budget, confidence, width)
-
-
-def narrowed(policy: Policy, width: float | None) -> Policy:
-    """With `width` as its default, if one is given."""
-    return Policy(limited(policy, None, None, width)[0], policy.name)

@@ -10,16 +10,17 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from afa.core.columns import Column
+from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.training_profile import TrainingProfile, rounded_quantiles
 from afa.reading.tables.categories import Categories
-from afa.reading.tables.encoding import read_cases
+from afa.reading.tables.encoding import read_cases, unseen_cells
 from afa.reading.tables.missing import without
 from afa.reading.tables.possible_values import range_text, with_unit
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, listing, quote
+from afa.reading.tables.suspect_codes import looks_like_code
 from afa.running.observations import encode_known
 
 FEWEST_MOVED = 3  # one or two odd values are patients, or slips
@@ -65,13 +66,18 @@ def read_checked(
         where = listing(columns[slot].name for slot in np.flatnonzero(odd.any(axis=0)))
         return f"{odd.sum():,}, in {where}, first in row {table.rows[odd.any(axis=1).argmax()]}"
 
-    if (negative := (values < 0) & profile.never_negative & checked).any():
-        values[negative] = np.nan
-        notes.append(
-            f"Warning: negative values where training had none count as unavailable: "
-            f"{counted(negative)}. If they are real, name the column with --allow."
-        )
-    if (far := profile.far_out(values)).any():
+    far = profile.far_out(values)
+    if profile.smallest is not None:  # formats 2 and 3 read such values as they always have
+        no_result = far & checked
+        no_result[no_result] = [looks_like_code(float(value)) for value in values[no_result]]
+        no_result |= (values < 0) & profile.never_negative & checked
+        if no_result.any():
+            values[no_result], far[no_result] = np.nan, False
+            notes.append(
+                "Warning: negative values or codes such as 999, of which training had none, count "
+                f"as unavailable: {counted(no_result)}. If they are real, use --allow."
+            )
+    if far.any():
         notes.append(f"Warning: values far outside the training range: {counted(far)}.")
     return values, notes
 
@@ -88,9 +94,9 @@ def _refuse_moved(
 ) -> None:
     problems = {}
     for slot, column in columns.items():
-        cells = values[:, slot]
-        problem = _other_spelling(profile, slot, column, _unread(table, column, cells), cells)
-        if problem := problem or other_units(profile, slot, column, cells):
+        unread, read = _unread(table, column, values[:, slot])
+        problem = _other_spelling(profile, slot, column, unread, read)
+        if problem := problem or other_units(profile, slot, column, read):
             problems[column.heading] = problem
     if not problems:
         return
@@ -142,20 +148,23 @@ def _many(odd: np.ndarray) -> bool:
     return bool(count >= FEWEST_MOVED and bdtrc(count - 1, len(odd), ODD_SHARE) <= CHANCE)
 
 
-def _unread(table: RawTable, column: Column, values: np.ndarray) -> pl.Series:
-    """The cells that say something and yet gave no value, as an unknown category does."""
+def _unread(table: RawTable, column: Column, values: np.ndarray) -> tuple[pl.Series, np.ndarray]:
+    """The cells that say something which training does not know; and `values` without them."""
     name = table.require(column.heading, "the policy uses it")
+    values = np.where(unseen_cells(table, name, column), np.nan, values)
     cells = table.with_missing(name, column.missing).cells(name).filter(np.isnan(values))
-    return without(cells, MISSING_UNLESS_CATEGORY | {"-", "none"}).drop_nulls()
+    return without(cells, MISSING_UNLESS_CATEGORY | {"-", "none"}).drop_nulls(), values
 
 
 def _other_spelling(
     profile: TrainingProfile, slot: int, column: Column, unread: pl.Series, values: np.ndarray
 ) -> str | None:
     """An empty column is a test that cannot be had, and a new category beside the old is new."""
-    if len(unread) < FEWEST_MOVED:
+    read, shares = values[~np.isnan(values)], np.array(profile.category_shares[slot])
+    pooled = np.array(column.categories) == RARE
+    rare = shares[pooled].sum() if pooled.any() else 0.0  # training did not know these either
+    if len(unread) < FEWEST_MOVED or rare ** len(unread) > CHANCE:
         return None
-    read = values[~np.isnan(values)]
     if len(read) == 0 and len(unread) >= len(values) * (1 - profile.empty[slot]) / 2:
         known = f" The categories are {listing(column.categories)}." if column.categories else ""
         return f"none of its values can be read as in training. Write them as there.{known}"
@@ -163,10 +172,11 @@ def _other_spelling(
         return None
     filled, new = len(read) + len(unread), Categories.of(unread)
     count, spelling = max(zip((s.total() for s in new.spellings.values()), new.names, strict=True))
-    expected = filled * np.array(profile.category_shares[slot])
+    expected = filled * shares * ~pooled
     found = np.bincount(read.astype(np.int64), minlength=len(expected))
-    # The new spelling must be common enough to stand for what has gone.
-    vanished = (expected >= 2) & (found <= expected / 4) & (len(unread) >= expected / 3)
+    # What is new must be enough to stand for what has gone.
+    replaced = len(unread) - rare * filled >= expected / 3
+    vanished = (expected >= 2) & (found <= expected / 4) & replaced
     if count < max(FEWEST_MOVED, COMMON_SHARE * filled) or not vanished.any():
         return None
     gone = listing(column.categories[index] for index in np.flatnonzero(vanished))

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from afa import InputError
+from afa.core.columns import RARE
 from afa.core.method import Method
 from afa.core.training_profile import TrainingProfile
 from afa.reading.tables.building import dataset_from_table
@@ -100,18 +101,36 @@ def test_other_patients_and_a_few_odd_values_pass(method):
         assert len(read_batch(method, table).values) == len(table)
 
 
+def test_another_spelling_does_not_pass_for_a_rare_category(trained):
+    columns, shares = list(trained.schema.columns), list(trained.profile.category_shares)
+    columns[5] = replace(columns[5], categories=(*columns[5].categories, RARE))
+    shares[5] = [*(0.8 * share for share in shares[5]), 0.2]
+    schema = replace(trained.schema, columns=tuple(columns))
+    method = replace(
+        trained, schema=schema, profile=replace(trained.profile, category_shares=shares)
+    )
+    rare = NEW[:100].with_columns(complaint=pl.format("rare {}", pl.int_range(100) % 30))
+    assert len(read_batch(method, pl.concat([NEW, rare])).values) == 500
+    assert len(read_batch(method, rare[:3]).values) == 3
+    with pytest.raises(InputError, match="'complaint'"):
+        read_batch(method, NEW.with_columns(COMPLAINT.replace("cough", "coughing")))
+
+
 def test_a_live_negative_is_queried_only_where_training_had_none(method):
     questions = unusual_values(method, {"age": -5, "base_excess": -5, "troponin": 20})
     assert list(questions) == ["age"]
     assert "-" not in questions["age"].replace("-5", "")
 
 
-def test_a_stray_negative_in_a_batch_counts_as_unavailable_and_is_not_quoted(trained):
-    table = pl.concat([NEW[:1].with_columns(age=-57.0), NEW[1:]])
+@pytest.mark.parametrize("age", [-57.0, 9999.0])
+def test_a_stray_negative_or_code_counts_as_unavailable_and_is_not_quoted(trained, age):
+    table = pl.concat([NEW[:1].with_columns(age=age), NEW[1:]])
     batch = read_batch(trained, table)
     assert np.isnan(batch.values[:, 0]).tolist() == [True] + [False] * 399
-    assert any("'age'" in note for note in batch.notes) and "57" not in " ".join(batch.notes)
-    assert read_batch(trained, table, allow=["age"]).values[0, 0] == -57
+    assert any("'age'" in note for note in batch.notes) and f"{age:.0f}" not in " ".join(
+        batch.notes
+    )
+    assert read_batch(trained, table, allow=["age"]).values[0, 0] == age
 
 
 def test_a_batch_is_read_in_the_encoding_that_is_named(trained, tmp_path):
