@@ -16,7 +16,8 @@ TAIL = 0.025
 Z = float(ndtri(1 - TAIL))
 FEWEST_FOR_DELONG = 30  # of each class
 FEWEST_FOR_BOOTSTRAP = 5
-DRAWS, BINS = 4000, 16  # of Gaffke's interval; they bound its time and memory
+DRAWS, BINS = 10_000, 16  # of Gaffke's interval; they bound its time and memory
+DRAWN_TAIL = 0.021  # less than `TAIL` by the draws' own error, so that it errs on the wide side
 UNSEEN_GROUP = 0.25  # the weight of a group at the worst value, in a design effect
 FALSE_FLAG_RATE = 0.05  # the most that chance alone may raise any flag of one kind
 
@@ -91,6 +92,9 @@ def bounded_mean(values: np.ndarray, least: float, most: float, groups: Groups =
     mean = float(values.mean())
     if most <= least:
         return Interval(mean, mean, mean)
+    if np.isin(values, (least, most)).all() and (exact := share(values == most, groups)):
+        low, high = (float(least + (most - least) * end) for end in (exact.low, exact.high))
+        return Interval(mean, min(low, mean), max(high, mean))
     effect = design_effect(values, groups, span=max(most - mean, mean - least))
     bins = ((values - values.min()) * BINS / (np.ptp(values) or 1)).astype(np.int64)
     counts = np.bincount(bins)
@@ -102,7 +106,7 @@ def bounded_mean(values: np.ndarray, least: float, most: float, groups: Groups =
     weights = random.standard_gamma(counts[used] / effect, (DRAWS, used.sum()))  # Dirichlet
     means = weights @ centres[used] + extra * np.array([[least], [most]])  # [2, DRAWS]
     means = means / (weights.sum(axis=1) + extra) + noise * scatter / (len(values) / effect + 1)
-    low, high = np.quantile(means[0], TAIL), np.quantile(means[1], 1 - TAIL)
+    low, high = np.quantile(means[0], DRAWN_TAIL), np.quantile(means[1], 1 - DRAWN_TAIL)
     return Interval(mean, min(float(max(low, least)), mean), max(float(min(high, most)), mean))
 
 

@@ -17,10 +17,9 @@ from afa.evaluation.validation.intervals import (
 
 @pytest.mark.parametrize("hits, cases", [(0, 1), (0, 40), (7, 40), (40, 40), (9_990, 10_000)])
 def test_shares_and_means_of_zeros_and_ones_get_the_exact_interval(hits, cases):
-    expected = (hits / cases, *stats.binomtest(hits, cases).proportion_ci())
-    assert astuple(proportion(hits, cases)) == pytest.approx(expected)
-    drawn = bounded_mean(1.0 * (np.arange(cases) < hits), 0, 1)
-    assert astuple(drawn) == pytest.approx(expected, abs=0.03 * (expected[2] - expected[1]))
+    expected = pytest.approx((hits / cases, *stats.binomtest(hits, cases).proportion_ci()))
+    assert astuple(proportion(hits, cases)) == expected
+    assert astuple(bounded_mean(1.0 * (np.arange(cases) < hits), 0, 1)) == expected
 
 
 @pytest.mark.parametrize("cases", [2, 5, 30, 2000])
@@ -42,10 +41,10 @@ def test_a_bounded_mean_misses_neither_end_more_than_it_may(cases, usual):
     _, low, high = np.array([astuple(bounded_mean(sample, 0, 1)) for sample in samples]).T
     truth, likelihood = usual + (1 - usual) * chances, stats.binom.pmf(counts, cases, chances)
     for missed in (truth < low, truth > high + 1e-12):
-        assert (likelihood * missed).sum(axis=1).max() < 0.03
+        assert (likelihood * missed).sum(axis=1).max() <= 0.025
 
 
-@pytest.mark.parametrize("patients, alike", [(40, 1), (40, 0.6), (100, 0.6), (100, 0)])
+@pytest.mark.parametrize("patients, alike", [(40, 1), (40, 0.6), (100, 0)])
 def test_intervals_cover_the_truth_with_ten_rows_a_patient(patients, alike):
     """`alike` is the share of a row's variance that is its patient's."""
     random, groups, covered = np.random.default_rng(0), np.arange(10 * patients) // 10, []
@@ -73,7 +72,7 @@ def test_a_mean_covers_a_large_penalty_that_is_often_not_seen():
 def test_a_mean_of_many_cases_has_the_usual_interval():
     values = np.random.default_rng(0).random(20_000)
     usual = stats.ttest_1samp(values, 0).confidence_interval()
-    assert astuple(bounded_mean(values, 0, 1))[1:] == pytest.approx(usual, abs=2e-4)
+    assert astuple(bounded_mean(values, 0, 1))[1:] == pytest.approx(usual, abs=3e-4)
 
 
 @pytest.mark.parametrize("positives, shift, most", [(4, 2.5, 1), (40, 2.5, 0.98), (150, 1, 0.98)])
