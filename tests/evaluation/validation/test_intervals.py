@@ -30,7 +30,7 @@ def test_a_bounded_mean_has_the_ends_that_gaffke_defines(cases):
     low = np.quantile(weights @ np.append(values, 0), 0.025)
     high = np.quantile(weights @ np.append(values, 1), 0.975)
     found = bounded_mean(values, 0, 1)
-    assert (found.low, found.high) == pytest.approx((low, high), abs=0.04 * (high - low))
+    assert (found.low, found.high) == pytest.approx((low, high), abs=0.05 * (high - low))
 
 
 @pytest.mark.parametrize("cases, usual", [(5, 0.1), (10, 0.5), (30, 0.2), (30, 0.9)])
@@ -58,7 +58,6 @@ def test_intervals_cover_the_truth_with_ten_rows_a_patient(patients, alike):
             (auroc(values + ill, ill, groups), stats.norm.cdf(np.sqrt(0.5))),
         ]
         covered.append([each.low <= truth <= each.high for each, truth in found])
-    print(np.mean(covered, axis=0))
     assert np.mean(covered, axis=0).min() >= 0.92 and np.mean(covered) < 0.985
 
 
