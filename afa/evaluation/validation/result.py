@@ -58,7 +58,7 @@ class Validation:
         remarks = [self.schema.caveat] if self.schema.caveat else []
         if self.group:
             remarks.append(
-                f"The cases are of {self.overall.groups:,} patients, by "
+                f"The table’s rows are of {self.overall.groups:,} patients, by "
                 f"{' and '.join(map(named, self.group))}. All intervals allow for that."
             )
         return remarks

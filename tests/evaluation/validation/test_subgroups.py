@@ -65,12 +65,12 @@ def test_only_the_worse_subgroup_is_flagged(classes, figure):
 
 
 def test_repeated_patients_do_not_make_equal_subgroups_differ():
-    patients, flagged = np.arange(3000) // 10, 0
-    for seed in range(20):
-        decided = replace(made_up(300, seed=seed)[patients], groups=patients)
-        flags = subgroup_flags(decided, [Division("ward", ("a", "b", "c"), patients % 3)])
-        flagged += any(flag.kind == "worse_subgroup" for flag in flags)
-    assert flagged <= 2
+    patients = np.arange(3000) // 10
+    division = Division("ward", ("a", "b", "c"), patients % 3)
+    repeated = [made_up(300, seed=seed)[patients] for seed in range(20)]
+    grouped = [subgroup_flags(replace(rows, groups=patients), [division]) for rows in repeated]
+    assert sum(map(bool, grouped)) <= 3
+    assert sum(bool(subgroup_flags(rows, [division])) for rows in repeated) > 15
 
 
 def test_subgroups_of_very_few_patients_are_joined_or_hidden():

@@ -132,11 +132,11 @@ def test_no_name_or_value_of_one_patient_is_reported(case):
     table = table[:20].with_columns(
         ward=pl.Series(["Quimby", *["general"] * 19]),
         route=pl.Series(["Zanzibar", *table["route"][1:20]]),
-        age=pl.Series([98_765.0, *table["age"][1:20].cast(float)]),
+        age=pl.Series([271_828.0, *table["age"][1:20].cast(float)]),
     )
     found = validate(policy, table, by=["ward", "route", "age"])
     text = json.dumps(found.metrics())
-    assert not any(word in text for word in ("Quimby", "Zanzibar", "98765", "98,765"))
+    assert not any(word in text for word in ("Quimby", "Zanzibar", "271828", "271,828"))
     assert list(found.subgroups["ward"]) == ["general"]
     assert found.columns["age"].table.quantiles is None
 
