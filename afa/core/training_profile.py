@@ -18,6 +18,7 @@ FINGERPRINT_BYTES = 5
 STRAYS = 0.001
 SMALL_STRAYS = 0.005  # the same among magnitudes, which come very near zero by chance
 SMALLEST_FACTOR = 1.5  # between two units; years and temperatures move by less
+FAR_SMALLER = 5  # a value is far out from this many times under nearly all magnitudes
 LARGEST_FACTOR = 10  # by which a tail is taken to go on, where the profile does not say
 
 CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
@@ -111,10 +112,15 @@ class TrainingProfile(Part, kind="training_profile"):
     def far_out(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [cases, width] lie far outside the training range."""
         low, high = self.extremes.T.astype(np.float32)
-        return (values < low) | (values > high)
+        tiny = (low >= 0) & (values > 0) & (values < self.magnitudes[:, 0] / FAR_SMALLER)
+        return (values < low) | (values > high) | tiny
 
-    def magnitudes(self, slot: int) -> tuple[float, float]:
-        """Between these lie nearly all of a column's values but zero, whatever their sign."""
+    @cached_property
+    def magnitudes(self) -> np.ndarray:
+        """[columns, 2]: between these lie nearly all values but zero, whatever their sign."""
+        return np.array([self._magnitudes(slot) for slot in range(len(self.empty))])
+
+    def _magnitudes(self, slot: int) -> tuple[float, float]:
         quantiles, (least, most) = self.quantiles[slot], self.extremes[slot]
         sizes = np.abs(quantiles[quantiles != 0])
         low, middle, high = (

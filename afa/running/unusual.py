@@ -13,7 +13,7 @@ from scipy.special import bdtrc
 from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
 from afa.core.method import Method
-from afa.core.training_profile import TrainingProfile, rounded_quantiles
+from afa.core.training_profile import FAR_SMALLER, TrainingProfile, rounded_quantiles
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.encoding import read_cases, unseen_cells
 from afa.reading.tables.missing import without
@@ -82,13 +82,6 @@ def read_checked(
     return values, notes
 
 
-def unusual_warning(method: Method, values: np.ndarray) -> str | None:
-    if method.profile is None or not (far := method.profile.far_out(values)).any():
-        return None
-    where = listing(method.schema.columns[slot].name for slot in np.flatnonzero(far.any(axis=0)))
-    return f"Warning: values far outside the training range: {far.sum():,}, in {where}."
-
-
 def _refuse_moved(
     profile: TrainingProfile, table: RawTable, columns: dict[int, Column], values: np.ndarray
 ) -> None:
@@ -120,7 +113,7 @@ def other_units(
     if column.kind != "numeric" or column.form == "hours" or np.isnan(profile.quantiles[slot, 0]):
         return None
     filled = values[~np.isnan(values)]
-    low, high = profile.magnitudes(slot)
+    low, high = profile.magnitudes[slot]
     # Zero is zero in any unit, so it counts only where training had nothing near it.
     counted = (filled != 0) | (profile.extremes[slot, 0] > 0)
     sizes = np.where(counted, np.abs(filled), np.nan)
@@ -131,7 +124,7 @@ def other_units(
     negative = (filled < 0) & (profile.extremes[slot, 0] >= 0)
     if _many(negative) if profile.never_negative[slot] else most(negative):
         moved = f"{negative.mean():.0%} of its values are negative"
-    elif most(sizes < low) or _many(sizes < low / 5):
+    elif most(sizes < low) or _many(sizes < low / FAR_SMALLER):
         moved = f"{np.mean(sizes < low):.0%} of its values are far too small"
     elif most(sizes > high) or _many(sizes > 2 * high):
         moved = f"{np.mean(sizes > high):.0%} of its values are far too large"

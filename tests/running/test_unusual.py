@@ -120,6 +120,7 @@ def test_a_live_negative_is_queried_only_where_training_had_none(method):
     questions = unusual_values(method, {"age": -5, "base_excess": -5, "troponin": 20})
     assert list(questions) == ["age"]
     assert "-" not in questions["age"].replace("-5", "")
+    assert list(unusual_values(method, {"creatinine": 1.1, "base_excess": 0.001})) == ["creatinine"]
 
 
 @pytest.mark.parametrize("age", [-57.0, 9999.0])
