@@ -37,7 +37,7 @@ def unusual_values(method: Method, values: Mapping[str, Any]) -> dict[str, str]:
     if method.profile is None:
         return {}
     stored, questions = encode_known(method.schema, values), {}
-    for slot in np.flatnonzero(method.profile.far_out(stored[None])[0]):
+    for slot in np.flatnonzero(method.profile.far_out(stored[None])[0]).tolist():
         column = method.schema.columns[slot]
         questions[column.name] = (
             f"{column.name} of {with_unit(column, stored[slot])} is far from the training cases, "
