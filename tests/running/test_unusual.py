@@ -14,6 +14,7 @@ from afa.reading.tables.building import dataset_from_table
 from afa.running.batches import read_batch
 from afa.running.unusual import unusual_values
 
+COMPLAINTS = ["cough", "fall", "chest pain"]
 AGE, TROPONIN, TEMPERATURE, COMPLAINT = map(pl.col, ("age", "troponin", "temperature", "complaint"))
 
 
@@ -27,7 +28,7 @@ def patients(count, seed):
             "creatinine": (80 * random.lognormal(0.4 * ill, 0.3)).round(),
             "temperature": random.normal(37 + ill, 0.5).round(1),
             "base_excess": random.normal(-4 * ill, 3).round(1),
-            "complaint": np.where(ill, "chest pain", random.choice(["cough", "fall"], count)),
+            "complaint": np.where(ill, "chest pain", random.choice(COMPLAINTS, count)),
             "seen": np.datetime64("2020-01-01") + random.integers(700, size=count),
             "year": random.integers(2005, 2020, count),
             "outcome": np.where(ill, "ill", "well"),
