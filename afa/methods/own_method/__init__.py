@@ -1,3 +1,1 @@
-"""Moved to `afa.graph`."""
-
-from afa.graph import OWN_TRAINER, installed_methods  # noqa: F401
+"""Moved to `afa.selectors.own_method`."""

@@ -1,3 +1,0 @@
-"""Moved to `afa.graph`."""
-
-from afa.graph import METHODS  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved to `afa.graph`."""
-
-from afa.graph import CLASSIFIER  # noqa: F401
