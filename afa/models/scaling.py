@@ -8,6 +8,8 @@ from afa.core.parts import Part
 from afa.core.schema import Schema
 
 KNOTS = 32
+LARGEST = np.finfo(np.float32).max
+FEWEST_CASES = 5  # a value that fewer share is not stored, as it could single a case out
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,13 @@ class NormalScores(Part, kind="normal_scores"):
             seen = np.sort(column[~np.isnan(column)])
             if not len(seen):
                 continue
+            coded = _without_extremes(seen)
             # Quantiles of the distinct values keep detail beside a value that most cases share.
-            both = [np.quantile(v, levels, method="nearest") for v in (seen, np.unique(seen))]
+            both = [np.quantile(v, levels, method="nearest") for v in (coded, np.unique(coded))]
             own = np.unique(both)
-            ranks = (seen.searchsorted(own, "left") + seen.searchsorted(own, "right")) / 2
-            normal = ndtri(np.clip(ranks / len(seen), 0.005, 0.995))
+            below, up_to = (coded.searchsorted(own, side) for side in ("left", "right"))
+            normal = ndtri(np.clip((below + up_to) / 2 / len(seen), 0.005, 0.995))
+            own = np.where(up_to - below < FEWEST_CASES, _rounded(own), own).clip(-LARGEST, LARGEST)
             mapped = np.interp(seen, own, normal)
             normal = (normal - mapped.mean()) / max(mapped.std(), 0.25)
             held = np.minimum(np.arange(KNOTS), len(own) - 1)
@@ -57,6 +61,24 @@ class NormalScores(Part, kind="normal_scores"):
 
     def of_columns(self, columns: np.ndarray) -> "NormalScores":
         return NormalScores(self.knots[columns], self.scores[columns])
+
+
+def _without_extremes(rising: np.ndarray) -> np.ndarray:
+    """The few outermost values at each end become one that lies a little beyond the others."""
+    rare = min(FEWEST_CASES - 1, (len(rising) - 1) // 2)
+    low, high = float(rising[rare]), float(rising[-1 - rare])
+    margin = (high - low) / 8 or max(abs(high) / 8, 1)
+    return np.select(
+        [rising < low, rising > high], [low - margin, high + margin], rising.astype(float)
+    )
+
+
+def _rounded(knots: np.ndarray) -> np.ndarray:
+    """Each to as few digits as keep it apart from its neighbours."""
+    gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
+    nearest = np.minimum(gaps[:-1], gaps[1:]) if len(knots) > 1 else np.abs(knots) + 1
+    units = 10 ** np.floor(np.log10(nearest / 2))
+    return np.asarray((knots / units).round() * units)
 
 
 def category_counts(schema: Schema) -> np.ndarray:

@@ -31,6 +31,7 @@ CASES_PER_COMPONENT = 16
 PRODUCTS, TYPICAL_CASES = 400_000, 3000
 FEWEST_COLUMNS = 24  # a component costs at least as much to update as these do to plan
 EM_STEPS = 2
+FEWEST_CASES = 2  # by weight; a component of fewer would store the bins of a single case
 # A case lends this weight to each neighbouring bin of a continuous column.
 SPILL = 0.25
 
@@ -161,6 +162,7 @@ def fit_forest(
                 fit = flat @ np.log(histogram).reshape(trees * leaves, -1).T
                 shares = softmax(fit.reshape(shares.shape) + log_weight)  # [cases, trees, leaves]
                 shares[shares < TINY] = 0  # or they become denormal
+        histogram[shares.sum(axis=0).ravel() < FEWEST_CASES] = _normalised(prior)
         log_weights.append(log_weight)
         histograms.append(histogram)
     return Forest(covered, edges, np.stack(log_weights), np.stack(histograms))

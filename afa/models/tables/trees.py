@@ -60,7 +60,10 @@ class Trees(Part, kind="trees"):
     @staticmethod
     def of(booster: "lightgbm.Booster") -> "Trees":
         # The list of parameters holds the thread count, which would change the stored bytes.
-        return Trees(booster.model_to_string().partition("\nparameters:")[0])
+        text = booster.model_to_string().partition("\nparameters:")[0]
+        # No prediction needs a column's least and greatest value, and each is some case's own.
+        ranges = " ".join(["none"] * booster.num_feature())
+        return Trees(re.sub(r"^feature_infos=.*", f"feature_infos={ranges}", text, flags=re.M))
 
 
 def tree_logits(booster: "lightgbm.Booster", values: np.ndarray) -> np.ndarray:
