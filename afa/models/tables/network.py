@@ -77,7 +77,7 @@ class TableNetwork(MaskedNetwork, Layers, Part, kind="table_backbone"):
     weights: Weights
 
     @cached_property
-    def _rows(self) -> EmbeddingRows:
+    def _embedding_rows(self) -> EmbeddingRows:
         return EmbeddingRows(self.schema, self.config["scaling"])
 
     def trainable(self) -> "TableBackbone":
@@ -104,7 +104,7 @@ class TableNetwork(MaskedNetwork, Layers, Part, kind="table_backbone"):
 
     def _terms(self, known: np.ndarray, features: np.ndarray) -> np.ndarray:
         """In the first layer, of one feature per case: [cases, units]."""
-        rows, shares = self._rows.of(known, features[:, None])
+        rows, shares = self._embedding_rows.of(known, features[:, None])
         return (shares @ self.weights["table"][rows[:, 0]])[:, 0]
 
 
