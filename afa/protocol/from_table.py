@@ -1,5 +1,6 @@
 """A protocol's figures from a table that the user gives; for a policy with none, its chart too."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,9 +24,11 @@ UNSURE = (
 )
 
 
-def protocol_from_table(policy: Method, source: TableSource) -> tuple[Protocol, list[str]]:
+def protocol_from_table(
+    policy: Method, source: TableSource, allow: Sequence[str] = (), encoding: str | None = None
+) -> tuple[Protocol, list[str]]:
     """With the remarks that belong beside its figures. No known training row is tested on."""
-    table = read_labelled(policy, source)
+    table = read_labelled(policy, source, allow=allow, encoding=encoding)
     cases, (seen, remarks) = table.cases, _trained_on(policy.profile, table.cases)
     if table.unlabelled:
         remarks.append(f"Rows left out for lack of a label: {table.unlabelled:,}.")

@@ -27,8 +27,7 @@ from afa.evaluation.validation.measure import (
 )
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.encoding import decode_value, encode_column
-from afa.reading.tables.feature_columns import describe
-from afa.reading.tables.kinds import FEW_VALUES
+from afa.reading.tables.kinds import FEW_VALUES, describe
 from afa.reading.tables.raw_table import RawTable
 
 MAX_BY_COLUMNS = 20

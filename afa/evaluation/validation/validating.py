@@ -30,7 +30,7 @@ from afa.evaluation.validation.measure import (
 from afa.evaluation.validation.result import Validation
 from afa.evaluation.validation.subgroups import Division, divide, subgroup_flags
 from afa.reading.tables.encoding import encode_column
-from afa.reading.tables.groups import find_patients
+from afa.reading.tables.groups import FEWEST_PEOPLE, find_patients
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.sources import TableSource, read_table
 from afa.reading.tables.spelling import listing
@@ -100,9 +100,9 @@ def _patients(
 ) -> tuple[tuple[str, ...], Groups]:
     """The columns that name patients with several rows, and each row's patient."""
     trained = table.find(schema.group) if schema.group else None
-    # With one value, as in one hospital's table, training's column tells no rows apart.
-    if group is None and trained and trained not in skip and table.cells(trained).n_unique() > 1:
-        group = trained
+    if group is None and trained and trained not in skip:
+        # So few values, as one hospital's table has of `site`, are no patients.
+        group = trained if table.cells(trained).n_unique() >= FEWEST_PEOPLE else None
     patients = find_patients(table, group, skip)
     return (patients.columns, patients.groups) if patients and patients.repeats else ((), None)
 
