@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from afa.core.step import LAST_STAGE, RIVALS_STAGE
+from afa.graph import CLASSIFIER
 from pipeline.system.failures import TemporaryError
 from pipeline.system.outputs import remove
 from pipeline.tracking.store import forget_other_store
@@ -27,6 +28,8 @@ def run(workspace: Workspace) -> None:
     for stage, code in stage_fingerprints("prepare").items():
         if stage in (RIVALS_STAGE, LAST_STAGE):
             code |= installed_fingerprints(params.rivals.methods)
+        if stage == CLASSIFIER.stage and (weights := params.classifier.backbone.weights):
+            code |= {"weights": str(_digest(workspace, weights))}  # None for a name on the hub
         _write(inputs / f"{stage}.json", {"code": code, "settings": values.get(stage)})
     for name, spec in params.datasets.items():
         files = {file: _digest(workspace, file) for file in spec.input_files()}

@@ -13,7 +13,8 @@ from omegaconf import OmegaConf
 from ruamel.yaml import YAML
 
 text = (Path(__file__).parents[2] / "params.yaml").read_text(encoding="utf-8")
-given = {key: {} if value is None else value for key, value in YAML(typ="safe").load(text).items()}
+given = YAML(typ="safe").load(text)
+given |= {key: {} for key, value in given.items() if value is None}
 params = OmegaConf.create({"as_written": quote(text), **given})
 for section in filter(OmegaConf.is_dict, params.values()):
     OmegaConf.set_struct(section, False)

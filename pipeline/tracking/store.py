@@ -32,7 +32,9 @@ def database_file(workspace: Workspace) -> Path | None:
     uri = os.environ.get(URI_VARIABLE) or f"{SQLITE}mlflow.db"
     if not uri.startswith(SQLITE):
         return None
-    return workspace.root / unquote(uri.removeprefix(SQLITE).partition("?")[0])
+    # DVC runs a queued or temporary experiment in a copy under .dvc/tmp, which it then deletes.
+    home = next((up.parent for up in workspace.root.parents if up.name == ".dvc"), workspace.root)
+    return home / unquote(uri.removeprefix(SQLITE).partition("?")[0])
 
 
 def tracking_uri(workspace: Workspace) -> str:

@@ -17,6 +17,7 @@ from sqlalchemy.exc import OperationalError
 from pipeline.cli import main
 from pipeline.system.failures import Exit, exit_code
 from pipeline.tracking.runs import Record, connected, sync
+from pipeline.tracking.store import database_file
 from tests.pipeline.serving.helpers import files_limited_to
 
 RECORD = Record("ward", "run", {}, {"score": [(step, 0.5) for step in range(900)]}, {})
@@ -133,3 +134,9 @@ def test_a_full_disk_leaves_the_store_whole_and_is_named(log, tmp_path, finished
 def test_a_damaged_database_is_named(log, tmp_path):
     (tmp_path / "mlflow.db").write_text("not a database" * 100)
     assert log() == (Exit.DISK, f"afa: {tmp_path / 'mlflow.db'}: file is not a database\n")
+
+
+def test_a_temporary_experiment_logs_to_its_workspace_and_not_to_its_copy(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    copy = SimpleNamespace(root=tmp_path / ".dvc/tmp/exps/standalone/tmp1")
+    assert database_file(copy) == tmp_path / "mlflow.db"
