@@ -22,11 +22,15 @@ from pipeline.system.terminal import (
 )
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.creation import input_paths, keep_workspace_private
-from pipeline.workspace.digests import digest_of, path_digest
 from pipeline.workspace.fingerprints import stage_modules
-from pipeline.workspace.graph import node
-from pipeline.workspace.receipts import keep_policy, write_receipt
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import (
+    Workspace,
+    digest_of,
+    keep_policy,
+    node,
+    path_digest,
+    write_receipt,
+)
 
 
 def run_stage(root: Path, stage: str, *item: str) -> None:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from afa.core.errors import InputError
+from pipeline.commands.predict import add_reading_arguments
 from pipeline.serving.arguments import add_trust_argument
 from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="labelled cases to test it on (default: the test cases of the policy's run)",
     )
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="an .html file")
+    add_reading_arguments(parser)
     add_trust_argument(parser)
 
 
@@ -53,7 +55,9 @@ def run(arguments: argparse.Namespace) -> None:
             "flowchart, train on the ranges of that number that call for different care"
         )
     if arguments.table:
-        protocol, remarks = protocol_from_table(method, arguments.table)
+        protocol, remarks = protocol_from_table(
+            method, arguments.table, allow=arguments.allow, encoding=arguments.encoding
+        )
         remarks.insert(0, f"Table: {arguments.table.name}.")
     elif isinstance(method.protocol, Protocol):
         protocol = method.protocol

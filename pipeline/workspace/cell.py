@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from afa.methods.spec import Step
+from afa.core.step import Step
 from pipeline.system.outputs import Outputs
 from pipeline.workspace.params import Params
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from afa.core.errors import InputError
 from afa.core.privacy import withhold
 from pipeline.system.outputs import keep_private, remove, write_whole
-from pipeline.workspace.dvc_config import cache_folder
-from pipeline.workspace.folders import GRAPH_FILE, LAUNCHER, LOCK_FILE
+from pipeline.workspace import GRAPH_FILE, LAUNCHER, LOCK_FILE
 from pipeline.workspace.params import PARAMS_FILE
+from pipeline.workspace.running import cache_folder
 from pipeline.workspace.scaffolding import IGNORED, update_scaffolding
 from pipeline.workspace.workspace import Workspace
 
@@ -19,10 +19,13 @@ from pipeline.workspace.workspace import Workspace
 _WRITTEN = (
     ".gitignore",
     ".dvcignore",
+    ".afa",
+    ".afa/defaults.yaml",
     ".dvc",
     ".dvc/.gitignore",
     ".dvc/config",
     ".dvc/config.local",
+    ".dvc/hydra_plugins",
     ".dvc/plots",
     ".dvc/plots/curves.json",
     GRAPH_FILE,

@@ -229,7 +229,7 @@ def test_the_log_holds_no_value_even_of_a_failure(caplog, capsys, recwarn):
     caplog.set_level(logging.DEBUG)
     server, odd = client(ward_policy()), CHART | {"left": 43.25, "route": "nowhere"}
     warnings = " ".join(server.post("/batch", json={"cases": [odd]}).json()["warnings"])
-    assert "nowhere" in warnings
+    assert "'route'" in warnings
     assert "nowhere" in advance(server, known=odd)["error"]
     broken = client(Policy(replace(method_of(ward_policy()), predictor=Broken()), "stage2"))
     response = broken.post("/next", json={"chart": {"left": 43.25}})

@@ -1,2 +1,0 @@
-# ruff: noqa: F401
-from pipeline.serving.messages import Identity, load_identified

@@ -1,2 +1,0 @@
-# ruff: noqa: F401
-from pipeline.system.processes import child_command

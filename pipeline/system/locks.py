@@ -1,2 +1,0 @@
-# ruff: noqa: F401
-from pipeline.system.outputs import in_turn
