@@ -25,7 +25,6 @@ class Step:
     unread: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     file: str | None = None  # where it is stored, if not in its stage's folder
     stored_as: Reference | None = None  # a class with `save` and `load`, if it is no `Part`
-    kinds: Mapping[str, Reference] = field(default_factory=dict)  # unused: see `afa.kinds`
     enabled: Callable[[Any], bool] = lambda settings: True
 
     @property

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import STOP
-from afa.core.tasks import SQUARED_ERROR_WEIGHT
+from afa.core.tasks import SQUARED_ERROR_WEIGHT, Numbers
 from afa.models.masked_network import Array, Layers, MaskedNetwork, Weights
 
 
@@ -32,7 +32,7 @@ class TorchLayers(nn.Module, Layers):
 
 
 class Backbone(nn.Module):
-    """`values` [cases, size] may hold anything where a case has not bought: it is never read."""
+    """`values` [cases, values] may hold anything where a case has not bought: it is never read."""
 
     schema: Schema
     opening_cases: ClassVar[int]  # how many cases the search for an opening can afford
@@ -103,8 +103,8 @@ def predictor_loss(schema: Schema, logits: Tensor, labels: Tensor) -> Tensor:
     `logits` is [rows, classes]; a row whose label is STOP does not count.
     """
     loss = F.cross_entropy(logits, labels, ignore_index=STOP)
-    if schema.numbers is None:
+    if not isinstance(schema.task, Numbers):
         return loss
-    positions, counted = logits.new_tensor(schema.numbers.positions), labels != STOP
+    positions, counted = logits.new_tensor(schema.task.positions), labels != STOP
     predicted = logits[counted].softmax(dim=1) @ positions
     return loss + SQUARED_ERROR_WEIGHT * F.mse_loss(predicted, positions[labels[counted]])

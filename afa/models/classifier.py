@@ -13,7 +13,7 @@ from afa.models.masked_network import MaskedNetwork
 
 class FullModel(Protocol):
     def probabilities(self, values: np.ndarray) -> np.ndarray:
-        """From every feature: [cases, width] → [cases, classes]."""
+        """From every feature: [cases, values] → [cases, classes]."""
 
 
 @dataclass(frozen=True)

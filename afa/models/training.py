@@ -90,7 +90,7 @@ class Feeder:
         return len(self.cases)
 
     def values(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
-        """[rows, width], each case seen in its view."""
+        """[rows, values], each case seen in its view."""
         return self.as_stored(rows, views).float()
 
     def as_stored(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
@@ -105,7 +105,7 @@ class Feeder:
 
 
 def rearranged(values: Tensor, sources: Tensor, chosen: Tensor) -> Tensor:
-    """Each of `values` [rows, width] in its `chosen` [rows] one of `sources` [orders, width]."""
+    """Each of `values` [rows, values] in its `chosen` [rows] one of `sources` [orders, values]."""
     if values.is_cuda:
         return values.gather(1, sources[chosen])
     # An index for every cell would be eight times the size of the pixels.

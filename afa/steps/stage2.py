@@ -28,7 +28,7 @@ def train_stage2(
     settings: Stage2Settings,
     run: Run,
 ) -> Method:
-    """Its by-product is the mask/target steps that the finished selector makes."""
+    """Its by-product is the mask/target steps that the trained selector makes."""
     assert isinstance(stage1.selector, DecisionTransformer)
     network = TorchTransformer.of(stage1.selector).to(run.device)
     schema, backbone = dataset.schema, network.backbone

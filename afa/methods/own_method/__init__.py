@@ -1,1 +1,1 @@
-"""Moved to `afa.selectors.own_method`."""
+"""See `afa.selectors.own_method`."""

@@ -1,3 +1,18 @@
-"""Older policies name `_from_known` here, if a user's method has kept `training.predict`."""
+"""What a user's method gets as `training.predict`.
 
-from afa.selectors.own_method import _from_known, checked, fit_own  # noqa: F401
+A policy whose method has kept it stores the names of this module and function, so they stay.
+"""
+
+import numpy as np
+
+from afa.core.acquisition import acquire
+from afa.core.dataset import Cases
+from afa.core.schema import Schema
+from afa.core.state import Predictor
+from afa.methods.orders import FixedOrder
+
+
+def _from_known(schema: Schema, network: Predictor, known: np.ndarray) -> np.ndarray:
+    cases = Cases.unlabelled(np.asarray(known, dtype=np.float32))
+    trace = acquire(schema, FixedOrder([]), network, cases, given=~np.isnan(cases.values))
+    return trace.probabilities[:, -1]

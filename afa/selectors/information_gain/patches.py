@@ -37,7 +37,7 @@ LISTED_BONUS, NEXT_BONUS = 0.5, 0.2
 BATCHES_PER_ROLLOUT = 8
 ROLLOUT_NOISE = 0.15  # its mean scale at the peak learning rate; it fades with that rate
 
-# Values [cases, width], their rollouts' order [cases, length] and labels [cases] → the losses.
+# Values [cases, values], their rollouts' order [cases, length] and labels [cases] → the losses.
 RolloutLosses = Callable[[Tensor, Tensor, Tensor], Losses]
 
 CANDIDATE_NOISE = 0.5

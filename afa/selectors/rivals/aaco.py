@@ -22,7 +22,6 @@ from afa.selectors.settings import RivalSettings
 LEADERS, SEARCHED = 3, 8
 ADVISED, UPDATES_PER_SEARCH = 40, 4  # the states of one search, and how often there is one
 REMEMBERED = 8192
-FIRST_EXPLORATION, LAST_EXPLORATION = 0.3, 0.03
 EXCLUDED = -1e4
 
 NEIGHBOURS = 12
@@ -66,14 +65,11 @@ class _Advice(nn.Module):
 
 class TorchAaco(TorchPair):
     saved_as = Aaco
+    explores = 0.3, 0.03
 
     def build_selector(self, capacity: Capacity) -> Mlp:
         self.advice = _Advice(self.input_count, self.feature_count)
         return super().build_selector(capacity)
-
-    def exploration(self) -> float:
-        fall = LAST_EXPLORATION / FIRST_EXPLORATION
-        return float(FIRST_EXPLORATION * fall**self.progress)
 
     def batches(self, cases: EncodedCases, size: int, updates: int) -> Iterator[States]:
         for update, states in enumerate(super().batches(cases, size, updates)):

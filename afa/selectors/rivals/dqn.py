@@ -27,7 +27,6 @@ from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
 
 HORIZON = 0.3  # the share of the budget over which rewards are discounted by 1/e
-FIRST_EXPLORATION, LAST_EXPLORATION = 0.5, 0.03
 TARGET_RATE = 0.05
 # Of the features that are tried in each state, the best by the estimates; the others are random.
 LEADERS, TRIED = 1, 4
@@ -35,6 +34,7 @@ LEADERS, TRIED = 1, 4
 
 class TorchDqn(TorchPair):
     saved_as = Dqn
+    explores = 0.5, 0.03
 
     def build_selector(self, capacity: Capacity) -> Mlp:
         """Its last output is the state's value."""
@@ -43,10 +43,6 @@ class TorchDqn(TorchPair):
             nn.init.zeros_(parameter)
         self.target = copy.deepcopy(selector).requires_grad_(False)
         return selector
-
-    def exploration(self) -> float:
-        fall = LAST_EXPLORATION / FIRST_EXPLORATION
-        return float(FIRST_EXPLORATION * fall**self.progress)
 
     def losses(self, states: States, cases: EncodedCases) -> Losses:
         inputs = self.masked(states.terms, states.mask)

@@ -8,7 +8,7 @@ from afa.selectors.settings import RivalSettings
 
 
 def train(dataset: Dataset, settings: RivalSettings, _: object) -> Method | None:
-    if dataset.schema.numbers:
+    if dataset.schema.task.name == "regression":
         return None
     try:
         return train_exact_tree(dataset, settings.exact_tree)

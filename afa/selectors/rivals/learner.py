@@ -88,6 +88,7 @@ class TorchPair(nn.Module):
 
     saved_as: ClassVar[type[NetworkPair]]
     phases: ClassVar[int] = 1  # each as long as its schedule
+    explores: ClassVar[tuple[float, float]]  # at first and at last, unless it has its own way
     progress: Tensor  # the share of its updates that these weights have had
 
     def __init__(
@@ -122,7 +123,8 @@ class TorchPair(nn.Module):
 
     def exploration(self) -> float:
         """The share of random choices in training's rollouts."""
-        return 0.0
+        first, last = self.explores
+        return float(first * (last / first) ** self.progress)
 
     def encode(self, cases: Cases) -> EncodedCases:
         return EncodedCases(self.schema, self.encoding, self.shortlist.narrowed(cases))

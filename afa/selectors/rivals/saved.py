@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from afa.core.losses import softmax
+from afa.core.losses import entropy, softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
@@ -18,7 +18,6 @@ from afa.models.masked_network import Array, Layers, Weights, hidden_layers
 from afa.models.scaling import NormalScores, category_counts
 
 ROWS_PER_PASS = 2048  # of the classifier; more would not stay in the processor's cache
-SMALLEST = 1e-30
 
 
 class PairEncoding:
@@ -133,7 +132,8 @@ class Eddi(NetworkPair, kind="eddi"):
             logits = mlp_after_first(self, "classifier.", first)
             beliefs[:, cases, levels, columns] = softmax(logits.T.astype(float, order="C"), axis=0)
         expected = (beliefs * chances).sum(axis=2)  # [classes, cases, columns]
-        return np.asarray(_entropy(expected) - (_entropy(beliefs) * chances).sum(axis=1))
+        before, after = (entropy(np.moveaxis(each, 0, -1)) for each in (expected, beliefs))
+        return np.asarray(before - (after * chances).sum(axis=1))
 
     def _chances(self, inputs: np.ndarray) -> np.ndarray:  # [cases, levels, columns]
         draws, used = self.config["draws"], self.config["used"]
@@ -152,7 +152,3 @@ class Eddi(NetworkPair, kind="eddi"):
         """What a level adds to the classifier's first sums: [levels, columns, units]."""
         by_input, values = self.weights["classifier.0.weight"].T, self.config["values"][..., None]
         return np.asarray(by_input[self.config["terms"]] * values + by_input[self._mask_inputs])
-
-
-def _entropy(probabilities: np.ndarray) -> np.ndarray:  # [classes, ...] → [...]
-    return np.asarray(-(probabilities * np.log(np.maximum(probabilities, SMALLEST))).sum(axis=0))

@@ -1,3 +1,0 @@
-"""Moved to `afa.selectors.own_method`."""
-
-from afa.selectors.own_method import OwnMethod  # noqa: F401

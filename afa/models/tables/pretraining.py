@@ -1,3 +1,0 @@
-"""Moved to `afa.steps.classifier`."""
-
-from afa.steps.classifier import train_classifier  # noqa: F401
