@@ -66,8 +66,8 @@ def test_a_grid_search_over_a_pipeline_finds_that_the_budget_matters(tmp_path):
 def test_an_arrays_columns_are_priced_by_place_or_by_name():
     table, labels, _ = patients()
     model = afa.AcquisitionClassifier(prices={1: 4, "x0": 3}, **QUICK)
-    offered = model.fit(table[["tsh", "noise"]].to_numpy(), labels).policy_.start().affordable
-    assert list(offered.values()) == [3, 4]
+    policy = model.fit(table[["tsh", "noise"]].to_numpy(), labels).policy_
+    assert [feature.price for feature in method_of(policy).schema.features] == [3, 4]
 
 
 def test_groups_are_passed_on_and_never_bought():

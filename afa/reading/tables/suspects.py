@@ -111,7 +111,8 @@ def _recodes_classes(column: Column, values: np.ndarray, outcomes: Outcomes) -> 
     if sizes.max() >= FEWEST_IN_CLASS and _marks_a_class(codes != sizes.argmax(), labels):
         return True
     means = np.bincount(labels, values) / np.maximum(counts, 1)
-    return bool((values - means[labels]).var() < 0.005 * values.var())
+    like_codes = np.allclose(np.diff(np.sort(means[counts > 0])), 1, atol=0.02)
+    return bool(like_codes and (values - means[labels]).std() < 0.06)
 
 
 def _marks_a_class(marked: np.ndarray, labels: np.ndarray) -> bool:
@@ -177,21 +178,24 @@ def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -
     values, numbers, _ = random.permutation(distinct).T
     if len(values) < ENOUGH_ROWS:
         return False
-    if column.kind != "categorical":
-        varied = len(numbers) - np.unique(numbers, return_counts=True)[1].max()
-        if (~np.isclose(values, numbers)).sum() < 0.1 * varied:
-            return True
-        if abs(_correlation(values, numbers)) > 0.999:
-            return True
-    for along, other in ((numbers, values), (values, numbers)):
-        share = 0.1 if len(np.unique(other)) > FEW_VALUES else 0.01
-        by_chance = _turns(other)
-        if (
-            by_chance >= FEW_VALUES
-            and _turns(other[along.argsort(kind="stable")]) < share * by_chance
-        ):
-            return True
-    return False
+    counts = np.unique(numbers, return_counts=True)[1]
+    differing = (~np.isclose(values, numbers)).sum()
+    if column.kind != "categorical" and differing < 0.1 * (len(numbers) - counts.max()):
+        return True
+    if _follows(values, numbers):
+        return True
+    # A label of a few values is like classes, which a measurement may part.
+    return len(counts) > FEW_VALUES and (
+        _follows(numbers, values)
+        or (column.kind != "categorical" and abs(_correlation(values, numbers)) > 0.999)
+    )
+
+
+def _follows(values: np.ndarray, along: np.ndarray) -> bool:
+    """Whether `values`, which come shuffled, hardly ever turn once they are sorted by `along`."""
+    share = 0.1 if len(np.unique(values)) > FEW_VALUES else 0.01
+    by_chance, turns = _turns(values), _turns(values[along.argsort(kind="stable")])
+    return by_chance >= FEW_VALUES and turns < share * by_chance
 
 
 def _turns(values: np.ndarray) -> int:

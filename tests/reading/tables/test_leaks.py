@@ -247,6 +247,7 @@ NUMBER = RANDOM.lognormal(1, 0.6, 500)
 LEAKS = {
     "copy": (DIED, DIED),
     "recoding with slips": (DIED, np.where(DIED ^ SLIP, "expired", "home")),
+    "a trace of noise": (DIED, DIED + 0.01 * NORMAL),
     "finer recoding": (DIED, np.where(DIED, 7, RANDOM.integers(1, 5, 500))),
     "filled for deaths": (DIED, np.where(DIED, NUMBER, np.nan)),
     "filled for survivors": (DIED, np.where(DIED, np.nan, NUMBER)),
