@@ -30,6 +30,7 @@ from afa.reading.tables.sources import read_table
 from afa.reading.tables.spelling import name_key, quote, value_key
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
+_GRADE = r"^[+-]?([0-9]|10)$"
 NOT_YET = frozenset({"pending", "awaited", "awaiting", "to follow", "not yet known", "tbd"})
 
 
@@ -159,7 +160,7 @@ def _read_heading(
         cells = table.text(name).zip_with(typed_in | sheets.is_null(), sheets)
         merged = RawTable(table.name, {name: cells}, table.rows, categorical=table.categorical)
     read, both = [], (typed_in & sheets.is_not_null()).to_numpy()
-    for column in _describe(merged, name, format_1, notes):
+    for column in _describe(merged, name, format_1):
         # Each is read by its own decimal mark and order of day and month.
         own = _encode(table, column)
         others = _encode(from_sheets, column) if sheets.count() else own
@@ -178,7 +179,7 @@ def _encode(table: RawTable, column: Column) -> np.ndarray:
     return encode_column(table, column.heading, column, " Correct it.").astype(np.float32)
 
 
-def _describe(table: RawTable, name: str, format_1: bool, notes: list[str]) -> list[Column]:
+def _describe(table: RawTable, name: str, format_1: bool) -> list[Column]:
     kind = guess_kind(table, name, format_1)
     if format_1:
         columns = [Column(name, kind)]
@@ -196,10 +197,9 @@ def _describe(table: RawTable, name: str, format_1: bool, notes: list[str]) -> l
     categories = Categories.of(cells).names
     if len(categories) > MAX_CATEGORIES:
         raise table.error(name, f"it has more than {MAX_CATEGORIES:,} categories. Use --ignore.")
+    # Words may stand beside grades, as in 1, 2, "more". Beside measurements they are typos.
     numbers = is_number(cells).fill_null(False)
-    if numbers.any() and (words := (~numbers & cells.is_not_null()).arg_true()).len():
-        notes.append(
-            f"Warning: {table.place(name, words[0])}: {quote(cells[words[0]])} is not a number, so "
-            "the column is read as categories. If that is a typo, correct it."
-        )
+    if not format_1 and (numbers & ~cells.cast(pl.String).str.contains(_GRADE)).any():
+        problem = "is a word among numbers. Correct it; if all are codes, give each a letter."
+        table.refuse_first(name, ~cells.cast(pl.String).str.contains("[0-9]"), problem)
     return [replace(columns[0], categories=categories)]
