@@ -2,7 +2,7 @@
 benchmarks.
 
     classifier ─┬─ rank ─ sequences ─ stage1 ─ stage2 ─┐    the paper (Guney et al., ICML 2025)
-                ├─ fixed_list ─ refine ────────────────┼─ the choice among them
+                ├─ fixed_list ─ refine ────────────────┼─ select ─ evaluate
                 └─ rivals ─────────────────────────────┘
 """
 
@@ -15,12 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 from afa.core.dataset import Dataset
 from afa.core.folds import training_view
-from afa.core.foreign import METHOD_ENTRY_POINTS
-from afa.core.parts import Part, save_part
+from afa.core.parts import METHOD_ENTRY_POINTS, Part
 from afa.core.references import Reference, resolve
 from afa.core.schema import Schema
 from afa.core.step import LAST_STAGE, MethodSpec, Step
-from afa.kinds import load_part
+from afa.storage.parts import load_part, save_part
 
 if TYPE_CHECKING:
     from afa.models.training import Run
@@ -137,8 +136,29 @@ STOPPED_LIST = MethodSpec(
     name="stopped_list",
     description="One order for everyone, with the adaptive method's predictor and stop rule",
     stage=LAST_STAGE,
-    trainers={},  # the choice of method builds it, once it knows the best adaptive one
     adapts=False,
+)
+BY_HAND = (
+    MethodSpec(
+        name="fixed_panel",
+        description="One set for everyone, ordered at once",
+        stage=LAST_STAGE,
+        adapts=False,
+        stops=False,
+    ),
+    MethodSpec(
+        name="two_step_list",
+        description="One set for everyone, and a second for those still in doubt",
+        stage=LAST_STAGE,
+        adapts=False,
+    ),
+    MethodSpec(
+        name="flowchart",
+        description="A chart of at most 15 boxes, distilled from the best other method",
+        stage=LAST_STAGE,
+        adapts=False,
+        stops=False,
+    ),
 )
 RANDOM = MethodSpec(
     name="random",
@@ -180,7 +200,7 @@ def installed_methods() -> dict[str, metadata.EntryPoint]:
 # Each comes after those that it needs. Installed methods go between the two last groups.
 _SHARED = (CLASSIFIER, RANKINGS, SEQUENCES)
 _EARLIER = (STAGE1, STAGE2, FIXED_LIST, *RIVALS)
-_LATER = (REFINED, STOPPED_LIST, RANDOM, ORACLE)
+_LATER = (REFINED, STOPPED_LIST, *BY_HAND, RANDOM, ORACLE)
 TAKEN_NAMES = {"all_features", *(step.name for step in (*_SHARED, *_EARLIER, *_LATER))}
 _INSTALLED = [
     own_spec(name, entry, f"A method of the package {entry.module.partition('.')[0]}")
@@ -216,7 +236,11 @@ def inputs_of(stage: str) -> list[Step]:
 
 
 def wanted(candidates: Iterable[Step], schema: Schema, settings: "Settings") -> list[Step]:
-    return [s for s in candidates if s.is_wanted(schema.modality, getattr(settings, s.stage))]
+    return [s for s in candidates if s.is_wanted(schema.modality, _section(s, settings))]
+
+
+def _section(step: Step, settings: "Settings") -> Any:
+    return settings.evaluate if step.stage == LAST_STAGE else getattr(settings, step.stage)
 
 
 def run_step(
@@ -226,7 +250,7 @@ def run_step(
     train = resolve(step.trainers[dataset.schema.modality])
     read = step.reads(dataset.schema.modality)
     inputs = [results[name] if name in read else None for name in step.needs]
-    section = getattr(settings, step.stage)
+    section = _section(step, settings)
     run.reseed()
     return train(training_view(dataset), *inputs, section, run, **step.options)
 

@@ -11,18 +11,18 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from afa import graph
+from afa.choosing.selection import BY_HAND, FIXED_LIST, FLOWCHART
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.core.method import CrossFitted, Method
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, MethodSpec, Step
-from afa.evaluation.choice import choose
-from afa.evaluation.results import FIXED_LIST, STOPPED_LIST
 from afa.graph import CLASSIFIER, METHODS, NAME, REFINED, TAKEN_NAMES, own_spec
+from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.models.training import Run, choose_device
-from afa.policy import Policy
-from afa.protocol.distilling import with_protocol
+from afa.policy import Policy, method_of
+from afa.protocol.distilling import has_flowchart
 from afa.selectors.own_method import checked
 from afa.settings import Settings
+from afa.steps.select import choose, chosen_policy
 
 
 @contextmanager
@@ -63,6 +63,15 @@ def train_policy(
     if estimator is not None:  # it cannot decide for a method that has its own probabilities
         steps = [step for step in steps if not getattr(step, "finished", False)]
         steps[0] = replace(CLASSIFIER, options={"estimator": estimator})
+    named = (
+        [method] if isinstance(method, str) else method if isinstance(method, list | tuple) else []
+    )
+    unwanted = set() if method is None else {*BY_HAND} - {*named}
+    if estimator is not None or not has_flowchart(dataset.schema):
+        if imposed == FLOWCHART:
+            raise InputError("a flowchart ends in classes, and decides them without an `estimator`")
+        unwanted.add(FLOWCHART)
+    specs = {name: spec for name, spec in specs.items() if name not in unwanted}
     steps = [step for step in steps if step.stage != LAST_STAGE]
     run = Run(seed, choose_device(settings.device), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
@@ -71,20 +80,21 @@ def train_policy(
         if estimator is not None:
             listed = results[FIXED_LIST]
             results |= {n: _deciding_as(listed, results[n]) for n in specs if n in results}
-        if imposed not in (None, STOPPED_LIST, *results):
+        derived = [name for name, spec in specs.items() if not spec.trainers]
+        if imposed not in (None, *derived, *results):
             raise InputError(
                 f"the method {imposed!r} cannot be trained here: it decides a class by its own "
                 "probabilities, and its search must fit `rivals.exact_tree.max_states`"
             )
         choice = choose(dataset, results, settings.evaluate, seed, specs, imposed)
-        policy = with_protocol(choice.to_save(), dataset)
+        policy = chosen_policy(choice)
     if verbose:
-        stop = "width" if policy.intervals else "confidence"
-        limit = "" if policy.stop_level is None else f" and a {stop} of {policy.stop_level:g}"
-        print(
-            f"Chose {choice.chosen}, with a budget of {policy.budget:.15g}{limit}.", file=sys.stderr
-        )
-    return Policy(replace(policy, cross_fitted=None), choice.chosen)
+        saved = method_of(policy)
+        limits = f"a budget of {saved.budget:.15g}"
+        if saved.stop.level:
+            limits += f"; a case stops once {saved.sure_at(saved.stop.level).description}"
+        print(f"Chose {choice.chosen}, with {limits}.", file=sys.stderr)
+    return policy
 
 
 def _spec_of(method: Any) -> MethodSpec:
@@ -103,8 +113,8 @@ def _steps_for(names: Sequence[str], settings: Settings) -> tuple[list[Step], Se
     if unknown := [name for name in names if name not in usable]:
         raise InputError(f"there is no method {unknown[0]!r}; choose from {', '.join(usable)}")
     listed = [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
-    # The stopped list takes the predictor of `refined`.
-    trained = [*listed, *(REFINED.name if name == STOPPED_LIST else name for name in names)]
+    # What is derived from other methods takes the predictor of `refined`.
+    trained = [*listed, *(name if METHODS[name].trainers else REFINED.name for name in names)]
     rivals = tuple(name for name in dict.fromkeys(trained) if METHODS[name].stage == RIVALS_STAGE)
     return graph.needed_for([FIXED_LIST, *trained]), _with(settings, "rivals", methods=rivals)
 
@@ -115,9 +125,9 @@ def _with(settings: Settings, section: str, **changes: Any) -> Settings:
     return settings.model_copy(update={section: changed})
 
 
-def _deciding_as(listed: Method, method: Method) -> Method:
+def _deciding_as(listed: Candidate, method: Candidate) -> Candidate:
     """`method`'s selector, with the predictor of `listed`."""
-    out_of_fold = CrossFitted(method.on_validation().selector, listed.on_validation().predictor)
+    out_of_fold = CrossFitted(method.out_of_fold().selector, listed.out_of_fold().predictor)
     if method.cross_fitted:
         out_of_fold = replace(out_of_fold, ids=method.cross_fitted.ids)
-    return Method(method.schema, method.selector, listed.predictor, cross_fitted=out_of_fold)
+    return Candidate(method.schema, method.selector, listed.predictor, cross_fitted=out_of_fold)

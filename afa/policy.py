@@ -10,18 +10,19 @@ import polars as pl
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.privacy import withheld
-from afa.evaluation.curves import CURVE_COLUMNS, Curves
-from afa.evaluation.notebook import policy_html
+from afa.core.training_profile import SavedMethod
+from afa.metrics.curves import CURVE_COLUMNS, Curves
+from afa.metrics.notebook import policy_html
 from afa.reading.tables.sources import TableSource
 from afa.running.batches import predict_batch, read_batch
 from afa.running.case import Case
 from afa.running.limits import within
-from afa.running.policy_folder import write_policy
+from afa.storage.policy_folder import write_policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from afa.evaluation.validation.result import Assessment
+    from afa.metrics.validation import Assessment
 
 
 class Policy:
@@ -30,7 +31,7 @@ class Policy:
     _withheld = 0  # the permissions that its saved files lack
 
     def __init__(self, method: Method, name: str) -> None:
-        self._method, self._name = method, name
+        self._method, self._name = SavedMethod.of(method), name
 
     def __repr__(self) -> str:
         schema = self._method.schema
@@ -103,8 +104,8 @@ class Policy:
 
         Rows that agree in `group` are one patient's. By default patients are found as in training.
         """
-        from afa.evaluation.validation.result import Assessment
-        from afa.evaluation.validation.validating import read_labelled, validate
+        from afa.metrics.validation import Assessment
+        from afa.running.validating import read_labelled, validate
 
         method, _ = limited(self, None, confidence, width)
         labelled = read_labelled(
@@ -129,7 +130,7 @@ class Policy:
         write_policy(self._method, self.name, Path(path).expanduser(), self._withheld)
 
 
-def method_of(policy: Policy) -> Method:
+def method_of(policy: Policy) -> SavedMethod:
     """A function and not an attribute, as every attribute of a `Policy` is public."""
     return policy._method
 
@@ -142,6 +143,6 @@ def as_private_as(policy: Policy, sources: Iterable[object]) -> Policy:
 
 def limited(
     policy: Policy, budget: float | None, confidence: float | None, width: float | None = None
-) -> tuple[Method, float]:
+) -> tuple[SavedMethod, float]:
     """Check a user's limits; return the method and the budget to run with."""
     return within(method_of(policy), budget, confidence, width)

@@ -4,9 +4,8 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from afa.kinds import KINDS
 from afa.policy import Policy
-from afa.running.policy_folder import read_policy
+from afa.storage.policy_folder import read_policy
 
 
 def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Policy:
@@ -15,4 +14,4 @@ def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Poli
     A policy with a user's own model or method may hold types that must be named as `trusted`.
     """
     names = [trusted] if isinstance(trusted, str) else trusted
-    return Policy(*read_policy(Path(path).expanduser(), KINDS, names))
+    return Policy(*read_policy(Path(path).expanduser(), names))

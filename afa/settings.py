@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from afa.choosing.settings import EvaluateSettings
 from afa.core.sections import Section
 from afa.core.step import RIVALS_STAGE
-from afa.evaluation.settings import EvaluateSettings
 from afa.graph import METHODS
 from afa.models.settings import ClassifierSettings
 from afa.selectors.settings import FixedListSettings, RefineSettings, RivalSettings

@@ -13,7 +13,7 @@ import polars as pl
 import torch
 from scipy.stats import rankdata
 
-from afa.evaluation.results import STOPPED_LIST
+from afa.choosing.selection import STOPPED_LIST
 from benchmarks.cells import Cell, print_table, verdict
 from benchmarks.problems import PROBLEMS
 from benchmarks.standings import DEFAULT_METHODS, RIVALS, SAVED, gap, standing
@@ -48,7 +48,7 @@ def problem_table(problem: str, cells: list[Cell], methods: list[str]) -> pl.Dat
                 "seeds": len(cells),
                 "method": name,
                 "score": scores[name],
-                "minus_stopped_list": lead.mean,
+                "minus_stopped_list": lead.value,
                 "low": lead.low,
                 "high": lead.high,
                 "rank": float(ranks[name]),

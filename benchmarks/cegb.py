@@ -14,12 +14,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from afa.choosing.aims import at_operating_point
 from afa.core.dataset import Cases, Dataset
 from afa.core.losses import softmax
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.outcomes import Outcomes
+from afa.metrics.intervals import bootstrap
+from afa.metrics.scores import Outcomes
 from afa.models.scaling import category_counts
 from afa.models.tables.trees import boost
 from benchmarks.cells import Cell, print_table, run_parts
@@ -108,11 +109,12 @@ def tuned(dataset: Dataset) -> list[Outcomes]:
 def _beside_ours(cell: Cell) -> np.ndarray:
     """CEGB's spend and share in the score, then ours: [spends, 4, test cases]."""
     choice, compared = cell.choice, []
-    method, frontier = choice.method(choice.chosen), choice.frontier(choice.chosen)
+    frontier = choice.frontier(choice.chosen)
     for theirs in tuned(cell.dataset):
         ours = np.zeros((2, len(theirs.labels)))
         for limits, share in frontier.best_for(theirs.spent.mean()).items():
-            measured = choice.aim.measure(method, limits, cell.dataset.test)
+            method = choice.limited(choice.chosen, limits)
+            measured = at_operating_point(method, cell.dataset.test, choice.aim.name)
             ours += share * np.array([measured.spent, measured.quality])
         compared.append([theirs.spent[:, 0], theirs.shares()[:, 0], *ours])
     return np.array(compared)
@@ -121,13 +123,13 @@ def _beside_ours(cell: Cell) -> np.ndarray:
 def rows_of(name: str, cells: list[Cell]) -> list[list[str]]:
     ids, rows = np.concatenate([cell.dataset.test.ids for cell in cells]), []
     for their_spend, theirs, our_spend, ours in np.concatenate([*map(_beside_ours, cells)], axis=2):
-        gap = estimate(ours - theirs, groups=ids)  # a row that several seeds test is drawn as one
+        gap = bootstrap(ours - theirs, groups=ids)  # a row that several seeds test is drawn as one
         rows.append(
             [
                 name,
                 f"{theirs.mean():.4f} for {their_spend.mean():.1f}",
                 f"{ours.mean():.4f} for {our_spend.mean():.1f}",
-                f"{gap.mean:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})",
+                f"{gap.value:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})",
             ]
         )
     return rows

@@ -17,17 +17,19 @@ import numpy as np
 import torch
 
 from afa import graph
+from afa.choosing.choice import Choice
 from afa.core.dataset import Dataset
 from afa.core.method import Method
 from afa.core.overrides import with_overrides
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
-from afa.evaluation.choice import Choice, choose
-from afa.evaluation.scoring import measure
+from afa.metrics.sweeps import outcomes_at
 from afa.models.training import Run
 from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
 from afa.settings import Settings
-from pipeline.workspace.digests import digest_of
+from afa.steps.evaluate import Evaluator
+from afa.steps.select import choose, chosen_policy, selection
+from pipeline.workspace.workspace import digest_of
 
 DEFAULTS = Settings()
 
@@ -67,9 +69,20 @@ class Cell:
     def choice(self) -> Choice:
         results, start = self.results(), time.process_time()
         choice = choose(self.dataset, results, self.settings.evaluate, self.seed)
-        choice.to_save()
+        chosen_policy(choice)
         self.choice_seconds = time.process_time() - start
         return choice
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """For the figures of the report's first screen, which need no hit rate."""
+        return Evaluator(
+            self.dataset,
+            selection(self.choice),
+            self.result("classifier"),
+            hit_rate=lambda cases, trace: np.nan,
+            settings=self.settings.evaluate,
+        )
 
     def usage(self, name: str) -> dict[str, float]:
         return json.loads(self._path(name).with_suffix(".json").read_text())
@@ -99,7 +112,7 @@ class Cell:
         path = self.folder / f"{name}-{split}.npy"
         if not path.exists():
             cases, budgets = getattr(self.dataset, split), self.dataset.schema.curve_budgets
-            np.save(path, measure(method(), cases, budgets).shares().mean(axis=1))
+            np.save(path, outcomes_at(method(), cases, budgets).shares().mean(axis=1))
         return np.load(path)
 
 

@@ -11,12 +11,12 @@ from scipy.stats import spearmanr
 
 from afa.core.dataset import Cases
 from afa.core.method import Method
-from afa.kinds import load_part
-from afa.methods.orders import Replay
+from afa.metrics.sweeps import Replay
 from afa.models.classifier import Classifier
 from afa.models.images.fast_shap import worth
 from afa.models.images.masked_images import MaskedImageNetwork
 from afa.selectors.rankings import Rankings
+from afa.storage.parts import load_part
 from pipeline.workspace.cell import Cell
 
 IMAGES, PERMUTATIONS, TOP = 48, 128, 20

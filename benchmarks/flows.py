@@ -23,7 +23,7 @@ from typing import Any
 
 from pipeline.system.telemetry import switch_off_telemetry
 from pipeline.tracking.store import local_store
-from pipeline.workspace.params_file import update_params
+from pipeline.workspace.params import update_params
 from pipeline.workspace.workspace import Workspace
 from tests.flows.services import FINAL, Server, Service, free_ports
 from tests.pipeline.sandbox import overrides

@@ -16,9 +16,9 @@ import torch
 
 import afa
 from afa.core.dataset import Cases
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.scoring import measure
+from afa.metrics.intervals import bootstrap
+from afa.metrics.scores import Outcomes
+from afa.metrics.sweeps import outcomes_at
 from benchmarks import peers_authors
 from benchmarks.cells import Cell, print_table, verdict
 from benchmarks.problems import PAPER, PROBLEMS
@@ -76,11 +76,11 @@ def _compared(cells: list[Cell], method: str, checkout: Path) -> list[str]:
     theirs = np.concatenate([run.shares(cell) for run, cell in zip(runs, cells, strict=True)])
     ours, refitted = np.concatenate([_our_shares(cell, method) for cell in cells], axis=1)
     # A row that several seeds test is drawn as one.
-    gap = estimate(ours - theirs, groups=np.concatenate([c.dataset.test.ids for c in cells]))
+    gap = bootstrap(ours - theirs, groups=np.concatenate([c.dataset.test.ids for c in cells]))
     return [
         f"{ours.mean():.4f}",
         f"{theirs.mean():.4f}",
-        f"{gap.mean:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})",
+        f"{gap.value:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})",
         f"{refitted.mean():.4f}",
         f"{np.mean([cell.usage(method)['cpu_seconds'] for cell in cells]):.0f}",
         f"{np.mean([run.cpu_seconds for run in runs]):.0f}",
@@ -90,8 +90,8 @@ def _compared(cells: list[Cell], method: str, checkout: Path) -> list[str]:
 def _our_shares(cell: Cell, method: str) -> np.ndarray:
     """Before the refit and after it: [2, test cases]."""
     dataset, final = cell.dataset, cell.result(method)
-    fits, budgets = (final.on_validation(), final), dataset.schema.curve_budgets
-    return np.stack([measure(fit, dataset.test, budgets).shares().mean(axis=1) for fit in fits])
+    fits, budgets = (final.out_of_fold(), final), dataset.schema.curve_budgets
+    return np.stack([outcomes_at(fit, dataset.test, budgets).shares().mean(axis=1) for fit in fits])
 
 
 def speed(cell: Cell, checkout: Path) -> None:

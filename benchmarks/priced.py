@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from afa.evaluation.everything import order_everything
-from afa.evaluation.headline import headline
-from afa.evaluation.results import Standing
-from afa.evaluation.scoring import measure
+from afa.metrics.results import Row
+from afa.metrics.sweeps import outcomes_at
 from benchmarks.cells import print_table, run_parts, verdict
 from benchmarks.problems import PROBLEMS, Problem, preset
 from benchmarks.standings import paired
@@ -21,8 +19,8 @@ PLAIN_THYROID = Problem("thyroid_plain", partial(preset, "thyroid"), 1)
 MOST_POINTS_OFF = 3
 
 
-def thyroid_row(title: str, standing: Standing, most: float | None = None) -> list[str]:
-    accuracy, spent = standing.score.mean, standing.spent.mean
+def thyroid_row(title: str, found: Row, most: float | None = None) -> list[str]:
+    accuracy, spent = found.figures["accuracy"].value, found.figures["mean_spend"].value
     row = [title, f"{accuracy:.2%} for ${spent:.2f}"]
     if most is None:
         return [*row, "", ""]
@@ -34,15 +32,16 @@ def thyroid(work: Path, _: list[int]) -> None:
         ("at equal quality", PLAIN_THYROID, 25),
         ("at $1,000 an error", PROBLEMS["thyroid"], 26),
     ):
-        choice = problem.cell(work, 0).choice
-        found = headline(choice)[0]
+        cell = problem.cell(work, 0)
+        choice, evaluator = cell.choice, cell.evaluator
         rows = [
             thyroid_row(f"`{name}`, saved", standing, most)
             if name == choice.chosen
             else thyroid_row(f"`{name}`", standing)
-            for name, standing in found.standings.items()
+            for name, standing in evaluator.rows().items()
         ]
-        answers = f"stopping: {found.stopping.verdict}; adapting: {found.adapting.verdict}"
+        stopping, adapting = evaluator.stopping(), evaluator.adapting()
+        answers = f"stopping: {stopping.verdict}; adapting: {adapting.verdict}"
         print_table(f"Thyroid {title} ({answers})", HEADER, rows)
 
 
@@ -51,9 +50,8 @@ def heart(work: Path, seeds: list[int]) -> None:
     for cell in cells:
         choice, schema, test = cell.choice, cell.dataset.schema, cell.dataset.test
         compared = choice.chosen, "fixed_list"
-        outcomes = [measure(choice.method(name), test, [schema.budget]) for name in compared]
-        outcomes.append(order_everything(schema, choice.complete, test))
-        costs.append([outcome.costs[:, 0] for outcome in outcomes])
+        outcomes = [outcomes_at(choice.candidate(name), test, [schema.budget]) for name in compared]
+        costs.append([*(one.costs[:, 0] for one in outcomes), cell.evaluator.everything.costs])
     policy, fixed, everything = np.concatenate(costs, axis=1)
     saving, gap = 1 - policy.mean() / everything.mean(), paired(cells, policy - fixed)
     rows = [
@@ -62,7 +60,7 @@ def heart(work: Path, seeds: list[int]) -> None:
         ["saving on ordering everything", f"{saving:.0%}", "≥ 20%", verdict(saving >= 0.2)],
         [
             "saved − fixed list",
-            f"{gap.mean:+.0f} [{gap.low:+.0f}, {gap.high:+.0f}]",
+            f"{gap.value:+.0f} [{gap.low:+.0f}, {gap.high:+.0f}]",
             "not above 0",
             verdict(gap.low <= 0),
         ],
@@ -77,7 +75,7 @@ def absence(work: Path, _: list[int]) -> None:
     without = test[np.isnan(test.values[:, column])]
     observed, rows = without.labels.mean(), []
     for name in ("fixed_list", "stopped_list", "refined"):
-        predicted = choice.method(name).run(without).probabilities[:, -1, 1].mean()
+        predicted = choice.candidate(name).run(without).probabilities[:, -1, 1].mean()
         met = verdict(100 * abs(predicted - observed) <= MOST_POINTS_OFF)
         title = f"`{name}`, saved" if name == choice.chosen else f"`{name}`"
         rows.append([title, f"{predicted:.1%}", f"within {MOST_POINTS_OFF} points", met])

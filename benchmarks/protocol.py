@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from afa.core.folds import training_view
-from afa.methods.finishing import with_rounds
 from afa.protocol.chart import Protocol
-from afa.protocol.distilling import distil
+from afa.protocol.distilling import protocol_of
+from afa.stopping.fitting import with_rounds
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.problems import Problem, preset
 from benchmarks.rounds import PRICED
@@ -21,9 +21,11 @@ THYROID_AS_IT_COMES = Problem("thyroid_without_penalties", partial(preset, "thyr
 
 
 def timed(cell: Cell, rounds: int | None) -> tuple[Protocol, float]:
-    policy = with_rounds(cell.choice.to_save(), training_view(cell.dataset), rounds, cell.seed)
+    choice, view = cell.choice, training_view(cell.dataset)
+    leader = choice.aim.limited(choice.candidate(choice.leader), choice.limits(choice.leader))
+    policy = with_rounds(leader, view, rounds, cell.seed)
     start = time.process_time()
-    return distil(policy, cell.dataset), time.process_time() - start
+    return protocol_of(policy, cell.dataset), time.process_time() - start
 
 
 def mean(protocols: Sequence[Protocol], whose: str, figure: str) -> float | None:
@@ -45,7 +47,7 @@ def report(problem: Problem, work: Path, seeds: list[int]) -> Protocol:
             money = ["" if amount is None else f"${amount:.2f}" for amount in amounts]
             name = f"{whose}, {rounds} rounds" if rounds else whose
             rows.append([name, size, f"{1 - error:.2%}", *money, cpu])
-    print_table(f"{problem.name} ({', '.join(cell.choice.chosen for cell in cells)})", HEADER, rows)
+    print_table(f"{problem.name} ({', '.join(cell.choice.leader for cell in cells)})", HEADER, rows)
     return first[0]
 
 

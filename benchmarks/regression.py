@@ -13,9 +13,9 @@ import polars as pl
 
 from afa.core.dataset import Dataset
 from afa.core.prices import to_units
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.outcomes import r2_shares
-from afa.evaluation.scoring import measure
+from afa.metrics.intervals import bootstrap
+from afa.metrics.scores import r2_shares
+from afa.metrics.sweeps import outcomes_at
 from afa.reading.tables.building import dataset_from_table
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.problems import Problem, preset
@@ -64,9 +64,9 @@ def scores(work: Path, seeds: list[int]) -> None:
         cell = problem.cell(work, seeds[0])
         found = [standing(cell, name) for name in DEFAULT_METHODS]
         saved, boosted = standing(cell, SAVED), boosting_on_the_list(cell)
-        gap = estimate(saved.shares - boosted, groups=cell.dataset.test.groups)
+        gap = bootstrap(saved.shares - boosted, groups=cell.dataset.test.groups)
         means = [shares.mean() for shares in (boosted, *(one.shares for one in found))]
-        lead = f"{gap.mean:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})"
+        lead = f"{gap.value:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})"
         row = [problem.name, *(f"{mean:.4f}" for mean in means), saved.method, lead]
         rows.append([*row, verdict(gap.high >= 0), "yes" if gap.low > 0 else "no"])
     header = ["", "boosting", *DEFAULT_METHODS, "saved", "saved − boosting", "not behind", "ahead"]
@@ -82,9 +82,9 @@ def coverage(work: Path, seeds: list[int]) -> None:
     for problem in PROBLEMS:
         cell = problem.cell(work, seeds[0])
         schema, test = cell.dataset.schema, cell.dataset.test
-        method = cell.choice.method(cell.choice.chosen)
-        by_budget = measure(method, test, schema.curve_budgets)
-        stopped = measure(method, test, [schema.budget], schema.task.stop_levels)
+        method = cell.choice.candidate(cell.choice.chosen)
+        by_budget = outcomes_at(method, test, schema.curve_budgets)
+        stopped = outcomes_at(method, test, [schema.budget], schema.task.stop_levels)
         first, last = by_budget.widths.mean(axis=0)[[0, -1]]
         spans = (span(outcomes.covered.mean(axis=0)) for outcomes in (by_budget, stopped))
         rows.append([problem.name, str(len(test)), *spans, f"{first:.3g} to {last:.3g}"])

@@ -16,7 +16,7 @@ from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.evaluation.scoring import measure
+from afa.metrics.sweeps import outcomes_at
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 
 CASES = 6000
@@ -79,8 +79,8 @@ def regrets(problem: Problem, folder: Path, seed: int) -> dict[str, float]:
     joint = Joint(outcomes, labels, weights), problem.budget
     terms = {"prices": problem.prices, "penalties": PENALTIES, "count_prices": True}
     costs = {"greedy value of information": cost(greedy_tree(*joint, **terms))}
-    for name, method in cell.choice.methods.items():
-        costs[name] = weights @ measure(method, cell.dataset.test, [problem.budget]).costs[:, 0]
+    for name, method in cell.choice.candidates.items():
+        costs[name] = weights @ outcomes_at(method, cell.dataset.test, [problem.budget]).costs[:, 0]
     return {name: value / cost(optimal_tree(*joint, **terms)) - 1 for name, value in costs.items()}
 
 

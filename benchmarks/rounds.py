@@ -8,12 +8,11 @@ import numpy as np
 
 from afa.core.dataset import Dataset
 from afa.core.prices import Feature
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.rounds import compared_method, ways_to_order
-from afa.evaluation.scoring import measure
-from afa.methods.finishing import finish, with_rounds
+from afa.metrics.intervals import bootstrap
+from afa.metrics.sweeps import outcomes_at
 from afa.policy import Policy
-from benchmarks.cells import print_table, run_parts, verdict
+from afa.stopping.fitting import with_rounds, with_stop_rule
+from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.problems import (
     PROBLEMS,
     SUPPORT2_PENALTIES,
@@ -38,24 +37,30 @@ PRICED = (
 )
 
 
+def with_minutes(cell: Cell) -> Cell:
+    """Times in the price list bring the comparison of rounds, and change no training."""
+    schema = replace(cell.dataset.schema, minutes=(1.0,) * len(cell.dataset.schema.features))
+    return Cell(cell.folder, replace(cell.dataset, schema=schema), cell.seed)
+
+
 def savings(work: Path, seeds: list[int]) -> None:
     rows = []
     for problem in PRICED:
         names, costs = [], []
-        for cell in problem.cells(work, seeds):
+        for cell in map(with_minutes, problem.cells(work, seeds)):
             test, budgets = cell.dataset.test, [cell.dataset.schema.budget]
-            ways = ways_to_order(cell.choice)
-            costs.append([measure(way.method, test, budgets).costs[:, 0] for way in ways])
-            names.append(compared_method(cell.choice))
+            ways = cell.evaluator.selection.by_rounds
+            costs.append([outcomes_at(method, test, budgets).costs[:, 0] for _, method in ways])
+            names.append(ways[-1][0])
         by_way = np.concatenate(costs, axis=1)
         panel, _, _, two, _, unlimited = by_way
-        saving = estimate(panel - unlimited)
-        kept = (panel - two).mean() / saving.mean if saving.low > 0 else None
+        saving = bootstrap(panel - unlimited)
+        kept = (panel - two).mean() / saving.value if saving.low > 0 else None
         rows.append(
             [
                 f"{problem.name} ({', '.join(dict.fromkeys(names))})",
                 *(f"{cost:.1f}" for cost in by_way.mean(axis=1)),
-                f"{saving.mean:.1f} [{saving.low:.1f}, {saving.high:.1f}]",
+                f"{saving.value:.1f} [{saving.low:.1f}, {saving.high:.1f}]",
                 "" if kept is None else f"{kept:.0%}",
                 "no significant saving" if kept is None else verdict(kept >= KEPT_SHARE),
             ]
@@ -91,7 +96,7 @@ def latency(work: Path, seeds: list[int]) -> None:
     dataset, rows = cell.dataset, []
     names = [column.name for column in dataset.schema.columns]
     for name in ("stage2", "refined"):
-        finished = finish(cell.result(name), dataset, cell.seed)
+        finished = with_stop_rule(cell.result(name), dataset, cell.seed)
         policy, seconds = Policy(with_rounds(finished, dataset, 3, cell.seed), name), []
         policy.start().next_round()  # the first call loads the trees
         for values in dataset.test.values[:TIMED_CASES].tolist():

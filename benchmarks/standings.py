@@ -8,10 +8,10 @@ from afa import graph
 from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.step import LAST_STAGE, RIVALS_STAGE
-from afa.evaluation.bootstrap import Estimate, estimate
-from afa.evaluation.scoring import case_objectives
 from afa.graph import METHODS
-from afa.methods.finishing import finish
+from afa.metrics.intervals import Interval, bootstrap
+from afa.metrics.sweeps import case_objectives
+from afa.stopping.fitting import with_stop_rule
 from benchmarks.cells import DEFAULTS, Cell
 
 SAVED = "saved"  # whichever method the default settings choose
@@ -43,14 +43,14 @@ def standing(cell: Cell, name: str) -> Standing:
 def _measured(cell: Cell, name: str) -> Standing:
     method: Method
     if name in RIVALS:
-        method = finish(cell.result(name), training_view(cell.dataset), cell.seed)
+        method = with_stop_rule(cell.result(name), training_view(cell.dataset), cell.seed)
         seconds = _training_seconds(cell, {name})
     elif name == SAVED or METHODS[name].stage == LAST_STAGE:
         name = cell.choice.chosen if name == SAVED else name
-        method = cell.choice.method(name)
+        method = cell.choice.candidate(name)
         seconds = _training_seconds(cell, set(cell.results())) + cell.choice_seconds
     else:
-        method, seconds = cell.choice.method(name), _training_seconds(cell, {name})
+        method, seconds = cell.choice.candidate(name), _training_seconds(cell, {name})
     return Standing(name, -case_objectives(method, cell.dataset.test), seconds)
 
 
@@ -58,13 +58,13 @@ def _training_seconds(cell: Cell, names: set[str]) -> float:
     return sum(cell.usage(step.name)["cpu_seconds"] for step in graph.needed_for(names))
 
 
-def paired(cells: list[Cell], gaps: np.ndarray) -> Estimate:
+def paired(cells: list[Cell], gaps: np.ndarray) -> Interval:
     """Of `gaps` [test cases of each cell]. Seeds share cases, whose gaps are summed first."""
     ids = np.concatenate([cell.dataset.test.ids for cell in cells])
     _, which, counts = np.unique(ids, return_inverse=True, return_counts=True)
-    return estimate(gaps.mean() + np.bincount(which, gaps - gaps.mean()) / counts.mean())
+    return bootstrap(gaps.mean() + np.bincount(which, gaps - gaps.mean()) / counts.mean())
 
 
-def gap(cells: list[Cell], own: list[Standing], other: list[Standing]) -> Estimate:
+def gap(cells: list[Cell], own: list[Standing], other: list[Standing]) -> Interval:
     pairs = zip(own, other, strict=True)
     return paired(cells, np.concatenate([one.shares - two.shares for one, two in pairs]))

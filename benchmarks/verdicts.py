@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from afa.evaluation.headline import headline
 from benchmarks import generated
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 
@@ -36,9 +35,9 @@ def answers(work: Path, kind: str, rows: int, seed: int) -> dict[str, Any]:
     folder = work / f"{kind}-{rows}-{seed}"
 
     def measure() -> dict[str, Any]:
-        choice = Cell(folder, generated.problem(kind, seed).dataset(rows), seed).choice
-        adapting = headline(choice)[0].adapting
-        return {"kind": kind, "rows": rows, "chosen": choice.chosen, **adapting.model_dump()}
+        cell = Cell(folder, generated.problem(kind, seed).dataset(rows), seed)
+        names = {"chosen": cell.choice.chosen, "method": cell.choice.adaptive}
+        return {"kind": kind, "rows": rows, **names, **cell.evaluator.adapting().model_dump()}
 
     return kept(folder, measure)
 
@@ -87,13 +86,14 @@ def true_sensitivity(work: Path, rows: int, seed: int) -> dict[str, Any]:
         dataset = problem.dataset(rows)
         dataset = replace(dataset, schema=replace(dataset.schema, positive=1, sensitivity=TARGET))
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            method = Cell(folder, dataset, seed).choice.to_save()
+            choice = Cell(folder, dataset, seed).choice
+            method = choice.limited(choice.chosen)
         cases = problem.cases(NEW_CASES, np.random.default_rng([seed, 1]))
         trace = method.run(cases)
         right = method.decide(trace.probabilities[:, -1]) == cases.labels
-        assert method.sensitivity_rule is not None
+        assert method.stop.sensitivity is not None
         return {
-            "positives": method.sensitivity_rule.positives,
+            "positives": method.stop.sensitivity.positives,
             "sensitivity": right[cases.labels == 1].mean(),
             "specificity": right[cases.labels == 0].mean(),
             "spent": trace.spent[:, -1].mean() / dataset.schema.budget,

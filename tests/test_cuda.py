@@ -9,14 +9,13 @@ import torch
 import afa
 from afa import graph
 from afa.core.method import Method
-from afa.core.parts import save_part
-from afa.kinds import load_part
 from afa.models.images.backbone import move_networks
 from afa.models.images.muon import Muon
 from afa.models.images.pretraining import train_classifier
 from afa.models.reuse import reusing_embeddings
 from afa.models.training import Run
 from afa.settings import Settings
+from afa.storage.parts import load_part, save_part
 from tests.models.test_pretrained import published, stripes
 from tests.pictures import schedule, signposts
 from tests.test_regression import LEARNING, PRICES, stays

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import afa
-from afa.evaluation.choice import choose
-from afa.evaluation.evaluator import Evaluator
-from afa.evaluation.settings import EvaluateSettings
+from afa.choosing.settings import EvaluateSettings
 from afa.graph import run_steps
 from afa.models.tables.objectives import Spread
 from afa.models.training import Run
 from afa.reading.tables.building import dataset_from_table
+from afa.steps.select import choose
 from pipeline import cli
 from pipeline.report.page import Chapter
 from tests import toy
+from tests.evaluation.handmade import evaluator_of
 from tests.pipeline.report.test_report import page_of
 
 PRICES = pl.DataFrame({"column": ["ward", "left", "right", "noise"], "price": [1, 10, 10, 5]})
@@ -115,17 +115,21 @@ def test_a_run_is_scored_traced_and_reported(options, tmp_path):
     dataset, _ = dataset_from_table(table, "days", prices=PRICES, **options)
     results = run_steps(dataset, toy.settings(toy.TINY), Run())
     choice = choose(dataset, results, EvaluateSettings(draws=100), 0)
-    evaluator = Evaluator(choice, results["classifier"].backbone, lambda *_: 0.0)
+    evaluator = evaluator_of(choice, results["classifier"])
     evaluation = evaluator.evaluate(tmp_path / "traces.parquet")
     traces = pl.read_parquet(tmp_path / "traces.parquet")
     assert traces.columns[5:] == ["label", "prediction", "low", "high", "round"]
     last = traces.filter(method="refined").group_by("case").last()
-    figures = evaluation.figures["refined"]
-    assert figures.final_score == pytest.approx(metrics.r2_score(last["label"], last["prediction"]))
-    assert figures.coverage == last["label"].is_between(last["low"], last["high"]).mean()
-    assert figures.mean_spent < 25  # everything costs 26
+    figures = evaluation.methods["refined"].figures
+    assert figures["final_score"] == pytest.approx(
+        metrics.r2_score(last["label"], last["prediction"])
+    )
+    assert figures["coverage"] == last["label"].is_between(last["low"], last["high"]).mean()
+    assert figures["mean_spent"] < 25  # everything costs 26
     if "error_price" in options:
-        assert figures.mean_cost.mean == pytest.approx(figures.mean_spent + 8 * figures.mae)
+        assert figures["mean_cost"].value == pytest.approx(
+            figures["mean_spent"] + 8 * figures["mae"]
+        )
     page = page_of(Chapter("stays", {0: evaluation}))
     assert all(words in page for words in ("RMSE", "R²", "90% interval", "Mean days"))
     assert "Wrong decisions" not in page and "% confidence" not in page

@@ -13,9 +13,18 @@ import numpy as np
 from afa.core.dataset import Cases
 from afa.core.prerequisites import Chains
 from afa.core.prices import UNITS_PER_MONEY, to_unit_array
-from afa.core.rounds import Choices, Plan, RoundPlanner
 from afa.core.schema import Schema
-from afa.core.state import STOP, Predictor, Selector, State, StopRule, reads_absence
+from afa.core.state import (
+    STOP,
+    Choices,
+    Plan,
+    Predictor,
+    RoundPlanner,
+    Selector,
+    State,
+    StopRule,
+    reads_absence,
+)
 from afa.core.trace import Round, Trace
 
 VALUES_PER_BATCH = 2**22

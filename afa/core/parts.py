@@ -1,20 +1,15 @@
-"""Storing selectors and predictors as JSON and safetensors, so that loading unpickles nothing."""
+"""What can be stored: afa's own parts, and a user's object, which skops holds without pickle."""
 
 import dataclasses
-import json
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import dataclass
+from importlib import metadata
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from safetensors.numpy import load, save
 
-from afa.core.foreign import Foreign
-from afa.core.references import Reference, resolve
+from afa.core.errors import InputError
 from afa.core.schema import Schema
-
-STRUCTURE_FILE = "parts.json"
-ARRAYS_FILE = "arrays.safetensors"
 
 
 class Part:
@@ -22,11 +17,10 @@ class Part:
 
     A dataclass needs nothing more if its fields are JSON values, arrays, other parts, or
     lists and dicts of those; a field named `schema` is filled in on loading. The kind and the
-    exported names are a stored format: a field that is renamed must stay readable.
+    exported names are a stored format: a change to them needs a step in `storage.migrations`.
     """
 
     kind: ClassVar[str]
-    format_1_names: ClassVar[dict[str, str]] = {}  # of the fields that have another name now
 
     def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -38,69 +32,67 @@ class Part:
 
     @classmethod
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        fields = {cls.format_1_names.get(name, name): value for name, value in stored.items()}
-        return cls(**fields, **({"schema": schema} if "schema" in _field_names(cls) else {}))
+        return cls(**stored, **({"schema": schema} if "schema" in _field_names(cls) else {}))
 
 
 def _field_names(dataclass: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(dataclass) if field.init]
 
 
-def save_part(part: Part, folder: Path) -> None:
-    """Write `part` and all that it holds. A part that is held twice is stored once."""
-    arrays: dict[str, np.ndarray] = {}
-    records: list[dict[str, Any]] = []
-    positions: dict[int, int] = {}
-
-    def encode(value: Any) -> Any:
-        if isinstance(value, Part):
-            if id(value) not in positions:
-                records.append({"kind": value.kind, "fields": encode(value.export())})
-                positions[id(value)] = len(records) - 1
-            return {"$part": positions[id(value)]}
-        if isinstance(value, Foreign):
-            return {"$foreign": encode(value.stored())}
-        if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = np.array(value, order="C")
-            return {"$array": name}
-        if isinstance(value, dict):
-            return {key: encode(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [encode(item) for item in value]
-        return value.item() if isinstance(value, np.generic) else value
-
-    encode(part)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / STRUCTURE_FILE).write_text(json.dumps(records), encoding="utf-8")
-    (folder / ARRAYS_FILE).write_bytes(save(arrays))  # `save_file` would ignore the umask
+METHOD_ENTRY_POINTS = "afa.methods"
 
 
-def decode_part(
-    structure: bytes,
-    stored_arrays: bytes,
-    schema: Schema,
-    kinds: Mapping[str, Reference],
-    trusted: Collection[str] = (),
-) -> Part:
-    """From the contents of the two files. `kinds` gives the class of each kind: see `afa.kinds`."""
-    arrays = load(stored_arrays)
-    parts: list[Part] = []
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """As a field of a `Part`."""
 
-    def decode(value: Any) -> Any:
-        match value:
-            case {"$part": position}:
-                return parts[position]
-            case {"$array": name} | {"$tensor": name}:  # format 1 has both
-                return arrays[name]
-            case {"$foreign": content}:
-                return Foreign.restore(decode(content), trusted)
-            case dict():
-                return {key: decode(item) for key, item in value.items()}
-            case list():
-                return [decode(item) for item in value]
-        return value
+    held: Any
 
-    for record in json.loads(structure):
-        part_class: type[Part] = resolve(kinds[record["kind"]])
-        parts.append(part_class.restore(decode(record["fields"]), schema))
-    return parts[-1]
+    def stored(self) -> np.ndarray:
+        """Bytes, which are read back once, so that what cannot be opened is not saved."""
+        import skops.io
+
+        try:
+            content = skops.io.dumps(self.held)
+            skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+        except Exception as error:  # whatever the object's own code raises
+            raise InputError(
+                f"{type(self.held).__name__} cannot be saved without pickle ({error}). Let it hold "
+                "only arrays, plain values and scikit-learn models, or give it `__getstate__` and "
+                "`__setstate__`"
+            ) from error
+        return np.frombuffer(content, np.uint8)
+
+    def copied(self) -> "Foreign":
+        """As it is once it has been saved and opened."""
+        import skops.io
+
+        stored = self.stored()
+        return self.restore(stored, skops.io.get_untrusted_types(data=stored.tobytes()))
+
+    @staticmethod
+    def restore(stored: np.ndarray, trusted: Collection[str]) -> "Foreign":
+        import skops.io
+
+        content = stored.tobytes()
+        types = skops.io.get_untrusted_types(data=content)
+        if unknown := sorted(set(types) - set(trusted) - _of_installed_methods(types)):
+            raise InputError(
+                "this policy holds types that can run code of their own when it is opened. If you "
+                f"trust them and the policy's source, give `trusted={unknown}` to `afa.load`, or "
+                "name them after --trust. If they are of a method's package, install that"
+            )
+        try:
+            return Foreign(skops.io.loads(content, trusted=types))
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"this policy needs code that is not installed: {error}") from error
+
+
+def _of_installed_methods(types: list[str]) -> set[str]:
+    """To install a method is to trust its class, and the types that this lists as `trusted`."""
+    packages, found = {name.partition(".")[0] for name in types}, set[str]()
+    for entry in metadata.entry_points(group=METHOD_ENTRY_POINTS):
+        if entry.module.partition(".")[0] in packages:
+            method = entry.load()
+            found |= {f"{method.__module__}.{method.__name__}", *getattr(method, "trusted", ())}
+    return found

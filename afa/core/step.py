@@ -8,7 +8,7 @@ from afa.core.references import Reference
 
 RIVALS_STAGE = "rivals"
 # Steps of this stage are not stored: they are made from the others when methods are compared.
-LAST_STAGE = "evaluate"
+LAST_STAGE = "select"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,8 @@ class Step:
 
     name: str
     # By modality: (dataset, *needs, the stage's settings, run) → the result; None if it cannot be.
-    trainers: Mapping[str, Reference]
+    # It has none if `select` derives it from the other methods.
+    trainers: Mapping[str, Reference] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # the trainer's keyword arguments
     stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
     needs: tuple[str, ...] = ()  # names of earlier steps

@@ -1,12 +1,13 @@
 """What a policy remembers of its training table, so that another table can be compared with it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from afa.core.dataset import Cases
+from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.schema import Schema
 
@@ -231,3 +232,18 @@ def _canonical(values: np.ndarray) -> np.ndarray:
     cells += 0
     cells[np.isnan(cells)] = np.inf
     return cells
+
+
+@dataclass(frozen=True)
+class SavedMethod(Method, kind="saved_method"):
+    """A policy's method, and beside it what checks its input and what describes it."""
+
+    profile: TrainingProfile | None = None
+    curves: Part | None = None  # its own and the other candidates': see `afa.metrics.curves`
+    protocol: Part | None = None  # its flowchart: see `afa.protocol`
+
+    @staticmethod
+    def of(method: Method) -> "SavedMethod":
+        if isinstance(method, SavedMethod):
+            return method
+        return SavedMethod(**{field.name: getattr(method, field.name) for field in fields(Method)})

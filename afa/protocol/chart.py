@@ -48,6 +48,8 @@ class Box:
     branches: tuple["Box", ...] = ()
     cases: int = 0  # of a decision: the training cases that end here
     right: int = 0  # and those of them that it is true of
+    probabilities: tuple[float, ...] = ()  # by class, of the training cases that get here
+    knows_missing: bool = False  # whether enough of them lacked the result to show the way
 
     def boxes(self) -> Iterator["Box"]:
         yield self

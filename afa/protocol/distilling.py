@@ -6,18 +6,20 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
-from afa.core.method import Method
+from afa.core.method import Method, Stopping
 from afa.core.prices import UNITS_PER_MONEY
-from afa.core.selection import standard_errors
-from afa.evaluation.scoring import sample_cases
-from afa.evaluation.sensitivity import bounded_threshold
+from afa.core.schema import Schema
+from afa.core.significance import standard_errors
+from afa.metrics.sweeps import sample_cases
+from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
 from afa.protocol.chart import FEWEST_CASES, MOST_BOXES, Box, Protocol
-from afa.protocol.comparing import compare
 from afa.protocol.exact import exact_chart
 from afa.protocol.examples import Examples
-from afa.protocol.ordering import Rules
+from afa.protocol.following import Flowchart, compare, rounds_of
+from afa.protocol.ordering import Path, Rules
 from afa.protocol.search import Search
-from afa.protocol.tidying import tidied
+from afa.protocol.tidying import counted, tidied
+from afa.stopping.sensitivity import bounded_threshold
 
 MOST_CASES = 5000
 FOLDS = 3
@@ -28,25 +30,69 @@ CAPS_PER_ERROR = 50
 MISS_FACTOR, MISS_STEPS = 1.6, 12
 
 
-def with_protocol(policy: Method, dataset: Dataset) -> Method:
-    """To be saved. A policy for images or for a number has none."""
-    if policy.schema.numbers or not policy.schema.columns:
-        return policy
-    return replace(policy, protocol=distil(policy, dataset))
+def has_flowchart(schema: Schema) -> bool:
+    """Images have no results to read off, and a number no classes to end in."""
+    return bool(schema.columns) and not schema.numbers
 
 
-def distil(policy: Method, dataset: Dataset) -> Protocol:
-    # A sensitivity is checked on the validation cases, so the chart does not learn from them.
-    cases = dataset.train if policy.sensitivity_rule else dataset.development
-    cases = sample_cases(cases, MOST_CASES)
-    examples, penalties = Examples.of(policy, cases), _penalties(policy)
-    boxes = _best_size(examples, penalties, cases)
-    if policy.sensitivity_rule:
-        chart = _sensitive_chart(examples, penalties, boxes, dataset.validation)
-    else:
-        chart = _chart(examples, penalties, boxes)
+def flowchart_candidate(teacher: Candidate, folds: list[Dataset]) -> Candidate:
+    """`teacher` as a chart; and as one more for each of `folds`, which has not seen that fold."""
+    schema, (chart, penalties, boxes) = teacher.schema, _distilled(teacher.final(), folds[0])
+    by_fold = []
+    for fold in folds:
+        cases = sample_cases(fold.train, MOST_CASES)
+        # Under a held-out case's id, they all meet the teacher that has not seen the fold.
+        cases = replace(cases, ids=np.full(len(cases), fold.validation.ids[0]))
+        examples = Examples.of(teacher.out_of_fold(), cases)
+        by_fold.append(Flowchart(schema, _chart(examples, penalties, boxes, SCANS_IN_A_FOLD)))
+    final = Flowchart(schema, chart)
+    return Candidate(
+        schema,
+        selector=final,
+        predictor=final,
+        stop=Stopping(rounds=rounds_of(teacher)),
+        cross_fitted=CrossFitted.of(by_fold, ByFold.of(by_fold, folds), folds),
+    )
+
+
+def protocol_of(policy: Method, dataset: Dataset, ready: Method | None = None) -> Protocol | None:
+    """To be saved with the policy. `ready` is its flowchart, if that has been made."""
+    if not has_flowchart(policy.schema):
+        return None
+    cases = _learned_from(policy, dataset)
+    chart = ready.selector.chart if ready and isinstance(ready.selector, Flowchart) else None
+    rules, is_chart = Rules(policy), isinstance(policy.selector, Flowchart)
+    if chart is None or rules.dearest(chart, Path()) > rules.budget:
+        chart = _distilled(policy, dataset)[0]
+    elif is_chart:
+        chart = counted(_decided_by(policy, chart), Examples.of(policy, cases))
+    elif policy.stop.sensitivity:  # the ready one was made before the threshold was set
+        chart = _distilled(policy, dataset)[0]
     tested = compare(chart, policy, dataset.test) if len(dataset.test) else None
     return Protocol(chart, len(cases), tested)
+
+
+def _learned_from(policy: Method, dataset: Dataset) -> Cases:
+    """A sensitivity is checked on the validation cases, so the chart does not learn from them."""
+    return sample_cases(
+        dataset.train if policy.stop.sensitivity else dataset.development, MOST_CASES
+    )
+
+
+def _distilled(policy: Method, dataset: Dataset) -> tuple[Box, np.ndarray, int]:
+    """The chart, with the penalties and the size that it was made for."""
+    cases = _learned_from(policy, dataset)
+    examples, penalties = Examples.of(policy, cases), _penalties(policy)
+    boxes = _best_size(examples, penalties, cases)
+    if policy.stop.sensitivity:
+        return (*_sensitive_chart(examples, penalties, boxes, dataset.validation), boxes)
+    return _chart(examples, penalties, boxes), penalties, boxes
+
+
+def _decided_by(policy: Method, box: Box) -> Box:
+    branches = tuple(_decided_by(policy, branch) for branch in box.branches)
+    decision = int(policy.decide(np.array(box.probabilities, dtype=np.float32)))
+    return replace(box, decision=decision, branches=branches)
 
 
 def _penalties(policy: Method) -> np.ndarray:
@@ -55,7 +101,7 @@ def _penalties(policy: Method) -> np.ndarray:
     if schema.penalties is None:
         cap = min(Rules(policy).budget, schema.price_list.total()) / UNITS_PER_MONEY
         penalties *= CAPS_PER_ERROR * (cap or 1)
-    if rule := policy.sensitivity_rule:  # a miss costs what would give the policy's threshold
+    if rule := policy.stop.sensitivity:  # a miss costs what would give the policy's threshold
         positive, negative = rule.positive, 1 - rule.positive
         alarm = penalties[negative, positive] - penalties[negative, negative]
         alarm = alarm if alarm > 0 else CAPS_PER_ERROR * max(policy.budget, 1)
@@ -92,7 +138,9 @@ def _best_size(examples: Examples, penalties: np.ndarray, cases: Cases) -> int:
     return int(close.argmax()) + 1
 
 
-def _sensitive_chart(examples: Examples, penalties: np.ndarray, boxes: int, held: Cases) -> Box:
+def _sensitive_chart(
+    examples: Examples, penalties: np.ndarray, boxes: int, held: Cases
+) -> tuple[Box, np.ndarray]:
     """Raise the penalty for a miss until the chart misses no more of the `held` positive cases
     than the policy's own threshold was allowed to.
     """
@@ -106,6 +154,6 @@ def _sensitive_chart(examples: Examples, penalties: np.ndarray, boxes: int, held
     for _ in range(MISS_STEPS):
         chart = _chart(examples, penalties, boxes, SCANS_IN_A_FOLD)
         if (chart.decide(values) != positive).sum() <= allowed:
-            return chart
+            return chart, penalties
         penalties[positive] *= MISS_FACTOR
-    return tidied(Box(positive), examples, penalties)
+    return tidied(Box(positive), examples, penalties), penalties

@@ -31,7 +31,7 @@ class Examples:
         targets = (1 - POLICY_SHARE) * np.eye(len(schema.classes))[cases.labels]
         bought = np.zeros((len(cases), len(schema.features)))
         for batch in batch_slices(schema, len(cases)):
-            trace = policy.run_to_decisions(cases[batch])
+            trace = policy.run(cases[batch], ends_only=True)
             targets[batch] += POLICY_SHARE * trace.probabilities[:, -1]
             rows, steps = np.nonzero(trace.order != STOP)
             bought[batch][rows, trace.order[rows, steps]] = 1 - 1e-4 * steps

@@ -8,13 +8,12 @@ import numpy as np
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.folds import folds
-from afa.core.method import Method
-from afa.core.training_profile import TrainingProfile
-from afa.evaluation.validation.validating import read_labelled
+from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.protocol.chart import Protocol
-from afa.protocol.comparing import compare
-from afa.protocol.distilling import distil
+from afa.protocol.distilling import protocol_of
+from afa.protocol.following import compare
 from afa.reading.tables.sources import TableSource
+from afa.running.validating import read_labelled
 
 PARTS = 4  # of a table that a chart is made from: one to test on, and one to validate on
 FEWEST_ROWS = 40
@@ -25,7 +24,7 @@ UNSURE = (
 
 
 def protocol_from_table(
-    policy: Method, source: TableSource, allow: Sequence[str] = (), encoding: str | None = None
+    policy: SavedMethod, source: TableSource, allow: Sequence[str] = (), encoding: str | None = None
 ) -> tuple[Protocol, list[str]]:
     """With the remarks that belong beside its figures. No known training row is tested on."""
     table = read_labelled(policy, source, allow=allow, encoding=encoding)
@@ -47,11 +46,13 @@ def protocol_from_table(
     part = folds(cases, PARTS)
     tested = ~seen & (part == 0) if seen.sum() < len(cases) / 2 else ~seen
     validation = ~tested & (part == 1)
-    if (rule := policy.sensitivity_rule) and rule.positive not in cases.labels[validation]:
+    if (rule := policy.stop.sensitivity) and rule.positive not in cases.labels[validation]:
         raise InputError("--table: it has too few positive cases to aim at the sensitivity")
     parts = cases[~tested & ~validation], cases[validation], cases[tested]
     remarks.append("The chart was made from the table's rows that are not tested on.")
-    return distil(policy, Dataset(policy.schema, *parts)), remarks
+    made = protocol_of(policy, Dataset(policy.schema, *parts))
+    assert made is not None
+    return made, remarks
 
 
 def _trained_on(profile: TrainingProfile | None, cases: Cases) -> tuple[np.ndarray, list[str]]:

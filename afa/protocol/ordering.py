@@ -23,7 +23,7 @@ class Path:
 class Rules:
     def __init__(self, policy: Method) -> None:
         self.schema, self.budget = policy.schema, to_units(policy.budget)
-        self.rounds = policy.rounds.count if policy.rounds else None
+        self.rounds = policy.stop.rounds.count if policy.stop.rounds else None
         self.prices = policy.schema.price_list
         self.place = cache(self._place)
         features = {feature.name: index for index, feature in enumerate(self.schema.features)}

@@ -11,7 +11,7 @@ from afa.protocol.ordering import Rules
 
 def tidied(chart: Box, examples: Examples, penalties: np.ndarray) -> Box:
     chart = _without_idle_orders(_merged(chart), examples.rules)
-    return _counted(_with_fallbacks(chart, examples, penalties, ()), examples)
+    return counted(_with_fallbacks(chart, examples, penalties, ()), examples)
 
 
 def _merged(box: Box) -> Box:
@@ -86,12 +86,15 @@ def _with_fallbacks(
     costs = [lacking.costs(branch, penalties, ordered).sum() for branch in branches]
     other = replace(box, question=replace(question, missing=int(np.argmin(costs))))
     # The few that did lack it change branches, and must not leave a decision with too few cases.
-    fewest = min(end.cases for end in _counted(other, examples).boxes() if not end.branches)
+    fewest = min(end.cases for end in counted(other, examples).boxes() if not end.branches)
     return other if fewest >= FEWEST_CASES else box
 
 
-def _counted(box: Box, examples: Examples) -> Box:
+def counted(box: Box, examples: Examples) -> Box:
+    box = replace(box, probabilities=tuple(examples.targets.mean(axis=0).round(4).tolist()))
     if box.question is None:
         return replace(box, cases=len(examples), right=int((examples.labels == box.decision).sum()))
     parts = box.parted(examples.values, np.arange(len(examples)))
-    return replace(box, branches=tuple(_counted(branch, examples[rows]) for branch, rows in parts))
+    lacking = int(np.isnan(examples.values[:, box.question.column]).sum())
+    branches = tuple(counted(branch, examples[rows]) for branch, rows in parts)
+    return replace(box, branches=branches, knows_missing=lacking >= FEWEST_CASES)

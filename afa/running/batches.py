@@ -11,8 +11,8 @@ import polars as pl
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.core.method import Method
 from afa.core.trace import Trace
+from afa.core.training_profile import SavedMethod
 from afa.reading.tables.sources import read_table
 from afa.running.image_form import ImageForm
 from afa.running.observations import known_columns
@@ -29,7 +29,7 @@ class Batch:
 
 
 def read_batch(
-    method: Method,
+    method: SavedMethod,
     source: Any,
     *,
     keep: Sequence[str] = (),
@@ -48,7 +48,7 @@ def read_batch(
 
 
 def predict_batch(
-    method: Method, budget: float, batch: Batch, known: Sequence[str] = ()
+    method: SavedMethod, budget: float, batch: Batch, known: Sequence[str] = ()
 ) -> pl.DataFrame:
     given = known_columns(method.schema, known)
     for note in batch.notes:
@@ -62,17 +62,17 @@ def predict_batch(
 
 
 def decide_batch(
-    method: Method, budget: float, values: np.ndarray, given: np.ndarray | None
+    method: SavedMethod, budget: float, values: np.ndarray, given: np.ndarray | None
 ) -> pl.DataFrame:
     """For stored `values` [cases, width]. It logs nothing."""
     cases = Cases.unlabelled(values)
     return pl.concat(
-        _results(method, method.run_to_decisions(cases[rows], budget, given))
+        _results(method, method.run(cases[rows], budget, given, ends_only=True))
         for rows in batch_slices(method.schema, len(cases))
     )
 
 
-def _results(method: Method, trace: Trace) -> pl.DataFrame:
+def _results(method: SavedMethod, trace: Trace) -> pl.DataFrame:
     schema, probabilities = method.schema, trace.probabilities[:, -1]
     names = pl.Series([*(feature.name for feature in schema.features), None])  # STOP is the last
     order = trace.padded(trace.order.shape[1] + 1).order  # never empty

@@ -9,9 +9,8 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
-from afa.core.rounds import Plan
 from afa.core.schema import Label
-from afa.core.state import STOP
+from afa.core.state import STOP, Plan
 from afa.reading.tables.spelling import listing
 from afa.running.entries import Entries, Progress, Step
 from afa.running.observations import encode_known, encode_observation
@@ -161,7 +160,7 @@ class Case:
         for index in [index for index in results if index in self._free]:
             entries = self._with_values(index, results.pop(index))
             self._rewrite(replace(entries, at_start=entries.at_start | {index}))
-        if self._method.rounds is not None:
+        if self._method.stop.rounds is not None:
             if as_one_round and not all(np.isnan(values).all() for values in results.values()):
                 for index in dict.fromkeys((*self._awaited(), *results)):
                     if index in results:
@@ -217,7 +216,7 @@ class Case:
             replace(
                 entries,
                 at_start=entries.at_start - {index},
-                ended=tuple(features for features in ended if features or self._method.rounds),
+                ended=tuple(features for features in ended if features or self._method.stop.rounds),
                 entered=tuple(f for f in entries.entered if f != index),
             )
         )
@@ -243,7 +242,7 @@ class Case:
         self._entries = replace(entries, entered=(*entries.entered, index))
 
     def _check(self, index: int) -> None:
-        name, rounds = self._schema.features[index].name, self._method.rounds
+        name, rounds = self._schema.features[index].name, self._method.stop.rounds
         if rounds and len(self._entries.ended) == rounds.count:
             raise InputError(f"{name!r} would need another round, over the limit of {rounds.count}")
         if missing := self._missing(index):

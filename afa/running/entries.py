@@ -58,7 +58,7 @@ class Progress:
             stop_rules=method.stop_rules,
             unavailable=np.isin([range(len(self._schema.features))], lacking),
             given=entries.given[None] if entries.given.any() else None,
-            rounds=method.rounds,
+            rounds=method.stop.rounds,
         )
         self.steps = [self.step(None, 0.0)]
         self.beliefs = [self.probabilities]  # at the start, and after each round

@@ -1,11 +1,11 @@
 """The budget, and the confidence or width, that a user asks a saved policy to keep."""
 
 import warnings
-from dataclasses import replace
 
 from afa.core.errors import InputError
-from afa.core.method import Method
+from afa.core.method import broken_promise
 from afa.core.prices import MAX_MONEY, is_finite_number, to_units
+from afa.core.training_profile import SavedMethod
 
 
 class SensitivityWarning(UserWarning):
@@ -13,39 +13,26 @@ class SensitivityWarning(UserWarning):
 
 
 def within(
-    method: Method, budget: float | None, confidence: float | None, width: float | None = None
-) -> tuple[Method, float]:
+    method: SavedMethod, budget: float | None, confidence: float | None, width: float | None = None
+) -> tuple[SavedMethod, float]:
     """Check a user's limits; return the method and the budget to run with.
 
     Without any, the policy runs at its saved operating point. That point's budget was picked for
     its stop level, so with a level of the user's own a case may spend all that was trained for.
     """
-    level = _checked_level(method, confidence, width)
+    level, saved = _checked_level(method, confidence, width), method
     if confidence is not None or width is not None:
-        method = replace(method, default_budget=None)
+        promised = method.stop.sensitivity
+        method = method.stopping(level=level, budget=promised.budget if promised else None)
     budget = method.budget if budget is None else _checked_budget(method, budget)
-    if caveat := broken_promise(method, budget, confidence):
+    if caveat := broken_promise(saved, budget, confidence):
         warnings.warn(caveat, SensitivityWarning, stacklevel=4)
-    if confidence is None and width is None:
-        return method, budget
-    return method.stopping_at(level), budget
+    return method, budget
 
 
-def broken_promise(method: Method, budget: float, confidence: float | None) -> str | None:
-    """A sentence, if the policy promises a sensitivity and these limits are not its own."""
-    rule = method.sensitivity_rule
-    if rule is None:
-        return None
-    if to_units(budget) != to_units(rule.budget):
-        cause = f"with a budget of {budget:.15g}; it was set for {rule.budget:.15g}"
-    elif confidence not in (None, 1, method.confidence):
-        cause = f"when cases stop at a confidence of {confidence:g}"
-    else:
-        return None
-    return f"The promised sensitivity of {rule.promised:.1%} no longer holds {cause}."
-
-
-def _checked_level(method: Method, confidence: float | None, width: float | None) -> float | None:
+def _checked_level(
+    method: SavedMethod, confidence: float | None, width: float | None
+) -> float | None:
     if method.schema.numbers:
         if confidence not in (None, 1):
             raise InputError(
@@ -59,10 +46,10 @@ def _checked_level(method: Method, confidence: float | None, width: float | None
         raise InputError("this policy decides a class, so it stops at a confidence, not at a width")
     if confidence is not None and not (is_finite_number(confidence) and 0 < confidence <= 1):
         raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
-    return confidence
+    return None if confidence == 1 else confidence
 
 
-def _checked_budget(method: Method, budget: float) -> float:
+def _checked_budget(method: SavedMethod, budget: float) -> float:
     schema = method.schema
     if not (is_finite_number(budget) and budget >= 0):
         raise InputError(f"budget must be a number, 0 or more, not {budget!r}")

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from afa.core.losses import entropy
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
-from afa.core.rounds import Plan
 from afa.core.schema import Label
-from afa.core.state import STOP
+from afa.core.state import STOP, Plan
 from afa.running.entries import Entries, Progress
 from afa.running.stops import Stopped, why_stopped
 
@@ -71,8 +70,10 @@ class Explanation:
         names, later = self._names(features), self._names(f for f in wanted if f not in features)
         price = (self.progress.spend_with(features) - int(state.spent[0])) / UNITS_PER_MONEY
         order = f"Order {_joined(names)}" + f", for {_money(price)}" * method.schema.priced
-        if method.rounds:
-            order += f", in round {len(self.entries.ended) + 1} of at most {method.rounds.count}"
+        if method.stop.rounds:
+            order += (
+                f", in round {len(self.entries.ended) + 1} of at most {method.stop.rounds.count}"
+            )
         sentences = [f"{order}."]
         if later:
             first = self._names(
@@ -90,7 +91,9 @@ class Explanation:
         if runner_up and getattr(method.selector, "is_list", False):
             sentences.append(f"Next on its list is {runner_up}.")
         elif runner_up:
-            sentences.append(f"{'First left out' if method.rounds else 'Second'} was {runner_up}.")
+            sentences.append(
+                f"{'First left out' if method.stop.rounds else 'Second'} was {runner_up}."
+            )
         return _reason(
             sentences,
             features=names,
@@ -121,7 +124,7 @@ class Explanation:
                 threshold = method.threshold
                 cause = (
                     "the sensitivity target puts"
-                    if method.sensitivity_rule
+                    if method.stop.sensitivity
                     else "the penalties put"
                 )
                 sentences.append(
@@ -163,10 +166,10 @@ class Explanation:
         return {self.method.schema.features[index].name: float(shares[index]) for index in wanted}
 
     def _saving(self, plan: Plan) -> float | None:
-        if self.method.rounds:
+        if self.method.stop.rounds:
             return None if plan.saving is None else float(plan.saving[0])
         running = self.progress.running
-        expected = getattr(self.method.price_rule, "expected_saving", None)
+        expected = getattr(self.method.stop.price, "expected_saving", None)
         return expected and float(expected(running.state, running.choices().scores)[0])
 
     def _moves(self, beliefs: list[float]) -> tuple[Move, ...]:

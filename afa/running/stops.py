@@ -26,20 +26,16 @@ def why_stopped(method: Method, running: Acquisition) -> Stop:
     """For the one case of `running`, which orders nothing more."""
     state, schema = running.state, method.schema
     assert state.probabilities is not None
-    if (rule := method.sensitivity_rule) and rule.reached(state.probabilities)[0]:
+    if (rule := method.stop.sensitivity) and rule.reached(state.probabilities)[0]:
         return Stop("decided", "Sure enough: the risk is far enough from the threshold.")
-    if method.confidence and state.probabilities.max() >= np.float32(method.confidence):
-        return Stop(
-            "decided", f"Sure enough: it has reached {100 * method.confidence:g}% confidence."
-        )
-    if method.width and method.sure_at(method.width).reached(state.probabilities)[0]:
-        return Stop("decided", f"Sure enough: its interval is no wider than {method.width:,.15g}.")
+    if (level := method.stop.level) and method.sure_at(level).reached(state.probabilities)[0]:
+        return Stop("decided", f"Sure enough: {method.sure_at(level).description}.")
     left = ~(state.mask | state.unavailable)[0]
     if running.chains is not None:
         left &= ~running.chains.hopeless[0]
     if not left.any():
         return Stop("unavailable", "Nothing is left to be had.")
-    if method.price_rule is not None:
+    if method.stop.price is not None:
         return _held_back(method, running) or NO_WORTH
     fits = state.costs[0] <= (state.budget - state.spent)[0]
     if getattr(method.selector, "is_list", False):
@@ -47,6 +43,10 @@ def why_stopped(method: Method, running: Acquisition) -> Stop:
         if not left.any():
             return Stop("decided", "The list is complete.")
         fits &= _listed(method, int(state.budget[0]))
+    if hasattr(method.selector, "chart"):
+        left &= method.selector.score(state)[0] > -np.inf
+        if not left.any():
+            return Stop("decided", "The flowchart ends here.")
     if not (left & fits).any():
         return NO_MONEY
     if not (left & fits & state.affordable[0]).any():

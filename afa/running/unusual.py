@@ -12,8 +12,7 @@ from scipy.special import bdtrc
 
 from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
-from afa.core.method import Method
-from afa.core.training_profile import FAR_SMALLER, TrainingProfile, rounded_quantiles
+from afa.core.training_profile import FAR_SMALLER, SavedMethod, TrainingProfile, rounded_quantiles
 from afa.reading.tables.categories import Categories
 from afa.reading.tables.encoding import read_cases, unseen_cells
 from afa.reading.tables.missing import without
@@ -29,7 +28,7 @@ CHANCE = 0.0011  # three odd values of three are clearly more
 COMMON_SHARE = 0.02  # of a column's values, for a spelling
 
 
-def unusual_values(method: Method, values: Mapping[str, Any]) -> dict[str, str]:
+def unusual_values(method: SavedMethod, values: Mapping[str, Any]) -> dict[str, str]:
     """A question for each raw value that is far out, by column. Ask before they are recorded.
 
     Any columns may be given. An unreadable or impossible value raises `InputError`.
@@ -47,7 +46,7 @@ def unusual_values(method: Method, values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def read_checked(
-    method: Method, table: RawTable, allow: str | Iterable[str] = ()
+    method: SavedMethod, table: RawTable, allow: str | Iterable[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
     """A batch's stored values [cases, width], and notes that quote none of them.
 

@@ -14,13 +14,11 @@ from tqdm import tqdm
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
-from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Schema
 from afa.core.state import Selector
-from afa.methods.cross_fitting import ByFold, stand_in
-from afa.methods.orders import FixedOrder, ListPerBudget
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
 from afa.models.tables.gates import GateSearch
 from afa.models.tables.objectives import objective_of
 from afa.models.tables.own_predictor import OwnPredictor
@@ -35,6 +33,7 @@ from afa.models.tables.subsets import (
 from afa.models.tables.trees import boost, tree_logits
 from afa.models.training import Run
 from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
+from afa.selectors.lists import FixedOrder, ListPerBudget
 from afa.selectors.settings import FixedListSettings
 
 FOLDS = 3
@@ -208,7 +207,7 @@ class ListSearch:
 
 def train_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
-) -> Method:
+) -> Candidate:
     """Search and fit without each held-out fold, and then on every row."""
     schema, held = dataset.schema, classifier.held_out(dataset)
     if isinstance(classifier.explained, OwnPredictor):
@@ -227,8 +226,8 @@ def train_fixed_list(
     else:
         found.fitter = SubsetFitter(schema, dataset.development, run.seed)
     models = [found.fitter.refit(c, _recipe_for(len(c), recipes)) for c in found.columns]
-    cross_fitted = stand_in(selectors, ByFold.of(predictors, held), held)
-    return Method(
+    cross_fitted = CrossFitted.of(selectors, ByFold.of(predictors, held), held)
+    return Candidate(
         schema, found.selector, found.predictor(models, classifier), cross_fitted=cross_fitted
     )
 
@@ -288,7 +287,9 @@ def _worth_their_cost(schema: Schema, trials: list[Trial]) -> list[Trial]:
     return kept
 
 
-def _for_estimator(own: OwnPredictor, dataset: Dataset, held: list[Dataset], seed: int) -> Method:
+def _for_estimator(
+    own: OwnPredictor, dataset: Dataset, held: list[Dataset], seed: int
+) -> Candidate:
     """The list that a user's estimator needs, and that estimator fitted to the list's masks."""
 
     def fit(cases: Cases, held_out: Cases) -> tuple[FixedOrder, OwnPredictor]:
@@ -299,9 +300,9 @@ def _for_estimator(own: OwnPredictor, dataset: Dataset, held: list[Dataset], see
 
     selectors, models = zip(*(fit(one.train, one.validation) for one in held), strict=True)
     selector, final = fit(dataset.development, dataset.validation)
-    cross_fitted = stand_in(selectors, ByFold.of(models, held), held)
+    cross_fitted = CrossFitted.of(selectors, ByFold.of(models, held), held)
     final = replace(final, spread=models[0].spread)
-    return Method(dataset.schema, selector, final, cross_fitted=cross_fitted)
+    return Candidate(dataset.schema, selector, final, cross_fitted=cross_fitted)
 
 
 def _order_for(own: OwnPredictor, cases: Cases, seed: int) -> Order:

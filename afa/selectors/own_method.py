@@ -14,14 +14,13 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.foreign import Foreign
-from afa.core.method import Method
-from afa.core.parts import Part
+from afa.core.parts import Foreign, Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State
 from afa.methods.own_method.training import _from_known
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
 from afa.models.scaling import category_counts
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ class Training:
 
 def train_own(
     dataset: Dataset, classifier: Classifier, _: object, run: "Run", *, name: str, method: Any
-) -> Method:
+) -> Candidate:
     unfitted = checked(name, _instance(method) if isinstance(method, EntryPoint) else method)
     first, final = (
         fit_own(name, unfitted, dataset.schema, cases, classifier.backbone, run.seed)
@@ -90,7 +89,7 @@ def train_own(
 
 def fit_own(
     name: str, unfitted: Any, schema: Schema, cases: Cases, network: Predictor, seed: int
-) -> Method:
+) -> Candidate:
     """A copy is fitted. `network` decides, unless the method has a `predict`."""
     fitted, cases = deepcopy(unfitted), deepcopy(cases)
     training = Training(
@@ -108,7 +107,7 @@ def fit_own(
     )
     fitted.fit(training)
     own = OwnMethod(schema, name, Foreign(fitted))
-    return Method(schema, own, own if hasattr(fitted, "predict") else network)
+    return Candidate(schema, own, own if hasattr(fitted, "predict") else network)
 
 
 def checked(name: str, method: Any) -> Any:

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
-from afa.methods.orders import FixedOrder
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
 from afa.models.images.backbone import ImageBackbone, as_image_backbone, information
 from afa.models.images.batches import (
     MAX_VALIDATION_CASES,
@@ -21,6 +20,7 @@ from afa.models.images.batches import (
 from afa.models.images.muon import train_with_muon
 from afa.models.training import Losses, Run
 from afa.selectors.forward_selection import Order, forward_selection, singly
+from afa.selectors.lists import FixedOrder
 from afa.selectors.settings import FixedListSettings
 
 SHORTLIST = 16
@@ -30,7 +30,7 @@ SEARCH_BATCH = 256
 
 def train_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
-) -> Method:
+) -> Candidate:
     backbone = as_image_backbone(classifier.backbone).trainable().to(run.device)
     examples = ShiftedCases(dataset.schema, dataset.train, run)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
@@ -48,7 +48,7 @@ def train_fixed_list(
         return validation_prefix_loss(backbone, validation, order.expand(len(validation), -1))
 
     train_with_muon("fixed_list", backbone, schedule, run, len(examples), epoch_losses, validate)
-    return Method(dataset.schema, FixedOrder(order.tolist()), backbone)
+    return Candidate(dataset.schema, FixedOrder(order.tolist()), backbone)
 
 
 @torch.no_grad()

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
-from afa.methods.orders import RandomOrder
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
+from afa.selectors.lists import RandomOrder
 
 if TYPE_CHECKING:
     from afa.models.training import Run
@@ -25,7 +26,7 @@ FEE_AWARE_PLACES = 40
 
 
 @dataclass(frozen=True)
-class Rankings:
+class Rankings(Part, kind="rankings"):
     ids: np.ndarray  # [cases]
     importance: np.ndarray  # [cases, features]: the magnitude of the attribution to the true class
     order: np.ndarray  # [cases, features]: best first
@@ -58,7 +59,7 @@ class Rankings:
 
 
 @dataclass(frozen=True)
-class Oracle:
+class Oracle(Part, kind="oracle"):
     """A control that no one can deploy: rankings come from the label and the unbought values."""
 
     rankings: Rankings
@@ -94,11 +95,11 @@ def order_by_value(schema: Schema, importance: np.ndarray, available: np.ndarray
     return np.argsort(-keys, axis=1, kind="stable").astype(np.int32)
 
 
-def random_order(dataset: Dataset, classifier: Classifier, _: object, run: "Run") -> Method:
-    return Method(dataset.schema, RandomOrder(run.seed), classifier.backbone)
+def random_order(dataset: Dataset, classifier: Classifier, _: object, run: "Run") -> Candidate:
+    return Candidate(dataset.schema, RandomOrder(run.seed), classifier.backbone)
 
 
 def oracle(
-    dataset: Dataset, rankings: Rankings, sequences: "Sequences", stage1: Method, *_: object
-) -> Method:
-    return Method(dataset.schema, Oracle(rankings, sequences.opening), stage1.predictor)
+    dataset: Dataset, rankings: Rankings, sequences: "Sequences", stage1: Candidate, *_: object
+) -> Candidate:
+    return Candidate(dataset.schema, Oracle(rankings, sequences.opening), stage1.predictor)

@@ -19,10 +19,10 @@ from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases, Dataset
 from afa.core.prices import to_units
 from afa.core.schema import Schema
-from afa.core.selection import clearly_positive
+from afa.core.significance import clearly_positive
 from afa.core.state import STOP, Selector, State
 from afa.core.trace import Trace
-from afa.methods.orders import Replay
+from afa.metrics.sweeps import Replay
 from afa.models.backbone import Backbone
 from afa.models.classifier import Classifier
 from afa.models.training import Feeder, Run, numpy_random

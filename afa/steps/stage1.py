@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
 from afa.core.state import STOP
 from afa.models.backbone import Backbone, TorchLayers, load_weights, predictor_loss, weights_of
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
 from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer, next_logits
 from afa.steps.sequences import Sequences, Steps
@@ -25,7 +25,7 @@ def train_stage1(
     sequences: Sequences,
     settings: Stage1Settings,
     run: Run,
-) -> Method:
+) -> Candidate:
     schema = dataset.schema
     run.reseed()
     network = TorchTransformer(
@@ -108,11 +108,11 @@ class TorchTransformer(TorchLayers):
         load_weights(network, stored.weights)
         return network.eval()
 
-    def as_method(self) -> Method:
+    def as_method(self) -> Candidate:
         backbone = self.backbone.runnable()
         weights = weights_of(self, leave_out=("backbone.",))
         selector = DecisionTransformer(self.config | {"backbone": backbone}, weights)
-        return Method(backbone.schema, selector, backbone)
+        return Candidate(backbone.schema, selector, backbone)
 
     def along(self, values: Tensor, order: Tensor, steps: Tensor | None) -> tuple[Tensor, Tensor]:
         """Feature and class logits at each prefix of `order`, or at `steps` [cases, window]."""

@@ -7,7 +7,7 @@ import torch
 from afa.core.acquisition import acquire
 from afa.core.budgets import draw_budgets
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
 from afa.selectors.rankings import Rankings
 from afa.selectors.transformer import DecisionTransformer
@@ -22,12 +22,12 @@ MAX_KEPT_SEQUENCES = 20_000
 
 def train_stage2(
     dataset: Dataset,
-    stage1: Method,
+    stage1: Candidate,
     rankings: Rankings,
     sequences: Sequences,
     settings: Stage2Settings,
     run: Run,
-) -> Method:
+) -> Candidate:
     """Its by-product is the mask/target steps that the trained selector makes."""
     assert isinstance(stage1.selector, DecisionTransformer)
     network = TorchTransformer.of(stage1.selector).to(run.device)

@@ -37,9 +37,9 @@ def save_ledger(path: Path, ledger: "Ledger") -> None:
 def save_tree(tree: "TableTree", folder: Path, rows: "Cases | None" = None) -> None:
     """With the `rows` that it was fitted to, `afa evaluate` can compare a table with them."""
     from afa.budgeted.trees.exact_tree import as_method
-    from afa.core.training_profile import TrainingProfile
-    from afa.running.policy_folder import write_policy
+    from afa.core.training_profile import SavedMethod, TrainingProfile
+    from afa.storage.policy_folder import write_policy
 
     profile = None if rows is None else TrainingProfile.of(tree.bins.schema, rows)
-    method = replace(as_method(tree), profile=profile)
+    method = replace(SavedMethod.of(as_method(tree)), profile=profile)
     write_policy(method, "greedy_tree" if tree.greedy else "exact_tree", folder)

@@ -76,7 +76,7 @@ def _check(arguments: argparse.Namespace) -> None:
 def _step(arguments: argparse.Namespace, path: Path) -> None:
     from afa.budgeted.study.progress import Progress, conclusion, next_step, outlook, spending
     from afa.budgeted.study.study import Study, policy_tree
-    from afa.running.policy_folder import checked_policy_folder
+    from afa.storage.policy_folder import checked_policy_folder
     from pipeline.commands.budgeted_sheets import Sheets
 
     ledger, table = _ledger(path, arguments), arguments.table

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence
     from afa.budgeted.trees.solving import grow_tree
     from afa.budgeted.trees.training import fit_with_expectation, results_on
-    from afa.running.policy_folder import checked_policy_folder
+    from afa.storage.policy_folder import checked_policy_folder
 
     inputs = [arguments.data, arguments.prices, arguments.penalties]
     keep_private(inputs)

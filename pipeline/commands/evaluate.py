@@ -45,9 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.evaluation.validation.validating import read_labelled, validate
     from afa.policy import limited
     from afa.running.limits import SensitivityWarning
+    from afa.running.validating import read_labelled, validate
     from afa.saved import load
     from pipeline.report.validation.page import render
     from pipeline.report.validation.wording import summary

@@ -2,8 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from pipeline.workspace.budgeted_results import Curve, read_curves, results_file
-from pipeline.workspace.workspace import Workspace
+from pipeline.workspace.workspace import Curve, Workspace, read_curves, results_file
 
 COLOURS = {
     "optimal": "#1c2530",

@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST
+from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
 from afa.graph import METHODS
 
 BLUE, GREY, INK = "#0b6bcb", "#9aa3ad", "#1c2530"

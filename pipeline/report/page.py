@@ -6,8 +6,9 @@ from importlib import metadata
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from afa.evaluation.results import EVERYTHING, Evaluation
+from afa.choosing.selection import EVERYTHING
 from afa.graph import METHODS
+from afa.metrics.results import Evaluation
 from pipeline.report import plots
 from pipeline.report.saved_policy import SavedPolicy
 from pipeline.report.verdicts import answers
@@ -37,13 +38,13 @@ class Chapter:
         return self.seeds[self.seed]
 
     def scores(self, method: str) -> list[float]:
-        found = [seed.figures.get(method) for seed in self.seeds.values()]
-        return [figures.mean_score.mean for figures in found if figures]
+        found = [seed.methods.get(method) for seed in self.seeds.values()]
+        return [result.mean_score for result in found if result]
 
     @property
     def best(self) -> str:
         """The highest mean score among methods that can be used."""
-        usable = [name for name in self.evaluation.figures if name not in CONTROLS]
+        usable = [name for name in self.evaluation.methods if name not in CONTROLS]
         return max(usable, key=lambda name: sum(self.scores(name)) / len(self.scores(name)))
 
 
@@ -62,7 +63,7 @@ def render(chapters: list[Chapter], budgeted: Captioned) -> str:
     environment.globals.update(
         notes=NOTES, caveats=CAVEATS, controls=CONTROLS, version=metadata.version("afa")
     )
-    present = {name for c in chapters for seed in c.seeds.values() for name in seed.figures}
+    present = {name for c in chapters for seed in c.seeds.values() for name in seed.methods}
     methods = [name for name in NOTES if name in present]
     template = environment.get_template("report.html")
     return template.render(chapters=chapters, methods=methods, budgeted=budgeted)

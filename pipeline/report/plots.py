@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from afa.evaluation.results import EVERYTHING, FIXED_LIST, STOPPED_LIST, Evaluation
+from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
 from afa.graph import METHODS
+from afa.metrics.results import Evaluation
 from pipeline.report.colours import BLUE, COLOURS, GREY, INK
 from pipeline.report.wording import Wording
 
@@ -53,9 +54,9 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
     words = Wording(first)
     figure = Figure(figsize=(10, 3.9), layout="constrained")
     by_spend, by_budget = figure.subplots(1, 2, sharey=True)
-    budgets = first.curves[FIXED_LIST].budgets
-    for name in first.curves:
-        curves = [seed.curves[name] for seed in seeds if name in seed.curves]
+    budgets = first.methods[FIXED_LIST].budgets
+    for name in first.methods:
+        curves = [seed.methods[name] for seed in seeds if name in seed.methods]
         scores = np.mean([curve.scores for curve in curves], axis=0)
         if name == EVERYTHING:
             for axes in (by_spend, by_budget):
@@ -72,12 +73,14 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
         spent = np.mean([curve.spent for curve in curves], axis=0)
         by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
         by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
-    fixed = [seed.headline.standings[FIXED_LIST] for seed in seeds]
-    saved = [seed.policy for seed in seeds]
-    for standings, marker, label in [(fixed, "D", "fixed list"), (saved, "*", "saved policy")]:
+    fixed = [seed.rows[FIXED_LIST].figures for seed in seeds]
+    saved = [seed.policy.figures for seed in seeds]
+    for rows, marker, label in [(fixed, "D", "fixed list"), (saved, "*", "saved policy")]:
         by_spend.plot(
-            np.mean([standing.spent.mean for standing in standings]),
-            np.mean([standing.score.mean for standing in standings]),
+            *(
+                np.mean([found.value if (found := row[key]) else np.nan for row in rows])
+                for key in ("mean_spend", first.metric)
+            ),
             marker,
             markersize=14 if marker == "*" else 9,
             color=INK if marker == "*" else COLOURS[FIXED_LIST],
@@ -96,12 +99,15 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
 
 
 def purchases_plot(evaluation: Evaluation) -> Figure:
-    shown = {name: evaluation.purchases[name] for name in (evaluation.best_adaptive, STOPPED_LIST)}
-    rows = max(len(purchases.features) for purchases in shown.values())
+    shown = {
+        name: evaluation.methods[name].purchases
+        for name in (evaluation.best_adaptive, STOPPED_LIST)
+    }
+    rows = max(len(purchases.features) for purchases in shown.values() if purchases)
     figure = Figure(figsize=(10, 1.5 + 0.19 * max(rows, 4)), layout="constrained")
     for axes, (name, purchases) in zip(figure.subplots(1, 2), shown.items(), strict=True):
         axes.set_title(name, loc="left")
-        if not purchases.features:
+        if not (purchases and purchases.features):
             axes.text(0.5, 0.5, "buys nothing", ha="center", transform=axes.transAxes)
             axes.set_axis_off()
             continue
@@ -127,7 +133,7 @@ def errors_plot(evaluation: Evaluation) -> Figure:
 
 
 def _draw_intervals(axes: Axes, evaluation: Evaluation) -> None:
-    curve = evaluation.curves[evaluation.chosen]
+    curve = evaluation.methods[evaluation.chosen]
     axes.plot(curve.budgets, curve.widths, "o-", color=BLUE, markersize=3)
     for at in range(0, len(curve.budgets), 1 + len(curve.budgets) // 8):
         place = curve.budgets[at], curve.widths[at]
@@ -140,7 +146,7 @@ def _draw_intervals(axes: Axes, evaluation: Evaluation) -> None:
 
 
 def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
-    counts = np.array(evaluation.behaviour.confusion)
+    counts = np.array(evaluation.confusion)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     _heat(axes, shares, left=-0.5)
     axes.set(xlabel="Decided", ylabel="True class")
@@ -160,12 +166,11 @@ def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
 
 
 def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
-    believed, observed, cases = np.array(
-        [
-            (point.believed, point.observed, point.cases)
-            for point in evaluation.behaviour.calibration
-        ]
-    ).T
+    points = [(one.stated, one.observed.value, one.cases) for one in evaluation.calibration]
+    if not points:  # too few cases to show any
+        axes.set_axis_off()
+        return
+    believed, observed, cases = np.array(points).T
     ends = [believed.min(), believed.max()] if evaluation.numbers else [0, 1]
     axes.plot(ends, ends, color="#9aa3ad", linewidth=1, linestyle="--")
     axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), BLUE, zorder=3)

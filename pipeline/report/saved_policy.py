@@ -3,27 +3,32 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from afa.core.intervals import COVERAGE
-from afa.evaluation.results import (
+from afa.choosing.selection import (
+    BY_HAND,
     EVERYTHING,
     FIXED_LIST,
+    FIXED_PANEL,
+    FLOWCHART,
     STOPPED_LIST,
-    CommonPath,
-    Evaluation,
-    Standing,
+    TWO_STEP_LIST,
 )
-from pipeline.report.wording import Wording, named
+from afa.core.stop_rules import COVERAGE
+from afa.metrics.behaviour import CommonPath
+from afa.metrics.measure import Figures
+from afa.metrics.results import Evaluation
+from pipeline.report.wording import TITLES, Wording, named
 
 LOW_SENSITIVITY = 0.8
 FEW_ERRORS = 10
+KINDS = {STOPPED_LIST: "stopped", FIXED_LIST: "fixed"}  # classes in the style sheet
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     title: str
     note: str
     kind: str  # a class in the style sheet
-    standing: Standing
+    figures: Figures
     saved: bool = False
 
 
@@ -41,82 +46,83 @@ class SavedPolicy:
         return {
             FIXED_LIST: f"Saved: one fixed list of {things} for everyone",
             STOPPED_LIST: f"Saved: one list of {things} for everyone, stopped when it is time",
+            FIXED_PANEL: f"Saved: one set of {things} for everyone, ordered at once",
+            TWO_STEP_LIST: f"Saved: one set of {things} for everyone, and a second if in doubt",
+            FLOWCHART: "Saved: a flowchart that fits one page",
         }.get(self.evaluation.chosen, f"Saved: a policy that picks the next {things} case by case")
 
     def description(self) -> list[str]:
-        evaluation, things = self.evaluation, self._words.things
-        listed = evaluation.headline.lists.get(evaluation.chosen)
+        evaluation, things, policy = self.evaluation, self._words.things, self.evaluation.policy
+        listed = evaluation.lists.get(evaluation.chosen)
         sentences = []
         if evaluation.free_features:
             sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
-        if rounds := evaluation.most_rounds:
+        if rounds := policy.most_rounds:
             times = "once" if rounds == 1 else f"at most {rounds} times"
             sentences.append(f"It orders {things} together, {times}.")
         if listed:
             lead = "Its list is" if rounds else "It orders, in turn"
             sentences.append(f"{lead}: {named(listed)}.")
-        elif listed is None:
-            paths = [path for path in evaluation.behaviour.paths if path.features]
-            sentences += [f"Its commonest path is: {_path(path)}." for path in paths[:1]]
+        elif listed is None and (paths := [path for path in evaluation.paths if path.features]):
+            sentences.append(f"Its commonest path is: {_path(paths[0])}.")
         else:
             sentences.append(f"It orders no {things}.")
-        if evaluation.headline.aim == "score":
-            policy = evaluation.policy
-            limits = self._words.limits(policy.budget or 0, policy.confidence)
-            sentences.append(f"It runs with {limits}.")
+        if evaluation.aim == "score":
+            sentences.append(
+                f"It runs with {self._words.limits(policy.budget or 0, policy.level)}."
+            )
         return [*sentences, *self._threshold(), self._why()]
 
     def _threshold(self) -> list[str]:
-        errors, promise = self.evaluation.policy.errors, self.evaluation.headline.promise
-        if errors is None or errors.threshold is None:
+        evaluation = self.evaluation
+        if (threshold := evaluation.policy.threshold) is None:
             return []
         positive = self._words.positive
-        sentences = [f"It decides {positive} from a probability of {100 * errors.threshold:.3g}%."]
-        if promise:
-            unit = (
-                " (one case of each group)" if self.evaluation.cohorts["validation"].groups else ""
-            )
+        sentences = [f"It decides {positive} from a probability of {100 * threshold:.3g}%."]
+        if evaluation.sensitivity:
+            unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
             sentences.append(
-                f"With 95% confidence that catches at least {100 * promise.target:g}% of new "
-                f"{positive} cases like these, by the {promise.positives:,} kept aside to set "
-                f"it{unit}."
+                f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
+                f"new {positive} cases like these, by the {evaluation.threshold_cases:,} kept "
+                f"aside to set it{unit}."
             )
         return sentences
 
     def _why(self) -> str:
+        chosen = self.evaluation.chosen
+        if chosen in BY_HAND:
+            return "On validation cases it cost less than the best of the other methods."
         return {
             FIXED_LIST: "On validation cases the stopped list did not beat it beyond noise, nor "
             "did an adaptive method beat both.",
             STOPPED_LIST: "On validation cases it beat the fixed list, and no adaptive method "
             "beat both lists beyond noise."
-            if self.evaluation.confidence is None
+            if self.evaluation.users_level is None
             else "On validation cases no adaptive method beat it beyond noise.",
-        }.get(self.evaluation.chosen, "On validation cases it beat the lists beyond noise.")
+        }.get(chosen, "On validation cases it beat the lists beyond noise.")
 
     def warnings(self) -> list[str]:
-        evaluation = self.evaluation
+        evaluation, figures = self.evaluation, self.evaluation.policy.figures
         found = [evaluation.caveat] if evaluation.caveat else []
-        headline, policy = evaluation.headline, evaluation.policy
-        errors = policy.errors
-        if (
-            errors
-            and not (evaluation.has_penalties or headline.promise)
-            and errors.sensitivity.mean < LOW_SENSITIVITY
-        ):
+        caught, told = (
+            figures.get("sensitivity"),
+            evaluation.has_penalties or evaluation.sensitivity,
+        )
+        if caught and not told and caught.value < LOW_SENSITIVITY:
             found.append(
-                f"It catches only {errors.sensitivity.mean:.0%} of {self._words.positive} cases, "
-                "as it was told nothing of what a miss costs. Train with --positive and "
-                "--sensitivity, or with --penalties."
+                f"It catches only {caught.value:.0%} of {self._words.positive} cases, as it was "
+                "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
             )
-        if headline.aim == "score" and policy.score.high < headline.target:
+        score = figures[evaluation.metric]
+        if evaluation.aim == "score" and score and score.high < evaluation.target:
             found.append(
                 "On held-out cases it fell clearly short of the quality that its limits were set "
                 "for: they are too tight. Train on more cases, or run it with --confidence 1."
             )
-        if policy.fit and (coverage := policy.fit.coverage) and coverage.high < COVERAGE:
-            found.append(f"Its 90% intervals held only {coverage.mean:.1%} of held-out cases.")
-        nothing = headline.no_purchase.cost
-        if policy.cost and nothing and policy.spent.mean > 0 and nothing.mean < policy.cost.mean:
+        if (coverage := figures.get("coverage")) and coverage.high < COVERAGE:
+            found.append(f"Its 90% intervals held only {coverage.value:.1%} of held-out cases.")
+        cost, nothing = figures.get("mean_cost"), evaluation.rows["no_purchase"].figures
+        if cost and (untested := nothing["mean_cost"]) and untested.value < cost.value:
             found.append("On held-out cases, deciding with no purchase cost less than the policy.")
         if evaluation.absences and (asked := evaluation.absences.asked_for_it):
             found.append(
@@ -128,67 +134,70 @@ class SavedPolicy:
         return found
 
     def _disagreement(self) -> str | None:
-        chosen, headline = self.evaluation.chosen, self.evaluation.headline
-        if chosen not in headline.lists:
-            confirmed = headline.adapting.verdict == "pays"
-            return None if confirmed else "do not confirm the gain over the simpler stopped list"
-        if headline.adapting.verdict == "pays":
+        evaluation, chosen = self.evaluation, self.evaluation.chosen
+        stopping, adapting = evaluation.stopping.verdict, evaluation.adapting.verdict
+        if chosen in BY_HAND:
+            return None
+        if chosen not in evaluation.lists:
+            return None if adapting == "pays" else "do not confirm the gain over the stopped list"
+        if adapting == "pays":
             return "favour the adaptive method, which validation cases did not clearly do"
-        if chosen == FIXED_LIST and headline.stopping.verdict == "pays":
+        if chosen == FIXED_LIST and stopping == "pays":
             return "favour the stopped list, which validation cases did not clearly do"
-        if chosen == STOPPED_LIST and headline.stopping.verdict == "does_not_pay":
+        if chosen == STOPPED_LIST and stopping == "does_not_pay":
             return "show no gain from stopping itself"
         return None
 
-    def rows(self) -> list[Row]:
-        evaluation, words, headline = self.evaluation, self._words, self.evaluation.headline
-        titles = {
-            evaluation.best_adaptive: ("Adaptive", "policy"),
-            STOPPED_LIST: ("Stopped list", "stopped"),
-            FIXED_LIST: ("Fixed list", "fixed"),
-        }
-        rows = []
-        for name, (title, kind) in titles.items():
-            standing = headline.standings[name]
-            limits = words.limits(standing.budget or 0, standing.confidence)
-            notes = [name] * (kind == "policy") + [limits] * (headline.aim != "cost")
-            note = "; ".join(notes + ["its best"] * (not standing.reached))
-            rows.append(Row(title, note, kind, standing, name == evaluation.chosen))
+    def rows(self) -> list[TableRow]:
+        """The saved policy's comes first."""
+        evaluation, rows = self.evaluation, []
+        for name in dict.fromkeys([evaluation.chosen, evaluation.best_adaptive, *KINDS]):
+            row = evaluation.rows[name]
+            notes = [name] * (name not in TITLES)
+            notes += [self._words.limits(row.budget or 0, row.level)] * (evaluation.aim != "cost")
+            notes += ["its best"] * (name in evaluation.short_of_target)
+            rows.append(
+                TableRow(
+                    title=TITLES.get(name, "Adaptive"),
+                    note="; ".join(notes),
+                    kind=KINDS.get(name, "policy"),
+                    figures=row.figures,
+                    saved=name == evaluation.chosen,
+                )
+            )
         basis = "from what is free" if evaluation.free_features else "the same for everyone"
+        everything, nothing = evaluation.rows[EVERYTHING], evaluation.rows["no_purchase"]
         return [
             *rows,
-            Row(
-                "Everything",
-                "whatever the budget",
-                "everything",
-                headline.standings[EVERYTHING],
-            ),
-            Row("No purchase", basis, "everything", headline.no_purchase),
+            TableRow("Everything", "whatever the budget", "everything", everything.figures),
+            TableRow("No purchase", basis, "everything", nothing.figures),
         ]
 
     def lists(self) -> list[tuple[str, str]]:
         titles = {FIXED_LIST: "The fixed list", STOPPED_LIST: "The stopped list"}
-        listed = self.evaluation.headline.lists
+        listed = self.evaluation.lists
         return [(titles[name], named(names) or "nothing") for name, names in listed.items()]
 
     def limits(self) -> str:
         """How the limits were chosen."""
-        headline, words = self.evaluation.headline, self._words
+        evaluation, words = self.evaluation, self._words
         cases = f"{self.evaluation.validation_cases:,} validation cases"
-        if headline.aim == "cost":
+        if evaluation.aim == "cost":
             return "Each may spend the whole budget, and aims at the least price plus penalty."
-        if headline.aim == "sensitivity":
+        if evaluation.aim == "sensitivity":
             return (
                 f"Limits were picked on {cases} for low spend and high specificity. Each threshold "
                 "was then set for the same sensitivity, on cases that nothing else had used."
             )
-        source = "your target" if headline.is_users_target else "nearly that of ordering everything"
-        wanted = f"{words.metric} {words.score(headline.wanted)} ({source})"
-        if headline.target == headline.wanted:
+        source = (
+            "your target" if evaluation.is_users_target else "nearly that of ordering everything"
+        )
+        wanted = f"{words.metric} {words.score(evaluation.wanted)} ({source})"
+        if evaluation.target == evaluation.wanted:
             return f"Each has the cheapest limits that safely reach {wanted} on {cases}."
         return (
             f"Within its budget the policy does not reach {wanted} on {cases}. Each has the "
-            f"cheapest limits that reach {words.score(headline.target)} there instead."
+            f"cheapest limits that reach {words.score(evaluation.target)} there instead."
         )
 
     def unknowns(self) -> list[str]:
@@ -212,7 +221,7 @@ class SavedPolicy:
                 f"{words.number(numbers.least)} to {words.number(numbers.most)}."
             )
         if evaluation.positive is not None:
-            confusion, positive = evaluation.behaviour.confusion, evaluation.positive
+            confusion, positive = evaluation.confusion, evaluation.positive
             if (missed := confusion[positive][1 - positive]) < FEW_ERRORS:
                 found.append(
                     f"How rare a miss is, exactly: it rests on {missed} missed among "

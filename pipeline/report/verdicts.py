@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from afa.evaluation.bootstrap import Estimate
-from afa.evaluation.results import STOPPED_LIST, Comparison, Evaluation, Verdict
+from afa.metrics.intervals import Interval
+from afa.metrics.results import Evaluation
+from afa.metrics.verdict import Comparison, Verdict
 from pipeline.report.wording import Wording
 
 ANSWERS: dict[Verdict, str] = {"pays": "Yes", "unclear": "Unclear", "does_not_pay": "No"}
@@ -17,12 +18,11 @@ class Answer:
 
 
 def answers(evaluation: Evaluation) -> list[Answer]:
-    headline = evaluation.headline
-    return [_answer(evaluation, question) for question in (headline.stopping, headline.adapting)]
+    return [_answer(evaluation, found) for found in (evaluation.stopping, evaluation.adapting)]
 
 
 def _answer(evaluation: Evaluation, found: Comparison) -> Answer:
-    stopping = found.method == STOPPED_LIST
+    stopping = found is evaluation.stopping
     question = "stopping early" if stopping else "adapting the order"
     own = "the stopped list" if stopping else "the adaptive method"
     other = "the fixed list" if stopping else "the stopped list"
@@ -49,10 +49,12 @@ def _answer(evaluation: Evaluation, found: Comparison) -> Answer:
 
 
 def _sizes(evaluation: Evaluation, found: Comparison, own: str, other: str) -> list[str]:
-    words, aim, gap = Wording(evaluation), evaluation.headline.aim, found.equal_spend
+    words, aim, gap = Wording(evaluation), evaluation.aim, found.equal_spend
 
-    def money(difference: Estimate) -> str:
-        return _with_range(words.money(difference.mean, "+"), words.money_interval(difference, "+"))
+    def money(difference: Interval) -> str:
+        return _with_range(
+            words.money(difference.value, "+"), words.money_interval(difference, "+")
+        )
 
     if aim == "cost":
         return [
@@ -62,10 +64,10 @@ def _sizes(evaluation: Evaluation, found: Comparison, own: str, other: str) -> l
     name = "specificity near the target" if aim == "sensitivity" else words.metric
     points = aim == "sensitivity" or evaluation.metric == "accuracy"
 
-    def quality(difference: Estimate) -> str:
+    def quality(difference: Interval) -> str:
         scale, form, unit = (100, "+z.1f", " points") if points else (1, "+z.3f", "")
         mean, low, high = (
-            f"{scale * x:{form}}" for x in (difference.mean, difference.low, difference.high)
+            f"{scale * x:{form}}" for x in (difference.value, difference.low, difference.high)
         )
         return _with_range(mean + unit, "" if low == high else f"{low} to {high}").replace("-", "−")
 

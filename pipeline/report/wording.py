@@ -4,12 +4,20 @@ import shlex
 from dataclasses import dataclass
 from statistics import mean, stdev
 
+from afa.choosing.selection import FIXED_LIST, FIXED_PANEL, FLOWCHART, STOPPED_LIST, TWO_STEP_LIST
 from afa.core.tasks import METRIC_NAMES
-from afa.evaluation.bootstrap import Estimate
-from afa.evaluation.results import Evaluation, InRounds
+from afa.metrics.intervals import Interval
+from afa.metrics.results import Evaluation, RoundsRow
 
 UNITS = {"tables": ("tests", "patients"), "images": ("patches", "images")}
 MOST_NAMED = 20
+TITLES = {
+    FIXED_LIST: "Fixed list",
+    STOPPED_LIST: "Stopped list",
+    FIXED_PANEL: "Fixed panel",
+    TWO_STEP_LIST: "Fixed two-step list",
+    FLOWCHART: "Flowchart",
+}
 
 
 @dataclass(frozen=True)
@@ -42,12 +50,12 @@ class Wording:
             return _minus(f"{value:{sign}z,.1f}")
         return _minus(f"{value:{sign}z,.{2 if self.evaluation.budget >= 1 else 4}f}")
 
-    def score_interval(self, found: Estimate, sign: str = "") -> str:
+    def score_interval(self, found: Interval, sign: str = "") -> str:
         least = found.low if self.evaluation.numbers else 0
         low, high = (found.low, found.high) if sign else (max(found.low, least), min(found.high, 1))
         return _span(self.score(low, sign), self.score(high, sign))
 
-    def money_interval(self, found: Estimate, sign: str = "") -> str:
+    def money_interval(self, found: Interval, sign: str = "") -> str:
         return _span(self.money(found.low, sign), self.money(found.high, sign))
 
     def number(self, value: float) -> str:
@@ -55,7 +63,7 @@ class Wording:
         assert self.evaluation.numbers is not None
         return _minus(self.evaluation.numbers.written(value))
 
-    def number_interval(self, found: Estimate) -> str:
+    def number_interval(self, found: Interval) -> str:
         return _span(self.number(found.low), self.number(found.high))
 
     def stop(self, level: float) -> str:
@@ -76,10 +84,10 @@ class Wording:
         """A share of the cases, or a spend per case, for 1,000 of them."""
         return _minus(f"{1000 * value:{sign}z,.{0 if self.evaluation.budget >= 1 else 1}f}")
 
-    def per_thousand_interval(self, found: Estimate) -> str:
+    def per_thousand_interval(self, found: Interval) -> str:
         return _span(self.per_thousand(found.low), self.per_thousand(found.high))
 
-    def share_interval(self, found: Estimate) -> str:
+    def share_interval(self, found: Interval) -> str:
         return _span(f"{found.low:.1%}", f"{found.high:.1%}")
 
     @property
@@ -87,19 +95,19 @@ class Wording:
         assert self.evaluation.positive is not None
         return f"“{self.evaluation.classes[self.evaluation.positive]}”"
 
-    def way(self, row: InRounds) -> str:
-        if row.kind != "policy":
-            return "Fixed panel" if row.kind == "panel" else "Fixed two-step list"
+    def way(self, row: RoundsRow) -> str:
+        if row.method in TITLES and row.steps:
+            return TITLES[row.method]
         if row.most_rounds is None:
             return "Unlimited rounds"
         return "1 round" if row.most_rounds == 1 else f"Up to {row.most_rounds} rounds"
 
-    def way_note(self, row: InRounds) -> str:
+    def way_note(self, row: RoundsRow) -> str:
         notes = ["one test at a time"] * (row.most_rounds is None)
         notes += [named(step) or "nothing" for step in row.steps[:1]]
         notes += [f"if in doubt, {named(step)}" for step in row.steps[1:] if step]
-        if self.evaluation.headline.aim != "cost":
-            notes.append(self.limits(row.budget, row.confidence))
+        if self.evaluation.aim != "cost":
+            notes.append(self.limits(row.budget or 0, row.level))
         return "; ".join(notes)
 
     def duration(self, minutes: float) -> str:
@@ -107,7 +115,7 @@ class Wording:
             return f"{minutes:.0f} min"
         return f"{minutes / 60:.1f} h" if minutes < 48 * 60 else f"{minutes / 1440:,.1f} days"
 
-    def duration_interval(self, found: Estimate) -> str:
+    def duration_interval(self, found: Interval) -> str:
         return _span(self.duration(found.low), self.duration(found.high))
 
     def command(self, policy_folder: str) -> str:

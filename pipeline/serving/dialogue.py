@@ -5,8 +5,8 @@ from math import isnan
 from typing import NamedTuple
 
 from afa.core.errors import InputError
-from afa.core.method import Method
 from afa.core.prices import Feature
+from afa.core.training_profile import SavedMethod
 from afa.reading.tables.pairs import with_second_numbers
 from afa.reading.tables.spelling import Names, quote, suggestion
 from afa.running.case import Case, end_round, reason_if_decided
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 
 class Dialogue:
-    def __init__(self, method: Method, budget: float, identity: Identity) -> None:
+    def __init__(self, method: SavedMethod, budget: float, identity: Identity) -> None:
         self._method, self._budget = method, budget
         self._schema, self._case = self._method.schema, Case(self._method, self._budget)
         self._identity = identity
@@ -111,7 +111,7 @@ class Dialogue:
             hint = suggestion(text.partition("=")[0], self._owners, "columns")
             raise InputError(f"a known result is COLUMN=VALUE, not {quote(text)}. {hint}")
         # A replay with more known would plan other rounds than those that were ordered.
-        if self._method.rounds and len(self._case.steps) > 1:
+        if self._method.stop.rounds and len(self._case.steps) > 1:
             raise InputError("known results come before the first round; :undo goes back")
         if self._confirmed(values):
             self._replay([*self._entered, Entry(values, known=True)])

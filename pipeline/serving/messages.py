@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from afa.core.columns import ColumnKind
 from afa.core.schema import Label
 from afa.policy import Policy
-from afa.running.policy_folder import MANIFEST_FILE
 from afa.running.stops import Stopped
 from afa.saved import load
+from afa.storage.policy_folder import MANIFEST_FILE
 
 ID_LETTERS = 16
 MAX_REQUEST_BYTES = 2 * 1024**2

@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 
 from afa.core.errors import InputError
-from afa.core.method import Method
+from afa.core.method import broken_promise
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
+from afa.core.training_profile import SavedMethod
 from afa.policy import Policy, limited, method_of
 from afa.reading.tables.raw_table import RawTable
 from afa.reading.tables.spelling import Names, quote, suggestion
 from afa.running.batches import decide_batch, read_batch
 from afa.running.case import Case, observe_round
 from afa.running.forms import form_of
-from afa.running.limits import broken_promise
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
 from pipeline.serving.messages import (
@@ -69,7 +69,7 @@ class Service:
                 least=numbers.least,
                 most=numbers.most,
                 decimals=decimals_for(numbers.deviation),
-                width=method.width,
+                width=method.stop.level,
                 error_price=numbers.error_price,
             )
         return Description.model_validate(
@@ -79,9 +79,9 @@ class Service:
                 "label": schema.label,
                 "classes": schema.classes,
                 "budget": budget,
-                "confidence": method.confidence or None,
-                "rounds": method.rounds and method.rounds.count,
-                "threshold": method.sensitivity_rule and threshold,
+                "confidence": method.stop.level,
+                "rounds": method.stop.rounds and method.stop.rounds.count,
+                "threshold": method.stop.sensitivity and threshold,
                 "decides_from": threshold,
                 "priced": schema.priced,
                 "penalties": schema.penalties,
@@ -145,7 +145,7 @@ class Service:
         warnings = list(filter(None, [*batch.notes, warning]))
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 
-    def _limits(self, request: Request) -> tuple[Method, float, str | None]:
+    def _limits(self, request: Request) -> tuple[SavedMethod, float, str | None]:
         """The method and the budget to run with, and a warning if they void a promise."""
         if request.policy_id not in (None, self.identity.id):
             raise OtherPolicyError(

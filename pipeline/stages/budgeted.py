@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from afa.budgeted.experiments import coin_experiment, synthetic_experiment, table_experiment
 from afa.reading.spec import DatasetSpec
-from pipeline.workspace.downloads import load_or_download
+from pipeline.stages.ingest import load_or_download
 from pipeline.workspace.workspace import Workspace
 
 

@@ -1,7 +1,14 @@
 """Read a data set, and split it."""
 
+from pathlib import Path
+
+from afa.core.dataset import Dataset
+from afa.reading.loading import load_dataset
+from afa.reading.presets.download import DownloadError
+from afa.reading.spec import DatasetSpec
+from pipeline.system.failures import TemporaryError
+from pipeline.workspace import DOWNLOADS
 from pipeline.workspace.cell import Cell
-from pipeline.workspace.downloads import load_or_download
 
 
 def run(cell: Cell) -> None:
@@ -9,3 +16,11 @@ def run(cell: Cell) -> None:
     if cell.seed == cell.params.seeds[0]:
         print(*notes, sep="\n")
     dataset.save(cell.output("dataset"))
+
+
+def load_or_download(spec: DatasetSpec, seed: int, root: Path) -> tuple[Dataset, list[str]]:
+    (root / DOWNLOADS).mkdir(parents=True, exist_ok=True)
+    try:
+        return load_dataset(spec, seed, root, root / DOWNLOADS)
+    except DownloadError as error:
+        raise TemporaryError(str(error)) from error

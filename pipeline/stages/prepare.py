@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from afa.choosing.settings import SELECT_KEYS
 from afa.core.step import LAST_STAGE, RIVALS_STAGE
 from afa.graph import CLASSIFIER
 from pipeline.system.failures import TemporaryError
@@ -24,9 +25,10 @@ def run(workspace: Workspace) -> None:
     if update_graph(workspace.root):  # too late for this run: DVC has read the old one
         raise TemporaryError("dvc.yaml has been updated for this release of afa; run again")
     values = params.model_dump(mode="json")  # with the defaults, which DVC does not see
+    values[LAST_STAGE] = {key: values["evaluate"][key] for key in SELECT_KEYS}
     inputs = workspace.output(".inputs")
     for stage, code in stage_fingerprints("prepare").items():
-        if stage in (RIVALS_STAGE, LAST_STAGE):
+        if stage in (RIVALS_STAGE, LAST_STAGE, "evaluate"):
             code |= installed_fingerprints(params.rivals.methods)
         if stage == CLASSIFIER.stage and (weights := params.classifier.backbone.weights):
             code |= {"weights": str(_digest(workspace, weights))}  # None for a name on the hub

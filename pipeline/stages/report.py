@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from afa.evaluation.results import Evaluation
+from afa.metrics.results import Evaluation
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style

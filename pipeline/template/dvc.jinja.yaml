@@ -38,8 +38,8 @@ stages:
 {% endfor %}
     params:
       - device
-      - {{ stage.name }}
 {% if not loop.last %}
+      - {{ stage.name }}
     outs:
 {% for path in stage.outs %}
       - data/${item.dataset}/seed-${item.seed}/{{ path }}
@@ -47,11 +47,28 @@ stages:
 
 {% endif %}
 {% endfor %}
+{% for key in select_keys %}
+      - evaluate.{{ key }}
+{% endfor %}
+    outs:
+      - data/${item.dataset}/seed-${item.seed}/policy
+      - data/${item.dataset}/seed-${item.seed}/cross_fitted
+      - data/${item.dataset}/seed-${item.seed}/selection
+
+  evaluate:
+    matrix: *cells
+    cmd: exec sh stage.sh evaluate '${item.dataset}' '${item.seed}'
+    deps:
+      - data/.inputs/evaluate.json
+{% for path in ["dataset", "classifier", "rankings.parquet", "sequences", "selection", "policy"] %}
+      - data/${item.dataset}/seed-${item.seed}/{{ path }}
+{% endfor %}
+    params:
+      - device
+      - evaluate
     outs:
       - data/${item.dataset}/seed-${item.seed}/traces.parquet
       - data/${item.dataset}/seed-${item.seed}/evaluation.json
-      - data/${item.dataset}/seed-${item.seed}/policy
-      - data/${item.dataset}/seed-${item.seed}/cross_fitted
       - data/.receipts/${item.dataset}-${item.seed}.json
     metrics:
       - data/${item.dataset}/seed-${item.seed}/metrics.json

@@ -13,14 +13,14 @@ from mlflow.entities.model_registry import ModelVersion
 
 from afa.core.dataset import FEWEST_GROUPS, Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.method import CrossFitted, Method
-from afa.core.parts import STRUCTURE_FILE, save_part
+from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.core.selection import clearly_positive
-from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.scoring import ROUNDING, measure, sample_cases
-from afa.kinds import KINDS, load_part
-from afa.running.policy_folder import read_policy
+from afa.core.significance import clearly_positive
+from afa.metrics.scores import ROUNDING, Outcomes
+from afa.metrics.sweeps import outcomes_at, sample_cases
+from afa.models.cross_fitting import Candidate, CrossFitted
+from afa.storage.parts import STRUCTURE_FILE, load_part, save_part
+from afa.storage.policy_folder import read_policy
 from pipeline.workspace.cell import CROSS_FITTED, Cell
 
 TRAINING_ROWS = "training_rows.npy"
@@ -34,13 +34,13 @@ UNKNOWN_ID = -1
 class Contender:
     """A policy with what it was fitted on, which a later comparison must keep it from."""
 
-    method: Method  # with its `cross_fitted` parts, if it has learned from validation rows
+    method: Candidate  # with its `cross_fitted` parts, if it has learned from validation rows
     training_keys: np.ndarray
     validation_ids: dict[int, int]  # by key, in row order: what those parts know each row by
 
     @staticmethod
     def of_cell(cell: Cell, dataset: Dataset) -> "Contender":
-        method, _ = read_policy(cell.folder / "policy", KINDS)
+        method = _candidate(cell.folder / "policy")
         training, validation = row_keys(dataset)
         ids = dict(zip(validation.tolist(), dataset.validation.ids.tolist(), strict=True))
         if (cell.folder / CROSS_FITTED / STRUCTURE_FILE).exists():
@@ -66,7 +66,7 @@ class Contender:
                     raise InputError(f"the record of its training rows is not in {rows.parent}")
                 rows = Path(client.download_artifacts(str(version.run_id), "", logged))
             folder = mlflow.artifacts.download_artifacts(version.source, dst_path=model)
-            method, _ = read_policy(Path(folder) / "artifacts" / "policy", KINDS)
+            method = _candidate(Path(folder) / "artifacts" / "policy")
             if (parts := rows / CROSS_FITTED / digest).exists():
                 method = _with_cross_fitted(method, parts)
                 with np.load(parts / VALIDATION_ROWS) as known:
@@ -74,7 +74,12 @@ class Contender:
             return Contender(method, np.load(rows / TRAINING_ROWS), ids)
 
 
-def _with_cross_fitted(method: Method, folder: Path) -> Method:
+def _candidate(folder: Path) -> Candidate:
+    saved, _ = read_policy(folder)
+    return Candidate(saved.schema, saved.selector, saved.predictor, saved.stop, saved.intervals)
+
+
+def _with_cross_fitted(method: Candidate, folder: Path) -> Candidate:
     return replace(method, cross_fitted=load_part(folder, method.schema, CrossFitted))
 
 
@@ -105,7 +110,7 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
 
     old_ids = [champion.validation_ids.get(key_of_id[case], UNKNOWN_ID) for case in cases.ids]
     old_cases = replace(_recoded(cases, schema, old_schema), ids=np.array(old_ids))
-    if challenger.method.sensitivity_rule:
+    if challenger.method.stop.sensitivity:
         return _judge_at_thresholds(challenger.method, champion.method, cases, old_cases)
     new, old = _as_saved(challenger.method, cases), _as_saved(champion.method, old_cases)
     where = f"on {len(cases)} validation rows"
@@ -123,9 +128,9 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
     )
 
 
-def _as_saved(method: Method, cases: Cases) -> Outcomes:
+def _as_saved(method: Candidate, cases: Cases) -> Outcomes:
     """At the budget and stop level that it runs with when it is given none."""
-    return measure(method.on_validation(), cases, [method.budget])
+    return outcomes_at(method.out_of_fold(), cases, [method.budget])
 
 
 def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Cases) -> Verdict:
@@ -163,7 +168,7 @@ def _unseen(cases: Cases, key_of_id: dict[int, int], training_keys: np.ndarray) 
 
 
 def _promise(method: Method) -> float:
-    rule = method.sensitivity_rule
+    rule = method.stop.sensitivity
     return min(rule.promised, method.schema.sensitivity or 1) if rule else 0
 
 

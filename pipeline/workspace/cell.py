@@ -13,11 +13,10 @@ from pipeline.workspace.params import Params
 
 if TYPE_CHECKING:
     from afa.core.dataset import Dataset
-    from afa.core.method import Method
     from afa.core.schema import Schema
     from afa.models.training import Run
 
-CROSS_FITTED = "cross_fitted"  # what stands in for the policy when it meets the champion
+CROSS_FITTED = "cross_fitted"  # the policy's out-of-fold parts, by which it meets the champion
 
 
 def history_file(step: Step) -> str:
@@ -68,19 +67,10 @@ class Cell:
         trained = "run" in vars(self)  # asking for a run that nobody used would import torch
         path.write_text(json.dumps(self.run.histories if trained else {}), encoding="utf-8")
 
-    def write_cross_fitted(self, policy: "Method", folder: Path) -> None:
-        from afa.core.parts import save_part
-
-        folder.mkdir(parents=True, exist_ok=True)
-        if policy.cross_fitted:
-            save_part(policy.cross_fitted, folder)
-        else:  # DVC does not keep an empty folder
-            (folder / "none").touch()
-
     def results(self, steps: Iterable[Step], schema: "Schema") -> dict[str, Any]:
         """Of those of `steps` that left one, by name."""
-        from afa.core.parts import STRUCTURE_FILE
         from afa.graph import load_result
+        from afa.storage.parts import STRUCTURE_FILE
 
         paths = {step.name: (step, self.folder / step.path) for step in steps}
         return {

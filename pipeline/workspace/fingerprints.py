@@ -16,7 +16,7 @@ from afa import graph
 from afa.core.references import module_of
 from afa.core.step import RIVALS_STAGE
 from afa.graph import OWN_TRAINER, installed_methods
-from afa.kinds import KINDS
+from afa.storage.kinds import KINDS
 from pipeline.workspace.workspace import digest_of, file_digest
 
 SOURCE_ROOT = Path(__file__).parents[2]
@@ -57,7 +57,7 @@ def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
         loaded = [kind for kind in kinds if not steps or _file_name(kind) in reached]
         found[stage] = (
             fingerprint(module, *map(module_of, named), *loaded)
-            if _file_name("afa.kinds") in own
+            if _file_name("afa.storage.kinds") in own
             else own
         )
     return {stage: code for stage, code in found.items() if stage not in left_out}

@@ -27,7 +27,9 @@ def summary(workspace: Workspace) -> str:
 def _operating_point(result: dict[str, Any]) -> str:
     """What the saved policy does without flags."""
     point = result["operating_point"]
-    figures = f"it spends {point['mean_spent']:,.2f} for {result['metric']} {point['score']:.4f}"
+    figures = f"it spends {point['mean_spent']:,.2f}"
+    if "score" in point:
+        figures += f" for {result['metric']} {point['score']:.4f}"
     if "rmse" in point:
         errors = f"RMSE {point['rmse']:.4g}, MAE {point['mae']:.4g}"
         return f"{figures}; {errors}, and {point['coverage']:.1%} within their 90% interval"
@@ -48,12 +50,12 @@ def _table(results: list[dict[str, Any]]) -> list[str]:
         for method, figures in result["methods"].items():
             by_method.setdefault(method, []).append(figures)
     keys = [key for key in titles if key in next(iter(by_method.values()))[0]]
-    lines = [" " * 14 + "".join(f"  {titles[key]}" for key in keys)]
+    lines = [" " * 15 + "".join(f"  {titles[key]}" for key in keys)]
     for method, seeds in by_method.items():
         cells = (
             f"  {fmean(figures[key] for figures in seeds):{len(titles[key])}.{digits}f}"
             for key, digits in zip(keys, (4, 2, 2), strict=False)
         )
         remark = f"  {METHODS[method].caveat}".rstrip() if method in METHODS else ""
-        lines.append(f"  {method:<12}{''.join(cells)}{remark}")
+        lines.append(f"  {method:<13}{''.join(cells)}{remark}")
     return lines

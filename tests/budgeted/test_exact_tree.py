@@ -13,12 +13,12 @@ from afa.budgeted.trees.planning import OptimalPlanner
 from afa.budgeted.trees.solving import grow_tree, tree_problem
 from afa.budgeted.trees.table_tree import fit_table_tree
 from afa.budgeted.trees.training import regularised_tree, train_exact_tree
-from afa.core.parts import ARRAYS_FILE
 from afa.core.prices import Feature
 from afa.core.state import STOP
-from afa.kinds import KINDS
+from afa.core.training_profile import SavedMethod
 from afa.policy import Policy
-from afa.running.policy_folder import read_policy, write_policy
+from afa.storage.parts import ARRAYS_FILE
+from afa.storage.policy_folder import read_policy, write_policy
 from tests import toy
 
 
@@ -95,10 +95,10 @@ def test_unbought_values_change_nothing(clinic):
 
 def test_saving_and_loading(clinic, tmp_path):
     dataset, method = clinic
-    write_policy(method, "exact_tree", tmp_path / "policy")
+    write_policy(SavedMethod.of(method), "exact_tree", tmp_path / "policy")
     before, after = (
         method.run(dataset.test),
-        read_policy(tmp_path / "policy", KINDS)[0].run(dataset.test),
+        read_policy(tmp_path / "policy")[0].run(dataset.test),
     )
     assert np.array_equal(before.order, after.order)
     assert np.array_equal(before.probabilities, after.probabilities)
@@ -112,7 +112,7 @@ def test_a_saved_tree_tells_nothing_of_one_patient(tmp_path, settings):
     features = Feature("x0", ("x0",)), Feature("panel", tuple(f"x{i}" for i in range(1, 6)))
     dataset = toy.split(replace(toy.plain_schema(6, 2), features=features), values, labels)
     method, rows = train(dataset, **settings), dataset.development
-    write_policy(method, "exact_tree", tmp_path / "policy")
+    write_policy(SavedMethod.of(method), "exact_tree", tmp_path / "policy")
 
     arrays = load_file(tmp_path / "policy" / ARRAYS_FILE).values()
     assert max(map(len, arrays)) < len(rows) / 5
@@ -200,7 +200,7 @@ def test_smoothing_keeps_the_tree_from_chasing_noise():
     values = random.integers(2, size=(200, 6))
     labels = values[:, 0] ^ (random.random(200) < 0.1)
     dataset = toy.split(toy.plain_schema(6, 6), values, labels)
-    trees = (train(dataset, smoothing=s).on_validation() for s in (0, 2))
+    trees = (train(dataset, smoothing=s).out_of_fold() for s in (0, 2))
     spent = [tree.run(dataset.test).spent[:, -1].mean() for tree in trees]
     assert spent[0] > 2 and spent[1] == 1
 

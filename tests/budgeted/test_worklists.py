@@ -11,11 +11,11 @@ import pytest
 import xlsxwriter
 
 from afa.batch import predict
-from afa.budgeted.estimates import Estimate
+from afa.budgeted.estimates import Interval
 from afa.budgeted.study.ledger import CurvePoint
 from afa.budgeted.study.progress import Forecast, outlook
-from afa.evaluation.validation.validating import read_labelled
 from afa.policy import method_of
+from afa.running.validating import read_labelled
 from afa.saved import load
 from pipeline.cli import main
 from tests.budgeted.laboratory import START, Laboratory, bill, read_ledger, read_rows, write_rows
@@ -326,7 +326,7 @@ def test_columns_without_a_result_do_not_hinder_new_cases(lab, arrived):
 
 
 def test_a_fall_too_small_to_print_is_not_called_zero():
-    point = CurvePoint(spent=0, purchases=0, case_budget=1, error=Estimate(0.2, 0.1, 0.3))
+    point = CurvePoint(spent=0, purchases=0, case_budget=1, error=Interval(0.2, 0.1, 0.3))
     assert [
         list(outlook([point], Forecast(2, 16, True, fall, 0)))[-1].partition(" by ")[2]
         for fall in (0.0004, 0.0123)

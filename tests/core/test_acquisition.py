@@ -9,7 +9,7 @@ from afa.core.dataset import Cases
 from afa.core.prices import Feature, to_units
 from afa.core.schema import Schema
 from afa.core.state import STOP
-from afa.methods.orders import FixedOrder, RandomOrder
+from afa.selectors.lists import FixedOrder, RandomOrder
 from tests import toy
 
 

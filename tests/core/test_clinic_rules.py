@@ -13,13 +13,13 @@ from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.prerequisites import Requirement
 from afa.core.prices import Feature
-from afa.core.rounds import Plan
 from afa.core.schema import Schema
-from afa.core.state import STOP
-from afa.methods.orders import FixedOrder
-from afa.methods.rounds import training
-from afa.methods.rounds.fixed import AllAtOnce
+from afa.core.state import STOP, Plan
+from afa.models.cross_fitting import Candidate
 from afa.running.case import Case, rounds_of
+from afa.selectors.lists import FixedOrder
+from afa.stopping import rounds_training as training
+from afa.stopping.rounds import AllAtOnce
 
 SEEDS = range(40)
 
@@ -99,9 +99,12 @@ def random_world(seed):
     cases = Cases(np.arange(30), values, np.arange(30) % 2)
     shape = schema.width + len(schema.features), len(schema.features) + 1
     part = Linear(random.normal(size=shape), reads_absence=bool(seed % 2))
-    method, count = Method(schema, part, part, random.choice([None, 0.9])), random.integers(1, 4)
+    method, count = (
+        Candidate(schema, part, part).stopping(level=random.choice([None, 0.9])),
+        random.integers(1, 4),
+    )
     if seed % 3 == 1:
-        method = replace(method, rounds=AllAtOnce(schema, int(count)))
+        method = method.stopping(rounds=AllAtOnce(schema, int(count)))
     elif seed % 3 == 2:
         method = training.in_rounds(method, cases, int(count), seed)
     return World(method, cases, random.random(values.shape) < random.choice([0, 0.3]))
@@ -117,7 +120,7 @@ def worlds():
 def test_no_rule_is_broken(worlds):
     seen = {"prerequisite": 0, "second fee": 0, "part of a panel": 0}
     for world in worlds:
-        schema, trace, rounds = world.schema, world.run(), world.method.rounds
+        schema, trace, rounds = world.schema, world.run(), world.method.stop.rounds
         names = [column.name for column in schema.columns]
         for row, values in enumerate(world.cases.values):
             filled = {name for name, value in zip(names, values, strict=True) if value == value}
@@ -147,7 +150,7 @@ def test_no_rule_is_broken(worlds):
 
 def test_no_result_is_used_before_its_round_ends(worlds):
     changed = 0
-    for world in (world for world in worlds if world.method.rounds):
+    for world in (world for world in worlds if world.method.stop.rounds):
         schema, asks = world.schema, world.run().by_ask
         for number in range(1, asks.step_rounds.max(initial=0) + 1):
             earlier = np.where((asks.step_rounds < number), asks.order, STOP)
@@ -203,7 +206,10 @@ def test_whatever_is_entered_the_rules_hold_and_a_refusal_records_nothing(worlds
                 assert (case.steps, case.next_round(), case.affordable, case.reason) == before
             names = [step.feature for step in case.steps[1:]]
             assert case.spent <= schema.budget and len(set(names)) == len(names)
-            assert not world.method.rounds or len(rounds_of(case)) <= world.method.rounds.count
+            assert (
+                not world.method.stop.rounds
+                or len(rounds_of(case)) <= world.method.stop.rounds.count
+            )
             assert set(case.next_round()) <= set(case.affordable)
     assert len(refusals) == 3
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds, training_view
-from afa.core.selection import clearly_positive
+from afa.core.significance import clearly_positive
 from afa.models.classifier import Classifier
 from afa.models.training import Run
 from afa.selectors.fixed_list import train_fixed_list

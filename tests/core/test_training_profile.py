@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from afa.core.dataset import Cases
-from afa.core.parts import save_part
 from afa.core.training_profile import TrainingProfile
-from afa.kinds import load_part
+from afa.storage.parts import load_part, save_part
 from tests import toy
 
 

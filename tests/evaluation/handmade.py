@@ -9,17 +9,20 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import expit
 
+from afa.choosing.choice import Choice
+from afa.choosing.settings import EvaluateSettings
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
-from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.evaluation.choice import Choice
-from afa.evaluation.evaluator import Evaluator
-from afa.evaluation.settings import EvaluateSettings
-from afa.kinds import KINDS
-from afa.methods.orders import FixedOrder
+from afa.graph import METHODS
+from afa.models.cross_fitting import Candidate
+from afa.policy import method_of
+from afa.selectors.lists import FixedOrder
+from afa.steps.evaluate import Evaluator
+from afa.steps.select import chosen_policy, selection, with_derived
+from afa.storage.kinds import KINDS
 
 SIGNAL = 6.0
 PRICED = (
@@ -83,9 +86,9 @@ def routed(count=600, priced=True, penalties=None, missing=0.0, classes=("well",
 def methods(schema):
     in_order = FixedOrder(np.flatnonzero(~schema.price_list.free).tolist())
     return {
-        "stage2": Method(schema, Router(adaptive=True), Belief()),
-        "fixed_list": Method(schema, in_order, Belief()),
-        "stopped_list": Method(schema, in_order, Belief()),
+        "stage2": Candidate(schema, Router(adaptive=True), Belief()),
+        "fixed_list": Candidate(schema, in_order, Belief()),
+        "stopped_list": Candidate(schema, in_order, Belief()),
     }
 
 
@@ -94,15 +97,29 @@ class Complete:
         return Belief().predict(SimpleNamespace(known=values))
 
 
-def choice_of(dataset, contenders=None, **settings):
+def choice_of(dataset, contenders=None, derived=(), **settings):
     """`contenders` are added to the three of `methods`, or take their places."""
     found = methods(dataset.schema) | (contenders or {})
-    return Choice(dataset, found, Complete(), EvaluateSettings(draws=200, **settings))
+    specs = {name: spec for name, spec in METHODS.items() if name in {*found, *derived}}
+    evaluate = EvaluateSettings(draws=200, **settings)
+    return with_derived(Choice(dataset, found, Complete(), evaluate, specs=specs))
+
+
+def saved_of(dataset):
+    return method_of(chosen_policy(choice_of(dataset)))
+
+
+def evaluator_of(choice, classifier=None):
+    shared = SimpleNamespace(complete=Complete(), backbone=Belief(-1.0), absence=True)
+    return Evaluator(
+        choice.dataset,
+        selection(choice),
+        classifier or shared,
+        hit_rate=lambda cases, trace: float(trace.lengths.mean()),
+        settings=choice.settings,
+    )
 
 
 def evaluate(dataset, folder, contenders=None, **settings):
-    return Evaluator(
-        choice_of(dataset, contenders, **settings),
-        Belief(-1.0),
-        lambda cases, trace: float(trace.lengths.mean()),
-    ).evaluate(folder / "traces.parquet")
+    choice = choice_of(dataset, contenders, **settings)
+    return evaluator_of(choice).evaluate(folder / "traces.parquet")

@@ -3,11 +3,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afa.core.method import Method
-from afa.methods.orders import FixedOrder
-from afa.policy import Policy
+from afa.choosing.selection import BY_HAND
+from afa.models.cross_fitting import Candidate
 from afa.saved import load
-from tests.evaluation.handmade import Belief, Router, choice_of, evaluate, methods, routed
+from afa.selectors.lists import FixedOrder
+from afa.steps.select import chosen_policy
+from afa.stopping.rounds import AllAtOnce
+from tests.evaluation.handmade import (
+    Belief,
+    Router,
+    choice_of,
+    evaluate,
+    evaluator_of,
+    methods,
+    routed,
+    saved_of,
+)
 from tests.evaluation.validation.samples import as_table
 
 
@@ -15,7 +26,7 @@ def test_a_clear_gain_on_validation_wins_whatever_the_test_cases_say():
     dataset = routed()
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
     choice = choice_of(flipped, confidence=0.99)
-    assert (choice.chosen, choice.to_save().confidence) == ("stage2", 0.99)
+    assert (choice.chosen, choice.limited(choice.chosen).stop.level) == ("stage2", 0.99)
 
 
 def test_controls_cannot_win_and_a_list_wins_a_tie():
@@ -49,15 +60,15 @@ def test_with_penalties_the_least_price_plus_penalty_wins(penalty, expected):
     dataset = routed(penalties=((0, penalty), (penalty, 0)))
     schema = dataset.schema
     contenders = {
-        "stage1": Method(schema, FixedOrder([]), Belief()),
-        "stage2": Method(schema, Router(adaptive=True), Belief(), confidence=0.9),
+        "stage1": Candidate(schema, FixedOrder([]), Belief()),
+        "stage2": Candidate(schema, Router(adaptive=True), Belief()),
     }
     assert choice_of(dataset, contenders, confidence=0.9).adaptive == expected
 
 
 def test_the_saved_policy_knows_its_training_rows_and_no_test_row():
     dataset = routed(100)
-    profile = choice_of(dataset).to_save().profile
+    profile = saved_of(dataset).profile
     assert profile.seen(np.vstack([dataset.train.values, dataset.validation.values])).all()
     assert not profile.seen(dataset.test.values).any()
 
@@ -66,14 +77,54 @@ def test_the_saved_policy_knows_its_training_rows_and_no_test_row():
 def test_the_saved_policy_is_the_reported_one_and_confidence_1_spends_the_budget(tmp_path, priced):
     dataset = routed(1000, priced=priced)
     reported, choice = evaluate(dataset, tmp_path).policy, choice_of(dataset)
-    Policy(choice.to_save(), choice.chosen).save(tmp_path / "policy")
+    chosen_policy(choice).save(tmp_path / "policy")
     policy, table = load(tmp_path / "policy"), as_table(dataset.schema, dataset.test)
-    assert policy.predict(table)["spent"].mean() == pytest.approx(reported.spent.mean)
-    assert reported.spent.mean < 0.7 * dataset.schema.budget
+    assert policy.predict(table)["spent"].mean() == pytest.approx(
+        reported.figures["mean_spend"].value
+    )
+    assert reported.figures["mean_spend"].value < 0.7 * dataset.schema.budget
     assert (policy.predict(table, confidence=1)["spent"] == dataset.schema.budget).all()
 
 
 def test_a_probability_that_rounds_to_1_does_not_stop_at_confidence_1():
     dataset = routed(50)
-    certain = Method(dataset.schema, Router(adaptive=True), Belief(1e6), confidence=1.0)
+    certain = Candidate(dataset.schema, Router(adaptive=True), Belief(1e6)).stopping(level=1.0)
     assert (certain.run(dataset.test).spent[:, -1] == dataset.schema.budget).all()
+
+
+@pytest.mark.parametrize("name", BY_HAND)
+def test_what_a_ward_can_follow_by_hand_wins_if_cheaper_and_runs_as_reported(tmp_path, name):
+    dataset = routed(600, penalties=((0, 60), (60, 0)), missing=0.05)
+    dataset = replace(dataset, schema=replace(dataset.schema, rounds=2))
+    wasteful = methods(dataset.schema)["fixed_list"].stopping(rounds=AllAtOnce(dataset.schema, 2))
+    contenders = dict.fromkeys(["stage2", "fixed_list", "stopped_list"], wasteful)
+    choice = choice_of(dataset, contenders, derived=[name])
+    assert choice.chosen == name
+    chosen_policy(choice).save(tmp_path / "policy")
+    policy, table = load(tmp_path / "policy"), as_table(dataset.schema, dataset.test)
+    results, reported = policy.predict(table), evaluator_of(choice).rows()[name].figures
+    assert results["spent"].mean() == pytest.approx(reported["mean_spend"].value)
+    assert (results["decision"] == table["state"]).mean() == reported["accuracy"].value > 0.8
+    for row, chart in enumerate(table[:20].to_dicts()):
+        case = policy.start()
+        while features := case.next_round():
+            case.observe({column: chart[column] for f in features for column in f.columns})
+        assert (case.decision, case.spent) == results.select("decision", "spent").row(row)
+        assert case.reason.stopped == case.stopped
+
+
+def test_a_two_step_list_is_not_saved_where_one_round_is_allowed():
+    dataset = routed(300, penalties=((0, 60), (60, 0)))
+    dataset = replace(dataset, schema=replace(dataset.schema, rounds=1))
+    wasteful = methods(dataset.schema)["fixed_list"].stopping(rounds=AllAtOnce(dataset.schema, 1))
+    contenders = dict.fromkeys(["stage2", "fixed_list", "stopped_list"], wasteful)
+    choice = choice_of(dataset, contenders, derived=["two_step_list"])
+    assert choice.losses("two_step_list").mean() < choice.losses(choice.chosen).mean()
+
+
+def test_a_flowchart_claims_nothing_from_a_missing_result_that_training_never_lacked():
+    dataset = routed(600, penalties=((0, 200), (200, 0)))
+    chart = choice_of(dataset, derived=["flowchart"]).limited("flowchart")
+    lacking = replace(dataset.test, values=dataset.test.values * [1, np.nan, np.nan, 1, 1, 1])
+    assert np.abs(chart.run(lacking).probabilities[:, -1] - 0.5).mean() < 0.1
+    assert np.abs(chart.run(dataset.test).probabilities[:, -1] - 0.5).mean() > 0.3

@@ -7,8 +7,7 @@ import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from afa.core.dataset import Cases
-from afa.evaluation.everything import order_everything
-from tests.evaluation.handmade import Complete, choice_of, evaluate, methods, routed
+from tests.evaluation.handmade import Complete, choice_of, evaluate, evaluator_of, methods, routed
 
 PENALTIES = ((0, 100), (400, 0))
 
@@ -54,60 +53,68 @@ def test_price_plus_penalty_follows_from_the_traces(tmp_path, max_cases):
     end = last_steps(tmp_path, "stage2")
     says_ill = end["probabilities"].list.get(1).to_numpy() > 0.2
     penalties = np.array(PENALTIES)[end["label"], says_ill.astype(int)]
-    own, everything = evaluation.figures["stage2"], evaluation.figures["all_features"]
-    assert own.mean_cost.mean == pytest.approx(end["spent"].mean() + penalties.mean())
-    gap = own.mean_cost.mean - everything.mean_cost.mean
-    assert own.cost_vs_all_features.mean == pytest.approx(gap)
-    assert own.mean_spent < 20  # it stopped when confident
-    assert np.sum(evaluation.behaviour.confusion) == 200
+    own, everything = (
+        evaluation.methods["stage2"].figures,
+        evaluation.methods["all_features"].figures,
+    )
+    assert own["mean_cost"].value == pytest.approx(end["spent"].mean() + penalties.mean())
+    gap = own["mean_cost"].value - everything["mean_cost"].value
+    assert own["cost_vs_all_features"].value == pytest.approx(gap)
+    assert own["mean_spent"] < 20  # it stopped when confident
+    assert np.sum(evaluation.confusion) == 200
 
 
 def test_ordering_everything_pays_only_for_what_can_be_had():
     nan = np.nan
     values = [[0, 1, 1, 1, 1, 50], [0, nan, 1, nan, 1, 50], [0, nan, nan, nan, nan, nan]]
     cases = Cases(np.arange(3), np.array(values, "float32"), np.zeros(3, int))
-    spent = order_everything(routed(1).schema, Complete(), cases).spent
-    assert spent[:, 0].tolist() == [27.2, 17.2, 0.1]
+    spent = evaluator_of(choice_of(replace(routed(50), test=cases))).everything.spent
+    assert spent.tolist() == [27.2, 17.2, 0.1]
 
 
 def test_headline_finds_the_saving_and_is_what_a_user_gets(tmp_path):
     dataset = routed()
     evaluation = evaluate(dataset, tmp_path)
-    policy, standings = evaluation.policy, evaluation.headline.standings
-    spent = [standings[name].spent.mean for name in ("stage2", "fixed_list", "all_features")]
+    policy, standings = evaluation.policy, evaluation.rows
+    spent = [
+        standings[name].figures["mean_spend"].value
+        for name in ("stage2", "fixed_list", "all_features")
+    ]
     assert spent == pytest.approx([12.2, 22.2, 27.2])
-    assert evaluation.headline.lists["fixed_list"] == ["route", "left", "right"]
-    method = methods(dataset.schema)["stage2"].stopping_at(policy.confidence)
+    assert evaluation.lists["fixed_list"] == ["route", "left", "right"]
+    method = methods(dataset.schema)["stage2"].stopping(level=policy.level)
     beliefs = method.run(dataset.test, policy.budget).probabilities[:, -1, 1]
-    assert policy.score.mean == pytest.approx(roc_auc_score(dataset.test.labels, beliefs))
+    assert policy.figures["auroc"].value == pytest.approx(
+        roc_auc_score(dataset.test.labels, beliefs)
+    )
     (cleared, alarms), (missed, caught) = confusion_matrix(dataset.test.labels, beliefs > 0.5)
-    errors = policy.errors
-    assert (errors.missed.mean, errors.false_alarms.mean) == (missed / 600, alarms / 600)
-    assert errors.sensitivity.mean == caught / (caught + missed)
-    assert errors.specificity.mean == cleared / (cleared + alarms)
+    errors = policy.figures
+    assert (errors["missed"].value, errors["false_alarms"].value) == (missed / 600, alarms / 600)
+    assert errors["sensitivity"].value == caught / (caught + missed)
+    assert errors["specificity"].value == cleared / (cleared + alarms)
 
 
 def test_test_cases_move_no_choice(tmp_path):
     dataset = routed(150)
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
     first, second = evaluate(dataset, tmp_path), evaluate(flipped, tmp_path)
-    assert first.chosen == second.chosen and first.headline.lists == second.headline.lists
-    for name, standing in first.headline.standings.items():
-        other = second.headline.standings[name]
-        assert (standing.budget, standing.confidence) == (other.budget, other.confidence)
-    assert second.policy.score.mean < 0.5 and second.headline.adapting.verdict != "pays"
+    assert first.chosen == second.chosen and first.lists == second.lists
+    for name, standing in first.rows.items():
+        other = second.rows[name]
+        assert (standing.budget, standing.level) == (other.budget, other.level)
+    assert second.policy.figures["auroc"].value < 0.5 and second.adapting.verdict != "pays"
 
 
 @pytest.mark.parametrize("max_cases", [5000, 500])
 def test_copies_of_a_patient_do_not_narrow_the_intervals(tmp_path, max_cases):
     def widths(test):
         found = evaluate(replace(dataset, test=test), tmp_path, max_cases=max_cases)
-        own = found.figures["stage2"]
+        own = found.methods["stage2"].figures
         estimates = (
-            own.mean_score,
-            own.mean_cost,
-            found.headline.standings["fixed_list"].score,
-            found.policy.errors.sensitivity,
+            own["mean_score"],
+            own["mean_cost"],
+            found.rows["fixed_list"].figures["auroc"],
+            found.policy.figures["sensitivity"],
         )
         return np.array([each.high - each.low for each in estimates])
 
@@ -147,13 +154,18 @@ def test_a_small_split_that_a_weak_feature_separates_by_luck_is_not_trusted(tmp_
     decided = Complete().probabilities(cases.values).argmax(axis=1)
     lucky = cases[(decided == cases.labels) & ((cases.values[:, 5] > 50) == cases.labels)][:40]
     assert roc_auc_score(lucky.labels, lucky.values[:, 5]) == 1  # age is free, and means nothing
-    assert evaluate(replace(dataset, validation=lucky), tmp_path).policy.score.mean > 0.9
+    assert (
+        evaluate(replace(dataset, validation=lucky), tmp_path).policy.figures["auroc"].value > 0.9
+    )
 
 
 def test_a_quality_target_sets_the_operating_point(tmp_path):
     dataset = routed(150)
-    assert evaluate(dataset, tmp_path, quality=0.3).headline.standings["fixed_list"].spent.mean == 0
-    beyond = evaluate(dataset, tmp_path, quality=1.0).headline
+    assert (
+        evaluate(dataset, tmp_path, quality=0.3).rows["fixed_list"].figures["mean_spend"].value == 0
+    )
+    beyond = evaluate(dataset, tmp_path, quality=1.0)
+    assert beyond.target < beyond.wanted == 1
     assert beyond.target < beyond.wanted == 1.0
 
 

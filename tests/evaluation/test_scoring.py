@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.evaluation import scoring
-from afa.evaluation.bootstrap import estimate
-from afa.evaluation.outcomes import Outcomes
-from afa.evaluation.scoring import sample_cases
+from afa.metrics import sweeps as scoring
+from afa.metrics.intervals import bootstrap
+from afa.metrics.scores import Outcomes
+from afa.metrics.sweeps import sample_cases
 from tests.evaluation.handmade import Belief, methods, routed
 
 SCHEMA = routed(1).schema
@@ -36,13 +36,13 @@ def test_auroc_interval_agrees_with_recomputing_it_on_each_resample():
     beliefs = 1 / (1 + np.exp(-random.normal(labels)))
     picks = random.integers(400, size=(1000, 400))
     slow = [binary_outcomes(labels[rows], beliefs[rows]).scores()[0] for rows in picks]
-    fast = estimate(binary_outcomes(labels, beliefs).shares()[:, 0])
+    fast = bootstrap(binary_outcomes(labels, beliefs).shares()[:, 0])
     assert [fast.low, fast.high] == pytest.approx(np.quantile(slow, [0.025, 0.975]), abs=0.008)
 
 
 @pytest.mark.parametrize("count", [300, 80_000])
 def test_interval_has_the_width_that_theory_gives(count):
-    found = estimate(np.random.default_rng(0).normal(size=count))
+    found = bootstrap(np.random.default_rng(0).normal(size=count))
     assert found.high - found.low == pytest.approx(2 * 1.96 / np.sqrt(count), rel=0.12)
 
 
@@ -57,9 +57,9 @@ def test_sweeps_equal_separate_runs_at_each_budget_and_confidence(priced, monkey
     dataset = routed(40, priced, missing=0.2)
     method, budgets = methods(dataset.schema)["stage2"], [0, *dataset.schema.curve_budgets]
     points = [(budget, level) for budget in budgets for level in (0.8, None)]
-    outcomes = scoring.measure(method, dataset.test, budgets, (0.8, None))
+    outcomes = scoring.outcomes_at(method, dataset.test, budgets, (0.8, None))
     for point, (budget, level) in enumerate(points):
-        trace = method.stopping_at(level).run(dataset.test, budget)
+        trace = method.stopping(level=level).run(dataset.test, budget)
         assert (outcomes.spent[:, point] == trace.spent[:, -1]).all()
         assert outcomes.beliefs[:, point] == pytest.approx(trace.probabilities[:, -1, 1], abs=1e-6)
 
@@ -70,7 +70,7 @@ def test_another_predictor_is_judged_on_the_same_purchases(priced):
     method, budgets = methods(dataset.schema)["stage2"], dataset.schema.curve_budgets
     (sweep,) = scoring.sweeps(method, dataset.test, budgets)
     judged = sweep.judged_by(Belief(-1.0)).outcomes()
-    expected = scoring.measure(replace(method, predictor=Belief(-1.0)), dataset.test, budgets)
+    expected = scoring.outcomes_at(replace(method, predictor=Belief(-1.0)), dataset.test, budgets)
     assert (judged.spent == expected.spent).all()
     assert judged.beliefs == pytest.approx(expected.beliefs, abs=1e-6)
 

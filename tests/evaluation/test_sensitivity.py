@@ -7,16 +7,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
 from afa.batch import predict
-from afa.core.thresholds import SensitivityRule, log_odds
-from afa.evaluation.sensitivity import (
-    bounded_threshold,
-    critical_thresholds,
-    positives_needed,
-    specificity_shares,
-)
-from afa.policy import Policy
+from afa.core.stop_rules import SensitivityRule, log_odds
+from afa.reading.tables.positive_class import positives_needed
 from afa.saved import load
-from tests.evaluation.handmade import choice_of, evaluate, methods, routed
+from afa.steps.select import chosen_policy
+from afa.stopping.sensitivity import bounded_threshold, critical_thresholds, specificity_shares
+from tests.evaluation.handmade import choice_of, evaluate, methods, routed, saved_of
 from tests.evaluation.validation.samples import as_table
 
 
@@ -36,8 +32,8 @@ def test_a_stopped_case_is_caught_exactly_up_to_its_critical_threshold(
     critical = critical_thresholds(
         log_odds(whole.probabilities, positive), whole.lengths, width, early_from
     )
-    stopped = replace(
-        method, sensitivity_rule=SensitivityRule(positive, threshold, width, 27.2, early_from)
+    stopped = method.stopping(
+        sensitivity=SensitivityRule(positive, threshold, width, 27.2, early_from)
     )
     caught = stopped.decide(stopped.run(dataset.test).probabilities[:, -1]) == positive
     clear = np.abs(critical - threshold) > 1e-9
@@ -84,7 +80,7 @@ def test_specificity_near_the_target_is_a_partial_area_with_an_honest_spread():
 def test_the_saved_policy_applies_its_operating_point_without_flags(tmp_path, options):
     dataset = aimed(1500, **options)
     choice, schema = choice_of(dataset), dataset.schema
-    Policy(choice.to_save(), choice.chosen).save(tmp_path / "policy")
+    chosen_policy(choice).save(tmp_path / "policy")
     policy, table = load(tmp_path / "policy"), as_table(schema, dataset.test)
     results = predict(policy, table)
     is_positive = dataset.test.labels == schema.positive
@@ -92,23 +88,23 @@ def test_the_saved_policy_applies_its_operating_point_without_flags(tmp_path, op
     assert 0.94 < caught[is_positive].mean() < 0.99 and caught[~is_positive].mean() < 0.6
 
     reported = evaluate(dataset, tmp_path).policy
-    assert reported.errors.sensitivity.mean == caught[is_positive].mean()
-    assert reported.spent.mean == pytest.approx(results["spent"].mean())
-    assert reported.spent.mean < 0.85 * schema.budget
+    assert reported.figures["sensitivity"].value == caught[is_positive].mean()
+    assert reported.figures["mean_spend"].value == pytest.approx(results["spent"].mean())
+    assert reported.figures["mean_spend"].value < 0.85 * schema.budget
 
     for row, chart in enumerate(table[:20].to_dicts()):
         case = policy.start()
         while feature := case.next_feature():
             case.observe({column: chart[column] for column in feature.columns})
         assert (case.decision, case.spent) == results.select("decision", "spent").row(row)
-    with pytest.warns(UserWarning, match="95.0% no longer holds with a budget of 1;"):
+    with pytest.warns(UserWarning, match="budget of 1;"):
         policy.start(1)
 
 
 def test_validation_cases_move_only_the_threshold():
     dataset = aimed(600)
     other = replace(dataset, validation=dataset.test)
-    first, second = (choice_of(one).to_save().sensitivity_rule for one in (dataset, other))
+    first, second = (saved_of(one).stop.sensitivity for one in (dataset, other))
     assert first.threshold != second.threshold
     assert (first.width, first.budget) == (second.width, second.budget)
 
@@ -116,5 +112,5 @@ def test_validation_cases_move_only_the_threshold():
 def test_a_patients_rows_count_once():
     dataset = aimed(400, target=0.9)
     grouped = replace(dataset.validation, groups=np.arange(400) // 10)
-    rule = choice_of(replace(dataset, validation=grouped)).to_save().sensitivity_rule
+    rule = saved_of(replace(dataset, validation=grouped)).stop.sensitivity
     assert rule.positives == 40

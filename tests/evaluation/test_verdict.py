@@ -5,25 +5,23 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from afa.choosing.candidates import stopped_list
+from afa.choosing.frontier import Frontier, Limits
 from afa.core.acquisition import acquire
-from afa.core.method import Method
-from afa.evaluation.bootstrap import Estimate
-from afa.evaluation.frontier import Frontier, Limits
-from afa.evaluation.results import Gap
-from afa.evaluation.verdict import cases_needed, compare, judge
-from afa.methods.orders import FixedOrder, RandomOrder
-from afa.methods.stopped_list.consensus import consensus_order, departures
-from afa.methods.stopped_list.training import build_stopped_list
+from afa.metrics.intervals import Interval
+from afa.metrics.verdict import Gap, cases_needed, judge
+from afa.models.cross_fitting import Candidate
+from afa.selectors.lists import FixedOrder, RandomOrder, consensus_order, departures
 from tests import toy
-from tests.evaluation.handmade import Belief, choice_of, evaluate, methods, routed
+from tests.evaluation.handmade import Belief, choice_of, evaluate, evaluator_of, methods, routed
 
 
 def gap(quality, spent, width=0.004):
     return Gap(
         baseline_quality=0.8,
         baseline_spent=10,
-        quality=Estimate(quality, quality - width, quality + width),
-        spent=Estimate(spent, spent - 1, spent + 1),
+        quality=Interval(quality, quality - width, quality + width),
+        spent=Interval(spent, spent - 1, spent + 1),
     )
 
 
@@ -55,7 +53,7 @@ def test_the_rule(equal_spend, equal_quality, changes, expected):
 
 
 def test_halving_an_interval_takes_four_times_the_cases():
-    assert cases_needed(Estimate(0.02, -0.008, 0.048), 0.01, 100) == pytest.approx(400, abs=10)
+    assert cases_needed(Interval(0.02, -0.008, 0.048), 0.01, 100) == pytest.approx(400, abs=10)
 
 
 def test_both_pay_where_a_cheap_column_says_which_dear_one_matters(tmp_path):
@@ -69,7 +67,7 @@ def test_a_list_with_a_better_predictor_is_not_adapting(tmp_path, penalties):
     dataset = routed(penalties=penalties, missing=0.2)
     listed = methods(dataset.schema)["fixed_list"]
     contenders = {"stage2": listed, "stopped_list": replace(listed, predictor=Belief(-1.0))}
-    adapting = evaluate(dataset, tmp_path, contenders).headline.adapting
+    adapting = evaluate(dataset, tmp_path, contenders).adapting
     assert adapting.equal_spend.quality.low > 0
     assert (adapting.verdict, adapting.reason) == ("does_not_pay", "same")
 
@@ -78,15 +76,15 @@ def test_beating_a_list_that_is_worse_than_chance_does_not_pay(tmp_path):
     dataset = routed(priced=False)
     schema = dataset.schema
     contenders = {
-        "stage2": Method(schema, RandomOrder(0), Belief(-0.01)),
-        "stopped_list": Method(schema, FixedOrder([0, 1, 2]), Belief(-9.0)),
+        "stage2": Candidate(schema, RandomOrder(0), Belief(-0.01)),
+        "stopped_list": Candidate(schema, FixedOrder([0, 1, 2]), Belief(-9.0)),
     }
-    assert evaluate(dataset, tmp_path, contenders).headline.adapting.verdict != "pays"
+    assert evaluate(dataset, tmp_path, contenders).adapting.verdict != "pays"
 
 
 def test_few_cases_are_unclear_and_it_says_how_many_it_would_take(tmp_path):
     dataset = routed()
-    adapting = evaluate(replace(dataset, test=dataset.test[:15]), tmp_path).headline.adapting
+    adapting = evaluate(replace(dataset, test=dataset.test[:15]), tmp_path).adapting
     assert adapting.verdict == "unclear" and adapting.cases_needed > 15
 
 
@@ -102,9 +100,9 @@ def test_one_order_is_recognised_through_missing_values():
 
 def test_the_stopped_list_takes_the_better_predictor_and_moves_on_past_its_end():
     dataset = routed(priced=False, missing=0.2)
-    fixed = Method(dataset.schema, FixedOrder([1, 2, 0]), Belief(-1.0))
+    fixed = Candidate(dataset.schema, FixedOrder([1, 2, 0]), Belief(-1.0))
     adaptive = methods(dataset.schema)["stage2"]
-    stopped = build_stopped_list(dataset, fixed, adaptive, adaptive, 0)
+    stopped = stopped_list(dataset, fixed, adaptive, adaptive, 0)
     assert stopped.predictor.predictor == adaptive.predictor
     available = (~np.isnan(dataset.test.values)).sum(axis=1)
     assert (stopped.run(dataset.test).lengths == np.minimum(available, 4)).all()
@@ -128,9 +126,8 @@ def test_stopping_is_asked_about_where_cases_can_stop(tmp_path):
     random = np.random.default_rng(0)
     labels = random.integers(2, size=20_000)
     dataset = toy.split(toy.plain_schema(6, 6), random.normal(labels[:, None] * strengths), labels)
-    listed = Method(dataset.schema, FixedOrder(list(range(6))), Signs())
+    listed = Candidate(dataset.schema, FixedOrder(list(range(6))), Signs())
     contenders = dict.fromkeys(["stage2", "fixed_list", "stopped_list"], listed)
     choice = choice_of(dataset, contenders, quality=0.993)
     assert choice.frontier("stopped_list").levelling_off(0.005)[0].budget == 1
-    nothing = choice.aim.measure(listed, Limits(0), dataset.test)
-    assert compare(choice, "stopped_list", "fixed_list", nothing).verdict == "pays"
+    assert evaluator_of(choice).stopping().verdict == "pays"

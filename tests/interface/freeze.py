@@ -18,13 +18,13 @@ import afa
 from afa.batch import predict
 from afa.core.method import Method
 from afa.graph import METHODS, run_steps
-from afa.methods.calibration import calibrate
-from afa.methods.finishing import finish
-from afa.methods.orders import FixedOrder
+from afa.models.calibration import calibrate
 from afa.models.training import Run
 from afa.policy import Policy
 from afa.selectors.information_gain.patches import GainPolicy
 from afa.selectors.information_gain.tables import Refining, Structure
+from afa.selectors.lists import FixedOrder
+from afa.stopping.fitting import with_stop_rule
 from tests import toy
 from tests.interface.own import Cheapest
 from tests.pictures import network, signposts
@@ -51,7 +51,7 @@ def table_methods(dataset):
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}
-    return finished | {"refined": finish(methods["refined"], dataset, 0)}
+    return finished | {"refined": with_stop_rule(methods["refined"], dataset, 0)}
 
 
 def table_of(dataset, cases):
@@ -114,7 +114,7 @@ def rarer_policies():
     gated = found.gaussians(clinic.train)[1]
     assert gated.gates
     policies["gated"] = Policy(
-        Method(clinic.schema, found.planner([gated], (0,)), gated), "refined"
+        Method(clinic.schema, found.selector([gated], (0,)), gated), "refined"
     )
 
     for name in ("cnn", "resnet18"):

@@ -25,10 +25,10 @@ from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.learner import STRATEGIES, Learned
 from afa.graph import METHODS
-from afa.kinds import KINDS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step
 from afa.running.reasons import Move, Reason
+from afa.storage.kinds import KINDS
 from pipeline import cli
 from pipeline.workspace.params import Params
 from tests.evaluation.handmade import evaluate, methods, routed

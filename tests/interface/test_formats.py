@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 import afa
 from afa.batch import predict
-from afa.kinds import KINDS
+from afa.storage.kinds import KINDS
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
 
@@ -32,7 +32,10 @@ RARER = {
         "images_resnet18",
     )
 }
-ONLY_IN_TRAINING = {"by_fold", "classifier", "cross_fitted", "cross_fitted_pool", "patch_bag"}
+ONLY_IN_TRAINING = {
+    *["by_fold", "candidate", "classifier", "contrast", "cross_fitted", "cross_fitted_pool"],
+    *["oracle", "patch_bag", "random_order", "rankings", "selection"],
+}
 
 
 def unpack(name, folder):

@@ -1,9 +1,9 @@
 import pytest
 
-from afa.evaluation.choice import choose
-from afa.evaluation.settings import EvaluateSettings
+from afa.choosing.settings import EvaluateSettings
 from afa.graph import run_steps
 from afa.models.training import Run
+from afa.steps.select import choose
 from tests import toy
 from tests.pictures import signposts
 
@@ -38,4 +38,4 @@ DATASETS = {
 def trained(request):
     """A data set, and every method trained on it."""
     dataset = DATASETS[request.param]()
-    return dataset, choose(dataset, train_tiny(dataset), EvaluateSettings(), 0).methods
+    return dataset, choose(dataset, train_tiny(dataset), EvaluateSettings(), 0).candidates

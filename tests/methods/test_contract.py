@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from afa.choosing.settings import EvaluateSettings
 from afa.core.method import Method
-from afa.core.parts import save_part
 from afa.core.prices import to_units
 from afa.core.state import STOP
-from afa.evaluation.choice import choose
-from afa.evaluation.scoring import measure
-from afa.evaluation.settings import EvaluateSettings
 from afa.graph import METHODS, run_steps
-from afa.kinds import load_part
+from afa.metrics.sweeps import outcomes_at
 from afa.models.training import Run
+from afa.policy import method_of
 from afa.selectors.information_gain.predictor import fit_pool
 from afa.selectors.information_gain.rollouts import Rollouts
 from afa.selectors.information_gain.tables import Refining
+from afa.steps.select import choose, chosen_policy
+from afa.storage.parts import load_part, save_part
 from tests import toy
 from tests.methods.conftest import train_tiny
 from tests.toy import settings
@@ -105,8 +105,8 @@ def test_test_rows_change_nothing_that_is_learned(tmp_path):
     for index, variant in enumerate([dataset, replace(dataset, test=other)]):
         choice = choose(variant, train_tiny(variant), EvaluateSettings(), 0)
         for name in DEPLOYABLE:
-            save_part(choice.methods[name], tmp_path / str(index) / name)
-        save_part(choice.to_save(), tmp_path / str(index) / "chosen")
+            save_part(choice.candidates[name], tmp_path / str(index) / name)
+        save_part(method_of(chosen_policy(choice)), tmp_path / str(index) / "chosen")
     files = sorted((tmp_path / "0").rglob("*.*"))
     assert len(files) == 2 * (len(DEPLOYABLE) + 1)
     for file in files:
@@ -119,11 +119,11 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     trained = run_steps(dataset, tiny, run)
     inputs = trained["classifier"], trained["fixed_list"]
     method = Refining(dataset, *inputs, tiny.refine, run).candidates()[0]
-    whole, quick = method.run(dataset.test, 13), method.run_to_decisions(dataset.test, 13)
+    whole, quick = method.run(dataset.test, 13), method.run(dataset.test, 13, ends_only=True)
     assert len(set(whole.lengths)) > 1 and np.isnan(quick.probabilities[:, 0]).all()
     np.testing.assert_array_equal(quick.order, whole.order)
     np.testing.assert_allclose(quick.probabilities[:, -1], whole.probabilities[:, -1], atol=1e-5)
-    at_ends, stepwise = (measure(method, dataset.test, [5, 13], [c]) for c in (None, 1.1))
+    at_ends, stepwise = (outcomes_at(method, dataset.test, [5, 13], [c]) for c in (None, 1.1))
     np.testing.assert_array_equal(at_ends.spent, stepwise.spent)
     np.testing.assert_allclose(at_ends.beliefs, stepwise.beliefs, atol=1e-5)
 

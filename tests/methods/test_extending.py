@@ -9,13 +9,13 @@ import pytest
 from afa import graph
 from afa.core.errors import InputError
 from afa.core.method import Method
-from afa.core.parts import save_part
-from afa.evaluation.choice import choose
-from afa.evaluation.evaluator import Evaluator
 from afa.graph import METHODS
-from afa.kinds import KINDS, load_part
 from afa.models.training import Run
+from afa.steps.select import choose
+from afa.storage.kinds import KINDS
+from afa.storage.parts import load_part, save_part
 from tests import toy
+from tests.evaluation.handmade import evaluator_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "rivals.md"
 
@@ -32,10 +32,10 @@ def test_the_documented_method_is_trained_compared_and_saved(monkeypatch, tmp_pa
     settings = toy.settings(toy.TINY | overrides)
     results = graph.run_steps(dataset, settings, Run())
     choice = choose(dataset, results, settings.evaluate, 0)
-    evaluator = Evaluator(choice, results["classifier"].backbone, lambda *_: 0.0)
-    assert evaluator.evaluate(tmp_path / "traces.parquet").figures["cheapest"].mean_spent > 0
+    evaluator = evaluator_of(choice, results["classifier"])
+    assert evaluator.evaluate(tmp_path / "traces.parquet").methods["cheapest"].spent[-1] > 0
 
-    save_part(choice.methods["cheapest"], tmp_path)
+    save_part(choice.candidates["cheapest"], tmp_path)
     complete = dataset.test[~np.isnan(dataset.test.values).any(axis=1)]
     trace = load_part(tmp_path, dataset.schema, Method).run(complete)
     assert (trace.order == [1, 4, 2, 3, 5]).all()

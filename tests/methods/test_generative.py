@@ -7,11 +7,11 @@ from scipy.stats import multivariate_normal
 
 from afa.core.acquisition import Acquisition
 from afa.core.prices import to_units
-from afa.methods.orders import FixedOrder
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.gaussian import fit_gaussian
 from afa.models.tables.mixture import entropy_mass, fit_forest
 from afa.selectors.information_gain.selector import InformationGain, PairLookahead
+from afa.selectors.lists import FixedOrder
 from tests import toy
 
 

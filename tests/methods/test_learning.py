@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from afa.choosing.candidates import stopped_list
 from afa.core.losses import log_loss
-from afa.core.method import Method
 from afa.core.prices import Feature
 from afa.core.state import STOP
-from afa.evaluation.scoring import curve
 from afa.graph import METHODS, run_steps
-from afa.methods.orders import FixedOrder
-from afa.methods.stopped_list.training import build_stopped_list
-from afa.methods.stopping import stop_when_not_worth_it
+from afa.metrics.sweeps import curve
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Run
+from afa.selectors.lists import FixedOrder
 from afa.steps.classifier import train_classifier
 from afa.steps.rank import rank, sampling_shap
 from afa.steps.sequences import first_stage_sequences
 from afa.steps.stage1 import train_stage1
+from afa.stopping.price import stop_when_not_worth_it
 from tests import toy
 from tests.toy import settings
 
@@ -72,7 +72,7 @@ def test_sampled_attributions_sum_to_what_the_features_add(gated):
     dataset, trained = gated
     cases, backbone = dataset.test[:20], trained["classifier"].backbone
     attributions = sampling_shap(dataset, trained["classifier"], QUICK.rank, Run())(cases)
-    trace = Method(dataset.schema, FixedOrder([0, 1, 2, 3, 4]), backbone).run(cases, 5)
+    trace = Candidate(dataset.schema, FixedOrder([0, 1, 2, 3, 4]), backbone).run(cases, 5)
     losses = log_loss(trace.probabilities, cases.labels)
     np.testing.assert_allclose(attributions.sum(axis=1), losses[:, 0] - losses[:, -1], atol=1e-3)
 
@@ -105,7 +105,7 @@ def test_stopping_looks_past_a_purchase_that_is_useless_alone(penalty, bought):
     values = np.random.default_rng(0).integers(2, size=(400, 3))
     schema = replace(toy.plain_schema(3, 3), penalties=((0, penalty), (penalty, 0)))
     dataset = toy.split(schema, values, values[:, 0] ^ values[:, 1])
-    method = Method(schema, FixedOrder([0, 1, 2]), Xor())
+    method = Candidate(schema, FixedOrder([0, 1, 2]), Xor())
     trace = stop_when_not_worth_it(method, dataset.train, 0).run(dataset.test)
     assert ((trace.order != STOP).sum(axis=1) == bought).all()
 
@@ -125,7 +125,7 @@ def test_a_worthless_dear_feature_is_not_bought_when_the_cheap_one_is_missing():
         toy.plain_schema(2, 41), features=features, priced=True, penalties=((0, 500), (500, 0))
     )
     dataset = toy.split(schema, values, labels)
-    method = Method(schema, FixedOrder([0, 1]), FirstColumn())
+    method = Candidate(schema, FixedOrder([0, 1]), FirstColumn())
     spent = stop_when_not_worth_it(method, dataset.train, 0).run(dataset.test).spent[:, -1]
     assert (spent == ~np.isnan(dataset.test.values[:, 0])).all()
 
@@ -150,19 +150,19 @@ def two_cheap_signs_and_a_dear_one():
 def test_a_refit_that_opens_with_another_feature_is_not_stopped_at_once():
     dataset = two_cheap_signs_and_a_dear_one()
     schema = dataset.schema
-    stand_in, refit = (Method(schema, FixedOrder(o), WeakSigns()) for o in ([0, 1, 2], [2, 0, 1]))
-    method = stop_when_not_worth_it(stand_in.refitted(refit), dataset.validation, 0)
+    unseen, refit = (Candidate(schema, FixedOrder(o), WeakSigns()) for o in ([0, 1, 2], [2, 0, 1]))
+    method = stop_when_not_worth_it(unseen.refitted(refit), dataset.validation, 0)
     # Opening with the dear sign costs about 13 in all, and deciding at once 18.
     assert (method.run(dataset.test).lengths > 0).all()
-    assert (method.on_validation().run(dataset.test).lengths > 0).all()
+    assert (method.out_of_fold().run(dataset.test).lengths > 0).all()
 
 
 def test_the_stopped_list_follows_the_order_that_held_out_cases_judged():
     dataset = two_cheap_signs_and_a_dear_one()
-    listed, stand_in, refit = (
-        Method(dataset.schema, FixedOrder(order), WeakSigns())
+    listed, unseen, refit = (
+        Candidate(dataset.schema, FixedOrder(order), WeakSigns())
         for order in ([2], [0, 1, 2], [2, 0, 1])
     )
-    adaptive = stand_in.refitted(refit)
-    stopped = build_stopped_list(dataset, listed, adaptive, adaptive, 0)
+    adaptive = unseen.refitted(refit)
+    stopped = stopped_list(dataset, listed, adaptive, adaptive, 0)
     assert stopped.selector.order == [0, 1, 2]

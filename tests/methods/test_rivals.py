@@ -9,11 +9,9 @@ import pytest
 import torch
 
 from afa.core.dataset import Cases
-from afa.core.parts import ARRAYS_FILE, save_part
 from afa.core.prerequisites import Requirement
-from afa.evaluation.scoring import curve
 from afa.graph import METHODS, run_step
-from afa.methods.finishing import finish
+from afa.metrics.sweeps import curve
 from afa.models.scaling import NormalScores
 from afa.models.training import Run
 from afa.policy import Policy
@@ -23,6 +21,8 @@ from afa.selectors.rivals.dqn import TorchDqn
 from afa.selectors.rivals.gdfs import TorchGdfs
 from afa.selectors.rivals.learner import Capacity
 from afa.selectors.rivals.states import SHORTEST, Shortlist
+from afa.stopping.fitting import with_stop_rule
+from afa.storage.parts import ARRAYS_FILE, save_part
 from benchmarks.cegb import Cegb
 from tests import toy
 from tests.methods.conftest import ALL_RIVALS, NEURAL_RIVALS
@@ -64,7 +64,7 @@ def test_it_learns_from_validation_rows_and_is_judged_without_them(name):
     def beliefs(method):
         return method.run(dataset.validation).padded(2).probabilities
 
-    assert np.array_equal(*(beliefs(method.on_validation()) for method in methods))
+    assert np.array_equal(*(beliefs(method.out_of_fold()) for method in methods))
     assert not np.array_equal(*map(beliefs, methods))
 
 
@@ -101,8 +101,8 @@ def test_a_shortlist_keeps_what_matters_and_what_that_requires(name):
 def test_it_orders_in_rounds(name):
     dataset = toy.gated(150, branches=3, budget=3)
     dataset = replace(dataset, schema=replace(dataset.schema, rounds=2))
-    method = finish(train(name, dataset), dataset, 0)
-    assert method.rounds.count == 2
+    method = with_stop_rule(train(name, dataset), dataset, 0)
+    assert method.stop.rounds.count == 2
     assert 0 < method.run(dataset.test).spent.max() <= 3
 
 

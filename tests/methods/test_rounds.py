@@ -9,15 +9,15 @@ from scipy.special import expit
 from afa.core.columns import Column
 from afa.core.dataset import Cases
 from afa.core.method import Method
-from afa.core.parts import save_part
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.state import STOP
-from afa.evaluation.scoring import measure
-from afa.kinds import load_part
-from afa.methods.rounds import training
-from afa.methods.rounds.fixed import AllAtOnce
-from afa.methods.rounds.training import in_rounds
+from afa.metrics.sweeps import outcomes_at
+from afa.models.cross_fitting import Candidate
+from afa.stopping import rounds_training as training
+from afa.stopping.rounds import AllAtOnce
+from afa.stopping.rounds_training import in_rounds
+from afa.storage.parts import load_part, save_part
 from tests.evaluation.handmade import methods, routed
 
 
@@ -42,7 +42,7 @@ def one_round(features, budget):
     values = random.normal(size=(300, 3)).astype(np.float32)
     cases = Cases(np.arange(300), values[:, [0, 0, 1, 2]], (values.sum(axis=1) > 0).astype(int))
     columns = tuple(Column(feature.name) for feature in features)
-    method = Method(Schema("y", (0, 1), features, budget, True, columns=columns), Sum(), Sum())
+    method = Candidate(Schema("y", (0, 1), features, budget, True, columns=columns), Sum(), Sum())
     order = in_rounds(method, cases, 1, 0).run(cases[:1]).order[0]
     return {features[index].name for index in order}
 
@@ -65,7 +65,7 @@ def test_a_second_round_goes_by_the_first_and_pays():
     trace = two.run(test)
     routed_alone = (trace.order[:, 0] == 0) & (trace.step_rounds[:, 1] == 2)
     assert (routed_alone & (trace.order[:, 1] == 1 + test.values[:, 0])).mean() > 0.9
-    costs = [measure(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
+    costs = [outcomes_at(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
     assert costs[1] < costs[0] - 5
 
 
@@ -84,7 +84,7 @@ def test_without_prices_each_budget_gets_rounds_of_its_own(tmp_path):
     dataset = routed(200, priced=False)
     method = in_rounds(methods(dataset.schema)["stage2"], dataset.validation, 2, 0)
     save_part(method, tmp_path)
-    outcomes = measure(load_part(tmp_path, dataset.schema, Method), dataset.test, [2, 3])
+    outcomes = outcomes_at(load_part(tmp_path, dataset.schema, Method), dataset.test, [2, 3])
     for point, budget in enumerate((2, 3)):
         trace = method.run(dataset.test, budget)
         assert trace.spent[:, -1].max() == budget
@@ -109,7 +109,7 @@ def test_given_values_are_used_and_no_case_depends_on_its_batch(trained, name):
             kept = np.arange(plan.features.shape[1]) <= state.ids[:, None] % 3
             return replace(plan, features=np.where(kept, plan.features, STOP))
 
-    method = replace(method, rounds=FirstFew(dataset.schema, 3))
+    method = method.stopping(rounds=FirstFew(dataset.schema, 3))
     together = method.run(cases, given=given)
     for row in range(6):
         alone = method.run(cases[row : row + 1], given=given[row]).padded(together.order.shape[1])
@@ -120,7 +120,7 @@ def test_given_values_are_used_and_no_case_depends_on_its_batch(trained, name):
 @pytest.mark.parametrize("trained", ["clinic"], indirect=True)
 def test_the_network_reads_a_value_once_whether_it_was_given_or_bought(trained):
     dataset, trained_methods = trained
-    method, cases = replace(trained_methods["stage2"], price_rule=None), dataset.test
+    method, cases = trained_methods["stage2"].stopping(price=None), dataset.test
     half_a_panel = np.arange(dataset.schema.width) == 2
     bought, given = (method.run(cases, given=known) for known in (None, half_a_panel))
     np.testing.assert_allclose(given.probabilities[:, -1], bought.probabilities[:, -1], atol=1e-5)

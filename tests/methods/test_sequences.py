@@ -6,8 +6,8 @@ import torch
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
 from afa.core.state import STOP
-from afa.methods.orders import FixedOrder
 from afa.models.training import Feeder
+from afa.selectors.lists import FixedOrder
 from afa.selectors.rankings import Rankings, order_by_value
 from afa.steps.sequences import StepMaker, Steps, hit_rate
 from tests import toy

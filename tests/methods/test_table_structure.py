@@ -7,7 +7,7 @@ import pytest
 
 from afa import graph
 from afa.core.dataset import Cases
-from afa.evaluation.scoring import curve, measure
+from afa.metrics.sweeps import curve, outcomes_at
 from afa.models.tables.columns import absence_findings
 from afa.models.training import Run
 from afa.policy import Policy
@@ -110,7 +110,7 @@ def test_an_unavailable_feature_moves_the_risk_unless_that_is_turned_off(gappy, 
 def test_absence_is_read_alike_live_in_a_batch_and_along_the_curve(gappy):
     dataset, trained = gappy
     method, cases = trained["refined"], dataset.test[:40]
-    along = measure(method, cases, [1, 2]).beliefs
+    along = outcomes_at(method, cases, [1, 2]).beliefs
     for budget in (1, 2):
         batch = method.run(cases, budget).probabilities[:, -1, 1]
         np.testing.assert_allclose(along[:, budget - 1], batch, atol=1e-5)
@@ -130,4 +130,4 @@ def test_a_method_learns_from_validation_rows_but_is_not_judged_on_what_it_learn
     dataset = toy.split(toy.plain_schema(4, 1), values, labels)
     method = train(dataset, *{"fixed_list", name}, held_out_cases=1000)[name]
     assert curve(method, dataset.test)[-1] > 0.95
-    assert curve(method.on_validation(), dataset.validation)[-1] < 0.7
+    assert curve(method.out_of_fold(), dataset.validation)[-1] < 0.7

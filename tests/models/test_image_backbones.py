@@ -6,15 +6,14 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.core.method import Method
-from afa.core.parts import save_part
 from afa.core.state import STOP
-from afa.kinds import load_part
 from afa.models.backbone import Backbone
 from afa.models.images import tuning, vision_transformer
 from afa.models.images.masked_images import ResNet
 from afa.models.reuse import reusing_embeddings
 from afa.models.settings import BackboneSettings
 from afa.selectors.information_gain.patches import GainPolicy
+from afa.storage.parts import load_part, save_part
 from tests.pictures import NETWORKS, network, schema_of
 
 SCHEMA = schema_of(ImageLayout(6, 8, 3, 2), budget=3, classes=3)

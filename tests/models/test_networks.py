@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from afa.core.acquisition import acquire
-from afa.methods.orders import RandomOrder
 from afa.models.scaling import NormalScores
 from afa.models.tables.torch_network import TableBackbone
+from afa.selectors.lists import RandomOrder
 from afa.steps.stage1 import TorchTransformer
 from tests import toy
 

@@ -10,9 +10,6 @@ import torch
 from afa.core.errors import InputError
 from afa.core.image_layout import ImageLayout
 from afa.core.method import Method
-from afa.core.parts import save_part
-from afa.kinds import load_part
-from afa.methods.orders import FixedOrder
 from afa.models.images import tuning
 from afa.models.images.muon import Muon
 from afa.models.images.pretraining import build_backbone, train_classifier
@@ -22,6 +19,8 @@ from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Run, train
 from afa.reading.presets.download import DownloadError
 from afa.reading.presets.weights import model_folder
+from afa.selectors.lists import FixedOrder
+from afa.storage.parts import load_part, save_part
 from tests.pictures import dataset_of, schedule
 
 # Every 128th value of the class token and the mean token, from the transformers library's model.

@@ -5,9 +5,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from afa import graph
-from afa.core.parts import ARRAYS_FILE, STRUCTURE_FILE, save_part
 from afa.models.scaling import NormalScores
 from afa.models.training import Run
+from afa.storage.parts import ARRAYS_FILE, STRUCTURE_FILE, save_part
 from tests import toy
 
 QUICK = {"epochs": 1, "max_updates": 2}

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
-from afa.core.method import Method
-from afa.core.thresholds import SensitivityRule
-from afa.methods.orders import FixedOrder
+from afa.core.stop_rules import SensitivityRule
+from afa.models.cross_fitting import Candidate
 from afa.models.tables.ensemble import CrossFittedPool
+from afa.selectors.lists import FixedOrder
 from pipeline.tracking.champion import Contender, Verdict, judge, row_keys
 from tests import toy
 
@@ -34,7 +34,7 @@ def schema_with(*wards):
 
 
 def reader(schema, column, value=1):
-    return Method(schema, FixedOrder([column]), Reads(column, value))
+    return Candidate(schema, FixedOrder([column]), Reads(column, value))
 
 
 SCHEMA = schema_with("b", "c")
@@ -87,11 +87,11 @@ def test_the_champion_stays_on_a_tie_on_too_few_rows_and_on_another_job():
 def test_a_better_score_does_not_make_up_for_a_broken_promise():
     def promising(column, promised):
         rule = SensitivityRule(1, 0.0, 1e3, 1, 0.0, promised=promised)
-        return replace(reader(replace(SCHEMA, sensitivity=0.9), column), sensitivity_rule=rule)
+        return reader(replace(SCHEMA, sensitivity=0.9), column).stopping(sensitivity=rule)
 
     assert verdict_of(promising(1, 0.9), promising(0, 0.92)).promote
-    flags_everyone = replace(
-        promising(1, 0.9), sensitivity_rule=SensitivityRule(1, -9.0, 1e3, 1, 0.0, promised=0.9)
+    flags_everyone = promising(1, 0.9).stopping(
+        sensitivity=SensitivityRule(1, -9.0, 1e3, 1, 0.0, promised=0.9)
     )
     assert not verdict_of(flags_everyone, promising(0, 0.92)).promote
     assert not verdict_of(promising(1, 0.8), promising(0, 0.92)).promote
@@ -100,9 +100,9 @@ def test_a_better_score_does_not_make_up_for_a_broken_promise():
 
 def test_each_is_compared_at_its_saved_operating_point():
     schema = replace(SCHEMA, budget=2)
-    thorough = Method(schema, FixedOrder([1, 0]), Reads(1, 1))
+    thorough = Candidate(schema, FixedOrder([1, 0]), Reads(1, 1))
     thrifty = replace(thorough, default_budget=1)
-    cut_short = Method(schema, FixedOrder([0, 1]), Reads(1, 1), default_budget=1)
+    cut_short = Candidate(schema, FixedOrder([0, 1]), Reads(1, 1)).stopping(budget=1)
 
     assert verdict_of(thrifty, thorough).promote
     assert not verdict_of(thorough, thrifty).promote
@@ -131,8 +131,8 @@ def test_neither_is_judged_with_weights_that_a_row_fitted():
 
     def fitted_on(ids):
         weights = np.float32([[0, 1]] * len(ids) + [[1, 0]])
-        stand_in = replace(reader(SCHEMA, 0), predictor=CrossFittedPool(members, weights, ids))
-        return stand_in.refitted(reader(SCHEMA, 0))
+        unseen = replace(reader(SCHEMA, 0), predictor=CrossFittedPool(members, weights, ids))
+        return unseen.refitted(reader(SCHEMA, 0))
 
     assert scores(verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases)) == [0, 1]
     # In the champion's table, the same rows stood 500 further down.

@@ -16,9 +16,10 @@ import pytest
 
 from afa import graph
 from afa.graph import METHODS
-from afa.methods.calibration import calibrate
+from afa.models.calibration import calibrate
 from afa.models.tables.ensemble import CrossFittedPool, Pool
-from afa.running.policy_folder import write_policy
+from afa.policy import Policy
+from afa.storage.parts import save_part
 from pipeline.stages import track
 from pipeline.tracking.champion import Contender
 from pipeline.tracking.store import sqlite_uri
@@ -40,12 +41,12 @@ def test_only_a_better_policy_becomes_champion(copy, workspace):
     runs = len(copy.runs())
 
     def champion_after(method, name):
-        write_policy(method, name, cell.folder / "policy")
+        Policy(method, name).save(cell.folder / "policy")
         write_receipt(cell)
         track.run(workspace)
         return client.get_model_version_by_alias("ward_7", "champion")
 
-    buys_nothing = methods["fixed_list"].stopping_at(0.0)
+    buys_nothing = methods["fixed_list"].stopping(level=0.0)
     assert champion_after(buys_nothing, "idle").version == 1
     assert client.get_model_version("ward_7", 2).tags["verdict"].startswith("not made champion")
 
@@ -66,11 +67,11 @@ def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, wor
     members = [methods[name].predictor for name in ("stage2", "fixed_list")]
     weights = np.float32([[0, 1]] * len(dataset.validation) + [[1, 0]])
     cross_fitted = CrossFittedPool(members, weights, np.sort(dataset.validation.ids))
-    stand_in = replace(methods["stage2"], predictor=cross_fitted)
-    pooled = stand_in.refitted(replace(stand_in, predictor=Pool(members, [1, 0])))
+    unseen = replace(methods["stage2"], predictor=cross_fitted)
+    pooled = unseen.refitted(replace(unseen, predictor=Pool(members, [1, 0])))
     saved = calibrate(pooled, dataset.validation)
-    write_policy(saved, "refined", cell.folder / "policy")
-    cell.write_cross_fitted(saved, cell.folder / "cross_fitted")
+    Policy(saved, "refined").save(cell.folder / "policy")
+    save_part(saved.cross_fitted, cell.folder / "cross_fitted")
     write_receipt(cell)
     # For a new run: MLflow's client remembers a run's folder, from another test's copy too.
     client.delete_run(client.get_model_version("ward_7", 1).run_id)
@@ -85,7 +86,7 @@ def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, wor
     assert stored.validation_ids == Contender.of_cell(cell, dataset).validation_ids
     found, fair, flattering = (
         method.run(dataset.validation).probabilities[:, -1]
-        for method in (stored.method.on_validation(), saved.on_validation(), saved)
+        for method in (stored.method.out_of_fold(), saved.out_of_fold(), saved)
     )
     assert np.array_equal(found, fair) and not np.allclose(found, flattering)
     verdict = cell.metrics()["verdict"]

@@ -9,10 +9,10 @@ from playwright.sync_api import sync_playwright
 import afa
 from afa.core.columns import Column
 from afa.core.prices import Feature
-from afa.core.training_profile import TrainingProfile
+from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.policy import Policy, method_of
 from afa.protocol.chart import Box, Question
-from afa.protocol.distilling import with_protocol
+from afa.protocol.distilling import protocol_of
 from pipeline.cli import main
 from pipeline.report.protocol.layout import lay_out
 from pipeline.report.protocol.page import render
@@ -42,7 +42,8 @@ MISPLACED = """() => {
 def trained():
     data = routed(200, penalties=((0, 200), (400, 0)))
     profile = TrainingProfile.of(data.schema, data.development)
-    return with_protocol(replace(methods(data.schema)["stage2"], profile=profile), data), data
+    method = SavedMethod.of(methods(data.schema)["stage2"])
+    return replace(method, profile=profile, protocol=protocol_of(method, data)), data
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from afa.core.columns import Column
 from afa.core.prices import Feature
 from afa.protocol import distilling
 from afa.protocol.chart import Box, Question
-from afa.protocol.comparing import compare
-from afa.protocol.distilling import distil
+from afa.protocol.distilling import protocol_of
+from afa.protocol.following import compare
 from afa.protocol.questions import round_cuts
-from tests.evaluation.handmade import choice_of, methods, routed
+from tests.evaluation.handmade import methods, routed, saved_of
 from tests.protocol.worlds import listed, split, world
 from tests.toy import plain_schema
 
@@ -24,7 +24,7 @@ def problem(rule, width=3, budget=3, count=900, values=None, **fields):
 
 
 def test_a_plain_rule_comes_back_in_its_own_round_numbers():
-    protocol = distil(*problem(lambda x: (x[:, 1] > 0.3) & (x[:, 1] <= 0.75)))
+    protocol = protocol_of(*problem(lambda x: (x[:, 1] > 0.3) & (x[:, 1] <= 0.75)))
     assert protocol.chart.orders == ((1,),) and protocol.chart.size == 3
     assert protocol.chart.question.cuts == pytest.approx((0.3, 0.75))
     error = protocol.tested.figures["error"].protocol
@@ -34,13 +34,13 @@ def test_a_plain_rule_comes_back_in_its_own_round_numbers():
 def test_the_exact_solver_finds_columns_that_tell_nothing_alone(monkeypatch):
     values = (np.arange(3 * 512)[:, None] // 3 >> np.arange(9) & 1).astype(float)
     given = problem(lambda x: x[:, 0] + x[:, 1] == 1, 9, 2, values=values)
-    assert distil(*given).tested.figures["error"].protocol[0] == 0
+    assert protocol_of(*given).tested.figures["error"].protocol[0] == 0
     monkeypatch.setattr(distilling, "exact_chart", lambda examples, penalties, found: found)
-    assert distil(*given).tested.figures["error"].protocol[0] == 0.5
+    assert protocol_of(*given).tested.figures["error"].protocol[0] == 0.5
 
 
 def test_one_round_brings_all_that_later_boxes_need():
-    protocol = distil(*problem(lambda x: (x[:, 0] > 0.3) & (x[:, 2] > 0.3), rounds=1))
+    protocol = protocol_of(*problem(lambda x: (x[:, 0] > 0.3) & (x[:, 2] > 0.3), rounds=1))
     assert protocol.chart.orders == ((0, 2),)
     assert protocol.tested.figures["error"].protocol[0] < 0.02
 
@@ -50,42 +50,44 @@ def test_noise_and_tests_dearer_than_errors_are_not_bought():
     labels = (np.random.default_rng(1).random(900) < 0.2).astype(int)
     noise = split(policy.schema, np.random.default_rng(0).random((900, 3)), labels)
     assert (
-        distil(listed(policy.schema, lambda x: np.tile([0.8, 0.2], (len(x), 1))), noise).chart.size
+        protocol_of(
+            listed(policy.schema, lambda x: np.tile([0.8, 0.2], (len(x), 1))), noise
+        ).chart.size
         == 1
     )
     dear = tuple(Feature(f.name, f.columns, 3) for f in policy.schema.features)
     fields = {"features": dear, "priced": True, "penalties": ((0, 2), (5, 0))}
-    chart = distil(*problem(lambda x: x[:, 0] > 0.5, **fields)).chart
+    chart = protocol_of(*problem(lambda x: x[:, 0] > 0.5, **fields)).chart
     assert (chart.size, chart.decision) == (1, 1) and chart.cases == len(data.development)
 
 
 @pytest.mark.parametrize("decision", [0, 1])
 def test_a_result_that_was_never_missing_falls_back_on_the_cheaper_error(decision):
     penalties = ((0, 100), (900, 0)) if decision else ((0, 900), (100, 0))
-    chart = distil(*problem(lambda x: x[:, 0] > 0.5, penalties=penalties)).chart
+    chart = protocol_of(*problem(lambda x: x[:, 0] > 0.5, penalties=penalties)).chart
     assert chart.size == 3
     assert chart.decide(np.full((1, 3), np.nan, dtype=np.float32)) == decision
 
 
 def test_test_cases_only_report():
     policy, data, protocol = world(0)
-    other = distil(policy, replace(data, test=replace(data.test, labels=1 - data.test.labels)))
+    other = protocol_of(policy, replace(data, test=replace(data.test, labels=1 - data.test.labels)))
     assert other.chart == protocol.chart and other.tested != protocol.tested
-    assert distil(policy, replace(data, test=data.test[:0])) == replace(protocol, tested=None)
+    assert protocol_of(policy, replace(data, test=data.test[:0])) == replace(protocol, tested=None)
 
 
 def test_a_sensitivity_target_is_aimed_at():
     data = routed(600)
     data = replace(data, schema=replace(data.schema, sensitivity=0.95, positive=1))
-    aimed = distil(choice_of(data).to_save(), data).tested.figures
-    plain = distil(methods(routed(1).schema)["stage2"], routed(600)).tested.figures
+    aimed = protocol_of(saved_of(data), data).tested.figures
+    plain = protocol_of(methods(routed(1).schema)["stage2"], routed(600)).tested.figures
     assert plain["sensitivity"].protocol[0] < 0.95 <= aimed["sensitivity"].protocol[0]
     assert aimed["specificity"].protocol[0] > 0.5
 
 
 def test_a_wide_table_keeps_the_column_that_matters():
     policy, data = problem(lambda x: x[:, 97] > 0.5, width=100, budget=100, count=300)
-    assert distil(policy, data).chart.question.column == 97
+    assert protocol_of(policy, data).chart.question.column == 97
 
 
 def test_one_patients_rows_do_not_narrow_an_interval():

@@ -8,9 +8,9 @@ import numpy as np
 from afa.core.dataset import Cases, Dataset
 from afa.core.losses import softmax
 from afa.core.method import Method
-from afa.methods.orders import FixedOrder
-from afa.methods.rounds.fixed import AllAtOnce
-from afa.protocol.distilling import distil
+from afa.protocol.distilling import protocol_of
+from afa.selectors.lists import FixedOrder
+from afa.stopping.rounds import AllAtOnce
 from tests.core.test_clinic_rules import random_schema
 
 SEEDS = range(12)
@@ -36,7 +36,7 @@ def listed(schema, function):
     """A policy that buys in the order of the features, and believes `function` of the values."""
     order = FixedOrder(np.flatnonzero(~schema.price_list.free).tolist())
     rounds = AllAtOnce(schema, schema.rounds) if schema.rounds else None
-    return Method(schema, order, Truth(function), rounds=rounds)
+    return Method(schema, order, Truth(function)).stopping(rounds=rounds)
 
 
 def split(schema, values, labels):
@@ -77,4 +77,4 @@ def world(seed):
     values = np.where(random.random(values.shape) < random.choice([0.01, 0.2]), np.nan, values)
     labels = (random.random((count, 1)) > believed(values).cumsum(axis=1)[:, :-1]).sum(axis=1)
     policy, data = listed(schema, believed), split(schema, values, labels)
-    return policy, data, distil(policy, data)
+    return policy, data, protocol_of(policy, data)

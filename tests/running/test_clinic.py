@@ -10,12 +10,12 @@ from afa.batch import predict
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
 from afa.core.training_profile import TrainingProfile
-from afa.methods.rounds import training
-from afa.methods.rounds.fixed import AllAtOnce
-from afa.methods.stopping import stop_when_not_worth_it
 from afa.policy import Policy, method_of
 from afa.running.case import end_round
 from afa.running.unusual import unusual_values
+from afa.stopping import rounds_training as training
+from afa.stopping.price import stop_when_not_worth_it
+from afa.stopping.rounds import AllAtOnce
 from tests.evaluation.handmade import Router, methods, routed
 from tests.pictures import signposts
 from tests.pipeline.serving.helpers import CHART, bought, work_through
@@ -23,7 +23,7 @@ from tests.pipeline.serving.helpers import CHART, bought, work_through
 
 def in_rounds(count, **changes):
     schema = replace(routed(1).schema, budget=40, **changes)
-    return Policy(replace(methods(schema)["stage2"], rounds=AllAtOnce(schema, count)), "stage2")
+    return Policy(methods(schema)["stage2"].stopping(rounds=AllAtOnce(schema, count)), "stage2")
 
 
 def names(features):

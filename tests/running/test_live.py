@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
-from afa.core.method import Method
-from afa.methods.orders import FixedOrder
+from afa.core.training_profile import SavedMethod
 from afa.policy import Policy
 from afa.reading.tables.building import dataset_from_table
 from afa.running.observations import encode_observation
+from afa.selectors.lists import FixedOrder
 from pipeline.serving.dialogue import Dialogue
 from tests.evaluation.handmade import methods, routed
 from tests.pipeline.serving.helpers import CHART, IDENTITY, bought, work_through
@@ -136,5 +136,5 @@ def test_a_pair_of_numbers_and_a_loosely_spelt_name_are_read_live(tmp_path, monk
 
     seen, typed = [], iter(["120/80"])
     monkeypatch.setattr("builtins.input", lambda _: next(typed))
-    Dialogue(Method(schema, FixedOrder([0]), Even()), schema.budget, IDENTITY).run()
+    Dialogue(SavedMethod(schema, FixedOrder([0]), Even()), schema.budget, IDENTITY).run()
     assert seen[-1] == [120, 80]

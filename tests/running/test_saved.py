@@ -6,8 +6,8 @@ import pytest
 
 from afa.core.errors import InputError
 from afa.policy import Policy, method_of
-from afa.running import policy_folder
 from afa.saved import load
+from afa.storage import policy_folder
 from tests.pipeline.serving.helpers import CHART, work_through
 
 FILES = ["arrays.safetensors", "parts.json", "policy.json", "schema.json"]
@@ -19,7 +19,7 @@ def edit_manifest(folder, **changes):
 
 
 def test_a_policy_survives_saving_with_its_confidence(policy, tmp_path):
-    stopping = Policy(method_of(policy).stopping_at(0.9), policy.name)
+    stopping = Policy(method_of(policy).stopping(level=0.9), policy.name)
     stopping.save(str(tmp_path / "new" / "my policy"))
     loaded = load(str(tmp_path / "new" / "my policy"))
     assert work_through(loaded.start(), CHART).steps == work_through(stopping.start(), CHART).steps
@@ -85,13 +85,13 @@ def test_a_failed_save_leaves_the_old_policy(policy, folder, monkeypatch):
 
 def test_a_reader_gets_the_old_policy_or_the_new_one_during_saves(policy, folder):
     versions = {
-        level: Policy(method_of(policy).stopping_at(level), str(level)) for level in (0.8, 0.9)
+        level: Policy(method_of(policy).stopping(level=level), str(level)) for level in (0.8, 0.9)
     }
     versions[0.8].save(folder)
     with ThreadPoolExecutor(2) as pool:
         saves = [pool.submit(one.save, folder) for _ in range(40) for one in versions.values()]
         while not saves[-1].done():
             loaded = load(folder)
-            assert loaded.name == str(method_of(loaded).confidence)
+            assert loaded.name == str(method_of(loaded).stop.level)
     assert [save.result() for save in saves] == [None] * 80
     assert load(folder).name in ("0.8", "0.9")

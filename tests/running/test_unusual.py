@@ -8,8 +8,7 @@ import pytest
 
 from afa import InputError
 from afa.core.columns import RARE
-from afa.core.method import Method
-from afa.core.training_profile import TrainingProfile
+from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.reading.tables.building import dataset_from_table
 from afa.running.batches import read_batch
 from afa.running.unusual import unusual_values
@@ -42,7 +41,7 @@ NEW = patients(400, seed=1)
 @pytest.fixture(scope="module")
 def trained():
     data, _ = dataset_from_table(patients(800, seed=0), "outcome")
-    return Method(data.schema, None, None, profile=TrainingProfile.of(data.schema, data.train))
+    return SavedMethod(data.schema, None, None, profile=TrainingProfile.of(data.schema, data.train))
 
 
 @pytest.fixture(params=[2, 3, 4], ids="format {}".format)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from afa.budgeted.estimates import Estimate
+from afa.budgeted.estimates import Interval
 from afa.budgeted.settings import DEPTH, STRATEGY
 from afa.core.errors import InputError
 from afa.core.formats import refuse_newer
@@ -61,11 +61,11 @@ class CurvePoint(_Record):
     spent: float
     purchases: int
     case_budget: float
-    error: Estimate
-    cost: Estimate | None = None  # price plus penalty, where there are penalties
+    error: Interval
+    cost: Interval | None = None  # price plus penalty, where there are penalties
 
     @property
-    def measure(self) -> Estimate:
+    def measure(self) -> Interval:
         return self.cost or self.error
 
 

@@ -11,10 +11,10 @@ from afa.budgeted.trees.distributions import MISSING, Blend, Joint, NaiveBayes
 from afa.budgeted.trees.grown_tree import GrownTree
 from afa.budgeted.trees.planning import GreedyPlanner, Known
 from afa.budgeted.trees.table_tree import TableTree
-from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP, State
+from afa.models.cross_fitting import Candidate
 
 # Among fallbacks of equal worth, prefer one that helps by itself to one that only leads on.
 OWN_WORTH = 1e-6
@@ -22,10 +22,10 @@ OWN_WORTH = 1e-6
 Place = tuple[Known, int, GreedyPlanner]  # the items taken in; the budget to plan with, and how
 
 
-def as_method(tree: TableTree, smaller_budgets: bool = True) -> Method:
+def as_method(tree: TableTree, smaller_budgets: bool = True) -> Candidate:
     """One that holds no rows. Without `smaller_budgets` it is made sooner, for its own alone."""
     part = GrownTree.of(tree, smaller_budgets) if isinstance(tree.model, Blend) else ExactTree(tree)
-    return Method(tree.bins.schema, part, part)
+    return Candidate(tree.bins.schema, part, part)
 
 
 @dataclass(frozen=True, eq=False)

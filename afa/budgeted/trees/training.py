@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from afa.budgeted.estimates import Estimate, from_cases
+from afa.budgeted.estimates import Interval, from_cases
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.distributions import Blend
 from afa.budgeted.trees.exact_tree import as_method
@@ -18,8 +18,8 @@ from afa.budgeted.trees.planning import tempered
 from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
-from afa.core.method import Method
 from afa.core.schema import Schema
+from afa.models.cross_fitting import Candidate
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # cases; further folds would cost more than they tell
@@ -47,12 +47,12 @@ class Results:
 class Expectation:
     """For one new case, as `cases` held-out cases suggest."""
 
-    error: Estimate
-    penalty: Estimate
+    error: Interval
+    penalty: Interval
     cases: int
 
 
-def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
+def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Candidate:
     """On the training and validation rows. A tree of the training rows stands in on the latter.
 
     Raises TooLargeError, at once, if the search would exceed `settings.max_states`.
@@ -61,7 +61,7 @@ def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Method:
     return _method(dataset.schema, dataset.train, settings).refitted(final)
 
 
-def _method(schema: Schema, cases: Cases, settings: ExactTreeSettings) -> Method:
+def _method(schema: Schema, cases: Cases, settings: ExactTreeSettings) -> Candidate:
     if settings.cross_validated:
         return as_method(regularised_tree(schema, cases, settings)[0])
     return as_method(fit_table_tree(schema, cases, settings))

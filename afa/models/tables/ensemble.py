@@ -1,7 +1,6 @@
 """The refined predictor: a network, trees and the generative models, pooled."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -36,7 +35,6 @@ class MaskedTrees(Part, kind="masked_trees"):
     trees: Trees
     absence: Absence | None = None  # its added columns count as the table's last
     spread: Spread | None = None  # if the trees predict a number
-    format_1_names: ClassVar[dict[str, str]] = {"advisers": "stacked_on"}
 
     @property
     def reads_absence(self) -> bool:

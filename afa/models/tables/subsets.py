@@ -1,7 +1,7 @@
 """Boosted trees and a linear model on one fixed set of columns, blended."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,6 @@ class Terms(Part, kind="linear_terms"):
     scaling: NormalScores
     categories: np.ndarray  # [columns]: 0 for an ordered column
     has_missing: np.ndarray  # [columns]: missing for some training case
-    format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}
 
     def blocks(self, values: np.ndarray) -> list[np.ndarray]:
         """[cases, columns] → per column, [cases, its terms]."""
@@ -206,7 +205,6 @@ class ModelPerList(Part, kind="model_per_list"):
     models: list[Model]
     has_missing: np.ndarray  # [features] bool: unavailable for some training case
     fallback: Predictor  # for masks that complete no list
-    format_1_names: ClassVar[dict[str, str]] = {"gappy": "has_missing"}
 
     def predict(self, state: State) -> np.ndarray:
         mask = state.mask.astype(np.float32)

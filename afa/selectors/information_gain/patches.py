@@ -16,17 +16,17 @@ from torch import Tensor, nn
 
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
-from afa.core.method import Method
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import State
-from afa.methods.orders import FixedOrder
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
 from afa.models.images.backbone import ImageBackbone, StoredNetwork, as_image_backbone, prefix_masks
 from afa.models.images.batches import MAX_VALIDATION_CASES, ShiftedCases, class_loss, gumbel_like
 from afa.models.images.muon import train_with_muon
 from afa.models.images.patches import Positions, patch_relevance
 from afa.models.training import Losses, Run, numpy_random
+from afa.selectors.lists import FixedOrder
 from afa.selectors.settings import RefineSettings
 
 HIDDEN = 192
@@ -112,9 +112,9 @@ def train_on_rollouts(
     dataset: Dataset,
     schedule: Schedule,
     run: Run,
-) -> Method:
+) -> Candidate:
     backbone = policy.to(run.device).backbone
-    method, schedule = Method(dataset.schema, policy, backbone), backbone.affordable(schedule)
+    method, schedule = Candidate(dataset.schema, policy, backbone), backbone.affordable(schedule)
     examples = ShiftedCases(dataset.schema, dataset.train, run)
     validation = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
 
@@ -142,8 +142,12 @@ def _roll_out(policy: GainPolicy, values: Tensor, noise: float) -> Tensor:  # [c
 
 
 def refine(
-    dataset: Dataset, classifier: Classifier, fixed_list: Method, settings: RefineSettings, run: Run
-) -> Method:
+    dataset: Dataset,
+    classifier: Classifier,
+    fixed_list: Candidate,
+    settings: RefineSettings,
+    run: Run,
+) -> Candidate:
     """It starts from the predictor that the fixed list started from, so any lead is adapting's."""
     assert isinstance(fixed_list.selector, FixedOrder)
     backbone = as_image_backbone(classifier.backbone).trainable()

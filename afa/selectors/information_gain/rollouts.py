@@ -13,10 +13,10 @@ from afa.core.losses import softmax
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, State, reads_absence
 from afa.core.trace import Trace
-from afa.methods.orders import RandomOrder
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import log_predictions
 from afa.models.tables.objectives import objective_of
+from afa.selectors.lists import RandomOrder
 
 MAX_STEPS = 35
 RANDOM_FIRST = 3  # per case, on average

@@ -9,12 +9,10 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import rotations
-from afa.core.method import Method
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector
-from afa.methods.cross_fitting import ByFold, fold_of, stand_in
-from afa.methods.finishing import best_candidate
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
 from afa.models.scaling import category_counts
 from afa.models.tables.columns import MAX_COLUMNS, Absence, CoveredColumns, without_telling_gaps
 from afa.models.tables.ensemble import CrossFittedPool, Pool
@@ -28,6 +26,7 @@ from afa.selectors.information_gain.predictor import TreeFitter, fit_network, fi
 from afa.selectors.information_gain.rollouts import RandomFirst, Rollouts
 from afa.selectors.information_gain.selector import InformationGain, PairLookahead
 from afa.selectors.settings import RefineSettings
+from afa.stopping.fitting import best_candidate
 
 SEARCHED_COLUMNS = 600
 CASES_PER_COLUMN = 100  # beyond `MAX_COLUMNS`, the columns grow with the cases
@@ -105,8 +104,6 @@ class Structure:
         )
         return InformationGain(self.schema, chosen, self.fixed_list, lead, lookahead, REPLAN_AFTER)
 
-    planner = selector  # for tests/interface/freeze.py
-
 
 def _importance(schema: Schema, cases: Cases, seed: int) -> np.ndarray:
     """[columns]: their gain in a few boosted trees."""
@@ -144,10 +141,10 @@ class Fold:
 def refine(
     dataset: Dataset,
     classifier: Classifier,
-    fixed_list: Method,
+    fixed_list: Candidate,
     settings: RefineSettings,
     run: Run,
-) -> Method:
+) -> Candidate:
     methods = Refining(dataset, classifier, fixed_list, settings, run).candidates()
     return best_candidate(methods, dataset, run.seed)
 
@@ -157,7 +154,7 @@ class Refining:
         self,
         dataset: Dataset,
         classifier: Classifier,
-        fixed_list: Method,
+        fixed_list: Candidate,
         settings: RefineSettings,
         run: Run,
     ) -> None:
@@ -184,10 +181,8 @@ class Refining:
                 seed=run.seed,
             )
 
-        lists, every = fixed_list.on_validation().selector, rotations(dataset)
-        found = [
-            find(r.train, fold_of(lists, r.validation.ids[0])) for r in every[: len(self.held)]
-        ]
+        every = rotations(dataset)
+        found = [find(r.train, fixed_list.without(r).selector) for r in every[: len(self.held)]]
         if len(self.held) > 1:
             found.append(find(self.cases, fixed_list.selector))
         else:  # with cases to spare, another search would find the same
@@ -202,7 +197,7 @@ class Refining:
         ]
         self.models = self.structure.fit(self.cases)
 
-    def candidates(self) -> list[Method]:
+    def candidates(self) -> list[Candidate]:
         """The first is the one to keep unless another is clearly better."""
         losses = {used: self._loss(used) for used in GAIN_MODELS}
         best = min(losses, key=losses.__getitem__)
@@ -221,11 +216,11 @@ class Refining:
         predictor, cross_fitted = self._predictors(*plans[-1 if pays else 0])
         held_folds = self.folds[: len(self.held)]
         return [
-            Method(
+            Candidate(
                 self.schema,
                 self.structure.selector(self.models, *plan),
                 predictor,
-                cross_fitted=stand_in(
+                cross_fitted=CrossFitted.of(
                     [f.selector(*plan) for f in held_folds], cross_fitted, self.held
                 ),
             )

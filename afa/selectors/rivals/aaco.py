@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Losses, Run
 from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, train_pair
 from afa.selectors.rivals.saved import Aaco
@@ -92,7 +92,7 @@ class TorchAaco(TorchPair):
         self.advice.add(inputs, searched, candidates.gather(1, first[:, None])[:, 0], gains)
 
 
-def train_aaco(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
+def train_aaco(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchAaco, dataset, settings, run)
 
 

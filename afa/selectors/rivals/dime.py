@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Losses, Run
 from afa.selectors.rivals.learner import (
     Capacity,
@@ -58,5 +58,5 @@ class TorchDime(TorchPair):
         }
 
 
-def train_dime(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
+def train_dime(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchDime, dataset, settings, run)

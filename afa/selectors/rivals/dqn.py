@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Losses, Run
 from afa.selectors.rivals.learner import (
     Capacity,
@@ -80,5 +80,5 @@ def _action_values(network: nn.Module, inputs: Tensor) -> Tensor:  # [states, fe
     return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
-def train_dqn(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
+def train_dqn(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchDqn, dataset, settings, run)

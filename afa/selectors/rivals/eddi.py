@@ -13,8 +13,8 @@ import torch
 from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
 from afa.models.backbone import weights_of
+from afa.models.cross_fitting import Candidate
 from afa.models.masked_network import Weights
 from afa.models.training import Losses, Run
 from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
@@ -134,5 +134,5 @@ class TorchEddi(TorchPair):
         return self.weights_for_all_inputs("selector", "classifier") | decoder
 
 
-def train_eddi(dataset: Dataset, settings: RivalSettings, run: Run) -> Method:
+def train_eddi(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchEddi, dataset, settings, run)

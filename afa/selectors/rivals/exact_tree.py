@@ -3,11 +3,11 @@
 from afa.budgeted.search import TooLargeError
 from afa.budgeted.trees.training import train_exact_tree
 from afa.core.dataset import Dataset
-from afa.core.method import Method
+from afa.models.cross_fitting import Candidate
 from afa.selectors.settings import RivalSettings
 
 
-def train(dataset: Dataset, settings: RivalSettings, _: object) -> Method | None:
+def train(dataset: Dataset, settings: RivalSettings, _: object) -> Candidate | None:
     if dataset.schema.task.name == "regression":
         return None
     try:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
-from afa.core.method import Method
 from afa.models.classifier import Classifier
+from afa.models.cross_fitting import Candidate
 from afa.models.images.backbone import as_image_backbone, prefix_masks
 from afa.models.images.batches import class_loss, gumbel_like
 from afa.models.images.patches import patch_relevance
@@ -52,13 +52,13 @@ def _gumbel(shape: torch.Size) -> Tensor:
     return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
 
 
-def train_gdfs(dataset: Dataset, _: None, settings: RivalSettings, run: Run) -> Method:
+def train_gdfs(dataset: Dataset, _: None, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchGdfs, dataset, settings, run)
 
 
 def train_on_images(
     dataset: Dataset, classifier: Classifier, settings: RivalSettings, run: Run
-) -> Method:
+) -> Candidate:
     """With the networks and rollouts of `refined`. The soft choice blends the patches."""
     backbone = as_image_backbone(classifier.backbone).trainable()
     policy = GainPolicy(dataset.schema, backbone, fixed_list=[])

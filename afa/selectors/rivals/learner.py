@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.method import Method
 from afa.core.sections import Schedule
 from afa.models.backbone import TorchLayers, load_weights, weights_of
+from afa.models.cross_fitting import Candidate
 from afa.models.masked_network import Array, Weights
 from afa.models.scaling import NormalScores
 from afa.models.training import Losses, Run, numpy_random, train
@@ -163,9 +163,9 @@ class TorchPair(nn.Module):
             losses.append(float(self.case_losses(cases.terms, cases.labels, masks).mean()))
         return float(np.mean(losses))
 
-    def as_method(self) -> Method:
+    def as_method(self) -> Candidate:
         pair = self.saved_as(self.shortlist.whole, self.saved_config(), self.saved_weights())
-        return Method(pair.schema, pair, pair)
+        return Candidate(pair.schema, pair, pair)
 
     def saved_config(self) -> dict[str, Any]:
         return {"scaling": self.scaling}
@@ -207,7 +207,7 @@ def _spread(rows: np.ndarray, positions: np.ndarray, count: int, fill: float) ->
 
 def train_pair(
     pair_class: type[TorchPair], dataset: Dataset, settings: RivalSettings, run: Run
-) -> Method:
+) -> Candidate:
     name = pair_class.saved_as.kind
     schedule = _sized(getattr(settings, name), dataset)
     run = replace(run, device=torch.device("cpu"))

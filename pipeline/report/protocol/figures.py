@@ -61,7 +61,7 @@ def limits(chart: Box, policy: Method) -> str:
 
 def aim(policy: Method) -> str:
     schema = policy.schema
-    if policy.sensitivity_rule and schema.sensitivity:
+    if policy.stop.sensitivity and schema.sensitivity:
         return (
             f"It aims at a sensitivity of {100 * schema.sensitivity:g}% for {_positive(policy)}, "
             "and cannot promise it."

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from afa.evaluation.results import FIXED_LIST
-from afa.evaluation.validation.result import Validation
+from afa.choosing.selection import FIXED_LIST
+from afa.metrics.validation import Validation
 from pipeline.report.colours import BLUE, COLOURS, INK
 from pipeline.report.plots import data_url, report_style
 from pipeline.report.validation.wording import Wording

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from afa.core.columns import Column
 from afa.core.tasks import decimals_for
-from afa.evaluation.validation.drift import ColumnSummary, written_value
-from afa.evaluation.validation.flags import named_class
-from afa.evaluation.validation.intervals import Interval
-from afa.evaluation.validation.measure import Performance
-from afa.evaluation.validation.result import Validation
+from afa.metrics.drift import ColumnSummary, written_value
+from afa.metrics.flags import named_class
+from afa.metrics.intervals import Interval
+from afa.metrics.measure import Performance
+from afa.metrics.validation import Validation
 
 # Each figure's title and meaning. {positive} is the class to catch.
 FIGURES = {

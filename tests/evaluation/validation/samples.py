@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from afa import Policy
-from afa.core.training_profile import TrainingProfile
-from afa.evaluation.validation.measure import Decided
-from afa.evaluation.validation.validating import read_labelled, validate
+from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.metrics.measure import Decided
 from afa.reading.tables.encoding import decode_value
+from afa.running.validating import read_labelled, validate
 from tests import toy
 from tests.evaluation.handmade import methods, routed
 
@@ -30,7 +30,9 @@ def clinic(count=400, classes=("well", "ill"), **schema_fields):
     """A policy, the table that it trained on, and a new one."""
     data = routed(count, missing=0.05, classes=classes)
     schema = replace(data.schema, **schema_fields)
-    method = replace(methods(schema)["stage2"], profile=TrainingProfile.of(schema, data.train))
+    method = replace(
+        SavedMethod.of(methods(schema)["stage2"]), profile=TrainingProfile.of(schema, data.train)
+    )
     return Policy(method, "stage2"), as_table(schema, data.train), as_table(schema, data.test)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from afa.core.training_profile import TrainingProfile
-from afa.evaluation.validation.drift import compare_columns
+from afa.metrics.drift import compare_columns
 from tests import toy
 
 OLD = toy.clinic(2000)

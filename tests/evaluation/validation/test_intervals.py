@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from afa.evaluation.validation.intervals import (
+from afa.metrics.intervals import (
     auroc,
     bounded_mean,
     holm,

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.evaluation.validation.validating import read_labelled
+from afa.core.training_profile import SavedMethod
 from afa.reading.tables.building import dataset_from_table
+from afa.running.validating import read_labelled
 
 
 def test_labels_codes_and_pairs_are_read_as_in_training():
@@ -20,7 +20,7 @@ def test_labels_codes_and_pairs_are_read_as_in_training():
         }
     )
     data, _ = dataset_from_table(table, "culture", ignore=["site"], missing=[-99])
-    found = read_labelled(method := Method(data.schema, None, None), table, by=["site", "bp"])
+    found = read_labelled(method := SavedMethod(data.schema, None, None), table, by=["site", "bp"])
     for split in (data.train, data.validation, data.test):
         np.testing.assert_array_equal(found.cases.labels[split.ids], split.labels)
         np.testing.assert_array_equal(found.cases.values[split.ids], split.values)
@@ -38,7 +38,7 @@ def test_a_code_of_the_label_alone_is_saved_and_notes_are_given_once(caplog):
         {"crp": ["<1", *map(str, range(1, 60))], "outcome": ["well", "ill", "9"] * 20}
     )
     data, _ = dataset_from_table(table, "outcome", missing=["outcome=9"])
-    found = read_labelled(Method(Schema.from_json(data.schema.to_json()), None, None), table)
+    found = read_labelled(SavedMethod(Schema.from_json(data.schema.to_json()), None, None), table)
     assert found.unlabelled == 20 and found.cases.labels.tolist() == [1, 0] * 20
     assert 9 in found.cases.values
     assert sum("'crp'" in note for note in found.notes) == 1 and not caplog.messages

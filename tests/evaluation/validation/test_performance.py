@@ -7,9 +7,9 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
-from afa.core.method import Method
-from afa.evaluation.validation.flags import calibration_flags, check_target
-from afa.evaluation.validation.measure import (
+from afa.core.training_profile import SavedMethod
+from afa.metrics.flags import calibration_flags, check_target
+from afa.metrics.measure import (
     calibration_bins,
     calibration_slope,
     decision_curve,
@@ -127,4 +127,7 @@ def test_a_target_is_judged_by_the_interval_on_new_rows(caught, positives, seen,
     rows = np.arange(positives)
     decided = made_up(positives, positive=1, sensitivity=0.95)
     decided = replace(decided, labels=np.ones_like(rows), decisions=1 * (rows < caught))
-    assert check_target(Method(decided.schema, None, None), decided, rows < seen).verdict == verdict
+    assert (
+        check_target(SavedMethod(decided.schema, None, None), decided, rows < seen).verdict
+        == verdict
+    )

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from afa import InputError
-from afa.evaluation.validation.subgroups import Division, divide, subgroup_flags
+from afa.metrics.subgroups import Division, divide, subgroup_flags
 from afa.reading.tables.sources import read_table
 from tests import toy
 from tests.evaluation.validation.samples import made_up

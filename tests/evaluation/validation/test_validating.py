@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from afa import InputError
 from afa.batch import predict
-from afa.core.thresholds import SensitivityRule
+from afa.core.stop_rules import SensitivityRule
 from afa.policy import method_of
 from afa.running.limits import SensitivityWarning
 from tests.evaluation.validation.samples import clinic, validated
@@ -156,7 +156,7 @@ def test_a_policy_is_judged_at_its_own_operating_point():
     rule = SensitivityRule(
         positive=1, threshold=-4.0, width=9.0, budget=13, early_from=0.0, promised=0.9
     )
-    method = replace(method_of(policy), sensitivity_rule=rule)
+    method = method_of(policy).stopping(sensitivity=rule)
     found = validated(method, table)
     assert (found.budget, found.target.verdict) == (13, "met")
     assert found.threshold == pytest.approx(0.018, abs=1e-3)

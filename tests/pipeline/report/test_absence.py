@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from afa.methods.orders import FixedOrder
+from afa.selectors.lists import FixedOrder
 from pipeline.report.page import Chapter
 from tests.evaluation.handmade import Belief, Router, evaluate, methods, routed
 from tests.pipeline.report.test_report import page_of

@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from afa.core.method import Method
-from afa.evaluation.traces import trace_table
-from afa.methods.orders import FixedOrder
+from afa.metrics.traces import trace_table
+from afa.selectors.lists import FixedOrder
 from afa.selectors.rankings import Rankings
 from pipeline.report.images import image_figures
 from tests.pictures import network, signposts

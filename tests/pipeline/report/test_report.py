@@ -32,7 +32,7 @@ def test_report_is_self_contained_repeatable_and_keeps_names_as_text(tmp_path):
     texts = [text for svg in plots for text in ElementTree.fromstring(svg).itertext()]
     assert MARKUP in texts and "oracle (not achievable)" in texts
     assert page.index("Does adapting the order pay? Yes") < page.index('id="methods"')
-    assert f"{evaluation.figures['stage2'].mean_score.mean:.4f} ± 0.0000" in page
+    assert f"{evaluation.methods['stage2'].mean_score:.4f} ± 0.0000" in page
 
 
 def test_report_says_when_adapting_does_not_pay(tmp_path):

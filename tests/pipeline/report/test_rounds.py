@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from afa.methods.finishing import with_rounds
+from afa.stopping.fitting import with_rounds
 from pipeline.report.page import Chapter
 from tests.evaluation.handmade import evaluate, methods, routed
 from tests.pipeline.report.test_report import page_of
@@ -19,13 +19,21 @@ def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, pen
         name: with_rounds(method, dataset, 2, 0, stops=name != "fixed_list")
         for name, method in methods(schema).items()
     }
-    evaluation = evaluate(dataset, tmp_path, contenders)
-    panel, two_steps, one, two, *_ = rows = evaluation.rounds.rows
+    evaluation = evaluate(dataset, tmp_path, contenders, derived=("fixed_panel", "two_step_list"))
+    panel, two_steps, one, two, *_ = rows = evaluation.by_rounds
     assert [row.most_rounds for row in rows] == [1, 2, 1, 2, 3, None]
-    assert [row for row in rows if row.saved] == [two] and two.spent == evaluation.policy.spent
+    assert [row for row in rows if row.saved] == [
+        two
+    ] and two.figures.items() >= evaluation.policy.figures.items()
     assert {"left", "right"} <= set(panel.steps[0]) and len(two_steps.steps) == 2
-    assert two.spent.mean < 0.8 * min(one.spent.mean, panel.spent.mean)
-    assert panel.minutes.mean == 60 and two.minutes.mean > 60 and two.rounds > 1.9
+    assert two.figures["mean_spend"].value < 0.8 * min(
+        one.figures["mean_spend"].value, panel.figures["mean_spend"].value
+    )
+    assert (
+        panel.figures["minutes"].value == 60
+        and two.figures["minutes"].value > 60
+        and two.rounds > 1.9
+    )
 
     traces = pl.read_parquet(tmp_path / "traces.parquet")
     most = dict(traces.group_by("method").agg(pl.max("round")).iter_rows())
@@ -35,6 +43,6 @@ def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, pen
 
 
 def test_without_rounds_each_purchase_is_one_and_there_is_no_table(tmp_path):
-    assert evaluate(routed(50), tmp_path).rounds is None
+    assert evaluate(routed(50), tmp_path).by_rounds == []
     traces = pl.read_parquet(tmp_path / "traces.parquet")
     np.testing.assert_array_equal(traces["round"], traces["step"])

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 
-from afa.core.method import Method
+from afa.core.training_profile import SavedMethod
 from afa.policy import method_of
 from pipeline.cli import main
 from pipeline.report.validation.page import render
@@ -142,7 +142,7 @@ def test_more_classes_and_a_single_case_get_a_page(classes, rows):
     values = np.random.default_rng(0).normal(size=(100, classes))
     data = toy.split(toy.plain_schema(classes, classes, classes), values, values.argmax(axis=1))
     table = as_table(data.schema, data.train[:rows])
-    found = validated(Method(data.schema, Router(adaptive=False), Largest()), table, by="x0")
+    found = validated(SavedMethod(data.schema, Router(adaptive=False), Largest()), table, by="x0")
     page = render(found, "new.csv")
     assert "100.0% of cases" in summary(found)
     assert (

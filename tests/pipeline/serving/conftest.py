@@ -4,13 +4,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from afa.evaluation.choice import choose
-from afa.evaluation.evaluator import Evaluator
-from afa.evaluation.settings import EvaluateSettings
+from afa.choosing.settings import EvaluateSettings
 from afa.graph import METHODS, run_steps
 from afa.models.training import Run
 from afa.policy import Policy
+from afa.steps.select import choose
 from tests import toy
+from tests.evaluation.handmade import evaluator_of
 from tests.pipeline.serving.helpers import Evaluated, raw_rows
 from tests.toy import settings
 
@@ -30,8 +30,8 @@ def evaluated(tmp_path_factory):
     folder, dataset = tmp_path_factory.mktemp("evaluated"), toy.clinic(200)
     results = run_steps(dataset, settings(toy.TINY), Run())
     choice = choose(dataset, results, EvaluateSettings(draws=100), 0)
-    methods = {name: m for name, m in choice.methods.items() if not METHODS[name].control}
-    evaluator = Evaluator(choice, results["classifier"].backbone, lambda cases, trace: 0.0)
+    methods = {name: m for name, m in choice.candidates.items() if not METHODS[name].control}
+    evaluator = evaluator_of(choice, results["classifier"])
     evaluator.evaluate(folder / "traces.parquet")
     for name, method in methods.items():
         Policy(method, name).save(folder / name)

@@ -8,10 +8,10 @@ import polars as pl
 from fastapi.testclient import TestClient
 
 from afa.core.prerequisites import Requirement
-from afa.core.training_profile import TrainingProfile
-from afa.methods.rounds.fixed import AllAtOnce
+from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.policy import Policy
 from afa.reading.tables.encoding import decode_value
+from afa.stopping.rounds import AllAtOnce
 from pipeline.serving.messages import Identity
 from pipeline.serving.web import create_app
 from tests.evaluation.handmade import methods, routed
@@ -79,10 +79,9 @@ def ward_policy(rounds=None, penalties=((0, 100), (400, 0))):
         minutes=(1, 45, 45, 10, 0),
     )
     method = replace(
-        methods(schema)["stage2"],
+        SavedMethod.of(methods(schema)["stage2"]),
         profile=TrainingProfile.of(schema, dataset.train),
-        rounds=rounds and AllAtOnce(schema, rounds),
-    )
+    ).stopping(rounds=rounds and AllAtOnce(schema, rounds))
     return Policy(method, "stage2")
 
 

@@ -13,9 +13,9 @@ from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.kinds import KINDS
-from afa.methods.orders import FixedOrder
 from afa.policy import Policy
+from afa.selectors.lists import FixedOrder
+from afa.storage.kinds import KINDS
 from pipeline.cli import main
 from tests.pipeline.serving.helpers import bought, client, work_through
 

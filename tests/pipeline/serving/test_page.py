@@ -255,7 +255,7 @@ def test_a_case_stays_in_its_tab_and_with_its_policy(page, site):
 
 def test_the_record_prints_alone_and_is_saved_as_text(page, site, tmp_path):
     schema = replace(routed(1, classes=(False, True)).schema, label=MARKUP)
-    visit(page, site.serve(Policy(methods(schema)["stage2"].stopping_at(0.9), "stage2")))
+    visit(page, site.serve(Policy(methods(schema)["stage2"].stopping(level=0.9), "stage2")))
     enter(page, {"age": 50})
     expect(page.locator("#case-record")).to_contain_text("Not finished")
     enter(page, {"route": "west"})

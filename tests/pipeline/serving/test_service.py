@@ -54,12 +54,12 @@ def test_a_round_has_its_fee_once_and_can_be_entered_piece_by_piece():
 def test_a_whole_round_is_one_round_even_if_the_policy_would_make_it_two():
     policy = ward_policy(rounds=2)
 
-    class OneAtATime(type(method_of(policy).rounds)):
+    class OneAtATime(type(method_of(policy).stop.rounds)):
         def plan(self, state, choices):
             plan = super().plan(state, choices)
             return replace(plan, features=plan.features[:, :1], wanted=plan.wanted[:, :1])
 
-    method = replace(method_of(policy), rounds=OneAtATime(method_of(policy).schema, 2))
+    method = method_of(policy).stopping(rounds=OneAtATime(method_of(policy).schema, 2))
     server = client(Policy(method, "stage2"))
     request = {"chart": {"age": 50, "route": "east"}, "known": [{"left": 1, "right": 1}]}
     assert advance(server, **request)["spent"] == 24.2

@@ -1,8 +1,6 @@
-from dataclasses import replace
-
 import pytest
 
-from afa.core.thresholds import SensitivityRule
+from afa.core.stop_rules import SensitivityRule
 from afa.policy import Policy, method_of
 from pipeline.serving.messages import MAX_REQUEST_BYTES
 from tests.pipeline.serving.helpers import CHART, bought, client, work_through
@@ -64,7 +62,7 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
     rule = SensitivityRule(
         1, threshold=-2.0, width=3.0, budget=22.2, early_from=1.0, positives=99, promised=0.95
     )
-    server = client(Policy(replace(method_of(policy), sensitivity_rule=rule), "stage2"))
+    server = client(Policy(method_of(policy).stopping(sensitivity=rule), "stage2"))
     described = server.get("/policy").json()
     assert described["budget"] == 22.2
     assert described["threshold"] == {
@@ -79,7 +77,7 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
 
 def test_without_limits_it_runs_the_saved_operating_point(policy):
     method = method_of(policy)
-    saved = Policy(replace(method, default_budget=13.0).stopping_at(0.9), "stage2")
+    saved = Policy(method.stopping(budget=13.0).stopping(level=0.9), "stage2")
     server = client(saved)
     described = server.get("/policy").json()
     assert (described["budget"], described["confidence"]) == (13, 0.9)

@@ -1,1 +1,0 @@
-"""Scoring methods, choosing among them, and what the report is made from."""

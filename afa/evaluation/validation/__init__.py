@@ -1,1 +1,0 @@
-"""Validation of a saved policy on a labelled table. It computes; the pipeline renders."""

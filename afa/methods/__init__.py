@@ -1,1 +1,0 @@
-"""One folder per method, and what they all share."""

@@ -1,1 +1,0 @@
-"""See `afa.selectors.own_method`."""

@@ -1,0 +1,1 @@
+"""Scores, their intervals, the verdict, subgroups and drift."""

@@ -1,0 +1,153 @@
+"""What a run finds on its test cases: `evaluation.json`, `metrics.json` and `curves.csv`."""
+
+import csv
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from afa.core.tasks import Metric, Numbers
+from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases
+from afa.metrics.intervals import Interval
+from afa.metrics.measure import CalibrationBin, Figures
+from afa.metrics.verdict import Comparison
+
+DETAILS_FILE = "evaluation.json"
+
+
+class Row(BaseModel):
+    """One way to work, on the test cases, under limits that held-out cases chose."""
+
+    budget: float | None  # None for ordering everything
+    level: float | None  # the confidence, or the width of an interval, at which a case stops
+    threshold: float | None  # the positive class's probability from which it is decided
+    most_rounds: int | None
+    figures: Figures
+
+
+class RoundsRow(Row):
+    method: str
+    saved: bool
+    steps: list[list[str]]  # the features of each round, where these are laid down
+    rounds: float  # that a case uses, on average
+
+
+class MethodResult(BaseModel):
+    """One method over the budgets, without the limits of an operating point."""
+
+    budgets: list[float]
+    scores: list[float]
+    spent: list[float]
+    coverage: list[float] = []  # these two of a number's intervals
+    widths: list[float] = []
+    # By their keys in metrics.json. `cost` is price plus penalty; `vs` is a paired difference.
+    figures: dict[str, Interval | float] = {}
+    purchases: Purchases | None = None
+
+    @property
+    def mean_score(self) -> float:
+        return sum(self.scores) / len(self.scores)
+
+
+class Evaluation(BaseModel):
+    # The problem.
+    label: str
+    classes: list[str]
+    positive: int | None  # with two classes
+    numbers: Numbers | None
+    metric: Metric
+    modality: str
+    budget: float
+    priced: bool
+    has_fees: bool
+    has_penalties: bool
+    sensitivity: float | None  # the target
+    features: int
+    free_features: list[str]
+    cohorts: dict[str, Cohort]  # by split
+    caveat: str | None  # see `Schema`
+    notes: list[str]  # see `Dataset`
+
+    # The choice: see `Selection`.
+    aim: Literal["score", "cost", "sensitivity"]
+    chosen: str
+    best_adaptive: str
+    wanted: float
+    target: float
+    is_users_target: bool
+    users_level: float | None
+    short_of_target: list[str]
+    lists: dict[str, list[str]]
+    validation_cases: int
+    threshold_cases: int | None  # the independent positive ones behind a sensitivity's threshold
+
+    # The test cases.
+    test_cases: int
+    sampled_cases: int  # behind priced curves, shared-predictor scores, hit rates and paths
+    methods: dict[str, MethodResult]
+    rows: dict[str, Row]  # of `Selection.limited`, `all_features` and `no_purchase`
+    stopping: Comparison
+    adapting: Comparison
+    by_rounds: list[RoundsRow]
+
+    # The saved policy on them.
+    confusion: list[list[int]]  # [true class][decided class]
+    calibration: list[CalibrationBin]
+    paths: list[CommonPath]
+    path_count: int
+    absences: Absences | None
+
+    @property
+    def policy(self) -> Row:
+        return self.rows[self.chosen]
+
+    @staticmethod
+    def load(cell_folder: Path) -> "Evaluation":
+        return Evaluation.model_validate_json((cell_folder / DETAILS_FILE).read_bytes())
+
+    def write_details(self, path: Path) -> None:
+        path.write_text(self.model_dump_json(), encoding="utf-8")
+
+    def write_metrics(self, path: Path) -> None:
+        metrics = {
+            "metric": self.metric,
+            "chosen": self.chosen,
+            **({} if self.positive is None else {"positive": self.classes[self.positive]}),
+            **({"caveat": self.caveat} if self.caveat else {}),
+            "verdict": {"adapting": self.adapting.verdict, "stopping": self.stopping.verdict},
+            "methods": {name: _flat(result.figures) for name, result in self.methods.items()},
+            "operating_point": _flat(self._operating_point()),
+        }
+        path.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
+
+    def write_curves(self, path: Path) -> None:
+        with path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["method", "budget", "score", "spent"])
+            for name, curve in self.methods.items():
+                points = zip(curve.budgets, curve.scores, curve.spent, strict=True)
+                writer.writerows([name, *(round(x, 6) for x in point)] for point in points)
+
+    def _operating_point(self) -> dict[str, Any]:
+        policy = self.policy
+        point: dict[str, Any] = {"budget": policy.budget, "threshold": policy.threshold}
+        point["width" if self.numbers else "confidence"] = policy.level
+        others = {f"{name}_": self.rows[name] for name in (*self.lists, "no_purchase")}
+        for prefix, row in {"": policy, **others}.items():
+            for key, name in (("score", self.metric), ("mean_spent", "mean_spend")):
+                point[prefix + key] = (found := row.figures[name]) and found.value
+        for name in ("sensitivity", "specificity"):
+            point[name] = (found := policy.figures.get(name)) and found.value
+        return point | {name: policy.figures.get(name) for name in ("rmse", "mae", "coverage")}
+
+
+def _flat(figures: dict[str, Any]) -> dict[str, float]:
+    """Plain numbers, as DVC and MLflow want them."""
+    flat: dict[str, float] = {}
+    for name, found in figures.items():
+        if isinstance(found, Interval):
+            flat |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+        elif found is not None:
+            flat[name] = found
+    return flat

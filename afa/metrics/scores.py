@@ -1,0 +1,153 @@
+"""Where cases ended up, and what that scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from afa.core.errors import InputError
+from afa.core.schema import Schema
+from afa.core.stop_rules import Intervals
+
+ROUNDING = 1e-9  # scores and amounts this close are equal
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Cases at several points, such as budgets. Its size does not grow with the classes."""
+
+    schema: Schema
+    labels: np.ndarray  # [cases]: classes or numbers, like the decisions
+    spent: np.ndarray  # [cases, points], in money
+    decisions: np.ndarray  # [cases, points]
+    # [cases, points]: the second class's probability for AUROC, else the decided class's; or a
+    # number's spread
+    beliefs: np.ndarray
+    intervals: Intervals | None = None  # the method's
+
+    @staticmethod
+    def of(
+        schema: Schema,
+        labels: np.ndarray,
+        spent: np.ndarray,
+        probabilities: np.ndarray,
+        decisions: np.ndarray | None = None,
+    ) -> "Outcomes":
+        """`probabilities` is [cases, points, classes]. By default the least penalty decides."""
+        decisions = schema.task.decide(probabilities) if decisions is None else decisions
+        if schema.numbers:
+            return Outcomes(schema, labels, spent, decisions, schema.numbers.spread(probabilities))
+        decisions = decisions.astype(np.int16)
+        shown = np.ones_like(decisions) if schema.metric == "auroc" else decisions
+        beliefs = np.take_along_axis(probabilities, shown[..., None], axis=-1)[..., 0]
+        return Outcomes(schema, labels, spent, decisions, beliefs)
+
+    @staticmethod
+    def join(batches: list["Outcomes"]) -> "Outcomes":
+        names = ("labels", "spent", "decisions", "beliefs")
+        joined = {n: np.concatenate([getattr(batch, n) for batch in batches]) for n in names}
+        return replace(batches[0], **joined)  # type: ignore[arg-type]
+
+    def last(self) -> "Outcomes":
+        """The last point alone."""
+        spent, decisions, beliefs = (
+            a[:, -1:].copy() for a in (self.spent, self.decisions, self.beliefs)
+        )
+        return replace(self, spent=spent, decisions=decisions, beliefs=beliefs)
+
+    @property
+    def correct(self) -> np.ndarray:  # [cases, points]
+        return self.decisions == self.labels[:, None]
+
+    @property
+    def errors(self) -> np.ndarray:
+        """[cases, points]: whether the class is wrong, or how far the number is off."""
+        if self.schema.numbers:
+            return np.abs(self.decisions - self.labels[:, None])
+        return ~self.correct
+
+    @property
+    def widths(self) -> np.ndarray:  # [cases, points]: of a number's interval
+        return np.diff(self._ends, axis=0)[0]
+
+    @property
+    def covered(self) -> np.ndarray:  # [cases, points]
+        low, high = self._ends
+        return (low <= self.labels[:, None]) & (self.labels[:, None] <= high)
+
+    @property
+    def _ends(self) -> np.ndarray:
+        assert self.intervals is not None
+        return self.intervals.around(self.decisions, self.beliefs)
+
+    @property
+    def penalties(self) -> np.ndarray:  # [cases, points]
+        return self.schema.task.penalties(self.labels[:, None], self.decisions)
+
+    @property
+    def costs(self) -> np.ndarray:  # [cases, points]: price plus penalty
+        return self.spent + self.penalties
+
+    def shares(self) -> np.ndarray:
+        """Each case's share in the score: [cases, points]. Their mean is the score."""
+        if self.schema.metric == "accuracy":
+            return self.correct.astype(np.float64)
+        if self.schema.numbers:
+            return r2_shares(self.labels, self.decisions, self.schema.numbers.deviation)
+        positive = self.labels == 1
+        if positive.all() or not positive.any():
+            raise InputError(
+                f"column {self.schema.label!r}: the validation or test cases hold no "
+                f"{self.schema.classes[int(not positive.any())]!r}, so nothing can be scored; "
+                "add more cases of that class"
+            )
+        return np.stack([_auroc_shares(beliefs, positive) for beliefs in self.beliefs.T], axis=1)
+
+    def scores(self) -> np.ndarray:  # [points]
+        return self.shares().mean(axis=0)
+
+    def number_figures(self) -> dict[str, float]:
+        """Over all points; none for classes."""
+        if not self.schema.numbers:
+            return {}
+        figures = {"rmse": np.sqrt(np.square(self.errors).mean()), "mae": self.errors.mean()}
+        return figures | ({"coverage": self.covered.mean()} if self.intervals else {})
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One way to work, on some cases."""
+
+    outcomes: Outcomes  # at one point
+    quality: np.ndarray  # [cases]: each one's share in what is maximised
+
+    @property
+    def spent(self) -> np.ndarray:  # [cases]
+        return self.outcomes.spent[:, 0]
+
+
+def r2_shares(truth: np.ndarray, predictions: np.ndarray, deviation: float) -> np.ndarray:
+    """[cases] and [cases, points] → the latter. Resampling them gives the variance of R².
+
+    Where the cases' labels are all equal, training's standard `deviation` stands in for theirs.
+    """
+    spreads = np.square(truth - truth.mean())[:, None] if np.ptp(truth) else np.array(deviation**2)
+    squares = np.square(predictions - truth[:, None]) / spreads.mean()
+    unexplained = squares.mean(axis=0)
+    return 1 - unexplained - (squares - unexplained * spreads / spreads.mean())
+
+
+def _auroc_shares(beliefs: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """DeLong's placement values, weighted so that resampling them gives the AUROC's variance."""
+    placements = np.empty(len(beliefs))
+    placements[positive] = _share_below(beliefs[~positive], beliefs[positive])
+    placements[~positive] = 1 - _share_below(beliefs[positive], beliefs[~positive])
+    auroc = placements[positive].mean()
+    class_share = np.where(positive, positive.mean(), 1 - positive.mean())
+    return auroc + (placements - auroc) / class_share
+
+
+def _share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The share of `others` below each value; ties count half."""
+    others = np.sort(others)
+    below = others.searchsorted(values, "left") + others.searchsorted(values, "right")
+    return below / (2 * len(others))

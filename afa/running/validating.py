@@ -1,0 +1,181 @@
+"""Reading a labelled table by the rules of training, running a policy on it, and measuring that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from afa.core.columns import Column, Notation
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.schema import Schema
+from afa.core.training_profile import SavedMethod
+from afa.metrics.drift import compare_columns
+from afa.metrics.flags import (
+    Flag,
+    calibration_flags,
+    check_target,
+    gravest_first,
+    overlap_flags,
+    size_flags,
+)
+from afa.metrics.intervals import Groups
+from afa.metrics.measure import (
+    FEWEST_SHOWN,
+    calibration_bins,
+    decision_curve,
+    measure,
+    run_policy,
+)
+from afa.metrics.subgroups import Division, divide, subgroup_flags
+from afa.metrics.validation import Validation
+from afa.reading.tables.encoding import encode_column
+from afa.reading.tables.groups import FEWEST_PEOPLE, find_patients
+from afa.reading.tables.raw_table import RawTable
+from afa.reading.tables.sources import TableSource, read_table
+from afa.reading.tables.spelling import listing
+from afa.running.limits import within
+from afa.running.unusual import read_checked
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    label: str
+    group: tuple[str, ...]  # the columns behind `cases.groups`
+    cases: Cases  # the rows that have a label; ids are the numbers by which the user finds them
+    unlabelled: int
+    divisions: list[Division]
+    notes: list[str]  # how the table was read
+
+
+def read_labelled(
+    method: SavedMethod,
+    source: TableSource,
+    *,
+    label: str | None = None,
+    by: str | Sequence[str] = (),
+    group: str | None = None,
+    allow: str | Sequence[str] = (),
+    encoding: str | None = None,
+) -> LabelledTable:
+    """`label` and `group` default to the policy's. `by` names the columns that make subgroups."""
+    schema = method.schema
+    if not schema.columns:
+        raise InputError(
+            "this policy is for images, and only a policy for tables can be evaluated on a table; "
+            "run it on images with `afa predict`"
+        )
+    by, allow = ([names] if isinstance(names, str) else names for names in (by, allow))
+    label = schema.label if label is None else label
+    inputs = [column.heading for column in schema.columns]
+    whole = read_table(source, expected=[label, *inputs], encoding=encoding)
+    label = whole.require(label, "the label; if it has another name here, give it with --label")
+    if label in map(whole.find, inputs):
+        raise whole.error(label, "the policy reads it, so it cannot be the label too.")
+    # What `--missing` declared for every column in training holds for the other columns too.
+    codes = set.intersection(*(set(column.missing) for column in schema.columns))
+    for name in filter(None, map(whole.find, by)):
+        whole = whole.with_missing(name, tuple(sorted(codes)))
+    labels = _labels(whole, label, schema)
+    labelled = ~np.isnan(labels)
+    if not labelled.any():
+        raise whole.error(label, "it is empty, and an evaluation needs known outcomes.")
+    table = whole.keep(labelled)
+    skip = {label, *filter(None, map(table.find, [*inputs, *allow]))}
+    group_columns, groups = _patients(table, schema, group, skip)
+    divisions = [division.shown(groups) for division in divide(table, schema, label, by)]
+    values, notes = read_checked(method, table, allow)
+    if not labelled.all():
+        notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
+    cases = replace(Cases.unlabelled(values), ids=table.rows, groups=groups)
+    if schema.numbers:
+        cases = replace(cases, numbers=labels[labelled])
+    else:
+        cases = replace(cases, labels=labels[labelled].astype(np.int64))
+    return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
+
+
+def _patients(
+    table: RawTable, schema: Schema, group: str | None, skip: set[str]
+) -> tuple[tuple[str, ...], Groups]:
+    """The columns that name patients with several rows, and each row's patient."""
+    trained = table.find(schema.group) if schema.group else None
+    if group is None and trained and trained not in skip:
+        # So few values, as one hospital's table has of `site`, are no patients.
+        group = trained if table.cells(trained).n_unique() >= FEWEST_PEOPLE else None
+    patients = find_patients(table, group, skip)
+    return (patients.columns, patients.groups) if patients and patients.repeats else ((), None)
+
+
+def _labels(table: RawTable, name: str, schema: Schema) -> np.ndarray:
+    """[rows] of class indices or numbers, with NaN for an empty cell.
+
+    An unknown label is refused: leaving its rows out would bias every figure.
+    """
+    if schema.numbers:
+        return encode_column(table, name, schema.numbers.column, " Correct it, or empty the cell.")
+    classes, missing = tuple(map(str, schema.classes)), schema.label_missing
+    column = Column(name, "categorical", classes, missing=missing, notation=Notation())
+    found = encode_column(table, name, column)
+    unknown = (
+        np.isnan(found) & table.with_missing(name, missing).cells(name).is_not_null().to_numpy()
+    )
+    table.refuse_first(
+        name,
+        unknown,
+        f"is not one of the policy's classes, {listing(schema.classes)} ({unknown.sum():,} such "
+        "in this column). Correct it, or empty the cell to leave the row out.",
+    )
+    return found
+
+
+def validate(
+    method: SavedMethod, name: str, table: LabelledTable, budget: float | None = None
+) -> Validation:
+    """`budget` defaults to the policy's."""
+    method, budget = within(method, budget, None)
+    schema, profile, cases = method.schema, method.profile, table.cases
+    decided = run_policy(method, budget, cases)
+    overall = measure(decided)
+
+    flags: list[Flag] = []
+    seen, columns = np.zeros(len(cases), dtype=bool), None
+    if profile is not None:
+        seen = profile.seen(cases.values)
+        if cases.groups is not None:  # another visit of a training patient is not new either
+            seen = np.isin(cases.groups, cases.groups[seen])
+        columns, flags = compare_columns(schema, profile, cases.values, cases.groups)
+    flags += overlap_flags(profile, seen) + size_flags(decided)
+    flags += calibration_flags(decided, overall) + subgroup_flags(decided, table.divisions)
+    new = decided[~seen]
+    return Validation(
+        schema=schema,
+        method=name,
+        label=table.label,
+        group=table.group,
+        budget=budget,
+        positive=decided.positive,
+        threshold=decided.threshold,
+        overall=overall,
+        subgroups={
+            division.column: {
+                name: measure(decided[division.members == index])
+                for index, name in enumerate(division.names)
+            }
+            for division in table.divisions
+        },
+        calibration=calibration_bins(decided),
+        decision_curve=decision_curve(decided),
+        target=check_target(method, decided, seen),
+        unlabelled=table.unlabelled,
+        trained_on=None if profile is None else int(seen.sum()),
+        new_rows=measure(new) if seen.any() and new.group_count >= FEWEST_SHOWN else None,
+        columns=columns,
+        flags=gravest_first(flags),
+        notes=table.notes + _stop_notes(method),
+    )
+
+
+def _stop_notes(method: SavedMethod) -> list[str]:
+    level = method.stop.level
+    return [f"A case stops once {method.sure_at(level).description}."] if level else []

@@ -1,0 +1,329 @@
+"""The stage `evaluate`: run what `select` has settled on the test cases. Nothing is fitted here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from afa.choosing.aims import at_operating_point
+from afa.choosing.selection import EVERYTHING, Contrast, Selection
+from afa.choosing.settings import EvaluateSettings
+from afa.core.acquisition import batch_slices
+from afa.core.dataset import SPLITS, Cases, Dataset
+from afa.core.method import Method, Stopping, penalty_threshold
+from afa.core.prices import UNITS_PER_MONEY
+from afa.core.state import STOP
+from afa.core.stop_rules import log_odds
+from afa.core.trace import Trace
+from afa.graph import METHODS
+from afa.metrics import behaviour
+from afa.metrics.intervals import Interval, bootstrap
+from afa.metrics.measure import Decided, calibration_bins, figures_of, run_policy
+from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
+from afa.metrics.scores import Measured, Outcomes
+from afa.metrics.sweeps import sample_cases, sweeps
+from afa.metrics.traces import open_traces, trace_table
+from afa.metrics.verdict import Comparer, Comparison
+from afa.models.classifier import Classifier
+from afa.selectors.lists import departures
+from afa.stopping.rounds import AllAtOnce
+
+
+class _Tested(NamedTuple):
+    result: MethodResult
+    shares: np.ndarray  # [curve cases]: of `mean_score`
+    final: Outcomes  # every test case, at the full budget
+
+
+@dataclass
+class Evaluator:
+    dataset: Dataset
+    selection: Selection
+    classifier: Classifier  # its predictor was pretrained on random masks, so favours no method
+    hit_rate: Callable[[Cases, Trace], float]
+    settings: EvaluateSettings
+    progress: bool = False
+    _measured: dict[int, Measured] = field(default_factory=dict)  # by the method's id
+
+    def evaluate(self, traces_path: Path) -> Evaluation:
+        dataset, schema, selection = self.dataset, self.dataset.schema, self.selection
+        policy = selection.limited[selection.chosen]
+        decided = run_policy(policy, policy.budget, dataset.test)
+        trace = policy.run(self._sample)
+        paths, path_count = behaviour.common_paths(policy, self._sample, trace)
+        free = np.flatnonzero(schema.price_list.free)
+        return Evaluation(
+            label=schema.label,
+            classes=[str(label) for label in schema.classes],
+            positive=schema.positive_class if schema.is_binary else None,
+            numbers=schema.numbers,
+            metric=schema.metric,
+            modality=schema.modality,
+            budget=schema.budget,
+            priced=schema.priced,
+            has_fees=bool(schema.price_list.fees.any()),
+            has_penalties=schema.has_penalties,
+            sensitivity=schema.sensitivity,
+            features=len(schema.features),
+            free_features=[schema.features[index].name for index in free],
+            cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
+            caveat=schema.caveat,
+            notes=list(dataset.notes),
+            aim=selection.aim,
+            chosen=selection.chosen,
+            best_adaptive=selection.adaptive,
+            wanted=selection.wanted,
+            target=selection.target,
+            is_users_target=self.settings.quality is not None,
+            users_level=self.settings.stop_level(schema),
+            short_of_target=selection.short_of_target,
+            lists=selection.lists,
+            validation_cases=selection.cases,
+            threshold_cases=rule.positives if (rule := policy.stop.sensitivity) else None,
+            test_cases=len(dataset.test),
+            sampled_cases=len(self._sample),
+            methods=self._methods(traces_path),
+            rows=self.rows(),
+            stopping=self.stopping(),
+            adapting=self.adapting(),
+            by_rounds=self._by_rounds(),
+            confusion=decided.confusion.tolist(),
+            calibration=calibration_bins(decided),
+            paths=paths,
+            path_count=path_count,
+            absences=behaviour.absences(
+                policy, dataset.development, self._sample, trace, self.classifier.absence
+            ),
+        )
+
+    def rows(self) -> dict[str, Row]:
+        ways, test = (
+            self.selection.limited | {"no_purchase": self.selection.no_purchase},
+            self.dataset.test,
+        )
+        rows = {name: _row(run_policy(m, m.budget, test), m) for name, m in ways.items()}
+        return rows | {EVERYTHING: _row(self.everything, None)}
+
+    def stopping(self) -> Comparison:
+        return self._answer(self.selection.stopping, _stopped_early)
+
+    def adapting(self) -> Comparison:
+        return self._answer(self.selection.adapting, _left_the_order)
+
+    @cached_property
+    def _sample(self) -> Cases:
+        return sample_cases(self.dataset.test, self.settings.max_cases)
+
+    @cached_property
+    def _curve_cases(self) -> Cases:
+        """With prices or rounds each budget is its own run, so curves make do with the sample."""
+        prefixes = all(m.budgets_are_prefixes for m in self.selection.methods.values())
+        return self.dataset.test if prefixes else self._sample
+
+    @cached_property
+    def everything(self) -> Decided:
+        """As for any method, a feature that a case cannot have is not charged."""
+        schema, test, prices = (
+            self.dataset.schema,
+            self.dataset.test,
+            self.dataset.schema.price_list,
+        )
+        batches = [test.values[rows] for rows in batch_slices(schema, len(test))]
+        probabilities = np.concatenate([self.classifier.complete.probabilities(b) for b in batches])
+        spent = np.concatenate([prices.totals(schema.layout.available(b)) for b in batches])
+        decisions = schema.task.decide(probabilities)
+        threshold = penalty_threshold(schema) if schema.is_binary else None
+        if (odds := self.selection.complete_threshold) is not None:
+            positive, threshold = schema.positive_class, float(1 / (1 + np.exp(-odds)))
+            decisions = np.where(log_odds(probabilities, positive) >= odds, positive, 1 - positive)
+        return Decided(
+            schema,
+            budget=prices.total() / UNITS_PER_MONEY,
+            threshold=threshold,
+            labels=schema.task.truth(test),
+            decisions=decisions,
+            probabilities=probabilities.astype(np.float64),
+            spent=spent / UNITS_PER_MONEY,
+            groups=test.groups,
+        )
+
+    # Every method over the budgets.
+
+    def _methods(self, traces_path: Path) -> dict[str, MethodResult]:
+        with open_traces(traces_path, self.dataset.schema) as traces:
+            names = tqdm(self.selection.methods, "evaluate", disable=not self.progress)
+            tested = {name: self._test(name, traces) for name in names}
+        tested[EVERYTHING] = self._test_everything()
+        for name, own in tested.items():
+            own.result.figures = self._figures(name, tested) | own.result.figures
+        return {name: own.result for name, own in tested.items()}
+
+    def _test(self, name: str, traces: pq.ParquetWriter) -> _Tested:
+        schema, test, method = self.dataset.schema, self.dataset.test, self.selection.methods[name]
+        budgets, own, shared, runs = schema.curve_budgets, [], [], []
+        for sweep in sweeps(method, self._sample, budgets):
+            own.append(sweep.outcomes())
+            shared.append(sweep.judged_by(self.classifier.backbone).outcomes())
+            runs.append(sweep.last_run())
+        trace, by_budget = Trace.join(runs), Outcomes.join(own)
+        if self._sample is test:
+            traces.write_table(trace_table(method, name, test, trace))
+            final = by_budget.last()
+        else:  # with prefixes, the one run of every case holds the whole curve
+            own, whole_curve = [], self._curve_cases is test
+            for sweep in sweeps(method, test, budgets if whole_curve else [schema.budget]):
+                traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
+                own.append(sweep.outcomes())
+            whole = Outcomes.join(own)
+            final, by_budget = whole.last(), whole if whole_curve else by_budget
+        shares = by_budget.shares()
+        result = MethodResult(
+            budgets=budgets,
+            scores=shares.mean(axis=0).tolist(),
+            spent=by_budget.spent.mean(axis=0).tolist(),
+            figures={"shared_predictor_score": float(Outcomes.join(shared).scores().mean())},
+            purchases=behaviour.purchases(schema, trace),
+        )
+        if by_budget.intervals:
+            result.coverage = by_budget.covered.mean(axis=0).tolist()
+            result.widths = by_budget.widths.mean(axis=0).tolist()
+        if METHODS[name].imitates:
+            result.figures["hit_rate"] = self.hit_rate(self._sample, trace)
+        return _Tested(result, shares.mean(axis=1), final)
+
+    def _test_everything(self) -> _Tested:
+        """It ignores the budget, so its curve is flat."""
+        schema, every = self.dataset.schema, self.everything
+
+        def outcomes(of: Decided) -> Outcomes:
+            return Outcomes.of(schema, of.labels, of.spent[:, None], of.probabilities[:, None])
+
+        numbered = replace(self.dataset.test, ids=np.arange(len(every)))
+        whole = self._curve_cases is self.dataset.test
+        rows = (numbered if whole else sample_cases(numbered, self.settings.max_cases)).ids
+        on_curve = outcomes(every[rows])
+        shares, budgets = on_curve.shares()[:, 0], schema.curve_budgets
+        scores, spent = [shares.mean()] * len(budgets), [on_curve.spent.mean()] * len(budgets)
+        result = MethodResult(budgets=budgets, scores=scores, spent=spent)
+        return _Tested(result, shares, outcomes(every))
+
+    def _figures(self, name: str, tested: dict[str, _Tested]) -> dict[str, Interval | float]:
+        own, curve_cases = tested[name], self._curve_cases
+        figures: dict[str, Interval | float] = {
+            "mean_score": self._interval(own.shares, curve_cases),
+            "final_score": float(own.final.scores()[0]),
+            "mean_spent": float(own.final.spent.mean()),
+            **own.final.number_figures(),
+        }
+        for other in self.selection.lists:
+            gains = own.shares - tested[other].shares
+            figures[f"score_vs_{other}"] = self._interval(gains, curve_cases)
+        if self.dataset.schema.has_penalties:
+            costs = own.final.costs[:, 0]
+            figures["mean_cost"] = self._interval(costs)
+            for other in (*self.selection.lists, EVERYTHING):
+                figures[f"cost_vs_{other}"] = self._interval(
+                    costs - tested[other].final.costs[:, 0]
+                )
+        if name in self.selection.objectives:
+            figures["validation_objective"] = self.selection.objectives[name]
+        return figures
+
+    def _interval(self, values: np.ndarray, cases: Cases | None = None) -> Interval:
+        """`values` has one for each of `cases`, by default the test cases."""
+        return bootstrap(values, self.settings.draws, (cases or self.dataset.test).groups)
+
+    # The two questions.
+
+    def _answer(
+        self, contrasts: list[Contrast], differing: Callable[[Method, Cases], float]
+    ) -> Comparison:
+        """At the first contrast, unless the second pays or the first saw no difference to judge."""
+        aim, test = self.selection.aim, self.dataset.test
+        comparer = Comparer(
+            no_purchase=self._measure(self.selection.no_purchase),
+            by_cost=aim == "cost",
+            chance=0.5 if aim == "score" and self.dataset.schema.is_binary else None,
+            tolerance=self.selection.tolerance,
+            groups=test.groups,
+            draws=self.settings.draws,
+        )
+        answers = (
+            comparer.compare(
+                self._measure(one.method),
+                equal_spend=list(zip(one.shares, map(self._measure, one.equal_spend), strict=True)),
+                equal_quality=self._measure(one.equal_quality),
+                differing=differing(one.method, self._sample),
+            )
+            for one in contrasts
+        )
+        first = next(answers)
+        second = first if first.verdict == "pays" else next(answers, first)
+        return second if second.verdict == "pays" or first.reason == "same" else first
+
+    def _measure(self, method: Method) -> Measured:
+        if id(method) not in self._measured:
+            found = at_operating_point(method, self.dataset.test, self.selection.aim)
+            self._measured[id(method)] = found
+        return self._measured[id(method)]
+
+    # What another round is worth.
+
+    def _by_rounds(self) -> list[RoundsRow]:
+        schema, selection, panel_costs = self.dataset.schema, self.selection, None
+        rows: list[RoundsRow] = []
+        for name, method in selection.by_rounds:
+            decided = run_policy(method, method.budget, self.dataset.test)
+            row, trace = _row(decided, method), method.run(self._sample)
+            if schema.has_penalties:
+                panel_costs = decided.costs if panel_costs is None else panel_costs
+                row.figures["cost_vs_panel"] = self._interval(decided.costs - panel_costs)
+            if schema.minutes:
+                minutes = behaviour.minutes_to_decide(schema, trace)
+                row.figures["minutes"] = self._interval(minutes, self._sample)
+            numbers = (trace.by_ask if row.most_rounds else trace).step_rounds
+            rows.append(
+                RoundsRow(
+                    **dict(row),
+                    method=name,
+                    saved=method is selection.limited[selection.chosen],
+                    steps=_steps(method, trace) if len(rows) < 2 else [],
+                    rounds=numbers.max(axis=1, initial=0).mean(),
+                )
+            )
+        return rows
+
+
+def _row(decided: Decided, method: Method | None) -> Row:
+    stop = method.stop if method else Stopping()
+    return Row(
+        budget=method.budget if method else None,
+        level=stop.level,
+        threshold=decided.threshold,
+        most_rounds=stop.rounds.count if stop.rounds else None,
+        figures=figures_of(decided),
+    )
+
+
+def _steps(method: Method, trace: Trace) -> list[list[str]]:
+    """What a list orders in each of its rounds, as far as some case gets to it."""
+    assert method.stop.rounds is not None
+    rounds = (trace.order[trace.step_rounds == n + 1] for n in range(method.stop.rounds.count))
+    names = [feature.name for feature in method.schema.features]
+    return [[names[f] for f in dict.fromkeys(bought.tolist()) if f != STOP] for bought in rounds]
+
+
+def _stopped_early(method: Method, cases: Cases) -> float:
+    """The share of cases that buy less than they would without a stop rule."""
+    rounds = method.stop.rounds and AllAtOnce(method.schema, method.stop.rounds.count)
+    unstopped = replace(method, stop=Stopping(budget=method.budget, rounds=rounds))
+    return float((method.run(cases).lengths < unstopped.run(cases).lengths).mean())
+
+
+def _left_the_order(method: Method, cases: Cases) -> float:
+    return departures(method.schema, cases, method.run(cases), method.budget)

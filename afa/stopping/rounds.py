@@ -1,0 +1,314 @@
+"""Ordering in rounds, for any method: which features go together, how many, and whether any."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from afa.core.dataset import Cases
+from afa.core.losses import entropy
+from afa.core.parts import Part
+from afa.core.prices import UNITS_PER_MONEY, PriceList
+from afa.core.schema import Schema
+from afa.core.state import STOP, Choices, Plan, State
+from afa.core.stop_rules import Intervals
+from afa.core.trace import front
+from afa.models.scaling import NormalScores, category_counts
+from afa.models.tables.trees import Trees
+
+MOST_FEATURES = 256
+
+
+@dataclass(frozen=True)
+class Overlap(Part, kind="feature_overlap"):
+    features: np.ndarray  # [covered], sorted; any other overlaps with none
+    shares: np.ndarray  # [covered, covered]: of the second's variance, which the first explains
+
+    @staticmethod
+    def fit(schema: Schema, cases: Cases, importance: np.ndarray) -> "Overlap":
+        """By squared correlation of normal scores, for the features of most `importance`."""
+        features = np.sort(np.argsort(-importance, kind="stable")[:MOST_FEATURES])
+        slots = [schema.slots_of(feature) for feature in features]
+        columns, sizes = np.concatenate(slots), np.array([len(own) for own in slots])
+        values = cases.values[:, columns]
+        for index in np.flatnonzero(category_counts(schema)[columns]):
+            values[:, index] = _mean_labels(values[:, index], cases.labels)
+        scores = np.nan_to_num(NormalScores.fit(values).transform(values))
+        scores /= np.linalg.norm(scores, axis=0) + 1e-6
+        starts = sizes.cumsum() - sizes
+        best = np.maximum.reduceat(np.square(scores.T @ scores), starts, axis=0)
+        shares = np.add.reduceat(best, starts, axis=1) / sizes
+        return Overlap(features, shares.clip(max=0.999).astype(np.float32))
+
+    def discount(self, worth: np.ndarray, ordered: np.ndarray) -> None:
+        """Cut `worth` [cases, features] to what is still new beside `ordered` [cases]."""
+        places = self.features.searchsorted(ordered).clip(max=len(self.features) - 1)
+        covered = self.features[places] == ordered
+        worth[:, self.features] *= 1 - self.shares[places] * covered[:, None]
+
+
+def _mean_labels(categories: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """An order for categories that is the same however they are spelt."""
+    present = ~np.isnan(categories)
+    codes = categories[present].astype(np.int64)
+    means = np.bincount(codes, labels[present]) / np.maximum(np.bincount(codes), 1)
+    ordered = categories.copy()
+    ordered[present] = means[codes]
+    return ordered
+
+
+SMALLEST_WORTH = 1e-30
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Every beginning of it is a round that keeps the rules. Each array is [cases, longest + 1]."""
+
+    features: np.ndarray  # padded with STOP
+    wanted: np.ndarray  # each one itself, or the feature that requires it
+    prices: np.ndarray  # of the features before this place, in units
+
+    @property
+    def lengths(self) -> np.ndarray:  # [cases]
+        return (self.features != STOP).sum(axis=1)
+
+    def cut(self, sizes: np.ndarray) -> Plan:
+        """The round of each case's first `sizes` [cases] features."""
+        longest = max(1, int(sizes.max()))
+        kept = np.arange(longest) < sizes[:, None]
+        features, wanted = (
+            np.where(kept, a[:, :longest], STOP) for a in (self.features, self.wanted)
+        )
+        return Plan(features, wanted, self.wanted[np.arange(len(sizes)), sizes])
+
+
+def by_rank(scores: np.ndarray) -> np.ndarray:
+    """Worth for scores that give an order and no amounts: [cases, features] → the same."""
+    ranks = np.argsort(-scores, axis=1, kind="stable").argsort(axis=1)
+    return np.where(scores > -np.inf, 1 / (1 + ranks), -np.inf)
+
+
+def line_up(
+    prices: PriceList,
+    state: State,
+    choices: Choices,
+    worth: np.ndarray,  # [cases, features]: per unit of money; -inf for what is not wanted
+    overlap: Overlap | None = None,
+    most: np.ndarray | None = None,  # [cases], in units: no round is worth more
+) -> Lineup:
+    """With `overlap`, worth falls with what the round will tell anyway, and rises once the round
+    pays a feature's fee. Without, the order is kept.
+
+    A feature that must wait brings in its prerequisites, and its own price is set aside.
+    """
+    count, chains = len(worth), choices.chains
+    rows, waiting = np.arange(count), choices.allowed & (worth > -np.inf)
+    worth = np.maximum(worth, SMALLEST_WORTH, dtype=np.float64)
+    left = state.budget - state.spent
+    left = left if most is None else np.minimum(left, most)
+    ordered, covered = np.zeros_like(waiting), np.zeros(waiting.shape, dtype=np.int64)
+    places = []
+    while True:
+        costs = own = prices.costs(ordered)
+        if chains is not None:
+            costs = np.where(chains.waits > 0, state.costs, own)
+            for feature, missing in chains.missing.items():
+                costs[:, feature] -= (covered * missing).sum(axis=1)
+        fits = waiting & (costs <= left[:, None])
+        if not fits.any():
+            break
+        keys = worth * state.costs / np.maximum(costs, 1) if overlap else worth
+        wanted = np.where(fits.any(axis=1), np.where(fits, keys, -1).argmax(axis=1), STOP)
+        features = wanted if chains is None else chains.first_for(wanted, ordered)
+        adding = np.flatnonzero(features != STOP)
+        cells, price = (adding, features[adding]), own[rows, features] * (features != STOP)
+        ordered[cells], waiting[cells], covered[cells] = True, False, price[adding]
+        left = left - price
+        if chains is not None:
+            later = np.where(features == STOP, wanted, STOP)
+            chain = chains.missing_for(later) & (covered == 0)
+            chain |= later[:, None] == np.arange(len(prices.features))
+            left = left - costs[rows, later] * (later != STOP)
+            covered, waiting = np.where(chain, prices.prices, covered), waiting & ~chain
+        if overlap:
+            overlap.discount(worth, wanted)
+        places.append(np.stack([features, np.where(features == STOP, STOP, wanted), price]))
+    return _closed_up(np.stack(places, axis=2) if places else np.empty((3, count, 0), np.int64))
+
+
+def _closed_up(places: np.ndarray) -> Lineup:
+    """From features, wanted features and prices [3, cases, places], with gaps where one waits."""
+    features, wanted, prices = np.take_along_axis(places, front(places[0] != STOP)[None], axis=2)
+    padded = (np.pad(a, ((0, 0), (0, 1)), constant_values=STOP) for a in (features, wanted))
+    return Lineup(next(padded), next(padded), np.pad(prices.cumsum(axis=1), ((0, 0), (1, 0))))
+
+
+@dataclass(frozen=True)
+class AllAtOnce(Part, kind="all_at_once"):
+    """Orders all that the selector wants. Later rounds are for what had to wait or was left."""
+
+    schema: Schema
+    count: int
+
+    def plan(self, state: State, choices: Choices) -> Plan:
+        lineup = line_up(self.schema.price_list, state, choices, by_rank(choices.scores))
+        return lineup.cut(lineup.lengths)
+
+
+@dataclass(frozen=True)
+class TwoSteps(Part, kind="two_steps"):
+    """`first` for everyone, then the rest of the list for the cases that are still in doubt."""
+
+    schema: Schema
+    first: list[int]
+    least_penalty: float  # the expected penalty from which a case goes on
+    count: int = 2
+
+    def plan(self, state: State, choices: Choices) -> Plan:
+        assert state.probabilities is not None
+        first = np.isin(np.arange(len(self.schema.features)), self.first) & choices.allowed
+        # A case that already has the first step's results goes straight to the second.
+        begins = first.any(axis=1, keepdims=True) & (state.rounds_left == self.count)
+        in_doubt = self.schema.expected_penalty(state.probabilities)[:, None] >= self.least_penalty
+        scores = np.where(np.where(begins, first, in_doubt), choices.scores, -np.inf)
+        return AllAtOnce(self.schema, self.count).plan(state, replace(choices, scores=scores))
+
+
+# The sizes that a round may have, besides that of its whole line-up.
+SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 45])
+TRACKED_FEATURES = 24
+TRACKED_CLASSES = 6
+# Without penalties a case's whole budget counts as much as this share of the doubt that it starts
+# from. That settles how a budget is spread over rounds; it stops no case.
+BUDGET_IN_DOUBT = 0.1
+
+
+def sizes_for(lineup: Lineup) -> tuple[np.ndarray, np.ndarray]:
+    """Rising sizes [cases, options], and which of them are neither 0 nor a repeat."""
+    lengths = lineup.lengths
+    sizes = np.minimum(np.append(SIZES[lengths.max() > SIZES], lengths.max()), lengths[:, None])
+    return sizes, np.diff(sizes, axis=1, prepend=0) > 0
+
+
+def expected_loss(
+    schema: Schema, probabilities: np.ndarray, budget: float | np.ndarray, prior_entropy: float
+) -> np.ndarray:
+    """What deciding now is expected to lose: [cases]. It and `budget` are in money."""
+    if schema.minimises_cost:
+        return schema.expected_penalty(probabilities)
+    return entropy(probabilities) * budget / (BUDGET_IN_DOUBT * max(prior_entropy, 0.01))
+
+
+@dataclass(frozen=True)
+class Options(Part, kind="round_options"):
+    """A round is a beginning of a line-up: the selector's own, or that of its usual purchases.
+
+    The selector knows the case. Its usual purchases hold what is of use only beside something else.
+    """
+
+    schema: Schema
+    usual: np.ndarray  # [features]: the share of cases that ask for it, one feature at a time
+    overlap: Overlap | None  # None for a list, which has one line-up: its order
+    scores_are_rates: bool  # of information per unit of money, and not just an order
+    prior_entropy: float
+    intervals: Intervals | None = None  # of a number
+
+    @cached_property
+    def _tracked(self) -> np.ndarray:
+        return np.argsort(-self.usual, kind="stable")[:TRACKED_FEATURES]
+
+    def expected_loss(self, state: State) -> np.ndarray:
+        assert state.probabilities is not None
+        if self.intervals and self.schema.minimises_cost:
+            return self.intervals.expected_penalty(state.probabilities)
+        budget = state.budget / UNITS_PER_MONEY
+        return expected_loss(self.schema, state.probabilities, budget, self.prior_entropy)
+
+    def lineups(self, state: State, choices: Choices) -> list[Lineup]:
+        prices, most = self.schema.price_list, None
+        if self.schema.minimises_cost:  # no round can save more than the whole expected penalty
+            most = (self.expected_loss(state) * float(UNITS_PER_MONEY)).astype(np.int64)
+        worths = [choices.scores if self.scores_are_rates else by_rank(choices.scores)]
+        if self.overlap:
+            wants_any = (choices.scores > -np.inf).any(axis=1, keepdims=True)
+            worths.append(np.where(wants_any & (self.usual > 0), self.usual, -np.inf))
+        return [line_up(prices, state, choices, worth, self.overlap, most) for worth in worths]
+
+    def situation(self, state: State) -> np.ndarray:
+        """[cases, figures]."""
+        assert state.probabilities is not None
+        left, had = state.budget - state.spent, state.mask[:, self._tracked].astype(np.float32)
+        had[state.unavailable[:, self._tracked]] = -1
+        classes = state.probabilities[:, :TRACKED_CLASSES]
+        beliefs = np.column_stack(
+            [self.expected_loss(state), entropy(state.probabilities), classes]
+        )
+        # Before any result, beliefs differ only by the fold that a case was held out in.
+        beliefs[np.isnan(state.known).all(axis=1)] = -1
+        money = [left / UNITS_PER_MONEY, left / np.maximum(state.budget, 1)]
+        return np.column_stack([beliefs, *money, state.mask.sum(axis=1), had]).astype(np.float32)
+
+    def describe(self, state: State, lineup: Lineup, which: int) -> np.ndarray:
+        """Each option of line-up number `which`, in its situation: [options, figures]."""
+        sizes, counts = sizes_for(lineup)
+        rows, sizes = np.nonzero(counts)[0], sizes[counts]
+        price = lineup.prices[rows, sizes]
+        left = (state.budget - state.spent)[rows] - price
+        places = np.full((len(counts), len(self.usual) + 1), lineup.features.shape[1])
+        np.put_along_axis(places, lineup.features, np.arange(lineup.features.shape[1])[None], 1)
+        figures = [
+            np.full(len(rows), which),
+            sizes,
+            price / UNITS_PER_MONEY,
+            left / UNITS_PER_MONEY,
+            left / np.maximum(state.budget[rows], 1),
+        ]
+        included = places[:, self._tracked][rows] < sizes[:, None]
+        return np.column_stack([*figures, included, self.situation(state)[rows]]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class LearnedRounds(Part, kind="learned_rounds"):
+    count: int
+    options: Options
+    # By the rounds left, from one on; the last serves any more. An option → the share of the
+    # stake that is still lost or spent after it. None where no case had anything to order.
+    remainders: list[Trees | None]
+
+    def plan(self, state: State, choices: Choices) -> Plan:
+        assert state.rounds_left
+        lineups, stake = self.options.lineups(state, choices), self.options.expected_loss(state)
+        stops = self.options.schema.minimises_cost
+        trees = self.remainders[min(state.rounds_left, len(self.remainders)) - 1]
+        least = stake.astype(np.float64) if stops else np.full(len(stake), np.inf)
+        picked, sizes = np.zeros((2, len(stake)), dtype=np.int64)
+        for which, lineup in enumerate(lineups):
+            options, totals = sizes_for(lineup)[0], self._totals(state, lineup, which, trees)
+            if not stops and state.rounds_left == 1:  # as one at a time, the budget is spent
+                totals[options < lineup.lengths[:, None]] = np.inf
+            better = totals.min(axis=1) < least
+            least[better], picked[better] = totals.min(axis=1)[better], which
+            sizes[better] = options[better, totals.argmin(axis=1)[better]]
+        plans = [lineup.cut(sizes * (picked == which)) for which, lineup in enumerate(lineups)]
+        features, wanted = np.full((2, len(stake), max(1, sizes.max())), STOP)
+        for which, plan in enumerate(plans):
+            cells = picked == which, slice(plan.features.shape[1])
+            features[cells], wanted[cells] = plan.features[cells], plan.wanted[cells]
+        runner_up = np.choose(picked, [plan.runner_up for plan in plans])
+        return Plan(features, wanted, runner_up, stake - least if stops else None)
+
+    def _totals(self, state: State, lineup: Lineup, which: int, trees: Trees | None) -> np.ndarray:
+        """Each option's price, and all that is expected after it: [cases, options]."""
+        sizes, counts = sizes_for(lineup)
+        remainders = np.ones(sizes.shape)
+        if trees and counts.any():
+            remainders[counts] = predicted(trees, self.options.describe(state, lineup, which))
+        prices = np.take_along_axis(lineup.prices, sizes, axis=1) / UNITS_PER_MONEY
+        return np.where(
+            counts, prices + remainders * self.options.expected_loss(state)[:, None], np.inf
+        )
+
+
+def predicted(trees: Trees, figures: np.ndarray) -> np.ndarray:
+    """[rows, figures] → shares [rows]."""
+    return np.asarray(trees.booster.predict(figures, num_threads=1))
