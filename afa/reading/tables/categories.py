@@ -19,7 +19,7 @@ from afa.reading.tables.spelling import (
 )
 
 _ALLELE_PAIRS = re.compile(r"(?:([a-z])/?\1)+")
-_DIAGNOSIS = re.compile(r"[A-Z]?\d{3}\.\d*[1-9]")
+_DIAGNOSIS = re.compile(r"[A-Z]?\d{3}[.,]\d*[1-9]")
 
 
 @dataclass(frozen=True)

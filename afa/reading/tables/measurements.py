@@ -17,11 +17,12 @@ _INFINITE = r"(?i)^[+−-]?(?:inf|infinity|∞|1\.#inf)$"
 _NOT_DETECTED = r"(?i)^n[./]? ?d\.?$"
 _WITH_UNIT = (
     r"^(?<number>[<>=≤≥\s]*[+−-]?(?:[0-9][0-9.,]*)?[0-9])"
-    r"(?<unit>\s*(?:[%‰℃℉]\S*|(?:[x×*]\s*|\s)10\S+|(?:°\s?|/\s?)?\p{L}\S*|°|(?i:mm hg)))$"
+    r"(?<unit>\s*(?:[%‰℃℉]\S*|(?:[x×*]\s*|\s)10\S+|(?:°\s?|/\s?)?\p{L}\S*(?: per \S+)?"
+    r"|°|(?i:mm hg)))$"
 )
 # Unlike the endings of 2a, 3rd or "1 mild", these leave no doubt that a cell is a quantity.
 _PLAINLY_A_UNIT = (
-    r"(?i)[%°℃℉/]|[0-9][.,][0-9]+\s*[a-z]$|[0-9]\s+[ghlmsy]$|[0-9]\s*(?:[kmµμunpcd](?:g|l|m|mol)"
+    r"(?i)[%°℃℉]|/[^0-9]|[0-9][.,][0-9]+\s*[a-z]$|[0-9]\s+[ghlmsy]$|[0-9]\s*(?:[kmµμunpcd](?:g|l|m|mol)"
     r"|lbs?|oz|in|ft|mm ?hg|kpa|bpm|i?u|(?:sec|min|hour|hr|day|week|wk|month|mo|year|yr)s?)$"
 )
 
