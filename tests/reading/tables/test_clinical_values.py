@@ -112,7 +112,7 @@ def test_what_is_assumed_is_said_without_quoting_a_cell(kind):
         ["cDE", "CDe", "cde"],
         ["D", "d"],
         ["1b/2a", "2b/3a"],
-        ["038,9", "250,0", "250,00", "345,1"],
+        ["V58,61", "250,0", "250,00", "345,1"],
         ["Na", "K", "Cl"],
         ["Na", "Urea", "Glucose"],
         ["NA", "EU", "APAC"],
