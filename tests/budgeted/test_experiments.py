@@ -12,7 +12,13 @@ from pipeline.tracking.runs import budgeted_records
 from pipeline.workspace.workspace import Workspace
 from tests import toy
 
-SMALL = {"coins": 3, "flips": 4, "synthetic_trials": 2, "purchases": 4}
+SMALL = {
+    "experiments": ["coins", "synthetic"],
+    "coins": 3,
+    "flips": 4,
+    "synthetic_trials": 2,
+    "purchases": 4,
+}
 
 
 def test_the_stage_is_reproducible_and_feeds_the_report_and_mlflow(tmp_path):

@@ -166,10 +166,10 @@ def test_a_newer_ledger_is_refused_and_kept(clinic):
 
 def test_what_a_study_would_misread_is_refused(clinic):
     clinic.rows[0]["colour"], clinic.rows[1]["colour"] = "4.2", "high"
-    assert "'high'" in clinic.call(START, code=2)
+    assert "'high'" in clinic.call(f"{START} --id id", code=2)
     clinic.rows[0]["colour"] = "low"
     (clinic.folder / "errors.csv").write_text("true,decided,penalty\nill,well,50\n")
-    assert "'well,ill'" in clinic.call(f"{START} --penalties errors.csv", code=2)
+    assert "'well,ill'" in clinic.call(f"{START} --id id --penalties errors.csv", code=2)
     prices = "column,price,requires\nage,0,\nmarker,2,colour\ncolour,1,\n"
     (clinic.folder / "prices.csv").write_text(prices)
-    assert "'requires'" in clinic.call(START, code=2)
+    assert "'requires'" in clinic.call(f"{START} --id id", code=2)
