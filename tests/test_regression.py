@@ -139,14 +139,14 @@ def test_a_run_is_scored_traced_and_reported(options, tmp_path):
     ("labels", "task", "found"),
     [
         (np.arange(600) % 7, None, "classification"),
-        (np.arange(600) % 150, None, "classification"),
+        (np.arange(600) % 150, "classification", "classification"),
         (np.arange(600) % 7, "regression", "regression"),
         (np.arange(600) / 7, None, "regression"),
         ([f"{n},5" for n in range(600)], None, "regression"),
         ([*range(40), *[None] * 560], None, "regression"),
     ],
 )
-def test_whatever_trains_as_classes_still_does(labels, task, found):
+def test_the_label_settles_the_task_unless_it_is_given(labels, task, found):
     dataset, notes = dataset_from_table(
         stays(600).with_columns(days=pl.Series(labels)), "days", task=task
     )
