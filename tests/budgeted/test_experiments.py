@@ -22,7 +22,8 @@ SMALL = {
 
 
 def test_the_stage_is_reproducible_and_feeds_the_report_and_mlflow(tmp_path):
-    params = {"seeds": [0], "datasets": {"a": {"preset": "breast_cancer"}}, "budgeted": SMALL}
+    asked = SMALL | {"experiments": ["coins", "synthetic"]}
+    params = {"seeds": [0], "datasets": {"a": {"preset": "breast_cancer"}}, "budgeted": asked}
     (tmp_path / "params.yaml").write_text(json.dumps(params))
     for experiment in ("coins", "synthetic"):
         run_stage(tmp_path, "budgeted", experiment)

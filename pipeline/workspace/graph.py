@@ -1,3 +1,0 @@
-"""Moved to `pipeline.workspace.workspace`."""
-
-from pipeline.workspace.workspace import node  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved to `pipeline.workspace.workspace`."""
-
-from pipeline.workspace.workspace import keep_policy, write_receipt  # noqa: F401
