@@ -2,8 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skops.io
 
 import afa
+from afa.models.training import Run
+from afa.selectors.own_method import fit_own
+from afa.steps.classifier import train_classifier
 from tests import toy
 from tests.test_estimators import patients
 
@@ -144,3 +148,19 @@ class FailsOnGaps(Cheapest):
 def test_the_contract_finds_each_fault(method, message):
     with pytest.raises(afa.InputError, match=message):
         afa.check_method(method())
+
+
+class KeepsTheNetwork:
+    def fit(self, training):
+        self.network = training.predict
+
+    def score(self, state):
+        return self.network(state.known)[:, :1] * np.ones(state.mask.shape)
+
+
+def test_a_method_that_keeps_the_network_stores_the_name_that_older_policies_have():
+    dataset = toy.gated()
+    network = train_classifier(dataset, toy.settings(toy.TINY).classifier, Run()).backbone
+    own = fit_own("keeps", KeepsTheNetwork(), dataset.schema, dataset.train, network, 0).selector
+    types = skops.io.get_untrusted_types(data=own.fitted.stored().tobytes())
+    assert "afa.methods.own_method.training._from_known" in types

@@ -5,8 +5,10 @@ import torch
 
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
+from afa.core.prices import to_units
 from afa.core.state import STOP
 from afa.models.training import Feeder
+from afa.selectors.forward_selection import forward_selection, singly
 from afa.selectors.lists import FixedOrder
 from afa.selectors.rankings import Rankings, order_by_value
 from afa.steps.sequences import StepMaker, Steps, hit_rate
@@ -56,3 +58,14 @@ def test_prices_and_fees_shape_the_ranking():
     order = order_by_value(toy.clinic().schema, importance, importance > 0)
     # Glucose would trail the scan and the ward if the salts had not paid its fee.
     assert order.tolist() == [[2, 4, 5, 1, 3, 0]]
+
+
+def test_forward_selection_goes_by_gain_per_price_within_the_budget():
+    schema, worth = toy.clinic().schema, np.array([9, 0.1, 3, 1, 0.5, 4])
+
+    def gains(order, fits, prices):
+        return singly(fits, worth[fits])
+
+    assert forward_selection(schema, gains, budget=to_units(10)) == (1, 2, 4)
+    assert forward_selection(schema, gains, per_price=False, length=2) == (5, 2)
+    assert forward_selection(schema, lambda *_: {}) == ()
