@@ -74,7 +74,8 @@ def test_the_saved_half_agrees_with_torch(pair_class, dataset):
     shortlist, cases = Shortlist.of(dataset, 0), dataset.test
     scaling = NormalScores.fit(dataset.train.values)
     pair = pair_class(shortlist, scaling, Capacity(16, 0.3), dataset.train).requires_grad_(False)
-    torch.nn.init.normal_(pair.selector[-1].weight, generator=torch.Generator().manual_seed(0))
+    last = pair.selector.get_parameter("6.weight")
+    torch.nn.init.normal_(last, generator=torch.Generator().manual_seed(0))
     encoded, saved = pair.encode(cases), pair.as_method().run(cases)
     trace = encoded.run(pair.scores, torch.arange(len(cases)))
     order = np.append(shortlist.features, -1)[trace.order]
