@@ -39,7 +39,8 @@ class _Acquisition(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        # With `categorical`, scikit-learn's checks round all inputs, into copies of the label.
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def _fit(self, X: Any, y: np.ndarray, label: Any, groups: Any) -> Self:

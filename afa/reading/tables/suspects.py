@@ -92,12 +92,12 @@ def hides_groups(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool
     # Along a measurement that parts the classes, the label changes just once or twice.
     labels = outcomes.labels[codes.argsort(kind="stable")]
     changes = np.count_nonzero(np.diff(labels)) if classes else _turns(labels)
-    return column.kind == "categorical" or changes > max(classes, codes.max() / 6)
+    return column.kind == "categorical" or bool(changes > max(classes, codes.max() / 6))
 
 
 def _recodes_classes(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
     labels, counts = outcomes.labels, np.bincount(outcomes.labels)
-    classes, minority = np.count_nonzero(counts), len(labels) - counts.max()
+    classes, minority = int(np.count_nonzero(counts)), len(labels) - counts.max()
     if minority < FEWEST_IN_CLASS:
         return False
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
