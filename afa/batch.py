@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from afa.policy import Policy, limited
-from afa.reading.tables.sources import TableSource
+from afa.reading.files.sources import TableSource
 from afa.running.batches import predict_batch, read_batch
 
 

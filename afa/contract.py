@@ -18,7 +18,7 @@ from afa.core.method import Method
 from afa.core.trace import Trace
 from afa.models.settings import ClassifierSettings
 from afa.models.training import Run
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from afa.selectors.own_method import OwnMethod, checked, fit_own
 from afa.steps.classifier import train_classifier
 

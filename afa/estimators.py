@@ -22,9 +22,9 @@ from afa.core.errors import InputError
 from afa.core.tasks import TaskName
 from afa.fitting import fit
 from afa.policy import method_of
-from afa.reading.tables.categories import indices
-from afa.reading.tables.sources import TableSource
-from afa.reading.tables.spelling import Names
+from afa.reading.cells.kinds import indices
+from afa.reading.cells.spelling import Names
+from afa.reading.files.sources import TableSource
 
 Prices = TableSource | Mapping[str, float] | Sequence[float] | None
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import polars as pl
 
-from afa.core.columns import ColumnKind
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError, needs_full_install
-from afa.core.overrides import with_overrides
+from afa.core.layouts import ColumnKind
 from afa.core.schema import Label
+from afa.core.sections import with_overrides
 from afa.core.tasks import TaskName
 from afa.policy import Policy, as_private_as
-from afa.reading.tables.building import dataset_from_table
-from afa.reading.tables.sources import TableSource
+from afa.reading.files.sources import TableSource
+from afa.reading.table_dataset import dataset_from_table
 from afa.settings import Settings
 
 

@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING, Any
 from afa.core.dataset import Dataset
 from afa.core.folds import training_view
 from afa.core.parts import METHOD_ENTRY_POINTS, Part
-from afa.core.references import Reference, resolve
 from afa.core.schema import Schema
-from afa.core.step import LAST_STAGE, MethodSpec, Step
+from afa.core.step import LAST_STAGE, MethodSpec, Reference, Step, resolve
 from afa.storage.parts import load_part, save_part
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from afa.graph import CLASSIFIER, METHODS, NAME, REFINED, TAKEN_NAMES, own_spec
 from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.models.training import Run, choose_device
 from afa.policy import Policy, method_of
-from afa.protocol.distilling import has_flowchart
+from afa.selectors.flowchart.distilling import has_flowchart
 from afa.selectors.own_method import checked
 from afa.settings import Settings
 from afa.steps.select import choose, chosen_policy

@@ -13,7 +13,7 @@ from afa.core.privacy import withheld
 from afa.core.training_profile import SavedMethod
 from afa.metrics.curves import CURVE_COLUMNS, Curves
 from afa.metrics.notebook import policy_html
-from afa.reading.tables.sources import TableSource
+from afa.reading.files.sources import TableSource
 from afa.running.batches import predict_batch, read_batch
 from afa.running.case import Case
 from afa.running.limits import within

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from afa.policy import Policy
+from afa.policy import Policy, as_private_as
 from afa.storage.policy_folder import read_policy
 
 
@@ -14,4 +14,5 @@ def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Poli
     A policy with a user's own model or method may hold types that must be named as `trusted`.
     """
     names = [trusted] if isinstance(trusted, str) else trusted
-    return Policy(*read_policy(Path(path).expanduser(), names))
+    folder = Path(path).expanduser()
+    return as_private_as(Policy(*read_policy(folder, names)), [folder])

@@ -16,9 +16,9 @@ import numpy as np
 
 from afa.choosing.aims import at_operating_point
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import softmax
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
+from afa.core.tasks import softmax
 from afa.metrics.intervals import bootstrap
 from afa.metrics.scores import Outcomes
 from afa.models.scaling import category_counts

@@ -20,7 +20,7 @@ from afa import graph
 from afa.choosing.choice import Choice
 from afa.core.dataset import Dataset
 from afa.core.method import Method
-from afa.core.overrides import with_overrides
+from afa.core.sections import with_overrides
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
 from afa.metrics.sweeps import outcomes_at
 from afa.models.training import Run

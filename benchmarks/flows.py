@@ -21,7 +21,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from pipeline.system.telemetry import switch_off_telemetry
+from pipeline.system.terminal import switch_off_telemetry
 from pipeline.tracking.store import local_store
 from pipeline.workspace.params import update_params
 from pipeline.workspace.workspace import Workspace

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
+from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.reading.tables.splitting import split_by_class
+from afa.reading.splits.splitting import split_by_class
 
 COLUMNS = 6
 

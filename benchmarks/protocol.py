@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from afa.core.folds import training_view
-from afa.protocol.chart import Protocol
-from afa.protocol.distilling import protocol_of
+from afa.selectors.flowchart.chart import Protocol
+from afa.selectors.flowchart.distilling import protocol_of
 from afa.stopping.fitting import with_rounds
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.problems import Problem, preset

@@ -16,7 +16,7 @@ from afa.core.prices import to_units
 from afa.metrics.intervals import bootstrap
 from afa.metrics.scores import r2_shares
 from afa.metrics.sweeps import outcomes_at
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.problems import Problem, preset
 from benchmarks.standings import DEFAULT_METHODS, SAVED, standing

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from afa.budgeted import Joint, Tree, greedy_tree, optimal_tree
-from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
+from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.metrics.sweeps import outcomes_at

@@ -20,7 +20,7 @@ import polars as pl
 from afa.batch import predict
 from afa.core.dataset import Dataset
 from afa.policy import Policy
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
 from afa.saved import load
 from pipeline.serving.result_file import write_results
 

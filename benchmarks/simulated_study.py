@@ -9,7 +9,7 @@ from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, StudyOptions
 from afa.budgeted.study.study import Study
 from afa.budgeted.study.table import StudyTable
-from afa.budgeted.trees.held_out import results_on
+from afa.budgeted.trees.training import results_on
 from afa.core.dataset import Cases
 from afa.core.schema import Schema
 

@@ -24,9 +24,7 @@ import numpy as np
 from afa.budgeted.settings import MAX_TREE_STATES, STRATEGY, ExactTreeSettings
 from afa.budgeted.study.ledger import StudyOptions
 from afa.budgeted.study.progress import Progress
-from afa.budgeted.trees.cross_validation import regularised_tree
-from afa.budgeted.trees.held_out import results_on
-from afa.budgeted.trees.training import fit_with_expectation
+from afa.budgeted.trees.training import fit_with_expectation, regularised_tree, results_on
 from afa.core.dataset import Cases, Dataset
 from afa.core.schema import Schema
 from afa.reading.loading import load_dataset

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.sections import Schedule

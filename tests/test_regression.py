@@ -12,7 +12,7 @@ from afa.choosing.settings import EvaluateSettings
 from afa.graph import run_steps
 from afa.models.tables.objectives import Spread
 from afa.models.training import Run
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from afa.steps.select import choose
 from pipeline import cli
 from pipeline.report.page import Chapter

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
-from afa.core.overrides import with_overrides
+from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
+from afa.core.sections import with_overrides
 from afa.settings import Settings
 
 _SHORT = {"tables": {"epochs": 2, "max_updates": 8}, "images": {"epochs": 2, "max_updates": 4}}

@@ -8,10 +8,10 @@ import numpy as np
 
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import entropy
 from afa.core.method import Method, Stopping
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.state import RoundPlanner, Selector
+from afa.core.tasks import entropy
 from afa.models.calibration import uncalibrated
 from afa.models.cross_fitting import Candidate, CrossFitted, shared_folds
 from afa.selectors.lists import FixedOrder, consensus_order, list_of

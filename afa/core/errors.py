@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pydantic import BaseModel
+
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, where and how to fix it."""
@@ -18,3 +20,16 @@ def needs_full_install(what: str) -> Iterator[None]:
             f"{what} needs {error.name}, which this installation of afa lacks. "
             "Install the full one: run `pip install .` in afa's checkout"
         ) from error
+
+
+class Versioned(BaseModel):
+    format: int
+
+
+def refuse_newer(text: bytes, newest: int, what: str) -> None:
+    """Read `format` alone from JSON, as a newer file's other keys may be anything."""
+    if (found := Versioned.model_validate_json(text).format) > newest:
+        raise InputError(
+            f"{what} has format {found}, which is newer than this version of afa reads "
+            f"(format {newest}); upgrade afa"
+        )

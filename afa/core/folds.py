@@ -1,4 +1,4 @@
-"""Inner folds and samples. Cases that share a group, as a patient's rows do, stay together."""
+"""Inner folds that keep a patient's rows together, and how training rollouts start."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
+from afa.core.schema import Schema
 
 TUNING_FOLDS = 5
 TRAINING_FOLDS = 3  # each about as large as the validation split
@@ -62,3 +63,29 @@ def held_out_rotations(dataset: Dataset, enough: int) -> list[Dataset]:
     every = rotations(dataset)
     held = np.cumsum([len(rotation.validation) for rotation in every])
     return every[: held.searchsorted(enough) + 1]
+
+
+def draw_budgets(
+    schema: Schema, count: int, random: np.random.Generator, in_rounds: bool = False
+) -> np.ndarray:
+    """Money [count]. With prices half are smaller, so that one method serves every budget.
+
+    Without prices or rounds, a smaller budget is a prefix of the full one's trace.
+    """
+    if not (schema.priced or in_rounds):
+        return np.full(count, float(schema.budget))
+    budgets = np.minimum(1, random.integers(1, 201, count) / 100) * schema.budget
+    # Trees would put the step from "nothing left" to "one more" a little off a whole number.
+    return budgets if schema.priced else np.minimum(np.ceil(budgets), schema.budget)
+
+
+KNOWN_STARTS = 0.2  # their share of the rollouts
+MOST_GIVEN = 0.5  # of the columns
+
+
+def draw_known(
+    count: int, width: int, random: np.random.Generator, share: float = KNOWN_STARTS
+) -> np.ndarray:
+    """[count, width]: about `share` of the rows have some columns given."""
+    given = MOST_GIVEN * random.random(count) * (random.random(count) < share)
+    return random.random((count, width)) < given[:, None]

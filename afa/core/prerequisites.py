@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.prices import PriceList
 from afa.core.state import STOP, State
 

@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 from pydantic import TypeAdapter
 
-from afa.core.columns import Column
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import Column, ImageLayout, TableLayout
 from afa.core.prerequisites import Prerequisites, Requirement
 from afa.core.prices import Feature, PriceList, to_units
-from afa.core.table_layout import TableLayout
 from afa.core.tasks import Classes, Metric, Numbers
 
 Label = bool | int | float | str

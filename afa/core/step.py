@@ -1,10 +1,20 @@
-"""What `afa.graph` knows of a step of training, and of a method."""
+"""What `afa.graph` knows of a step of training. Code is named, so only what is used is loaded."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
-from afa.core.references import Reference
+Reference = str  # "package.module:name"
+
+
+def module_of(reference: Reference) -> str:
+    return reference.partition(":")[0]
+
+
+def resolve(reference: Reference) -> Any:
+    return getattr(import_module(module_of(reference)), reference.partition(":")[2])
+
 
 RIVALS_STAGE = "rivals"
 # Steps of this stage are not stored: they are made from the others when methods are compared.

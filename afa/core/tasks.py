@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from afa.core.columns import Column
-from afa.core.losses import log_loss
+from afa.core.layouts import Column
 
 if TYPE_CHECKING:
     from afa.core.dataset import Cases
@@ -139,3 +138,23 @@ def decimals_for(deviation: float) -> int:
 
 def written(number: float, deviation: float) -> str:
     return f"{number:z,.{decimals_for(deviation)}f}"
+
+
+SMALLEST_PROBABILITY = 1e-6
+
+
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    """SciPy's would add a quarter of a second to the start of every saved policy."""
+    weights = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return weights / weights.sum(axis=axis, keepdims=True)
+
+
+def entropy(probabilities: np.ndarray) -> np.ndarray:
+    """In nats: [..., classes] → [...]."""
+    return -(probabilities * np.log(np.maximum(probabilities, 1e-12))).sum(axis=-1)
+
+
+def log_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[cases, ..., classes] and [cases] → [cases, ...]."""
+    of_truth = probabilities[np.arange(len(labels)), ..., labels]
+    return -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))

@@ -240,7 +240,7 @@ class SavedMethod(Method, kind="saved_method"):
 
     profile: TrainingProfile | None = None
     curves: Part | None = None  # its own and the other candidates': see `afa.metrics.curves`
-    protocol: Part | None = None  # its flowchart: see `afa.protocol`
+    protocol: Part | None = None  # its flowchart: see `afa.selectors.flowchart`
 
     @staticmethod
     def of(method: Method) -> "SavedMethod":

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.schema import Schema
 from afa.core.training_profile import (
     FEWEST_VALUES,
@@ -24,7 +24,7 @@ from afa.metrics.intervals import (
     effective_counts,
     share_is_lower,
 )
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
 
 # A share has moved when it differs by both of these, and by more than chance explains.
 SMALLEST_EFFECT = 0.2  # Cohen's h: from 50% to 60%, or from 5% to 10%

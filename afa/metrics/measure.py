@@ -8,9 +8,9 @@ from scipy.special import expit, logit
 
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
-from afa.core.losses import SMALLEST_PROBABILITY
 from afa.core.method import Method
 from afa.core.schema import Schema
+from afa.core.tasks import SMALLEST_PROBABILITY
 from afa.metrics.intervals import (
     FEWEST_FOR_BOOTSTRAP,
     Groups,

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from afa.core.columns import Column
 from afa.core.errors import InputError
+from afa.core.layouts import Column
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
 from afa.metrics.flags import Flag, named, named_class
@@ -25,10 +25,9 @@ from afa.metrics.measure import (
     class_auroc,
     rates,
 )
-from afa.reading.tables.categories import Categories
-from afa.reading.tables.encoding import decode_value, encode_column
-from afa.reading.tables.kinds import FEW_VALUES, describe
-from afa.reading.tables.raw_table import RawTable
+from afa.reading.cells.encoding import decode_value, encode_column
+from afa.reading.cells.kinds import FEW_VALUES, Categories, describe
+from afa.reading.cells.raw_table import RawTable
 
 MAX_BY_COLUMNS = 20
 MAX_SUBGROUPS = 100  # of one column

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afa.core.dataset import Cases
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State, reads_absence
 from afa.core.stop_rules import COVERAGE, Intervals
+from afa.core.tasks import softmax
 from afa.models.cross_fitting import Candidate
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.

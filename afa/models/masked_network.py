@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.schema import Schema
 from afa.core.state import State
+from afa.core.tasks import softmax
 
 if TYPE_CHECKING:
     from afa.models.backbone import Backbone

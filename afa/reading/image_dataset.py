@@ -12,9 +12,10 @@ import numpy as np
 
 from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.image_layout import DEEP_WHITE, ImageLayout, layout_of
+from afa.core.layouts import DEEP_WHITE, ImageLayout, layout_of
 from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
+from afa.reading.cells.raw_table import MAX_CLASSES
 from afa.reading.images import related, sources
 from afa.reading.images.files import decode, read_header
 from afa.reading.images.pixels import (
@@ -26,13 +27,12 @@ from afa.reading.images.pixels import (
     fit_image,
 )
 from afa.reading.images.sources import Collection, Images
+from afa.reading.penalties import read_penalties
 from afa.reading.presets.image_libraries import read_preset
-from afa.reading.presets.images import IMAGE_PRESETS
+from afa.reading.presets.preset import IMAGE_PRESETS
+from afa.reading.prices import settle_budget
 from afa.reading.spec import DatasetSpec
-from afa.reading.tables.budget import settle_budget
-from afa.reading.tables.limits import MAX_CLASSES
-from afa.reading.tables.penalty_file import read_penalties
-from afa.reading.tables.splitting import (
+from afa.reading.splits.splitting import (
     TEST,
     TRAIN,
     VALIDATION,

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
+from afa.reading.files.sources import is_table_folder
+from afa.reading.ordering_rules import with_round_limit
+from afa.reading.penalties import with_positive_class
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.spec import IMAGE_KEYS, DatasetSpec
+from afa.reading.table_dataset import dataset_from_table, warnings_last
 from afa.reading.table_presets import load_table_preset
-from afa.reading.tables.building import dataset_from_table, warnings_last
-from afa.reading.tables.positive_class import with_positive_class
-from afa.reading.tables.rounds import with_round_limit
-from afa.reading.tables.sources import is_table_folder
 
 
 def load_dataset(

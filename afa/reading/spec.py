@@ -5,14 +5,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.core.columns import ColumnKind
+from afa.core.layouts import ColumnKind
 from afa.core.prices import MAX_MONEY
 from afa.core.schema import Label
 from afa.core.sections import Section
 from afa.core.tasks import TaskName
+from afa.reading.ordering_rules import MAX_ROUNDS
+from afa.reading.penalties import check_sensitivity, find_positive_class
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
-from afa.reading.tables.positive_class import check_sensitivity, find_positive_class
-from afa.reading.tables.rounds import MAX_ROUNDS
 
 IMAGE_KEYS = ("patch", "size", "views")
 

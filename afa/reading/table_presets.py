@@ -10,15 +10,13 @@ import polars as pl
 
 from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
+from afa.reading.files.frames import read_frame
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.presets.download import fetch
-from afa.reading.presets.preset import TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import RemoteFile, TablePreset
 from afa.reading.spec import DatasetSpec
-from afa.reading.tables.building import dataset_from_table
-from afa.reading.tables.frames import read_frame
-from afa.reading.tables.row_splits import BY_POSITION
-from afa.reading.tables.splitting import paper_split
+from afa.reading.splits.splitting import BY_POSITION, paper_split
+from afa.reading.table_dataset import dataset_from_table
 
 
 def load_table_preset(

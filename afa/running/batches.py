@@ -13,8 +13,8 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.trace import Trace
 from afa.core.training_profile import SavedMethod
-from afa.reading.tables.sources import read_table
-from afa.running.image_form import ImageForm
+from afa.reading.files.sources import read_table
+from afa.running.forms import ImageForm
 from afa.running.observations import known_columns
 from afa.running.unusual import read_checked
 

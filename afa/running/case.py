@@ -11,11 +11,10 @@ from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
 from afa.core.schema import Label
 from afa.core.state import STOP, Plan
-from afa.reading.tables.spelling import listing
+from afa.reading.cells.spelling import listing
 from afa.running.entries import Entries, Progress, Step
 from afa.running.observations import encode_known, encode_observation
-from afa.running.reasons import Explanation, Reason
-from afa.running.stops import Stopped, why_stopped
+from afa.running.reasons import Explanation, Reason, Stopped, why_stopped
 
 __all__ = ["Case", "Step", "end_round", "observe_round", "reason_if_decided", "rounds_of"]
 

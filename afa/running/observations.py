@@ -7,9 +7,9 @@ import numpy as np
 
 from afa.core.errors import InputError
 from afa.core.schema import Schema
-from afa.reading.tables.encoding import encode_value
-from afa.reading.tables.pairs import with_second_numbers
-from afa.reading.tables.spelling import Names, quote, suggestion
+from afa.reading.cells.encoding import encode_value
+from afa.reading.cells.measurements import with_second_numbers
+from afa.reading.cells.spelling import Names, quote, suggestion
 from afa.running.forms import form_of
 
 

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
+from afa.core.layouts import RARE, Column
 from afa.core.training_profile import FAR_SMALLER, SavedMethod, TrainingProfile, rounded_quantiles
-from afa.reading.tables.categories import Categories
-from afa.reading.tables.encoding import read_cases, unseen_cells
-from afa.reading.tables.missing import without
-from afa.reading.tables.possible_values import range_text, with_unit
-from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import MISSING_UNLESS_CATEGORY, listing, quote
-from afa.reading.tables.suspect_codes import looks_like_code
+from afa.reading.cells.encoding import read_cases, unseen_cells
+from afa.reading.cells.kinds import Categories
+from afa.reading.cells.missing import without
+from afa.reading.cells.missing_codes import looks_like_code
+from afa.reading.cells.possible_values import range_text, with_unit
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import MISSING_UNLESS_CATEGORY, listing, quote
 from afa.running.observations import encode_known
 
 FEWEST_MOVED = 3  # one or two odd values are patients, or slips

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from afa.core.columns import Column, Notation
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
+from afa.core.layouts import Column, Notation
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
 from afa.metrics.drift import compare_columns
@@ -29,11 +29,11 @@ from afa.metrics.measure import (
 )
 from afa.metrics.subgroups import Division, divide, subgroup_flags
 from afa.metrics.validation import Validation
-from afa.reading.tables.encoding import encode_column
-from afa.reading.tables.groups import FEWEST_PEOPLE, find_patients
-from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.sources import TableSource, read_table
-from afa.reading.tables.spelling import listing
+from afa.reading.cells.encoding import encode_column
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import listing
+from afa.reading.files.sources import TableSource, read_table
+from afa.reading.splits.groups import FEWEST_PEOPLE, find_patients
 from afa.running.limits import within
 from afa.running.unusual import read_checked
 

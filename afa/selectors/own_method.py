@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.parts import Foreign, Part
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State
-from afa.methods.own_method.training import _from_known
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
 from afa.models.scaling import category_counts
+from afa.selectors.lists import FixedOrder
 
 if TYPE_CHECKING:
     from afa.models.training import Run
@@ -125,3 +126,9 @@ def _instance(entry: EntryPoint) -> Any:
         raise InputError(
             f"the method {entry.name!r} cannot be made from {entry.value}: {error}"
         ) from error
+
+
+def _from_known(schema: Schema, network: Predictor, known: np.ndarray) -> np.ndarray:
+    cases = Cases.unlabelled(np.asarray(known, dtype=np.float32))
+    trace = acquire(schema, FixedOrder([]), network, cases, given=~np.isnan(cases.values))
+    return trace.probabilities[:, -1]

@@ -31,7 +31,7 @@ from afa.graph import CLASSIFIER, METHODS
 from afa.metrics.sweeps import sample_cases
 from afa.models.cross_fitting import Candidate, shared_folds
 from afa.policy import Policy
-from afa.protocol.distilling import flowchart_candidate, has_flowchart, protocol_of
+from afa.selectors.flowchart.distilling import flowchart_candidate, has_flowchart, protocol_of
 from afa.selectors.lists import list_of
 from afa.stopping.fitting import with_rounds, with_stop_rule
 

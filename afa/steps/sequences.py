@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from afa.core.acquisition import acquire, batch_slices
-from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases, Dataset
+from afa.core.folds import draw_budgets
 from afa.core.prices import to_units
 from afa.core.schema import Schema
 from afa.core.significance import clearly_positive

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 
 from afa.core.acquisition import acquire
-from afa.core.budgets import draw_budgets
 from afa.core.dataset import Dataset
+from afa.core.folds import draw_budgets
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
 from afa.selectors.rankings import Rankings

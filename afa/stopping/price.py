@@ -11,9 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from afa.core.acquisition import acquire, batch_slices
-from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.known_starts import KNOWN_STARTS, draw_known
+from afa.core.folds import KNOWN_STARTS, draw_budgets, draw_known
 from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY

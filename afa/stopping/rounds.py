@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from afa.core.dataset import Cases
-from afa.core.losses import entropy
 from afa.core.parts import Part
 from afa.core.prices import UNITS_PER_MONEY, PriceList
 from afa.core.schema import Schema
 from afa.core.state import STOP, Choices, Plan, State
 from afa.core.stop_rules import Intervals
+from afa.core.tasks import entropy
 from afa.core.trace import front
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.tables.trees import Trees

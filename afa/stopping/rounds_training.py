@@ -10,13 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from afa.core.acquisition import Acquisition, batch_slices, lacking
-from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.known_starts import draw_known
-from afa.core.losses import entropy
+from afa.core.folds import draw_budgets, draw_known
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, to_unit_array
 from afa.core.state import STOP
+from afa.core.tasks import entropy
 from afa.models.cross_fitting import Candidate
 from afa.models.tables.trees import Trees, boost
 from afa.stopping.rounds import (

@@ -16,7 +16,7 @@ from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.stop_rules import SensitivityRule, log_odds
 from afa.metrics.sweeps import sweeps
-from afa.reading.tables.positive_class import RISK
+from afa.reading.penalties import RISK
 
 SomeMethod = TypeVar("SomeMethod", bound=Method)
 

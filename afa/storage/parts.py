@@ -9,8 +9,8 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from afa.core.parts import Foreign, Part
-from afa.core.references import resolve
 from afa.core.schema import Schema
+from afa.core.step import resolve
 from afa.storage.kinds import KINDS
 from afa.storage.migrations import FORMAT, upgraded
 

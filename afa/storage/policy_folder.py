@@ -10,8 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from afa.core.errors import InputError, needs_full_install
-from afa.core.formats import Versioned, refuse_newer
+from afa.core.errors import InputError, Versioned, needs_full_install, refuse_newer
 from afa.core.privacy import withhold
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod

@@ -76,8 +76,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from afa.reading.cells.spelling import Names
     from afa.reading.presets.catalog import TABLE_PRESETS
-    from afa.reading.tables.spelling import Names
     from pipeline.workspace.creation import create_workspace, require_unused
     from pipeline.workspace.params import PARAMS_FILE, render_params, validate_params
 

@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from afa.budgeted.trees.flowchart import counted
     from afa.policy import method_of
-    from afa.protocol.chart import Protocol
-    from afa.protocol.from_table import protocol_from_table
+    from afa.selectors.flowchart.chart import Protocol
+    from afa.selectors.flowchart.distilling import protocol_from_table
     from pipeline.report.protocol import figures
     from pipeline.report.protocol.layout import lay_out
     from pipeline.report.protocol.page import WRITER, render

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from afa.core.dataset import Dataset
-from afa.core.image_layout import layout_of
+from afa.core.layouts import layout_of
 from afa.selectors.rankings import Rankings
 from pipeline.report.plots import shorten
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from afa.core.errors import InputError
 from afa.core.prices import Feature
 from afa.core.training_profile import SavedMethod
-from afa.reading.tables.pairs import with_second_numbers
-from afa.reading.tables.spelling import Names, quote, suggestion
+from afa.reading.cells.measurements import with_second_numbers
+from afa.reading.cells.spelling import Names, quote, suggestion
 from afa.running.case import Case, end_round, reason_if_decided
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, encode_observation

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from afa.core.columns import ColumnKind
+from afa.core.layouts import ColumnKind
 from afa.core.schema import Label
 from afa.policy import Policy
-from afa.running.stops import Stopped
+from afa.running.reasons import Stopped
 from afa.saved import load
 from afa.storage.policy_folder import MANIFEST_FILE
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.schema import Schema
-from afa.reading.tables.possible_values import possible_range, possible_value
+from afa.reading.cells.possible_values import possible_range, possible_value
 
 MOST_LETTERS = 5000  # of a description, in MLflow's databases
 ROOM_FOR_STORE = 500  # of those, for its address

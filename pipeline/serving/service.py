@@ -15,8 +15,8 @@ from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
 from afa.core.training_profile import SavedMethod
 from afa.policy import Policy, limited, method_of
-from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.spelling import Names, quote, suggestion
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import Names, quote, suggestion
 from afa.running.batches import decide_batch, read_batch
 from afa.running.case import Case, observe_round
 from afa.running.forms import form_of

@@ -22,7 +22,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from afa.core.errors import InputError
 from afa.policy import Policy, method_of
-from afa.reading.tables.spelling import listing, quote
+from afa.reading.cells.spelling import listing, quote
 from pipeline.serving.messages import (
     MAX_REQUEST_BYTES,
     BatchAnswer,

@@ -13,8 +13,7 @@ from pathlib import Path
 import grimp
 
 from afa import graph
-from afa.core.references import module_of
-from afa.core.step import RIVALS_STAGE
+from afa.core.step import RIVALS_STAGE, module_of
 from afa.graph import OWN_TRAINER, installed_methods
 from afa.storage.kinds import KINDS
 from pipeline.workspace.workspace import digest_of, file_digest

@@ -15,7 +15,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from afa.budgeted.settings import BudgetedSettings
 from afa.core.errors import InputError
-from afa.core.overrides import keys_under, with_overrides
+from afa.core.sections import keys_under, with_overrides
 from afa.reading.spec import DatasetSpec
 from afa.settings import Settings
 from pipeline.system.outputs import write_whole

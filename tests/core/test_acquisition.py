@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.acquisition import Acquisition, acquire
-from afa.core.columns import Column
 from afa.core.dataset import Cases
+from afa.core.layouts import Column
 from afa.core.prices import Feature, to_units
 from afa.core.schema import Schema
 from afa.core.state import STOP

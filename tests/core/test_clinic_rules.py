@@ -7,9 +7,9 @@ import pytest
 from scipy.special import expit
 
 from afa.core.acquisition import acquire
-from afa.core.columns import Column
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
+from afa.core.layouts import Column
 from afa.core.method import Method
 from afa.core.prerequisites import Requirement
 from afa.core.prices import Feature

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from afa.choosing.choice import Choice
 from afa.choosing.settings import EvaluateSettings
-from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
+from afa.core.layouts import Column
 from afa.core.parts import Part
 from afa.core.prices import Feature
 from afa.core.schema import Schema

@@ -165,7 +165,6 @@ def test_a_quality_target_sets_the_operating_point(tmp_path):
         evaluate(dataset, tmp_path, quality=0.3).rows["fixed_list"].figures["mean_spend"].value == 0
     )
     beyond = evaluate(dataset, tmp_path, quality=1.0)
-    assert beyond.target < beyond.wanted == 1
     assert beyond.target < beyond.wanted == 1.0
 
 

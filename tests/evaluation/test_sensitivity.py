@@ -8,7 +8,7 @@ from sklearn.metrics import roc_curve
 
 from afa.batch import predict
 from afa.core.stop_rules import SensitivityRule, log_odds
-from afa.reading.tables.positive_class import positives_needed
+from afa.reading.penalties import positives_needed
 from afa.saved import load
 from afa.steps.select import chosen_policy
 from afa.stopping.sensitivity import bounded_threshold, critical_thresholds, specificity_shares

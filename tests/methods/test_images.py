@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.models.classifier import Classifier
 from afa.models.images.batches import ShiftedCases
 from afa.models.images.fast_shap import fast_shap, worth

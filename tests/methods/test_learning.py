@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from afa.choosing.candidates import stopped_list
-from afa.core.losses import log_loss
 from afa.core.prices import Feature
 from afa.core.state import STOP
+from afa.core.tasks import log_loss
 from afa.graph import METHODS, run_steps
 from afa.metrics.sweeps import curve
 from afa.models.cross_fitting import Candidate

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from afa.core.columns import Column
 from afa.core.dataset import Cases
+from afa.core.layouts import Column
 from afa.core.method import Method
 from afa.core.prices import Feature
 from afa.core.schema import Schema

@@ -4,7 +4,7 @@ import torchvision
 
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.core.state import STOP
 from afa.models.backbone import Backbone

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.models.images import tuning
 from afa.models.images.muon import Muon
@@ -17,8 +17,7 @@ from afa.models.images.tuning import CONFIG_FILES, read_encoder
 from afa.models.images.vision_transformer import Encoder
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Run, train
-from afa.reading.presets.download import DownloadError
-from afa.reading.presets.weights import model_folder
+from afa.reading.presets.download import DownloadError, model_folder
 from afa.selectors.lists import FixedOrder
 from afa.storage.parts import load_part, save_part
 from tests.pictures import dataset_of, schedule

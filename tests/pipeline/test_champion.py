@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.core.columns import Column
 from afa.core.dataset import Cases, Dataset
+from afa.core.layouts import Column
 from afa.core.stop_rules import SensitivityRule
 from afa.models.cross_fitting import Candidate
 from afa.models.tables.ensemble import CrossFittedPool

@@ -7,12 +7,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import afa
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.policy import Policy, method_of
-from afa.protocol.chart import Box, Question
-from afa.protocol.distilling import protocol_of
+from afa.selectors.flowchart.chart import Box, Question
+from afa.selectors.flowchart.distilling import protocol_of
 from pipeline.cli import main
 from pipeline.report.protocol.layout import lay_out
 from pipeline.report.protocol.page import render

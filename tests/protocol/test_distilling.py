@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.prices import Feature
-from afa.protocol import distilling
-from afa.protocol.chart import Box, Question
-from afa.protocol.distilling import protocol_of
-from afa.protocol.following import compare
-from afa.protocol.questions import round_cuts
+from afa.selectors.flowchart import distilling
+from afa.selectors.flowchart.chart import Box, Question
+from afa.selectors.flowchart.distilling import protocol_of
+from afa.selectors.flowchart.following import compare
+from afa.selectors.flowchart.questions import round_cuts
 from tests.evaluation.handmade import methods, routed, saved_of
 from tests.protocol.worlds import listed, split, world
 from tests.toy import plain_schema

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.state import STOP
-from afa.protocol.chart import FEWEST_CASES
-from afa.protocol.examples import Examples
-from afa.protocol.following import follow
-from afa.protocol.questions import round_cuts
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
+from afa.selectors.flowchart.chart import FEWEST_CASES
+from afa.selectors.flowchart.examples import Examples
+from afa.selectors.flowchart.following import follow
+from afa.selectors.flowchart.questions import round_cuts
 from pipeline.report.protocol.layout import lay_out
 from pipeline.report.protocol.page import render
 from pipeline.report.protocol.wording import worded

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import softmax
 from afa.core.method import Method
-from afa.protocol.distilling import protocol_of
+from afa.core.tasks import softmax
+from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.lists import FixedOrder
 from afa.stopping.rounds import AllAtOnce
 from tests.core.test_clinic_rules import random_schema

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from afa.core.errors import InputError
 from afa.core.training_profile import SavedMethod
 from afa.policy import Policy
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from afa.running.observations import encode_observation
 from afa.selectors.lists import FixedOrder
 from pipeline.serving.dialogue import Dialogue

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from afa import InputError
-from afa.core.columns import RARE
+from afa.core.layouts import RARE
 from afa.core.training_profile import SavedMethod, TrainingProfile
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from afa.running.batches import read_batch
 from afa.running.unusual import unusual_values
 

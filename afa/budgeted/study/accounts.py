@@ -11,8 +11,8 @@ from afa.budgeted.study.table import StudyTable
 from afa.budgeted.trees.flowchart import money
 from afa.core.errors import InputError
 from afa.core.prices import UNITS_PER_MONEY, to_units
-from afa.reading.tables.encoding import decode_value
-from afa.reading.tables.spelling import name_key, quote, value_key
+from afa.reading.cells.encoding import decode_value
+from afa.reading.cells.spelling import name_key, quote, value_key
 
 PAYMENTS_LISTED = 5
 _MOVED = "If rows were sorted or removed, put them back; with --id from the start they may move."

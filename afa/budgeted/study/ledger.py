@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from afa.budgeted.estimates import Interval
 from afa.budgeted.settings import DEPTH, STRATEGY
-from afa.core.errors import InputError
-from afa.core.formats import refuse_newer
+from afa.core.errors import InputError, refuse_newer
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, to_units
 
 FORMAT = 2

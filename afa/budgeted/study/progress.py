@@ -17,7 +17,7 @@ from afa.budgeted.trees.distributions import MISSING, Beliefs
 from afa.budgeted.trees.flowchart import Results, as_text, counted, flowchart, money, percent
 from afa.budgeted.trees.solving import grow_tree
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, to_units
-from afa.reading.tables.spelling import listing
+from afa.reading.cells.spelling import listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,27 +7,22 @@ import numpy as np
 import polars as pl
 
 from afa.budgeted.study.ledger import Ledger
-from afa.core.columns import Column, Notation
 from afa.core.errors import InputError
+from afa.core.layouts import Column, Notation
 from afa.core.prices import to_units
 from afa.core.schema import Schema
-from afa.reading.tables.categories import Categories
-from afa.reading.tables.column_notes import assumptions
-from afa.reading.tables.encoding import encode_column
-from afa.reading.tables.kinds import describe, guess_form, guess_kind
-from afa.reading.tables.labels import read_labels
-from afa.reading.tables.limits import MAX_CATEGORIES
-from afa.reading.tables.measurements import measured_cells, shared_unit
-from afa.reading.tables.missing import without
-from afa.reading.tables.money import read_amounts
-from afa.reading.tables.numbers import is_number
-from afa.reading.tables.pairs import with_both_numbers
-from afa.reading.tables.penalty_file import read_penalties
-from afa.reading.tables.price_file import read_price_file
-from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.requirements import read_requirements
-from afa.reading.tables.sources import read_table
-from afa.reading.tables.spelling import name_key, quote, value_key
+from afa.reading.cells.encoding import assumptions, encode_column
+from afa.reading.cells.kinds import Categories, describe, guess_form, guess_kind
+from afa.reading.cells.labels import read_labels
+from afa.reading.cells.measurements import measured_cells, shared_unit, with_both_numbers
+from afa.reading.cells.missing import without
+from afa.reading.cells.numbers import is_number, read_amounts
+from afa.reading.cells.raw_table import MAX_CATEGORIES, RawTable
+from afa.reading.cells.spelling import name_key, quote, value_key
+from afa.reading.files.sources import read_table
+from afa.reading.ordering_rules import read_requirements
+from afa.reading.penalties import read_penalties
+from afa.reading.prices import read_price_file
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
 _GRADE = r"^[+-]?([0-9]|10)$"

@@ -15,17 +15,16 @@ from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, Order
 from afa.budgeted.study.table import NOT_YET, StudyTable
 from afa.budgeted.trees.flowchart import money
-from afa.core.columns import Column
 from afa.core.errors import InputError
-from afa.reading.tables.dates import date_notation, is_date, read_dates
-from afa.reading.tables.encoding import decode_value
-from afa.reading.tables.kinds import guess_form
-from afa.reading.tables.measurements import bare_numbers
-from afa.reading.tables.missing import DASHES, NO_RESULT, blank, dash_is_result
-from afa.reading.tables.numbers import is_number, read_numbers, with_ascii_digits
-from afa.reading.tables.raw_table import RawTable
-from afa.reading.tables.sources import read_table
-from afa.reading.tables.spelling import (
+from afa.core.layouts import Column
+from afa.reading.cells.dates import date_notation, is_date, read_dates
+from afa.reading.cells.encoding import decode_value
+from afa.reading.cells.kinds import guess_form
+from afa.reading.cells.measurements import bare_numbers
+from afa.reading.cells.missing import DASHES, NO_RESULT, blank, dash_is_result
+from afa.reading.cells.numbers import is_number, read_numbers, with_ascii_digits
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import (
     MISSING,
     MISSING_UNLESS_CATEGORY,
     YES_NO,
@@ -35,6 +34,7 @@ from afa.reading.tables.spelling import (
     quote,
     value_key,
 )
+from afa.reading.files.sources import read_table
 
 HEADINGS = ("order", "patient", "test", "column", "price", "result")
 SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from afa.budgeted.trees.distributions import LEAST_ROWS, MISSING
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.schema import Schema
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
 
 SMALLEST_BIN = 0.02  # as a share of the rows, when cuts follow the labels
 FLOAT_DIGITS = 9

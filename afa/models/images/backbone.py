@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from afa.core.image_layout import layout_of
+from afa.core.layouts import layout_of
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP

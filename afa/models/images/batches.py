@@ -9,7 +9,7 @@ from torch import Tensor
 
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
-from afa.core.image_layout import layout_of
+from afa.core.layouts import layout_of
 from afa.core.schema import Schema
 from afa.models.images.backbone import ImageBackbone
 from afa.models.training import Feeder, Run, rearranged, seed_torch, shuffled_batches

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from afa.core.dataset import Cases
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 
 MAX_COMPONENTS = 48
 MAX_FITTED_VALUES = 2**24

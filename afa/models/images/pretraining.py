@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
-from afa.core.image_layout import layout_of
+from afa.core.layouts import layout_of
 from afa.core.sections import Schedule
 from afa.models.classifier import Classifier
 from afa.models.images import tuning

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout, layout_of
+from afa.core.layouts import ImageLayout, layout_of
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.models.images.backbone import prefix_masks, shuffled_steps
@@ -27,7 +27,7 @@ from afa.models.images.masked_images import ResNet
 from afa.models.images.vision_transformer import PretrainedTokens, Sizes
 from afa.models.settings import BackboneSettings
 from afa.models.training import Losses, Run, limit_rate, train
-from afa.reading.presets.weights import WEIGHTS_FILE, fetch_weights, model_folder
+from afa.reading.presets.download import WEIGHTS_FILE, fetch_weights, model_folder
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"
 VIT_RATE, RESNET_RATE = 1e-5, 1e-4

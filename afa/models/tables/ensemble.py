@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.state import Predictor, State, reads_absence
+from afa.core.tasks import softmax
 from afa.models.tables.columns import Absence
 from afa.models.tables.objectives import Spread, as_number
 from afa.models.tables.trees import Trees

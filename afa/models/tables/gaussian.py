@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.state import State
+from afa.core.tasks import softmax
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.gates import Gate, cells_of
 from afa.models.tables.mixture import ALL, Rows, entropy_mass

@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.state import State
+from afa.core.tasks import softmax
 from afa.models.tables.columns import CoveredColumns
 
 TINY = 1e-12

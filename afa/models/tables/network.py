@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP, State
+from afa.core.tasks import softmax
 from afa.models.masked_network import (
     Layers,
     MaskedNetwork,

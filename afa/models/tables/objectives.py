@@ -11,10 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from afa.core.dataset import Cases
-from afa.core.losses import log_loss, softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
-from afa.core.tasks import Numbers
+from afa.core.tasks import Numbers, log_loss, softmax
 
 ABSENT_CLASS_LOGIT = -15.0
 

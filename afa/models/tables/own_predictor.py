@@ -10,10 +10,10 @@ import numpy as np
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.losses import softmax
 from afa.core.parts import Foreign, Part
 from afa.core.schema import Schema
 from afa.core.state import State
+from afa.core.tasks import softmax
 from afa.models.tables.objectives import Spread, objective_of
 
 if TYPE_CHECKING:

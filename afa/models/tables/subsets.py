@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from afa.core.dataset import Cases, Dataset
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State
+from afa.core.tasks import softmax
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.tables.objectives import Spread, as_number, objective_of
 from afa.models.tables.trees import Trees, boost

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
+from afa.core.tasks import softmax
 
 # LightGBM takes a second to import, which stages that only pass trees along need not pay.
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.core.image_layout import DEEP_WHITE, EIGHT_BITS, ImageLayout
+from afa.core.layouts import DEEP_WHITE, EIGHT_BITS, ImageLayout
 
 GRID_SIDE = 14
 GRID_TOLERANCE = 1.5  # how far the grid may stray from that, to spare the images a resizing

@@ -1,8 +1,7 @@
 """The registry of built-in data sets."""
 
 from afa.reading.presets import discrete, large, paper, priced, regression, scikit_learn
-from afa.reading.presets.images import IMAGE_PRESET_NAMES
-from afa.reading.presets.preset import TablePreset
+from afa.reading.presets.preset import IMAGE_PRESET_NAMES, TablePreset
 
 TABLE_PRESETS: dict[str, TablePreset] = {
     "breast_cancer": scikit_learn.BREAST_CANCER,

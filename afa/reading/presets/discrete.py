@@ -1,7 +1,6 @@
 """The discrete tables on which budgeted learning is usually measured."""
 
-from afa.reading.presets.preset import UCI, TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
 
 _MUSHROOM = (
     "cap-shape",

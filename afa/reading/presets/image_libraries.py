@@ -18,8 +18,7 @@ from afa.reading.presets.download import (
     failed_download,
     local_folder,
 )
-from afa.reading.presets.images import IMAGE_PRESETS
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import IMAGE_PRESETS, RemoteFile
 
 IMAGENETTE = RemoteFile(
     "imagenette2.tgz", "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz"

@@ -4,8 +4,7 @@ from string import ascii_uppercase
 
 import polars as pl
 
-from afa.reading.presets.preset import UCI, TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
 
 _LETTER = (
     *("x-box", "y-box", "width", "high", "onpix", "x-bar", "y-bar", "x2bar"),

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from afa.reading.presets.preset import UCI, TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
 
 if TYPE_CHECKING:
     import polars as pl

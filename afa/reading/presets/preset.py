@@ -1,15 +1,25 @@
-"""How a built-in table is described."""
+"""How a built-in data set is described, and the built-in image sets."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from afa.reading.presets.remote_file import RemoteFile
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """`url` is the file itself, a zip archive that holds it, or the page to log in at."""
+
+    name: str
+    url: str
+    sha256: str | None = None
+    needs_login: bool = False
+    other_names: tuple[str, ...] = ()  # of copies that are accepted in its place
+
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from afa.core.columns import ColumnKind
+    from afa.core.layouts import ColumnKind
 
 UCI = "https://archive.ics.uci.edu/static/public/"
 
@@ -43,3 +53,32 @@ class TablePreset:
             f"({', '.join(late)}) that nobody knows at the time of the decision, so its scores are "
             "too good unless you `ignore` them."
         )
+
+
+@dataclass(frozen=True)
+class ImagePreset:
+    library: Literal["medmnist", "cifar", "fashion_mnist", "imagenette", "digits"]
+    patch: int
+    views: int  # 8 where the subject has no up or side, 2 where only its side is arbitrary
+    size: int | None = None
+
+
+IMAGE_PRESETS = {
+    "digits": ImagePreset("digits", patch=1, views=1),
+    "bloodmnist": ImagePreset("medmnist", patch=2, views=8),
+    "breastmnist": ImagePreset("medmnist", patch=2, views=2),
+    "dermamnist": ImagePreset("medmnist", patch=2, views=8),
+    "octmnist": ImagePreset("medmnist", patch=2, views=2),
+    "organamnist": ImagePreset("medmnist", patch=2, views=1),
+    "organcmnist": ImagePreset("medmnist", patch=2, views=1),
+    "organsmnist": ImagePreset("medmnist", patch=2, views=1),
+    "pathmnist": ImagePreset("medmnist", patch=2, views=8),
+    "pneumoniamnist": ImagePreset("medmnist", patch=2, views=1),
+    "retinamnist": ImagePreset("medmnist", patch=2, views=2),
+    "tissuemnist": ImagePreset("medmnist", patch=2, views=8),
+    "cifar10": ImagePreset("cifar", patch=4, views=2),
+    "cifar100": ImagePreset("cifar", patch=4, views=2),
+    "fashion_mnist": ImagePreset("fashion_mnist", patch=2, views=2),
+    "imagenette": ImagePreset("imagenette", patch=16, views=2, size=224),
+}
+IMAGE_PRESET_NAMES = tuple(IMAGE_PRESETS)

@@ -4,8 +4,7 @@ Turney lists a full and a discounted price. Here the price is the discounted one
 difference is the group's fee.
 """
 
-from afa.reading.presets.preset import UCI, TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
 
 _HEART_PRICES = (
     ("age", 1.00, None, None),

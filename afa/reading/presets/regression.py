@@ -1,7 +1,6 @@
 """Two tables whose label is a number."""
 
-from afa.reading.presets.preset import UCI, TablePreset
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import UCI, RemoteFile, TablePreset
 
 _COMMUNITIES = """
 state county community communityname fold population householdsize racepctblack racePctWhite

@@ -11,10 +11,10 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from afa.core.folds import folds
-from afa.core.losses import softmax
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import Predictor
+from afa.core.tasks import softmax
 from afa.models.backbone import load_weights, predictor_loss, weights_of
 from afa.models.scaling import category_counts
 from afa.models.tables.columns import CoveredColumns

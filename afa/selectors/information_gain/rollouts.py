@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from afa.core.acquisition import acquire
-from afa.core.budgets import draw_budgets
 from afa.core.dataset import Cases
-from afa.core.losses import softmax
+from afa.core.folds import draw_budgets
 from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, State, reads_absence
+from afa.core.tasks import softmax
 from afa.core.trace import Trace
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import log_predictions

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from afa.core.losses import softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Selector, State
+from afa.core.tasks import softmax
 from afa.models.tables.gaussian import Gaussian
 from afa.models.tables.mixture import Forest, entropy_mass
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from afa.core.losses import entropy, softmax
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
+from afa.core.tasks import entropy, softmax
 from afa.models.masked_network import Array, Layers, Weights, hidden_layers
 from afa.models.scaling import NormalScores, category_counts
 

@@ -4,8 +4,7 @@ from afa.budgeted.trees.flowchart import counted, money
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Label
-from afa.protocol.chart import Box, Comparison, Span
-from afa.protocol.ordering import Path, Rules
+from afa.selectors.flowchart.chart import Box, Comparison, Path, Rules, Span
 
 RATES = ("error", "sensitivity", "specificity")
 HEADER = ("Protocol", "Policy", "Protocol − policy")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from afa.core.method import Method
-from afa.protocol.chart import Protocol
+from afa.selectors.flowchart.chart import Protocol
 from pipeline.report.protocol import figures
 from pipeline.report.protocol.layout import LEADING, Drawing
 

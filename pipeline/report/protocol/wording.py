@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from afa.budgeted.trees.flowchart import money, percent
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
-from afa.protocol.chart import MOST_NAMED, Box, Question
-from afa.protocol.ordering import Path, Rules
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
+from afa.selectors.flowchart.chart import MOST_NAMED, Box, Path, Question, Rules
 
 NO_RESULT = "no result"
 SPACE = "\N{NO-BREAK SPACE}"  # a sign stays on its number's line

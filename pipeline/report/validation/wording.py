@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.tasks import decimals_for
 from afa.metrics.drift import ColumnSummary, written_value
 from afa.metrics.flags import named_class

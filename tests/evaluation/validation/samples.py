@@ -8,7 +8,7 @@ import polars as pl
 from afa import Policy
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.metrics.measure import Decided
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
 from afa.running.validating import read_labelled, validate
 from tests import toy
 from tests.evaluation.handmade import methods, routed

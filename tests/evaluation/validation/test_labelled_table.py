@@ -5,7 +5,7 @@ import polars as pl
 
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from afa.running.validating import read_labelled
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from afa import InputError
 from afa.metrics.subgroups import Division, divide, subgroup_flags
-from afa.reading.tables.sources import read_table
+from afa.reading.files.sources import read_table
 from tests import toy
 from tests.evaluation.validation.samples import made_up
 

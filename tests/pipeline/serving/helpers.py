@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from afa.core.prerequisites import Requirement
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.policy import Policy
-from afa.reading.tables.encoding import decode_value
+from afa.reading.cells.encoding import decode_value
 from afa.stopping.rounds import AllAtOnce
 from pipeline.serving.messages import Identity
 from pipeline.serving.web import create_app

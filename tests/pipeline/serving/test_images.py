@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from afa.batch import predict
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.core.parts import Part
 from afa.core.prices import Feature

@@ -14,7 +14,7 @@ from mlflow.pyfunc import scoring_server
 from pandas.testing import assert_frame_equal
 
 from afa.batch import predict
-from afa.core.columns import Column
+from afa.core.layouts import Column
 from afa.core.schema import Schema
 from pipeline.serving.messages import load_identified
 from pipeline.serving.mlflow_model import log_policy

@@ -10,7 +10,7 @@ from fastapi.openapi.models import OpenAPI
 from jsonschema import Draft202012Validator
 
 from afa.batch import predict
-from afa.core.columns import Notation
+from afa.core.layouts import Notation
 from afa.policy import Policy, method_of
 from pipeline.serving.messages import (
     MAX_BATCH_CASES,

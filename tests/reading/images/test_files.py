@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.reading.images.files import Header, decode, read_header
 
 GREY, COLOUR = np.split(np.random.default_rng(0).integers(256, size=(18, 20, 4)), [1], axis=2)

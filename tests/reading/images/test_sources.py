@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.reading.image_dataset import encode_images
 from afa.reading.images import sources
 from afa.reading.images.pixels import default_patch, detect_shift, detect_views, fit_image

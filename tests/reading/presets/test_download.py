@@ -8,7 +8,7 @@ import pytest
 
 from afa.core.errors import InputError
 from afa.reading.presets.download import DownloadError, fetch
-from afa.reading.presets.remote_file import RemoteFile
+from afa.reading.presets.preset import RemoteFile
 
 CONTENT = b"a,b\n" + b"1,2\n" * 500
 

@@ -11,11 +11,11 @@ import pytest
 from torchvision.datasets import CIFAR100, FashionMNIST
 
 from afa.core.errors import InputError
-from afa.core.image_layout import ImageLayout
+from afa.core.layouts import ImageLayout
 from afa.reading.loading import load_dataset
 from afa.reading.presets.download import DownloadError
 from afa.reading.presets.image_libraries import FASHION_MD5
-from afa.reading.presets.images import IMAGE_PRESETS
+from afa.reading.presets.preset import IMAGE_PRESETS
 from afa.reading.spec import DatasetSpec
 from tests.reading.images.test_sources import arrays, noise, write_classes
 

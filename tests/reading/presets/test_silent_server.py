@@ -13,8 +13,8 @@ import medmnist
 import pytest
 from torchvision.datasets import CIFAR10
 
-from afa.reading.presets import download, image_libraries, weights
-from afa.reading.presets.weights import fetch_weights
+from afa.reading.presets import download, image_libraries
+from afa.reading.presets.download import fetch_weights
 
 
 @pytest.fixture
@@ -96,23 +96,23 @@ def hub_cache(silent, monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(weights, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
     return tmp_path
 
 
 def test_a_silent_hub_is_given_up_on_and_was_asked_for_the_pinned_revision(hub_cache, silent):
     with pytest.raises(download.DownloadError, match=r"dinov2-small.*timed out"):
-        weights.model_folder("facebook/dinov2-small")
+        download.model_folder("facebook/dinov2-small")
     with silent.accept()[0] as connection:
-        assert weights.REVISIONS["facebook/dinov2-small"] in connection.recv(4096).decode()
+        assert download.REVISIONS["facebook/dinov2-small"] in connection.recv(4096).decode()
 
 
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "own/model"])
 def test_a_cached_model_is_used_without_the_hub(hub_cache, name):
     model = hub_cache / f"models--{name.replace('/', '--')}"
-    folder = model / "snapshots" / weights.REVISIONS.get(name, "a" * 40)
+    folder = model / "snapshots" / download.REVISIONS.get(name, "a" * 40)
     folder.mkdir(parents=True)
     (folder / "model.safetensors").touch()
     (model / "refs").mkdir()
     (model / "refs/main").write_text("a" * 40)
-    assert weights.model_folder(name) == folder
+    assert download.model_folder(name) == folder

@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import polars as pl
 
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 
 
 def clinic(rows=40):

@@ -4,7 +4,7 @@ import pytest
 
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.reading.tables.building import dataset_from_table
+from afa.reading.table_dataset import dataset_from_table
 from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, notes, write
 
 

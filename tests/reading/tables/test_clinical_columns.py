@@ -7,11 +7,11 @@ import pytest
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
 from afa.core.schema import Schema
+from afa.reading.cells.encoding import encode_value, read_cases
+from afa.reading.cells.possible_values import possible_value
 from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
-from afa.reading.tables.building import dataset_from_table
-from afa.reading.tables.encoding import encode_value, read_cases
-from afa.reading.tables.possible_values import possible_value
+from afa.reading.table_dataset import dataset_from_table
 
 PRICES = {"temp": 0, "Na+": 4, "urea": 4, "scan": 30, "biopsy": 50, "bp": 1}
 TABLE = pl.DataFrame(

@@ -9,13 +9,13 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from afa.core.columns import RARE, Column
 from afa.core.errors import InputError
+from afa.core.layouts import RARE, Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.reading.tables.categories import indices
-from afa.reading.tables.encoding import decode_value, encode_cases, encode_value, read_cases
-from afa.reading.tables.pairs import with_second_numbers
+from afa.reading.cells.encoding import decode_value, encode_cases, encode_value, read_cases
+from afa.reading.cells.kinds import indices
+from afa.reading.cells.measurements import with_second_numbers
 from tests.interface.test_formats import unpack
 from tests.reading.tables.samples import build, in_row_order, notes, write
 

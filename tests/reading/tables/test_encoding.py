@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afa.core.columns import Column
 from afa.core.errors import InputError
-from afa.reading.tables.encoding import decode_value, encode_cases, encode_value
+from afa.core.layouts import Column
+from afa.reading.cells.encoding import decode_value, encode_cases, encode_value
 from tests.reading.tables.samples import build, clinic, in_row_order, write
 
 NUMBER, DATE, YES_NO = Column("x"), Column("x", "date"), Column("x", "yes_no")

@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_iris
 
-from afa.core.columns import RARE
 from afa.core.errors import InputError
-from afa.reading.tables.building import dataset_from_table
-from afa.reading.tables.encoding import encode_value
+from afa.core.layouts import RARE
+from afa.reading.cells.encoding import encode_value
+from afa.reading.table_dataset import dataset_from_table
 from tests.reading.tables.samples import build, clinic, in_row_order, notes
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from afa.reading.tables.encoding import encode_cases
+from afa.reading.cells.encoding import encode_cases
 from tests.reading.tables.samples import build
 
 NAMESPACE = "urn:oasis:names:tc:opendocument:xmlns"

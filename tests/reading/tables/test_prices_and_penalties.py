@@ -3,7 +3,7 @@ import pytest
 
 from afa.core.errors import InputError
 from afa.core.prices import Feature
-from afa.reading.tables.penalty_file import read_penalties
+from afa.reading.penalties import read_penalties
 from examples.make_example import write_example
 from tests.reading.tables.samples import build, clinic, notes, write
 

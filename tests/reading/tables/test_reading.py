@@ -13,9 +13,9 @@ import pytest
 import xlsxwriter
 
 from afa.core.errors import InputError
-from afa.reading.tables import limits
-from afa.reading.tables.encoding import encode_value
-from afa.reading.tables.sources import is_table_folder, read_table
+from afa.reading.cells import raw_table as limits
+from afa.reading.cells.encoding import encode_value
+from afa.reading.files.sources import is_table_folder, read_table
 from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, notes, write
 
 CLEAN = clinic().write_csv()
@@ -112,7 +112,7 @@ def test_a_packed_table_is_read_within_the_size_limit(tmp_path, monkeypatch, suf
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(InputError, match="damaged"):
         read_table(path)
-    monkeypatch.setattr("afa.reading.tables.sources.MAX_FILE_BYTES", 5000)
+    monkeypatch.setattr("afa.reading.files.sources.MAX_FILE_BYTES", 5000)
     with pytest.raises(InputError, match="unpacked"):
         read_table(pack(path, b"a,b\n" + b"1,2\n" * 5000))
 
@@ -297,7 +297,7 @@ def test_limits_hold_for_every_format(tmp_path, monkeypatch, limit):
 
 
 def test_a_long_file_keeps_its_rows_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr("afa.reading.tables.delimited.CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr("afa.reading.files.delimited.CELLS_PER_CHUNK", 1)
     frame = pl.DataFrame({"a": range(1300), "b": range(1300, 2600)}).cast(pl.String)
     table = read_table(write(tmp_path, frame.write_csv()))
     assert table.text("b").to_list() == frame["b"].to_list()

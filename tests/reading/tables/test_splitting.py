@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from afa.reading.tables.splitting import (
+from afa.reading.splits.splitting import (
     TEST,
     TRAIN,
     VALIDATION,

@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from afa.core.errors import InputError
-from afa.reading.tables.encoding import encode_cases
+from afa.reading.cells.encoding import encode_cases
 from tests.reading.tables.samples import build, clinic, in_row_order, notes
 
 ROWS = 40

@@ -1,1 +1,0 @@
-"""A protocol on paper: a policy distilled into a flowchart that fits one page."""

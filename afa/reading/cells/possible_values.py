@@ -1,0 +1,111 @@
+"""A price list's `unit`, `low` and `high`, and refusing what lies outside them."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from afa.core.layouts import Column
+from afa.reading.cells.dates import read_dates, read_hours
+from afa.reading.cells.measurements import read_pair
+from afa.reading.cells.numbers import read_numbers
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import MISSING, name_key, quote, tidy
+
+_NO_LIMIT = r"(?i)^\s*[-+−]?\s*(inf|infinity|∞|none)\s*$"
+
+
+def with_possible_values(
+    table: RawTable, columns: tuple[Column, ...], row_of: dict[str, int], notes: list[str]
+) -> tuple[Column, ...]:
+    """`table` is the price list, and `row_of` has each heading's row in it."""
+    if not {"unit", "low", "high"} & set(table.columns):
+        return columns
+    rows = np.array([row_of[column.heading] for column in columns])
+    lows, highs = (_limits(table, heading, columns, rows) for heading in ("low", "high"))
+    units = table.text("unit") if "unit" in table.columns else [None] * len(table)
+    described = []
+    for column, row, low, high in zip(columns, rows.tolist(), lows, highs, strict=True):
+        unit = None if name_key(units[row] or "") in MISSING else tidy(units[row] or "")
+        if low is not None and high is not None and low > high:
+            raise table.error("low", f"for {quote(column.name)} it is above `high`.", row)
+        described.append(column := replace(column, unit=column.unit or unit, low=low, high=high))
+        if possible := possible_range(column):
+            notes.append(f"Possible values of {quote(column.name)}: {possible}")
+    return tuple(described)
+
+
+def _limits(
+    table: RawTable, heading: str, columns: tuple[Column, ...], rows: np.ndarray
+) -> list[float | None]:
+    """Each is written as its column's values are. Categories and yes/no have none."""
+    limits = np.full(len(columns), np.nan)
+    if heading in table.columns:
+        cells, plain = table.cells(heading), np.zeros(len(columns), dtype=bool)
+        for index, column in enumerate(columns):
+            plain[index] = column.kind == "numeric" and column.form == "plain"
+            if not plain[index] and cells[int(rows[index])] is not None:
+                own = table.keep(np.arange(len(table)) == rows[index])
+                limits[index] = _other_limit(own, heading, column)
+        # Together, so that one cell settles another's decimal mark.
+        numbers = table.keep(kept := np.isin(np.arange(len(table)), rows[plain]))
+        cells = numbers.cells(heading)
+        cells = cells.set(cells.cast(pl.String).str.contains(_NO_LIMIT).fill_null(False), None)
+        found = read_numbers(numbers, heading, cells, " Put its unit in `unit`.")
+        limits[plain] = found[kept.cumsum()[rows[plain]] - 1]
+    return [limit if np.isfinite(limit) else None for limit in limits.tolist()]
+
+
+def _other_limit(row: RawTable, heading: str, column: Column) -> float:
+    cells = row.cells(heading)
+    if column.kind == "date":
+        return float(read_dates(row, heading, cells, column.notation)[0])
+    if column.kind != "numeric":
+        return np.nan
+    if column.form == "hours":
+        return float(read_hours(row, heading, cells, "")[0])
+    return float(read_pair(row, heading, column, cells, "")[0])  # a lone number holds for both
+
+
+def possible_range(column: Column) -> str | None:
+    """Such as "30 to 45 °C"."""
+    return range_text(column, column.low, column.high)
+
+
+def possible_value(column: Column) -> float | str | None:
+    """A raw value that its limits allow, for examples; None if it has no limits."""
+    limit = column.high if column.low is None else column.low
+    return with_unit(column, limit) if limit is not None and column.kind == "date" else limit
+
+
+def range_text(column: Column, low: float | None, high: float | None) -> str | None:
+    if low is None:
+        return None if high is None else f"at most {with_unit(column, high)}"
+    if high is None:
+        return f"at least {with_unit(column, low)}"
+    return f"{with_unit(replace(column, unit=None), low)} to {with_unit(column, high)}"
+
+
+def with_unit(column: Column, value: float) -> str:
+    if column.kind == "date":
+        return str(np.datetime64(int(value), "D"))
+    return f"{value:.7g} {column.unit or ''}".rstrip()
+
+
+def refuse_impossible(
+    table: RawTable, name: str, column: Column, values: np.ndarray, fix: str = ""
+) -> None:
+    """`values` [rows] are those of `table`'s column `name`."""
+    if column.low is None and column.high is None:
+        return
+    stored = values.astype(np.float32)  # so that a limit itself is always possible
+    below = stored < np.float32(-np.inf if column.low is None else column.low)
+    outside = below | (stored > np.float32(np.inf if column.high is None else column.high))
+    if outside.any():
+        first, count = int(outside.argmax()), int(outside.sum())
+        others = f" ({count:,} such in this column)" if count > 1 else ""
+        problem = (
+            f"{with_unit(column, stored[first])} is impossible{others}: the price list allows "
+            f"{possible_range(column)}.{fix}"
+        )
+        raise table.error(name, problem, first)

@@ -1,0 +1,213 @@
+"""Columns that would make a policy look better than it is: ids, and copies of the label."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from afa.core.layouts import Column
+
+ENOUGH_ROWS = 20
+FEW_VALUES = 10
+FEW_CLASSES = 5  # among more, a finding that only one class has is an ordinary sign
+FEWEST_IN_CLASS = 5  # fewer rows agree with some column by chance
+SAMPLE_ROWS = 5000
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|mrn|uuid)($|[\W_]))|[a-z]I[Dd]$"
+    r"|(?i:^(pid(num)?|(patient|subject|record|case)[\W_]?(id|no|nr|num|number)?\.?)$)"
+)
+_PERSON = r"(patient|patienten|pat|pt|subject|subj|participant|person|member|individual)"
+_PERSON_NAME = re.compile(
+    rf"(?i)(^|[\W_])(unique)?{_PERSON}[\W_]?"
+    r"(id($|[\W_])|(identifier|no|nr|nbr|num|number|nummer|key|code|ref|#)\.?$)"
+    r"|(^|[\W_])(mrn|ssn)($|[\W_])|^(patient|subject|participant|id|pid(num)?|u?subjid|eid)$"
+    r"|^(medical[\W_]?record|nhs|hospital)[\W_]?(no|num|number)\.?$"
+)
+_ROW_NUMBER_NAME = re.compile(r"(?i)^(index$|unnamed\b|(row|serial)[\W_]?(no|num|number)?$)")
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name)) or is_named_as_person(name)
+
+
+def is_named_as_person(name: str) -> bool:
+    return bool(_PERSON_NAME.search(name))
+
+
+def is_free_text(distinct: int, filled: int) -> bool:
+    """Text that hardly ever repeats is an id, a name or a remark."""
+    return filled >= ENOUGH_ROWS and distinct > 0.9 * filled
+
+
+def numbers_the_rows(column: Column, values: np.ndarray) -> bool:
+    """A running number, in which the copies of a row may well differ."""
+    values = values[~np.isnan(values)]
+    if column.kind != "numeric" or len(values) < ENOUGH_ROWS or (values != values.round()).any():
+        return False
+    distinct = np.unique(values)
+    if _ROW_NUMBER_NAME.search(column.name):
+        return len(distinct) > FEW_VALUES
+    return len(distinct) == len(values) and distinct[-1] - distinct[0] < 2 * len(values)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Of the training and validation rows: test rows are not consulted. All are [rows]."""
+
+    labels: np.ndarray  # an index among the classes, or among the distinct numbers
+    groups: np.ndarray
+    numbers: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Outcomes":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Outcomes(self.labels[rows], self.groups[rows], numbers)
+
+
+def leak(column: Column, values: np.ndarray, outcomes: Outcomes) -> str | None:
+    """How the column gives the label away, if it does. A measurement may well part the classes."""
+    filled = ~np.isnan(values)
+    if outcomes.numbers is None and _marks_a_class(filled, outcomes.labels):
+        return "whether it is filled in gives the label away"
+    values, outcomes = values[filled].astype(np.float64), outcomes[filled]
+    if len(values) < ENOUGH_ROWS or values.min() == values.max():
+        return None
+    if numbers_the_rows(column, values):
+        in_order = abs(_correlation(values, outcomes.labels)) * np.sqrt(len(values)) > 4
+        if in_order or _ROW_NUMBER_NAME.search(column.name):
+            return "it numbers the rows"
+    check = _recodes_classes if outcomes.numbers is None else _transforms_number
+    return "it is a copy or a recoding of the label" if check(column, values, outcomes) else None
+
+
+def hides_groups(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
+    """Whether many values repeat, each always with one label, as an unrecognised id's do."""
+    filled = ~np.isnan(values)
+    codes, outcomes = np.unique(values[filled], return_inverse=True)[1], outcomes[filled]
+    classes = 0 if outcomes.numbers is not None else len(np.unique(outcomes.labels))
+    if codes.max(initial=0) + 1 < max(ENOUGH_ROWS, 3 * classes):
+        return False
+    if not _determines(codes, outcomes):
+        return False
+    # Along a measurement that parts the classes, the label changes just once or twice.
+    labels = outcomes.labels[codes.argsort(kind="stable")]
+    changes = np.count_nonzero(np.diff(labels)) if classes else _turns(labels)
+    return column.kind == "categorical" or bool(changes > max(classes, codes.max() / 6))
+
+
+def _recodes_classes(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
+    labels, counts = outcomes.labels, np.bincount(outcomes.labels)
+    classes, minority = int(np.count_nonzero(counts)), len(labels) - counts.max()
+    if minority < FEWEST_IN_CLASS:
+        return False
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    if len(sizes) <= classes and _are_slips(_errors(codes, labels), minority, len(labels)):
+        return True
+    if len(sizes) == 2 and _marks_a_class(codes == 1, labels):
+        return True
+    if column.kind == "categorical" or len(sizes) <= max(FEW_VALUES, classes):
+        return _determines(codes, outcomes)
+    # Days until death, with one code for all who lived; or the label with a trace of noise.
+    if sizes.max() >= FEWEST_IN_CLASS and _marks_a_class(codes != sizes.argmax(), labels):
+        return True
+    means = np.bincount(labels, values) / np.maximum(counts, 1)
+    like_codes = np.allclose(np.diff(np.sort(means[counts > 0])), 1, atol=0.02)
+    return bool(like_codes and (values - means[labels]).std() < 0.06)
+
+
+def _marks_a_class(marked: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the marked rows, or else the others, are those of one class."""
+    minority, counts = min(marked.sum(), (~marked).sum()), np.bincount(labels)
+    if len(labels) < ENOUGH_ROWS or minority < FEWEST_IN_CLASS:
+        return False
+    if np.count_nonzero(counts) > FEW_CLASSES:
+        return False
+    errors = counts + marked.sum() - 2 * np.bincount(labels, marked)  # [classes]
+    errors = np.minimum(errors, len(labels) - errors)
+    return _are_slips(errors.min(), minority, len(labels))
+
+
+def _are_slips(errors: int, minority: int, rows: int) -> bool:
+    return bool(errors <= min(0.02 * rows, 0.1 * minority))
+
+
+def _determines(codes: np.ndarray, outcomes: Outcomes) -> bool:
+    """Whether the value removes nearly all errors of guessing the commonest label.
+
+    A value that only one group has proves nothing.
+    """
+    shared = count_groups(codes, outcomes.groups)[codes] > 1
+    if shared.sum() < max(ENOUGH_ROWS, len(codes) / 2):
+        return False
+    codes, labels = codes[shared], outcomes.labels[shared]
+    minority = len(labels) - np.bincount(labels).max()
+    return bool(minority >= FEWEST_IN_CLASS and _errors(codes, labels) < 0.02 * minority)
+
+
+def count_groups(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """[codes]: how many groups have each."""
+    span = groups.max(initial=0) + 1
+    return np.bincount(np.unique(codes * span + groups) // span)
+
+
+def _errors(codes: np.ndarray, labels: np.ndarray) -> int:
+    """Of guessing each value's commonest label."""
+    classes = labels.max() + 1
+    pairs, counts = np.unique(codes * classes + labels, return_counts=True)
+    right = np.zeros(codes.max() + 1, dtype=np.int64)
+    np.maximum.at(right, pairs // classes, counts)
+    return int(len(labels) - right.sum())
+
+
+def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
+    """Whether either is a rising or falling function of the other, but for a few slips."""
+    random = np.random.default_rng(0)
+    rows = random.choice(len(values), min(len(values), SAMPLE_ROWS), replace=False)
+    values, numbers, groups = (
+        values[rows],
+        np.asarray(outcomes.numbers)[rows],
+        outcomes.groups[rows],
+    )
+    if column.kind == "categorical":  # bands of the label, put in their order
+        codes = np.unique(values, return_inverse=True)[1]
+        values = (np.bincount(codes, numbers) / np.bincount(codes))[codes]
+    if abs(_correlation(_ranks(values), _ranks(numbers))) < 0.5:
+        return False
+    # What a patient's rows repeat counts once.
+    distinct = np.unique(np.column_stack([values, numbers, groups]), axis=0)
+    values, numbers, _ = random.permutation(distinct).T
+    if len(values) < ENOUGH_ROWS:
+        return False
+    counts = np.unique(numbers, return_counts=True)[1]
+    differing = (~np.isclose(values, numbers)).sum()
+    if column.kind != "categorical" and differing < 0.1 * (len(numbers) - counts.max()):
+        return True
+    if _follows(values, numbers):
+        return True
+    # A label of a few values is like classes, which a measurement may part.
+    return len(counts) > FEW_VALUES and (
+        _follows(numbers, values)
+        or (column.kind != "categorical" and abs(_correlation(values, numbers)) > 0.999)
+    )
+
+
+def _follows(values: np.ndarray, along: np.ndarray) -> bool:
+    """Whether `values`, which come shuffled, hardly ever turn once they are sorted by `along`."""
+    share = 0.1 if len(np.unique(values)) > FEW_VALUES else 0.01
+    by_chance, turns = _turns(values), _turns(values[along.argsort(kind="stable")])
+    return by_chance >= FEW_VALUES and turns < share * by_chance
+
+
+def _turns(values: np.ndarray) -> int:
+    """How often the values change between rising and falling."""
+    steps = np.sign(np.diff(values))
+    return int(np.count_nonzero(np.diff(steps[steps != 0])))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    ordered = np.sort(values)
+    return ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    return float(np.corrcoef(one, other)[0, 1]) if np.ptp(one) and np.ptp(other) else 0.0

@@ -1,0 +1,173 @@
+"""How features may be ordered: a price list's `requires` and `minutes`, and the rounds."""
+
+import re
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from numbers import Integral
+
+import numpy as np
+import polars as pl
+
+from afa.core.dataset import Dataset
+from afa.core.errors import InputError
+from afa.core.prerequisites import Requirement
+from afa.core.prices import Feature, PriceList
+from afa.core.schema import Schema
+from afa.reading.cells.dates import is_clock, read_hours
+from afa.reading.cells.numbers import read_numbers
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import MISSING, Names, listing, name_key, quote, suggestion
+
+_SEPARATOR = re.compile(r"([;,|+&\n]|\sand\s|\sund\s|\set\s)", re.IGNORECASE)
+_NOTHING = MISSING | {"none", "no", "nothing"}
+
+
+def read_requirements(
+    table: RawTable, features: tuple[Feature, ...], row_of: dict[str, int]
+) -> tuple[Requirement, ...]:
+    """A cell names features, or single columns of a panel. `row_of` has each column's row."""
+    if "requires" not in table.columns:
+        return ()
+    targets: dict[str, tuple[str, str | None]] = {
+        column: (feature.name, column) for feature in features for column in feature.columns
+    }
+    targets |= {feature.name: (feature.name, None) for feature in features}
+    names, cells = Names(targets), table.text("requires")
+    rows: dict[Requirement, int] = {}
+    for feature, free in zip(features, PriceList(features).free, strict=True):
+        for row in (row_of[column] for column in feature.columns):
+            for written in _split(cells[row] or "", names):
+                if (name := names.find(written)) is None:
+                    problem = (
+                        f"{quote(feature.name)} requires {quote(written)}, which is no column or "
+                        f"panel in use. {suggestion(written, targets, 'columns and panels')}"
+                    )
+                    raise table.error("requires", problem, row)
+                if free:
+                    problem = (
+                        f"{quote(feature.name)} is free, and so known from the start: it cannot "
+                        f"wait for {quote(name)}. Give it a price, or put both in one panel."
+                    )
+                    raise table.error("requires", problem, row)
+                rows.setdefault(Requirement(feature.name, *targets[name]), row)
+    _refuse_cycle(table, rows)
+    return tuple(rows)
+
+
+def _split(cell: str, names: Names) -> list[str]:
+    """At separators, but for those inside a name such as "U&E" or "Na+"."""
+    pieces, found = _SEPARATOR.split(cell), []  # text and separators in turn
+    while pieces:
+        ends = range(len(pieces), 0, -2)
+        end = next((end for end in ends if names.find("".join(pieces[:end]).strip())), 1)
+        written, pieces = "".join(pieces[:end]).strip(), pieces[end + 1 :]
+        if names.find(written) or name_key(written) not in _NOTHING:
+            found.append(written)
+    return found
+
+
+def _refuse_cycle(table: RawTable, rows: dict[Requirement, int]) -> None:
+    graph: TopologicalSorter[str] = TopologicalSorter()
+    for one in rows:
+        graph.add(one.feature, one.required)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        first, *others = error.args[1][::-1]
+        row = next(
+            r for one, r in rows.items() if (one.feature, one.required) == (first, others[0])
+        )
+        problem = (
+            f"{quote(first)} requires {', which requires '.join(map(quote, others))}, so it could "
+            "never be ordered. Remove one of these requirements."
+        )
+        raise table.error("requires", problem, row) from None
+
+
+_UNITS = {
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std"), 60),
+    **dict.fromkeys(("d", "day", "days"), 24 * 60),
+    **dict.fromkeys(("wk", "week", "weeks"), 7 * 24 * 60),
+}
+# Three decimals are left to `read_numbers`, as they may be thousands.
+_AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
+
+
+def read_minutes(
+    table: RawTable, features: tuple[Feature, ...], row_of: dict[str, int], notes: list[str]
+) -> tuple[float, ...]:
+    """For each feature; a panel takes as long as its slowest column. Empty if none is given."""
+    if "minutes" not in table.columns:
+        return ()
+    table = table.keep(used := np.isin(np.arange(len(table)), list(row_of.values())))
+    minutes = np.full(len(used), np.nan)
+    minutes[used] = _durations(table)
+    if np.isnan(minutes).all():
+        return ()
+    found = [np.fmax.reduce([minutes[row_of[c]] for c in f.columns]) for f in features]
+    untimed = [f.name for f, m in zip(features, found, strict=True) if np.isnan(m) and f.price]
+    if untimed:
+        raise InputError(
+            f"{table.name} has no minutes for {listing(untimed)}, so waits would be understated. "
+            "Give them; write 0 for a result that is there at once."
+        )
+    timed = zip(features, found, strict=True)
+    notes += [f"Minutes for {quote(one.name)}: {wait:,.10g}" for one, wait in timed if wait > 0]
+    return tuple(np.nan_to_num(found).tolist())
+
+
+def _durations(table: RawTable) -> np.ndarray:
+    """[rows]: from 90, 1:30, 1.5 h or 1 h 30 min."""
+    cells, fix = table.cells("minutes"), " Write minutes, as in 90, 1:30 or 1.5 h."
+    minutes = np.full(len(cells), np.nan)
+    if cells.dtype == pl.String:
+        clocks = is_clock(cells).fill_null(False)
+        minutes = np.array([_with_units(cell or "") for cell in cells])
+        if clocks.any():
+            minutes = np.fmax(
+                minutes, 60 * read_hours(table, "minutes", cells.set(~clocks, None), fix)
+            )
+        cells = cells.set(pl.Series(~np.isnan(minutes)), None)
+    minutes = np.where(
+        np.isnan(minutes), read_numbers(table, "minutes", cells, fix, money=True), minutes
+    )
+    table.refuse_first("minutes", minutes < 0, "is negative.")
+    return minutes
+
+
+def _with_units(cell: str) -> float:
+    text = re.sub(r"(?<=[0-9])( ?h ?[0-5][0-9])$", r"\1min", name_key(cell))  # 1h30
+    amounts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
+    if not amounts or any(unit not in _UNITS for _, unit in amounts):
+        return np.nan
+    return sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in amounts)
+
+
+MAX_ROUNDS = 100
+
+
+def with_round_limit(dataset: Dataset, rounds: int | None, notes: list[str]) -> Dataset:
+    if rounds is None:
+        return dataset
+    if (
+        isinstance(rounds, bool)
+        or not isinstance(rounds, Integral)
+        or not 1 <= rounds <= MAX_ROUNDS
+    ):
+        raise InputError(f"rounds must be a whole number from 1 to {MAX_ROUNDS}, not {rounds!r}")
+    schema = replace(dataset.schema, rounds=int(rounds))
+    notes.append(f"Rounds: at most {rounds}. A shared fee is paid in each round that needs it.")
+    if late := _too_late(schema, int(rounds)):
+        raise InputError(
+            f"With --rounds {rounds}, the prerequisites of {listing(late)} leave no round to order "
+            f"{'them' if len(late) > 1 else 'it'} in. Allow more rounds, or use --ignore."
+        )
+    return replace(dataset, schema=schema)
+
+
+def _too_late(schema: Schema, rounds: int) -> list[str]:
+    if schema.prerequisites is None:
+        return []
+    waits = zip(schema.features, schema.prerequisites.depths, strict=True)
+    return [feature.name for feature, wait in waits if wait >= rounds]

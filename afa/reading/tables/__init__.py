@@ -1,1 +1,0 @@
-"""From a table, a price list and penalties to a data set."""

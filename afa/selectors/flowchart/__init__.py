@@ -1,0 +1,1 @@
+"""A policy distilled into a flowchart that fits one page."""

@@ -1,0 +1,193 @@
+"""The flowchart, as it is saved with a policy. It holds thresholds and counts, and no case."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from afa.core.method import Method
+from afa.core.parts import Part
+from afa.core.prices import to_units
+from afa.core.schema import Schema
+
+MOST_BOXES = 15  # questions and decisions together: what a page holds in ordinary type
+MOST_NAMED = 4  # categories on one arrow; the arrow for a missing result stands for any more
+FEWEST_CASES = 5  # behind an arrow, so that no box tells of a single patient
+
+# Each set of features is ordered together, once the results of the set before it are in.
+Orders = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which branch each value of a column takes."""
+
+    column: int
+    cuts: tuple[float, ...] | None  # the top of each range but the last; None for categories
+    routes: tuple[int, ...]  # the branch of each range or category
+    missing: int  # the branch of a case that has no result, or one of no known category
+
+    def route(self, cells: np.ndarray) -> np.ndarray:
+        """[cases] float32 → [cases]."""
+        if self.cuts is None:
+            known = (cells >= 0) & (cells < len(self.routes)) & (cells == cells.round())
+            outcomes = np.where(known, cells, 0).astype(np.int64)
+        else:  # in float32, or a value that equals its cut could fall on either side
+            known = ~np.isnan(cells)
+            outcomes = np.array(self.cuts, dtype=np.float32).searchsorted(cells)
+        return np.where(known, np.array(self.routes)[outcomes], self.missing)
+
+
+@dataclass(frozen=True)
+class Box:
+    """Place `orders` and follow the branch that `question` gives; with no question, decide."""
+
+    decision: int = 0
+    orders: Orders = ()
+    question: Question | None = None
+    branches: tuple["Box", ...] = ()
+    cases: int = 0  # of a decision: the training cases that end here
+    right: int = 0  # and those of them that it is true of
+    probabilities: tuple[float, ...] = ()  # by class, of the training cases that get here
+    knows_missing: bool = False  # whether enough of them lacked the result to show the way
+
+    def boxes(self) -> Iterator["Box"]:
+        yield self
+        for branch in self.branches:
+            yield from branch.boxes()
+
+    @property
+    def size(self) -> int:
+        return sum(1 for _ in self.boxes())
+
+    def parted(self, values: np.ndarray, rows: np.ndarray) -> list[tuple["Box", np.ndarray]]:
+        """Each branch, with those of `rows` that take it. `values` is [cases, width]."""
+        if self.question is None:
+            return []
+        taken = self.question.route(values[rows, self.question.column])
+        return [(branch, rows[taken == index]) for index, branch in enumerate(self.branches)]
+
+    def decide(self, values: np.ndarray) -> np.ndarray:
+        """[cases, width] → [cases]."""
+        decisions = np.empty(len(values), dtype=np.int64)
+        waiting = [(self, np.arange(len(values)))]
+        while waiting:
+            box, rows = waiting.pop()
+            decisions[rows] = box.decision
+            waiting += box.parted(values, rows)
+        return decisions
+
+
+Span = tuple[float, float, float]  # a mean, and the ends of its 95% interval
+
+
+@dataclass(frozen=True)
+class Figure:
+    protocol: Span
+    policy: Span
+    difference: Span  # the protocol's less the policy's, case by case
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The protocol and its policy on the same test cases."""
+
+    cases: int
+    figures: dict[str, Figure]  # spend, error, and where they apply: sensitivity, specificity, cost
+
+
+@dataclass(frozen=True)
+class Protocol(Part, kind="protocol"):
+    chart: Box
+    cases: int  # how many it was made from
+    tested: Comparison | None = None
+
+    def export(self) -> dict[str, Any]:
+        return TypeAdapter(Protocol).dump_python(self, mode="json")
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        return TypeAdapter(cls).validate_python(stored)
+
+
+@dataclass(frozen=True)
+class Path:
+    """What has been ordered on the way to a box."""
+
+    features: frozenset[int] = frozenset()
+    spent: int = 0  # in units, by a case that gets every result
+    rounds: int = 0
+
+
+class Rules:
+    def __init__(self, policy: Method) -> None:
+        self.schema, self.budget = policy.schema, to_units(policy.budget)
+        self.rounds = policy.stop.rounds.count if policy.stop.rounds else None
+        self.prices = policy.schema.price_list
+        self.place = cache(self._place)
+        features = {feature.name: index for index, feature in enumerate(self.schema.features)}
+        columns = {column.name: index for index, column in enumerate(self.schema.columns)}
+        # By feature: what it requires, and the columns of that of which one must have a result.
+        self._needs: dict[int, list[tuple[int, list[int]]]] = {}
+        for one in self.schema.requirements:
+            feature, required = features[one.feature], features[one.required]
+            slots = [columns[one.column]] if one.column else self.schema.slots_of(required).tolist()
+            if not self.prices.free[feature]:
+                self._needs.setdefault(feature, []).append((required, slots))
+
+    def with_required(self, features: Iterable[int]) -> set[int]:
+        """Those of them that are for sale, and all that they require."""
+        found = {feature for feature in features if not self.prices.free[feature]}
+        return found.union(*(self.with_required(self._required(feature)) for feature in found))
+
+    def obtainable(self, values: np.ndarray) -> np.ndarray:
+        """`values` [cases, width], without the results whose prerequisites cannot be had."""
+        values = values.copy()
+        for feature in sorted(self._needs, key=lambda one: len(self.with_required([one]))):
+            for _, slots in self._needs[feature]:
+                lacking = np.isnan(values[:, slots]).all(axis=1)
+                values[np.ix_(lacking, self.schema.slots_of(feature))] = np.nan
+        return values
+
+    def price(self, before: Iterable[int], orders: Orders, had: np.ndarray) -> np.ndarray:
+        """In units [cases], for cases that can have the features in `had` [cases, features]."""
+        totals, new = self.prices.totals, [feature for features in orders for feature in features]
+        if self.rounds:  # each round pays its own fees
+            each = (totals(had & self._mask(features)) for features in orders)
+            return sum(each, np.zeros(len(had), dtype=np.int64))
+        earlier = had & self._mask(before)
+        return totals(earlier | had & self._mask(new)) - totals(earlier)
+
+    def after(self, path: Path, orders: Orders) -> Path:
+        everything = np.ones((1, len(self.schema.features)), dtype=bool)
+        spent = path.spent + int(self.price(path.features, orders, everything)[0])
+        return Path(path.features.union(*orders), spent, path.rounds + len(orders))
+
+    def dearest(self, box: Box, path: Path) -> int:
+        """The most that a case can have spent by the end of the chart, in units."""
+        path = self.after(path, box.orders)
+        return max((self.dearest(branch, path) for branch in box.branches), default=path.spent)
+
+    def _place(self, path: Path, wanted: frozenset[int]) -> tuple[Orders, Path] | None:
+        """The orders that get `wanted`, and where they lead; None if that could break a rule."""
+        left, orders = self.with_required(wanted) - path.features, []
+        if not left:
+            return (), path
+        while left:
+            orders.append(tuple(sorted(f for f in left if left.isdisjoint(self._required(f)))))
+            left -= set(orders[-1])
+        after = self.after(path, tuple(orders))
+        if after.spent > self.budget or (self.rounds and after.rounds > self.rounds):
+            return None
+        return tuple(orders), after
+
+    def _required(self, feature: int) -> list[int]:
+        return [required for required, _ in self._needs.get(feature, ())]
+
+    def _mask(self, features: Iterable[int]) -> np.ndarray:
+        mask = np.zeros(len(self.schema.features), dtype=bool)
+        mask[list(features)] = True
+        return mask

@@ -1,2 +1,0 @@
-# ruff: noqa: F401
-from pipeline.system.terminal import switch_off_telemetry
