@@ -136,11 +136,11 @@ stages:
     outs:
       - data/${item.dataset}/seed-${item.seed}/refine
 
-  evaluate:
+  select:
     matrix: *cells
-    cmd: exec sh stage.sh evaluate '${item.dataset}' '${item.seed}'
+    cmd: exec sh stage.sh select '${item.dataset}' '${item.seed}'
     deps:
-      - data/.inputs/evaluate.json
+      - data/.inputs/select.json
       - data/${item.dataset}/seed-${item.seed}/dataset
       - data/${item.dataset}/seed-${item.seed}/classifier
       - data/${item.dataset}/seed-${item.seed}/rankings.parquet
@@ -152,12 +152,32 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/refine
     params:
       - device
+      - evaluate.confidence
+      - evaluate.quality
+      - evaluate.tolerance
+      - evaluate.max_cases
+    outs:
+      - data/${item.dataset}/seed-${item.seed}/policy
+      - data/${item.dataset}/seed-${item.seed}/cross_fitted
+      - data/${item.dataset}/seed-${item.seed}/selection
+
+  evaluate:
+    matrix: *cells
+    cmd: exec sh stage.sh evaluate '${item.dataset}' '${item.seed}'
+    deps:
+      - data/.inputs/evaluate.json
+      - data/${item.dataset}/seed-${item.seed}/dataset
+      - data/${item.dataset}/seed-${item.seed}/classifier
+      - data/${item.dataset}/seed-${item.seed}/rankings.parquet
+      - data/${item.dataset}/seed-${item.seed}/sequences
+      - data/${item.dataset}/seed-${item.seed}/selection
+      - data/${item.dataset}/seed-${item.seed}/policy
+    params:
+      - device
       - evaluate
     outs:
       - data/${item.dataset}/seed-${item.seed}/traces.parquet
       - data/${item.dataset}/seed-${item.seed}/evaluation.json
-      - data/${item.dataset}/seed-${item.seed}/policy
-      - data/${item.dataset}/seed-${item.seed}/cross_fitted
       - data/.receipts/${item.dataset}-${item.seed}.json
     metrics:
       - data/${item.dataset}/seed-${item.seed}/metrics.json

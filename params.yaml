@@ -191,10 +191,10 @@ refine:  # afa's own learner, for the least loss per money spent.
   max_cases: 60000  # training cases used; more are sampled
 
 evaluate:  # The choice of method and operating point on validation cases, and the test scores.
-  confidence: null  # stop once a class is this probable; saved with the policy
+  confidence: null  # stop once a class is this probable; 1 spends the budget; null picks a level
   quality: null  # AUROC, accuracy or R² to reach; null for ordering everything's
   tolerance: 0.005  # a score this close to ordering everything counts as equal
-  draws: 1000  # bootstrap resamples per interval
+  draws: 1000  # bootstrap resamples per paired interval
   max_cases: 5000  # sample for choices, priced curves and the shared predictor
 
 budgeted:
