@@ -37,8 +37,7 @@ class EvaluateSettings(Section):
     )
 
     def stop_level(self, schema: Schema) -> float | None:
-        """A width has its label's unit, so it is a key of the data set."""
-        return schema.numbers.width if schema.numbers else self.confidence
+        return schema.task.stop_level(self.confidence)
 
 
 SELECT_KEYS = [key for key in EvaluateSettings.model_fields if key != "draws"]

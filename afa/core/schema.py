@@ -84,7 +84,8 @@ class Schema:
 
     @cached_property
     def task(self) -> Classes | Numbers:
-        return self.numbers or Classes(self.penalty_matrix)
+        has_penalties = self.penalties is not None
+        return self.numbers or Classes(self.classes, self.penalty_matrix, has_penalties)
 
     @property
     def metric(self) -> Metric:
@@ -97,7 +98,7 @@ class Schema:
     @property
     def has_penalties(self) -> bool:
         """Whether errors have a price."""
-        return bool(self.numbers.error_price) if self.numbers else self.penalties is not None
+        return self.task.has_penalties
 
     @cached_property
     def penalty_matrix(self) -> np.ndarray:

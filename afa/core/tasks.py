@@ -4,7 +4,7 @@ Either way a predictor gives probabilities. A number's are over a few levels, ra
 so that every planner and stop rule serves both. The prediction is their mean.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Literal
 
@@ -14,6 +14,7 @@ from afa.core.layouts import Column
 
 if TYPE_CHECKING:
     from afa.core.dataset import Cases
+    from afa.core.schema import Label
 
 TaskName = Literal["classification", "regression"]
 Metric = Literal["auroc", "accuracy", "r2"]
@@ -23,12 +24,16 @@ METRIC_NAMES = {"auroc": "AUROC", "accuracy": "accuracy", "r2": "R²"}
 SQUARED_ERROR_WEIGHT = 4.0
 CONFIDENCES = (0.999, 0.998, 0.995, 0.99, 0.98, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6)
 WIDTHS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.7, 2.0, 2.2, 2.4, 2.7, 3.0)  # in standard deviations
+SMALLEST_PROBABILITY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Classes:
+    classes: tuple["Label", ...]
     penalty_matrix: np.ndarray  # [true class, decided class]
+    has_penalties: bool  # if not, every error counts 1
     name: ClassVar[TaskName] = "classification"
+    level_name: ClassVar[str] = "confidence"  # what users call the level at which a case stops
     stop_levels: ClassVar[tuple[float, ...]] = CONFIDENCES  # each stops cases earlier
 
     @property
@@ -37,6 +42,17 @@ class Classes:
 
     def truth(self, cases: "Cases") -> np.ndarray:  # [cases]
         return cases.labels
+
+    def with_truth(self, cases: "Cases", truth: np.ndarray) -> "Cases":
+        return replace(cases, labels=truth.astype(np.int64))
+
+    def label(self, decision: float | np.ndarray) -> "Label":
+        """One result of `decide`, as the user's table would hold it."""
+        return self.classes[int(decision)]
+
+    def stop_level(self, confidence: float | None) -> float | None:
+        """The user's, given the setting `evaluate.confidence`."""
+        return confidence
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class of least expected penalty: [..., classes] → [...]."""
@@ -60,7 +76,7 @@ class Classes:
 
 @dataclass(frozen=True)
 class Numbers:
-    """All but the two last come from the training and validation rows."""
+    """The user sets `error_price` and `width`. The rest describes the rows that were learned."""
 
     column: Column  # how the label is written
     means: tuple[float, ...]  # of each level, rising
@@ -71,7 +87,13 @@ class Numbers:
     error_price: float | None = None  # of each unit that a prediction is off
     width: float | None = None  # a case stops once its interval is no wider
     name: ClassVar[TaskName] = "regression"
+    level_name: ClassVar[str] = "width"
     metric: ClassVar[Metric] = "r2"
+    classes: ClassVar[tuple[()]] = ()  # users never see the levels
+
+    @property
+    def has_penalties(self) -> bool:
+        return bool(self.error_price)
 
     @cached_property
     def mean(self) -> float:
@@ -97,6 +119,16 @@ class Numbers:
     def truth(self, cases: "Cases") -> np.ndarray:
         assert cases.numbers is not None
         return cases.numbers
+
+    def with_truth(self, cases: "Cases", truth: np.ndarray) -> "Cases":
+        return replace(cases, numbers=truth)
+
+    def label(self, decision: float | np.ndarray) -> "Label":
+        return float(decision)
+
+    def stop_level(self, confidence: float | None) -> float | None:
+        """A width has its label's unit, so it is set with the data set."""
+        return self.width
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return self.mean + self.deviation * (probabilities @ self.positions)
@@ -138,9 +170,6 @@ def decimals_for(deviation: float) -> int:
 
 def written(number: float, deviation: float) -> str:
     return f"{number:z,.{decimals_for(deviation)}f}"
-
-
-SMALLEST_PROBABILITY = 1e-6
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:

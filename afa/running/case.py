@@ -60,8 +60,7 @@ class Case:
     @property
     def decision(self) -> Label:
         """A number; or a class: by the policy's threshold, else that of least expected penalty."""
-        decided = self._method.decide(self._progress.probabilities)
-        return float(decided) if self._schema.numbers else self._schema.classes[int(decided)]
+        return self._schema.task.label(self._method.decide(self._progress.probabilities))
 
     @property
     def interval(self) -> tuple[float, float] | None:

@@ -88,10 +88,7 @@ def read_labelled(
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
     cases = replace(Cases.unlabelled(values), ids=table.rows, groups=groups)
-    if schema.numbers:
-        cases = replace(cases, numbers=labels[labelled])
-    else:
-        cases = replace(cases, labels=labels[labelled].astype(np.int64))
+    cases = schema.task.with_truth(cases, labels[labelled])
     return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
 
 
