@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from afa.budgeted.learning import double_dp
+from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.losses import GiniLoss, Loss, TreeLoss
 from afa.budgeted.learning.market import Market
 from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation, Strategy
@@ -95,7 +96,7 @@ def optimal_purchases(
     *,
     prices: Prices | None = None,
     max_states: int = double_dp.MAX_LEARNER_STATES,
-) -> double_dp.OptimalPurchases:
+) -> OptimalPurchases:
     """The least error that `budget` can buy for a tree that spends `case_budget` on a case.
 
     `prior` is P(class). Cases never run out, and each purchase is made on a new one.
