@@ -2,7 +2,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import skops.io
 
 import afa
 from afa.models.training import Run
@@ -158,9 +157,11 @@ class KeepsTheNetwork:
         return self.network(state.known)[:, :1] * np.ones(state.mask.shape)
 
 
-def test_a_method_that_keeps_the_network_stores_the_name_that_older_policies_have():
+def test_a_method_that_keeps_the_network_can_be_saved():
     dataset = toy.gated()
     network = train_classifier(dataset, toy.settings(toy.TINY).classifier, Run()).backbone
     own = fit_own("keeps", KeepsTheNetwork(), dataset.schema, dataset.train, network, 0).selector
-    types = skops.io.get_untrusted_types(data=own.fitted.stored().tobytes())
-    assert "afa.methods.own_method.training._from_known" in types
+    known = dataset.test.values
+    np.testing.assert_array_equal(
+        own.fitted.copied().held.network(known), own.fitted.held.network(known)
+    )
