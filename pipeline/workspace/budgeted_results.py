@@ -1,3 +1,0 @@
-"""Moved to `pipeline.workspace.workspace`."""
-
-from pipeline.workspace.workspace import Curve, read_curves, results_file  # noqa: F401
