@@ -17,6 +17,7 @@ from afa.core.sections import with_overrides
 from afa.core.tasks import TaskName
 from afa.policy import Policy, as_private_as
 from afa.reading.files.sources import TableSource
+from afa.reading.spec import TableKeys
 from afa.reading.table_dataset import dataset_from_table
 from afa.settings import Settings
 
@@ -57,28 +58,15 @@ def fit(
     names, the choice is among those and the lists. `estimator` is a scikit-learn model, which then
     makes every prediction.
     """
+    keys = {k: v for k, v in locals().items() if k in TableKeys.model_fields and v is not None}
     if not isinstance(seed, Integral) or not 0 <= seed < 2**31:
         raise InputError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}")
     settings = with_overrides(Settings, Settings().model_dump(), params or {}, "params")
+    if isinstance(prices, Mapping):
+        amounts = pl.Series(list(prices.values()), strict=False)
+        prices = pl.DataFrame({"column": [str(name) for name in prices], "price": amounts})
     dataset, notes = dataset_from_table(
-        table,
-        label,
-        prices=_price_table(prices) if isinstance(prices, Mapping) else prices,
-        penalties=penalties,
-        budget=budget,
-        encoding=encoding,
-        ignore=() if ignore is None else ignore,
-        allow=() if allow is None else allow,
-        group=group,
-        columns=columns,
-        missing=missing,
-        positive=positive,
-        sensitivity=sensitivity,
-        rounds=rounds,
-        task=task,
-        error_price=error_price,
-        width=width,
-        seed=int(seed),
+        table, label, prices=prices, penalties=penalties, seed=int(seed), **keys
     )
     for note in notes:
         if verbose:
@@ -97,11 +85,6 @@ def fit(
             verbose=verbose,
         )
     return as_private_as(policy, [table, prices, penalties])
-
-
-def _price_table(prices: Mapping[str, float]) -> pl.DataFrame:
-    amounts = pl.Series(list(prices.values()), strict=False)
-    return pl.DataFrame({"column": [str(name) for name in prices], "price": amounts})
 
 
 def without_test(dataset: Dataset) -> Dataset:

@@ -18,7 +18,6 @@ from afa.reading.cells.suspects import (
     hides_groups,
     is_free_text,
     leak,
-    numbers_the_rows,
 )
 
 FEWEST_PATIENTS, SMALL_TABLE = 3, 100  # who share a category; and patients in a table
@@ -47,21 +46,6 @@ def read_columns(
             column = replace(column, categories=Categories.of(cells).names)
         values[:, position] = encode_column(table, column.heading, column, _OVERRIDE)
     return columns, values
-
-
-def comparable(columns: list[Column], values: np.ndarray) -> np.ndarray:
-    """The values in which the copies of a row agree."""
-    wanted = [not numbers_the_rows(c, values[:, position]) for position, c in enumerate(columns)]
-    return values if all(wanted) else values[:, wanted]
-
-
-def measurements(columns: list[Column], values: np.ndarray) -> np.ndarray:
-    """The values in which a patient's visits are alike."""
-    wanted = [
-        column.kind == "numeric" and not numbers_the_rows(column, values[:, position])
-        for position, column in enumerate(columns)
-    ]
-    return values if all(wanted) else values[:, wanted]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
 
@@ -27,9 +27,9 @@ from afa.reading.images.pixels import (
     fit_image,
 )
 from afa.reading.images.sources import Collection, Images
-from afa.reading.penalties import read_penalties
+from afa.reading.penalties import read_penalties, with_positive_class
+from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.image_libraries import read_preset
-from afa.reading.presets.preset import IMAGE_PRESETS
 from afa.reading.prices import settle_budget
 from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import (
@@ -39,12 +39,21 @@ from afa.reading.splits.splitting import (
     follow_first_rows,
     split_by_class,
     split_by_group,
-    split_with_official_test,
 )
 
 logger = logging.getLogger(__name__)
 
-TABLE_ONLY = ("label", "prices", "ignore", "group", "columns", "rounds")
+TABLE_ONLY = (
+    "label",
+    "prices",
+    "ignore",
+    "group",
+    "columns",
+    "missing",
+    "rounds",
+    "error_price",
+    "width",
+)
 ALLOWED = ("masks", "patients")
 LEFT_OUT = -1  # in place of a split
 NOT_PATIENTS = "If these are not patients, give --allow patients to split the images one by one."
@@ -53,22 +62,17 @@ SPOT_SHARE = 0.1  # of an image: a bright spot of this size is a finding, and no
 VIEWS_IN_WORDS = {1: "as they are", 2: "also mirrored", 8: "also mirrored and turned"}
 
 
-@dataclass(frozen=True)
-class _Survey:
-    originals: np.ndarray  # [images]: the first image that each is a copy of, or itself
-    extremes: np.ndarray  # [images, 2]: NaN for 8-bit images
-
-
 def load_images(
     spec: DatasetSpec, seed: int, root: Path, scratch: Path
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user. Paths start at `root`; pixels are mapped from `scratch`."""
-    if given := [key for key in TABLE_ONLY if getattr(spec, key)]:
-        raise InputError(
-            f"{spec.data or spec.preset} holds images, and `{given[0]}` is for tables: remove it. "
-            "Images bring their own labels, a class's subfolders are its patients, and each patch "
-            "costs 1."
-        )
+    reason = (
+        f"tables, and {spec.data or spec.preset} holds images: remove it. Images bring their own "
+        "classes, a class's subfolders are its patients, and each patch costs 1."
+    )
+    spec.refuse(TABLE_ONLY, reason)
+    if spec.task == "regression":
+        raise InputError(f"Regression is for {reason}")
     if unknown := [word for word in spec.allow if word not in ALLOWED]:
         raise InputError(f"For images, `allow` takes {' and '.join(ALLOWED)}, not {unknown[0]!r}.")
     patch, size = spec.patch, spec.size
@@ -78,38 +82,31 @@ def load_images(
         patch, size = patch or (None if size else preset.patch), size or preset.size
         views = views or preset.views
         count = sum(len(part.labels) for part in collection.parts)
-        survey = _Survey(np.arange(count), np.full((count, 2), np.nan))
+        originals, extremes = np.arange(count), np.full((count, 2), np.nan)
         collection.notes.append("A preset keeps its split, with any copies of an image in it.")
     else:
         path = root / Path(str(spec.data)).expanduser()
         collection = (sources.read_folder if path.is_dir() else sources.read_npz)(path, spec.allow)
-        survey = _survey(collection.parts, has_files=path.is_dir())
+        originals, extremes = _survey(collection.parts, has_files=path.is_dir())
 
     parts, patients = collection.parts, _patients(collection)
     classes, labels = _classes(collection)
-    splits = _split(collection, labels, patients, survey.originals, seed)
-    splits = _without_copies(splits, survey.originals)
+    splits = _split(collection, labels, patients, originals, seed)
+    splits = _without_copies(splits, originals)
     _check_splits(collection.name, classes, labels, splits, patients)
     shapes = np.concatenate([part.shapes for part in parts])
     layout = choose_layout(collection.name, shapes[splits == TRAIN], patch, size)
-    layout = replace(layout, value_range=choose_range(survey.extremes[splits == TRAIN]))
+    layout = replace(layout, value_range=choose_range(extremes[splits == TRAIN]))
     if views == 8 and layout.height != layout.width:
         raise InputError(f"{collection.name}: only square images can be turned. Set `views` to 2.")
     names = (f"r{row}c{column}" for row, column in product(*map(range, layout.grid)))
     features = tuple(Feature(name, (name,)) for name in names)
     budget = settle_budget(spec.budget, features, priced=False)
     penalties = None
-    if spec.penalties:
-        penalties = read_penalties(
-            root / Path(spec.penalties).expanduser(),
-            classes,
-            collection.notes,
-            encoding=spec.encoding,
-        )
+    if file := spec.path("penalties", root):
+        penalties = read_penalties(file, classes, collection.notes, spec.encoding)
 
-    units, groups = np.unique(
-        survey.originals if patients is None else patients, return_inverse=True
-    )
+    units, groups = np.unique(originals if patients is None else patients, return_inverse=True)
     shared = len(units) < len(groups)
     train, validation, test = (
         Cases(rows, values, labels[rows], groups[rows] if shared else None)
@@ -121,81 +118,25 @@ def load_images(
     dataset = Dataset(schema, train, validation, test)
     notes = [
         *_describe(dataset, shapes[splits != LEFT_OUT]),
-        *_split_notes(splits, patients, survey.originals),
+        *_split_notes(splits, patients, originals),
         *chain(collection.notes, *(part.notes for part in parts)),
     ]
+    dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
     return replace(dataset, notes=tuple(notes)), notes
 
 
-def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
-    """The names and pixels [images, width] of an image file, a folder of them or an npz file."""
-    layout, path = layout_of(schema), path.expanduser()
-    if path.suffix.lower() == ".npz":
-        keys = sources.array_names(path)
-        usable = keys if len(keys) == 1 else [k for k in ("images", "test_images") if k in keys]
-        if not usable:
-            raise InputError(f"{path} must hold one array, or one named images or test_images.")
-        values = _fit_all(
-            path, lambda: sources.stream_images(path, usable[0], layout.is_deep), layout
-        )
-        return [f"{usable[0]}[{row}]" for row in range(len(values))], values
-    folder, files = (path, sources.list_files(path)[0]) if path.is_dir() else (path.parent, [path])
-    if not files:
-        raise InputError(f"{path} holds no {', '.join(sorted(sources.SUFFIXES))} files.")
-    if stacks := [file for file in files if read_header(file).has_more]:
-        _refuse_unless_trained_so(sources.several_frames(stacks), layout)
-    values = _fit_all(path, lambda: map(decode, files), layout)
-    return [file.relative_to(folder).as_posix() for file in files], values
+def _survey(parts: list[Images], has_files: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The first image that each is a copy of [images], and its `extremes_of` [images, 2].
 
-
-def _fit_all(
-    path: Path, read: Callable[[], Iterable[np.ndarray]], layout: ImageLayout
-) -> np.ndarray:
-    """Deep images must be on the scale that the policy has learned."""
-    values, highs = [], []
-    for pixels in read():
-        values.append(fit_image(pixels, layout))
-        highs.append(extremes_of(pixels)[1])
-    if not (highs := [high for high in highs if not np.isnan(high)]):
-        return np.stack(values)
-    if layout.is_deep and layout.value_range:
-        black, white = layout.value_range
-        shares = (np.array(highs) - black) / (white - black)
-        too_dark = shares.max() < (DARK_SHARE if len(highs) >= DARK_IMAGES else -FAR_OUT)
-        whites = np.median([(image == 255).mean() for image in values])
-        fits = not too_dark and (np.median(shares) <= 1 + FAR_OUT or whites <= SPOT_SHARE)
-    else:  # without a learned range, the values must show whether they fill 8 bits or 16
-        black, white = layout.value_range or (0, DEEP_WHITE)
-        fits = max(highs) > DEEP_WHITE / 4 or (max(highs) <= white < DEEP_WHITE)
-        if fits and max(highs) > white:
-            whole = replace(layout, value_range=(0, DEEP_WHITE))
-            values = [fit_image(pixels, whole) for pixels in read()]
-    if not fits:
-        problem = (
-            f"{path}: the 16-bit values reach {max(highs):,.0f}, but the policy reads {black:,} as "
-            f"black and {white:,} as white. Save the images on the scale of its training images, "
-            "or with 8 bits."
-        )
-        _refuse_unless_trained_so(problem, layout)
-    return np.stack(values)
-
-
-def _refuse_unless_trained_so(problem: str, layout: ImageLayout) -> None:
-    """A policy without a range may have learned from just such files."""
-    if layout.value_range:
-        raise InputError(problem)
-    logger.warning(f"Warning: this policy reads files as it did in training, but {problem}")
-
-
-def _survey(parts: list[Images], has_files: bool) -> _Survey:
-    """Only files are searched for inexact copies: arrays are not compressed or resized singly."""
+    Only files are searched for inexact copies: arrays are not compressed or resized singly.
+    """
     digests, thumbnails, extremes = [], [], []
     for pixels in chain.from_iterable(part.read() for part in parts):
         digests.append(related.digest_of(pixels))
         extremes.append(extremes_of(pixels))
         if has_files:
             thumbnails.append(related.thumbnail_of(pixels))
-    return _Survey(related.find_originals(digests, thumbnails), np.array(extremes))
+    return related.find_originals(digests, thumbnails), np.array(extremes)
 
 
 def _patients(collection: Collection) -> np.ndarray | None:
@@ -245,7 +186,7 @@ def _split(
         names, groups = np.unique(patients[:own], return_inverse=True)
         splits = split_by_group(labels[:own], groups, names.tolist(), seed)
     elif held_out:
-        splits = split_with_official_test(labels[:own], 0, seed)[originals[:own]]
+        splits = split_by_class(labels[:own], seed, (VALIDATION,))[originals[:own]]
     else:
         splits = follow_first_rows(split_by_class(labels, seed), labels, originals)
     if held_out:
@@ -331,3 +272,63 @@ def _split_notes(
     if kept := len(splits) - left_out - len(np.unique(originals)):
         notes.append(f"{kept:,} images are near or exact copies of another in their split.")
     return notes
+
+
+def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
+    """The names and pixels [images, width] of an image file, a folder of them or an npz file."""
+    layout, path = layout_of(schema), path.expanduser()
+    if path.suffix.lower() == ".npz":
+        keys = sources.array_names(path)
+        usable = keys if len(keys) == 1 else [k for k in ("images", "test_images") if k in keys]
+        if not usable:
+            raise InputError(f"{path} must hold one array, or one named images or test_images.")
+        values = _fit_all(
+            path, lambda: sources.stream_images(path, usable[0], layout.is_deep), layout
+        )
+        return [f"{usable[0]}[{row}]" for row in range(len(values))], values
+    folder, files = (path, sources.list_files(path)[0]) if path.is_dir() else (path.parent, [path])
+    if not files:
+        raise InputError(f"{path} holds no {', '.join(sorted(sources.SUFFIXES))} files.")
+    if stacks := [file for file in files if read_header(file).has_more]:
+        _refuse_unless_trained_so(sources.several_frames(stacks), layout)
+    values = _fit_all(path, lambda: map(decode, files), layout)
+    return [file.relative_to(folder).as_posix() for file in files], values
+
+
+def _fit_all(
+    path: Path, read: Callable[[], Iterable[np.ndarray]], layout: ImageLayout
+) -> np.ndarray:
+    """Deep images must be on the scale that the policy has learned."""
+    values, highs = [], []
+    for pixels in read():
+        values.append(fit_image(pixels, layout))
+        highs.append(extremes_of(pixels)[1])
+    if not (highs := [high for high in highs if not np.isnan(high)]):
+        return np.stack(values)
+    if layout.is_deep and layout.value_range:
+        black, white = layout.value_range
+        shares = (np.array(highs) - black) / (white - black)
+        too_dark = shares.max() < (DARK_SHARE if len(highs) >= DARK_IMAGES else -FAR_OUT)
+        whites = np.median([(image == 255).mean() for image in values])
+        fits = not too_dark and (np.median(shares) <= 1 + FAR_OUT or whites <= SPOT_SHARE)
+    else:  # without a learned range, the values must show whether they fill 8 bits or 16
+        black, white = layout.value_range or (0, DEEP_WHITE)
+        fits = max(highs) > DEEP_WHITE / 4 or (max(highs) <= white < DEEP_WHITE)
+        if fits and max(highs) > white:
+            whole = replace(layout, value_range=(0, DEEP_WHITE))
+            values = [fit_image(pixels, whole) for pixels in read()]
+    if not fits:
+        problem = (
+            f"{path}: the 16-bit values reach {max(highs):,.0f}, but the policy reads {black:,} as "
+            f"black and {white:,} as white. Save the images on the scale of its training images, "
+            "or with 8 bits."
+        )
+        _refuse_unless_trained_so(problem, layout)
+    return np.stack(values)
+
+
+def _refuse_unless_trained_so(problem: str, layout: ImageLayout) -> None:
+    """A policy without a range may have learned from just such files."""
+    if layout.value_range:
+        raise InputError(problem)
+    logger.warning(f"Warning: this policy reads files as it did in training, but {problem}")

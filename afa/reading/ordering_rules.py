@@ -3,12 +3,10 @@
 import re
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from numbers import Integral
 
 import numpy as np
 import polars as pl
 
-from afa.core.dataset import Dataset
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
 from afa.core.prices import Feature, PriceList
@@ -17,9 +15,24 @@ from afa.reading.cells.dates import is_clock, read_hours
 from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import MISSING, Names, listing, name_key, quote, suggestion
+from afa.reading.prices import PriceFile
 
 _SEPARATOR = re.compile(r"([;,|+&\n]|\sand\s|\sund\s|\set\s)", re.IGNORECASE)
 _NOTHING = MISSING | {"none", "no", "nothing"}
+_UNITS = {
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std"), 60),
+    **dict.fromkeys(("d", "day", "days"), 24 * 60),
+    **dict.fromkeys(("wk", "week", "weeks"), 7 * 24 * 60),
+}
+# Three decimals are left to `read_numbers`, as they may be thousands.
+_AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
+
+
+def with_ordering_rules(schema: Schema, listed: PriceFile, notes: list[str]) -> Schema:
+    requirements = read_requirements(listed.table, listed.features, listed.row_of)
+    notes += [f"{quote(r.feature)} requires {quote(r.column or r.required)}" for r in requirements]
+    return replace(schema, requirements=requirements, minutes=_read_minutes(listed, notes))
 
 
 def read_requirements(
@@ -84,20 +97,9 @@ def _refuse_cycle(table: RawTable, rows: dict[Requirement, int]) -> None:
         raise table.error("requires", problem, row) from None
 
 
-_UNITS = {
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std"), 60),
-    **dict.fromkeys(("d", "day", "days"), 24 * 60),
-    **dict.fromkeys(("wk", "week", "weeks"), 7 * 24 * 60),
-}
-# Three decimals are left to `read_numbers`, as they may be thousands.
-_AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
-
-
-def read_minutes(
-    table: RawTable, features: tuple[Feature, ...], row_of: dict[str, int], notes: list[str]
-) -> tuple[float, ...]:
+def _read_minutes(listed: PriceFile, notes: list[str]) -> tuple[float, ...]:
     """For each feature; a panel takes as long as its slowest column. Empty if none is given."""
+    features, table, row_of = listed
     if "minutes" not in table.columns:
         return ()
     table = table.keep(used := np.isin(np.arange(len(table)), list(row_of.values())))
@@ -144,30 +146,13 @@ def _with_units(cell: str) -> float:
     return sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in amounts)
 
 
-MAX_ROUNDS = 100
-
-
-def with_round_limit(dataset: Dataset, rounds: int | None, notes: list[str]) -> Dataset:
-    if rounds is None:
-        return dataset
-    if (
-        isinstance(rounds, bool)
-        or not isinstance(rounds, Integral)
-        or not 1 <= rounds <= MAX_ROUNDS
-    ):
-        raise InputError(f"rounds must be a whole number from 1 to {MAX_ROUNDS}, not {rounds!r}")
-    schema = replace(dataset.schema, rounds=int(rounds))
+def with_round_limit(schema: Schema, rounds: int, notes: list[str]) -> Schema:
     notes.append(f"Rounds: at most {rounds}. A shared fee is paid in each round that needs it.")
-    if late := _too_late(schema, int(rounds)):
-        raise InputError(
-            f"With --rounds {rounds}, the prerequisites of {listing(late)} leave no round to order "
-            f"{'them' if len(late) > 1 else 'it'} in. Allow more rounds, or use --ignore."
-        )
-    return replace(dataset, schema=schema)
-
-
-def _too_late(schema: Schema, rounds: int) -> list[str]:
-    if schema.prerequisites is None:
-        return []
-    waits = zip(schema.features, schema.prerequisites.depths, strict=True)
-    return [feature.name for feature, wait in waits if wait >= rounds]
+    if schema.prerequisites is not None:
+        depths = zip(schema.features, schema.prerequisites.depths, strict=True)
+        if late := [feature.name for feature, depth in depths if depth >= rounds]:
+            raise InputError(
+                f"With --rounds {rounds}, no round is left for {listing(late)} after the "
+                "prerequisites. Allow more rounds, or use --ignore."
+            )
+    return replace(schema, rounds=rounds)

@@ -5,12 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.core.prices import is_finite_number
 from afa.core.schema import Label
 from afa.reading.cells.kinds import indices
 from afa.reading.cells.numbers import read_amounts
@@ -26,6 +25,12 @@ from afa.reading.cells.spelling import (
 from afa.reading.files.sources import TableSource, read_table
 
 HEADINGS = ("true", "decided", "penalty")
+RISK = 0.05  # the chance, over the cases that set the threshold, that the promise is too high
+_NEAR_TIE = 0.1  # of the cases; a smaller difference between the classes says little
+_NOTHING_TO_CATCH = {word for word, side in YES_NO.items() if not side} | {
+    *("control", "healthy", "normal", "well", "benign", "negative", "neg", "absent", "none"),
+    *("alive", "survived", "survivor", "discharge", "discharged", "home", "not", "low"),
+}
 
 
 def read_penalties(
@@ -89,45 +94,27 @@ def _classes(table: RawTable, column: str, classes: Sequence[Label]) -> list[int
     return found.astype(int).tolist()
 
 
-if TYPE_CHECKING:  # `params.yaml` is checked with this module, and must stay quick to read
-    from afa.core.dataset import Dataset
-
-RISK = 0.05  # the chance, over the cases that set the threshold, that the promise is too high
-_NEAR_TIE = 0.1  # of the cases; a smaller difference between the classes says little
-_NOTHING_TO_CATCH = {word for word, side in YES_NO.items() if not side} | {
-    *("control", "healthy", "normal", "well", "benign", "negative", "neg", "absent", "none"),
-    *("alive", "survived", "survivor", "discharge", "discharged", "home", "not", "low"),
-}
-
-
 def with_positive_class(
-    dataset: "Dataset", positive: Label | None, sensitivity: float | None, notes: list[str]
-) -> "Dataset":
+    dataset: Dataset, positive: Label | None, sensitivity: float | None, notes: list[str]
+) -> Dataset:
     """For tables and images alike. Of two classes, one is always recorded as the positive."""
-    check_sensitivity(positive, sensitivity)
     schema = dataset.schema
     if positive is None:
-        if not schema.is_binary or schema.positive is not None:
+        if not schema.is_binary:
             return dataset
         index, why = _likely_positive(dataset)
         remark = f", {why}. To catch the other, name it with --positive."
-    elif schema.numbers:
-        raise InputError(
-            "--positive and --sensitivity are for classes, and this label is a number."
-        )
     else:
         index = find_positive_class(schema.classes, positive)
         remark = "."
     if sensitivity is not None:
-        sensitivity = float(sensitivity)
         _refuse_unsupported(dataset, index, sensitivity)
         remark += f" Target sensitivity: {100 * sensitivity:g}%."
-    notes[:] = [note for note in notes if not note.startswith("Positive class")]
     notes.append(f"Positive class: {quote(schema.classes[index])}{remark}")
     return replace(dataset, schema=replace(schema, positive=index, sensitivity=sensitivity))
 
 
-def _likely_positive(dataset: "Dataset") -> tuple[int, str]:
+def _likely_positive(dataset: Dataset) -> tuple[int, str]:
     schema = dataset.schema
     if schema.penalty_matrix[0, 1] != schema.penalty_matrix[1, 0]:
         return schema.positive_class, "the dearer to miss"
@@ -146,7 +133,7 @@ def positives_needed(target: float) -> int:
     return math.ceil(math.log(RISK) / math.log(target))
 
 
-def _refuse_unsupported(dataset: "Dataset", positive: int, target: float) -> None:
+def _refuse_unsupported(dataset: Dataset, positive: int, target: float) -> None:
     """The threshold is set on the positive validation cases, of which a group counts once."""
     cases = dataset.validation[dataset.validation.labels == positive]
     count = len(cases) if cases.groups is None else len(set(cases.groups.tolist()))
@@ -162,17 +149,6 @@ def _refuse_unsupported(dataset: "Dataset", positive: int, target: float) -> Non
         f"{math.ceil(rows * needed / max(count, 1)):,} rows like these {rows:,}"
         f"{'' if cases.groups is None else ', from further groups'}."
     )
-
-
-def check_sensitivity(positive: Label | None, sensitivity: float | None) -> None:
-    if sensitivity is None:
-        return
-    if not (is_finite_number(sensitivity) and 0 < sensitivity < 1):
-        raise InputError(
-            f"The sensitivity must be above 0 and below 1, such as 0.95, not {sensitivity!r}."
-        )
-    if positive is None:
-        raise InputError("A sensitivity needs the class to catch: name it with --positive.")
 
 
 def find_positive_class(classes: Sequence[Label], positive: Label) -> int:

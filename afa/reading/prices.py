@@ -7,14 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.core.prices import (
-    MAX_MONEY,
-    UNITS_PER_MONEY,
-    Feature,
-    PriceList,
-    is_finite_number,
-    to_units,
-)
+from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList, to_units
 from afa.core.schema import DEFAULT_BUDGET
 from afa.reading.cells.numbers import read_amounts
 from afa.reading.cells.raw_table import RawTable
@@ -92,14 +85,10 @@ def read_price_file(
 def _summary(features: list[Feature]) -> list[str]:
     """Every amount as read, and who shares what, so that a misspelt panel or group shows."""
     notes = [
-        f"Price of {quote(feature.name)}: {feature.price:,.10g}"
-        for feature in features
-        if feature.columns == (feature.name,)
-    ]
-    notes += [
-        f"Panel {quote(feature.name)}: {listing(feature.columns)}, {feature.price:,.10g} together"
-        for feature in features
-        if feature.columns != (feature.name,)
+        f"Price of {quote(one.name)}: {one.price:,.10g}"
+        if one.columns == (one.name,)
+        else f"Panel {quote(one.name)}: {listing(one.columns)}, {one.price:,.10g} together"
+        for one in features
     ]
     for group, fee in {f.group: f.group_fee for f in features if f.group}.items():
         sharing = listing(feature.name for feature in features if feature.group == group)
@@ -251,14 +240,10 @@ def settle_budget(budget: float | None, features: tuple[Feature, ...], priced: b
         if priced:
             return price_list.total() / UNITS_PER_MONEY
         return float(min(DEFAULT_BUDGET, len(features)))
-    if not (is_finite_number(budget) and 0 < budget <= MAX_MONEY):
-        raise InputError(
-            f"The budget must be a number above 0 and at most {MAX_MONEY:,.0f}, not {budget!r}."
-        )
     cheapest = (price_list.prices + price_list.fees)[~price_list.free].min()
     if to_units(budget) < cheapest:
         raise InputError(
-            f"A budget of {float(budget):,.10g} buys nothing: the cheapest feature costs "
+            f"A budget of {budget:,.10g} buys nothing: the cheapest feature costs "
             f"{cheapest / UNITS_PER_MONEY:,.10g}. Raise it."
         )
-    return float(budget)
+    return budget

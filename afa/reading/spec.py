@@ -1,35 +1,31 @@
-"""One entry of `datasets:` in `params.yaml`."""
+"""The keys of a data set: in `params.yaml`, as flags of `afa init`, and for `afa.fit`."""
 
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from afa.core.errors import InputError
 from afa.core.layouts import ColumnKind
 from afa.core.prices import MAX_MONEY
 from afa.core.schema import Label
 from afa.core.sections import Section
 from afa.core.tasks import TaskName
-from afa.reading.ordering_rules import MAX_ROUNDS
-from afa.reading.penalties import check_sensitivity, find_positive_class
+from afa.reading.penalties import find_positive_class
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 
-IMAGE_KEYS = ("patch", "size", "views")
+MAX_ROUNDS = 100
 
 
-class DatasetSpec(Section):
-    """Paths are absolute, or relative to the workspace."""
+class TableKeys(Section):
+    """How to read a table, wherever it comes from."""
 
-    preset: str | None = Field(default=None, description="a built-in data set; or give `data`")
-    data: str | None = Field(default=None, description="your table, npz file or folder of images")
-    label: str | None = Field(default=None, description="the column to predict")
     budget: float | None = Field(
         default=None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
     )
-    prices: str | None = Field(
-        default=None, description="a file with column, price, panel, group, group_fee"
-    )
-    penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
     encoding: str | None = Field(
         default=None, description="of text files that are not Unicode or Western, such as cp1251"
     )
@@ -78,6 +74,55 @@ class DatasetSpec(Section):
         strict=True,
         description="regression only: stop once the 90% interval is no wider",
     )
+
+    @field_validator("ignore", "allow", "missing", "columns", mode="before")
+    @classmethod
+    def _as_listed(cls, value: Any, info: ValidationInfo) -> Any:
+        """One name may stand for a list of one, and a data frame's headings may be numbers."""
+        if value is None:
+            return value
+        if isinstance(value, Mapping):
+            return {str(name): kind for name, kind in value.items()}
+        values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return [cls._as_plain(v) if info.field_name == "missing" else str(v) for v in values]
+
+    @field_validator("positive", "rounds", mode="before")
+    @classmethod
+    def _as_plain(cls, value: Any) -> Any:
+        return value.item() if isinstance(value, np.generic) else value
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _as_heading(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Integral) else value
+
+    @model_validator(mode="after")
+    def _has_a_class_to_catch(self) -> Self:
+        if self.sensitivity is not None and self.positive is None:
+            raise ValueError("a sensitivity needs the class to catch: name it with --positive")
+        return self
+
+    def refuse(self, keys: Iterable[str], reason: str) -> None:
+        """Raise for the first of `keys` that is given."""
+        for key in keys:
+            if getattr(self, key) not in (None, (), {}):
+                raise InputError(f"`{key}` is for {reason}")
+
+
+class _Source(Section):
+    preset: str | None = Field(default=None, description="a built-in data set; or give `data`")
+    data: str | None = Field(default=None, description="your table, npz file or folder of images")
+    label: str | None = Field(default=None, description="the column to predict")
+    prices: str | None = Field(
+        default=None,
+        description="column, price[, panel, group, group_fee, requires, minutes, unit, low, high]",
+    )
+    penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
+
+
+class DatasetSpec(TableKeys, _Source):
+    """One entry of `datasets:`. Paths are absolute, or relative to the workspace."""
+
     patch: int | None = Field(
         default=None, ge=1, description="images only: a patch's side in pixels"
     )
@@ -99,21 +144,14 @@ class DatasetSpec(Section):
                 raise ValueError(f"there is no preset {self.preset!r}; choose from {known}")
             if self.label is not None or self.group is not None:
                 raise ValueError("a preset has its own label and split: remove `label` and `group`")
-        return self
-
-    @model_validator(mode="after")
-    def _has_a_class_to_catch(self) -> Self:
-        check_sensitivity(self.positive, self.sensitivity)
         preset = TABLE_PRESETS.get(self.preset or "")
         if self.positive is not None and preset and preset.class_counts:  # spares a download
             find_positive_class(list(preset.class_counts), self.positive)
         return self
 
-    def table_options(self, root: Path) -> dict[str, Any]:
-        """The keyword arguments of `dataset_from_table`. Paths start at `root`."""
-        options = self.model_dump(exclude={"preset", "data", "label", *IMAGE_KEYS})
-        files = (key for key in ("prices", "penalties") if options[key] is not None)
-        return options | {key: root / Path(options[key]).expanduser() for key in files}
+    def path(self, key: str, root: Path) -> Path | None:
+        """Of `data`, `prices` or `penalties`."""
+        return None if (path := getattr(self, key)) is None else root / Path(path).expanduser()
 
     def input_files(self) -> list[str]:
         return [path for path in (self.data, self.prices, self.penalties) if path is not None]

@@ -5,30 +5,34 @@ import re
 import shlex
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from afa.core.errors import InputError
-
-if TYPE_CHECKING:
-    from afa.reading.spec import DatasetSpec
+from afa.reading.cells.spelling import Names
+from afa.reading.presets.catalog import TABLE_PRESETS
+from afa.reading.spec import DatasetSpec
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-PLAIN_OPTIONS = (
-    "label",
-    "budget",
-    "encoding",
-    "ignore",
-    "allow",
-    "group",
-    "missing",
-    "positive",
-    "sensitivity",
-    "rounds",
-    "task",
-    "error_price",
-    "width",
-    "patch",
-)
+SEVERAL = {"action": "extend", "nargs": "+"}
+# Each is a key of a data set, whose description is its help.
+FLAGS: dict[str, dict[str, Any]] = {
+    "label": {"metavar": "COLUMN"},
+    "budget": {"metavar": "N", "type": float},
+    "prices": {"metavar": "FILE", "type": Path},
+    "penalties": {"metavar": "FILE", "type": Path},
+    "ignore": {"metavar": "COLUMN", **SEVERAL},
+    "allow": {"metavar": "COLUMN", **SEVERAL},
+    "encoding": {"metavar": "NAME"},
+    "group": {"metavar": "COLUMN"},
+    "missing": {"metavar": "CODE", **SEVERAL},
+    "positive": {"metavar": "CLASS"},
+    "sensitivity": {"metavar": "P", "type": float},
+    "rounds": {"metavar": "N", "type": int},
+    "task": {"choices": ("classification", "regression")},
+    "error_price": {"metavar": "N", "type": float},
+    "width": {"metavar": "W", "type": float},
+    "patch": {"metavar": "N", "type": int},
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,46 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--data", metavar="PATH", type=Path, help="a table, an npz file or a folder of images"
     )
-    add = parser.add_argument
-    add("--label", metavar="COLUMN", help="the column to predict")
-    add("--name", help="of the data set (default: the file's)")
-    add("--budget", metavar="N", type=float, help="the most that one case may cost")
-    add(
-        "--prices",
-        metavar="FILE",
-        type=Path,
-        help="column, price[, panel, group, group_fee, requires, minutes, unit, low, high]",
-    )
-    add("--penalties", metavar="FILE", type=Path, help="true, decided, penalty")
-    add("--ignore", metavar="COLUMN", action="extend", nargs="+", help="columns to leave out")
-    add(
-        "--allow",
-        metavar="COLUMN",
-        action="extend",
-        nargs="+",
-        help="columns to use as they are, which afa would leave out or refuse",
-    )
-    add("--encoding", metavar="NAME", help="of text that is not Unicode or Western, as cp1251")
-    add("--group", metavar="COLUMN", help="rows that agree in it, as a patient's do, share a split")
-    add(
-        "--missing",
-        metavar="CODE",
-        action="extend",
-        nargs="+",
-        help="codes for no value, as -99; COLUMN=CODE for one column",
-    )
-    add("--positive", metavar="CLASS", help="of two classes, the one to catch")
-    add("--sensitivity", metavar="P", type=float, help="the share of those cases to catch, as 0.95")
-    add("--rounds", metavar="N", type=int, help="order tests together, at most this many times")
-    add("--task", choices=("classification", "regression"), help="default: as the label shows")
-    add("--error-price", metavar="N", type=float, help="regression: the price of a unit of error")
-    add("--width", metavar="W", type=float, help="regression: stop once the interval is no wider")
-    add("--patch", metavar="N", type=int, help="images only: a patch's side in pixels")
+    parser.add_argument("--name", help="of the data set (default: the file's)")
+    for key, form in FLAGS.items():
+        description = str(DatasetSpec.model_fields[key].description).replace("%", "%%")
+        parser.add_argument(f"--{key.replace('_', '-')}", help=description, **form)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.reading.cells.spelling import Names
-    from afa.reading.presets.catalog import TABLE_PRESETS
     from pipeline.workspace.creation import create_workspace, require_unused
     from pipeline.workspace.params import PARAMS_FILE, render_params, validate_params
 
@@ -101,7 +72,7 @@ def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, 
     from pipeline.workspace.params import FILE_KEYS
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
-    spec = {key: given[key] for key in PLAIN_OPTIONS if key in given}
+    spec = {key: given[key] for key in FLAGS if key in given}
     spec |= {key: _portable(given[key], root) for key in FILE_KEYS if key in given}
     if arguments.data:
         path = arguments.data.expanduser().absolute()
@@ -120,9 +91,9 @@ def _portable(path: Path, root: Path) -> str:
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
-def _check_files(name: str, spec: "DatasetSpec", root: Path) -> None:
+def _check_files(name: str, spec: DatasetSpec, root: Path) -> None:
     """Read them now, so that a mistake shows before anything is written."""
-    from afa.reading.loading import load_dataset
+    from afa.steps.ingest import load_dataset
 
     if spec.data and (root / "data" / name).is_relative_to(root / spec.data):
         raise InputError(

@@ -10,6 +10,7 @@ from PIL import Image
 
 from afa.core.errors import InputError
 from afa.reading.images.files import decode
+from afa.reading.splits.groups import least_connected
 
 MASK_WORD = re.compile(
     r"(?<![a-z])(mask|seg|segmentation|label|annotation|gt|ground[-_ ]?truth)s?(?![a-z])", re.I
@@ -121,8 +122,6 @@ def find_originals(digests: list[bytes], thumbnails: list[np.ndarray]) -> np.nda
 
     A copy that was resized or compressed is much nearer to its original than to other images.
     """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
     from sklearn.neighbors import NearestNeighbors
 
     _, firsts, sets = np.unique(digests, return_index=True, return_inverse=True)
@@ -131,7 +130,6 @@ def find_originals(digests: list[bytes], thumbnails: list[np.ndarray]) -> np.nda
         distances, neighbours = search.kneighbors()
         reach = COPY_DISTANCE * distances[:, -1]
         rows, ranks = np.nonzero(distances < np.minimum(reach[:, None], reach[neighbours]))
-        links = coo_array((np.ones(len(rows)), (rows, neighbours[rows, ranks])), (len(firsts),) * 2)
-        joined = connected_components(links, directed=False)[1][sets]
+        joined = least_connected(len(firsts), rows, neighbours[rows, ranks])[sets]
         _, firsts, sets = np.unique(joined, return_index=True, return_inverse=True)
     return firsts[sets]

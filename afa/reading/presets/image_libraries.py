@@ -11,6 +11,7 @@ import numpy as np
 
 from afa.core.errors import InputError
 from afa.reading.images.sources import Collection, Images, images_from_files
+from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.download import (
     FAILED_DOWNLOAD,
     by_hand,
@@ -18,7 +19,7 @@ from afa.reading.presets.download import (
     failed_download,
     local_folder,
 )
-from afa.reading.presets.preset import IMAGE_PRESETS, RemoteFile
+from afa.reading.presets.preset import RemoteFile
 
 IMAGENETTE = RemoteFile(
     "imagenette2.tgz", "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz"

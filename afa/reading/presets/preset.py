@@ -1,8 +1,16 @@
-"""How a built-in data set is described, and the built-in image sets."""
+"""How a built-in data set is described."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import polars as pl
+
+from afa.core.layouts import ColumnKind
+
+UCI = "https://archive.ics.uci.edu/static/public/"
+
+PriceRow = tuple[str, float, str | None, float | None]  # column, price, group, group_fee
 
 
 @dataclass(frozen=True)
@@ -16,25 +24,15 @@ class RemoteFile:
     other_names: tuple[str, ...] = ()  # of copies that are accepted in its place
 
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from afa.core.layouts import ColumnKind
-
-UCI = "https://archive.ics.uci.edu/static/public/"
-
-PriceRow = tuple[str, float, str | None, float | None]  # column, price, group, group_fee
-
-
 @dataclass(frozen=True)
 class TablePreset:
-    source: "RemoteFile | Callable[[], pl.DataFrame]"
+    source: RemoteFile | Callable[[], pl.DataFrame]
     label: str
     class_counts: Mapping[str, int]  # after `prepare`; tells a damaged or different file
-    header: tuple[str, ...] | None = None  # for files that have none
+    header: Sequence[str] | None = None  # for files that have none
     separator: str | None = ","  # None for runs of spaces
-    prepare: "Callable[[pl.DataFrame], pl.DataFrame] | None" = None  # gets every cell as text
-    kinds: "Mapping[str, ColumnKind]" = field(default_factory=dict)
+    prepare: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # gets every cell as text
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
     test_file: RemoteFile | None = None
     paper_split: bool = False
     fill_with_medians: bool = False
@@ -61,24 +59,3 @@ class ImagePreset:
     patch: int
     views: int  # 8 where the subject has no up or side, 2 where only its side is arbitrary
     size: int | None = None
-
-
-IMAGE_PRESETS = {
-    "digits": ImagePreset("digits", patch=1, views=1),
-    "bloodmnist": ImagePreset("medmnist", patch=2, views=8),
-    "breastmnist": ImagePreset("medmnist", patch=2, views=2),
-    "dermamnist": ImagePreset("medmnist", patch=2, views=8),
-    "octmnist": ImagePreset("medmnist", patch=2, views=2),
-    "organamnist": ImagePreset("medmnist", patch=2, views=1),
-    "organcmnist": ImagePreset("medmnist", patch=2, views=1),
-    "organsmnist": ImagePreset("medmnist", patch=2, views=1),
-    "pathmnist": ImagePreset("medmnist", patch=2, views=8),
-    "pneumoniamnist": ImagePreset("medmnist", patch=2, views=1),
-    "retinamnist": ImagePreset("medmnist", patch=2, views=2),
-    "tissuemnist": ImagePreset("medmnist", patch=2, views=8),
-    "cifar10": ImagePreset("cifar", patch=4, views=2),
-    "cifar100": ImagePreset("cifar", patch=4, views=2),
-    "fashion_mnist": ImagePreset("fashion_mnist", patch=2, views=2),
-    "imagenette": ImagePreset("imagenette", patch=16, views=2, size=224),
-}
-IMAGE_PRESET_NAMES = tuple(IMAGE_PRESETS)

@@ -1,5 +1,7 @@
 """Rows that repeat another row, exactly or nearly, told apart from rows that agree by chance."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from afa.core.errors import InputError
@@ -18,28 +20,32 @@ ADJACENT_ROWS = 5
 MOST_GROUPED_ROWS = 20_000  # as the search compares all pairs
 
 
-def find_copies(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[rows]: the first row that each is a copy of, or else the row itself.
+def find_copies(values: np.ndarray, columns: list[int], labels: np.ndarray) -> np.ndarray:
+    """[rows]: the first row that each is a copy of in `columns`, or else the row itself.
 
     `values` is float32 [rows, columns], with NaN for a missing cell.
     """
-    rows = np.arange(len(values))
-    if not _any_repeat(values):
-        return rows
-    hashes = sum((_hashes(values, j) for j in range(values.shape[1])), np.zeros_like(rows, "u8"))
+    hashes = _row_hashes(values, columns)
     _, first, pattern, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    copied = _copied(values, hashes, first, counts) & ~np.isnan(values[first]).all(axis=1)
+    if len(first) == len(values) or not columns:
+        return np.arange(len(values))
+    empty = np.all([np.isnan(values[first, j]) for j in columns], axis=0)
+    copied = _copied(values, columns, hashes, first, counts) & ~empty
     return np.where(copied[pattern], first[pattern], _pasted(pattern, labels))
 
 
 def _copied(
-    values: np.ndarray, hashes: np.ndarray, first: np.ndarray, counts: np.ndarray
+    values: np.ndarray,
+    columns: list[int],
+    hashes: np.ndarray,
+    first: np.ndarray,
+    counts: np.ndarray,
 ) -> np.ndarray:
     """[distinct rows] bool. `first` is where each first stands, and `counts` how often."""
-    columns = range(values.shape[1])
-    shares = [_shares(values[:, j])[first].astype(np.float32) for j in columns]
+    ones = np.ones(len(values))
+    shares = [(_totals(values[:, j], ones)[first] / len(ones)).astype(np.float32) for j in columns]
     expected = len(values) * np.exp(sum(np.log(share, dtype=float) for share in shares))
     if not (copied := _beyond_chance(counts, expected)).any():
         return copied
@@ -65,30 +71,17 @@ def _pasted(pattern: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return originals
 
 
-def _any_repeat(values: np.ndarray) -> bool:
-    """Measurements tell all rows apart within a few columns, so this is usually quick."""
-    hashes = np.zeros(len(values), dtype=np.uint64)
-    for j in range(values.shape[1]):
-        hashes += _hashes(values, j)
-        if j % 4 == 3 or j == values.shape[1] - 1:
-            ordered = np.sort(hashes)
-            if (ordered[1:] != ordered[:-1]).all():
-                return False
-    return values.shape[1] > 0
+def _row_hashes(values: np.ndarray, columns: Iterable[int]) -> np.ndarray:
+    return sum((_hashes(values, j) for j in columns), np.zeros(len(values), np.uint64))
 
 
 def _hashes(values: np.ndarray, column: int) -> np.ndarray:
-    """[rows] uint64, by SplitMix64's mixer. A row's hash is the sum over its columns."""
+    """[rows] uint64, by SplitMix64's mixer."""
     cells = np.nan_to_num(values[:, column], nan=np.inf) + np.float32(0)  # -0 is 0
     mixed = cells.view(np.uint32) + np.uint64((column + 1) << 32)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return mixed ^ (mixed >> np.uint64(31))
-
-
-def _shares(cells: np.ndarray) -> np.ndarray:
-    """[rows]: the share of all rows that have this row's value."""
-    return _totals(cells, np.ones(len(cells))) / len(cells)
 
 
 def _totals(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -114,7 +107,7 @@ def _beyond_chance(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def with_near_copies(
-    name: str, measurements: np.ndarray, originals: np.ndarray, classes: int
+    name: str, measurements: list[np.ndarray], originals: np.ndarray, classes: int
 ) -> np.ndarray:
     """`originals`, where rows also follow those that they are nearly identical to.
 
@@ -122,7 +115,7 @@ def with_near_copies(
     its logarithm has the same exponential distribution for every k, whatever the columns'
     correlations. A patient's visits show as one step far above the rest.
     """
-    points, distinct = _points(measurements)
+    points, distinct = _points(measurements, len(originals))
     if points.shape[1] < FEWEST_MEASUREMENTS or len(points) < 3 * FEWEST_IDS:
         return originals
     probed = np.random.default_rng(0).permutation(len(points))[:PROBED_ROWS]
@@ -158,10 +151,10 @@ def with_near_copies(
     return least_connected(len(sets), every_row, np.append(originals, first_rows[sets]))
 
 
-def _points(measurements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _points(measurements: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows in standard units [points, columns], and each row's point."""
     columns, steps = [], []
-    for cells in measurements.T:
+    for cells in measurements:
         values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
         # Rows that share a gap or the commonest value, such as 0, are alike for that alone.
         if len(values) > FEWEST_IDS and counts.sum() - counts.max() > 0.7 * len(cells):
@@ -170,8 +163,8 @@ def _points(measurements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             steps.append(np.diff(values).min() / deviation)
         if len(columns) == MOST_MEASUREMENTS:
             break
-    points = np.array(columns, dtype=np.float32).reshape(len(columns), len(measurements)).T
-    hashes = sum((_hashes(points, j) for j in range(len(columns))), np.zeros(len(points), "u8"))
+    points = np.array(columns, dtype=np.float32).reshape(len(columns), rows).T
+    hashes = _row_hashes(points, range(len(columns)))
     _, first, distinct = np.unique(hashes, return_index=True, return_inverse=True)
     first, distinct = np.sort(first), first.argsort().argsort()[distinct]  # in the table's order
     # Rounded values lie on a grid, whose distances have gaps of their own.

@@ -2,12 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing
 from afa.reading.splits.groups import Patients, join_groups
 
@@ -25,9 +23,24 @@ def paper_split(rows: int, seed: int) -> np.ndarray:
     return splits
 
 
-def split_by_class(labels: np.ndarray, seed: int) -> np.ndarray:
-    """60/20/20 within each class, for rows that have nothing but their position to go by."""
-    return _deal(labels, seed, (VALIDATION, TEST))
+def split_by_class(
+    labels: np.ndarray, seed: int, held_out: tuple[int, ...] = (VALIDATION, TEST)
+) -> np.ndarray:
+    """Of every five rows of a class, a random one goes to each of the `held_out` splits.
+
+    A row's split follows from the seed and the labels above it, so neither rows added below nor
+    any row's values can move it.
+    """
+    block = np.array([*held_out] + [TRAIN] * (5 - len(held_out)))
+    splits = np.empty(len(labels), dtype=np.int64)
+    for number, label in enumerate(dict.fromkeys(labels.tolist())):  # in order of appearance
+        rows = np.flatnonzero(labels == label)
+        draws = np.random.default_rng([seed, number]).random((len(rows) // 5 + 1, 5))
+        blocks = block[draws.argsort(axis=1)]  # [blocks, 5]
+        # However rare a class is, one row trains, and the next reach the other splits.
+        blocks[0] = [TRAIN, *blocks[0][blocks[0] != TRAIN], *block[len(held_out) + 1 :]]
+        splits[rows] = blocks.ravel()[: len(rows)]
+    return splits
 
 
 def split_by_group(
@@ -74,107 +87,51 @@ def _even_out(splits: np.ndarray, members: np.ndarray) -> None:
         splits[members[splits[members] == spare.argmax()][0]] = spare.argmin()
 
 
-def split_with_official_test(labels: np.ndarray, test_rows: int, seed: int) -> np.ndarray:
-    """80/20 within each class of the training file, whose rows come first."""
-    return np.concatenate([_deal(labels, seed, (VALIDATION,)), np.full(test_rows, TEST)])
-
-
-def _deal(labels: np.ndarray, seed: int, held_out: tuple[int, ...]) -> np.ndarray:
-    """Deal each class's rows in shuffled hands of five.
-
-    A row's split follows from the seed and the labels above it, so neither rows added below nor
-    any row's values can move it.
-    """
-    hand = np.array([*held_out] + [TRAIN] * (5 - len(held_out)))
-    first_rows, classes = _number_by_first_appearance(labels)
-    splits = np.empty(len(labels), dtype=np.int64)
-    for number in range(len(first_rows)):
-        rows = np.flatnonzero(classes == number)
-        draws = np.random.default_rng([seed, number]).random((len(rows) // 5 + 1, 5))
-        hands = hand[draws.argsort(axis=1)]  # [hands, 5]
-        # However rare a class is, one row trains, and the next reach the other splits.
-        hands[0] = [TRAIN, *hands[0][hands[0] != TRAIN], *hand[len(held_out) + 1 :]]
-        splits[rows] = hands.ravel()[: len(rows)]
-    return splits
-
-
-def _number_by_first_appearance(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each distinct value, and each row's number among those."""
-    _, first_rows, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return np.sort(first_rows), first_rows.argsort().argsort()[inverse]
-
-
-BY_POSITION = (
-    "Rows are split by position, so add new ones at the end. To sort or insert rows, name an id "
-    "column with --group."
-)
-
-
-@dataclass(frozen=True)
-class SplitRule:
-    """By position, unless one of the fields after `seed` is set."""
-
-    seed: int
-    patients: Patients | None = None
-    published: np.ndarray | None = None  # [rows]: splits that must stay as they are
-    test_rows: int = 0  # so many rows at the end are an official test file
-
-
 def split_rows(
-    table: RawTable, labels: np.ndarray, originals: np.ndarray, rule: SplitRule, notes: list[str]
+    labels: np.ndarray,
+    originals: np.ndarray,
+    seed: int,
+    *,
+    patients: Patients | None,
+    published: np.ndarray | None,
+    test_rows: int,
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each row's split; and its group, if any rows share one. `originals` is `find_copies`'s."""
+    """Each row's split; and its group, if any rows share one.
+
+    `originals` is the row that each is a copy of. `published` splits stay as they are, and so do
+    the last `test_rows` rows, which are an official test file.
+    """
     groups = originals
-    if rule.published is not None:
-        splits = rule.published
-    elif rule.test_rows:
-        own = len(labels) - rule.test_rows
-        splits = split_with_official_test(labels[:own], rule.test_rows, rule.seed)
-        splits[:own] = splits[originals[:own]]
-    elif rule.patients is None:
-        notes.append(BY_POSITION)
-        splits = follow_first_rows(split_by_class(labels, rule.seed), labels, originals)
+    if published is not None:
+        splits = published
+    elif test_rows:
+        own = split_by_class(labels[:-test_rows], seed, (VALIDATION,))[originals[:-test_rows]]
+        splits = np.append(own, np.full(test_rows, TEST))
+    elif patients is None:
+        splits = follow_first_rows(split_by_class(labels, seed), labels, originals)
     else:
-        notes.append(_by_column_note(rule.patients))
-        groups, names = join_groups(rule.patients.groups, rule.patients.names, originals)
-        splits = split_by_group(labels, groups, names, rule.seed)
-    notes += _copy_notes(originals, splits)
-    _check_splits(table, labels, splits, rule, originals)
+        groups, names = join_groups(patients.groups, patients.names, originals)
+        splits = split_by_group(labels, groups, names, seed)
     return splits, groups if np.bincount(groups).max() > 1 else None
 
 
-def _by_column_note(patients: Patients) -> str:
-    note = (
-        f"Rows are split by {listing(patients.columns)}, so they may be sorted, added and edited."
-    )
-    if patients.repeats:
-        note += f" They form {len(patients.names):,} groups, each of which shares a split."
-    return note
-
-
-def _copy_notes(originals: np.ndarray, splits: np.ndarray) -> list[str]:
-    copies = np.count_nonzero(originals != np.arange(len(splits)))
-    if copies == 0:
-        return []
-    found = f"rows that repeat another, exactly or nearly: {copies:,} of {len(splits):,}."
-    if apart := (splits != splits[originals]).sum():
-        return [f"Warning: {found} The published split is kept, and parts {apart:,} from it."]
-    return [f"Warning: {found} Each shares the split of the row it repeats, and they count as one."]
-
-
-def _check_splits(
-    table: RawTable, labels: np.ndarray, splits: np.ndarray, rule: SplitRule, originals: np.ndarray
+def check_splits(
+    name: str,
+    labels: np.ndarray,
+    splits: np.ndarray,
+    patients: Patients | None,
+    originals: np.ndarray,
 ) -> None:
-    columns = rule.patients.columns if rule.patients else ()
+    columns = patients.columns if patients else ()
     units = f"groups ({listing(columns)})" if columns else "rows"
     hints = " Copies of a row, and groups that share one, count once." * bool(
-        (originals != np.arange(len(table))).any()
+        (originals != np.arange(len(labels))).any()
     )
     if len(columns) > 1:
         hints += (
             " Groups that share an id count once; a column that is no id can be named with --allow."
         )
-    too_few = f"{table.name} has too few {units} to train, validate and test on."
+    too_few = f"{name} has too few {units} to train, validate and test on."
     if not labels.any():  # numbers
         if np.bincount(splits, minlength=3).min() < 2:
             raise InputError(too_few + hints)
@@ -182,3 +139,29 @@ def _check_splits(
         raise InputError(f"{too_few} At least two classes need three {units} each.{hints}")
     elif len(np.setdiff1d(labels, labels[splits == TRAIN])):
         raise InputError(f"{too_few} A class has no training row: give another seed.{hints}")
+
+
+def split_notes(
+    splits: np.ndarray, patients: Patients | None, originals: np.ndarray, public: bool
+) -> list[str]:
+    notes = []
+    if patients and not public:
+        shared = f" They form {len(patients.names):,} groups, each of which shares a split."
+        notes.append(
+            f"Rows are split by {listing(patients.columns)}, so they may be sorted, added and "
+            f"edited.{shared if patients.repeats else ''}"
+        )
+    elif not public:
+        notes.append(
+            "Rows are split by position, so add new ones at the end. To sort or insert rows, name "
+            "an id column with --group."
+        )
+    if copies := np.count_nonzero(originals != np.arange(len(splits))):
+        effect = "Each shares the split of the row it repeats, and they count as one."
+        if apart := (splits != splits[originals]).sum():
+            effect = f"The published split is kept, and parts {apart:,} from it."
+        notes.append(
+            f"Warning: rows that repeat another, exactly or nearly: {copies:,} of "
+            f"{len(splits):,}. {effect}"
+        )
+    return notes

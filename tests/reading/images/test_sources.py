@@ -14,8 +14,8 @@ from afa.core.layouts import ImageLayout
 from afa.reading.image_dataset import encode_images
 from afa.reading.images import sources
 from afa.reading.images.pixels import default_patch, detect_shift, detect_views, fit_image
-from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 from tests.pictures import dataset_of
 
 

@@ -12,11 +12,11 @@ from torchvision.datasets import CIFAR100, FashionMNIST
 
 from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout
-from afa.reading.loading import load_dataset
+from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.download import DownloadError
 from afa.reading.presets.image_libraries import FASHION_MD5
-from afa.reading.presets.preset import IMAGE_PRESETS
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 from tests.reading.images.test_sources import arrays, noise, write_classes
 
 

@@ -6,10 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from afa.core.errors import InputError
-from afa.reading.loading import load_dataset
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import TEST, TRAIN, paper_split
+from afa.steps.ingest import load_dataset
 from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, write
 
 

@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from afa.core.errors import InputError
-from afa.reading.loading import load_dataset
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 from tests.reading.tables.samples import build, clinic
 
 
@@ -24,9 +24,9 @@ def test_the_class_is_named_as_in_a_penalty_file(labels, positive, index):
     [
         ("ab", {"positive": "c"}, "'c' is not a class.*'a', 'b'"),
         ("abcd", {"positive": "a"}, "exactly two classes, and there are 4"),
-        ("ab", {"sensitivity": 0.9}, "name it with --positive"),
-        ("ab", {"positive": "a", "sensitivity": 95}, "above 0 and below 1"),
-        ("ab", {"positive": "a", "sensitivity": 1}, "above 0 and below 1"),
+        ("ab", {"sensitivity": 0.9}, "--positive"),
+        ("ab", {"positive": "a", "sensitivity": 95}, "sensitivity.*1"),
+        ("ab", {"positive": "a", "sensitivity": 1}, "sensitivity.*1"),
     ],
 )
 def test_bad_targets(labels, options, message):

@@ -1,9 +1,9 @@
-"""Turning a table preset's files into a data set."""
+"""The step `ingest`: from an entry of `datasets:` to a data set that is split three ways."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,45 @@ import polars as pl
 from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
 from afa.reading.files.frames import read_frame
-from afa.reading.presets.catalog import TABLE_PRESETS
+from afa.reading.files.sources import is_table_folder
+from afa.reading.presets.catalog import IMAGE_PRESETS, TABLE_PRESETS
 from afa.reading.presets.download import fetch
 from afa.reading.presets.preset import RemoteFile, TablePreset
-from afa.reading.spec import DatasetSpec
-from afa.reading.splits.splitting import BY_POSITION, paper_split
+from afa.reading.spec import DatasetSpec, TableKeys
+from afa.reading.splits.splitting import paper_split
 from afa.reading.table_dataset import dataset_from_table
 
 
-def load_table_preset(
-    spec: DatasetSpec, seed: int, root: Path, cache: Path
+def load_dataset(
+    spec: DatasetSpec, seed: int, root: Path, scratch: Path
 ) -> tuple[Dataset, list[str]]:
-    name = str(spec.preset)
+    """Also returns notes for the user. Paths start at `root`; downloads are kept in `scratch`."""
+    data = spec.path("data", root)
+    if data is not None and not data.exists():
+        raise InputError(f"{data}: there is no such file or folder.")
+    if spec.preset in IMAGE_PRESETS or (data is not None and _holds_images(data)):
+        from afa.reading.image_dataset import load_images  # tables need no image libraries
+
+        return load_images(spec, seed, root, scratch)
+
+    spec.refuse(("patch", "size", "views"), f"images, and {data or spec.preset} is a table.")
+    keys = spec.model_dump(include=set(TableKeys.model_fields), exclude_defaults=True)
+    keys |= {key: path for key in ("prices", "penalties") if (path := spec.path(key, root))}
+    if data is None:
+        return _load_preset(str(spec.preset), keys, seed, scratch)
+    if spec.label is None:
+        raise InputError(f"{data}: name the column to predict, with --label or `label`.")
+    return dataset_from_table(data, spec.label, seed=seed, **keys)
+
+
+def _holds_images(data: Path) -> bool:
+    return (data.is_dir() and not is_table_folder(data)) or data.suffix.lower() == ".npz"
+
+
+def _load_preset(
+    name: str, keys: dict[str, Any], seed: int, cache: Path
+) -> tuple[Dataset, list[str]]:
+    """The user's `keys` are laid over the preset's own."""
     preset = TABLE_PRESETS[name]
     if isinstance(preset.source, RemoteFile):
         files = [file for file in (preset.source, preset.test_file) if file is not None]
@@ -31,16 +58,15 @@ def load_table_preset(
         frames = [preset.source()]
     frame = pl.concat(frames)
 
-    own_prices = pl.DataFrame(
-        list(preset.prices), schema=["column", "price", "group", "group_fee"], orient="row"
-    )
-    options = spec.table_options(root)
-    if spec.prices is None:  # the preset's budget counts features, and is not for a user's prices
-        options["prices"] = own_prices if preset.prices else None
-        options["budget"] = spec.budget or preset.budget
-    options["columns"] = {**preset.kinds, **spec.columns}
-    options["positive"] = preset.positive if spec.positive is None else spec.positive
-    options["task"] = spec.task or ("classification" if preset.class_counts else "regression")
+    own: dict[str, Any] = {
+        "positive": preset.positive,
+        "task": "classification" if preset.class_counts else "regression",
+        # The preset's budget counts features, and is not for a user's prices.
+        "budget": None if "prices" in keys else preset.budget,
+    }
+    if preset.prices:
+        headings = ["column", "price", "group", "group_fee"]
+        own["prices"] = pl.DataFrame(list(preset.prices), schema=headings, orient="row")
     dataset, notes = dataset_from_table(
         replace(read_frame(frame, name), typed=False),
         preset.label,
@@ -48,7 +74,7 @@ def load_table_preset(
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,
         public=True,
-        **options,
+        **own | keys | {"columns": {**preset.kinds, **keys.get("columns", {})}},
     )
     added = []
     if preset.fill_with_medians:
@@ -56,24 +82,8 @@ def load_table_preset(
         added.append("As in the paper, missing values are filled with the training rows' medians.")
     if caveat := _caveat(dataset, preset):
         added.append(f"Warning: {caveat}")
-
-    def amended(notes: Iterable[str]) -> list[str]:
-        return [note for note in (*notes, *added) if note != BY_POSITION]  # its rows never change
-
     schema = replace(dataset.schema, caveat=caveat)
-    return replace(dataset, schema=schema, notes=tuple(amended(dataset.notes))), amended(notes)
-
-
-def _caveat(dataset: Dataset, preset: TablePreset) -> str | None:
-    if caveat := preset.caveat([column.name for column in dataset.schema.columns]):
-        return caveat
-    groups = dataset.test.groups
-    if groups is None or not (copies := np.isin(groups, dataset.development.groups).sum()):
-        return None
-    return (
-        f"This data set keeps its published split, in which {copies:,} of {len(groups):,} test "
-        "rows are copies of rows to learn from, so scores are somewhat too good."
-    )
+    return replace(dataset, schema=schema, notes=(*dataset.notes, *added)), notes + added
 
 
 def _read_published(paths: list[Path], preset: TablePreset) -> list[pl.DataFrame]:
@@ -111,3 +121,15 @@ def _fill_with_medians(dataset: Dataset) -> Dataset:
         replace(c, values=np.where(np.isnan(c.values), medians, c.values)) for c in splits
     )
     return replace(dataset, train=train, validation=validation, test=test)
+
+
+def _caveat(dataset: Dataset, preset: TablePreset) -> str | None:
+    if caveat := preset.caveat([column.name for column in dataset.schema.columns]):
+        return caveat
+    groups = dataset.test.groups
+    if groups is None or not (copies := np.isin(groups, dataset.development.groups).sum()):
+        return None
+    return (
+        f"This data set keeps its published split, in which {copies:,} of {len(groups):,} test "
+        "rows are copies of rows to learn from, so scores are somewhat too good."
+    )
