@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import metadata
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from afa.core.dataset import Dataset
 from afa.core.folds import training_view
 from afa.core.parts import METHOD_ENTRY_POINTS, Part
 from afa.core.schema import Schema
-from afa.core.step import LAST_STAGE, MethodSpec, Reference, Step, resolve
+from afa.core.step import LAST_STAGE, RIVALS_STAGE, MethodSpec, Reference, Step, resolve
 from afa.storage.parts import load_part, save_part
 
 if TYPE_CHECKING:
@@ -29,152 +30,112 @@ Results = dict[str, Any]  # by the name of the step
 OWN_TRAINER = "afa.selectors.own_method:train_own"
 NAME = re.compile(r"[A-Za-z]\w{0,39}", re.ASCII)  # it becomes a folder, and part of MLflow's keys
 
+# Code is named and not imported, as most of it needs torch. `select` derives the other methods.
+_FOR_BOTH = {
+    "rankings": "afa.steps.rank:rank",
+    "sequences": "afa.steps.sequences:first_stage_sequences",
+    "stage1": "afa.steps.stage1:train_stage1",
+    "stage2": "afa.steps.stage2:train_stage2",
+    "random": "afa.selectors.rankings:random_order",
+    "oracle": "afa.selectors.rankings:oracle",
+}
+_FOR_TABLES = {
+    "classifier": "afa.steps.classifier:train_classifier",
+    "fixed_list": "afa.selectors.fixed_list:train_fixed_list",
+    "refined": "afa.selectors.information_gain.tables:refine",
+    "exact_tree": "afa.selectors.rivals.exact_tree:train",
+    "gdfs": "afa.selectors.rivals.gdfs:train_gdfs",
+    "dime": "afa.selectors.rivals.dime:train_dime",
+    "eddi": "afa.selectors.rivals.eddi:train_eddi",
+    "aaco": "afa.selectors.rivals.aaco:train_aaco",
+    "dqn": "afa.selectors.rivals.dqn:train_dqn",
+}
+_FOR_IMAGES = {
+    "classifier": "afa.models.images.pretraining:train_classifier",
+    "fixed_list": "afa.selectors.patch_list:train_fixed_list",
+    "refined": "afa.selectors.information_gain.patches:refine",
+    "gdfs": "afa.selectors.rivals.gdfs:train_on_images",
+}
+_DESCRIPTIONS = {
+    "stage1": "The decision transformer, trained on masks that follow the rankings",
+    "stage2": "The decision transformer, trained further on its own masks",
+    "fixed_list": "The same list for everyone, bought to its end",
+    "refined": "Buys the most information per price, with a predictor refitted to its purchases",
+    "exact_tree": "The optimal tree for the binned training and validation cases",
+    "gdfs": "Greedy dynamic feature selection (Covert et al.)",
+    "dime": "Buys the most estimated information per price (Gadgil et al.)",
+    "eddi": "Buys the most information per price under a partial VAE (Ma et al.)",
+    "aaco": "Imitates a search for sets of features among similar cases (Valancius et al.)",
+    "dqn": "Deep Q-learning of what to buy (after Janisch et al.)",
+    "stopped_list": "One order for everyone, with the adaptive method's predictor and stop rule",
+    "fixed_panel": "One set for everyone, ordered at once",
+    "two_step_list": "One set for everyone, and a second for those still in doubt",
+    "flowchart": "A chart of at most 15 boxes, distilled from the best other method",
+    "random": "A random order for each case",
+    "oracle": "Each case's own ranking",
+}
 
-def _by_modality(tables: Reference, images: Reference | None = None) -> dict[str, Reference]:
-    return {"tables": tables, "images": images or tables}
+
+def _trainers(name: str) -> dict[str, Reference]:
+    code = {"tables": _FOR_BOTH | _FOR_TABLES, "images": _FOR_BOTH | _FOR_IMAGES}
+    return {modality: named[name] for modality, named in code.items() if name in named}
 
 
-CLASSIFIER = Step(
-    name="classifier",
-    stage="classifier",
-    trainers=_by_modality(
-        "afa.steps.classifier:train_classifier", "afa.models.images.pretraining:train_classifier"
-    ),
-)
-RANKINGS = Step(
-    name="rankings",
-    stage="rank",
+def _step(name: str, stage: str, **fields: Any) -> Step:
+    return Step(name=name, stage=stage, trainers=_trainers(name), **fields)
+
+
+def _method(name: str, stage: str, **fields: Any) -> MethodSpec:
+    description = _DESCRIPTIONS[name]
+    return MethodSpec(
+        name=name, stage=stage, trainers=_trainers(name), description=description, **fields
+    )
+
+
+# Each step, its stage, and the steps that it reads.
+CLASSIFIER = _step("classifier", "classifier")
+RANKINGS = _step(
+    "rankings",
+    "rank",
     needs=("classifier",),
-    trainers=_by_modality("afa.steps.rank:rank"),
     file="rankings.parquet",
     stored_as="afa.selectors.rankings:Rankings",
 )
-SEQUENCES = Step(
-    name="sequences",
-    stage="sequences",
+SEQUENCES = _step(
+    "sequences",
+    "sequences",
     needs=("classifier", "rankings"),
-    trainers=_by_modality("afa.steps.sequences:first_stage_sequences"),
     stored_as="afa.steps.sequences:Sequences",
 )
-STAGE1 = MethodSpec(
-    name="stage1",
-    description="The decision transformer, trained on masks that follow the rankings",
-    stage="stage1",
-    needs=("classifier", "sequences"),
-    trainers=_by_modality("afa.steps.stage1:train_stage1"),
-    imitates=True,
-)
-STAGE2 = MethodSpec(
-    name="stage2",
-    description="The decision transformer, trained further on its own masks",
-    stage="stage2",
-    needs=("stage1", "rankings", "sequences"),
-    trainers=_by_modality("afa.steps.stage2:train_stage2"),
-    imitates=True,
-)
-FIXED_LIST = MethodSpec(
-    name="fixed_list",
-    description="The same list for everyone, bought to its end",
-    stage="fixed_list",
-    needs=("classifier",),
-    trainers=_by_modality(
-        "afa.selectors.fixed_list:train_fixed_list", "afa.selectors.patch_list:train_fixed_list"
-    ),
-    adapts=False,
-    stops=False,
-)
-REFINED = MethodSpec(
-    name="refined",
-    description="Buys the most information per price, with a predictor refitted to its purchases",
-    stage="refine",
-    needs=("classifier", "fixed_list"),
-    trainers=_by_modality(
-        "afa.selectors.information_gain.tables:refine",
-        "afa.selectors.information_gain.patches:refine",
-    ),
-    enabled=lambda settings: settings.enabled,
-)
+STAGE1 = _method("stage1", "stage1", needs=("classifier", "sequences"), imitates=True)
+STAGE2 = _method("stage2", "stage2", needs=("stage1", "rankings", "sequences"), imitates=True)
+FIXED_LIST = _method("fixed_list", "fixed_list", needs=("classifier",), adapts=False, stops=False)
 RIVALS = (
-    MethodSpec(
-        name="exact_tree",
-        description="The optimal tree for the binned training and validation cases",
-        trainers={"tables": "afa.selectors.rivals.exact_tree:train"},
-        finished=True,
-    ),
-    MethodSpec(
-        name="gdfs",
-        description="Greedy dynamic feature selection (Covert et al.)",
-        needs=("classifier",),
-        unread={"tables": ("classifier",)},
-        trainers=_by_modality(
-            "afa.selectors.rivals.gdfs:train_gdfs", "afa.selectors.rivals.gdfs:train_on_images"
-        ),
-    ),
-    MethodSpec(
-        name="dime",
-        description="Buys the most estimated information per price (Gadgil et al.)",
-        trainers={"tables": "afa.selectors.rivals.dime:train_dime"},
-    ),
-    MethodSpec(
-        name="eddi",
-        description="Buys the most information per price under a partial VAE (Ma et al.)",
-        trainers={"tables": "afa.selectors.rivals.eddi:train_eddi"},
-    ),
-    MethodSpec(
-        name="aaco",
-        description="Imitates a search for sets of features among similar cases (Valancius et al.)",
-        trainers={"tables": "afa.selectors.rivals.aaco:train_aaco"},
-    ),
-    MethodSpec(
-        name="dqn",
-        description="Deep Q-learning of what to buy (after Janisch et al.)",
-        trainers={"tables": "afa.selectors.rivals.dqn:train_dqn"},
-    ),
+    _method("exact_tree", RIVALS_STAGE, finished=True),
+    _method("gdfs", RIVALS_STAGE, needs=("classifier",)),
+    _method("dime", RIVALS_STAGE),
+    _method("eddi", RIVALS_STAGE),
+    _method("aaco", RIVALS_STAGE),
+    _method("dqn", RIVALS_STAGE),
 )
-STOPPED_LIST = MethodSpec(
-    name="stopped_list",
-    description="One order for everyone, with the adaptive method's predictor and stop rule",
-    stage=LAST_STAGE,
-    adapts=False,
+REFINED = _method(
+    "refined", "refine", needs=("classifier", "fixed_list"), enabled=attrgetter("enabled")
 )
-BY_HAND = (
-    MethodSpec(
-        name="fixed_panel",
-        description="One set for everyone, ordered at once",
-        stage=LAST_STAGE,
-        adapts=False,
-        stops=False,
-    ),
-    MethodSpec(
-        name="two_step_list",
-        description="One set for everyone, and a second for those still in doubt",
-        stage=LAST_STAGE,
-        adapts=False,
-    ),
-    MethodSpec(
-        name="flowchart",
-        description="A chart of at most 15 boxes, distilled from the best other method",
-        stage=LAST_STAGE,
-        adapts=False,
-        stops=False,
-    ),
+DERIVED = (
+    _method("stopped_list", LAST_STAGE, adapts=False),
+    _method("fixed_panel", LAST_STAGE, adapts=False, stops=False),
+    _method("two_step_list", LAST_STAGE, adapts=False),
+    _method("flowchart", LAST_STAGE, adapts=False, stops=False),
 )
-RANDOM = MethodSpec(
-    name="random",
-    description="A random order for each case",
-    stage=LAST_STAGE,
-    needs=("classifier",),
-    trainers=_by_modality("afa.selectors.rankings:random_order"),
-    control=True,
-)
-ORACLE = MethodSpec(
-    name="oracle",
-    description="Each case's own ranking",
-    stage=LAST_STAGE,
-    needs=("rankings", "sequences", "stage1"),
-    trainers=_by_modality("afa.selectors.rankings:oracle"),
-    control=True,
-    caveat="not achievable: it uses the label",
+CONTROLS = (
+    _method("random", LAST_STAGE, needs=("classifier",), control=True),
+    _method(
+        "oracle",
+        LAST_STAGE,
+        needs=("rankings", "sequences", "stage1"),
+        control=True,
+        caveat="not achievable: it uses the label",
+    ),
 )
 
 
@@ -199,7 +160,7 @@ def installed_methods() -> dict[str, metadata.EntryPoint]:
 # Each comes after those that it needs. Installed methods go between the two last groups.
 _SHARED = (CLASSIFIER, RANKINGS, SEQUENCES)
 _EARLIER = (STAGE1, STAGE2, FIXED_LIST, *RIVALS)
-_LATER = (REFINED, STOPPED_LIST, *BY_HAND, RANDOM, ORACLE)
+_LATER = (REFINED, *DERIVED, *CONTROLS)
 TAKEN_NAMES = {"all_features", *(step.name for step in (*_SHARED, *_EARLIER, *_LATER))}
 _INSTALLED = [
     own_spec(name, entry, f"A method of the package {entry.module.partition('.')[0]}")
@@ -213,11 +174,12 @@ def steps() -> list[Step]:
     return [*_SHARED, *METHODS.values()]
 
 
-def needed_for(names: Iterable[str], modality: str = "tables") -> list[Step]:
+def needed_for(names: Iterable[str]) -> list[Step]:
     """These steps and all that they need, in order."""
     needed = set(names)
     for step in reversed(steps()):
-        needed |= {*step.reads(modality)} if step.name in needed else set()
+        if step.name in needed:
+            needed.update(step.needs)
     return [step for step in steps() if step.name in needed]
 
 
@@ -247,8 +209,7 @@ def run_step(
 ) -> Any:
     """The step's result, or None if it cannot be had for this data."""
     train = resolve(step.trainers[dataset.schema.modality])
-    read = step.reads(dataset.schema.modality)
-    inputs = [results[name] if name in read else None for name in step.needs]
+    inputs = [results[name] for name in step.needs]
     section = _section(step, settings)
     run.reseed()
     return train(training_view(dataset), *inputs, section, run, **step.options)

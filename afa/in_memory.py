@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,10 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from afa import graph
-from afa.choosing.selection import BY_HAND, FIXED_LIST, FLOWCHART
+from afa.choosing.selection import FIXED_LIST, FLOWCHART, STOPPED_LIST
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.core.step import LAST_STAGE, RIVALS_STAGE, MethodSpec, Step
+from afa.core.step import MethodSpec, Step
 from afa.graph import CLASSIFIER, METHODS, NAME, REFINED, TAKEN_NAMES, own_spec
 from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.models.training import Run, choose_device
@@ -23,6 +23,8 @@ from afa.selectors.flowchart.distilling import has_flowchart
 from afa.selectors.own_method import checked
 from afa.settings import Settings
 from afa.steps.select import choose, chosen_policy
+
+_CANDIDATES = [name for name, spec in METHODS.items() if not spec.control]
 
 
 @contextmanager
@@ -47,45 +49,24 @@ def _without_spinning_threads() -> Iterator[None]:
 def train_policy(
     dataset: Dataset, settings: Settings, seed: int, *, method: Any, estimator: Any, verbose: bool
 ) -> Policy:
-    steps, specs = graph.steps(), METHODS
-    imposed = method if isinstance(method, str) else None
-    if imposed:
-        settings = _with(settings, "refine", enabled=True)
-    if isinstance(method, str | list | tuple):
-        steps, settings = _steps_for([method] if isinstance(method, str) else method, settings)
-    elif method is not None:
-        own = _spec_of(method)
-        specs = {own.name: own} | {name: s for name, s in METHODS.items() if name != own.name}
-        # Right after the classifier, so that a fault in it shows at once.
-        steps = [CLASSIFIER, own, *(step for step in steps[1:] if step.name != own.name)]
-        settings = _with(settings, "rivals", methods=(*settings.rivals.methods, own.name))
-        imposed = own.name
-    if estimator is not None:  # it cannot decide for a method that has its own probabilities
-        steps = [step for step in steps if not getattr(step, "finished", False)]
-        steps[0] = replace(CLASSIFIER, options={"estimator": estimator})
-    named = (
-        [method] if isinstance(method, str) else method if isinstance(method, list | tuple) else []
-    )
-    unwanted = set() if method is None else {*BY_HAND} - {*named}
-    if estimator is not None or not has_flowchart(dataset.schema):
-        if imposed == FLOWCHART:
-            raise InputError("a flowchart ends in classes, and decides them without an `estimator`")
-        unwanted.add(FLOWCHART)
-    specs = {name: spec for name, spec in specs.items() if name not in unwanted}
-    steps = [step for step in steps if step.stage != LAST_STAGE]
+    steps, settings, imposed = _plan(method, settings)
+    if estimator is not None:
+        steps = _around(estimator, steps)
+    specs = {step.name: step for step in steps if isinstance(step, MethodSpec)}
+    if imposed == FLOWCHART and not (FLOWCHART in specs and has_flowchart(dataset.schema)):
+        raise InputError("a flowchart ends in classes, and decides them without an `estimator`")
     run = Run(seed, choose_device(settings.device), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
     with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
         results = graph.run_steps(dataset, settings, run, steps)
-        if estimator is not None:
-            listed = results[FIXED_LIST]
-            results |= {n: _deciding_as(listed, results[n]) for n in specs if n in results}
-        derived = [name for name, spec in specs.items() if not spec.trainers]
-        if imposed not in (None, *derived, *results):
+        if imposed and METHODS.get(imposed) not in graph.DERIVED and imposed not in results:
             raise InputError(
                 f"the method {imposed!r} cannot be trained here: it decides a class by its own "
                 "probabilities, and its search must fit `rivals.exact_tree.max_states`"
             )
+        if estimator is not None:
+            listed = results[FIXED_LIST]
+            results |= {n: _deciding_as(listed, results[n]) for n in specs if n in results}
         choice = choose(dataset, results, settings.evaluate, seed, specs, imposed)
         policy = chosen_policy(choice)
     if verbose:
@@ -97,6 +78,39 @@ def train_policy(
     return policy
 
 
+def _plan(method: Any, settings: Settings) -> tuple[list[Step], Settings, str | None]:
+    """The steps to run, settings that want them, and the method that is saved in any case."""
+    if method is None:
+        return graph.needed_for(_CANDIDATES), settings, None
+    if isinstance(method, str):
+        return *_steps_for([method], settings), method
+    if isinstance(method, list | tuple):
+        return *_steps_for(list(method), settings), None
+    own = _spec_of(method)
+    trained = [name for name in _CANDIDATES if METHODS[name].trainers and name != own.name]
+    classifier, *others = graph.needed_for([*trained, STOPPED_LIST])
+    settings = _with(settings, "rivals", methods=(*settings.rivals.methods, own.name))
+    return [classifier, own, *others], settings, own.name  # early, so that a fault shows at once
+
+
+def _steps_for(names: list[str], settings: Settings) -> tuple[list[Step], Settings]:
+    """Only what these methods, the lists and any further rivals in the settings need."""
+    if unknown := [name for name in names if name not in _CANDIDATES]:
+        raise InputError(f"there is no method {unknown[0]!r}; choose from {', '.join(_CANDIDATES)}")
+    names = names + [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
+    if any(METHODS[name] in graph.DERIVED for name in names):  # they take its predictor
+        names.append(REFINED.name)
+    settings = _with(_with(settings, "refine", enabled=True), "rivals", methods=tuple(names))
+    return graph.needed_for([FIXED_LIST, STOPPED_LIST, *names]), settings
+
+
+def _around(estimator: Any, steps: list[Step]) -> list[Step]:
+    """The classifier step fits it. Methods that have their own probabilities cannot use it."""
+    unfit = {FLOWCHART, *(name for name, spec in METHODS.items() if spec.finished)}
+    classifier = replace(CLASSIFIER, options={"estimator": estimator})
+    return [classifier if step is CLASSIFIER else step for step in steps if step.name not in unfit]
+
+
 def _spec_of(method: Any) -> MethodSpec:
     name = getattr(method, "name", getattr(method, "__name__", type(method).__name__).lstrip("_"))
     if not isinstance(name, str) or not NAME.fullmatch(name) or name in TAKEN_NAMES:
@@ -105,18 +119,6 @@ def _spec_of(method: Any) -> MethodSpec:
             "digits and _ that afa does not use"
         )
     return own_spec(name, checked(name, method), "The user's own method")
-
-
-def _steps_for(names: Sequence[str], settings: Settings) -> tuple[list[Step], Settings]:
-    """Only what these methods, the lists and any further rivals in the settings need."""
-    usable = [other for other, spec in METHODS.items() if not spec.control]
-    if unknown := [name for name in names if name not in usable]:
-        raise InputError(f"there is no method {unknown[0]!r}; choose from {', '.join(usable)}")
-    listed = [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
-    # What is derived from other methods takes the predictor of `refined`.
-    trained = [*listed, *(name if METHODS[name].trainers else REFINED.name for name in names)]
-    rivals = tuple(name for name in dict.fromkeys(trained) if METHODS[name].stage == RIVALS_STAGE)
-    return graph.needed_for([FIXED_LIST, *trained]), _with(settings, "rivals", methods=rivals)
 
 
 def _with(settings: Settings, section: str, **changes: Any) -> Settings:

@@ -1,10 +1,27 @@
-"""The `classifier` section of `params.yaml`."""
+"""The `classifier` section of `params.yaml`, and what every default schedule shares."""
 
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.core.sections import Schedule, Schedules, Section, image_schedule, table_schedule
+from afa.core.sections import Schedule, Schedules, Section
+
+
+def table_schedule(
+    epochs: int, max_updates: int, learning_rate: float, batch_size: int = 64
+) -> Schedule:
+    return Schedule(
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weight_decay=0.01,
+    )
+
+
+def image_schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
+    schedule = table_schedule(epochs, max_updates, learning_rate)
+    return schedule.model_copy(update={"weight_decay": 0.05})
 
 
 class BackboneSettings(Section):

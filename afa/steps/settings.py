@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from afa.core.sections import Schedule, Schedules, Section, image_schedule, table_schedule
+from afa.core.sections import Schedule, Schedules, Section
+from afa.models.settings import image_schedule, table_schedule
 
 
 class RankSettings(Section):

@@ -52,7 +52,7 @@ def _gumbel(shape: torch.Size) -> Tensor:
     return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
 
 
-def train_gdfs(dataset: Dataset, _: None, settings: RivalSettings, run: Run) -> Candidate:
+def train_gdfs(dataset: Dataset, _: Classifier, settings: RivalSettings, run: Run) -> Candidate:
     return train_pair(TorchGdfs, dataset, settings, run)
 
 
