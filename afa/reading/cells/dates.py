@@ -22,6 +22,10 @@ _ORDERS = {"day first": "%d-%m-%Y", "month first": "%m-%d-%Y"}
 _DAY_AND_MONTH = r"^\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?$"
 _YEARS_AHEAD = 5  # a planned date may lie so far in the future
 _FIX = "Write it like 2024-01-31."
+_CLOCK = (
+    r"(?i)^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<sign>-)?(?<hours>[0-9]+):(?<minutes>[0-5][0-9])"
+    r"(?::(?<seconds>[0-5][0-9](?:\.[0-9]+)?))?\s*(?:(?<half>[ap])\.?m\.?|h|uhr)?$"
+)
 
 
 def is_date(text: pl.Series) -> pl.Series:
@@ -132,12 +136,6 @@ def _orders(text: pl.Series) -> set[str]:
     day, month = (_parse(text, form).is_not_null() for form in _ORDERS.values())
     only = (day & ~month, month & ~day)
     return {order for order, cells in zip(_ORDERS, only, strict=True) if cells.any()}
-
-
-_CLOCK = (
-    r"(?i)^(?:(?<days>-?[0-9]+) days?,? \+?)?(?<sign>-)?(?<hours>[0-9]+):(?<minutes>[0-5][0-9])"
-    r"(?::(?<seconds>[0-5][0-9](?:\.[0-9]+)?))?\s*(?:(?<half>[ap])\.?m\.?|h|uhr)?$"
-)
 
 
 def is_clock(text: pl.Series) -> pl.Series:

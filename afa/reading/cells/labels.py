@@ -18,6 +18,11 @@ from afa.reading.cells.spelling import close_match, quote
 
 RARE_ROWS = 10
 FEWEST_TO_SPLIT = 3  # a row each to train, validate and test on
+FEWEST_ROWS = 10
+MANY_CLASSES = 10  # with more, numbers were probably not meant as classes
+FEWEST_LEVELS, MOST_LEVELS = 4, 10
+SMALLEST_LEVEL = 0.03  # of the rows
+CLUSTERING_STEPS = 30
 
 
 def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
@@ -29,6 +34,35 @@ def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
             f"first row {table.rows[labelled.argmin()]}."
         )
     return labelled
+
+
+def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[str]) -> TaskName:
+    if task not in (None, "classification", "regression"):
+        raise InputError(f"The task is classification or regression, not {quote(task)}.")
+    task = task or ("regression" if _is_quantity(table, name) else "classification")
+    notes.append(f"Task: {task}.")
+    return task
+
+
+def _is_quantity(table: RawTable, name: str) -> bool:
+    """A few numbers are classes, and so are many whole ones if each is common."""
+    cells = table.cells(name)
+    counts = cells.unique_counts()
+    if len(counts) <= 2 or guess_kind(table, name) != "numeric":
+        return False
+    # Training, validation and test rows must each hold two classes.
+    if (counts >= FEWEST_TO_SPLIT).sum() < 2 or len(counts) > MAX_CLASSES:
+        return True
+    if len(counts) <= MANY_CLASSES:
+        return False
+    whole = cells.cast(pl.String).str.contains(r"^-?[0-9]+([.,]0+)?$").all()
+    if whole and (counts < RARE_ROWS).any():
+        raise table.error(
+            name,
+            f"its {len(counts)} whole numbers may be a quantity or classes. Give --task "
+            "regression or --task classification.",
+        )
+    return not whole
 
 
 def read_labels(
@@ -91,43 +125,6 @@ def _as_in_the_data(names: tuple[str, ...], cells: pl.Series, typed: bool) -> di
     if dtype.is_float() and all(np.isfinite(float(name)) for name in names):
         return {name: float(name) for name in names}
     return {name: name for name in names}
-
-
-FEWEST_ROWS = 10
-MANY_CLASSES = 10  # with more, numbers were probably not meant as classes
-FEWEST_LEVELS, MOST_LEVELS = 4, 10
-SMALLEST_LEVEL = 0.03  # of the rows
-CLUSTERING_STEPS = 30
-
-
-def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[str]) -> TaskName:
-    """A few numbers are classes, and so are many whole ones if each is common."""
-    if task not in (None, "classification", "regression"):
-        raise InputError(f"The task is classification or regression, not {quote(task)}.")
-    if task is None:
-        cells = table.cells(name)
-        count = cells.n_unique()
-        # Training, validation and test rows must each hold two classes.
-        repeated = (cells.unique_counts() >= 3).sum()
-        unfit = repeated < 2 or (count > MAX_CLASSES and _too_many_classes(table, name))
-        numeric = count > 2 and guess_kind(table, name) == "numeric"
-        if numeric and not unfit and count > MANY_CLASSES:
-            unfit = not cells.cast(pl.String).str.contains(r"^-?[0-9]+([.,]0+)?$").all()
-            if not unfit and (cells.unique_counts() < RARE_ROWS).any():
-                raise table.error(
-                    name,
-                    f"its {count} whole numbers may be a quantity or classes. Give --task "
-                    "regression or --task classification.",
-                )
-        task = "regression" if numeric and unfit else "classification"
-    notes.append(f"Task: {task}.")
-    return task
-
-
-def _too_many_classes(table: RawTable, name: str) -> bool:
-    cells = table.cells(name)
-    # Spellings may merge, but hardly a hundred to a class.
-    return cells.n_unique() > 100 * MAX_CLASSES or len(Categories.of(cells).names) > MAX_CLASSES
 
 
 def read_numbers(

@@ -11,24 +11,32 @@ import polars as pl
 
 from afa.core.layouts import Column
 from afa.core.prices import Feature
-from afa.reading.cells.missing import NO_RESULT, blank, without, without_matches
+from afa.reading.cells.dates import read_hours
+from afa.reading.cells.missing import NO_RESULT, NOT_MEASURED, blank, without, without_matches
 from afa.reading.cells.numbers import is_number, plain_numbers, read_numbers, with_ascii_digits
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import MISSING_UNLESS_CATEGORY, name_key, quote
+from afa.reading.cells.spelling import name_key, quote
 
 _BELOW, _ABOVE = r"^(?:<=?|=<|[≤≦])\s*", r"^(?:>=?|=>|[≥≧])\s*"
 _INFINITE = r"(?i)^[+−-]?(?:inf|infinity|∞|1\.#inf)$"
 _NOT_DETECTED = r"(?i)^n[./]? ?d\.?$"
 _WITH_UNIT = (
     r"^(?<number>[<>=≤≥\s]*[+−-]?(?:[0-9][0-9.,]*)?[0-9])"
-    r"(?<unit>\s*(?:[%‰℃℉]\S*|(?:[x×*]\s*|\s)10\S+|(?:°\s?|/\s?)?\p{L}\S*(?: per \S+)?"
-    r"|°|(?i:mm hg)))$"
+    r"(?<unit>\s*(?:[%‰℃℉°]|(?:[x×*]\s*|\s)10\S|[/(\[]?\s?\p{L})\S*(?: [^0-9\s]\S*){0,3})$"
 )
 # Unlike the endings of 2a, 3rd or "1 mild", these leave no doubt that a cell is a quantity.
 _PLAINLY_A_UNIT = (
     r"(?i)[%°℃℉]|/[^0-9]|[0-9][.,][0-9]+\s*[a-z]$|[0-9]\s+[ghlmsy]$|[0-9]\s*(?:[kmµμunpcd](?:g|l|m|mol)"
     r"|lbs?|oz|in|ft|mm ?hg|kpa|bpm|i?u|(?:sec|min|hour|hr|day|week|wk|month|mo|year|yr)s?)$"
 )
+_SAME_UNIT = {
+    **{"year": "y", "yr": "y", "month": "mo", "week": "wk", "day": "d", "hour": "h", "hr": "h"},
+    **{"minute": "min", "second": "s", "sec": "s", "percent": "%", "mcg": "ug", "deg": ""},
+    "degree": "",
+}
+_NUMBER = r"[0-9]{1,3}(?:[.,][0-9]{1,2})?"
+# The second may be left out: a pressure taken by palpation is written 90/P.
+_PAIR = rf"(?i)^({_NUMBER})\s*[/\\]\s*(?:({_NUMBER})|[-?]|p|palp)?\s*(?:mm ?hg)?$"
 
 
 def measured_cells(table: RawTable, name: str, format_1: bool = False) -> pl.Series:
@@ -36,8 +44,49 @@ def measured_cells(table: RawTable, name: str, format_1: bool = False) -> pl.Ser
     cells = table.cells(name)
     if not has_words(cells):
         return cells
-    cells = without(with_ascii_digits(cells), MISSING_UNLESS_CATEGORY | {"-", "na"})
+    cells = without(with_ascii_digits(cells), NOT_MEASURED)
     return cells if format_1 else without_matches(cells, NO_RESULT)
+
+
+def read_numeric(
+    table: RawTable, name: str, column: Column, cells: pl.Series, fix: str = ""
+) -> np.ndarray:
+    """[rows] float64. Below a limit is half of it, as is usual, and above one is the limit."""
+    if column.form == "hours":
+        return read_hours(table, name, cells, fix)
+    if column.form != "plain":
+        return _read_pair(table, name, column, cells, fix)
+    if column.notation and not column.notation.nd_is_missing and has_words(table.cells(name)):
+        table.refuse_first(
+            name,
+            table.cells(name).str.contains(_NOT_DETECTED),
+            "may mean not detected or not done. Write the limit, as in <0.5; or, if there is no "
+            "result, empty the cell or name it with --missing when training.",
+        )
+    if column.unit:
+        cells, units = split_units(cells)
+        others = [u for u in units.drop_nulls().unique() if _unit_key(u) != _unit_key(column.unit)]
+        problem = f"is not in the column's unit, {quote(column.unit)}. Convert it.{fix}"
+        table.refuse_first(name, units.is_in(others), problem)
+    values = read_numbers(table, name, bare_numbers(cells), fix, column.notation)
+    if not has_words(cells):
+        return values
+    below = cells.str.contains(_BELOW).fill_null(False).to_numpy()
+    return np.where(below & (values > 0), values / 2, values)
+
+
+def _read_pair(
+    table: RawTable, name: str, column: Column, cells: pl.Series, fix: str
+) -> np.ndarray:
+    """[rows] float64: `column`'s number of each pair. A lone number is the first of its pair."""
+    text = cells.cast(pl.String)
+    lone = text.str.contains(f"^{_NUMBER}$")
+    table.refuse_first(name, ~(is_pair(text) | lone), f"is not two numbers such as 120/80.{fix}")
+    second = column.form == "second_of_pair"
+    numbers = text.str.extract(_PAIR, 1 + second)
+    if not second or table.find(column.heading) != name:  # or else it has a cell of its own
+        numbers = numbers.fill_null(text.set(~lone.fill_null(False), None))
+    return read_numbers(table, name, numbers, fix)
 
 
 def has_words(cells: pl.Series) -> bool:
@@ -95,37 +144,10 @@ def shared_unit(cells: pl.Series) -> str | None:
 
 
 def _unit_key(unit: str) -> str:
-    """The same for x10^9/L and 10⁹/l, for µg and ug, and for day and days."""
-    key = re.sub(r"[\s°^*×]|^x", "", name_key(unit)).replace("μ", "u")
-    return key.removesuffix("s") if len(key) > 2 else key
-
-
-def read_measurements(
-    table: RawTable, name: str, cells: pl.Series, column: Column, fix: str
-) -> np.ndarray:
-    """[rows] float64. Below a limit is half of it, as is usual, and above one is the limit."""
-    if column.notation and not column.notation.nd_is_missing and has_words(table.cells(name)):
-        table.refuse_first(
-            name,
-            table.cells(name).str.contains(_NOT_DETECTED),
-            "may mean not detected or not done. Write the limit, as in <0.5; or, if there is no "
-            "result, empty the cell or name it with --missing when training.",
-        )
-    if column.unit:
-        cells, units = split_units(cells)
-        others = [u for u in units.drop_nulls().unique() if _unit_key(u) != _unit_key(column.unit)]
-        problem = f"is not in the column's unit, {quote(column.unit)}. Convert it.{fix}"
-        table.refuse_first(name, units.is_in(others), problem)
-    values = read_numbers(table, name, bare_numbers(cells), fix, column.notation)
-    if not has_words(cells):
-        return values
-    below = cells.str.contains(_BELOW).fill_null(False).to_numpy()
-    return np.where(below & (values > 0), values / 2, values)
-
-
-_NUMBER = r"[0-9]{1,3}(?:[.,][0-9]{1,2})?"
-# The second may be left out: a pressure taken by palpation is written 90/P.
-_PAIR = rf"(?i)^({_NUMBER})\s*[/\\]\s*(?:({_NUMBER})|[-?]|p|palp)?\s*(?:mm ?hg)?$"
+    """The same for x10^9/L and 10⁹/l, for µg and mcg, and for yr and years."""
+    key = re.sub(r"(?<=[a-z]{2})s\b", "", name_key(unit).replace("μ", "u"))
+    key = re.sub("[a-z]+", lambda word: _SAME_UNIT.get(word[0], word[0]), key)
+    return re.sub(r"[\s°^*×()\[\].]|^x", "", key)
 
 
 def is_pair(text: pl.Series) -> pl.Series:
@@ -138,18 +160,6 @@ def are_measurements(pairs: pl.Series) -> bool:
     padded = pairs.str.contains(r"(?:^|/)0[0-9]").any()
     large = first.str.contains(r"^[0-9]{2}").sum() > len(first) / 2
     return large and not padded and first.n_unique() > 1 and second.n_unique() > 1
-
-
-def read_pair(table: RawTable, name: str, column: Column, cells: pl.Series, fix: str) -> np.ndarray:
-    """[rows] float64: `column`'s number of each pair. A lone number is the first of its pair."""
-    text = cells.cast(pl.String)
-    lone = text.str.contains(f"^{_NUMBER}$")
-    table.refuse_first(name, ~(is_pair(text) | lone), f"is not two numbers such as 120/80.{fix}")
-    second = column.form == "second_of_pair"
-    numbers = text.str.extract(_PAIR, 1 + second)
-    if not second or table.find(column.heading) != name:  # or else it has a cell of its own
-        numbers = numbers.fill_null(text.set(~lone.fill_null(False), None))
-    return read_numbers(table, name, numbers, fix)
 
 
 def with_both_numbers(

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from afa.reading.cells.spelling import MISSING, YES_NO, tidy_value
+from afa.reading.cells.spelling import MISSING, MISSING_UNLESS_CATEGORY, YES_NO, tidy_value
 
 DASHES = ("-", "–", "—", "−")
+NOT_MEASURED = MISSING_UNLESS_CATEGORY | {"-", "na"}
 # Stata's and SAS's .a to .z, HL7's null flavours, and what laboratories and forms write.
 NO_RESULT = (
     r"(?i)^(?:\.[a-z_]|nask|asku|unk|ni|nav|navu|msk|n[./]? ?[dkr]\.?|n\.a|k\. ?a\.?|dk|qns|tnp"
@@ -19,6 +20,8 @@ _GRADE = r"^(?:\(?\++\)?|[1-4] ?\+|\+ ?[1-4]|\+/?-|±)$"
 _WORD_GRADE = r"(?i)^(?:trace|pos(?:itive)?)$"
 # Beside these, NA is sodium, North America, Namibia, neuraminidase or a nursing assistant.
 _PEERS_OF_NA = ("K", "CL", "EU", "APAC", "EMEA", "LATAM", "ZA", "HA", "RN")
+# These have other meanings too, so they count only where the column has little else.
+_LIKELY_PEERS = (*_PEERS_OF_NA, "SA", "AF", "AS", "OC", "AN", "LA", "ME", "CA", "MG")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -34,7 +37,7 @@ def without_markers(text: pl.Series, results: Iterable[str] | None = None) -> pl
 
 def _markers_as_results(text: pl.Series) -> list[str]:
     results = ["-"] if dash_is_result(text) else []
-    if not text.is_in(("Na", "NA")).any():
+    if not text.is_in(("Na", "NA", "na")).any():
         return results
     others = without(text.unique(), MISSING).drop_nulls()
     words = others.filter(~others.str.to_lowercase().is_in(list(YES_NO)))
@@ -45,7 +48,10 @@ def _markers_as_results(text: pl.Series) -> list[str]:
     # R writes NA for every missing value, so beside empty cells it is a code like the others.
     codes = others.str.contains(r"^[A-Z][A-Z0-9]{0,4}$").sum() > len(others) / 2
     alike = text.has_nulls() and words.str.contains(r"^[A-Z]{2}$").all()
-    return [*results, "NA"] if codes and (alike or others.is_in(_PEERS_OF_NA).any()) else results
+    if codes and (alike or others.is_in(_PEERS_OF_NA).any()):
+        return [*results, "NA"]
+    peers = others.str.to_uppercase().is_in(_LIKELY_PEERS).sum()
+    return [*results, "NA", "na"] if peers > max(1, 2 * len(others) / 3) else results
 
 
 def dash_is_result(text: pl.Series) -> bool:

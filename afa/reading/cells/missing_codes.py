@@ -7,6 +7,7 @@ from dataclasses import replace
 from numbers import Real
 
 import numpy as np
+import polars as pl
 
 from afa.core.errors import InputError
 from afa.core.layouts import Column
@@ -15,6 +16,18 @@ from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing, quote
 
 MissingCode = int | float | str
+
+_HIGH_CODE = re.compile(r"(9|9+[6-9]|88+|77+|666+)(\.9+)?")
+_LOW_CODE = re.compile(r"-(1|[7-9]|9+[6-9]|88+|77+|666+|1000+)(\.9+)?")
+_COMMON_CODES = (-9999, -999, -99, 999, 9999)
+_MOST_CODES = 5  # at one end of a column
+_TAIL = 10  # so many distinct values show how fast a column thins out
+_CHANCE = 1e-3  # a measurement is less likely than this to be taken for 999; 77 or 98 needs more
+_PLACEHOLDER_DAYS = np.array(
+    ["0001-01-01", "1800-01-01", "1899-12-30", "1900-01-01", "9999-09-09", "9999-12-31"], "M8[D]"
+).astype(int)
+_FAR_DAYS = 3650
+_MOST_WORDS = 30  # more are free text, in which anything may stand
 
 
 def declare_missing(
@@ -49,14 +62,6 @@ def _parse(table: RawTable, entry: object) -> tuple[str | None, str]:
     return None, tidy_code(entry)
 
 
-_HIGH_CODE = re.compile(r"(9|9+[6-9]|88+|77+|666+)(\.9+)?")
-_LOW_CODE = re.compile(r"-(1|[7-9]|9+[6-9]|88+|77+|666+|1000+)(\.9+)?")
-_COMMON_CODES = (-9999, -999, -99, 999, 9999)
-_MOST_CODES = 5  # at one end of a column
-_TAIL = 10  # so many distinct values show how fast a column thins out
-_CHANCE = 1e-3  # a measurement is less likely than this to be taken for 999; 77 or 98 needs more
-
-
 def with_far_codes(
     table: RawTable, column: Column, values: np.ndarray, learnable: np.ndarray, notes: list[str]
 ) -> Column:
@@ -64,12 +69,13 @@ def with_far_codes(
 
     Any other is refused: it may be a measurement, or it is in test rows, which teach nothing.
     """
-    if column.kind != "numeric" or column.form != "plain":
+    if column.kind != "numeric" or column.form == "hours":
+        _refuse(table, column.name, _placeholders(table, column, values))
         return column
-    codes = far_codes(values[learnable])
+    codes = _far_codes(values[learnable])
     coded = np.isin(values, codes)
     values[coded] = np.nan
-    refuse_codes(table, column.name, values)
+    refuse_codes(table, column.heading, values)
     written = tuple(map(_written, codes))
     if codes:
         notes.append(
@@ -80,7 +86,11 @@ def with_far_codes(
 
 
 def refuse_codes(table: RawTable, name: str, values: np.ndarray) -> None:
-    if codes := [_written(code) for code in far_codes(values) or _heaped_codes(values)]:
+    _refuse(table, name, [_written(code) for code in _far_codes(values) or _heaped_codes(values)])
+
+
+def _refuse(table: RawTable, name: str, codes: list[str]) -> None:
+    if codes:
         flags = " ".join(shlex.quote(f"{name}={code}") for code in codes)
         raise table.error(
             name,
@@ -93,7 +103,24 @@ def looks_like_code(value: float) -> bool:
     return value in _COMMON_CODES
 
 
-def far_codes(values: np.ndarray) -> list[np.floating]:
+def _placeholders(table: RawTable, column: Column, values: np.ndarray) -> list[str]:
+    """Dates such as 9999-12-31 far from all others; and a -99 where all else is words."""
+    if column.kind == "date":
+        coded = np.isin(values, _PLACEHOLDER_DAYS)
+        real = values[~coded & ~np.isnan(values)]
+        if coded.any() and len(real):
+            coded &= (values < real.min() - _FAR_DAYS) | (values > real.max() + _FAR_DAYS)
+            return table.text(column.name).filter(coded).unique().sort().to_list()
+    if column.kind == "categorical":
+        distinct = table.cells(column.name).drop_nulls().unique().cast(pl.String)
+        numbers = distinct.filter(distinct.str.contains("[0-9]")).sort().to_list()
+        few_words = len(numbers) < len(distinct) <= _MOST_WORDS
+        if few_words and set(numbers) <= set(map(str, _COMMON_CODES)):
+            return numbers
+    return []
+
+
+def _far_codes(values: np.ndarray) -> list[np.floating]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     low = _leading_codes(distinct, _LOW_CODE)
     high = len(distinct) - _leading_codes(distinct[::-1], _HIGH_CODE)

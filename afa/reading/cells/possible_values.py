@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from afa.core.layouts import Column
-from afa.reading.cells.dates import read_dates, read_hours
-from afa.reading.cells.measurements import read_pair
+from afa.reading.cells.dates import read_dates
+from afa.reading.cells.measurements import read_numeric
 from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import MISSING, name_key, quote, tidy
@@ -60,11 +60,10 @@ def _other_limit(row: RawTable, heading: str, column: Column) -> float:
     cells = row.cells(heading)
     if column.kind == "date":
         return float(read_dates(row, heading, cells, column.notation)[0])
-    if column.kind != "numeric":
-        return np.nan
-    if column.form == "hours":
-        return float(read_hours(row, heading, cells, "")[0])
-    return float(read_pair(row, heading, column, cells, "")[0])  # a lone number holds for both
+    # Of a pair, a lone number holds for both.
+    return (
+        float(read_numeric(row, heading, column, cells)[0]) if column.kind == "numeric" else np.nan
+    )
 
 
 def possible_range(column: Column) -> str | None:

@@ -20,17 +20,6 @@ MAX_FILE_BYTES = 2 * 1024**3
 MAX_CLASSES = 200
 MAX_CATEGORIES = 1_000
 
-
-def check_size(name: str, rows: int, columns: int) -> None:
-    for count, limit, what in (
-        (columns, MAX_COLUMNS, "columns"),
-        (rows, MAX_ROWS, "rows"),
-        (rows * columns, MAX_CELLS, "cells"),
-    ):
-        if count > limit:
-            raise InputError(f"{name} has more than {limit:,} {what}, the limit. Use a part of it.")
-
-
 Stored = TypeVar("Stored")
 _PADDING = "\0 \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
 
@@ -51,7 +40,7 @@ class RawTable:
     missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the user's codes
     faults: Mapping[str, str] = field(default_factory=dict)  # raised only if the column is used
     notes: tuple[str, ...] = ()
-    conventions: dict[str, set[str]] = field(default_factory=dict)  # see `conventions.settle`
+    conventions: dict[str, set[str]] = field(default_factory=dict)  # see `settle`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -168,25 +157,39 @@ class RawTable:
             raise self.error(column, f"{shown} {problem}", index)
 
 
-def name_columns(
-    source: str, header: Sequence[str], columns: Sequence[Stored]
-) -> tuple[dict[str, Stored], dict[str, str]]:
-    """Columns by their tidied names, and the faults of those that repeat. Unnamed are left out."""
-    named: dict[str, Stored] = {}
+def check_size(name: str, rows: int, columns: int) -> None:
+    for count, limit, what in (
+        (columns, MAX_COLUMNS, "columns"),
+        (rows, MAX_ROWS, "rows"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise InputError(f"{name} has more than {limit:,} {what}, the limit. Use a part of it.")
+
+
+def headed(
+    source: str,
+    header: Sequence[str],
+    columns: Sequence[pl.Series],
+    rows: np.ndarray,
+    true_numbers: Sequence[pl.Series | None] = (),
+) -> RawTable:
+    """Columns under their tidied headings. One without is left out; one that repeats is a fault."""
+    places: dict[str, int] = {}
+    spellings: dict[str, str] = {}
     faults: dict[str, str] = {}
-    seen: dict[str, tuple[int, str]] = {}
-    for position, (name, column) in enumerate(zip(map(tidy, header), columns, strict=True), 1):
-        if not name:
-            continue
-        first, spelling = seen.setdefault(name_key(name), (position, name))
-        if first == position:
-            named[name] = column
-        elif spelling not in faults:
-            faults[spelling] = (
-                f"{source}: columns {first} and {position} are both headed {quote(name)}. Rename "
-                "one, leave both out with --ignore, or add a header row if there is none."
+    for place, name in enumerate(map(tidy, header)):
+        first = spellings.setdefault(name_key(name), name)
+        if name and places.setdefault(first, place) != place and first not in faults:
+            faults[first] = (
+                f"{source}: columns {places[first] + 1} and {place + 1} are both headed "
+                f"{quote(name)}. Rename one, leave both out with --ignore, or add a header row if "
+                "there is none."
             )
-    return named, faults
+    stored = {name: columns[place] for name, place in places.items()}
+    numbers = {place: cells for place, cells in enumerate(true_numbers) if cells is not None}
+    mixed = {name: numbers[place] for name, place in places.items() if place in numbers}
+    return RawTable(source, stored, rows, true_numbers=mixed, faults=faults)
 
 
 def settle(table: RawTable, text: pl.Series, evidence: Callable[[pl.Series], set[str]]) -> set[str]:

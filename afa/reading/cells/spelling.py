@@ -23,7 +23,7 @@ YES_NO = {
 }
 # Words for the two sides of one question. Other abbreviations are not safe: "A" is not "AB".
 OPPOSITES: tuple[Mapping[str, float], ...] = (
-    YES_NO,
+    {**YES_NO, "j": 1, "si": 1, "sí": 1},
     {"male": 1, "m": 1, "man": 1, "female": 0, "f": 0, "woman": 0},
     {"positive": 1, "pos": 1, "negative": 0, "neg": 0},
     {"right": 1, "r": 1, "left": 0, "l": 0},

@@ -4,12 +4,13 @@ SciPy's reader stops at the stray tabs and commas that such files have, and at t
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from afa.core.errors import InputError
-from afa.reading.cells.raw_table import RawTable, check_size, name_columns
+from afa.reading.cells.raw_table import RawTable, check_size, headed
 from afa.reading.cells.spelling import YES_NO, tidy, value_key
 from afa.reading.files.delimited import open_text
 
@@ -37,15 +38,9 @@ def read_arff(name: str, content: bytes, encoding: str | None) -> RawTable:
         pl.Series([record[at] for record in records.values()], dtype=pl.String)
         for at in range(len(attributes))
     ]
-    stored, faults = name_columns(name, [heading for heading, _ in attributes], columns)
-    return RawTable(
-        name,
-        stored,
-        np.array(list(records), dtype=int),
-        categorical=frozenset(tidy(heading) for heading, kind in attributes if _is_nominal(kind)),
-        faults=faults,
-        notes=tuple(notes),
-    )
+    table = headed(name, [heading for heading, _ in attributes], columns, np.array(list(records)))
+    nominal = frozenset(tidy(heading) for heading, kind in attributes if _is_nominal(kind))
+    return replace(table, categorical=nominal, notes=tuple(notes))
 
 
 def _record(place: str, line: str, width: int) -> list[str]:

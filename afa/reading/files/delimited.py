@@ -17,23 +17,19 @@ import numpy as np
 import polars as pl
 
 from afa.core.errors import InputError
-from afa.reading.cells.dates import is_date
-from afa.reading.cells.measurements import bare_numbers, measured_cells
-from afa.reading.cells.missing import DASHES, dash_is_result
-from afa.reading.cells.numbers import is_number
-from afa.reading.cells.raw_table import RawTable, check_size, name_columns
-from afa.reading.cells.spelling import MISSING, loose_key, name_key, quote, tidy
+from afa.reading.cells.raw_table import RawTable, check_size, headed
+from afa.reading.cells.spelling import loose_key, tidy
 from afa.reading.cells.suspects import is_named_as_id
+from afa.reading.files.margins import SAMPLE_ROWS, find_header, is_total, skipped_notes
 
 # The likeliest first. With more to choose from, Western text such as "años" is often misread.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-# Nearly any bytes decode as cp1252, so there the library's measure of mess decides. Tables are
-# terser than prose: "5€" and "décédé" score about 0.25, and misread Polish or Russian about 1.
+# Tables are terser than prose: "5€" and "décédé" score about 0.25, misread Polish about 1.
 MOST_MESS = 0.4
+# Read as cp1252, another script gives words without one letter from A to Z, such as ÄÐ for 男.
+_OTHER_SCRIPT = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xa1-\xff]{2,}(?![A-Za-z\x80-\xff])")
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
-
-SAMPLE_ROWS = 100
 
 
 def read_delimited(
@@ -58,17 +54,18 @@ def read_delimited(
     has_values = [bool((column != "").any()) for column in columns]
     has_values[0] &= not row_names
     notes += skipped_notes(name, first_rows[:header_row], header, has_values)
-    stored, faults = name_columns(name, header, columns)
-    return RawTable(name, stored, numbers, separator=separator, faults=faults, notes=tuple(notes))
+    return replace(headed(name, header, columns, numbers), separator=separator, notes=tuple(notes))
 
 
 def text_encoding(content: bytes) -> str | None:
     """None for what is neither Unicode nor Western European text."""
-    # Its own threshold would drop UTF-8 that is rich in symbols, and keep that text misread.
+    # At its usual threshold the library drops UTF-8 that is rich in symbols, and keeps it misread.
     matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
     mess = {name: match.chaos for match in matches for name in match.could_be_from_charset}
-    fitting = (name for name in mess if name != "cp1252" or mess[name] <= MOST_MESS)
-    return min(fitting, key=ENCODINGS.index, default=None)
+    best = min(mess, key=ENCODINGS.index, default=None)
+    if best == "cp1252" and (mess[best] > MOST_MESS or _OTHER_SCRIPT.search(content)):
+        return None  # nearly any bytes decode as that
+    return best
 
 
 @contextmanager
@@ -117,16 +114,12 @@ def _has_row_names(header: list[str], rows: list[list[str]], lines: list[str]) -
     if {len(row) for row in rows} != {len(header) + 1} or not any(row[-1].strip() for row in rows):
         return False
     names = [row[0] for row in rows]
-    if len(set(names)) < len(names):
-        return False
-    # Else it may be the last heading that is lost, and every column would move by one.
     quoted = all(line.startswith('"') for line in lines if line.strip())
-    if not all(name.isdecimal() for name in names):
-        return quoted and not is_named_as_id(header[0])
-    counted = list(map(int, names))
-    return quoted or (
-        counted == sorted(counted) and counted[0] < 10 and not is_named_as_id(header[0])
-    )
+    numbers = list(map(int, names)) if all(name.isdecimal() for name in names) else []
+    counting = bool(numbers) and numbers == sorted(numbers) and numbers[0] < 10
+    # Else it may be the last heading that is lost, and every column would move by one.
+    likely = (quoted or counting) and not is_named_as_id(header[0])
+    return len(set(names)) == len(names) and (likely or (quoted and bool(numbers)))
 
 
 def _read_body(
@@ -207,101 +200,3 @@ def _refuse_swallowed_rows(place: str, row: list[str], separator: str, width: in
             f'{place}: a stray quote (") makes one cell of {len(lines):,} rows, up to the next '
             "quote. Remove it. If the cell is meant so, save the table as xlsx."
         )
-
-
-def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
-    """The first row with the most `expected` names, else the first that is about full."""
-    keys = {loose_key(str(name)) for name in expected}
-    filled = [[cell for cell in row if tidy(cell)] for row in rows]
-    widest = max(map(len, filled))
-    # A title may be the label's name, so a row that is mostly empty does not count.
-    full = [index for index, cells in enumerate(filled) if len(cells) > widest / 2]
-    return max(full, key=lambda index: len(keys & set(map(loose_key, filled[index]))))
-
-
-def skipped_notes(
-    name: str, above: Sequence[Sequence[str]], header: Sequence[str], has_values: Sequence[bool]
-) -> tuple[str, ...]:
-    notes = []
-    if any(tidy(cell) for row in above for cell in row):
-        notes.append(f"{name}: the header is in row {len(above) + 1}; what is above it is skipped.")
-    notes += [
-        f"Warning: column {position} of {name} has no heading, and is left out."
-        for position, (heading, used) in enumerate(zip(header, has_values, strict=True), 1)
-        if used and not tidy(heading)
-    ]
-    return tuple(notes)
-
-
-MARGIN_SAMPLE = 30
-_UNIT = re.compile(
-    r"(in )?([(\[].*[^\d\W].*[)\]]|[(\[]?[%‰$€£¥-][)\]]?|[°º] ?[cf]?|\D*/.*[^\W\d].*"
-    r"|[x×*]? ?10\S+ ?/ ?\w+|1/\D+|(year|yr|month|week|day|hour|minute|min|second|sec|point)s?"
-    r"|[kmμunpd]?(g|l|m|s|mol|v|pa)|cm|fl|mm ?hg|cm ?h2o|bpm|lbs?|i?u|[ydhac]|jahre|ans|celsius"
-    r"|units?|score|count|ratio|percent|usd|eur|gbp|cad|aud|chf|euros?|dollars?|pounds?)"
-)
-_TOTAL = re.compile(
-    r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|mean|average|mittelwert|median|sd|min|max|count)"
-    r" ?(\(.*\))?:?"
-)
-
-
-def is_total(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_TOTAL.fullmatch(name_key(cell)))
-
-
-def without_margin_rows(table: RawTable) -> RawTable:
-    wanted = np.ones(len(table), dtype=bool)
-    notes = []
-    if len(table) > 1 and _starts_with_units(_part(table, slice(MARGIN_SAMPLE))):
-        wanted[0] = False
-        notes.append(f"{table.name}: row {table.rows[0]} gives units, and is skipped.")
-    for end in range(len(table), 1, -1):
-        if not (word := _closing_total(_part(table, slice(max(end - MARGIN_SAMPLE, 0), end)))):
-            break
-        wanted[end - 1] = False
-        notes.append(f"{table.name}: row {table.rows[end - 1]}, {quote(word)}, is skipped.")
-    return replace(table.keep(wanted), notes=(*table.notes, *notes)) if notes else table
-
-
-def _part(table: RawTable, rows: slice) -> RawTable:
-    stored = {name: cells[rows] for name, cells in table.stored.items()}
-    return RawTable(table.name, stored, table.rows[rows])
-
-
-def _starts_with_units(table: RawTable) -> bool:
-    """No number, and above numbers mostly units; or nothing but dashes, which say "no unit"."""
-    above_numbers, others = [], []
-    for name in table.columns:
-        text = table.text(name)
-        if text[0] is None:
-            continue
-        if is_number(bare_numbers(text[:1])).any() or is_date(text[:1]).any():
-            return False
-        if _holds_numbers(table, name):
-            above_numbers.append(name_key(text[0]))
-        elif text[0] not in DASHES or dash_is_result(text):
-            others.append(text[0])
-    if above_numbers and not others and set(above_numbers) <= set(DASHES):
-        return True
-    words = [cell for cell in above_numbers if cell not in MISSING]
-    return bool(words) and sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words) / 2
-
-
-def _closing_total(table: RawTable) -> str | None:
-    """The last row's "Total", unless that could be a category or the name of a priced column."""
-    filled = (name for name in table.columns if table.text(name)[-1] is not None)
-    if (first := next(filled, None)) is None or not is_total(word := table.text(first)[-1]):
-        return None
-    if _holds_numbers(table, first) or is_named_as_id(first) or name_key(first) == "name":
-        return word
-    if (table.text(first)[:-1] == word).any():
-        return None
-    texts = [table.text(n) for n in table.columns if n != first and not _holds_numbers(table, n)]
-    always_filled = [text for text in texts if not text[:-1].has_nulls()]
-    return word if always_filled and all(text[-1] is None for text in always_filled) else None
-
-
-def _holds_numbers(table: RawTable, name: str) -> bool:
-    cells = bare_numbers(measured_cells(table, name)).drop_nulls()
-    return is_number(cells).sum() >= max(len(cells) / 2, 1)

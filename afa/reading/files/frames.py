@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from decimal import Decimal
 from io import BytesIO
 from pathlib import Path
@@ -14,7 +15,7 @@ import polars as pl
 
 from afa.core.errors import InputError
 from afa.reading.cells.dates import clock_text
-from afa.reading.cells.raw_table import RawTable, check_size, name_columns
+from afa.reading.cells.raw_table import RawTable, check_size, headed
 from afa.reading.cells.spelling import listing, name_key, tidy
 from afa.reading.files.delimited import text_encoding
 
@@ -38,67 +39,15 @@ def read_frame(frame: Any, name: str, encoding: str | None = None) -> RawTable:
     check_size(name, *frame.shape)
     levels = _index_levels(frame) if is_pandas else []
     given = [*levels, *(frame.items() if is_pandas else frame.to_dict().items())]
-    convert = _from_pandas if is_pandas else _from_polars
     header = [str(heading) for heading, _ in given]
-    columns = [convert(column, encoding) for _, column in given]
-    named, faults = name_columns(name, header, columns)
-    return RawTable(
-        name,
-        {heading: _times_as_text(cells) for heading, (cells, _) in named.items()},
-        np.arange(len(frame)) + 1,
+    read = [(_from_pandas if is_pandas else _from_polars)(cells, encoding) for _, cells in given]
+    columns, numbers = [_times_as_text(cells) for cells, _ in read], [only for _, only in read]
+    return replace(
+        headed(name, header, columns, np.arange(len(frame)) + 1, true_numbers=numbers),
         typed=True,
-        true_numbers={h: numbers for h, (_, numbers) in named.items() if numbers is not None},
         categorical=frozenset(tidy(str(h)) for h, column in given if _is_categorical(column.dtype)),
         index_columns=tuple(tidy(heading) for heading in header[: len(levels)]),
-        faults=faults,
     )
-
-
-def read_parquet(name: str, content: bytes, encoding: str | None) -> RawTable:
-    with _parquet_errors(name):
-        return _collected(pl.scan_parquet(BytesIO(content)), name, encoding)
-
-
-def read_parquet_parts(folder: Path, parts: list[Path], encoding: str | None) -> RawTable:
-    """A subfolder named KEY=VALUE gives its rows that value in the column KEY."""
-    frames: list[pl.LazyFrame] = []
-    with _parquet_errors(str(folder)):
-        for part in parts:
-            frame = pl.scan_parquet(part, glob=False, hive_partitioning=False)
-            names = part.relative_to(folder).parent.parts
-            for key, value in (map(unquote, name.split("=", 1)) for name in names if "=" in name):
-                if key not in frame.collect_schema():
-                    frame = frame.with_columns(_partition(value).alias(key))
-            frames.append(frame.drop(pl.selectors.starts_with("__index_level_")))
-            if odd := set(frames[-1].collect_schema()) ^ set(frames[0].collect_schema()):
-                raise InputError(
-                    f"{parts[0]} and {part} are not parts of one table: only one of them has "
-                    f"{listing(sorted(odd))}. Name a single file, or give all the same columns."
-                )
-        return _collected(pl.concat(frames, how="diagonal_relaxed"), str(folder), encoding)
-
-
-def _partition(value: str) -> pl.Expr:
-    """Whole numbers are numbers, but for codes with leading zeros."""
-    if value.isdecimal() and str(int(value)) == value and len(value) < 19:
-        return pl.lit(int(value), pl.Int64)
-    return pl.lit(None if value == _EMPTY_PARTITION else value)
-
-
-def _collected(frame: pl.LazyFrame, name: str, encoding: str | None) -> RawTable:
-    frame = frame.drop(pl.selectors.starts_with("__index_level_"))  # pandas' unnamed index
-    check_size(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
-    return read_frame(frame, name, encoding)
-
-
-@contextmanager
-def _parquet_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(
-            f"{name} is damaged, repeats a column's name, or is not a Parquet file. Save it again."
-        ) from error
 
 
 def _index_levels(frame: Any) -> list[tuple[Any, Any]]:
@@ -166,3 +115,50 @@ def _decoded(cells: list[Any], encoding: str | None) -> list[Any]:
             texts = {cell: cell.decode(encoding) for cell in set(written)}
             return [texts[cell] if type(cell) is bytes else cell for cell in cells]
     return cells
+
+
+def read_parquet(name: str, content: bytes, encoding: str | None) -> RawTable:
+    with _parquet_errors(name):
+        return _collected(pl.scan_parquet(BytesIO(content)), name, encoding)
+
+
+def read_parquet_parts(folder: Path, parts: list[Path], encoding: str | None) -> RawTable:
+    """A subfolder named KEY=VALUE gives its rows that value in the column KEY."""
+    frames: list[pl.LazyFrame] = []
+    with _parquet_errors(str(folder)):
+        for part in parts:
+            frame = pl.scan_parquet(part, glob=False, hive_partitioning=False)
+            names = part.relative_to(folder).parent.parts
+            for key, value in (map(unquote, name.split("=", 1)) for name in names if "=" in name):
+                if key not in frame.collect_schema():
+                    frame = frame.with_columns(_partition(value).alias(key))
+            frames.append(frame.drop(pl.selectors.starts_with("__index_level_")))
+            if odd := set(frames[-1].collect_schema()) ^ set(frames[0].collect_schema()):
+                raise InputError(
+                    f"{parts[0]} and {part} are not parts of one table: only one of them has "
+                    f"{listing(sorted(odd))}. Name a single file, or give all the same columns."
+                )
+        return _collected(pl.concat(frames, how="diagonal_relaxed"), str(folder), encoding)
+
+
+def _partition(value: str) -> pl.Expr:
+    """Whole numbers are numbers, but for codes with leading zeros."""
+    if value.isdecimal() and str(int(value)) == value and len(value) < 19:
+        return pl.lit(int(value), pl.Int64)
+    return pl.lit(None if value == _EMPTY_PARTITION else value)
+
+
+def _collected(frame: pl.LazyFrame, name: str, encoding: str | None) -> RawTable:
+    frame = frame.drop(pl.selectors.starts_with("__index_level_"))  # pandas' unnamed index
+    check_size(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
+    return read_frame(frame, name, encoding)
+
+
+@contextmanager
+def _parquet_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"{name} is damaged, repeats a column's name, or is not a Parquet file. Save it again."
+        ) from error

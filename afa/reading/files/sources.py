@@ -15,8 +15,9 @@ from afa.core.errors import InputError
 from afa.reading.cells.raw_table import MAX_FILE_BYTES, RawTable
 from afa.reading.cells.spelling import listing, quote
 from afa.reading.files.arff import read_arff
-from afa.reading.files.delimited import read_delimited, without_margin_rows
+from afa.reading.files.delimited import read_delimited
 from afa.reading.files.frames import read_frame, read_parquet, read_parquet_parts
+from afa.reading.files.margins import without_margin_rows
 
 # A path, a polars or pandas data frame, or a table already read. pandas is not a dependency.
 TableSource: TypeAlias = Any

@@ -22,9 +22,9 @@ from python_calamine import (
 
 from afa.core.errors import InputError
 from afa.reading.cells.dates import clock_text
-from afa.reading.cells.raw_table import RawTable, check_size, name_columns
+from afa.reading.cells.raw_table import RawTable, check_size, headed
 from afa.reading.cells.spelling import loose_key, quote, tidy
-from afa.reading.files.delimited import SAMPLE_ROWS, find_header, is_total, skipped_notes
+from afa.reading.files.margins import SAMPLE_ROWS, find_header, is_total, skipped_notes
 from afa.reading.files.workbook_xml import (
     Merged,
     merged_downwards,
@@ -57,7 +57,7 @@ class Sheet:
     ) -> "Sheet | None":
         """None if its first rows are empty. `merged` serves where the library finds none."""
         merged = cells.merged_cell_ranges or merged
-        first_rows = [list(map(cell_text, row)) for row in _rows(cells, merged, SAMPLE_ROWS)]
+        first_rows = [list(map(_cell_text, row)) for row in _rows(cells, merged, SAMPLE_ROWS)]
         if not any(tidy(cell) for row in first_rows for cell in row):
             return None
         found = find_header(first_rows, expected)
@@ -88,6 +88,34 @@ class Sheet:
 
     def rows(self) -> list[list[object]]:
         return _rows(self.cells, self.merged, None)
+
+
+def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTable:
+    try:
+        archive = open_archive(name, content)
+        workbook = CalamineWorkbook.from_filelike(BytesIO(content))
+        merged = merged_downwards(archive) if archive else {}
+        sheets = [
+            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected, merged.get(sheet.name, ()))
+            for sheet in workbook.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+        ]
+        if (sheet := _choose_sheet(list(filter(None, sheets)), expected)) is None:
+            raise InputError(f"{name} is empty.")
+        only = len(workbook.sheet_names) == 1
+        place = name if only else f"{name}, sheet {quote(sheet.name)}"
+        check_size(place, sheet.records, len(sheet.header))
+        rows = sheet.rows()
+        table = _table(place, sheet, rows)
+        formulas = uncalculated_formulas(archive, sheet.name) if archive else []
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
+        raise InputError(
+            f"{name} cannot be opened as a workbook: it is damaged, has a password, or is another "
+            "kind of file. Save it again as .xlsx."
+        ) from error
+    chosen = () if only else (f"{name}: only the sheet {quote(sheet.name)} is read.",)
+    faults = {**table.faults, **_formula_faults(table, sheet, rows, formulas)}
+    return replace(table, faults=faults, notes=(*chosen, *table.notes))
 
 
 def _choose_sheet(sheets: list[Sheet], expected: Sequence[str]) -> Sheet | None:
@@ -122,49 +150,15 @@ def _rows(sheet: CalamineSheet, merged: Sequence[Merged], most: int | None) -> l
     return rows
 
 
-def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTable:
-    try:
-        archive = open_archive(name, content)
-        workbook = CalamineWorkbook.from_filelike(BytesIO(content))
-        merged = merged_downwards(archive) if archive else {}
-        sheets = [
-            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected, merged.get(sheet.name, ()))
-            for sheet in workbook.sheets_metadata
-            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
-        ]
-        if (sheet := _choose_sheet(list(filter(None, sheets)), expected)) is None:
-            raise InputError(f"{name} is empty.")
-        only = len(workbook.sheet_names) == 1
-        place = name if only else f"{name}, sheet {quote(sheet.name)}"
-        check_size(place, sheet.records, len(sheet.header))
-        rows = sheet.rows()
-        table = _table(place, sheet, rows)
-        formulas = uncalculated_formulas(archive, sheet.name) if archive else []
-    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
-        raise InputError(
-            f"{name} cannot be opened as a workbook: it is damaged, has a password, or is another "
-            "kind of file. Save it again as .xlsx."
-        ) from error
-    chosen = () if only else (f"{name}: only the sheet {quote(sheet.name)} is read.",)
-    faults = {**table.faults, **_formula_faults(table, sheet, rows, formulas)}
-    return replace(table, faults=faults, notes=(*chosen, *table.notes))
-
-
 def _table(name: str, sheet: Sheet, rows: list[list[object]]) -> RawTable:
     below = range(sheet.header_row + 1, len(rows))
     filled = [row for row in below if any(map(_is_filled, rows[row]))]
-    columns = [_read_cells([rows[row][at] for row in filled]) for at in range(len(sheet.header))]
-    has_values = [cells.null_count() < len(cells) for cells, _ in columns]
-    named, faults = name_columns(name, sheet.header, columns)
-    return RawTable(
-        name,
-        {heading: cells for heading, (cells, _) in named.items()},
-        np.array(filled, dtype=int) + 1,
-        workbook=True,
-        true_numbers={h: numbers for h, (_, numbers) in named.items() if numbers is not None},
-        faults=faults,
-        notes=skipped_notes(name, sheet.first_rows[: sheet.header_row], sheet.header, has_values),
-    )
+    read = [_read_cells([rows[row][at] for row in filled]) for at in range(len(sheet.header))]
+    columns, numbers = [cells for cells, _ in read], [only for _, only in read]
+    table = headed(name, sheet.header, columns, np.array(filled) + 1, true_numbers=numbers)
+    has_values = [cells.count() > 0 for cells in columns]
+    notes = skipped_notes(name, sheet.first_rows[: sheet.header_row], sheet.header, has_values)
+    return replace(table, workbook=True, notes=notes)
 
 
 def _formula_faults(
@@ -207,11 +201,11 @@ def _read_cells(cells: list[object]) -> tuple[pl.Series, pl.Series | None]:
         durations = list(map(_as_duration, cells))
         if not any(isinstance(cell, datetime.date) for cell in durations):
             cells = durations
-    texts = [None if cell is None else cell_text(cell) for cell in cells]
+    texts = [None if cell is None else _cell_text(cell) for cell in cells]
     return pl.Series(texts, dtype=pl.String), numbers
 
 
-def cell_text(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     match cell:
         case bool():
             return str(cell).lower()
@@ -220,7 +214,7 @@ def cell_text(cell: object) -> str:
         case datetime.timedelta():
             return clock_text(cell.total_seconds())
         case datetime.time():
-            return cell_text(datetime.datetime.combine(_DAYS_ZERO[0], cell) - _DAYS_ZERO[0])
+            return _cell_text(datetime.datetime.combine(_DAYS_ZERO[0], cell) - _DAYS_ZERO[0])
         case str() if parts := _ISO_DURATION.fullmatch(cell):
             return "{}{}:{}:{}".format(*parts.groups())
     return str(cell)

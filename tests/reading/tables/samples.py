@@ -5,6 +5,8 @@ import datetime
 import numpy as np
 import polars as pl
 
+from afa.reading.cells.encoding import read_cases
+from afa.reading.files.sources import read_table
 from afa.reading.table_dataset import dataset_from_table
 
 
@@ -35,6 +37,11 @@ def build(source, **options):
 
 def notes(source, **options):
     return "\n".join(dataset_from_table(source, "outcome", **options)[1])
+
+
+def encode_cases(schema, source):
+    table = read_table(source, expected=[column.heading for column in schema.columns])
+    return read_cases(schema, table)[0]
 
 
 def in_row_order(dataset):

@@ -9,6 +9,7 @@ from afa.core.prerequisites import Requirement
 from afa.core.schema import Schema
 from afa.reading.cells.encoding import encode_value, read_cases
 from afa.reading.cells.possible_values import possible_value
+from afa.reading.files.sources import read_table
 from afa.reading.spec import DatasetSpec
 from afa.reading.table_dataset import dataset_from_table
 from afa.steps.ingest import load_dataset
@@ -94,7 +95,7 @@ def test_an_impossible_value_is_refused_with_its_unit_and_a_limit_is_possible():
         with pytest.raises(InputError, match=r"98.6 °C is impossible.*allows 30.1 to 45.1 °C"):
             encode_value(temp, raw)
     with pytest.raises(InputError, match="'bp', row 1: 10 is impossible"):
-        read_cases(schema, TABLE.head(1).with_columns(bp=pl.lit("120/10")))
+        read_cases(schema, read_table(TABLE.head(1).with_columns(bp=pl.lit("120/10"))))
 
 
 @pytest.mark.parametrize("limits", [("-Inf", "∞", "45"), (-np.inf, np.inf, 45.0)])

@@ -13,11 +13,12 @@ from afa.core.errors import InputError
 from afa.core.layouts import RARE, Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.reading.cells.encoding import decode_value, encode_cases, encode_value, read_cases
+from afa.reading.cells.encoding import decode_value, encode_value, read_cases
 from afa.reading.cells.kinds import indices
 from afa.reading.cells.measurements import with_second_numbers
+from afa.reading.files.sources import read_table
 from tests.interface.test_formats import unpack
-from tests.reading.tables.samples import build, in_row_order, notes, write
+from tests.reading.tables.samples import build, encode_cases, in_row_order, notes, write
 
 
 def table(cells, name="x"):
@@ -81,7 +82,7 @@ def test_training_new_cases_and_live_values_agree(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["limits", "laboratory words", "infinity", "day first"])
 def test_what_is_assumed_is_said_without_quoting_a_cell(kind):
     cases = table(list(READINGS[kind]))
-    (note,) = read_cases(build(cases).schema, cases)[1]
+    (note,) = read_cases(build(cases).schema, read_table(cases))[1]
     assert "'x'" in note
     assert not any(repr(cell) in note for cell in READINGS[kind])
 

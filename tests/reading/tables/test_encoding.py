@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from afa.core.errors import InputError
 from afa.core.layouts import Column
-from afa.reading.cells.encoding import decode_value, encode_cases, encode_value
-from tests.reading.tables.samples import build, clinic, in_row_order, write
+from afa.reading.cells.encoding import decode_value, encode_value
+from tests.reading.tables.samples import build, clinic, encode_cases, in_row_order, write
 
 NUMBER, DATE, YES_NO = Column("x"), Column("x", "date"), Column("x", "yes_no")
 CODE = Column("x", "categorical", ("+", "-", "3", "High"))

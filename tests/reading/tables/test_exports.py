@@ -8,9 +8,16 @@ import polars as pl
 import pytest
 
 from afa.core.errors import InputError
-from afa.reading.cells.encoding import encode_cases
 from afa.reading.files.sources import read_table
-from tests.reading.tables.samples import assert_same, build, clinic, in_row_order, notes, write
+from tests.reading.tables.samples import (
+    assert_same,
+    build,
+    clinic,
+    encode_cases,
+    in_row_order,
+    notes,
+    write,
+)
 
 HEADER, *LINES = clinic().write_csv().splitlines()
 
@@ -136,7 +143,7 @@ def test_tables_are_read_without_the_heavy_libraries(tmp_path):
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "pyarrow", "pandas", "sklearn", "scipy", "PIL"]))
-from afa.reading.cells.encoding import read_table
+from afa.reading.files.sources import read_table
 assert "python_calamine" not in sys.modules
 assert [len(read_table(path)) for path in sys.argv[1:]] == [40] * 3
 """

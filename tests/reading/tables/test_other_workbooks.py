@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from afa.reading.cells.encoding import encode_cases
-from tests.reading.tables.samples import build
+from tests.reading.tables.samples import build, encode_cases
 
 NAMESPACE = "urn:oasis:names:tc:opendocument:xmlns"
 STAYS = ("PT26H30M00S", "PT03H15M00S")

@@ -9,8 +9,7 @@ import pytest
 import xlsxwriter
 
 from afa.core.errors import InputError
-from afa.reading.cells.encoding import encode_cases
-from tests.reading.tables.samples import build, clinic, in_row_order, notes
+from tests.reading.tables.samples import build, clinic, encode_cases, in_row_order, notes
 
 ROWS = 40
 
