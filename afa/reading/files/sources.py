@@ -5,6 +5,7 @@ import csv
 import gzip
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -28,8 +29,10 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".arff", *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 OTHER_SUFFIXES = (
     *(".json", ".npz", ".pdf", ".docx", ".sav", ".dta", ".numbers", ".png", ".jpg"),
+    *(".feather", ".arrow", ".rds", ".sas7bdat", ".xpt"),
     *(".tar", ".tgz", ".7z", ".zst", ".zip", *COMPRESSED),
 )
+_TEXT_ROW = re.compile(rb"[^\0<\n]*[\t;,][^\0\n]*\n")
 
 
 def read_table(
@@ -94,12 +97,13 @@ def _read_path(path: Path, expected: Sequence[str], encoding: str | None, ragged
     _check_bytes(f"{name}, unpacked,", len(content))
     if not content:
         raise InputError(f"{path} is empty.")
-    if suffix in WORKBOOK_SUFFIXES:
+    if suffix in PARQUET_SUFFIXES or content[:4] == content[-4:] == b"PAR1":
+        return read_parquet(name, content, encoding)
+    # Some systems export delimited text as .xls, for a spreadsheet program to open.
+    if suffix in WORKBOOK_SUFFIXES and not (suffix == ".xls" and _TEXT_ROW.match(content)):
         from afa.reading.files.workbook import read_workbook  # its library is slow to load
 
         return without_margin_rows(read_workbook(name, content, expected))
-    if suffix in PARQUET_SUFFIXES:
-        return read_parquet(name, content, encoding)
     if suffix == ".arff":
         return read_arff(name, content, encoding)
     if suffix in OTHER_SUFFIXES:
@@ -125,6 +129,7 @@ def _unpacked(path: Path) -> tuple[str, bytes]:
 def _member(path: Path, archive: zipfile.ZipFile) -> str:
     files = [member.filename for member in archive.infolist() if not member.is_dir()]
     files = [file for file in files if not any(p.startswith(".") for p in Path(file).parts)]
+    files = [file for file in files if not Path(file).name.lower().startswith("readme")]
     tables = [file for file in files if Path(file).suffix.lower() in TABLE_SUFFIXES] or files
     if len(tables) != 1:
         held = listing(tables, 4) or "nothing"

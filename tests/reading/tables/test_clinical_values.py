@@ -61,6 +61,8 @@ READINGS = {
     "counts": {"11 x10^9/L": 11, "9,5 ×10⁹/l": 9.5, "4 10^9/L": 4, "QNS": nan},
     "degrees": {"37.5 °C": 37.5, "38°C": 38, "39.1 C": 39.1},
     "days": {"1 day": 1, "2 days": 2, "0": 0},
+    "a unit with spaces": {"42 mL/min/1.73 m²": 42, "90 ml / min/1.73m2": 90},
+    "spellings of a unit": {"54 years": 54, "61 yrs": 61, "70y": 70, "66 (yr)": 66},
     "an unusual unit": {f"{count} packs per week": count for count in (2, 5, 10)},
     "thousands": {"1,234": 1234, "1,234,000": 1234000},
     "decimal commas": {"1,234": 1.234, "0,9": 0.9},
@@ -335,6 +337,24 @@ def test_the_na_of_r_is_missing(others):
     dataset = build(table(["NA", *others, *others]))
     assert np.isnan(in_row_order(dataset)[0, 0])
     assert np.isnan(encode_value(dataset.schema.columns[0], "NA"))
+
+
+@pytest.mark.parametrize("cells", [["NA", "SA", "AF"], ["NA", "Mg", "Ca"], ["na", "k", "cl"]])
+def test_na_among_continents_or_ions_is_a_category(cells):
+    assert set(trained(cells).categories) == set(cells)
+
+
+def test_a_code_in_a_pair_is_missing():
+    cells = [f"{100 + step}/{60 + step}" for step in range(30)]
+    assert np.isnan(in_row_order(build(table(["999/999", *cells])))[0, :2]).all()
+
+
+@pytest.mark.parametrize("code", ["9999-12-31", "1900-01-01", "-99"])
+def test_a_placeholder_among_dates_or_words_is_refused(code):
+    others = ["yes", "no"] if code == "-99" else ["2020-01-10", "2021-03-04"]
+    with pytest.raises(InputError, match=f"--missing x={code}"):
+        build(table([code, *others]))
+    assert np.isnan(in_row_order(build(table([code, *others]), missing=[f"x={code}"]))[0, 0])
 
 
 def test_a_label_has_one_yes_and_one_no_and_no_slips():

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from afa.core.errors import InputError
 from afa.core.layouts import Column
-from afa.reading.cells.encoding import decode_value, encode_value
+from afa.reading.cells.encoding import decode_value, encode_value, read_cases
+from afa.reading.files.sources import read_table
 from tests.reading.tables.samples import build, clinic, encode_cases, in_row_order, write
 
 NUMBER, DATE, YES_NO = Column("x"), Column("x", "date"), Column("x", "yes_no")
@@ -53,9 +54,9 @@ def test_missing_values(column):
     ("column", "raw", "message"),
     [
         (NUMBER, "1,234", "decimal mark or a thousands separator"),
-        (NUMBER, "<0.5", "not a number"),
+        (NUMBER, "<0.5", "<0.5"),
         (NUMBER, "1,2,3", "not a number"),
-        (NUMBER, math.inf, "too large"),
+        (NUMBER, math.inf, "inf"),
         (NUMBER, 10**50, "too large"),
         (NUMBER, [1], "one value"),
         (DATE, "01/02/2024", "the day or the month"),
@@ -110,8 +111,9 @@ def test_an_absent_column_is_refused_and_an_empty_one_is_missing():
     assert np.isnan(encode_cases(schema, clinic().clear(2))).all()
 
 
-def test_an_unseen_category_is_unavailable_and_reported(caplog):
+def test_an_unseen_category_is_unavailable_and_reported():
     cases = clinic().head(2).with_columns(ward=pl.Series(["east", "west"]))
-    np.testing.assert_array_equal(encode_cases(build(clinic()).schema, cases)[:, 2], [0, np.nan])
-    assert "column 'ward', row 2" in caplog.text
-    assert "west" not in caplog.text
+    values, (note,) = read_cases(build(clinic()).schema, read_table(cases))
+    np.testing.assert_array_equal(values[:, 2], [0, np.nan])
+    assert "column 'ward', row 2" in note
+    assert "west" not in note

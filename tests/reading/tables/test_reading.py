@@ -75,7 +75,14 @@ def test_short_western_files(tmp_path, encoding, words, rows):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "word"), [("cp1251", "кашель"), ("gbk", "尿蛋白"), ("cp1250", "ciężki")]
+    ("encoding", "word"),
+    [
+        ("cp1251", "кашель"),
+        ("gbk", "尿蛋白"),
+        ("gbk", "男"),
+        ("euc_kr", "여성"),
+        ("cp1250", "ciężki"),
+    ],
 )
 def test_other_encodings_must_be_named(tmp_path, encoding, word):
     text = "age,sign,outcome\n" + f"50,{word},ill\n" * 30
@@ -115,6 +122,13 @@ def test_a_packed_table_is_read_within_the_size_limit(tmp_path, monkeypatch, suf
     monkeypatch.setattr("afa.reading.files.sources.MAX_FILE_BYTES", 5000)
     with pytest.raises(InputError, match="unpacked"):
         read_table(pack(path, b"a,b\n" + b"1,2\n" * 5000))
+
+
+def test_a_table_is_read_under_a_misleading_name(tmp_path):
+    clinic().write_parquet(parquet := tmp_path / "t.parquet.gzip")
+    text = write(tmp_path, SPELLINGS["tabs"], "t.xls")
+    for path in (parquet, text, pack(tmp_path / "t.txt.zip", CLEAN)):
+        assert_same(build(path), build(clinic()))
 
 
 def test_an_archive_of_two_tables_is_refused(tmp_path):
