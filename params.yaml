@@ -7,9 +7,9 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   preset: a built-in data set; or give `data`
   #   data: your table, npz file or folder of images
   #   label: the column to predict
-  #   budget: the most that one case may cost
-  #   prices: a file with column, price, panel, group, group_fee
+  #   prices: column, price[, panel, group, group_fee, requires, minutes, unit, low, high]
   #   penalties: a file with true, decided, penalty
+  #   budget: the most that one case may cost
   #   encoding: of text files that are not Unicode or Western, such as cp1251
   #   ignore: columns to leave out
   #   allow: columns to use as they are, which afa would leave out or refuse

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from afa.core.dataset import Dataset
-from afa.reading.loading import load_dataset
 from afa.reading.presets.download import DownloadError
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 from pipeline.system.failures import TemporaryError
 from pipeline.workspace import DOWNLOADS
 from pipeline.workspace.cell import Cell

@@ -1,7 +1,7 @@
 # The pipeline: a matrix over the data sets and seeds in params.yaml.
 #
-# `prepare` writes data/.inputs: per stage, the hashes of the code that it imports, and per data
-# set, the hashes of your files. That is how DVC notices a change to either.
+# `prepare` writes data/.inputs: per stage, its settings and the hashes of the code that it imports,
+# and per data set, the hashes of your files. That is how DVC notices a change to any of them.
 # `evaluate` leaves a receipt per cell in data/.receipts, which lets `report` and `track` depend
 # on the whole matrix.
 params:
@@ -46,9 +46,6 @@ stages:
 {% endfor %}
 
 {% endif %}
-{% endfor %}
-{% for key in select_keys %}
-      - evaluate.{{ key }}
 {% endfor %}
     outs:
       - data/${item.dataset}/seed-${item.seed}/policy

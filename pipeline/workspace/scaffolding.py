@@ -12,7 +12,6 @@ from configobj import ConfigObj
 from jinja2 import StrictUndefined, Template
 
 from afa import graph
-from afa.choosing.settings import SELECT_KEYS
 from pipeline.system.failures import naming_full_disk
 from pipeline.system.outputs import write_whole
 from pipeline.workspace import DEFAULTS_FILE, GRAPH_FILE, LAUNCHER
@@ -77,7 +76,7 @@ def render_graph() -> str:
     template = Template(
         text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
-    return template.render(stages=stages, select_keys=SELECT_KEYS)
+    return template.render(stages=stages)
 
 
 def update_graph(root: Path) -> bool:

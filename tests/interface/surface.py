@@ -22,8 +22,7 @@ import afa.budgeted
 import afa.saved
 from afa.budgeted.coins.game import OptimalFlips
 from afa.budgeted.coins.regret import POLICIES, Regret
-from afa.budgeted.learning.double_dp import OptimalPurchases
-from afa.budgeted.learning.learner import STRATEGIES, Learned
+from afa.budgeted.learning.learner import STRATEGIES, Learned, OptimalPurchases
 from afa.graph import METHODS
 from afa.reading.presets.catalog import preset_names
 from afa.running.case import Step

@@ -48,7 +48,7 @@ def test_every_stage_of_the_graph_has_a_module():
             "ingest classifier rank sequences stage1 fixed_list",
         ),
         ("afa/models/training.py", "classifier stage1 stage2 refine", "ingest"),
-        ("afa/reading/tables/building.py", "ingest", "classifier stage1 stage2"),
+        ("afa/reading/table_dataset.py", "ingest", "classifier stage1 stage2"),
         ("afa/models/images/fast_shap.py", "rank", "ingest classifier"),
         (
             "afa/models/tables/mixture.py",
