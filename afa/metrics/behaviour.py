@@ -8,7 +8,8 @@ from afa.core.method import Method
 from afa.core.schema import Schema
 from afa.core.state import STOP, reads_absence
 from afa.core.trace import Trace
-from afa.metrics.scores import Outcomes
+from afa.metrics.intervals import among, count_groups
+from afa.metrics.measure import FEWEST_SHOWN
 from afa.models.tables.columns import absence_findings
 
 COHORT_SAMPLE = 5000
@@ -66,15 +67,14 @@ class CommonPath(BaseModel):
 
 
 def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[CommonPath], int]:
-    """The commonest paths, and how many different ones there are."""
+    """The commonest paths, and how many there are. One of few patients would tell of them."""
     schema, order = method.schema, trace.padded(trace.order.shape[1] + 1).order  # never empty
     rounds = trace.padded(order.shape[1]).step_rounds
     keys = np.hstack([order, rounds])
     paths, which, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
     paths, rounds = np.split(paths, 2, axis=1)
-    last = trace.probabilities[:, -1:]
-    ends = Outcomes.of(schema, schema.task.truth(cases), trace.spent, last, method.decide(last))
-    errors = ends.errors[:, 0]
+    truth, decisions = schema.task.truth(cases), method.decide(trace.probabilities[:, -1])
+    errors = np.abs(decisions - truth) if schema.numbers else decisions != truth
     commonest = [
         CommonPath(
             features=[schema.features[index].name for index in paths[path] if index != STOP],
@@ -84,6 +84,7 @@ def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[Commo
             wrong=errors[which == path].mean(),
         )
         for path in np.argsort(-counts, kind="stable")[:MOST_PATHS]
+        if count_groups(among(cases.groups, which == path), counts[path]) >= FEWEST_SHOWN
     ]
     return commonest, len(paths)
 

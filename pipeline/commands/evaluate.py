@@ -8,9 +8,6 @@ from pathlib import Path
 from pipeline.commands.predict import add_reading_arguments
 from pipeline.serving.arguments import add_stop_arguments, add_trust_argument
 
-# Near the start of both files. A training run's results have the same names.
-WRITER = "afa evaluate"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", type=Path, help="a saved policy's folder")
@@ -49,8 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.running.limits import SensitivityWarning
     from afa.running.validating import read_labelled, validate
     from afa.saved import load
-    from pipeline.report.validation.page import render
-    from pipeline.report.validation.wording import summary
+    from pipeline.report.validation import WRITER, render, summary
     from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
     inputs = [arguments.policy, arguments.table]

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pipeline.serving.arguments import add_policy_arguments
+from pipeline.serving.arguments import add_policy_arguments, add_reading_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,20 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="columns or panels that are already in the chart, and so cost nothing",
     )
     add_reading_arguments(parser)
-
-
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--allow",
-        metavar="COLUMN",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="use these columns as they are, even if they seem to be in other units or spellings",
-    )
-    parser.add_argument(
-        "--encoding", metavar="NAME", help="of a text file that is not Western, such as cp1251"
-    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,20 +1,37 @@
 """Each method's colour, in the report and in MLflow."""
 
-from itertools import cycle
+from colorsys import hls_to_rgb
 
-from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
 from afa.graph import METHODS
 
-BLUE, GREY, INK = "#0b6bcb", "#9aa3ad", "#1c2530"
-ADAPTIVE = (BLUE, "#7a5bbd", "#cc79a7", "#56b4e9", "#009e73", "#8fd0b8")
-
-# Later methods build on earlier ones, and get the stronger colours.
-_adaptive = [name for name, spec in reversed(METHODS.items()) if spec.adapts and not spec.control]
-_controls = [name for name, spec in METHODS.items() if spec.control]
-COLOURS = {
-    **dict(zip(_adaptive, cycle(ADAPTIVE))),
-    **dict(zip(_controls, cycle((GREY, "#6b4f2a")))),
-    FIXED_LIST: "#d55e00",
-    STOPPED_LIST: "#e6a700",
-    EVERYTHING: INK,
+BLUE, ORANGE, GREY, INK = "#0b6bcb", "#d55e00", "#9aa3ad", "#1c2530"
+# Adaptive methods are cool, what a ward can follow on paper is warm, and controls are dull.
+BUILT_IN = {
+    "refined": BLUE,
+    "stage2": "#7a5bbd",
+    "stage1": "#56b4e9",
+    "exact_tree": "#009e73",
+    "gdfs": "#8fd0b8",
+    "dime": "#17becf",
+    "eddi": "#23307a",
+    "aaco": "#b9a6e8",
+    "dqn": "#2f5d1e",
+    "fixed_list": ORANGE,
+    "stopped_list": "#e6a700",
+    "fixed_panel": "#9c1c2b",
+    "two_step_list": "#f09aa8",
+    "flowchart": "#d12fa0",
+    "random": GREY,
+    "oracle": "#6b4f2a",
+    "all_features": INK,
 }
+
+
+def _spare(number: int) -> str:
+    """For an installed method. Steps of the golden angle never come back to a hue."""
+    channels = hls_to_rgb((0.22 + 0.382 * number) % 1, 0.42, 0.7)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+
+
+_installed = [name for name in METHODS if name not in BUILT_IN]
+COLOURS = BUILT_IN | {name: _spare(number) for number, name in enumerate(_installed)}

@@ -1,18 +1,17 @@
-"""Filling in the report's template."""
+"""The report of a run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import metadata
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from afa.choosing.selection import EVERYTHING
 from afa.graph import METHODS
 from afa.metrics.results import Evaluation
-from pipeline.report import plots
+from pipeline.report import fill, plots
+from pipeline.report.colours import COLOURS
 from pipeline.report.saved_policy import SavedPolicy
-from pipeline.report.verdicts import answers
-from pipeline.report.wording import Wording
 
 Captioned = list[tuple[str, Figure]]
 CONTROLS = [*(name for name, spec in METHODS.items() if spec.control), EVERYTHING]
@@ -37,6 +36,10 @@ class Chapter:
     def evaluation(self) -> Evaluation:
         return self.seeds[self.seed]
 
+    @cached_property
+    def words(self) -> dict[int, SavedPolicy]:
+        return {seed: SavedPolicy(evaluation) for seed, evaluation in self.seeds.items()}
+
     def scores(self, method: str) -> list[float]:
         found = [seed.methods.get(method) for seed in self.seeds.values()]
         return [result.mean_score for result in found if result]
@@ -50,20 +53,17 @@ class Chapter:
 
 def render(chapters: list[Chapter], budgeted: Captioned) -> str:
     """Call it inside `plots.report_style()`."""
-    environment = Environment(
-        loader=PackageLoader("pipeline.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        plots=plots, Wording=Wording, SavedPolicy=SavedPolicy, answers=answers
-    )
-    environment.globals.update(
-        notes=NOTES, caveats=CAVEATS, controls=CONTROLS, version=metadata.version("afa")
-    )
     present = {name for c in chapters for seed in c.seeds.values() for name in seed.methods}
-    methods = [name for name in NOTES if name in present]
-    template = environment.get_template("report.html")
-    return template.render(chapters=chapters, methods=methods, budgeted=budgeted)
+    return fill(
+        "report.html",
+        writer="afa run",
+        chapters=chapters,
+        budgeted=budgeted,
+        methods=[name for name in NOTES if name in present],
+        notes=NOTES,
+        caveats=CAVEATS,
+        controls=CONTROLS,
+        colours=COLOURS,
+        plots=plots,
+        version=metadata.version("afa"),
+    )

@@ -1,4 +1,4 @@
-"""The report's plots. Make and embed them inside `report_style()`."""
+"""The plots of a run and of a validation. Make and embed them inside `report_style()`."""
 
 import base64
 import io
@@ -15,12 +15,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
 from afa.graph import METHODS
+from afa.metrics.measure import CalibrationBin
 from afa.metrics.results import Evaluation
-from pipeline.report.colours import BLUE, COLOURS, GREY, INK
+from afa.metrics.validation import Validation
+from pipeline.report.colours import BLUE, COLOURS, GREY, INK, ORANGE
 from pipeline.report.wording import Wording
 
 LONGEST_NAME = 28
-MOST_WRITTEN_CLASSES = 12
+HALF_PAGE = (4.4, 4.0)  # in inches; legible at a phone's width
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a "$" in a column name is a dollar sign
     "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -29,7 +31,7 @@ STYLE: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#9aa3ad",
+    "axes.edgecolor": GREY,
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
 }
@@ -64,29 +66,21 @@ def curves_plot(seeds: list[Evaluation]) -> Figure:
             continue
         style: dict[str, Any] = {"color": COLOURS[name], "label": name}
         if caveat := METHODS[name].caveat:
-            style = {
-                "color": GREY,
-                "linestyle": ":",
-                "label": f"{name} ({caveat.partition(':')[0]})",
-            }
+            style |= {"linestyle": ":", "label": f"{name} ({caveat.partition(':')[0]})"}
         style["linewidth"] = 2.2 if name in (first.chosen, STOPPED_LIST) else 1.3
         spent = np.mean([curve.spent for curve in curves], axis=0)
         by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
         by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
-    fixed = [seed.rows[FIXED_LIST].figures for seed in seeds]
-    saved = [seed.policy.figures for seed in seeds]
-    for rows, marker, label in [(fixed, "D", "fixed list"), (saved, "*", "saved policy")]:
-        by_spend.plot(
-            *(
-                np.mean([found.value if (found := row[key]) else np.nan for row in rows])
-                for key in ("mean_spend", first.metric)
-            ),
-            marker,
-            markersize=14 if marker == "*" else 9,
-            color=INK if marker == "*" else COLOURS[FIXED_LIST],
-            markeredgecolor="white",
-            label=f"{label} in the first table",
+    for rows, marker, size, colour, label in [
+        ([seed.rows[FIXED_LIST] for seed in seeds], "D", 9, ORANGE, "fixed list"),
+        ([seed.policy for seed in seeds], "*", 14, INK, "saved policy"),
+    ]:
+        spend, score = (
+            np.mean([found.value if (found := row.figures[key]) else np.nan for row in rows])
+            for key in ("mean_spend", first.metric)
         )
+        label += " in the first table"
+        by_spend.plot(spend, score, marker, ms=size, color=colour, mec="white", label=label)
     by_spend.set(xlabel=f"{words.spend} per case", ylabel=words.metric)
     by_budget.set(xlabel="Budget")
     for axes in (by_spend, by_budget):
@@ -113,7 +107,12 @@ def purchases_plot(evaluation: Evaluation) -> Figure:
             continue
         shares = np.array(purchases.shares)
         steps, lines = np.arange(shares.shape[1]) + 1, np.arange(len(shares))
-        mesh = _heat(axes, shares, left=0.5)
+        extent = (0.5, len(steps) + 0.5, len(lines) - 0.5, -0.5)
+        mesh = axes.imshow(
+            shares, "Blues", vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
+        )
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
         axes.set_yticks(lines, [shorten(feature) for feature in purchases.features], fontsize=8.5)
         axes.set_xticks(steps[:: 1 + len(steps) // 12])
         axes.set_xlabel("Step")
@@ -121,18 +120,8 @@ def purchases_plot(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def errors_plot(evaluation: Evaluation) -> Figure:
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    if evaluation.numbers:
-        _draw_intervals(left, evaluation)
-    else:
-        _draw_confusion(left, evaluation)
-    _draw_calibration(right, evaluation)
-    return figure
-
-
-def _draw_intervals(axes: Axes, evaluation: Evaluation) -> None:
+def intervals_plot(evaluation: Evaluation) -> Figure:
+    figure, axes = _half_page()
     curve = evaluation.methods[evaluation.chosen]
     axes.plot(curve.budgets, curve.widths, "o-", color=BLUE, markersize=3)
     for at in range(0, len(curve.budgets), 1 + len(curve.budgets) // 8):
@@ -141,60 +130,60 @@ def _draw_intervals(axes: Axes, evaluation: Evaluation) -> None:
         axes.annotate(held, place, (0, 7), textcoords="offset points", ha="center")
     axes.set(xlabel="Budget", ylabel="Mean width", ylim=(0, 1.15 * max(curve.widths) or 1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=not evaluation.priced))
-    axes.set_title("The 90% intervals, and the share that they held", loc="left")
-    axes.grid()
+    return figure
 
 
-def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
-    counts = np.array(evaluation.confusion)
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    _heat(axes, shares, left=-0.5)
-    axes.set(xlabel="Decided", ylabel="True class")
-    axes.set_title("Confusion matrix", loc="left")
-    if len(counts) > MOST_WRITTEN_CLASSES:
-        axes.set(xlabel="Decided (class number)", ylabel="True class (number)")
-        return
-    names = [shorten(name, 18) for name in evaluation.classes]
-    crowded = len(names) * max(map(len, names)) > 40
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
-    axes.set_xticks(range(len(names)), names, **slant)
-    axes.set_yticks(range(len(names)), names)
-    for (true, decided), count in np.ndenumerate(counts):
-        colour = "white" if shares[true, decided] > 0.55 else INK
-        size = 11 if len(names) < 6 else 8
-        axes.text(decided, true, f"{count:,}", ha="center", va="center", color=colour, size=size)
-
-
-def _draw_calibration(axes: Axes, evaluation: Evaluation) -> None:
-    points = [(one.stated, one.observed.value, one.cases) for one in evaluation.calibration]
-    if not points:  # too few cases to show any
-        axes.set_axis_off()
-        return
-    believed, observed, cases = np.array(points).T
-    ends = [believed.min(), believed.max()] if evaluation.numbers else [0, 1]
-    axes.plot(ends, ends, color="#9aa3ad", linewidth=1, linestyle="--")
-    axes.scatter(believed, observed, 12 + 220 * cases / cases.max(), BLUE, zorder=3)
-    axes.set_title("Calibration", loc="left")
-    axes.grid()
-    if evaluation.numbers:
-        axes.set(xlabel=f"Predicted {shorten(evaluation.label)}", ylabel="Observed mean")
-        return
-    if evaluation.positive is not None:
-        name = shorten(evaluation.classes[evaluation.positive])
-        axes.set(xlabel=f"Stated probability of “{name}”", ylabel="Share that had it")
-    else:
-        axes.set(xlabel="Stated probability of the decision", ylabel="Share that was right")
+def calibration_plot(bins: list[CalibrationBin], numbers: bool, positive: str) -> Figure:
+    stated, observed, low, high = np.array(
+        [(one.stated, one.observed.value, one.observed.low, one.observed.high) for one in bins]
+    ).T
+    figure, axes = _half_page()
+    top = max(high.max(), stated.max())
+    ends = [min(low.min(), stated.min()), top] if numbers else [0, 1]
+    axes.plot(ends, ends, color=INK, linewidth=1, linestyle="--", label="ideal")
+    reach = [observed - low, high - observed]
+    axes.errorbar(stated, observed, reach, fmt="o-", color=BLUE, lw=1, ms=4, label="policy")
+    figure.legend(loc="outside upper center", ncols=2)
+    if numbers:
+        axes.set(xlabel="Prediction", ylabel="Observed mean")
+        return figure
+    # A rare outcome would otherwise leave every point in one corner.
+    limits = np.array([-0.02, 1.02]) * min(1, 1.15 * top)
+    axes.set(xlim=limits, ylim=limits, xlabel="Stated probability")
+    axes.set_ylabel("Share that had it" if positive else "Share decided rightly")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
 
 
-def _heat(axes: Axes, shares: np.ndarray, left: float) -> Any:
-    extent = (left, left + shares.shape[1], len(shares) - 0.5, -0.5)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    return axes.imshow(
-        shares, "Blues", vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
-    )
+def decision_curve_plot(validation: Validation) -> Figure:
+    thresholds, benefit, low, high, everyone = np.array(
+        [
+            (p.threshold, p.policy.value, p.policy.low, p.policy.high, p.everyone.value)
+            for p in validation.decision_curve
+        ]
+    ).T
+    figure, axes = _half_page()
+    axes.fill_between(thresholds, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(thresholds, benefit, color=BLUE, label="policy")
+    axes.plot(thresholds, everyone, color=ORANGE, linewidth=1.2, label="flag everyone")
+    axes.axhline(0, color=INK, linewidth=1, linestyle="--", label="flag no one")
+    own = validation.overall.figures.get("net_benefit")
+    if own and validation.threshold:
+        axes.plot(validation.threshold, own.value, "o", color=INK, label="its threshold")
+    top = 1.1 * max(high[0], everyone[0], 0.01)
+    bottom = min(-0.25 * top, 1.2 * own.value if own else 0)
+    axes.set(xlim=(0, 1), ylim=(bottom, top), xlabel="Threshold probability", ylabel="Net benefit")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _half_page() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=HALF_PAGE, layout="constrained")
+    axes = figure.subplots()
+    axes.grid()
+    return figure, axes
 
 
 def shorten(name: str, longest: int = LONGEST_NAME) -> str:

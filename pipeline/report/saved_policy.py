@@ -1,5 +1,6 @@
 """What was saved and why, and what the figures cannot show, in words for a head of department."""
 
+import shlex
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -15,34 +16,24 @@ from afa.choosing.selection import (
 from afa.core.stop_rules import COVERAGE
 from afa.metrics.behaviour import CommonPath
 from afa.metrics.measure import Figures
-from afa.metrics.results import Evaluation
 from pipeline.report.wording import TITLES, Wording, named
 
 LOW_SENSITIVITY = 0.8
 FEW_ERRORS = 10
-KINDS = {STOPPED_LIST: "stopped", FIXED_LIST: "fixed"}  # classes in the style sheet
 
 
 @dataclass(frozen=True)
 class TableRow:
+    method: str
     title: str
     note: str
-    kind: str  # a class in the style sheet
     figures: Figures
-    saved: bool = False
 
 
-@dataclass(frozen=True)
-class SavedPolicy:
-    evaluation: Evaluation
-
-    @property
-    def _words(self) -> Wording:
-        return Wording(self.evaluation)
-
+class SavedPolicy(Wording):
     @property
     def title(self) -> str:
-        things = self._words.things
+        things = self.things
         return {
             FIXED_LIST: f"Saved: one fixed list of {things} for everyone",
             STOPPED_LIST: f"Saved: one list of {things} for everyone, stopped when it is time",
@@ -52,7 +43,7 @@ class SavedPolicy:
         }.get(self.evaluation.chosen, f"Saved: a policy that picks the next {things} case by case")
 
     def description(self) -> list[str]:
-        evaluation, things, policy = self.evaluation, self._words.things, self.evaluation.policy
+        evaluation, things, policy = self.evaluation, self.things, self.evaluation.policy
         listed = evaluation.lists.get(evaluation.chosen)
         sentences = []
         if evaluation.free_features:
@@ -65,26 +56,23 @@ class SavedPolicy:
             sentences.append(f"{lead}: {named(listed)}.")
         elif listed is None and (paths := [path for path in evaluation.paths if path.features]):
             sentences.append(f"Its commonest path is: {_path(paths[0])}.")
-        else:
+        elif listed is not None or len(evaluation.paths) == evaluation.path_count:
             sentences.append(f"It orders no {things}.")
         if evaluation.aim == "score":
-            sentences.append(
-                f"It runs with {self._words.limits(policy.budget or 0, policy.level)}."
-            )
+            sentences.append(f"It runs with {self.limits(policy)}.")
         return [*sentences, *self._threshold(), self._why()]
 
     def _threshold(self) -> list[str]:
         evaluation = self.evaluation
         if (threshold := evaluation.policy.threshold) is None:
             return []
-        positive = self._words.positive
-        sentences = [f"It decides {positive} from a probability of {100 * threshold:.3g}%."]
+        sentences = [f"It decides {self.positive} from a probability of {100 * threshold:.3g}%."]
         if evaluation.sensitivity:
             unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
             sentences.append(
                 f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
-                f"new {positive} cases like these, by the {evaluation.threshold_cases:,} kept "
-                f"aside to set it{unit}."
+                f"new {self.positive} cases like these, by the {evaluation.threshold_cases:,} "
+                f"kept aside to set it{unit}."
             )
         return sentences
 
@@ -104,13 +92,11 @@ class SavedPolicy:
     def warnings(self) -> list[str]:
         evaluation, figures = self.evaluation, self.evaluation.policy.figures
         found = [evaluation.caveat] if evaluation.caveat else []
-        caught, told = (
-            figures.get("sensitivity"),
-            evaluation.has_penalties or evaluation.sensitivity,
-        )
+        caught = figures.get("sensitivity")
+        told = evaluation.has_penalties or evaluation.sensitivity
         if caught and not told and caught.value < LOW_SENSITIVITY:
             found.append(
-                f"It catches only {caught.value:.0%} of {self._words.positive} cases, as it was "
+                f"It catches only {caught.value:.0%} of {self.positive} cases, as it was "
                 "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
             )
         score = figures[evaluation.metric]
@@ -151,37 +137,30 @@ class SavedPolicy:
     def rows(self) -> list[TableRow]:
         """The saved policy's comes first."""
         evaluation, rows = self.evaluation, []
-        for name in dict.fromkeys([evaluation.chosen, evaluation.best_adaptive, *KINDS]):
+        names = [evaluation.chosen, evaluation.best_adaptive, STOPPED_LIST, FIXED_LIST]
+        for name in dict.fromkeys(names):
             row = evaluation.rows[name]
             notes = [name] * (name not in TITLES)
-            notes += [self._words.limits(row.budget or 0, row.level)] * (evaluation.aim != "cost")
+            notes += [self.limits(row)] * (evaluation.aim != "cost")
             notes += ["its best"] * (name in evaluation.short_of_target)
-            rows.append(
-                TableRow(
-                    title=TITLES.get(name, "Adaptive"),
-                    note="; ".join(notes),
-                    kind=KINDS.get(name, "policy"),
-                    figures=row.figures,
-                    saved=name == evaluation.chosen,
-                )
-            )
+            rows.append(TableRow(name, TITLES.get(name, "Adaptive"), "; ".join(notes), row.figures))
         basis = "from what is free" if evaluation.free_features else "the same for everyone"
         everything, nothing = evaluation.rows[EVERYTHING], evaluation.rows["no_purchase"]
         return [
             *rows,
-            TableRow("Everything", "whatever the budget", "everything", everything.figures),
-            TableRow("No purchase", basis, "everything", nothing.figures),
+            TableRow(EVERYTHING, "Everything", "whatever the budget", everything.figures),
+            TableRow(EVERYTHING, "No purchase", basis, nothing.figures),
         ]
 
-    def lists(self) -> list[tuple[str, str]]:
-        titles = {FIXED_LIST: "The fixed list", STOPPED_LIST: "The stopped list"}
-        listed = self.evaluation.lists
-        return [(titles[name], named(names) or "nothing") for name, names in listed.items()]
+    def lists(self) -> list[str]:
+        return [
+            f"The {TITLES[name].lower()} orders {named(features) or 'nothing'}."
+            for name, features in self.evaluation.lists.items()
+        ]
 
-    def limits(self) -> str:
-        """How the limits were chosen."""
-        evaluation, words = self.evaluation, self._words
-        cases = f"{self.evaluation.validation_cases:,} validation cases"
+    def how_limited(self) -> str:
+        evaluation = self.evaluation
+        cases = f"{evaluation.validation_cases:,} validation cases"
         if evaluation.aim == "cost":
             return "Each may spend the whole budget, and aims at the least price plus penalty."
         if evaluation.aim == "sensitivity":
@@ -192,23 +171,17 @@ class SavedPolicy:
         source = (
             "your target" if evaluation.is_users_target else "nearly that of ordering everything"
         )
-        wanted = f"{words.metric} {words.score(evaluation.wanted)} ({source})"
+        wanted = f"{self.metric} {self.score(evaluation.wanted)} ({source})"
         if evaluation.target == evaluation.wanted:
             return f"Each has the cheapest limits that safely reach {wanted} on {cases}."
         return (
             f"Within its budget the policy does not reach {wanted} on {cases}. Each has the "
-            f"cheapest limits that reach {words.score(evaluation.target)} there instead."
+            f"cheapest limits that reach {self.score(evaluation.target)} there instead."
         )
 
     def unknowns(self) -> list[str]:
-        evaluation, words = self.evaluation, self._words
-        found = [
-            f"How it does in another hospital, a later year or a subgroup: the held-out "
-            f"{words.cases} come from the same data as the training ones."
-            + (" Check with `afa evaluate`." if evaluation.modality == "tables" else ""),
-            "Whether anyone fares better: no decision was acted on, and the harm of waiting, "
-            "discomfort and other uses of a result are not counted.",
-        ]
+        """Those that depend on the data; the template has the others."""
+        evaluation, found = self.evaluation, []
         if (unavailable := evaluation.cohorts["test"].unavailable) > 0:
             found.append(
                 f"What the missing results ({unavailable:.1%} of all) would have said: an empty "
@@ -216,18 +189,20 @@ class SavedPolicy:
             )
         if numbers := evaluation.numbers:
             found.append(
-                f"Extremes: a prediction lies from {words.number(numbers.means[0])} to "
-                f"{words.number(numbers.means[-1])}, and an interval within the training rows’ "
-                f"{words.number(numbers.least)} to {words.number(numbers.most)}."
+                f"Extremes: a prediction lies from {self.error(numbers.means[0])} to "
+                f"{self.error(numbers.means[-1])}, and an interval within the training range."
             )
         if evaluation.positive is not None:
             confusion, positive = evaluation.confusion, evaluation.positive
             if (missed := confusion[positive][1 - positive]) < FEW_ERRORS:
                 found.append(
                     f"How rare a miss is, exactly: it rests on {missed} missed among "
-                    f"{sum(confusion[positive]):,} {words.positive} cases."
+                    f"{sum(confusion[positive]):,} {self.positive} cases."
                 )
         return found
+
+    def command(self, policy_folder: str) -> str:
+        return shlex.join(["afa", "serve", policy_folder])
 
 
 def _path(path: CommonPath) -> str:

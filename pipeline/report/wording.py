@@ -1,15 +1,15 @@
-"""Numbers as the report words them."""
+"""A run's figures and its two verdicts, in the report's words."""
 
-import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import mean, stdev
 
 from afa.choosing.selection import FIXED_LIST, FIXED_PANEL, FLOWCHART, STOPPED_LIST, TWO_STEP_LIST
 from afa.core.tasks import METRIC_NAMES
-from afa.metrics.intervals import Interval
-from afa.metrics.results import Evaluation, RoundsRow
+from afa.metrics.formats import PERCENT, Format, formats_for
+from afa.metrics.results import Evaluation, RoundsRow, Row
+from afa.metrics.verdict import Comparison, Verdict
 
-UNITS = {"tables": ("tests", "patients"), "images": ("patches", "images")}
 MOST_NAMED = 20
 TITLES = {
     FIXED_LIST: "Fixed list",
@@ -18,118 +18,114 @@ TITLES = {
     TWO_STEP_LIST: "Fixed two-step list",
     FLOWCHART: "Flowchart",
 }
+ANSWERS: dict[Verdict, str] = {"pays": "Yes", "unclear": "Unclear", "does_not_pay": "No"}
+REASONS = {
+    "worse": "That is clearly worse.",
+    "dearer": "But it spends more.",
+    "no_gain": "At the same spend, that rules out a gain worth having.",
+    "chance": "It is not clearly better than deciding with no purchase.",
+}
 
 
 @dataclass(frozen=True)
+class Answer:
+    verdict: Verdict
+    title: str
+    sentences: list[str]
+
+
 class Wording:
-    evaluation: Evaluation
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self.metric = METRIC_NAMES[evaluation.metric]
+        self.metric_title = self.metric[0].upper() + self.metric[1:]
+        images = evaluation.modality == "images"
+        self.things, self.cases = ("patches", "images") if images else ("tests", "patients")
+        self.spend = "Mean spend" if evaluation.priced else f"Mean number of {self.things}"
+        positive = evaluation.positive
+        self.positive = "" if positive is None else f"“{evaluation.classes[positive]}”"
+        formats = formats_for(evaluation.budget, evaluation.numbers)
+        self.score, self.money = formats[evaluation.metric], formats["mean_spend"]
+        self.error = formats["error"]  # a share of the cases, or in the unit of a number
+        self.per_thousand = Format(0 if evaluation.budget >= 1 else 1, scale=1000)
 
-    @property
-    def metric(self) -> str:
-        return METRIC_NAMES[self.evaluation.metric]
-
-    @property
-    def things(self) -> str:
-        return UNITS[self.evaluation.modality][0]
-
-    @property
-    def cases(self) -> str:
-        return UNITS[self.evaluation.modality][1]
-
-    @property
-    def spend(self) -> str:
-        return "Mean spend" if self.evaluation.priced else f"Mean number of {self.things}"
-
-    def score(self, value: float, sign: str = "") -> str:
-        if self.evaluation.metric != "accuracy":
-            return _minus(f"{value:{sign}z.3f}")
-        return _minus(f"{100 * value:{sign}z.1f}") + ("" if sign else "%")
-
-    def money(self, value: float, sign: str = "") -> str:
-        if not self.evaluation.priced:
-            return _minus(f"{value:{sign}z,.1f}")
-        return _minus(f"{value:{sign}z,.{2 if self.evaluation.budget >= 1 else 4}f}")
-
-    def score_interval(self, found: Interval, sign: str = "") -> str:
-        least = found.low if self.evaluation.numbers else 0
-        low, high = (found.low, found.high) if sign else (max(found.low, least), min(found.high, 1))
-        return _span(self.score(low, sign), self.score(high, sign))
-
-    def money_interval(self, found: Interval, sign: str = "") -> str:
-        return _span(self.money(found.low, sign), self.money(found.high, sign))
-
-    def number(self, value: float) -> str:
-        """In the unit of a label that is a number."""
-        assert self.evaluation.numbers is not None
-        return _minus(self.evaluation.numbers.written(value))
-
-    def number_interval(self, found: Interval) -> str:
-        return _span(self.number(found.low), self.number(found.high))
+    def over_seeds(self, scores: list[float]) -> str:
+        finer = Format(self.score.digits + 1, scale=self.score.scale)
+        return finer(mean(scores)) + (f" ± {finer(stdev(scores))}" if len(scores) > 1 else "")
 
     def stop(self, level: float) -> str:
         if self.evaluation.numbers:
             return f"an interval of width {level:,.15g}"
         return f"{100 * level:g}% confidence"
 
-    def over_seeds(self, scores: list[float]) -> str:
-        scale, digits = (100, 2) if self.evaluation.metric == "accuracy" else (1, 4)
-        spread = f" ± {scale * stdev(scores):.{digits}f}" if len(scores) > 1 else ""
-        return f"{scale * mean(scores):.{digits}f}{spread}"
+    def limits(self, row: Row) -> str:
+        stop = "" if row.level is None else f", stopping at {self.stop(row.level)}"
+        return f"a budget of {row.budget:,.15g}{stop}"
 
-    def limits(self, budget: float, confidence: float | None) -> str:
-        stop = "" if confidence is None else f", stopping at {self.stop(confidence)}"
-        return f"a budget of {budget:,.15g}{stop}"
-
-    def per_thousand(self, value: float, sign: str = "") -> str:
-        """A share of the cases, or a spend per case, for 1,000 of them."""
-        return _minus(f"{1000 * value:{sign}z,.{0 if self.evaluation.budget >= 1 else 1}f}")
-
-    def per_thousand_interval(self, found: Interval) -> str:
-        return _span(self.per_thousand(found.low), self.per_thousand(found.high))
-
-    def share_interval(self, found: Interval) -> str:
-        return _span(f"{found.low:.1%}", f"{found.high:.1%}")
-
-    @property
-    def positive(self) -> str:
-        assert self.evaluation.positive is not None
-        return f"“{self.evaluation.classes[self.evaluation.positive]}”"
-
-    def way(self, row: RoundsRow) -> str:
+    def rounds_title(self, row: RoundsRow) -> str:
         if row.method in TITLES and row.steps:
             return TITLES[row.method]
         if row.most_rounds is None:
             return "Unlimited rounds"
         return "1 round" if row.most_rounds == 1 else f"Up to {row.most_rounds} rounds"
 
-    def way_note(self, row: RoundsRow) -> str:
+    def rounds_note(self, row: RoundsRow) -> str:
         notes = ["one test at a time"] * (row.most_rounds is None)
         notes += [named(step) or "nothing" for step in row.steps[:1]]
         notes += [f"if in doubt, {named(step)}" for step in row.steps[1:] if step]
         if self.evaluation.aim != "cost":
-            notes.append(self.limits(row.budget or 0, row.level))
+            notes.append(self.limits(row))
         return "; ".join(notes)
 
-    def duration(self, minutes: float) -> str:
-        if minutes < 120:
-            return f"{minutes:.0f} min"
-        return f"{minutes / 60:.1f} h" if minutes < 48 * 60 else f"{minutes / 1440:,.1f} days"
+    @cached_property
+    def answers(self) -> list[Answer]:
+        stopping = self._answer(
+            self.evaluation.stopping,
+            question="stopping early",
+            own="the stopped list",
+            other="the fixed list",
+            same="The stopped list hardly ever stops before its end.",
+        )
+        adapting = self._answer(
+            self.evaluation.adapting,
+            question="adapting the order",
+            own="the adaptive method",
+            other="the stopped list",
+            same="The best adaptive method follows one order for nearly everyone.",
+        )
+        return [stopping, adapting]
 
-    def duration_interval(self, found: Interval) -> str:
-        return _span(self.duration(found.low), self.duration(found.high))
+    def _answer(self, found: Comparison, question: str, own: str, other: str, same: str) -> Answer:
+        sentences = self._sizes(found, own, other)
+        if reason := (REASONS | {"same": same}).get(found.reason):
+            sentences.append(reason)
+        if found.cases_needed:
+            sentences.append(
+                f"It would take about {found.cases_needed:,} held-out {self.cases} to tell; there "
+                f"are {self.evaluation.test_cases:,}."
+            )
+        return Answer(found.verdict, f"Does {question} pay? {ANSWERS[found.verdict]}", sentences)
 
-    def command(self, policy_folder: str) -> str:
-        return shlex.join(["afa", "serve", policy_folder])
+    def _sizes(self, found: Comparison, own: str, other: str) -> list[str]:
+        money, gap, same = self.money, found.equal_spend, found.equal_quality
+        if self.evaluation.aim == "cost":
+            return [
+                f"Price plus penalty is {money(-found.quality)} per case with {own} and "
+                f"{money(-gap.baseline_quality)} with {other}, a difference of "
+                f"{money.difference.full(-gap.quality)}."
+            ]
+        name, change = self.metric, self.score.difference.full
+        if self.evaluation.aim == "sensitivity":
+            name, change = "specificity near the target", PERCENT.difference.full
+        unit = "" if self.evaluation.priced else f" {self.things}"
+        return [
+            f"Spending {money(found.spent)}{unit} per case against {other}’s "
+            f"{money(gap.baseline_spent)}, {own} changes {name} by {change(gap.quality)}.",
+            f"Aiming at equal quality, it changes spend by {money.difference.full(same.spent)} "
+            f"from {money(same.baseline_spent)}, and {name} by {change(same.quality)}.",
+        ][: 1 if same == gap else 2]
 
 
 def named(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more
-
-
-def _span(low: str, high: str) -> str:
-    return "" if low == high else f"{low} to {high}"
-
-
-def _minus(number: str) -> str:
-    return number.replace("-", "−")

@@ -39,3 +39,17 @@ def add_stop_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="stop once a class is this probable; 1 spends the budget (default: as saved)",
     )
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="use these columns as they are, even if they seem to be in other units or spellings",
+    )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="of a text file that is not Western, such as cp1251"
+    )

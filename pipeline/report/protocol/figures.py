@@ -4,9 +4,10 @@ from afa.budgeted.trees.flowchart import counted, money
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Label
-from afa.selectors.flowchart.chart import Box, Comparison, Path, Rules, Span
+from afa.metrics.formats import PERCENT, formats_for
+from afa.metrics.intervals import Interval
+from afa.selectors.flowchart.chart import Box, Comparison, Path, Rules
 
-RATES = ("error", "sensitivity", "specificity")
 HEADER = ("Protocol", "Policy", "Protocol − policy")
 UNTESTED = (
     "Not tested: there were no test cases, so its spend and error are unknown. The shares in the "
@@ -24,25 +25,16 @@ def table(tested: Comparison, policy: Method) -> list[list[str]]:
         "specificity": "Specificity",
         "cost": "Spend plus penalty",
     }
+    amounts = formats_for(schema.budget, None)["mean_spend"]
     for key, figure in tested.figures.items():
-        both = (_cell(key, span) for span in (figure.protocol, figure.policy))
-        rows.append([names[key], *both, _cell(key, figure.difference, "+")])
+        form = amounts if key in ("spend", "cost") else PERCENT
+        both = (form.full(Interval(*span)) for span in (figure.protocol, figure.policy))
+        rows.append([names[key], *both, form.difference.full(Interval(*figure.difference))])
     return rows
 
 
 def _positive(policy: Method) -> Label:
     return policy.schema.classes[policy.schema.positive_class]
-
-
-def _cell(key: str, span: Span, sign: str = "") -> str:
-    if key in RATES:
-        numbers = [f"{100 * number:{sign}z.1f}".replace("+0.0", "0.0") for number in span]
-        numbers[0] += " points" if sign else "%"
-    else:
-        largest = max(map(abs, span))
-        digits = 0 if largest >= 100 else 2 if largest >= 0.1 else 4
-        numbers = [f"{number:{sign}z,.{digits}f}" for number in span]
-    return "{} ({} to {})".format(*numbers).replace("-", "−")
 
 
 def limits(chart: Box, policy: Method) -> str:

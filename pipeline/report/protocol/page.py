@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from afa.core.method import Method
 from afa.selectors.flowchart.chart import Protocol
+from pipeline.report import fill
 from pipeline.report.protocol import figures
 from pipeline.report.protocol.layout import LEADING, Drawing
 
@@ -17,16 +16,8 @@ FILLS = ("#d7ecfa", "#fde0c8", "#d5f0e3", "#f3dcec", "#f7f0c4", "#e2dcf5")
 def render(
     protocol: Protocol, drawing: Drawing, policy: Method, identity: str, remarks: Sequence[str] = ()
 ) -> str:
-    """One self-contained page."""
-    environment = Environment(
-        loader=PackageLoader("pipeline.report.protocol"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: round(value, 1) if isinstance(value, float) else value,
-    )
-    return environment.get_template("protocol.html").render(
+    return fill(
+        "protocol.html",
         writer=WRITER,
         protocol=protocol,
         policy=policy,

@@ -47,7 +47,7 @@ def test_report_says_when_adapting_does_not_pay(tmp_path):
 
 def test_an_unreachable_target_is_named(tmp_path):
     evaluation = evaluate(routed(100), tmp_path, quality=1.0)
-    assert "does not reach AUROC 1.000 (your target)" in SavedPolicy(evaluation).limits()
+    assert "does not reach AUROC 1.000 (your target)" in SavedPolicy(evaluation).how_limited()
 
 
 def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):

@@ -15,8 +15,7 @@ from playwright.sync_api import sync_playwright
 from afa.core.training_profile import SavedMethod
 from afa.policy import method_of
 from pipeline.cli import main
-from pipeline.report.validation.page import render
-from pipeline.report.validation.wording import summary
+from pipeline.report.validation import render, summary
 from tests import toy
 from tests.evaluation.handmade import Router
 from tests.evaluation.validation.samples import as_table, clinic, validated
@@ -146,5 +145,5 @@ def test_more_classes_and_a_single_case_get_a_page(classes, rows):
     page = render(found, "new.csv")
     assert "100.0% of cases" in summary(found)
     assert (
-        ("Each class against the rest" in page) == (classes > 2) == ("Decision curve" not in page)
+        ("Each class against the rest" in page) == (classes > 2) == ("worth acting on" not in page)
     )

@@ -1,26 +1,22 @@
-"""A validation's figures in words and rounded numbers, and its summary for the terminal."""
-
-from dataclasses import dataclass
+"""What `afa evaluate` shows: a page for a committee, and a summary for the terminal."""
 
 from afa.core.layouts import Column
-from afa.core.tasks import decimals_for
 from afa.metrics.drift import ColumnSummary, written_value
 from afa.metrics.flags import named_class
-from afa.metrics.intervals import Interval
-from afa.metrics.measure import Performance
+from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.validation import Validation
+from pipeline.report import fill, plots
 
-# Each figure's title and meaning. {positive} is the class to catch.
+# Near the start of both of its files. A training run's results have the same names.
+WRITER = "afa evaluate"
+# Each figure's title and meaning. {} is the class to catch.
 FIGURES = {
-    "auroc": (
-        "AUROC",
-        "how often a case with {positive} is rated above one without; 0.5 is chance",
-    ),
-    "sensitivity": ("Sensitivity", "of cases with {positive}, the share flagged"),
+    "auroc": ("AUROC", "how often a case with {} is rated above one without; 0.5 is chance"),
+    "sensitivity": ("Sensitivity", "of cases with {}, the share flagged"),
     "specificity": ("Specificity", "of the other cases, the share not flagged"),
-    "ppv": ("Positive predictive value", "of flagged cases, the share with {positive}"),
-    "npv": ("Negative predictive value", "of cases not flagged, the share without {positive}"),
-    "prevalence": ("Prevalence", "of all cases, the share with {positive}"),
+    "ppv": ("Positive predictive value", "of flagged cases, the share with {}"),
+    "npv": ("Negative predictive value", "of cases not flagged, the share without {}"),
+    "prevalence": ("Prevalence", "of all cases, the share with {}"),
     "accuracy": ("Accuracy", "of all cases, the share decided rightly"),
     "brier": ("Brier score", "mean squared error of the probabilities; 0 is perfect"),
     "observed_to_expected": (
@@ -29,14 +25,20 @@ FIGURES = {
     ),
     "calibration_slope": (
         "Calibration slope",
-        "1 is ideal; below it the probabilities are too extreme, and above it too cautious",
+        "1 is ideal; below it the predictions are too extreme, and above it too cautious",
     ),
     "net_benefit": (
         "Net benefit",
         "cases caught, less false alarms weighed by the odds of the policy’s threshold, per case",
     ),
     "net_benefit_everyone": ("Net benefit of flagging everyone", "flagging no one gives 0"),
-    "mean_spend": ("Mean spend", "on tests, per case"),
+    "r2": ("R²", "the share of the variance that is explained; the mean outcome scores 0"),
+    "rmse": ("RMSE", "root mean squared error"),
+    "mae": ("MAE", "mean absolute error"),
+    "bias": ("Bias", "the mean prediction, less the mean outcome"),
+    "coverage": ("Coverage", "the share of cases within their 90% interval"),
+    "mean_width": ("Mean width", "of those intervals"),
+    "mean_spend": ("Mean spend", "per case"),
     "mean_cost": ("Price plus penalty", "spend and the penalties for errors, per case"),
     "mean_cost_untested": (
         "Penalty without tests",
@@ -44,42 +46,17 @@ FIGURES = {
     ),
     "mean_saving": ("Saving", "the penalty without tests, less the policy’s price plus penalty"),
 }
-NUMBER_FIGURES = {
-    "r2": (
-        "R²",
-        "the share of the variance that the predictions explain; the mean outcome scores 0",
-    ),
-    "rmse": ("RMSE", "root mean squared error"),
-    "mae": ("MAE", "mean absolute error"),
-    "bias": ("Bias", "the mean prediction, less the mean outcome"),
-    "calibration_slope": (
-        "Calibration slope",
-        "1 is ideal; below it the predictions are too extreme, and above it too cautious",
-    ),
-    "coverage": ("Coverage", "the share of cases within their 90% interval"),
-    "mean_width": ("Mean width", "of those intervals"),
-}
-IN_LABELS_UNIT = {"rmse", "mae", "bias", "mean_width"}
-SHARES = {"coverage", "sensitivity", "specificity", "ppv", "npv", "prevalence", "accuracy"}
-RATIOS = {"observed_to_expected", "calibration_slope"}
-PENALTIES = {"mean_cost", "mean_cost_untested", "mean_saving"}
 MOST_CATEGORIES = 3
 MOST_FLAGS = 8
 
 
-@dataclass(frozen=True)
 class Wording:
-    validation: Validation
-
-    @property
-    def positive(self) -> str:
-        found = self.validation
-        return "" if found.positive is None else named_class(found.schema, found.positive)
-
-    @property
-    def leading(self) -> Performance:
-        """Rows that the policy trained on flatter it, so the others' figures come first."""
-        return self.validation.new_rows or self.validation.overall
+    def __init__(self, found: Validation) -> None:
+        self.validation = found
+        self.positive = "" if found.positive is None else named_class(found.schema, found.positive)
+        # Rows that the policy trained on flatter it, so the others' figures come first.
+        self.leading = found.new_rows or found.overall
+        self.formats = formats_for(found.schema.budget, found.schema.numbers)
 
     @property
     def main_figures(self) -> list[str]:
@@ -90,37 +67,18 @@ class Wording:
             keys.insert(0, "accuracy")
         return [key for key in keys if key in self.validation.overall.figures]
 
-    @property
-    def _figures(self) -> dict[str, tuple[str, str]]:
-        return FIGURES | NUMBER_FIGURES if self.validation.schema.numbers else FIGURES
-
     def title(self, key: str) -> str:
         if key == "mean_spend" and not self.validation.schema.priced:
             return "Mean number of tests"
         if key == "sensitivity" and self.positive:
             return f"Sensitivity for {self.positive}"
-        return self._figures[key][0]
+        return FIGURES[key][0]
 
     def meaning(self, key: str) -> str:
-        if key == "mean_spend" and not self.validation.schema.priced:
-            return "per case"
-        return self._figures[key][1].format(positive=self.positive)
+        return FIGURES[key][1].format(self.positive)
 
-    def number(self, key: str, value: float) -> str:
-        if key in SHARES:
-            return f"{value:.1%}"
-        digits = 2 if key in RATIOS else 3
-        if key in IN_LABELS_UNIT and (numbers := self.validation.schema.numbers):
-            digits = decimals_for(numbers.deviation)
-        if key == "mean_spend" or key in PENALTIES:
-            digits = 4 if 0 < self.validation.schema.budget < 1 else 2
-        return f"{value:z,.{digits}f}".replace("-", "−")
-
-    def span(self, key: str, found: Interval) -> str:
-        return f"{self.number(key, found.low)} to {self.number(key, found.high)}"
-
-    def with_span(self, key: str, found: Interval) -> str:
-        return f"{self.number(key, found.value)} ({self.span(key, found)})"
+    def figure(self, key: str) -> str:
+        return self.formats[key].full(self.leading.figures[key])
 
     def headline(self) -> str:
         found, start = self.validation, "The"
@@ -133,41 +91,35 @@ class Wording:
     def _finding(self) -> str:
         figures = self.leading.figures
         if coverage := figures.get("coverage"):
-            held = f"intervals held {self.number('coverage', coverage.value)} of cases"
+            held = f"intervals held {PERCENT(coverage.value)} of cases"
             if not (error := figures["mae"]):
                 return f"policy’s {held}"
-            off = self.number("mae", error.value)
+            off = self.formats["mae"](error.value)
             return f"policy was off by {off} on average, and its {held}"
-        findings = [
-            f"{verb} {self.number(key, found.value)} of {whom}"
-            for key, verb, whom in [
-                ("sensitivity", "caught", f"cases with {self.positive}"),
-                ("specificity", "cleared", f"cases without {self.positive}"),
-            ]
-            if (found := figures.get(key))
-        ]
-        if len(findings) == 2:
-            findings[1] = findings[1].partition(" of ")[0] + " of the others"
+        findings = []
+        if caught := figures.get("sensitivity"):
+            findings.append(f"caught {PERCENT(caught.value)} of cases with {self.positive}")
+        if cleared := figures.get("specificity"):
+            whom = "the others" if caught else f"cases without {self.positive}"
+            findings.append(f"cleared {PERCENT(cleared.value)} of {whom}")
         if not findings and (accuracy := figures["accuracy"]):
-            findings = [f"decided {self.number('accuracy', accuracy.value)} of cases rightly"]
+            findings.append(f"decided {PERCENT(accuracy.value)} of cases rightly")
         return f"policy {' and '.join(findings)}"
 
     def comparisons(self) -> list[str]:
         """How the policy stands against doing without it."""
         figures, sentences = self.leading.figures, []
         if (area := figures.get("auroc")) and area.low <= 0.5:
-            sentences.append(
-                f"It does not clearly beat chance: AUROC {self.with_span('auroc', area)}."
-            )
+            sentences.append(f"It does not clearly beat chance: AUROC {self.figure('auroc')}.")
         if (fit := figures.get("r2")) and fit.low <= 0:
-            sentences.append(f"It does not clearly beat the mean: R² {self.with_span('r2', fit)}.")
+            sentences.append(f"It does not clearly beat the mean: R² {self.figure('r2')}.")
         if saving := figures.get("mean_saving"):
             verdict = "does not clearly cost more or less than"
             if saving.low > 0 or saving.high < 0:
                 verdict = "costs less than" if saving.low > 0 else "costs more than"
             sentences.append(
                 f"Counting prices and penalties, it {verdict} the best single decision for "
-                f"everyone, untested: the saving is {self.with_span('mean_saving', saving)} a case."
+                f"everyone, untested: the saving is {self.figure('mean_saving')} a case."
             )
         return sentences
 
@@ -197,17 +149,28 @@ class Wording:
         return ", ".join(shown[:MOST_CATEGORIES] + ["…"] * (len(shown) > MOST_CATEGORIES)) or "–"
 
 
+def render(validation: Validation, table_name: str) -> str:
+    moved = {name for name, drift in (validation.columns or {}).items() if drift.moved}
+    with plots.report_style():
+        return fill(
+            "validation.html",
+            writer=WRITER,
+            found=validation,
+            words=Wording(validation),
+            table_name=table_name,
+            moved=[column for column in validation.schema.columns if column.name in moved],
+            steady=[column for column in validation.schema.columns if column.name not in moved],
+            plots=plots,
+        )
+
+
 def summary(validation: Validation) -> str:
     words, flags = Wording(validation), validation.flags
     lines = [f"{words.headline()}.", f"Cases: {words.leading.cases:,}."]
     if validation.unlabelled:
         lines[-1] += f" Left out for lack of a label: {validation.unlabelled:,}."
     width = max(len(words.title(key)) for key in words.main_figures) + 2
-    for key in words.main_figures:
-        found = words.leading.figures[key]
-        lines.append(
-            f"  {words.title(key):<{width}}{words.with_span(key, found) if found else '–'}"
-        )
+    lines += [f"  {words.title(key):<{width}}{words.figure(key)}" for key in words.main_figures]
     lines += validation.remarks
     lines += [validation.target.message] if validation.target else []
     lines += words.comparisons()
