@@ -92,8 +92,6 @@ def _last_numbers(text: pl.Series) -> pl.Series:
 
 def _with_century(text: pl.Series, first_year: int) -> pl.Series:
     short = ~text.str.contains(r"\d{4}").fill_null(True)
-    if not short.any():
-        return text
     years = first_year + (_last_numbers(text) - first_year) % 100
     return (text.str.head(-2) + years.cast(pl.String)).zip_with(short, text)
 

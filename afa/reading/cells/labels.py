@@ -5,9 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from afa.core.errors import InputError
 from afa.core.layouts import Column
-from afa.core.prices import MAX_MONEY, is_finite_number
 from afa.core.schema import Label
 from afa.core.tasks import Numbers, TaskName, written
 from afa.reading.cells.encoding import assumptions, encode_column
@@ -37,8 +35,6 @@ def labelled_rows(table: RawTable, name: str, notes: list[str]) -> np.ndarray:
 
 
 def settle_task(table: RawTable, name: str, task: TaskName | None, notes: list[str]) -> TaskName:
-    if task not in (None, "classification", "regression"):
-        raise InputError(f"The task is classification or regression, not {quote(task)}.")
     task = task or ("regression" if _is_quantity(table, name) else "classification")
     notes.append(f"Task: {task}.")
     return task
@@ -201,22 +197,3 @@ def _edges(ordered: np.ndarray) -> np.ndarray:
             break
         ends = moved
     return (ordered[ends - 1] + ordered[ends]) / 2
-
-
-def check_settings(task: TaskName, for_classes: dict[str, object], **for_numbers: object) -> None:
-    """Both are by the name of their key. Those of the other task must be None."""
-    if task == "classification":
-        if given := [name for name, value in for_numbers.items() if value is not None]:
-            raise InputError(
-                f"`{given[0]}` is for a label that is a number, and this one is classes. Leave it "
-                "out, or give --task regression."
-            )
-        return
-    if given := [name for name, value in for_classes.items() if value is not None]:
-        raise InputError(
-            f"`{given[0]}` is for classes, and this label is a number. Leave it out: --error-price "
-            "gives each unit of error a price, and --width stops a case once it is sure enough."
-        )
-    for name, value in for_numbers.items():
-        if value is not None and not (is_finite_number(value) and 0 < value <= MAX_MONEY):  # type: ignore[operator]
-            raise InputError(f"`{name}` must be a number above 0, not {value!r}.")

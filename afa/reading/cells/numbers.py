@@ -56,7 +56,7 @@ def number_notation(table: RawTable, column: str, cells: pl.Series) -> Notation:
     if cells.dtype != pl.String:
         return Notation()
     text = table.as_typed(column, cells)
-    text = _bare(text) if plain_numbers(text) is None else text
+    text = _bare(text)
     used = {mark for mark in ".," if text.str.contains(mark, literal=True).any()}
     if not used:
         return Notation()
@@ -153,7 +153,7 @@ def _decimal_mark(
 
 
 def _decimal_marks(text: pl.Series) -> set[str]:
-    text = _bare(text) if plain_numbers(text) is None else text
+    text = _bare(text)
     point, comma = (text.str.contains(_WITH_MARK[mark]) for mark in ".,")
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 

@@ -8,6 +8,7 @@ import polars as pl
 from afa.core.layouts import Column
 from afa.reading.cells.dates import read_dates
 from afa.reading.cells.measurements import read_numeric
+from afa.reading.cells.missing import blank
 from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import MISSING, name_key, quote, tidy
@@ -39,31 +40,21 @@ def _limits(
     table: RawTable, heading: str, columns: tuple[Column, ...], rows: np.ndarray
 ) -> list[float | None]:
     """Each is written as its column's values are. Categories and yes/no have none."""
-    limits = np.full(len(columns), np.nan)
-    if heading in table.columns:
-        cells, plain = table.cells(heading), np.zeros(len(columns), dtype=bool)
-        for index, column in enumerate(columns):
-            plain[index] = column.kind == "numeric" and column.form == "plain"
-            if not plain[index] and cells[int(rows[index])] is not None:
-                own = table.keep(np.arange(len(table)) == rows[index])
-                limits[index] = _other_limit(own, heading, column)
-        # Together, so that one cell settles another's decimal mark.
-        numbers = table.keep(kept := np.isin(np.arange(len(table)), rows[plain]))
-        cells = numbers.cells(heading)
-        cells = cells.set(cells.cast(pl.String).str.contains(_NO_LIMIT).fill_null(False), None)
-        found = read_numbers(numbers, heading, cells, " Put its unit in `unit`.")
-        limits[plain] = found[kept.cumsum()[rows[plain]] - 1]
+    if heading not in table.columns:
+        return [None] * len(columns)
+    cells, every_row = table.cells(heading), np.arange(len(table))
+    cells = blank(cells, cells.cast(pl.String).str.contains(_NO_LIMIT))
+    plain = np.array([column.kind == "numeric" and column.form == "plain" for column in columns])
+    # Together, so that one cell settles another's decimal mark.
+    numbers = blank(cells, pl.Series(~np.isin(every_row, rows[plain])))
+    limits = read_numbers(table, heading, numbers, " Put its unit in `unit`.")[rows]
+    for index in np.flatnonzero(~plain & cells.is_not_null().to_numpy()[rows]):
+        column, row = columns[index], table.keep(every_row == rows[index])
+        if column.kind == "date":
+            limits[index] = read_dates(row, heading, row.cells(heading), column.notation)[0]
+        elif column.kind == "numeric":  # of a pair, a lone number holds for both
+            limits[index] = read_numeric(row, heading, column, row.cells(heading))[0]
     return [limit if np.isfinite(limit) else None for limit in limits.tolist()]
-
-
-def _other_limit(row: RawTable, heading: str, column: Column) -> float:
-    cells = row.cells(heading)
-    if column.kind == "date":
-        return float(read_dates(row, heading, cells, column.notation)[0])
-    # Of a pair, a lone number holds for both.
-    return (
-        float(read_numeric(row, heading, column, cells)[0]) if column.kind == "numeric" else np.nan
-    )
 
 
 def possible_range(column: Column) -> str | None:

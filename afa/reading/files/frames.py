@@ -1,8 +1,7 @@
 """Reading data frames and Parquet files, with neither pandas nor pyarrow imported."""
 
 import datetime
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from io import BytesIO
@@ -22,6 +21,7 @@ from afa.reading.files.delimited import text_encoding
 _NATIVE = (str, bool, int, float, Decimal, datetime.date, datetime.time, list, dict)
 _NUMBERS = (int, float, Decimal)
 _EMPTY_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_UNNAMED_INDEX = pl.selectors.starts_with("__index_level_")  # as pandas saves it
 
 # A column; and where it mixes numbers with text, also the numbers alone.
 Cells = tuple[pl.Series, pl.Series | None]
@@ -117,28 +117,37 @@ def _decoded(cells: list[Any], encoding: str | None) -> list[Any]:
     return cells
 
 
-def read_parquet(name: str, content: bytes, encoding: str | None) -> RawTable:
-    with _parquet_errors(name):
-        return _collected(pl.scan_parquet(BytesIO(content)), name, encoding)
+def read_parquet(name: str, source: bytes | list[Path], encoding: str | None) -> RawTable:
+    """`source` is a file's content, or the parts in the folder `name`."""
+    try:
+        if isinstance(source, bytes):
+            frame = pl.scan_parquet(BytesIO(source)).drop(_UNNAMED_INDEX)
+        else:
+            frame = _joined_parts(Path(name), source)
+        check_size(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
+        return read_frame(frame, name, encoding)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"{name} is damaged, repeats a column's name, or is not a Parquet file. Save it again."
+        ) from error
 
 
-def read_parquet_parts(folder: Path, parts: list[Path], encoding: str | None) -> RawTable:
+def _joined_parts(folder: Path, parts: list[Path]) -> pl.LazyFrame:
     """A subfolder named KEY=VALUE gives its rows that value in the column KEY."""
     frames: list[pl.LazyFrame] = []
-    with _parquet_errors(str(folder)):
-        for part in parts:
-            frame = pl.scan_parquet(part, glob=False, hive_partitioning=False)
-            names = part.relative_to(folder).parent.parts
-            for key, value in (map(unquote, name.split("=", 1)) for name in names if "=" in name):
-                if key not in frame.collect_schema():
-                    frame = frame.with_columns(_partition(value).alias(key))
-            frames.append(frame.drop(pl.selectors.starts_with("__index_level_")))
-            if odd := set(frames[-1].collect_schema()) ^ set(frames[0].collect_schema()):
-                raise InputError(
-                    f"{parts[0]} and {part} are not parts of one table: only one of them has "
-                    f"{listing(sorted(odd))}. Name a single file, or give all the same columns."
-                )
-        return _collected(pl.concat(frames, how="diagonal_relaxed"), str(folder), encoding)
+    for part in parts:
+        frame = pl.scan_parquet(part, glob=False, hive_partitioning=False).drop(_UNNAMED_INDEX)
+        names = part.relative_to(folder).parent.parts
+        for key, value in (map(unquote, name.split("=", 1)) for name in names if "=" in name):
+            if key not in frame.collect_schema():
+                frame = frame.with_columns(_partition(value).alias(key))
+        frames.append(frame)
+        if odd := set(frame.collect_schema()) ^ set(frames[0].collect_schema()):
+            raise InputError(
+                f"{parts[0]} and {part} are not parts of one table: only one of them has "
+                f"{listing(sorted(odd))}. Name a single file, or give all the same columns."
+            )
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
 def _partition(value: str) -> pl.Expr:
@@ -146,19 +155,3 @@ def _partition(value: str) -> pl.Expr:
     if value.isdecimal() and str(int(value)) == value and len(value) < 19:
         return pl.lit(int(value), pl.Int64)
     return pl.lit(None if value == _EMPTY_PARTITION else value)
-
-
-def _collected(frame: pl.LazyFrame, name: str, encoding: str | None) -> RawTable:
-    frame = frame.drop(pl.selectors.starts_with("__index_level_"))  # pandas' unnamed index
-    check_size(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
-    return read_frame(frame, name, encoding)
-
-
-@contextmanager
-def _parquet_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(
-            f"{name} is damaged, repeats a column's name, or is not a Parquet file. Save it again."
-        ) from error

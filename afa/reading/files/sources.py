@@ -17,7 +17,7 @@ from afa.reading.cells.raw_table import MAX_FILE_BYTES, RawTable
 from afa.reading.cells.spelling import listing, quote
 from afa.reading.files.arff import read_arff
 from afa.reading.files.delimited import read_delimited
-from afa.reading.files.frames import read_frame, read_parquet, read_parquet_parts
+from afa.reading.files.frames import read_frame, read_parquet
 from afa.reading.files.margins import without_margin_rows
 
 # A path, a polars or pandas data frame, or a table already read. pandas is not a dependency.
@@ -91,7 +91,7 @@ def _read_path(path: Path, expected: Sequence[str], encoding: str | None, ragged
             raise InputError(f"{path} is a Delta table, whose parts include old rows. Export it.")
         parts = sorted(_parts(path))
         _check_bytes(name, sum(part.stat().st_size for part in parts))
-        return read_parquet_parts(path, parts, encoding)
+        return read_parquet(name, parts, encoding)
     _check_bytes(name, path.stat().st_size)
     suffix, content = _unpacked(path)
     _check_bytes(f"{name}, unpacked,", len(content))

@@ -66,10 +66,6 @@ class Sheet:
         return Sheet(cells, first_rows, min(max(ends, default=found), len(first_rows) - 1), merged)
 
     @property
-    def name(self) -> str:
-        return self.cells.name
-
-    @property
     def header(self) -> list[str]:
         return self.first_rows[self.header_row]
 
@@ -86,9 +82,6 @@ class Sheet:
         cells = [cell for row in self.first_rows[self.header_row + 1 :] for cell in row if cell]
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
-    def rows(self) -> list[list[object]]:
-        return _rows(self.cells, self.merged, None)
-
 
 def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTable:
     try:
@@ -102,18 +95,18 @@ def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTabl
         ]
         if (sheet := _choose_sheet(list(filter(None, sheets)), expected)) is None:
             raise InputError(f"{name} is empty.")
-        only = len(workbook.sheet_names) == 1
-        place = name if only else f"{name}, sheet {quote(sheet.name)}"
+        only, title = len(workbook.sheet_names) == 1, sheet.cells.name
+        place = name if only else f"{name}, sheet {quote(title)}"
         check_size(place, sheet.records, len(sheet.header))
-        rows = sheet.rows()
+        rows = _rows(sheet.cells, sheet.merged, None)
         table = _table(place, sheet, rows)
-        formulas = uncalculated_formulas(archive, sheet.name) if archive else []
+        formulas = uncalculated_formulas(archive, title) if archive else []
     except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{name} cannot be opened as a workbook: it is damaged, has a password, or is another "
             "kind of file. Save it again as .xlsx."
         ) from error
-    chosen = () if only else (f"{name}: only the sheet {quote(sheet.name)} is read.",)
+    chosen = () if only else (f"{name}: only the sheet {quote(title)} is read.",)
     faults = {**table.faults, **_formula_faults(table, sheet, rows, formulas)}
     return replace(table, faults=faults, notes=(*chosen, *table.notes))
 
@@ -128,13 +121,12 @@ def _choose_sheet(sheets: list[Sheet], expected: Sequence[str]) -> Sheet | None:
 
 
 def _describes(sheet: Sheet, other: Sheet) -> bool:
-    if _ABOUT_THE_DATA.search(sheet.name) and not _ABOUT_THE_DATA.search(other.name):
+    if _ABOUT_THE_DATA.search(sheet.cells.name) and not _ABOUT_THE_DATA.search(other.cells.name):
         return sheet.records < other.records or sheet.share_of_numbers < other.share_of_numbers
     headings = other.headings
+    enough = max(min(len(headings), len(sheet.first_rows)) / 2, 1)
     for column in zip(*sheet.first_rows, strict=True):  # a codebook lists the headings downwards
-        if len(headings & set(map(loose_key, column))) > max(
-            min(len(headings), len(column)) / 2, 1
-        ):
+        if len(headings & set(map(loose_key, column))) > enough:
             return True
     in_words = sheet.share_of_numbers <= other.share_of_numbers / 2
     return sheet.records < other.records / 4 and (in_words or sheet.records == 0)

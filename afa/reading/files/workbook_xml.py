@@ -12,11 +12,10 @@ from afa.reading.cells.raw_table import MAX_FILE_BYTES, check_size
 _WORKBOOK, _RELATIONS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
-
-Merged = tuple[tuple[int, int], tuple[int, int]]  # first and last cell, as row and column from 0
-
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _CONTENT = "content.xml"
+
+Merged = tuple[tuple[int, int], tuple[int, int]]  # first and last cell, as row and column from 0
 
 
 def open_archive(name: str, content: bytes) -> zipfile.ZipFile | None:
@@ -37,18 +36,11 @@ def open_archive(name: str, content: bytes) -> zipfile.ZipFile | None:
     return archive
 
 
-def uncalculated_formulas(archive: zipfile.ZipFile, sheet: str) -> list[tuple[int, int]]:
-    """Rows and columns from 0. Programs save them with no value, or with 0 to be recalculated."""
-    xml, recalculate = _sheet_xml(archive, sheet)
-    no_result = (None, "0") if recalculate else (None,)
-    return [(row, column) for row, column, value in _formulas(xml) if value in no_result]
-
-
-def _sheet_xml(archive: zipfile.ZipFile, name: str) -> tuple[bytes, bool]:
-    """Empty for ods. Also whether the workbook asks to be recalculated on opening."""
+def uncalculated_formulas(archive: zipfile.ZipFile, name: str) -> list[tuple[int, int]]:
+    """Of an xlsx sheet. Programs save them with no value, or with 0 and a wish to recalculate."""
     members = {member.lower(): member for member in archive.namelist()}
     if not {_WORKBOOK, _RELATIONS} <= members.keys():
-        return b"", False
+        return []
     workbook, relations = (
         ElementTree.fromstring(archive.read(members[part])) for part in (_WORKBOOK, _RELATIONS)
     )
@@ -61,7 +53,9 @@ def _sheet_xml(archive: zipfile.ZipFile, name: str) -> tuple[bytes, bool]:
     ]
     xml = b"".join(archive.read(members[part]) for part in parts if part in members)
     settings = workbook.iterfind("{*}calcPr")
-    return xml, any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
+    recalculate = any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
+    no_result = (None, "0") if recalculate else (None,)
+    return [(row, column) for row, column, value in _formulas(xml) if value in no_result]
 
 
 def _formulas(xml: bytes) -> Iterator[tuple[int, int, str | None]]:
@@ -97,22 +91,17 @@ def merged_downwards(archive: zipfile.ZipFile) -> dict[str, list[Merged]]:
         row, found = 0, list[Merged]()
         for _, element in ElementTree.iterparse(content):
             if element.tag == f"{_TABLE}table-row":
-                found += _starting_in(element, row)
+                column = 0
+                for cell in element:
+                    if (rows := _number(cell, "rows-spanned")) > 1:
+                        found.append(((row, column), (row + rows - 1, column)))
+                    column += _number(cell, "columns-repeated")
                 row += _number(element, "rows-repeated")
                 element.clear()
             elif element.tag == f"{_TABLE}table":
                 merged[element.get(f"{_TABLE}name", "")] = found
                 row, found = 0, []
     return merged
-
-
-def _starting_in(cells: ElementTree.Element, row: int) -> list[Merged]:
-    column, found = 0, []
-    for cell in cells:
-        if (rows := _number(cell, "rows-spanned")) > 1:
-            found.append(((row, column), (row + rows - 1, column)))
-        column += _number(cell, "columns-repeated")
-    return found
 
 
 def _number(element: ElementTree.Element, of: str) -> int:
