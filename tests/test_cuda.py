@@ -10,8 +10,8 @@ import afa
 from afa import graph
 from afa.core.method import Method
 from afa.models.images.backbone import move_networks
-from afa.models.images.muon import Muon
 from afa.models.images.pretraining import train_classifier
+from afa.models.images.training import Muon
 from afa.models.reuse import reusing_embeddings
 from afa.models.training import Run
 from afa.settings import Settings

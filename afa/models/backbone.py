@@ -66,13 +66,15 @@ class Backbone(nn.Module):
 
     def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
         """The logits if one of `candidates` [count] followed `order`: [cases, count, classes]."""
-        last = order.new_full((len(order), 1), order.shape[1] + 1)
-        embeddings = [
-            self.embed_prefixes(values, torch.cat([order, one.expand_as(last)], dim=1), last)
-            for one in candidates
-        ]
-        logits: Tensor = self.head(torch.cat(embeddings, dim=1))
-        return logits
+        raise NotImplementedError
+
+    def training_steps(self, order: Tensor) -> Tensor | None:
+        """The prefixes of `order` that one update learns from: [cases, window]; None for all."""
+        return None
+
+    def prefix_loss(self, values: Tensor, order: Tensor, labels: Tensor) -> Tensor:
+        embeddings = self.embed_prefixes(values, order, self.training_steps(order))
+        return predictor_loss(self.schema, self.head(embeddings), labels)
 
     def prior_loss(self) -> Tensor:
         """A penalty on the weights, added to the predictor's mean loss in training."""
@@ -90,21 +92,37 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
     network.load_state_dict(network.state_dict() | {k: torch.tensor(v) for k, v in weights.items()})
 
 
-def prefix_loss(backbone: Backbone, values: Tensor, order: Tensor, labels: Tensor) -> Tensor:
-    """The predictor's mean loss over every prefix of `order` [cases, length]."""
-    logits = backbone.head(backbone.embed_prefixes(values, order))  # [cases, length + 1, classes]
-    labels = labels.repeat_interleave(logits.shape[1])
-    return predictor_loss(backbone.schema, logits.flatten(0, 1), labels)
+def all_steps(order: Tensor) -> Tensor:  # [cases, length + 1]
+    return torch.arange(order.shape[1] + 1, device=order.device).expand(len(order), -1)
+
+
+def last_step(order: Tensor) -> Tensor:  # [cases, 1]
+    return all_steps(order)[:, -1:]
+
+
+def prefix_masks(order: Tensor, steps: Tensor, features: int) -> Tensor:
+    """The masks after `steps` [cases, window] purchases of `order`: [cases, window, features]."""
+    bought_at = order.new_full((len(order), features + 1), torch.iinfo(order.dtype).max)
+    when = torch.arange(order.shape[1], device=order.device).expand_as(order)
+    bought_at.scatter_(1, order.masked_fill(order == STOP, features), when)
+    return bought_at[:, None, :features] < steps[..., None]
 
 
 def predictor_loss(schema: Schema, logits: Tensor, labels: Tensor) -> Tensor:
     """The mean of `schema.task.losses`, with a number taken at its level's mean.
 
-    `logits` is [rows, classes]; a row whose label is STOP does not count.
+    `logits` is [cases, steps, classes]. `labels` is [cases], or [cases, steps] padded with STOP.
     """
+    labels = labels.view(len(labels), -1).expand(logits.shape[:2]).flatten()
+    logits = logits.flatten(0, 1)
     loss = F.cross_entropy(logits, labels, ignore_index=STOP)
     if not isinstance(schema.task, Numbers):
         return loss
     positions, counted = logits.new_tensor(schema.task.positions), labels != STOP
     predicted = logits[counted].softmax(dim=1) @ positions
     return loss + SQUARED_ERROR_WEIGHT * F.mse_loss(predicted, positions[labels[counted]])
+
+
+def gumbel_like(scores: Tensor) -> Tensor:
+    """Noise that turns the top k of `scores` into k draws from their softmax."""
+    return -(-torch.rand_like(scores).clamp_(min=1e-20).log_()).log_()

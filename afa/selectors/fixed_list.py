@@ -20,16 +20,9 @@ from afa.core.state import Selector
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
 from afa.models.tables.gates import GateSearch
-from afa.models.tables.objectives import objective_of
+from afa.models.tables.objectives import linear_logits, objective_of
 from afa.models.tables.own_predictor import OwnPredictor
-from afa.models.tables.subsets import (
-    Model,
-    ModelPerList,
-    Recipe,
-    SubsetFitter,
-    Terms,
-    linear_logits,
-)
+from afa.models.tables.subsets import Model, ModelPerList, Recipe, SubsetFitter, Terms
 from afa.models.tables.trees import boost, tree_logits
 from afa.models.training import Run
 from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
@@ -109,9 +102,8 @@ class ListSearch:
         return gains
 
     def best_trial(self, order: Order) -> Trial:
-        return min(
-            (self.trial(order, by_trees) for by_trees in (False, True)), key=lambda t: t.loss
-        )
+        trials = self.trial(order, by_trees=False), self.trial(order, by_trees=True)
+        return min(trials, key=lambda trial: trial.loss)
 
     def trial(self, order: Order, by_trees: bool) -> Trial:
         key = frozenset(order), by_trees
@@ -183,9 +175,8 @@ class ListSearch:
         held, everything = held.astype(np.float32), self._everything
         inverse = np.linalg.pinv(held.T @ held, 1e-5, hermitian=True)
         novel = everything - held @ (inverse @ (held.T @ everything))
-        fit = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1) / (
-            (novel**2).sum(axis=0) + 1
-        )
+        explained = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1)
+        fit = explained / ((novel**2).sum(axis=0) + 1)
         term_owners = np.repeat(owners, [block.shape[1] for block in self.blocks])
         screens = [np.bincount(term_owners, fit)]
         if current.by_trees or len(current.order) < 2:
@@ -294,9 +285,8 @@ def _for_estimator(
 
     def fit(cases: Cases, held_out: Cases) -> tuple[FixedOrder, OwnPredictor]:
         order = _order_for(own, cases, seed)
-        return FixedOrder(list(order)), own.refitted(
-            cases, held_out=held_out, seed=seed, order=order
-        )
+        model = own.refitted(cases, held_out=held_out, seed=seed, order=order)
+        return FixedOrder(list(order)), model
 
     selectors, models = zip(*(fit(one.train, one.validation) for one in held), strict=True)
     selector, final = fit(dataset.development, dataset.validation)

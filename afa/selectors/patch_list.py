@@ -7,18 +7,12 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
+from afa.models.backbone import last_step
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
-from afa.models.images.backbone import ImageBackbone, as_image_backbone, information
-from afa.models.images.batches import (
-    MAX_VALIDATION_CASES,
-    ShiftedCases,
-    ViewedCases,
-    prefix_loss,
-    validation_prefix_loss,
-)
-from afa.models.images.muon import train_with_muon
-from afa.models.training import Losses, Run
+from afa.models.images.backbone import ImageBackbone
+from afa.models.images.training import MAX_VALIDATION_CASES, Objective, ViewedCases
+from afa.models.training import Run
 from afa.selectors.forward_selection import Order, forward_selection, singly
 from afa.selectors.lists import FixedOrder
 from afa.selectors.settings import FixedListSettings
@@ -31,23 +25,16 @@ SEARCH_BATCH = 256
 def train_fixed_list(
     dataset: Dataset, classifier: Classifier, settings: FixedListSettings, run: Run
 ) -> Candidate:
-    backbone = as_image_backbone(classifier.backbone).trainable().to(run.device)
-    examples = ShiftedCases(dataset.schema, dataset.train, run)
+    backbone = classifier.backbone.trainable().to(run.device)
+    assert isinstance(backbone, ImageBackbone)
+    examples = ViewedCases(dataset.schema, dataset.train, run)
     validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     run.reseed()
     selected = select_patches(backbone.eval(), examples, backbone.sample_size(settings.max_cases))
     order = torch.tensor(selected, dtype=torch.long, device=run.device)
+    objective = Objective("predictor_loss", lambda n: order.expand(n, -1), backbone.prefix_loss)
     schedule = backbone.affordable(settings.images)
-
-    def epoch_losses(_: int) -> Iterator[Losses]:
-        for values, labels in examples.batches(schedule.batch_size):
-            orders = order.expand(len(values), -1)
-            yield {"predictor_loss": prefix_loss(backbone, values, orders, labels)}
-
-    def validate() -> float:
-        return validation_prefix_loss(backbone, validation, order.expand(len(validation), -1))
-
-    train_with_muon("fixed_list", backbone, schedule, run, len(examples), epoch_losses, validate)
+    examples.train("fixed_list", backbone, objective, schedule, validation)
     return Candidate(dataset.schema, FixedOrder(order.tolist()), backbone)
 
 
@@ -66,7 +53,7 @@ def select_patches(backbone: ImageBackbone, examples: ViewedCases, max_cases: in
             torch.tensor(a, dtype=torch.long, device=backbone.device) for a in (listed, fits)
         )
         screened = _trials(backbone, examples, max(2, int(max_cases * SCREENED_SHARE)), order, left)
-        told = [information(before, after).sum(dim=0) for before, after, _ in screened]
+        told = [_information(before, after).sum(dim=0) for before, after, _ in screened]
         shortlist = left[torch.stack(told).sum(dim=0).topk(min(SHORTLIST, len(left))).indices]
         likelihoods = [
             after.log_softmax(dim=-1).take_along_dim(labels[:, None, None], dim=-1).sum(dim=(0, 2))
@@ -84,7 +71,16 @@ def _trials(
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """The logits after `order` [batch, 1, classes], those after each candidate, and the labels."""
     for values, labels in examples.unmoved_batches(SEARCH_BATCH, count):
-        last = order.new_full((len(values), 1), len(order))
-        embeddings, try_next = backbone.look_ahead(values, order.expand(len(values), -1), last)
+        orders = order.expand(len(values), -1)
+        embeddings, try_next = backbone.look_ahead(values, orders, last_step(orders))
         after = try_next(candidates.expand(len(values), 1, -1))[:, 0]
         yield backbone.head(embeddings), after, labels
+
+
+def _information(before: Tensor, after: Tensor) -> Tensor:
+    """How far a purchase moved the belief, in nats: logits [..., classes] → [...].
+
+    For a calibrated predictor its mean is the mean fall in loss, without the label's noise.
+    """
+    old, new = before.float().log_softmax(dim=-1), after.float().log_softmax(dim=-1)
+    return (new.exp() * (new - old)).sum(dim=-1)

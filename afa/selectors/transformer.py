@@ -28,8 +28,7 @@ def next_logits(
     rewards: Array,  # [cases, steps, classes]
     steps: Array,  # [cases or 1, steps]: their numbers
     visible: Array,  # [..., tokens, earlier and these tokens]
-    past: dict[int, np.ndarray]
-    | None = None,  # by block: keys and values; it is brought up to date
+    past: dict[int, np.ndarray] | None = None,  # each block's keys and values; updated here
 ) -> Array:
     """Of the next feature: [cases, steps, features]."""
     kinds = [

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import held_out_rotations
-from afa.models.backbone import Backbone, prefix_loss
+from afa.models.backbone import Backbone
 from afa.models.classifier import Classifier
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.settings import ClassifierSettings
@@ -98,11 +98,11 @@ def _pretrain(
         for rows in shuffled_batches(len(feeder), settings.tables.batch_size):
             values, labels = feeder.values(rows), feeder.labels[rows]
             yield {
-                "predictor_loss": prefix_loss(backbone, values, random_orders(len(rows)), labels),
+                "predictor_loss": backbone.prefix_loss(values, random_orders(len(rows)), labels),
                 "prior_loss": backbone.prior_loss(),
             }
 
     def validate() -> float:
-        return float(prefix_loss(backbone, held_out_values, held_out_orders, held_out.labels))
+        return float(backbone.prefix_loss(held_out_values, held_out_orders, held_out.labels))
 
     train("classifier", backbone, settings.tables, run, len(feeder), epoch_losses, validate)

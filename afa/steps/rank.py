@@ -40,9 +40,8 @@ def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: 
     importances, orders = [], []
     for chunk in tqdm(chunks, "rank", disable=not run.progress, mininterval=2):
         importances.append(np.abs(explain(chunk)).astype(np.float32))
-        orders.append(
-            order_by_value(schema, importances[-1], schema.layout.available(chunk.values))
-        )
+        available = schema.layout.available(chunk.values)
+        orders.append(order_by_value(schema, importances[-1], available))
     ids = np.concatenate([chunk.ids for chunk in chunks])
     return Rankings(ids, np.concatenate(importances), np.concatenate(orders))
 
@@ -68,9 +67,8 @@ def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Ru
         outputs = cases.labels % len(explainers)  # two classes share one
         for output in np.unique(outputs):
             values = cases.values[outputs == output]
-            attributions[outputs == output] = explainers[output](
-                values, check_additivity=False
-            ).values
+            explanation = explainers[output](values, check_additivity=False)
+            attributions[outputs == output] = explanation.values
         return attributions @ membership
 
     return explain

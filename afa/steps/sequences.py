@@ -23,7 +23,7 @@ from afa.core.significance import clearly_positive
 from afa.core.state import STOP, Selector, State
 from afa.core.trace import Trace
 from afa.metrics.sweeps import Replay
-from afa.models.backbone import Backbone
+from afa.models.backbone import Backbone, last_step
 from afa.models.classifier import Classifier
 from afa.models.training import Feeder, Run, numpy_random
 from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
@@ -97,8 +97,7 @@ def _gains(backbone: Backbone, cases: Cases, order: Order, candidates: np.ndarra
     for batch in (cases[start : start + size] for start in range(0, len(cases), size)):
         values = torch.tensor(batch.values, device=device).float()
         bought = torch.tensor(order, dtype=torch.long, device=device).expand(len(batch), -1)
-        last = bought.new_full((len(batch), 1), len(order))
-        before = backbone.head(backbone.embed_prefixes(values, bought, last))
+        before = backbone.head(backbone.embed_prefixes(values, bought, last_step(bought)))
         after = backbone.logits_after_each(values, bought, torch.tensor(candidates, device=device))
         logits = torch.cat([before, after], dim=1)  # [cases, 1 + candidates, classes]
         labels = torch.tensor(batch.labels, device=device)[:, None].expand(logits.shape[:2])
@@ -209,10 +208,8 @@ class StepMaker:
         bought, targets, remaining = np.full((3, len(rows), self.length), STOP)
         for batch in batch_slices(self.schema, len(rows)):
             values = feeder.values(rows[batch], views[batch]).cpu().numpy()
-            recorder = _TargetRecorder(
-                self._wanted(ids[batch], views[batch].numpy(), values), selector
-            )
-            cases = Cases.unlabelled(values)
+            wanted = self._wanted(ids[batch], views[batch].numpy(), values)
+            recorder, cases = _TargetRecorder(wanted, selector), Cases.unlabelled(values)
             order = acquire(
                 self.schema, recorder, None, cases, budgets[batch], max_steps=self.length
             ).order

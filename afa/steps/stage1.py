@@ -10,7 +10,15 @@ from torch.nn import functional as F
 
 from afa.core.dataset import Dataset
 from afa.core.state import STOP
-from afa.models.backbone import Backbone, TorchLayers, load_weights, predictor_loss, weights_of
+from afa.models.backbone import (
+    Backbone,
+    TorchLayers,
+    all_steps,
+    load_weights,
+    predictor_loss,
+    prefix_masks,
+    weights_of,
+)
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
@@ -120,13 +128,11 @@ class TorchTransformer(TorchLayers):
         class_logits = self.backbone.head(states)
         actions = F.pad(order, (1, 0), value=STOP)
         if steps is None:
-            steps = torch.arange(actions.shape[1], device=order.device)[None]
+            steps = all_steps(order)[:1]
         else:
             actions = actions.gather(1, steps)
-        step_of = torch.arange(actions.shape[1], device=order.device).repeat_interleave(
-            TOKENS_PER_STEP
-        )
-        ages = step_of[:, None] - step_of  # [asking tokens, all tokens]
+        step_of = torch.arange(TOKENS_PER_STEP * actions.shape[1]) // TOKENS_PER_STEP
+        ages = (step_of[:, None] - step_of).to(order.device)  # [asking tokens, all tokens]
         feature_logits = next_logits(
             self,
             self.config,
@@ -143,7 +149,7 @@ class TrainingSteps:
     """Mask/target steps joined to their cases, for the loss that both stages share."""
 
     def __init__(self, network: TorchTransformer, feeder: Feeder, steps: Steps) -> None:
-        self.network, self.feeder = network, feeder
+        self.network, self.feeder, self.schema = network, feeder, network.backbone.schema
         by_id = feeder.cases.ids.argsort()
         self.rows = torch.tensor(by_id[np.searchsorted(feeder.cases.ids, steps.ids, sorter=by_id)])
         self.views, self.bought, self.targets, self.remaining = (
@@ -158,9 +164,7 @@ class TrainingSteps:
         # The predictor also learns from the last mask, which has no target.
         targets = F.pad(self.targets[batch], (0, 1), value=STOP)  # [batch, length + 1]
         reached = F.pad(bought != STOP, (1, 0), value=True)
-        excluded = self._excluded(
-            self.feeder.cases.values[rows.numpy()], bought, self.remaining[batch]
-        )
+        excluded = self._excluded(rows, bought, self.remaining[batch])
         steps = None
         if 0 < window < targets.shape[1]:
             starts = (reached.sum(dim=1, keepdim=True) - window + 1).clamp(min=1)
@@ -177,22 +181,16 @@ class TrainingSteps:
         labels = self.feeder.labels[rows, None].masked_fill(~reached, STOP)
         return {
             "policy_loss": policy / (targets != STOP).sum().clamp(min=1),
-            "predictor_loss": predictor_loss(
-                self.network.backbone.schema, class_logits.float().flatten(0, 1), labels.flatten()
-            ),
+            "predictor_loss": predictor_loss(self.schema, class_logits.float(), labels),
         }
 
-    def _excluded(self, values: np.ndarray, bought: Tensor, remaining: Tensor) -> Tensor:
+    def _excluded(self, rows: Tensor, bought: Tensor, remaining: Tensor) -> Tensor:
         """What the loop would pass over at each step: [batch, length + 1, features]."""
-        schema, device = self.network.backbone.schema, bought.device
-        count, length = len(schema.features), bought.shape[1]
-        bought_at = bought.new_full((len(bought), count + 1), length)
-        bought_at.scatter_(
-            1, bought % (count + 1), torch.arange(length).to(bought).expand_as(bought)
-        )
-        excluded = bought_at[:, None, :count] < torch.arange(length + 1, device=device)[:, None]
+        schema, device = self.schema, bought.device
+        excluded = prefix_masks(bought, all_steps(bought), len(schema.features))
         if schema.priced:
             prices = torch.tensor(schema.price_list.prices, device=device)
             excluded |= prices > F.pad(remaining, (0, 1))[..., None]
+        values = self.feeder.cases.values[rows.numpy()]
         for_sale = schema.layout.available(values) & ~schema.price_list.free
         return excluded | ~torch.tensor(for_sale, device=device)[:, None]

@@ -7,10 +7,9 @@ import torch
 
 from afa.core.layouts import ImageLayout
 from afa.models.classifier import Classifier
-from afa.models.images.batches import ShiftedCases
 from afa.models.images.fast_shap import fast_shap, worth
-from afa.models.images.muon import Muon, orthogonalise
 from afa.models.images.pretraining import train_classifier
+from afa.models.images.training import Muon, ViewedCases, orthogonalise
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Feeder, Run
 from afa.selectors.information_gain.patches import refine
@@ -133,7 +132,7 @@ def test_images_are_left_as_they_are_once_training_ends():
 
     def unmoved_share(pace):
         run.pace = pace
-        values, _ = next(ShiftedCases(dataset.schema, dataset.train, run).batches(240))
+        values, _ = next(ViewedCases(dataset.schema, dataset.train, run).batches(240))
         return np.mean([bytes(row) in originals for row in values.byte().numpy()])
 
     assert unmoved_share(1) <= 1 / 8

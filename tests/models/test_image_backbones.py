@@ -7,7 +7,6 @@ from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.core.state import STOP
-from afa.models.backbone import Backbone
 from afa.models.images import tuning, vision_transformer
 from afa.models.images.masked_images import ResNet
 from afa.models.reuse import reusing_embeddings
@@ -57,7 +56,9 @@ def test_looking_ahead_equals_buying(backbone):
     _, try_next = backbone.look_ahead(values, order, torch.tensor([[3, 0, 5]]).expand(3, -1))
     tried = try_next(candidates.expand(3, 2, -1))
     for place, step in enumerate((3, 0)):
-        slow = Backbone.logits_after_each(backbone, values, order[:, :step], candidates)
+        bought = (torch.cat([order[:, :step], one.expand(3, 1)], dim=1) for one in candidates)
+        ends = [backbone.embed_prefixes(values, longer)[:, -1] for longer in bought]
+        slow = backbone.head(torch.stack(ends, dim=1))
         fast = backbone.logits_after_each(values, order[:, :step], candidates)
         torch.testing.assert_close(tried[:, place], slow, atol=1e-4, rtol=1e-4)
         torch.testing.assert_close(fast, slow, atol=1e-4, rtol=1e-4)

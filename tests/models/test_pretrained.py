@@ -11,8 +11,8 @@ from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.models.images import tuning
-from afa.models.images.muon import Muon
 from afa.models.images.pretraining import build_backbone, train_classifier
+from afa.models.images.training import Muon
 from afa.models.images.tuning import CONFIG_FILES, read_encoder
 from afa.models.images.vision_transformer import Encoder
 from afa.models.settings import BackboneSettings, ClassifierSettings

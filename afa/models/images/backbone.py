@@ -1,6 +1,7 @@
-"""What the image backbones add to a masked predictor, and how image networks are stored."""
+"""What all image networks share: how they are stored, look ahead, and take in a patch."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -8,17 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from afa.core.layouts import layout_of
+from afa.core.dataset import Cases
+from afa.core.layouts import ImageLayout, layout_of
 from afa.core.parts import Part
 from afa.core.schema import Schema
-from afa.core.state import STOP
-from afa.models.backbone import Backbone, load_weights, weights_of
+from afa.models.backbone import Backbone, all_steps, last_step, load_weights, weights_of
 from afa.models.masked_network import MaskedNetwork, Reading
 
 # Takes patches [cases, few, count] to try after the first few prefixes, and gives the logits after
 # each, without gradients: [cases, few, count, classes].
 TryNext = Callable[[Tensor], Tensor]
 EARLINESS = 1.5
+
+MAX_COMPONENTS = 48
+MAX_FITTED_VALUES = 2**24
+NOISE_FLOOR = 3e-4  # of the strongest component's variance; weaker ones are not blown up
+WAVES = 6  # per axis
 
 
 class StoredNetwork(nn.Module, Part):
@@ -82,7 +88,6 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
         raise NotImplementedError
 
     def training_steps(self, order: Tensor) -> Tensor:
-        """The prefixes of `order` [cases, length] that one update learns from: [cases, window]."""
         return shuffled_steps(order)[:, : self.steps_per_case]
 
     def rollout_steps(self, order: Tensor, few: int) -> tuple[Tensor, slice]:
@@ -111,36 +116,8 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
 
     @torch.no_grad()
     def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
-        last = order.new_full((len(order), 1), order.shape[1])
-        _, try_next = self.look_ahead(values, order, last)
+        _, try_next = self.look_ahead(values, order, last_step(order))
         return try_next(candidates.expand(len(order), 1, -1))[:, 0]
-
-
-def as_image_backbone(predictor: object) -> ImageBackbone:
-    if not isinstance(predictor, ImageBackbone):
-        raise TypeError(f"expected an image backbone, not a {type(predictor).__name__}")
-    return predictor
-
-
-def information(before: Tensor, after: Tensor) -> Tensor:
-    """How far a purchase moved the belief, in nats: logits [..., classes] → [...].
-
-    For a calibrated predictor its mean is the mean fall in loss, without the label's noise.
-    """
-    old, new = before.float().log_softmax(dim=-1), after.float().log_softmax(dim=-1)
-    return (new.exp() * (new - old)).sum(dim=-1)
-
-
-def prefix_masks(order: Tensor, steps: Tensor, patches: int) -> Tensor:
-    """The masks after `steps` [cases, window] purchases of `order`: [cases, window, patches]."""
-    bought_at = order.new_full((len(order), patches + 1), torch.iinfo(order.dtype).max)
-    when = torch.arange(order.shape[1], device=order.device).expand_as(order)
-    bought_at.scatter_(1, order.masked_fill(order == STOP, patches), when)
-    return bought_at[:, None, :patches] < steps[..., None]
-
-
-def all_steps(order: Tensor) -> Tensor:  # [cases, length + 1]
-    return torch.arange(order.shape[1] + 1, device=order.device).expand(len(order), -1)
 
 
 def shuffled_steps(order: Tensor) -> Tensor:
@@ -157,3 +134,71 @@ def early_steps_first(order: Tensor) -> Tensor:
 def at_steps(sequences: Tensor, steps: Tensor) -> Tensor:
     """[cases, length, width] and [cases, window] → [cases, window, width]."""
     return sequences.gather(1, steps[..., None].expand(-1, -1, sequences.shape[-1]))
+
+
+class Whitening(nn.Module):
+    """A patch's principal components, at unit variance: [..., patch size] → [..., components].
+
+    Faint tints and textures then weigh as much as brightness. The statistics come from training
+    images and each patch is scaled alone, so nothing passes from one patch to another.
+    """
+
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, layout: ImageLayout) -> None:
+        super().__init__()
+        self.components = min(layout.patch_size, MAX_COMPONENTS)
+        self.register_buffer("mean", torch.full((layout.patch_size,), 127.5))
+        self.register_buffer("axes", torch.eye(layout.patch_size, self.components) / 64)
+
+    def fit(self, cases: Cases) -> None:
+        sample = cases.sample(max(self.components, MAX_FITTED_VALUES // cases.values.shape[1]), 0)
+        patches = torch.tensor(sample.values, dtype=torch.float32).view(-1, len(self.mean))
+        self.mean.copy_(patches.mean(dim=0))
+        _, spread, axes = torch.pca_lowrank(patches, min(self.components, len(patches)))
+        variance = spread**2 / len(patches)
+        scale = (variance + NOISE_FLOOR * variance[0] + 1e-6).rsqrt()
+        self.axes.zero_()[:, : len(scale)] = axes * scale
+
+    def forward(self, patches: Tensor) -> Tensor:
+        # Half precision would round the faint components away.
+        with torch.autocast(patches.device.type, enabled=False):
+            return (patches - self.mean) @ self.axes
+
+
+class Positions(nn.Module):
+    """One learned vector per patch: a smooth function of its place, plus a part of its own."""
+
+    waves: Tensor
+
+    def __init__(self, layout: ImageLayout, width: int) -> None:
+        super().__init__()
+        down, across = (_cosines(side) for side in layout.grid)
+        self.register_buffer("waves", torch.kron(down, across), persistent=False)
+        self.smooth = nn.Parameter(torch.randn(WAVES**2, width) / WAVES)
+        self.own = nn.Parameter(torch.zeros(layout.patches, width))
+
+    def forward(self) -> Tensor:  # [patches, width]
+        return self.waves @ self.smooth + self.own
+
+
+def _cosines(side: int) -> Tensor:  # [side, waves]
+    return torch.cos(math.pi * torch.outer((torch.arange(side) + 0.5) / side, torch.arange(WAVES)))
+
+
+def patch_relevance(layout: ImageLayout, cases: Cases) -> Tensor:
+    """A rough guess at where to look, as logs of at most 0: [patches].
+
+    It is the share of a patch's variance that lies between the classes.
+    """
+    sample = cases.sample(max(256, MAX_FITTED_VALUES // layout.size), 0)
+    mean = sample.values.mean(axis=0, dtype=np.float32)
+    between, total = np.zeros_like(mean), np.ones_like(mean)
+    for label in np.unique(sample.labels):
+        centred = sample.values[sample.labels == label] - mean
+        between += len(centred) * centred.mean(axis=0) ** 2
+        total += (centred**2).sum(axis=0)
+    share = (between / total).reshape(layout.patches, -1).mean(axis=1) + 1e-6
+    share = share[layout.feature_sources()].mean(axis=0)
+    return torch.tensor(np.log(share / share.max()))

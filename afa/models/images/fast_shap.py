@@ -8,7 +8,7 @@ Coalitions come in sets of one size, and errors are measured from the set's mean
 shares evenly whatever depends on the size alone, so this removes only noise.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -18,11 +18,10 @@ from torch import Tensor, nn
 from afa.core.dataset import Cases, Dataset
 from afa.core.sections import Schedule
 from afa.models.classifier import Classifier
-from afa.models.images.batches import ViewedCases, plain_batches
+from afa.models.images.backbone import Positions, Whitening
 from afa.models.images.masked_images import MaskedImageNetwork, convolution
-from afa.models.images.muon import train_with_muon
-from afa.models.images.patches import Positions, Whitening
-from afa.models.training import Losses, Run
+from afa.models.images.training import Objective, ViewedCases, plain_batches
+from afa.models.training import Run
 
 SAME_SIZE = 4  # coalitions in a set; their complements are another
 WIDTH = 32
@@ -91,7 +90,7 @@ class FastShap:
         sets = -(-self.surrogate.masks_per_case // SAME_SIZE)
         return shapley_coalitions(count, sets, self.surrogate.layout.patches, self.surrogate.device)
 
-    def loss(self, values: Tensor, labels: Tensor, coalitions: Tensor) -> Tensor:
+    def loss(self, values: Tensor, coalitions: Tensor, labels: Tensor) -> Tensor:
         masks = coalitions.flatten(1, 2)
         with torch.no_grad():
             worths = worth(self.surrogate, self.surrogate.embed_masks(values, masks), labels)
@@ -124,25 +123,11 @@ def fast_shap(
 ) -> Callable[[Cases], np.ndarray]:
     """Fit the explainer. The result gives attributions to the true class: [cases, patches]."""
     schema, surrogate = dataset.schema, classifier.explained
-    if not isinstance(surrogate, MaskedImageNetwork):
-        raise TypeError("FastSHAP explains the surrogate of an image classifier")
+    assert isinstance(surrogate, MaskedImageNetwork)
     run.reseed()
     shap = FastShap(surrogate.to(run.device), dataset.train)
-    examples = ViewedCases(schema, dataset.train, run)
-    validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
-    validation_coalitions = shap.coalitions(len(validation))
-
-    def epoch_losses(_: int) -> Iterator[Losses]:
-        for values, labels in examples.batches(schedule.batch_size):
-            yield {"explainer_loss": shap.loss(values, labels, shap.coalitions(len(values)))}
-
-    def validate() -> float:
-        return sum(
-            float(shap.loss(values, labels, validation_coalitions[rows])) * len(labels)
-            for rows, values, labels in plain_batches(schema, validation, run.device)
-        ) / len(validation)
-
-    train_with_muon(
-        "fast_shap", shap.explainer, schedule, run, len(examples), epoch_losses, validate
-    )
+    examples = ViewedCases(schema, dataset.train, run, shifted=False)
+    held = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
+    objective = Objective("explainer_loss", shap.coalitions, shap.loss)
+    examples.train("fast_shap", shap.explainer, objective, schedule, held)
     return shap

@@ -10,13 +10,8 @@ from torch import Tensor, nn
 
 from afa.core.acquisition import batch_slices
 from afa.core.schema import Schema
-from afa.models.images.backbone import (
-    ImageBackbone,
-    TryNext,
-    all_steps,
-    prefix_masks,
-)
-from afa.models.images.patches import Positions, Whitening
+from afa.models.backbone import all_steps, last_step, predictor_loss, prefix_masks
+from afa.models.images.backbone import ImageBackbone, Positions, TryNext, Whitening
 from afa.models.training import limit_rate
 
 IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -34,6 +29,9 @@ class MaskedImageNetwork(ImageBackbone):
         """
         raise NotImplementedError
 
+    def masked_loss(self, values: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
+        return predictor_loss(self.schema, self.head(self.embed_masks(values, masks)), labels)
+
     def shown_patches(self, values: Tensor, masks: Tensor) -> Tensor:
         """[cases, patches, patch size], with zeros where none of `masks` shows the patch."""
         patches = values.unflatten(1, (self.layout.patches, -1))
@@ -44,8 +42,7 @@ class MaskedImageNetwork(ImageBackbone):
         return self.embed_masks(values, prefix_masks(order, steps, self.layout.patches))
 
     def embed_latest(self, values: Tensor, order: Tensor, cache: dict[str, Any]) -> Tensor:
-        last = order.new_full((len(order), 1), order.shape[1])
-        return self.embed_prefixes(values, order, last)[:, 0]
+        return self.embed_prefixes(values, order, last_step(order))[:, 0]
 
     def look_ahead(self, values: Tensor, order: Tensor, steps: Tensor) -> tuple[Tensor, TryNext]:
         masks = prefix_masks(order, steps, self.layout.patches)

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from afa.core.schema import Schema
 from afa.core.state import STOP
-from afa.models.images.backbone import ImageBackbone, TryNext, all_steps, at_steps
-from afa.models.images.patches import Positions, Whitening
+from afa.models.backbone import all_steps
+from afa.models.images.backbone import ImageBackbone, Positions, TryNext, Whitening, at_steps
 
 HEADS = 4
 # Few enough keep the activations of a look-ahead in the processor's cache.
@@ -38,14 +38,14 @@ class Block(nn.Module):
         """Each of `tokens` [cases, length, width] attends to itself and those before it."""
         query, key, value = self._split(tokens)
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-        return self._finish(tokens, attended), (key, value)
+        return self._add_attended(tokens, attended), (key, value)
 
     def extend(self, token: Tensor, memory: Memory, step: int) -> Tensor:
         """One more `token` [cases, 1, width], whose key and value go into `memory` at `step`."""
         query, key, value = self._split(token)
         keys, values = (stored[:, :, : step + 1] for stored in memory)
         keys[:, :, step:], values[:, :, step:] = key, value
-        return self._finish(token, F.scaled_dot_product_attention(query, keys, values))
+        return self._add_attended(token, F.scaled_dot_product_attention(query, keys, values))
 
     def branch(self, tokens: Tensor, past: Memory, hidden: Tensor) -> Tensor:
         """Each of `tokens` attends to itself and to `past`, but not to the other `tokens`.
@@ -57,13 +57,13 @@ class Block(nn.Module):
         scores = (past[0] @ query.mT).add_(hidden)  # [cases, heads, past, tokens]
         weights = torch.cat([scores, (query * key).sum(dim=-1)[:, :, None]], dim=2).softmax(2).mT
         attended = torch.addcmul(weights[..., :-1] @ past[1], weights[..., -1:], value)
-        return self._finish(tokens, attended)
+        return self._add_attended(tokens, attended)
 
     def _split(self, tokens: Tensor) -> list[Tensor]:
         parts = self.project(tokens).unflatten(-1, (3, HEADS, -1)).unbind(dim=2)
         return [part.transpose(1, 2) for part in parts]  # 3 × [cases, heads, length, head width]
 
-    def _finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
+    def _add_attended(self, tokens: Tensor, attended: Tensor) -> Tensor:
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         return tokens + self.mlp(tokens)
 

@@ -1,6 +1,6 @@
 """The masked predictor, the surrogate that FastSHAP explains, and the model of whole images."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -9,57 +9,56 @@ from torch import Tensor
 
 from afa.core.dataset import Dataset
 from afa.core.layouts import layout_of
-from afa.core.sections import Schedule
+from afa.models.backbone import gumbel_like
 from afa.models.classifier import Classifier
 from afa.models.images import tuning
-from afa.models.images.backbone import ImageBackbone
-from afa.models.images.batches import (
-    MAX_VALIDATION_CASES,
-    ShiftedCases,
-    ViewedCases,
-    class_loss,
-    gumbel_like,
-    plain_batches,
-    prefix_loss,
-    validation_prefix_loss,
-)
+from afa.models.images.backbone import ImageBackbone, patch_relevance
 from afa.models.images.masked_images import MaskedImageNetwork, PatchBag, SmallCnn
-from afa.models.images.muon import train_with_muon
 from afa.models.images.patch_transformer import PatchTransformer
-from afa.models.images.patches import patch_relevance
+from afa.models.images.training import MAX_VALIDATION_CASES, Objective, ViewedCases
 from afa.models.images.vision_transformer import PretrainedTokens
 from afa.models.settings import BackboneSettings, ClassifierSettings
-from afa.models.training import Losses, Run
+from afa.models.training import Run
 
 WHOLE_SHARE = 0.3  # of a ResNet's examples: it also stands for buying every patch
 MAX_FOCUS = 3.0
 MANY_EXAMPLES = 20_000
 SHORTER = 2  # the other networks get this many times fewer updates than the predictor
 
-Masks = Callable[[int, MaskedImageNetwork], Tensor]  # a count → [count, masks, patches]
+Masks = Callable[[MaskedImageNetwork, int], Tensor]  # a count → [count, masks, patches]
 Whitened = TypeVar("Whitened", bound=PatchBag | SmallCnn | PatchTransformer)
 
 
 def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -> Classifier:
     run.reseed()
     backbone = build_backbone(dataset, settings.backbone).to(run.device)
-    examples = ShiftedCases(dataset.schema, dataset.train, run)
+    examples = ViewedCases(dataset.schema, dataset.train, run)
+    held = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     updates = -(-settings.images.max_updates // SHORTER)
     schedule = settings.images.model_copy(update={"max_updates": updates})
 
     def fitted(name: str, network: MaskedImageNetwork, masks: Masks) -> MaskedImageNetwork:
-        _train_on_masks(name, network.to(run.device), masks, dataset, examples, schedule, run)
+        objective = Objective(f"{name}_loss", partial(masks, network), network.masked_loss)
+        run.reseed()
+        examples.train(name, network.to(run.device), objective, schedule, held)
         return network
 
     complete: MaskedImageNetwork | None = None
     if isinstance(backbone, PretrainedTokens):
         complete = tuning.whole_image_model(backbone, examples)
-    _pretrain(backbone, dataset, examples, settings.images, run)
+    relevance = patch_relevance(backbone.layout, dataset.train).to(run.device)
+    orders = partial(random_orders, relevance, length=dataset.schema.most_steps)
+    objective = Objective("predictor_loss", orders, backbone.prefix_loss)
+    run.reseed()
+    if isinstance(backbone, PretrainedTokens):
+        validate = objective.validation(dataset.schema, held, run.device)
+        tuning.tune(backbone, examples, orders, settings.images, run, validate)
+    else:
+        examples.train("predictor", backbone, objective, settings.images, held)
     run.reseed()
     if settings.backbone.is_resnet:
-        resnet = fitted(
-            "surrogate", tuning.build_resnet(dataset.schema, settings.backbone), mixed_masks
-        )
+        resnet = tuning.build_resnet(dataset.schema, settings.backbone)
+        fitted("surrogate", resnet, mixed_masks)
         return Classifier(backbone, resnet, resnet)
     bag, cnn = (_whitened(kind(dataset.schema), dataset) for kind in (PatchBag, SmallCnn))
     surrogate = fitted("surrogate", bag, masks_of_any_size)
@@ -89,65 +88,17 @@ def random_orders(relevance: Tensor, count: int, length: int) -> Tensor:
     return (scores + gumbel_like(scores)).topk(length, dim=1).indices
 
 
-def masks_of_any_size(count: int, network: MaskedImageNetwork) -> Tensor:
+def masks_of_any_size(network: MaskedImageNetwork, count: int) -> Tensor:
     """Each doubling of the size is as likely: predictions move most in small masks."""
     patches, shape = network.layout.patches, (count, network.masks_per_case)
     shares = (2 * patches) ** -torch.rand(*shape, 1, device=network.device)
     return torch.rand(*shape, patches, device=network.device) < shares
 
 
-def whole_masks(count: int, network: MaskedImageNetwork) -> Tensor:
+def whole_masks(network: MaskedImageNetwork, count: int) -> Tensor:
     return torch.ones(count, 1, network.layout.patches, dtype=torch.bool, device=network.device)
 
 
-def mixed_masks(count: int, network: MaskedImageNetwork) -> Tensor:
+def mixed_masks(network: MaskedImageNetwork, count: int) -> Tensor:
     whole = torch.rand(count, 1, 1, device=network.device) < WHOLE_SHARE
-    return masks_of_any_size(count, network) | whole
-
-
-def _pretrain(
-    backbone: ImageBackbone, dataset: Dataset, examples: ViewedCases, schedule: Schedule, run: Run
-) -> None:
-    relevance = patch_relevance(backbone.layout, dataset.train).to(run.device)
-    orders = partial(random_orders, relevance, length=dataset.schema.most_steps)
-    validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
-    run.reseed()
-    validate = partial(validation_prefix_loss, backbone, validation, orders(len(validation)))
-
-    def epoch_losses(_: int) -> Iterator[Losses]:
-        for values, labels in examples.batches(schedule.batch_size):
-            yield {"predictor_loss": prefix_loss(backbone, values, orders(len(values)), labels)}
-
-    if isinstance(backbone, PretrainedTokens):
-        tuning.tune(backbone, examples, orders, schedule, run, validate)
-    else:
-        train_with_muon("predictor", backbone, schedule, run, len(examples), epoch_losses, validate)
-
-
-def _train_on_masks(
-    name: str,
-    network: MaskedImageNetwork,
-    draw: Masks,
-    dataset: Dataset,
-    examples: ViewedCases,
-    schedule: Schedule,
-    run: Run,
-) -> None:
-    validation = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
-    run.reseed()
-    validation_masks = draw(len(validation), network)
-
-    def loss(values: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
-        return class_loss(network.head(network.embed_masks(values, masks)), labels)
-
-    def epoch_losses(_: int) -> Iterator[Losses]:
-        for values, labels in examples.batches(schedule.batch_size):
-            yield {f"{name}_loss": loss(values, draw(len(values), network), labels)}
-
-    def validate() -> float:
-        return sum(
-            float(loss(values, validation_masks[rows], labels)) * len(labels) / len(validation)
-            for rows, values, labels in plain_batches(dataset.schema, validation, run.device)
-        )
-
-    train_with_muon(name, network, schedule, run, len(examples), epoch_losses, validate)
+    return masks_of_any_size(network, count) | whole

@@ -21,9 +21,10 @@ from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout, layout_of
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
-from afa.models.images.backbone import prefix_masks, shuffled_steps
-from afa.models.images.batches import ViewedCases, class_loss
+from afa.models.backbone import prefix_masks
+from afa.models.images.backbone import shuffled_steps
 from afa.models.images.masked_images import ResNet
+from afa.models.images.training import ViewedCases
 from afa.models.images.vision_transformer import PretrainedTokens, Sizes
 from afa.models.settings import BackboneSettings
 from afa.models.training import Losses, Run, limit_rate, train
@@ -86,8 +87,7 @@ def tune(
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for values, masks, labels in masked(schedule.batch_size):
-            logits = network.head(network.embed_masks(values, masks))
-            yield {"predictor_loss": class_loss(logits, labels)}
+            yield {"predictor_loss": network.masked_loss(values, masks, labels)}
 
     # The gradients of a random head would damage the pretrained layers.
     most = network.config["max_images"]
@@ -96,16 +96,8 @@ def tune(
     size = max(2, schedule.batch_size // 2)
     updates = min(schedule.max_updates, max(1, TUNING_FACTOR * most // size))
     schedule = schedule.model_copy(update={"batch_size": size, "max_updates": updates})
-    train(
-        "predictor",
-        network,
-        schedule,
-        run,
-        len(examples),
-        epoch_losses,
-        validate,
-        may_keep_start=True,
-    )
+    count = len(examples)
+    train("predictor", network, schedule, run, count, epoch_losses, validate, may_keep_start=True)
     network.freeze()
 
 
@@ -155,7 +147,7 @@ def load_resnet_weights(resnet: ResNet, source: str | None = None) -> None:
         ) from error
 
 
-def _torchvisions_weights(name: str) -> dict[str, Tensor]:
+def _torchvisions_weights(name: str) -> State:
     from torchvision.models import get_model_weights
 
     weights = get_model_weights(name)["DEFAULT"]

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
-from afa.models.images.backbone import TryNext, at_steps, prefix_masks
+from afa.models.backbone import prefix_masks
+from afa.models.images.backbone import TryNext, at_steps
 from afa.models.images.masked_images import MaskedImageNetwork
 from afa.models.reuse import KEPT
 from afa.models.training import has_bfloat16, limit_rate
@@ -23,6 +24,7 @@ TOKENS_PER_PASS = {"cpu": 2048, "cuda": 2**17}
 WIDE = 256  # a narrower encoder gains nothing from bfloat16
 HEAD_RATE = 2e-4  # it starts fitted, and has hundreds of inputs
 SMALLER_BATCH, SMALLER_SAMPLE = 4, 12
+MAX_KEPT_BYTES = 1_500_000_000  # beyond it, the oldest embeddings go
 
 
 class Sizes(TypedDict):
@@ -142,8 +144,9 @@ class PretrainedTokens(MaskedImageNetwork, kind="pretrained_tokens"):
             rows = list(new.values())
             encoded = self._encode(patches, owners[rows], sets[rows]).cpu().numpy()
             for key, embedding in zip(new, encoded, strict=True):
-                found[key] = embedding
-                kept.add(key, embedding)
+                found[key] = kept[key] = embedding.copy()
+                if len(kept) * embedding.nbytes > MAX_KEPT_BYTES:
+                    kept.popitem(last=False)
         embeddings = torch.tensor(np.array([found[key] for key in keys]), device=values.device)
         return self._scaled(embeddings).unflatten(0, masks.shape[:2])
 

@@ -65,10 +65,8 @@ class GateSearch:
             return None
         options = [self._grown([self._next([])])]
         if len(self.columns) > 2:
-            options += [
-                self._grown([*options[0], self._next(options[0])]),
-                self._grown(self._pair()),
-            ]
+            options.append(self._grown([*options[0], self._next(options[0])]))
+            options.append(self._grown(self._pair()))
         evidence = [self._evidence(gates) - self.clear * len(gates) for gates in options]
         if max(evidence) <= 0:
             return None
@@ -80,9 +78,8 @@ class GateSearch:
         """Columns that say clearly more about the class together than either does alone."""
         factors = np.stack([self.log_factors([self._coarse(c)]) for c in self.columns.tolist()])
         sizes = np.bincount(self.labels)[:, None]
-        alone = (sizes * np.square(self.means - (sizes * self.means).sum(0) / sizes.sum())).sum(
-            0
-        ) / 2
+        overall = (sizes * self.means).sum(axis=0) / sizes.sum()
+        alone = (sizes * np.square(self.means - overall)).sum(axis=0) / 2
         hidden = (factors > 2 * self.clear) & (factors > np.add.outer(alone, alone))
         best = np.argsort(-np.where(hidden, factors, 0), axis=None)[: min(2 * count, hidden.sum())]
         pairs = (sorted(divmod(index, len(factors))) for index in best.tolist())

@@ -1,6 +1,6 @@
 """Gaussian classes with one shrunken covariance: few parameters, for wide or small tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,9 +46,7 @@ class Gaussian(Part, kind="gaussian_classes"):
         priors, means = self.log_prior[None], self.means[None]
         if self.cell_log_priors is None or self.cell_means is None:
             return priors, means
-        return np.concatenate([self.cell_log_priors, priors]), np.concatenate(
-            [self.cell_means, means]
-        )
+        return np.vstack([self.cell_log_priors, priors]), np.vstack([self.cell_means, means])
 
     def cell_gains(self) -> np.ndarray:
         """Each column's information in each cell, with nothing else known: [cells, columns]."""
@@ -165,8 +163,8 @@ def fit_gated(
     sizes = np.bincount(joint, minlength=count * classes).reshape(count, classes)
     log_priors = np.log(sizes + 4 * classes * softmax(plain.log_prior))
     covariance, log_priors, means = (a.astype(np.float32) for a in (covariance, log_priors, means))
-    return Gaussian(
-        plain.covered, plain.log_prior, plain.means, covariance, gates, log_priors, means
+    return replace(
+        plain, covariance=covariance, gates=gates, cell_log_priors=log_priors, cell_means=means
     )
 
 

@@ -235,7 +235,7 @@ def _sharp_cuts(column: np.ndarray, labels: np.ndarray, edges: np.ndarray) -> li
     while len(cuts) < MOST_SHARP and len(rows := np.setdiff1d(changes, bounds)):
         after = bounds.searchsorted(rows)
         left, right = seen[rows] - seen[bounds[after - 1]], seen[bounds[after]] - seen[rows]
-        gains = _entropy(left + right) - _entropy(left) - _entropy(right)
+        gains = entropy_mass((left + right).T) - entropy_mass(left.T) - entropy_mass(right.T)
         as_it_is = gains[np.isin(rows, at_edges)].max(initial=0)
         if gains.max() < SHARPER * as_it_is + np.log(len(column)):
             break
@@ -243,8 +243,3 @@ def _sharp_cuts(column: np.ndarray, labels: np.ndarray, edges: np.ndarray) -> li
         bounds = np.sort(np.append(bounds, row))
         cuts.append(float(column[row - 1] + column[row]) / 2)
     return cuts
-
-
-def _entropy(counts: np.ndarray) -> np.ndarray:
-    """[..., classes] → [...], in nats for all the cases together."""
-    return -(counts * np.log(counts / counts.sum(axis=-1, keepdims=True) + TINY)).sum(axis=-1)

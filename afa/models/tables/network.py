@@ -16,13 +16,7 @@ from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import STOP, State
 from afa.core.tasks import softmax
-from afa.models.masked_network import (
-    Layers,
-    MaskedNetwork,
-    Reading,
-    Weights,
-    hidden_layers,
-)
+from afa.models.masked_network import Layers, MaskedNetwork, Reading, Weights, hidden_layers
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.tables.columns import CoveredColumns
 

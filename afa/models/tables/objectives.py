@@ -21,22 +21,8 @@ TILTS = 401
 SMALLEST_ERROR = 0.01
 
 
-def fit_weights(
-    design: np.ndarray, labels: np.ndarray, classes: int, inverse_ridge: float = 0.3
-) -> np.ndarray:
-    """[cases, terms] → [terms + 1, classes], also when some classes have no case."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    weights = np.zeros((design.shape[1] + 1, classes))
-    seen = np.unique(labels)
-    weights[-1, np.setdiff1d(np.arange(classes), seen)] = ABSENT_CLASS_LOGIT
-    if len(seen) > 1:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=inverse_ridge, tol=1e-3).fit(design, labels)
-        fitted = np.vstack([model.coef_.T, model.intercept_])
-        weights[:, seen if len(seen) > 2 else seen[1:]] = fitted
-    return weights
+def linear_logits(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return design @ weights[:-1] + weights[-1]
 
 
 def as_number(logits: np.ndarray) -> np.ndarray:
@@ -90,7 +76,19 @@ class ClassObjective:
         return np.log(np.bincount(targets, minlength=self.classes) + 0.5)
 
     def linear(self, design: np.ndarray, targets: np.ndarray, inverse_ridge: float) -> np.ndarray:
-        return fit_weights(design, targets, self.classes, inverse_ridge)
+        """[cases, terms] → [terms + 1, classes], also when some classes have no case."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        weights = np.zeros((design.shape[1] + 1, self.classes))
+        seen = np.unique(targets)
+        weights[-1, np.setdiff1d(np.arange(self.classes), seen)] = ABSENT_CLASS_LOGIT
+        if len(seen) > 1:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model = LogisticRegression(C=inverse_ridge, tol=1e-3).fit(design, targets)
+            fitted = np.vstack([model.coef_.T, model.intercept_])
+            weights[:, seen if len(seen) > 2 else seen[1:]] = fitted
+        return weights
 
     def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:  # [cases]
         return log_loss(softmax(logits), targets)

@@ -11,8 +11,8 @@ from afa.core.schema import Schema
 from afa.core.state import Predictor, State
 from afa.core.tasks import softmax
 from afa.models.scaling import NormalScores, category_counts
-from afa.models.tables.objectives import Spread, as_number, objective_of
-from afa.models.tables.trees import Trees, boost
+from afa.models.tables.objectives import Spread, as_number, linear_logits, objective_of
+from afa.models.tables.trees import Rows, Trees, boost
 
 MAX_TRAINING_CASES = 60_000
 MAX_VALIDATION_CASES = 10_000
@@ -63,10 +63,6 @@ class Logistic(Part, kind="logistic"):
         return linear_logits(np.hstack(self.terms.blocks(values)), self.weights)
 
 
-def linear_logits(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return design @ weights[:-1] + weights[-1]
-
-
 @dataclass(frozen=True)
 class NumberModel(Part, kind="number_model"):
     """Regression trees and a ridge regression on one set of columns, blended."""
@@ -96,7 +92,8 @@ class SubsetModel(Part, kind="subset_model"):
         own = self.model.probabilities(values[:, self.columns])
         if self.other is None:
             return own
-        return _blend(own, self.other.probabilities(values[:, self.columns]), self.share)
+        other = self.other.probabilities(values[:, self.columns])
+        return softmax(self.share * np.log(own + FLOOR) + (1 - self.share) * np.log(other + FLOOR))
 
 
 class Recipe(NamedTuple):
@@ -160,12 +157,7 @@ class SubsetFitter:
             return SubsetModel(columns, trees, linear, share)
         return SubsetModel(columns, trees if share else linear)
 
-    def _trees(
-        self,
-        columns: np.ndarray,
-        rounds: int | None,
-        held_out: tuple[np.ndarray, np.ndarray] | None,
-    ) -> Trees:
+    def _trees(self, columns: np.ndarray, rounds: int | None, held_out: Rows | None) -> Trees:
         classes = self.objective.classes
         several = classes if classes and classes > 2 else 0  # trees to a round
         most = min(MAX_ROUNDS, MAX_TREES // several + 20) if several else MAX_ROUNDS
@@ -191,10 +183,6 @@ def fit_complete(dataset: Dataset, held: list[Dataset], seed: int) -> tuple[Mode
     recipe = Recipe.mean([recipe for _, recipe in tuned])
     final = SubsetFitter(schema, dataset.development, seed).refit(columns, recipe)
     return final, [model for model, _ in tuned]
-
-
-def _blend(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    return softmax(share * np.log(first + FLOOR) + (1 - share) * np.log(second + FLOOR))
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,12 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import State
+from afa.models.backbone import gumbel_like, predictor_loss, prefix_masks
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
-from afa.models.images.backbone import ImageBackbone, StoredNetwork, as_image_backbone, prefix_masks
-from afa.models.images.batches import MAX_VALIDATION_CASES, ShiftedCases, class_loss, gumbel_like
-from afa.models.images.muon import train_with_muon
-from afa.models.images.patches import Positions, patch_relevance
-from afa.models.training import Losses, Run, numpy_random
+from afa.models.images.backbone import ImageBackbone, Positions, StoredNetwork, patch_relevance
+from afa.models.images.training import MAX_VALIDATION_CASES, Muon, ViewedCases
+from afa.models.training import Losses, Run, numpy_random, train
 from afa.selectors.lists import FixedOrder
 from afa.selectors.settings import RefineSettings
 
@@ -67,6 +66,14 @@ class GainPolicy(StoredNetwork, kind="patch_gain_policy"):
             nn.ReLU(inplace=True),
             last,
         )
+
+    @staticmethod
+    def untrained(dataset: Dataset, classifier: Classifier, fixed_list: list[int]) -> "GainPolicy":
+        backbone = classifier.backbone.trainable()
+        assert isinstance(backbone, ImageBackbone)
+        policy = GainPolicy(dataset.schema, backbone, fixed_list)
+        policy.prior.data = patch_relevance(backbone.layout, dataset.train) / 2
+        return policy
 
     def forward(self, embeddings: Tensor, probabilities: Tensor, masks: Tensor) -> Tensor:
         """[..., embedding], [..., classes] and [..., patches] → scores [..., patches]."""
@@ -115,22 +122,23 @@ def train_on_rollouts(
 ) -> Candidate:
     backbone = policy.to(run.device).backbone
     method, schedule = Candidate(dataset.schema, policy, backbone), backbone.affordable(schedule)
-    examples = ShiftedCases(dataset.schema, dataset.train, run)
+    examples = ViewedCases(dataset.schema, dataset.train, run)
     validation = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         # Rollouts advance one step at a time, so they are made for several batches at once.
         for values, labels in examples.batches(BATCHES_PER_ROLLOUT * schedule.batch_size):
-            rollouts = values, _roll_out(policy, values, ROLLOUT_NOISE * run.pace), labels
+            order = _roll_out(policy, values, ROLLOUT_NOISE * run.pace)
             count = -(-len(values) // schedule.batch_size)
-            for batch in zip(*(part.tensor_split(count) for part in rollouts), strict=True):
-                yield losses(*batch)
+            for rows in torch.arange(len(values)).tensor_split(count):
+                yield losses(values[rows], order[rows], labels[rows])
 
     def validate() -> float:
         logits = torch.tensor(method.run(validation).probabilities[:, 1:]).clamp(min=1e-9).log()
-        return float(class_loss(logits, torch.tensor(validation.labels)))
+        return float(predictor_loss(dataset.schema, logits, torch.tensor(validation.labels)))
 
-    train_with_muon(name, policy, schedule, run, len(examples), epoch_losses, validate)
+    muon = Muon(policy, schedule)
+    train(name, policy, schedule, run, len(examples), epoch_losses, validate, muon)
     return method
 
 
@@ -150,9 +158,7 @@ def refine(
 ) -> Candidate:
     """It starts from the predictor that the fixed list started from, so any lead is adapting's."""
     assert isinstance(fixed_list.selector, FixedOrder)
-    backbone = as_image_backbone(classifier.backbone).trainable()
-    policy = GainPolicy(dataset.schema, backbone, fixed_list.selector.order)
-    policy.prior.data = patch_relevance(backbone.layout, dataset.train) / 2
+    policy = GainPolicy.untrained(dataset, classifier, fixed_list.selector.order)
     losses = partial(_losses, policy)
     return train_on_rollouts("refine", policy, losses, dataset, settings.images, run)
 
@@ -178,7 +184,7 @@ def _losses(policy: GainPolicy, values: Tensor, order: Tensor, labels: Tensor) -
     weights = (gains / (entropy + ENTROPY_FLOOR)).masked_fill(repeated, 0)
     log_shares = scores.gather(2, candidates).masked_fill(repeated, -1e9).log_softmax(dim=-1)
     return {
-        "predictor_loss": class_loss(logits[:, learned], labels),
+        "predictor_loss": predictor_loss(policy.schema, logits[:, learned], labels),
         "policy_loss": -(weights * log_shares).sum(dim=-1).mean(),
     }
 

@@ -51,29 +51,18 @@ SMALLEST_WEIGHT = 0.04
 FOLDS = 3
 
 
-@dataclass(frozen=True)
 class _Examples:
-    schema: Schema
-    terms: Tensor  # [cases, covered, 1 + knots]
-    case_of: Tensor  # [rollouts]
-    known_from: Tensor  # [rollouts, covered]
-    lengths: Tensor  # [rollouts]
-    labels: Tensor  # [rollouts]
-
-    @staticmethod
-    def of(rollouts: Rollouts, covered: CoveredColumns, knots: np.ndarray, run: Run) -> "_Examples":
-        _, first, case_of = np.unique(rollouts.cases.ids, return_index=True, return_inverse=True)
-        terms = basis(knots, covered.transform(rollouts.cases.values[first]))
-        known_from = rollouts.known_from[:, covered.owners(rollouts.schema)]
+    def __init__(
+        self, rollouts: Rollouts, covered: CoveredColumns, knots: np.ndarray, run: Run
+    ) -> None:
+        self.schema, cases = rollouts.schema, rollouts.cases
         tensor = partial(torch.as_tensor, device=run.device)
-        return _Examples(
-            schema=rollouts.schema,
-            terms=tensor(terms),
-            case_of=tensor(case_of),
-            known_from=tensor(known_from),
-            lengths=tensor(rollouts.lengths),
-            labels=tensor(rollouts.cases.labels),
-        )
+        _, first, case_of = np.unique(cases.ids, return_index=True, return_inverse=True)
+        scores = covered.transform(cases.values[first])
+        self.terms = tensor(basis(knots, scores))  # [cases, covered, 1 + knots]
+        self.case_of, self.labels = tensor(case_of), tensor(cases.labels)  # [rollouts]
+        self.lengths = tensor(rollouts.lengths)  # [rollouts]
+        self.known_from = tensor(rollouts.known_from[:, covered.owners(self.schema)])
 
     def loss(self, network: TorchMlp, rows: Tensor, offsets: Tensor) -> Tensor:
         """On steps spread over each rollout, shifted by `offsets` [rows, 1] from 0 to 1."""
@@ -83,8 +72,7 @@ class _Examples:
         known = (self.known_from[rows, None] <= steps[..., None]).float()
         by_column = self.terms[self.case_of[rows]].transpose(0, 1) @ network.table
         logits = network.classify(known @ by_column.transpose(0, 1) + network.bias)
-        labels = self.labels[rows].repeat_interleave(count)
-        return predictor_loss(self.schema, logits.flatten(0, 1), labels)
+        return predictor_loss(self.schema, logits, self.labels[rows])
 
 
 def fit_network(
@@ -115,7 +103,7 @@ def fit_network(
     if start:
         load_weights(network, start.weights)
     network.to(run.device)
-    training = _Examples.of(rollouts, covered, knots, run)
+    training = _Examples(rollouts, covered, knots, run)
     count = max(len(rollouts.cases), FEWEST_ROLLOUTS)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
@@ -126,7 +114,7 @@ def fit_network(
 
     validate = None
     if held_out:
-        checking = _Examples.of(held_out, covered, knots, run)
+        checking = _Examples(held_out, covered, knots, run)
         rows = torch.arange(min(len(held_out.cases), MAX_VALIDATION_CASES))
 
         def validate() -> float:
@@ -135,12 +123,9 @@ def fit_network(
     # A number's levels lie along one line, so they are as easy as two classes.
     classes = objective_of(rollouts.schema).classes or 2
     share = effort * (0.5 if start else 1)
-    longer = {
-        "epochs": max(1, round(schedule.epochs * share * min(growth, classes / 2, 2))),
-        "max_updates": max(
-            1, round(schedule.max_updates * share * min(growth * (classes / 2) ** 0.5, MOST_GROWTH))
-        ),
-    }
+    epochs = schedule.epochs * share * min(growth, classes / 2, 2)
+    updates = schedule.max_updates * share * min(growth * (classes / 2) ** 0.5, MOST_GROWTH)
+    longer = {"epochs": max(1, round(epochs)), "max_updates": max(1, round(updates))}
     train(name, network, schedule.model_copy(update=longer), run, count, epoch_losses, validate)
     return KnownNetwork(covered, knots, weights_of(network))
 
@@ -165,14 +150,12 @@ class Kind:
     settings: dict[str, Any]
 
 
+_STUMPS = {"num_leaves": 2, "max_bin": 63}
+_RANDOMISED = {"feature_fraction": 0.4, "extra_trees": True, "max_bin": 63}
 KINDS = (
-    Kind(0.15, False, {"learning_rate": 0.15}),
-    Kind(0.1, False, {"num_leaves": 2, "learning_rate": 0.4, "max_bin": 63}),
-    Kind(
-        0.3,
-        True,
-        {"learning_rate": 0.15, "feature_fraction": 0.4, "extra_trees": True, "max_bin": 63},
-    ),
+    Kind(weight=0.15, stacked=False, settings={"learning_rate": 0.15}),
+    Kind(weight=0.1, stacked=False, settings={"learning_rate": 0.4, **_STUMPS}),
+    Kind(weight=0.3, stacked=True, settings={"learning_rate": 0.15, **_RANDOMISED}),
 )
 
 

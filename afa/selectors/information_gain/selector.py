@@ -114,10 +114,8 @@ class InformationGain(Part, kind="planner"):
         """What asking for each feature should tell of the class, in nats: [cases, features]."""
         results = (state.mask | state.unavailable)[:, ~self.schema.price_list.free].sum(axis=1)
         if id(self) not in state.memory:
-            state.memory[id(self)] = (
-                np.zeros(state.mask.shape, np.float32),
-                np.full(len(results), -1),
-            )
+            never = np.full(len(results), -1)
+            state.memory[id(self)] = np.zeros(state.mask.shape, np.float32), never
         gains, planned_at = state.memory[id(self)]
         stale = np.flatnonzero(state.active & (results >= planned_at * (1 + self.replan_after)))
         if not self.models[0].covered.findings(state):  # then all cases are alike
@@ -176,10 +174,8 @@ class InformationGain(Part, kind="planner"):
         """The mean information and price of a cell's best 1, 2, … purchases."""
         model = next(m for m in self.models if isinstance(m, Gaussian) and m.gates)
         assert model.cell_log_priors is not None
-        gains, shares = (
-            model.cell_gains(),
-            softmax(np.logaddexp.reduce(model.cell_log_priors, axis=1)),
-        )
+        gains = model.cell_gains()
+        shares = softmax(np.logaddexp.reduce(model.cell_log_priors, axis=1))
         prices = self.schema.price_list.prices[model.covered.owners(self.schema)]
         best = np.argsort(-gains / np.maximum(prices, 1), axis=1)[:, :PURCHASES_AFTER_GATE]
         gains = np.take_along_axis(gains, best, axis=1)

@@ -67,12 +67,8 @@ class Structure:
         first = [*(g.column for g in gating.gates), *gating.responders.tolist()] if gating else []
         limit = max(2, int(effort * max(MAX_COLUMNS, min(len(cases) / CASES_PER_COLUMN, 300))))
         # The gates and their two strongest responders lead, so that looking ahead covers them.
-        order = [
-            *first[:4],
-            *range(min(limit // 2, len(wide.columns))),
-            *first,
-            *range(len(wide.columns)),
-        ]
+        every = range(len(wide.columns))
+        order = [*first[:4], *every[: limit // 2], *first, *every]
         covered = wide.narrowed(np.array(list(dict.fromkeys(order))[:limit]))
         gates = [replace(gate, column=i) for i, gate in enumerate(gating.gates if gating else [])]
         lead = 1 + LEAD_PER_ERROR / float(np.sqrt(len(cases)))
@@ -97,11 +93,9 @@ class Structure:
         chosen, forest = [models[index] for index in used], models[0]
         gated = self.gates and any(isinstance(model, Gaussian) for model in chosen)
         lead = 1 if gated else self.lead
-        lookahead = (
-            PairLookahead(self.schema, forest)
-            if farsighted and isinstance(forest, Forest)
-            else None
-        )
+        lookahead = None
+        if farsighted and isinstance(forest, Forest):
+            lookahead = PairLookahead(self.schema, forest)
         return InformationGain(self.schema, chosen, self.fixed_list, lead, lookahead, REPLAN_AFTER)
 
 
@@ -170,17 +164,13 @@ class Refining:
                 validation=dataset.validation.sample(limit // 3, run.seed),
             )
         self.cases = dataset.development
-
-        def find(cases: Cases, listed: Selector) -> Structure:
-            return Structure.find(
-                self.schema,
-                cases,
-                listed,
-                absence=classifier.absence,
-                effort=settings.effort,
-                seed=run.seed,
-            )
-
+        find = partial(
+            Structure.find,
+            self.schema,
+            absence=classifier.absence,
+            effort=settings.effort,
+            seed=run.seed,
+        )
         every = rotations(dataset)
         found = [find(r.train, fixed_list.without(r).selector) for r in every[: len(self.held)]]
         if len(self.held) > 1:
@@ -214,18 +204,13 @@ class Refining:
         elif pays:
             plans.append(((0,), True))
         predictor, cross_fitted = self._predictors(*plans[-1 if pays else 0])
-        held_folds = self.folds[: len(self.held)]
-        return [
-            Candidate(
-                self.schema,
-                self.structure.selector(self.models, *plan),
-                predictor,
-                cross_fitted=CrossFitted.of(
-                    [f.selector(*plan) for f in held_folds], cross_fitted, self.held
-                ),
-            )
-            for plan in plans
-        ]
+        candidates = []
+        for plan in plans:
+            by_fold = [fold.selector(*plan) for fold in self.folds[: len(self.held)]]
+            judged = CrossFitted.of(by_fold, cross_fitted, self.held)
+            selector = self.structure.selector(self.models, *plan)
+            candidates.append(Candidate(self.schema, selector, predictor, cross_fitted=judged))
+        return candidates
 
     def _gates_pay(self, structures: list[Structure], every: list[Dataset]) -> bool:
         """Whether Gaussian classes predict held-out cases clearly better with the gates."""
@@ -237,9 +222,8 @@ class Refining:
             for index, model in enumerate(structure.gaussians(rotation.train)):
                 own = structure if index else replace(structure, gates=[])
                 selector = own.selector([model], (0,))
-                losses[index] += (
-                    Rollouts.run(self.schema, selector, [model], cases).losses(np.ones(1)).sum()
-                )
+                rollouts = Rollouts.run(self.schema, selector, [model], cases)
+                losses[index] += rollouts.losses(np.ones(1)).sum()
         return bool(losses[1] < CLEARLY_LESS * losses[0])
 
     def _loss(
@@ -269,30 +253,22 @@ class Refining:
             rollouts = Rollouts.join(by_fold[:index] + by_fold[index + 1 :])
             covered, checked = fold.structure.covered, planned[index][:MAX_HELD_OUT_CASES]
             networks.append(fit(f"refine_{index}", covered, rollouts, held_out=checked))
-            trees.append(
-                TreeFitter(covered, list(fold.models), rollouts, effort, seed).stopped_on(checked)
-            )
+            fitter = TreeFitter(covered, list(fold.models), rollouts, effort, seed)
+            trees.append(fitter.stopped_on(checked))
             members.append([networks[-1], *trees[-1], *fold.models])
-            held_out.append(
-                Rollouts.run(schema, fold.selector(used, farsighted), members[-1], checked.cases)
-            )
+            selector = fold.selector(used, farsighted)
+            held_out.append(Rollouts.run(schema, selector, members[-1], checked.cases))
 
         rollouts, covered = Rollouts.join(by_fold), self.structure.covered
         fitter = TreeFitter(covered, list(self.models), rollouts, effort, seed)
         network: Predictor = Pool([*networks], [1 / len(networks)] * len(networks))
         if len(networks) == 1:
             network = fit("refine", covered, rollouts, held_out=None, start=networks[0])
-        final: list[Predictor] = [
-            network,
-            *(
-                fitter.as_long_as(kind, list(own))
-                for kind, own in enumerate(zip(*trees, strict=True))
-            ),
-            *self.models,
-        ]
+        by_kind = enumerate(zip(*trees, strict=True))
+        final_trees = [fitter.as_long_as(kind, list(earlier)) for kind, earlier in by_kind]
+        final: list[Predictor] = [network, *final_trees, *self.models]
         out_of_fold = [ByFold.of(own, self.held) for own in zip(*members, strict=True)]
         kinds = tree_kinds(schema)
         defaults = np.array([NETWORK_WEIGHT, *(kind.weight for kind in kinds), *MODEL_WEIGHTS])
-        return fit_pool(
-            final, out_of_fold, (defaults / defaults.sum()).tolist(), Rollouts.join(held_out)
-        )
+        weights = (defaults / defaults.sum()).tolist()
+        return fit_pool(final, out_of_fold, weights, Rollouts.join(held_out))

@@ -5,18 +5,16 @@ one. A network clones its choices, in the states that it reaches itself.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from afa.core.dataset import Dataset
-from afa.models.cross_fitting import Candidate
-from afa.models.training import Losses, Run
+from afa.models.training import Losses
 from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, train_pair
 from afa.selectors.rivals.saved import Aaco
 from afa.selectors.rivals.states import EncodedCases, States
-from afa.selectors.settings import RivalSettings
 
 # Of the features that the oracle searches in each state, the clone's best; the others are random.
 LEADERS, SEARCHED = 3, 8
@@ -92,8 +90,7 @@ class TorchAaco(TorchPair):
         self.advice.add(inputs, searched, candidates.gather(1, first[:, None])[:, 0], gains)
 
 
-def train_aaco(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
-    return train_pair(TorchAaco, dataset, settings, run)
+train_aaco = partial(train_pair, TorchAaco)
 
 
 def advise(

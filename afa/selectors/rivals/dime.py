@@ -4,12 +4,12 @@ A network regresses the fall in the classifier's loss that each feature brings, 
 buys the best gain per price.
 """
 
+from functools import partial
+
 import torch
 from torch import nn
 
-from afa.core.dataset import Dataset
-from afa.models.cross_fitting import Candidate
-from afa.models.training import Losses, Run
+from afa.models.training import Losses
 from afa.selectors.rivals.learner import (
     Capacity,
     Mlp,
@@ -20,7 +20,6 @@ from afa.selectors.rivals.learner import (
 )
 from afa.selectors.rivals.saved import Dime
 from afa.selectors.rivals.states import EncodedCases, States
-from afa.selectors.settings import RivalSettings
 
 EXPLORATION = (0.3, 0.1, 0.03)
 # Of the features that are tried in each state, the best by the estimates; the others are random.
@@ -58,5 +57,4 @@ class TorchDime(TorchPair):
         }
 
 
-def train_dime(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
-    return train_pair(TorchDime, dataset, settings, run)
+train_dime = partial(train_pair, TorchDime)

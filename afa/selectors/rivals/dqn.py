@@ -7,13 +7,12 @@ likelier the more is spent: a price acts as a discount.
 
 import copy
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from afa.core.dataset import Dataset
-from afa.models.cross_fitting import Candidate
-from afa.models.training import Losses, Run
+from afa.models.training import Losses
 from afa.selectors.rivals.learner import (
     Capacity,
     Mlp,
@@ -24,7 +23,6 @@ from afa.selectors.rivals.learner import (
 )
 from afa.selectors.rivals.saved import Dqn
 from afa.selectors.rivals.states import EncodedCases, States
-from afa.selectors.settings import RivalSettings
 
 HORIZON = 0.3  # the share of the budget over which rewards are discounted by 1/e
 TARGET_RATE = 0.05
@@ -80,5 +78,4 @@ def _action_values(network: nn.Module, inputs: Tensor) -> Tensor:  # [states, fe
     return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
-def train_dqn(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
-    return train_pair(TorchDqn, dataset, settings, run)
+train_dqn = partial(train_pair, TorchDqn)

@@ -6,21 +6,19 @@ level of a column is, and the column's information is how far its level would mo
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from afa.core.dataset import Dataset
 from afa.models.backbone import weights_of
-from afa.models.cross_fitting import Candidate
 from afa.models.masked_network import Weights
-from afa.models.training import Losses, Run
+from afa.models.training import Losses
 from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
 from afa.selectors.rivals.saved import Eddi, PairEncoding
 from afa.selectors.rivals.states import EncodedCases, States
-from afa.selectors.settings import RivalSettings
 
 RANGES = 4
 MOST_CATEGORIES = 12
@@ -134,5 +132,4 @@ class TorchEddi(TorchPair):
         return self.weights_for_all_inputs("selector", "classifier") | decoder
 
 
-def train_eddi(dataset: Dataset, settings: RivalSettings, run: Run) -> Candidate:
-    return train_pair(TorchEddi, dataset, settings, run)
+train_eddi = partial(train_pair, TorchEddi)

@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
+from afa.models.backbone import gumbel_like, predictor_loss, prefix_masks
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
-from afa.models.images.backbone import as_image_backbone, prefix_masks
-from afa.models.images.batches import class_loss, gumbel_like
-from afa.models.images.patches import patch_relevance
 from afa.models.training import Losses, Run
 from afa.selectors.information_gain.patches import GainPolicy, train_on_rollouts
 from afa.selectors.rivals.learner import TorchPair, train_pair
@@ -36,20 +34,16 @@ class TorchGdfs(TorchPair):
 
     def exploring_scores(self, terms: Tensor, mask: Tensor, costs: np.ndarray) -> np.ndarray:
         """Masks grow by draws from the selector, so that the classifier meets its other choices."""
-        return SHARPNESS * self.scores(terms, mask, costs) + _gumbel(mask.shape).numpy()
+        return SHARPNESS * self.scores(terms, mask, costs) + gumbel_like(mask.float()).numpy()
 
     def losses(self, states: States, cases: EncodedCases) -> Losses:
         """After one soft choice. Some states make none, so that the empty mask is learned too."""
         logits = SHARPNESS * self.selector(self.masked(states.terms, states.mask))
-        noisy = (logits + _gumbel(logits.shape)).masked_fill(~states.on_offer, EXCLUDED)
+        noisy = (logits + gumbel_like(logits)).masked_fill(~states.on_offer, EXCLUDED)
         choosing = states.on_offer & (torch.rand(len(states), 1) >= HARD_SHARE)
         soft = (noisy / float(TEMPERATURES[self.phase])).softmax(dim=1) * choosing
         losses = self.case_losses(states.terms, states.labels, states.mask + soft)
         return {"predictor_loss": losses.mean()}
-
-
-def _gumbel(shape: torch.Size) -> Tensor:
-    return -(-torch.rand(shape).clamp_(min=1e-9).log_()).log_()
 
 
 def train_gdfs(dataset: Dataset, _: Classifier, settings: RivalSettings, run: Run) -> Candidate:
@@ -60,9 +54,8 @@ def train_on_images(
     dataset: Dataset, classifier: Classifier, settings: RivalSettings, run: Run
 ) -> Candidate:
     """With the networks and rollouts of `refined`. The soft choice blends the patches."""
-    backbone = as_image_backbone(classifier.backbone).trainable()
-    policy = GainPolicy(dataset.schema, backbone, fixed_list=[])
-    policy.prior.data = patch_relevance(backbone.layout, dataset.train) / 2
+    policy = GainPolicy.untrained(dataset, classifier, fixed_list=[])
+    backbone, schema = policy.backbone, dataset.schema
 
     def losses(values: Tensor, order: Tensor, labels: Tensor) -> Losses:
         steps = backbone.training_steps(order)
@@ -75,8 +68,8 @@ def train_on_images(
         temperature = COLDEST * (HOTTEST / COLDEST) ** run.pace
         shares = torch.where(masks, 0, (noisy / temperature).softmax(dim=-1))
         return {
-            "predictor_loss": class_loss(logits, labels),
-            "policy_loss": class_loss(try_blend(shares), labels),
+            "predictor_loss": predictor_loss(schema, logits, labels),
+            "policy_loss": predictor_loss(schema, try_blend(shares), labels),
         }
 
     return train_on_rollouts("gdfs", policy, losses, dataset, settings.images, run)

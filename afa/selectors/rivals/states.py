@@ -12,8 +12,9 @@ from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
 from afa.core.prices import to_units
 from afa.core.schema import Schema
-from afa.core.state import STOP, State
+from afa.core.state import State
 from afa.core.trace import Trace
+from afa.models.backbone import prefix_masks
 from afa.models.scaling import category_counts
 from afa.models.tables.trees import boost
 from afa.models.training import numpy_random
@@ -96,10 +97,8 @@ class EncodedCases:
 
     def masks_at(self, order: np.ndarray, steps: np.ndarray) -> Tensor:
         """After `steps` [cases] of `order` [cases, length]: [cases, features]."""
-        masks = np.zeros((len(order), len(self._free) + 1), dtype=bool)  # the last is for STOP
-        made = np.where(np.arange(order.shape[1]) < steps[:, None], order, STOP)
-        np.put_along_axis(masks, made, True, axis=1)
-        return torch.from_numpy(masks[:, :-1]) | self._free
+        bought, made = torch.tensor(order, dtype=torch.long), torch.tensor(steps)[:, None]
+        return prefix_masks(bought, made, len(self._free))[:, 0] | self._free
 
     def visited(self, scorer: Scorer, count: int) -> tuple[Tensor, Tensor]:
         """The rows and masks of `count` random states on `scorer`'s way through the budget."""
