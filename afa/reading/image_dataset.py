@@ -119,9 +119,10 @@ def load_images(
     notes = [
         *_describe(dataset, shapes[splits != LEFT_OUT]),
         *_split_notes(splits, patients, originals),
-        *chain(collection.notes, *(part.notes for part in parts)),
+        *collection.notes,
     ]
     dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
+    notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes)), notes
 
 
@@ -140,7 +141,7 @@ def _survey(parts: list[Images], has_files: bool) -> tuple[np.ndarray, np.ndarra
 
 
 def _patients(collection: Collection) -> np.ndarray | None:
-    if collection.train.patients is None:
+    if collection.parts[0].patients is None:
         return None
     named = [part.patients for part in collection.parts if part.patients is not None]
     names, counts = np.unique(np.concatenate(list(map(np.unique, named))), return_counts=True)

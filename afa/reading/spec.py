@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AllowInfNan, Field, ValidationInfo, field_validator, model_validator
 
 from afa.core.errors import InputError
 from afa.core.layouts import ColumnKind
@@ -39,7 +39,7 @@ class TableKeys(Section):
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
-    missing: tuple[int | float | str, ...] = Field(
+    missing: tuple[int | Annotated[float, AllowInfNan()] | str, ...] = Field(
         default=(), description="codes that stand for a missing value; COLUMN=CODE for one column"
     )
     positive: Label | None = Field(default=None, description="of two classes, the one to catch")

@@ -12,6 +12,7 @@ FEW_VALUES = 10
 FEW_CLASSES = 5  # among more, a finding that only one class has is an ordinary sign
 FEWEST_IN_CLASS = 5  # fewer rows agree with some column by chance
 SAMPLE_ROWS = 5000
+BEST_TEST = 0.03  # the share of wrong results that even a very good test has
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|mrn|uuid)($|[\W_]))|[a-z]I[Dd]$"
@@ -67,7 +68,7 @@ class Outcomes:
 def leak(column: Column, values: np.ndarray, outcomes: Outcomes) -> str | None:
     """How the column gives the label away, if it does. A measurement may well part the classes."""
     filled = ~np.isnan(values)
-    if outcomes.numbers is None and _marks_a_class(filled, outcomes.labels):
+    if outcomes.numbers is None and _is_filled_for_a_class(filled, outcomes.labels):
         return "whether it is filled in gives the label away"
     values, outcomes = values[filled].astype(np.float64), outcomes[filled]
     if len(values) < ENOUGH_ROWS or values.min() == values.max():
@@ -101,34 +102,53 @@ def _recodes_classes(column: Column, values: np.ndarray, outcomes: Outcomes) -> 
     if minority < FEWEST_IN_CLASS:
         return False
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    if len(sizes) <= classes and _are_slips(_errors(codes, labels), minority, len(labels)):
+    if len(sizes) <= classes and _fixes(codes, labels):
         return True
-    if len(sizes) == 2 and _marks_a_class(codes == 1, labels):
+    if classes == 2:  # one value for just one class: a discharge code, or 0 days for all who lived
+        common = [code for code in sizes.argsort()[-FEW_VALUES:] if sizes[code] > minority / 2]
+        marks = any(_fixes(codes == code, labels) for code in common)
+    else:  # or for some classes, as in a coarser label
+        coarse = codes if len(sizes) <= classes else codes != sizes.argmax()
+        marks = classes <= FEW_CLASSES and _fixes(labels, coarse)
+    if marks:
         return True
     if column.kind == "categorical" or len(sizes) <= max(FEW_VALUES, classes):
         return _determines(codes, outcomes)
-    # Days until death, with one code for all who lived; or the label with a trace of noise.
-    if sizes.max() >= FEWEST_IN_CLASS and _marks_a_class(codes != sizes.argmax(), labels):
-        return True
+    # The label with a trace of noise.
     means = np.bincount(labels, values) / np.maximum(counts, 1)
     like_codes = np.allclose(np.diff(np.sort(means[counts > 0])), 1, atol=0.02)
     return bool(like_codes and (values - means[labels]).std() < 0.06)
 
 
-def _marks_a_class(marked: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the marked rows, or else the others, are those of one class."""
-    minority, counts = min(marked.sum(), (~marked).sum()), np.bincount(labels)
+def _fixes(known: np.ndarray, other: np.ndarray) -> bool:
+    """Whether `known` tells `other`, with clearly fewer errors than a very good test makes."""
+    known, other = known.astype(np.int64), other.astype(np.int64)
+    counts = np.bincount(other)
+    table = np.bincount(known * len(counts) + other, minlength=(known.max() + 1) * len(counts))
+    guesses = table.reshape(-1, len(counts)).argmax(axis=1)[known]
+    missed = np.bincount(other, guesses != other)  # for each value of `other`
+    expected, minority = BEST_TEST * len(other), len(other) - counts.max()
+    # A test with that share of errors comes below the first bound in about one table of 40.
+    most = min(expected - 1.75 * np.sqrt(expected), 0.02 * len(other), 0.15 * minority)
+    few_of_each = (missed <= np.maximum(BEST_TEST * counts, 2)).all()
+    return bool(minority >= FEWEST_IN_CLASS and missed.sum() <= max(most, 0) and few_of_each)
+
+
+def _is_filled_for_a_class(filled: np.ndarray, labels: np.ndarray) -> bool:
+    """As a time of death is for the deaths, or for most of them; or a discharge for all others."""
+    minority, counts = min(filled.sum(), (~filled).sum()), np.bincount(labels)
     if len(labels) < ENOUGH_ROWS or minority < FEWEST_IN_CLASS:
         return False
     if np.count_nonzero(counts) > FEW_CLASSES:
         return False
-    errors = counts + marked.sum() - 2 * np.bincount(labels, marked)  # [classes]
-    errors = np.minimum(errors, len(labels) - errors)
-    return _are_slips(errors.min(), minority, len(labels))
-
-
-def _are_slips(errors: int, minority: int, rows: int) -> bool:
-    return bool(errors <= min(0.02 * rows, 0.1 * minority))
+    within = np.bincount(labels, filled)  # [classes]
+    strays = filled.sum() - within
+    only = (strays <= 0.02 * within) & (within >= np.maximum(counts / 2, ENOUGH_ROWS))
+    errors = strays + counts - within
+    fewest = np.minimum(errors, len(labels) - errors).min()
+    return bool(
+        only[counts < 0.6 * len(labels)].any() or fewest <= min(0.02 * len(labels), 0.1 * minority)
+    )
 
 
 def _determines(codes: np.ndarray, outcomes: Outcomes) -> bool:
@@ -171,7 +191,7 @@ def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -
     if column.kind == "categorical":  # bands of the label, put in their order
         codes = np.unique(values, return_inverse=True)[1]
         values = (np.bincount(codes, numbers) / np.bincount(codes))[codes]
-    if abs(_correlation(_ranks(values), _ranks(numbers))) < 0.5:
+    if (by_rank := abs(_correlation(_ranks(values), _ranks(numbers)))) < 0.5:
         return False
     # What a patient's rows repeat counts once.
     distinct = np.unique(np.column_stack([values, numbers, groups]), axis=0)
@@ -185,9 +205,9 @@ def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -
     if _follows(values, numbers):
         return True
     # A label of a few values is like classes, which a measurement may part.
+    closest = max(abs(_correlation(values, numbers)), by_rank)
     return len(counts) > FEW_VALUES and (
-        _follows(numbers, values)
-        or (column.kind != "categorical" and abs(_correlation(values, numbers)) > 0.999)
+        _follows(numbers, values) or (column.kind != "categorical" and closest > 0.999)
     )
 
 

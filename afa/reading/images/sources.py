@@ -17,6 +17,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from afa.core.dataset import SPLITS
 from afa.core.errors import InputError
 from afa.core.schema import Label
 from afa.reading.images.files import decode, read_header
@@ -39,7 +40,6 @@ class Images:
     labels: np.ndarray  # [images]: numbers or text
     shapes: np.ndarray  # [images, 3]: height, width and channels, 1 or 3
     read: Callable[[], Iterable[np.ndarray]]  # [height, width, channels], uint8 or uint16
-    notes: list[str] = field(default_factory=list)
     patients: np.ndarray | None = None  # [images]: names, if the source tells
 
     @staticmethod
@@ -50,18 +50,12 @@ class Images:
 
 @dataclass(frozen=True)
 class Collection:
-    """Splits that the source lacks are taken from `train`."""
+    """Splits that the source lacks are taken from its first part."""
 
     name: str
-    train: Images
-    validation: Images | None = None
-    test: Images | None = None
+    parts: list[Images]  # for training; then for testing, or for validation and for testing
     class_names: tuple[Label, ...] | None = None  # where labels are positions in a list
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def parts(self) -> list[Images]:
-        return [part for part in (self.train, self.validation, self.test) if part]
 
 
 def read_folder(folder: Path, allow: Sequence[str]) -> Collection:
@@ -77,19 +71,18 @@ def read_folder(folder: Path, allow: Sequence[str]) -> Collection:
         files[split] = [path.relative_to(place) for path in paths if path not in found]
         others, masks = others + len(skipped), masks + len(found)
     patients = {} if "patients" in allow else find_patients(files)
-    parts = {}
-    for split, paths in files.items():
-        labels = np.array([path.parts[0] for path in paths])
-        images = images_from_files([splits[split] / path for path in paths], labels)
-        parts[split] = replace(images, patients=patients.get(split))
+    parts: list[Images] = []
+    notes: list[str] = []
+    for split in sorted(files, key=SPLITS.index):
+        labels = np.array([path.parts[0] for path in files[split]])
+        images = images_from_files([splits[split] / path for path in files[split]], labels, notes)
+        parts.append(replace(images, patients=patients.get(split)))
     left_out = {
         "files that are not images": others,
         "masks of other images. To keep them as cases, give --allow masks": masks,
     }
-    notes = [f"Left out {count:,} {what}." for what, count in left_out.items() if count]
-    return Collection(
-        str(folder), parts["train"], parts.get("validation"), parts.get("test"), notes=notes
-    )
+    notes += [f"Left out {count:,} {what}." for what, count in left_out.items() if count]
+    return Collection(str(folder), parts, notes=notes)
 
 
 def _split_folders(folder: Path) -> dict[str, Path]:
@@ -124,14 +117,14 @@ def _visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def images_from_files(paths: list[Path], labels: np.ndarray) -> Images:
+def images_from_files(paths: list[Path], labels: np.ndarray, notes: list[str]) -> Images:
     headers = [read_header(path) for path in paths]
     if stacks := [path for path, header in zip(paths, headers, strict=True) if header.has_more]:
         raise InputError(several_frames(stacks))
     shapes = np.array([header.shape for header in headers])
-    damaged = sum(header.has_damaged_exif for header in headers)
-    notes = [f"{damaged:,} images have damaged EXIF data, and are read as stored."] * bool(damaged)
-    return Images(labels, shapes, lambda: map(decode, paths), notes)
+    if damaged := sum(header.has_damaged_exif for header in headers):
+        notes.append(f"{damaged:,} images have damaged EXIF data, and are read as stored.")
+    return Images(labels, shapes, lambda: map(decode, paths))
 
 
 def several_frames(paths: list[Path]) -> str:
@@ -145,17 +138,17 @@ def several_frames(paths: list[Path]) -> str:
 def read_npz(path: Path, allow: Sequence[str]) -> Collection:
     keys = array_names(path)
     ids = [key for key in keys if "patients" not in allow and re.search(f"{PATIENT_ARRAY}$", key)]
-    parts = {
-        prefix: _images(path, prefix, keys, ids)
+    parts = [
+        _images(path, prefix, keys, ids)
         for prefix in PREFIXES
         if prefix == "train" or f"{prefix}_images" in keys or f"{prefix}_labels" in keys
-    }
-    if len({part.labels.dtype.kind for part in parts.values()}) > 1:
+    ]
+    if len({part.labels.dtype.kind for part in parts}) > 1:
         raise InputError(f"{path}: some splits' labels are text and others numbers. Use one kind.")
     used = {f"{prefix}_{what}" for prefix in PREFIXES for what in ("images", "labels")}
     unused = sorted(set(keys) - used - set(ids))
     notes = [f"Left out the arrays {', '.join(unused)}."] if unused else []
-    return Collection(str(path), parts["train"], parts.get("val"), parts.get("test"), notes=notes)
+    return Collection(str(path), parts, notes=notes)
 
 
 def array_names(path: Path) -> list[str]:

@@ -7,6 +7,8 @@ import os
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import pooch
@@ -17,9 +19,9 @@ from afa.reading.presets.preset import RemoteFile
 
 TIMEOUT_SECONDS = 60  # of silence from the server
 HEADERS = {"User-Agent": "afa (active feature acquisition)"}  # Zenodo refuses the default
-# Not every OSError: a full disk is no reason to try again.
-FAILED_DOWNLOAD = (requests.RequestException, ValueError)
 WRONG_CHECKSUM = "what arrived does not have the published checksum"
+WEIGHTS_FILE = "model.safetensors"
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 
 
 class DownloadError(InputError):
@@ -49,10 +51,14 @@ def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
         raise InputError(f"The preset {preset} needs a login to download. {by_hand(preset, file)}")
     if target.is_file():
         return target
-    try:
-        content = _download(file)
-    except FAILED_DOWNLOAD as error:
-        raise failed_download(preset, file, error) from error
+    with (
+        downloading(f"the preset {preset}", by_hand(preset, file)),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        path = download(file.url, Path(scratch) / file.name)
+        content = _member(path, file.name) if file.url.endswith(".zip") else path.read_bytes()
+        if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
+            raise ValueError(WRONG_CHECKSUM)
     return _publish(content, target)
 
 
@@ -70,19 +76,13 @@ def download(url: str, target: Path, checksum: str | None = None) -> Path:
         raise OSError(error.errno, error.strerror or str(error), str(target)) from error
 
 
-def failed_download(preset: str, file: RemoteFile, error: Exception) -> DownloadError:
-    return DownloadError(
-        f"Could not download the preset {preset} ({error}). {by_hand(preset, file)}"
-    )
-
-
-def _download(file: RemoteFile) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        path = download(file.url, Path(folder) / file.name)
-        content = _member(path, file.name) if file.url.endswith(".zip") else path.read_bytes()
-    if file.sha256 not in (None, hashlib.sha256(content).hexdigest()):
-        raise ValueError(WRONG_CHECKSUM)
-    return content
+@contextmanager
+def downloading(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    # Not every OSError: a full disk is no reason to try again.
+    except (requests.RequestException, ValueError) as error:
+        raise DownloadError(f"Could not download {what} ({error}). {advice}") from error
 
 
 def _member(archive: Path, name: str) -> bytes:
@@ -110,10 +110,6 @@ def by_hand(preset: str, file: RemoteFile) -> str:
     else:
         place = f"save it as FOLDER/{preset}/{file.name} and set AFA_DATA=FOLDER"
     return f"Get {file.name} from {file.url}, then {place}."
-
-
-WEIGHTS_FILE = "model.safetensors"
-REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 
 
 def model_folder(source: str, beside: tuple[str, ...] = ()) -> Path:
@@ -155,22 +151,10 @@ def fetch_weights(url: str, hub: Path) -> None:
     target = hub / "checkpoints" / PurePosixPath(url).name
     if target.is_file():
         return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        try:
-            partial = download(url, Path(folder) / target.name)
-            _check_name(partial)
-        except FAILED_DOWNLOAD as error:
-            raise DownloadError(
-                f"Could not download the pretrained weights ({error}). Save {url} as {target}, "
-                "or set classifier.backbone.pretrained to false."
-            ) from error
-        partial.replace(target)
-
-
-def _check_name(path: Path) -> None:
-    """torchvision ends a file's name with the start of its SHA-256."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if not digest.startswith(path.stem.rpartition("-")[2]):
-        raise ValueError(WRONG_CHECKSUM)
+    advice = f"Save {url} as {target}, or set classifier.backbone.pretrained to false."
+    with downloading("the pretrained weights", advice), tempfile.TemporaryDirectory() as scratch:
+        content = download(url, Path(scratch) / target.name).read_bytes()
+        # torchvision ends a file's name with the start of its SHA-256.
+        if not hashlib.sha256(content).hexdigest().startswith(target.stem.rpartition("-")[2]):
+            raise ValueError(WRONG_CHECKSUM)
+    _publish(content, target)

@@ -12,13 +12,7 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.reading.images.sources import Collection, Images, images_from_files
 from afa.reading.presets.catalog import IMAGE_PRESETS
-from afa.reading.presets.download import (
-    FAILED_DOWNLOAD,
-    by_hand,
-    download,
-    failed_download,
-    local_folder,
-)
+from afa.reading.presets.download import by_hand, download, downloading, local_folder
 from afa.reading.presets.preset import RemoteFile
 
 IMAGENETTE = RemoteFile(
@@ -51,7 +45,7 @@ def _digits(name: str, _: Path) -> Collection:
 
     digits = load_digits()
     pixels = np.round(digits.images * 255 / 16).astype(np.uint8)
-    return Collection(name, Images.in_memory(pixels, digits.target))
+    return Collection(name, [Images.in_memory(pixels, digits.target)])
 
 
 def _medmnist(name: str, cache: Path) -> Collection:
@@ -67,8 +61,8 @@ def _medmnist(name: str, cache: Path) -> Collection:
             f"given as `data`. {by_hand(name, file)}"
         )
     splits = (opener(split, root=root) for split in ("train", "val", "test"))
-    train, validation, test = (Images.in_memory(s.imgs, s.labels[:, 0]) for s in splits)
-    return Collection(name, train, validation, test, tuple(info["label"].values()))
+    parts = [Images.in_memory(split.imgs, split.labels[:, 0]) for split in splits]
+    return Collection(name, parts, class_names=tuple(info["label"].values()))
 
 
 def _cifar(name: str, cache: Path) -> Collection:
@@ -83,8 +77,8 @@ def _cifar(name: str, cache: Path) -> Collection:
         raise InputError(
             f"{root / opener.base_folder} is damaged: remove it. {by_hand(name, file)}"
         ) from error
-    train, test = (Images.in_memory(split.data, np.array(split.targets)) for split in splits)
-    return Collection(name, train, test=test, class_names=tuple(splits[0].classes))
+    parts = [Images.in_memory(split.data, np.array(split.targets)) for split in splits]
+    return Collection(name, parts, class_names=tuple(splits[0].classes))
 
 
 def _fashion_mnist(name: str, cache: Path) -> Collection:
@@ -104,21 +98,22 @@ def _fashion_mnist(name: str, cache: Path) -> Collection:
             raise InputError(f"{path} is not the official file. {by_hand(name, file)}")
         return np.frombuffer(content, np.uint8, offset=header)
 
-    train, test = (
+    parts = [
         Images.in_memory(
             read(f"{split}-images-idx3-ubyte", 16).reshape(-1, 28, 28),
             read(f"{split}-labels-idx1-ubyte", 8),
         )
         for split in ("train", "t10k")
-    )
-    return Collection(name, train, test=test, class_names=tuple(FashionMNIST.classes))
+    ]
+    return Collection(name, parts, class_names=tuple(FashionMNIST.classes))
 
 
 def _imagenette(name: str, cache: Path) -> Collection:
     from torchvision.datasets import Imagenette
 
     root = _locate(name, IMAGENETTE, IMAGENETTE_MD5, "imagenette2", cache)
-    parts = []
+    parts: list[Images] = []
+    notes: list[str] = []
     for split in ("train", "val"):
         try:
             files = Imagenette(root, split, loader=Path)
@@ -128,11 +123,10 @@ def _imagenette(name: str, cache: Path) -> Collection:
             ) from error
         paths, labels = zip(*files, strict=True)
         names = np.array([files.classes[label][0] for label in labels])
-        parts.append(images_from_files(list(paths), names))
-    sizes = tuple(len(part.labels) for part in parts)
-    warning = f"Warning: this copy has {sizes} images, not the official {IMAGENETTE_SIZES}."
-    notes = [] if sizes == IMAGENETTE_SIZES else [warning]
-    return Collection(name, parts[0], test=parts[1], notes=notes)
+        parts.append(images_from_files(list(paths), names, notes))
+    if (sizes := tuple(len(part.labels) for part in parts)) != IMAGENETTE_SIZES:
+        notes.append(f"Warning: this copy has {sizes} images, not the official {IMAGENETTE_SIZES}.")
+    return Collection(name, parts, notes=notes)
 
 
 def _locate(preset: str, file: RemoteFile, md5: str, wanted: str, cache: Path) -> Path:
@@ -149,10 +143,8 @@ def _locate(preset: str, file: RemoteFile, md5: str, wanted: str, cache: Path) -
     with tempfile.TemporaryDirectory(dir=cache) as temporary:
         partial = Path(temporary)
         if not (given and (source := given / file.name).is_file()):
-            try:
+            with downloading(f"the preset {preset}", by_hand(preset, file)):
                 source = download(file.url, partial / file.name, f"md5:{md5}")
-            except FAILED_DOWNLOAD as error:
-                raise failed_download(preset, file, error) from error
         if wanted != file.name:
             _unpack(source, partial / wanted, by_hand(preset, file))
         if not (cache / wanted).exists():  # another seed's stage may have been quicker

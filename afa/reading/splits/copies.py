@@ -122,8 +122,11 @@ def with_near_copies(
     neighbours, distances = _nearest(points, probed)
     sizes = _before_gap(distances)
     separable = (sizes > 0).mean() >= GROUPED_SHARE
-    if not separable and not _stand_together(points, probed, neighbours[:, 0]):
-        return originals
+    only_pairs = not separable and not _stand_together(points, probed, neighbours[:, 0])
+    if only_pairs:  # a few patients may have come twice; chance makes hardly any such pairs
+        separable = (sizes == 1).sum() >= FEWEST_IDS and len(points) <= MOST_GROUPED_ROWS
+        if not separable:
+            return originals
     size = np.median(sizes[sizes > 0]) if separable else 2 * ADJACENT_ROWS
     if len(points) / (size + 1) < max(FEWEST_IDS, 3 * classes):
         return originals  # a few clusters are kinds of patient
@@ -137,7 +140,7 @@ def with_near_copies(
 
     neighbours, distances = _nearest(points, np.arange(len(points)))
     sizes = _before_gap(distances)
-    clear = np.flatnonzero(sizes)
+    clear = np.flatnonzero(sizes == 1 if only_pairs else sizes)
     middles = np.sqrt(distances[clear, sizes[clear] - 1] * distances[clear, sizes[clear]])
     # Two rows are joined if each is within the other's gap, or within the usual one.
     reach = np.minimum(np.median(middles), distances[:, int(np.quantile(sizes[clear], 0.8)) - 1])

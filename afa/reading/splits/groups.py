@@ -27,12 +27,17 @@ _STAY = re.compile(
     rf"(stay|encounter|\benc|admission|\bh?adm|episode|\bcase|record|\bfall|account|\bchart"
     rf"|attendance|spell|hospitali[sz]ation){_NUMBER}|^(encounter|csn)$"
 )
-_VISIT = re.compile(rf"(visit|sample|specimen|accession|study){_NUMBER}")
-_BARE_STAY = re.compile(r"^(stay|admission|visit|episode|case|record|person)$")
+_VISIT = re.compile(
+    rf"(visit|sample|specimen|accession|study|trial|screening|registration){_NUMBER}"
+)
+_BARE_STAY = re.compile(
+    r"^(stay|admission|hadm|hospitali[sz]ation|visit|episode|accession|case|record|person|subj"
+    r"|donor|pseudonym|rid|uhid|hn)$"
+)
 _NAME = re.compile(
     r"(^|\b(patient|pat|pt|subject|participant|person|client) ?)name$"
     r"|\b(sur|fore|first|last|full|family|given|maiden|nach|vor) ?name\b"
-    r"|^(patient )?([fl]name|nom|pr[eé]nom|apellidos?|initials)$"
+    r"|^(patient )?([fl]name|nom|nombre|pr[eé]nom|apellidos?|initials)$"
     r"|^(patient )?(e ?mail|(tele)?phone( number)?|address)$"
 )
 _CODE = re.compile(
@@ -165,11 +170,8 @@ def _identifies(table: RawTable, name: str) -> Id | None:
         return kind
     # So many equally common values would repeat as often. Counts of visits are mostly 1 or 2.
     effective = 1 / ((cells.unique_counts() / len(cells)) ** 2).sum()
-    return (
-        kind
-        if effective >= (FEWEST_UNCLEAR_IDS if kind == Id.UNCLEAR else FEWEST_IDS / 2)
-        else None
-    )
+    fewest = FEWEST_UNCLEAR_IDS if kind == Id.UNCLEAR else FEWEST_IDS / 2
+    return kind if effective >= fewest else None
 
 
 def _is_serial(table: RawTable, name: str, words: str) -> bool:

@@ -38,6 +38,21 @@ def test_breast_cancer_needs_no_file(load):
     dataset, _ = load(preset="breast_cancer")
     assert in_row_order(dataset).shape == (569, 30)
     assert (dataset.schema.classes, dataset.schema.budget) == (("benign", "malignant"), 20)
+    assert dataset.schema.positive == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("heart", None),
+        ("ckd", ["PatientID", "Ethnicity", "DoctorInCharge", "Age"]),
+        ("actg175", ["pidnum", "age"]),
+    ],
+)
+def test_the_positive_class_is_the_disease_even_where_it_is_common(load, tmp_path, name, columns):
+    publish(tmp_path, name, imitation(name, columns))
+    schema = load(preset=name)[0].schema
+    assert schema.classes[schema.positive] == 1
 
 
 def test_cirrhosis_has_the_papers_split_and_training_medians(load, tmp_path):

@@ -129,6 +129,12 @@ def test_groups_are_stored_with_the_cases(tmp_path):
     np.testing.assert_array_equal(test.groups, patients[test.ids])
 
 
+def test_keys_may_be_numpy_values_and_single_names():
+    keys = {"budget": np.int64(2), "rounds": np.int64(2), "missing": np.array([-99, np.inf])}
+    schema = build(clinic(), ignore="ward", **keys).schema
+    assert (schema.budget, schema.rounds, len(schema.features)) == (2, 2, 4)
+
+
 def test_the_default_budget_without_prices():
     wide = clinic().with_columns(pl.col("age").alias(f"x{index}") for index in range(30))
     assert (build(clinic()).schema.budget, build(wide).schema.budget) == (5, 20)

@@ -124,6 +124,8 @@ IDS = {
     "admission_no": [f"A/{n}" for n in WHO],
     "hadmId": WHO * 17,
     "stay": WHO + 1,
+    "donor": WHO * 13 + 4000,
+    "trial_no": WHO + 1,
     "surname": [f"Smith{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in WHO],
     "Patient Name": [f"Ann {n}son" for n in WHO],
     "sample_id": WHO,
@@ -225,6 +227,12 @@ def test_nearly_identical_rows_share_a_split_without_an_id(patients, each):
     assert_together(build(table[order]), who[order])
 
 
+def test_the_few_patients_who_came_twice_share_a_split():
+    table, who = visits(440, np.repeat([2, 1], [40, 400]), 0.02)
+    order = np.random.default_rng(0).permutation(len(who))
+    assert_together(build(table[order]), who[order])
+
+
 def test_visits_that_cannot_be_told_apart_are_refused_until_a_group_is_named():
     table, who = visits(60, 10, 0.45)
     with pytest.raises(InputError, match=r"nearly identical.*--group"):
@@ -250,17 +258,22 @@ LEAKS = {
     "a trace of noise": (DIED, DIED + 0.01 * NORMAL),
     "finer recoding": (DIED, np.where(DIED, 7, RANDOM.integers(1, 5, 500))),
     "filled for deaths": (DIED, np.where(DIED, NUMBER, np.nan)),
+    "filled for most deaths": (DIED, np.where(DIED & (NORMAL < 1), NUMBER, np.nan)),
+    "discharge with slips": (DIED, np.where(DIED ^ SLIP, "died", np.where(NORMAL > 0, "a", "b"))),
+    "merged classes": (np.arange(500) % 4, np.arange(500) % 4 > 1),
     "filled for survivors": (DIED, np.where(DIED, np.nan, NUMBER)),
     "zero for survivors": (DIED, DIED * NUMBER),
     "one of three classes": (DIED * 2 + ~DIED * (NORMAL > 0), DIED),
     "number": (NUMBER, NUMBER),
     "number with slips": (NUMBER, np.where(SLIP, 50, NUMBER * 24)),
     "logarithm": (NUMBER, -np.log(NUMBER)),
+    "noisy logarithm": (NUMBER, np.log(NUMBER) + 0.01 * NORMAL),
     "rounded": (NUMBER, NUMBER.round()),
     "bands": (NUMBER, np.array(["short", "usual", "long"])[np.digitize(NUMBER, [2, 4])]),
 }
 GOOD_TESTS = {
-    "AUROC .99": (DIED, NORMAL + 3.3 * DIED),
+    "AUROC .995": (DIED, NORMAL + 3.64 * DIED),
+    "90% sensitive, never falsely positive": (NORMAL > 1.2, (NORMAL > 1.2) & (NUMBER < 6)),
     "a threshold defines the label": (NUMBER.round(1) > 4, NUMBER.round(1)),
     "a sign that is right in 95%": (DIED, DIED ^ (np.arange(500) % 20 == 0)),
     "mostly ordered for the ill": (DIED, np.where(DIED | (NORMAL > 1), NUMBER, np.nan)),
@@ -282,6 +295,15 @@ def test_a_column_that_gives_the_label_away_is_left_out_unless_allowed(kind):
 def test_a_test_that_is_merely_very_good_stays(kind):
     label, values = GOOD_TESTS[kind]
     assert "x" in features(noise(500, 2).with_columns(outcome=label, x=values))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sign_with_97_percent_sensitivity_and_specificity_stays(seed):
+    rng = np.random.default_rng(seed)
+    ill = rng.random(300) < 0.4
+    assert "x" in features(
+        noise(300, 1).with_columns(outcome=ill, x=ill ^ (rng.random(300) < 0.03))
+    )
 
 
 def test_test_rows_have_no_say_in_what_gives_the_label_away():
