@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from afa.budgeted.learning.learner import learn_naive_bayes, optimal_purchases
     from afa.budgeted.search import TooLargeError
     from afa.budgeted.trees.distributions import Joint, NaiveBayes
-    from afa.budgeted.trees.solving import Tree, greedy_tree, optimal_tree, pac_sample_size
+    from afa.budgeted.trees.planning import Tree, greedy_tree, optimal_tree, pac_sample_size
 
 __all__ = [
     "Coins",
@@ -29,7 +29,7 @@ __all__ = [
 _MODULES = (
     "search",
     "trees.distributions",
-    "trees.solving",
+    "trees.planning",
     "coins.game",
     "coins.regret",
     "learning.learner",

@@ -15,10 +15,10 @@ from afa.budgeted.learning.losses import draw_outcomes
 from afa.budgeted.learning.strategies import HEURISTICS
 from afa.budgeted.search import first_best
 from afa.budgeted.settings import BudgetedSettings
-from afa.budgeted.trees.bins import Bins
 from afa.budgeted.trees.distributions import MISSING, NaiveBayes
-from afa.budgeted.trees.solving import Tree, optimal_tree
-from afa.core.dataset import Dataset
+from afa.budgeted.trees.planning import Tree, optimal_tree
+from afa.budgeted.trees.table_tree import Bins
+from afa.core.dataset import Cases, Dataset
 
 COIN_PRIORS = ((1, 1), (10, 1), (1, 10))
 SYNTHETIC_FEATURES = 10
@@ -57,8 +57,9 @@ def coin_experiment(settings: BudgetedSettings) -> list[Point]:
                     continue
                 found = coin_regret(coins, policy, trials=settings.coin_trials, seed=settings.seed)
                 trials = 0 if found.exact else settings.coin_trials
-                point = found.mean, found.standard_error, trials
-                points.append(Point(f"Beta{prior}", policy, budget, *point))
+                points.append(
+                    Point(f"Beta{prior}", policy, budget, found.mean, found.standard_error, trials)
+                )
     return points
 
 
@@ -131,9 +132,8 @@ def _true_error(vectors: np.ndarray, joint: np.ndarray, model: NaiveBayes) -> fl
 def _folds(
     name: str, dataset: Dataset, settings: BudgetedSettings, case_budget: int | None
 ) -> Iterator[_Trial]:
-    parts = dataset.train, dataset.validation, dataset.test
-    values = np.concatenate([part.values for part in parts])
-    labels = np.concatenate([part.labels for part in parts])
+    cases = Cases.join([dataset.train, dataset.validation, dataset.test])
+    values, labels = cases.values, cases.labels
     random = np.random.default_rng(settings.seed)
     for _ in range(settings.repeats):
         folds = np.empty(len(labels), dtype=int)  # dealt out class by class

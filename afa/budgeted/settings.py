@@ -12,6 +12,8 @@ MAX_TREE_STATES = 5_000_000  # when a tree is asked for by itself
 MAX_LOSS_STATES = 50_000  # when a tree is solved again for each imagined purchase
 DEPTH = 10
 STRATEGY = "randomised_look_ahead"
+LEVEL = 0.9  # of the interval of a stated error
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 
 
 class ExactTreeSettings(Section):

@@ -3,49 +3,86 @@
 import argparse
 import os
 import sys
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from afa.budgeted.search import checked_units
+from afa.budgeted.study.ledger import Ledger, Order, StudyOptions, read_ledger
+from afa.budgeted.study.progress import Progress, conclusion, next_step, outlook, spending
+from afa.budgeted.study.study import Accounts, Study, policy_tree
+from afa.budgeted.study.table import read_study
+from afa.budgeted.study.worksheets import SEPARATORS, read_answers, receive, worksheet
+from afa.budgeted.trees.flowchart import counted, money
+from afa.budgeted.trees.training import save_tree
 from afa.core.errors import InputError
-from pipeline.commands.budgeted_files import checked_drawing, save_ledger, save_tree
+from afa.core.prices import UNITS_PER_MONEY, to_units
+from afa.storage.policy_folder import checked_policy_folder
+from pipeline.report.drawing import checked_drawing, draw_curve
 from pipeline.system.outputs import in_turn, keep_private, write_whole
-
-if TYPE_CHECKING:
-    from afa.budgeted.study.accounts import Accounts
-    from afa.budgeted.study.ledger import Ledger
-    from afa.budgeted.study.study import Study
-    from pipeline.commands.budgeted_sheets import Sheets
 
 FILE_OPTIONS = ("prices", "penalties", "cell_prices")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("table", metavar="TABLE", type=Path, help="cases with labels and empty cells")
-    add("--batch", metavar="N", type=int, help="order a worklist of the next N purchases")
-    add("--spend", metavar="N", type=float, help="order a worklist for at most this sum")
-    add("--sheet", metavar="FILE", type=Path, help="the worklist's; alone, one of all open orders")
-    add("--results", metavar="FILE", type=Path, nargs="+", action="extend", help="filled sheets")
-    add("--unavailable", action="store_true", help="the single cell asked for cannot be had")
-    add("--draw", metavar="FILE", type=Path, help="the learning curve, as svg, pdf or png")
-    add("--finish", action="store_true", help="write the policy now; the study can still go on")
-    add("--ledger", metavar="FILE", type=Path, help="default: beside the table, NAME.ledger.json")
-    add("--out", metavar="DIR", type=Path, help="the policy; default: beside it, NAME-policy")
-    add = parser.add_argument_group("needed once; the ledger remembers them").add_argument
-    add("--label", metavar="COLUMN", help="the column to predict")
-    add("--prices", metavar="FILE", help="with column, price, panel, group, group_fee")
-    add("--learning-budget", metavar="N", type=float, help="to spend on the whole study")
-    add("--case-budget", metavar="N", type=float, help="for the policy to spend on one case")
-    add = parser.add_argument_group("optional, and remembered too").add_argument
-    add("--id", metavar="COLUMN", help="names each case, so that rows may be sorted")
-    add("--ignore", metavar="COLUMN", nargs="+", action="extend")
-    add("--penalties", metavar="FILE", help="with true, decided, penalty")
-    add("--cell-prices", metavar="FILE", help="with case, column, price, where cases differ")
-    add("--encoding", metavar="NAME", help="of text files that are not Unicode or Western")
-    add("--strategy", metavar="NAME", help="default: randomised_look_ahead")
-    add("--bins", metavar="N", type=int, help="ranges of a numeric column (default: 3)")
-    add("--depth", metavar="N", type=int, help="purchases to look ahead (default: 10)")
-    add("--seed", metavar="N", type=int)
+class Sheets:
+    """Where a study's worksheets go. None is ever overwritten: it may have been filled in.
+
+    The ledger is saved first, naming the sheet that it owes. So no order on a sheet is ever
+    unknown to it, and the next call makes up for a sheet that a failure has kept from the disk.
+    """
+
+    def __init__(
+        self, table: Path, ledger_path: Path, ledger: Ledger, named: Path | None, ordering: bool
+    ) -> None:
+        self._table, self._ledger_path, self._ledger = table, ledger_path, ledger
+        self._named = named = named and named.expanduser()
+        self._copying, self._owed_before = named and not ordering, bool(ledger.unwritten_sheet)
+        if named and named.suffix.lower() not in SEPARATORS:
+            raise InputError(f"--sheet: {named} must end in .csv or .tsv")
+        if named and named.resolve().exists() and named.resolve() != self._owed():
+            raise InputError(f"--sheet: {named} exists, and may hold results. Choose another name.")
+
+    def reserve(self) -> None:
+        """Note in the ledger that its newest worklist needs a sheet."""
+        stem = f"{self._table.stem}.worklist-{self._ledger.worklists}"
+        names = (f"{stem}{f'-{copy}' * (copy > 1)}.csv" for copy in count(1))
+        paths = (self._table.parent / name for name in names)
+        path = self._named or next(path for path in paths if not path.exists())
+        folder = self._ledger_path.resolve().parent
+        self._ledger.unwritten_sheet = os.path.relpath(path.resolve(), folder)
+
+    def write(self, accounts: Accounts) -> list[str]:
+        """Returns what to tell the user, if there is a sheet."""
+        ledger, owed = self._ledger, self._owed()
+        orders = [order for order in ledger.pending if order.worklist]
+        path, name = self._named or owed, "The open orders"
+        if not self._copying:
+            orders = [order for order in orders if owed and order.worklist == ledger.worklists]
+            name = f"Worklist {ledger.worklists}" + ", from an interrupted call" * self._owed_before
+        if path and orders and not path.resolve().exists():
+            write_whole(path.resolve(), worksheet(accounts, orders, path.suffix))
+        if owed:
+            ledger.unwritten_sheet = None
+            save_ledger(self._ledger_path, ledger)
+        if not (path and orders):
+            return []
+        shown = self._named or os.path.relpath(path)
+        unnamed = " Without --id, patient 1 is the first row below the table's header."
+        return [
+            f"{name}: {_describe(orders)}. The sheet is {shown}."
+            + unnamed * (not ledger.options.id),
+            "Fill in its results, with 'unavailable' for any that cannot be had, and hand it in "
+            "with --results.",
+        ]
+
+    def _owed(self) -> Path | None:
+        name = self._ledger.unwritten_sheet
+        return (self._ledger_path.resolve().parent / name).resolve() if name else None
+
+
+def _describe(orders: list[Order]) -> str:
+    total = sum(to_units(order.price) for order in orders) / UNITS_PER_MONEY
+    patients = counted(len({order.case for order in orders}), "patient")
+    return f"{counted(len(orders), 'test')} on {patients}, for {money(total)}"
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -63,8 +100,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.search import checked_units
-
     if arguments.batch is not None and arguments.batch < 1:
         raise InputError(f"--batch must be at least 1, not {arguments.batch}")
     if arguments.spend is not None:
@@ -74,11 +109,6 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _step(arguments: argparse.Namespace, path: Path) -> None:
-    from afa.budgeted.study.progress import Progress, conclusion, next_step, outlook, spending
-    from afa.budgeted.study.study import Study, policy_tree
-    from afa.storage.policy_folder import checked_policy_folder
-    from pipeline.commands.budgeted_sheets import Sheets
-
     ledger, table = _ledger(path, arguments), arguments.table
     lists = (getattr(ledger.options, name) for name in FILE_OPTIONS)
     inputs = [table, path, *(path.parent / name for name in lists if name)]
@@ -107,17 +137,13 @@ def _step(arguments: argparse.Namespace, path: Path) -> None:
         save_tree(policy_tree(study), folder)
         print(*conclusion(study, progress), f"The policy is in {folder}.", sep="\n")
     if drawing:
-        from afa.budgeted.study.progress import curve_figure
-        from afa.budgeted.trees.drawing import render
-
-        label, suffix = study.table.schema.label, arguments.draw.suffix
-        write_whole(drawing, render(lambda: curve_figure(curve, forecast, label), suffix))
+        write_whole(
+            drawing, draw_curve(curve, forecast, study.table.schema.label, arguments.draw.suffix)
+        )
         print(f"The learning curve is in {arguments.draw}.")
 
 
-def _order(arguments: argparse.Namespace, study: "Study", sheets: "Sheets") -> None:
-    from afa.core.prices import to_units
-
+def _order(arguments: argparse.Namespace, study: Study, sheets: Sheets) -> None:
     ledger = study.ledger
     if arguments.batch or arguments.spend:
         # After a kill or a full disk the same command is run again, and must not order twice.
@@ -130,13 +156,9 @@ def _order(arguments: argparse.Namespace, study: "Study", sheets: "Sheets") -> N
 
 
 def _accounts(
-    arguments: argparse.Namespace, path: Path, ledger: "Ledger"
-) -> tuple["Accounts", list[str]]:
+    arguments: argparse.Namespace, path: Path, ledger: Ledger
+) -> tuple[Accounts, list[str]]:
     """Take in the table and any filled sheets. Also returns what the user should hear of it."""
-    from afa.budgeted.study.accounts import Accounts
-    from afa.budgeted.study.table import read_study
-    from afa.budgeted.study.worksheets import read_answers, receive
-
     first, on_table, on_sheets = not ledger.labels, list[str](), list[str]()
     table = read_study(arguments.table, ledger, path.parent, on_table)
     for sheet in arguments.results or ():
@@ -147,10 +169,8 @@ def _accounts(
     return accounts, on_table + on_sheets + accounts.notes
 
 
-def _ledger(path: Path, arguments: argparse.Namespace) -> "Ledger":
+def _ledger(path: Path, arguments: argparse.Namespace) -> Ledger:
     """The ledger at `path`, or a new one, with the options that were given this time."""
-    from afa.budgeted.study.ledger import Ledger, StudyOptions, read_ledger
-
     fields = StudyOptions.model_fields
     given = {name: value for name in fields if (value := getattr(arguments, name)) is not None}
     for name in given.keys() & FILE_OPTIONS:
@@ -166,3 +186,9 @@ def _ledger(path: Path, arguments: argparse.Namespace) -> "Ledger":
             raise InputError(f"--{name} cannot change during the study that {path} records.")
     ledger.options = StudyOptions(**ledger.options.model_dump() | given)
     return ledger
+
+
+def save_ledger(path: Path, ledger: Ledger) -> None:
+    # Without the key, a colleague's earlier release still opens the ledger.
+    unset = None if ledger.options.encoding else {"options": {"encoding"}}
+    write_whole(path.resolve(), ledger.model_dump_json(indent=1, exclude=unset))

@@ -1,61 +1,30 @@
 """`afa budgeted tree`: the optimal tree for a table, beside the greedy one."""
 
 import argparse
+import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from afa.budgeted.search import TooLargeError
+from afa.budgeted.settings import MAX_TREE_STATES, ExactTreeSettings
+from afa.budgeted.trees.distributions import Blend
+from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence, with_interval
+from afa.budgeted.trees.planning import grow_tree, pac_sample_size
+from afa.budgeted.trees.table_tree import TableTree
+from afa.budgeted.trees.training import Expectation, fit_with_expectation, results_on, save_tree
+from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from pipeline.commands.budgeted_files import checked_drawing, save_tree
+from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
+from afa.storage.policy_folder import checked_policy_folder
+from pipeline.report.drawing import checked_drawing, draw_tree
 from pipeline.system.outputs import keep_private, write_whole
 
-if TYPE_CHECKING:
-    from afa.budgeted.settings import ExactTreeSettings
-    from afa.budgeted.trees.table_tree import TableTree
-    from afa.budgeted.trees.training import Expectation
-    from afa.core.dataset import Dataset
-
 PAC_EPSILON = PAC_DELTA = 0.05
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source, add = parser.add_mutually_exclusive_group(required=True), parser.add_argument
-    source.add_argument("--data", metavar="PATH", help="your table")
-    source.add_argument("--dataset", metavar="NAME", dest="preset", help="a preset")
-    add("--label", metavar="COLUMN", help="the column to predict")
-    add("--budget", metavar="N", type=float, help="the most that one case may cost")
-    add("--prices", metavar="FILE", help="with column, price, panel, group, group_fee")
-    add("--penalties", metavar="FILE", help="with true, decided, penalty")
-    add("--ignore", metavar="COLUMN", nargs="+", action="extend", default=[])
-    add("--group", metavar="COLUMN", help="rows that agree in it share a split")
-    add("--encoding", metavar="NAME", help="of text files that are not Unicode or Western")
-    add("--allow", metavar="COLUMN", nargs="+", action="extend", help="use it as it is")
-    add("--distribution", choices=["empirical", "naive_bayes"], help="default: empirical")
-    add(
-        "--count-prices",
-        action=argparse.BooleanOptionalAction,
-        help="minimise price plus penalty; by default only with --penalties",
-    )
-    add("--bins", metavar="N", type=int, help="ranges of a numeric column (default: 3)")
-    add(
-        "--smoothing",
-        metavar="N",
-        type=float,
-        help="imaginary cases in each leaf; by default cross-validation regularises the tree",
-    )
-    add("--greedy", action="store_true", help="only the greedy tree, which needs no large search")
-    add("--max-states", metavar="N", type=int, help="a larger search is refused")
-    add("--seed", type=int, default=0, help="of the split")
-    add("--draw", metavar="FILE", type=Path, default="tree.svg", help="svg, pdf or png (tree.svg)")
-    add("--out", metavar="DIR", type=Path, help="save the tree as a policy")
+UNAVAILABLE = "If a test cannot be had, `afa ask` on the saved policy gives the next best."
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence
-    from afa.budgeted.trees.solving import grow_tree
-    from afa.budgeted.trees.training import fit_with_expectation, results_on
-    from afa.storage.policy_folder import checked_policy_folder
-
     inputs = [arguments.data, arguments.prices, arguments.penalties]
     keep_private(inputs)
     drawing = checked_drawing(arguments.draw, inputs)
@@ -87,19 +56,13 @@ def run(arguments: argparse.Namespace) -> None:
         save_tree(fitted, arguments.out, training)
         print(f"The policy is in {arguments.out}.")
 
-    from afa.budgeted.trees.drawing import draw
-
-    write_whole(drawing, draw(chart, heading, remark, arguments.draw.suffix))
+    write_whole(
+        drawing, draw_tree(chart, heading, f"{remark} {UNAVAILABLE}", arguments.draw.suffix)
+    )
     print(f"The flowchart is in {arguments.draw}.")
 
 
-def _inputs(arguments: argparse.Namespace) -> tuple["Dataset", "ExactTreeSettings", list[str]]:
-    import tempfile
-
-    from afa.budgeted.settings import MAX_TREE_STATES, ExactTreeSettings
-    from afa.reading.loading import load_dataset
-    from afa.reading.spec import DatasetSpec
-
+def _inputs(arguments: argparse.Namespace) -> tuple[Dataset, ExactTreeSettings, list[str]]:
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more")
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -119,14 +82,12 @@ def _inputs(arguments: argparse.Namespace) -> tuple["Dataset", "ExactTreeSetting
     return dataset, settings, notes
 
 
-def _expectation(expected: "Expectation", penalised: bool) -> str:
-    penalty = f" and a penalty of {expected.penalty.describe(2)}" * penalised
-    return f"On new cases, expect an error of {expected.error.describe()}{penalty}."
+def _expectation(expected: Expectation, penalised: bool) -> str:
+    penalty = f" and a penalty of {with_interval(expected.penalty, 2)}" * penalised
+    return f"On new cases, expect an error of {with_interval(expected.error)}{penalty}."
 
 
-def _method(tree: "TableTree", expected: "Expectation", settings: "ExactTreeSettings") -> str:
-    from afa.budgeted.trees.distributions import Blend
-
+def _method(tree: TableTree, expected: Expectation, settings: ExactTreeSettings) -> str:
     if not (settings.cross_validated and isinstance(tree.model, Blend)):
         return f"That is measured on {expected.cases:,} validation rows, which the tree never saw."
     return (
@@ -135,10 +96,7 @@ def _method(tree: "TableTree", expected: "Expectation", settings: "ExactTreeSett
     )
 
 
-def _guarantee(tree: "TableTree", rows: int) -> str:
-    from afa.budgeted.search import TooLargeError
-    from afa.budgeted.trees.solving import pac_sample_size
-
+def _guarantee(tree: TableTree, rows: int) -> str:
     schema, model = tree.bins.schema, tree.model
     try:
         cases = pac_sample_size(

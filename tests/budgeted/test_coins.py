@@ -3,8 +3,7 @@ import pytest
 
 from afa.budgeted import Coins, TooLargeError, coin_regret, optimal_flips
 from afa.budgeted.coins import game as coins_module
-from afa.budgeted.coins.regret import simulate
-from afa.budgeted.coins.rules import RULES, gittins_index
+from afa.budgeted.coins.regret import RULES, gittins_index, simulate
 from afa.core.errors import InputError
 from tests.budgeted.reference import REFERENCE, close
 

@@ -6,12 +6,10 @@ from safetensors.numpy import load_file
 
 from afa.budgeted import Joint, TooLargeError
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees.bins import Bins
 from afa.budgeted.trees.exact_tree import as_method
-from afa.budgeted.trees.flowchart import as_text, flowchart
-from afa.budgeted.trees.planning import OptimalPlanner
-from afa.budgeted.trees.solving import grow_tree, tree_problem
-from afa.budgeted.trees.table_tree import fit_table_tree
+from afa.budgeted.trees.flowchart import as_text, flowchart, row_evidence
+from afa.budgeted.trees.planning import OptimalPlanner, grow_tree, tree_problem
+from afa.budgeted.trees.table_tree import Bins, fit_table_tree
 from afa.budgeted.trees.training import regularised_tree, train_exact_tree
 from afa.core.prices import Feature
 from afa.core.state import STOP
@@ -238,6 +236,11 @@ def test_a_panel_lists_its_results_and_ends_in_a_default():
         "├─ x0 > 0, x1 > 0 → Decide y = 1 (100% likely; 25% of cases)",
         "└─ any other result → Decide y = 0 (100% likely; 75% of cases)",
     ]
+
+
+def test_a_leaf_does_not_give_the_outcomes_of_a_few_patients():
+    evidence = row_evidence(np.array([[0]] * 4 + [[1]] * 6), np.array([1] * 9 + [0]))
+    assert "5 of 6" in evidence([((0, 1),)], 1) and "4" not in evidence([((0, 0),)], 1)
 
 
 def test_cuts_follow_the_labels_or_else_split_evenly():

@@ -10,7 +10,7 @@ from afa.budgeted.learning.learner import STRATEGIES
 from afa.budgeted.learning.losses import GiniLoss, TreeLoss
 from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation
 from afa.budgeted.trees.distributions import Beliefs
-from afa.budgeted.trees.solving import tree_problem
+from afa.budgeted.trees.planning import tree_problem
 from afa.core.prices import Feature, to_units
 from tests.budgeted.reference import REFERENCE, close
 

@@ -1,16 +1,17 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
 from afa.budgeted import NaiveBayes
-from afa.budgeted.estimates import from_cases, from_draws
 from afa.budgeted.learning.losses import GiniLoss, draw_outcomes
-from afa.budgeted.learning.market import BatchPlanner, Market
 from afa.budgeted.learning.outlook import Truths, draw_truths, expected_fall, losses, sample_leaves
-from afa.budgeted.learning.strategies import look_ahead
+from afa.budgeted.learning.strategies import BatchBuyer, Market, look_ahead
 from afa.budgeted.search import price_list
+from afa.budgeted.study.progress import from_draws
 from afa.budgeted.trees.distributions import MISSING, Beliefs
-from afa.budgeted.trees.planning import OptimalPlanner
-from afa.budgeted.trees.solving import grow_tree, tree_problem
+from afa.budgeted.trees.planning import OptimalPlanner, grow_tree, tree_problem
+from afa.budgeted.trees.training import from_cases
 from afa.core.prices import to_units
 
 
@@ -104,7 +105,7 @@ def test_a_batch_spreads_over_equal_features_and_favours_the_cheap():
         labels, random = np.repeat([0, 1], 50), np.random.default_rng(0)
         beliefs = Beliefs(np.full(2, 0.5), (np.ones((2, 2)),) * 4)
         market = Market(labels, 2, price_list(prices, 4), 0)
-        planner = BatchPlanner(market, beliefs, [], look_ahead, GiniLoss(random), 10, random)
+        planner = BatchBuyer(market, beliefs, [], look_ahead, GiniLoss(random), 10, random)
         plan = planner.plan(to_units(1000))
         return np.bincount([next(plan).feature for _ in range(16)], minlength=4).tolist()
 
@@ -114,7 +115,8 @@ def test_a_batch_spreads_over_equal_features_and_favours_the_cheap():
 
 def test_copied_cases_do_not_narrow_an_interval_and_no_errors_do_not_close_it():
     errors = (np.arange(50) < 10).astype(float)
-    alone = from_cases(errors, None, 1)
+    alone = astuple(from_cases(errors, None, 1))
     assert alone == pytest.approx((0.2, 0.12, 0.304), abs=0.005)
-    assert from_cases(errors.repeat(4), np.arange(50).repeat(4), 1) == pytest.approx(alone)
+    copied = from_cases(errors.repeat(4), np.arange(50).repeat(4), 1)
+    assert astuple(copied) == pytest.approx(alone)
     assert from_cases(np.zeros(50), None, 1).high == pytest.approx(0.037, abs=0.002)

@@ -8,8 +8,7 @@ from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees import training
 from afa.budgeted.trees.distributions import Blend
 from afa.budgeted.trees.lattice import Lattice
-from afa.budgeted.trees.planning import OptimalPlanner, tempered
-from afa.budgeted.trees.solving import grow_tree, tree_problem
+from afa.budgeted.trees.planning import OptimalPlanner, grow_tree, tempered, tree_problem
 from afa.budgeted.trees.table_tree import fit_table_tree
 from afa.budgeted.trees.training import regularised_tree, results_on
 from afa.core.dataset import Cases

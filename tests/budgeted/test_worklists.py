@@ -11,9 +11,9 @@ import pytest
 import xlsxwriter
 
 from afa.batch import predict
-from afa.budgeted.estimates import Interval
 from afa.budgeted.study.ledger import CurvePoint
 from afa.budgeted.study.progress import Forecast, outlook
+from afa.metrics.intervals import Interval
 from afa.policy import method_of
 from afa.running.validating import read_labelled
 from afa.saved import load
@@ -280,8 +280,8 @@ def test_a_study_goes_on_reading_its_table_as_it_began(lab, begun):
         "potassium": ["0389", "389", "0420", "420"],
         "colour": ["-", "1+", "2+", "1+"],
     }
-    for index, row in enumerate(lab.rows[:4]):
-        row |= {column: values[index] for column, values in written.items()}
+    for index, row in enumerate(lab.rows[:8]):
+        row |= {column: values[index % 4] for column, values in written.items()}
     options = {"label": "ill", "id": "id", "prices": "prices.csv"}
     options |= {"learning_budget": 200, "case_budget": 11}
     Path("study.ledger.json").write_text(json.dumps({"format": begun, "options": options}))
@@ -296,18 +296,18 @@ def test_a_study_goes_on_reading_its_table_as_it_began(lab, begun):
 
 
 def test_finishing_early_warns_and_every_leaf_gives_its_evidence(lab):
-    lab.call(IN_TURN)
+    lab.call(f"{IN_TURN} --bins 2 --batch 12")
     printed = lab.hand_in(only(lab.filled(), "marker"), "--finish --draw curve.svg")
     leaves = [line for line in printed.splitlines() if "Decide" in line]
-    assert len(leaves) == 2 and all("may be" in x and "2 of marker" in x for x in leaves)
-    assert "Too little is known" in printed and "without 4 open orders" in printed
-    assert [point["spent"] for point in lab.ledger["curve"]] == [0, 14]
+    assert len(leaves) == 2 and all("may be" in x and "4 of marker" in x for x in leaves)
+    assert "Too little is known" in printed and "without 8 open orders" in printed
+    assert [point["spent"] for point in lab.ledger["curve"]] == [0, 28]
     assert "Learning curve for ill" in Path("curve.svg").read_text()
 
 
 @pytest.mark.parametrize("arrived", [(), ("marker",), ("marker", "sodium")])
 def test_columns_without_a_result_do_not_hinder_new_cases(lab, arrived):
-    lab.call(IN_TURN)
+    lab.call(f"{IN_TURN} --bins 2 --batch 12")
     printed = lab.hand_in(
         [row if row["column"] in arrived else row | {"result": ""} for row in lab.filled()],
         "--finish",
@@ -323,6 +323,20 @@ def test_columns_without_a_result_do_not_hinder_new_cases(lab, arrived):
     assert set(decisions[1::2]) == {"ill"} and "well" in decisions[::2]
     if arrived == ("marker",):
         assert "At a mean price of 7.00 a case" in printed
+
+
+def test_the_policy_neither_names_nor_counts_a_result_that_one_patient_has(lab):
+    colours = ["blue", "red"] * 10 + ["Zimmer", "Abara", "Okoro"]
+    for row, colour in zip(lab.rows, colours, strict=False):
+        row["colour"] = colour
+    printed = lab.call(f"{START} --finish")
+    assert not any(b"Abara" in path.read_bytes() for path in Path("study-policy").iterdir())
+
+    def risk(colour):
+        return load("study-policy").start(known={"colour": colour}).probabilities["ill"]
+
+    assert risk("Abara") == risk("Zimmer") == pytest.approx(0.5)
+    assert f"well ({1 - risk('blue'):.0%} likely" in printed and risk("red") > 0.9
 
 
 def test_a_fall_too_small_to_print_is_not_called_zero():

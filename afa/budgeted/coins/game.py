@@ -62,7 +62,8 @@ class Coins:
         points = special.betaincinv(self.alpha, self.beta, levels).max(axis=1)
         area, *_ = integrate.quad(
             lambda t: special.betainc(self.alpha, self.beta, t).prod(),
-            *(0, 1),
+            a=0,
+            b=1,
             points=points,
             epsabs=1e-12,
             epsrel=1e-12,

@@ -1,25 +1,54 @@
-"""Learning naive Bayes when labels are free and every cell costs money."""
+"""Learning naive Bayes when labels are free and every cell costs money.
 
+The double dynamic program finds the best purchases for learning the best bounded classifier.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import comb
 
-from afa.budgeted.learning import double_dp
-from afa.budgeted.learning.double_dp import OptimalPurchases
 from afa.budgeted.learning.losses import GiniLoss, Loss, TreeLoss
-from afa.budgeted.learning.market import Market
-from afa.budgeted.learning.strategies import HEURISTICS, Purchase, Situation, Strategy
-from afa.budgeted.search import Prices, checked_units, price_list
+from afa.budgeted.learning.strategies import (
+    HEURISTICS,
+    Action,
+    Market,
+    Purchase,
+    Situation,
+    Strategy,
+)
+from afa.budgeted.search import (
+    TIE,
+    Chances,
+    Prices,
+    TooLargeError,
+    check_size,
+    checked_units,
+    count_within_budget,
+    expectation,
+    expectimax,
+    price_list,
+)
 from afa.budgeted.settings import DEPTH, MAX_LOSS_STATES, STRATEGY
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes, whole_numbers
-from afa.budgeted.trees.planning import check_tree_size
-from afa.budgeted.trees.solving import tree_problem
+from afa.budgeted.trees.planning import check_tree_size, tree_problem
 from afa.core.errors import InputError
 from afa.core.prices import UNITS_PER_MONEY
 
-STRATEGIES = {**HEURISTICS, "optimal": double_dp.optimal}
+MAX_LEARNER_STATES = 100_000
+TREE_STATES_PER_STATE = 2000
+
+# The budget left, and the (feature, class, outcome) of each purchase, sorted.
+History = tuple[int, tuple[tuple[int, int, int], ...]]
+
+
+@dataclass(frozen=True)
+class OptimalPurchases:
+    expected_error: float  # of the final classifier, on a new case
+    first_purchases: tuple[Action, ...]  # every (feature, class) that an optimal learner may buy
 
 
 @dataclass(frozen=True)
@@ -95,7 +124,7 @@ def optimal_purchases(
     case_budget: float,
     *,
     prices: Prices | None = None,
-    max_states: int = double_dp.MAX_LEARNER_STATES,
+    max_states: int = MAX_LEARNER_STATES,
 ) -> OptimalPurchases:
     """The least error that `budget` can buy for a tree that spends `case_budget` on a case.
 
@@ -110,15 +139,9 @@ def optimal_purchases(
         [np.full(min(total // price, max_states), price)] * len(beliefs.prior)
         for price in problem.prices.costs(np.zeros(len(sizes), dtype=bool))
     ]
-    double_dp.check_learner_size(beliefs, queues, total, problem.size, max_states)
+    check_learner_size(beliefs, queues, total, problem.size, max_states)
     loss = TreeLoss(problem, np.random.default_rng(0))
-    return double_dp.search_purchases(beliefs, queues, total, loss)
-
-
-def strategy_named(name: str) -> Strategy:
-    if name not in STRATEGIES:
-        raise InputError(f"there is no strategy {name!r}; choose from {', '.join(STRATEGIES)}")
-    return STRATEGIES[name]
+    return search_purchases(beliefs, queues, total, loss)
 
 
 def _no_cells(prior: np.ndarray, sizes: Sequence[int]) -> Beliefs:
@@ -143,3 +166,73 @@ def _cell_units(cell_prices: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
         raise InputError(f"cell_prices must be {shape[0]} cases by {shape[1]} features")
     amounts, which = np.unique(table, return_inverse=True)
     return np.array([checked_units(amount, "a cell's price") for amount in amounts])[which]
+
+
+def check_learner_size(
+    beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int, tree_size: float, limit: int
+) -> None:
+    """Each state counts again for every 2,000 states of the classifier's own search."""
+
+    def sources() -> Iterator[tuple[int, np.ndarray]]:
+        for counts, row in zip(beliefs.counts, queues, strict=True):
+            for queue in filter(len, row):
+                draws = np.arange((queue.cumsum() <= budget).sum() + 1)
+                yield max(int(queue[0]), 1), comb(draws + counts.shape[1] - 1, draws)
+
+    states = count_within_budget(sources(), budget) * max(1, tree_size / TREE_STATES_PER_STATE)
+    instead = "Lower a budget, or use biased_robin or randomised_look_ahead."
+    check_size("The double dynamic program", states, limit, instead)
+
+
+def search_purchases(
+    beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int, loss: TreeLoss
+) -> OptimalPurchases:
+    def options(history: History) -> dict[Action, Chances[History]]:
+        left, bought = history
+        seen, times = Counter(bought), Counter(purchase[:2] for purchase in bought)
+        found = {}
+        for feature, row in enumerate(queues):
+            for label, queue in enumerate(row):
+                if (place := times[feature, label]) < len(queue) and queue[place] <= left:
+                    counts = beliefs.counts[feature][label].tolist()
+                    results = [(feature, label, outcome) for outcome in range(len(counts))]
+                    found[feature, label] = [
+                        (
+                            (count + seen[result]) / (sum(counts) + place),
+                            (left - int(queue[place]), tuple(sorted((*bought, result)))),
+                        )
+                        for count, result in zip(counts, results, strict=True)
+                    ]
+        return found
+
+    def final_loss(history: History) -> float:
+        final = beliefs
+        for result, times in Counter(history[1]).items():
+            final = final.seeing(*result, times)
+        return loss.value(final)
+
+    start: History = (budget, ())
+    values = expectimax(start, lambda history: list(options(history).values()), final_loss, min)
+    best = values[start] + TIE * max(1, abs(values[start]))
+    first = [action for action, ends in options(start).items() if expectation(ends, values) <= best]
+    return OptimalPurchases(values[start], tuple(first))
+
+
+def optimal(now: Situation) -> Action:
+    """The double dynamic program, as a strategy."""
+    if not isinstance(now.loss, TreeLoss):
+        raise TooLargeError(
+            "The strategy `optimal` needs a budget per case whose tree can be searched quickly. "
+            "Give a small one, or use biased_robin or randomised_look_ahead."
+        )
+    check_learner_size(now.beliefs, now.queues, now.left, now.loss.states, MAX_LEARNER_STATES)
+    return search_purchases(now.beliefs, now.queues, now.left, now.loss).first_purchases[0]
+
+
+STRATEGIES = {**HEURISTICS, "optimal": optimal}
+
+
+def strategy_named(name: str) -> Strategy:
+    if name not in STRATEGIES:
+        raise InputError(f"there is no strategy {name!r}; choose from {', '.join(STRATEGIES)}")
+    return STRATEGIES[name]

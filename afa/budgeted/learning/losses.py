@@ -15,7 +15,6 @@ from afa.budgeted.search import beta_binomial, count_vectors, dirichlet_multinom
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes
 from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, product_masses
 from afa.budgeted.trees.planning import TreeProblem
-from afa.core.prices import UNITS_PER_MONEY
 
 MAX_EXACT_VECTORS = 4096
 SAMPLES = 300
@@ -203,7 +202,7 @@ class TreeLoss:
                 risk = risks[:, [decision]]
                 np.minimum(cost, own * penalty + risk if penalty else risk, out=cost)
             if problem.price_weight:
-                prices = problem.price_weight / UNITS_PER_MONEY * level.spent
+                prices = problem.weighted(level.spent)
                 cost += (own + (mass @ others)[:, None]) * prices[:, None]
             costs.append(cost)
         return costs
@@ -215,12 +214,15 @@ class TreeLoss:
         level, states = self._levels[-1], np.flatnonzero(has)
         touched = level.outcomes @ has > 0
         outcomes = level.outcomes[:, states][np.flatnonzero(touched)]
-        kept = level.keys[states], level.mass[states], level.spent[states]
-        return (
-            Level(*kept, outcomes, level.origins[touched], level.features[touched]),
-            states,
-            touched,
+        kept = Level(
+            keys=level.keys[states],
+            mass=level.mass[states],
+            spent=level.spent[states],
+            outcomes=outcomes,
+            origins=level.origins[touched],
+            features=level.features[touched],
         )
+        return kept, states, touched
 
 
 def _least(levels: list[Level], stopping: list[np.ndarray]) -> np.ndarray:

@@ -13,9 +13,9 @@ from scipy.special import gammaln, ndtr, ndtri, roots_hermitenorm, softmax
 
 from afa.budgeted.learning.strategies import Action
 from afa.budgeted.settings import MAX_LOSS_STATES
-from afa.budgeted.trees.distributions import MISSING, Beliefs, NaiveBayes
+from afa.budgeted.trees.distributions import MISSING, Beliefs, Known, NaiveBayes
 from afa.budgeted.trees.lattice import Lattice, product_masses
-from afa.budgeted.trees.planning import GreedyPlanner, Known, OptimalPlanner, TreeProblem
+from afa.budgeted.trees.planning import GreedyPlanner, OptimalPlanner, TreeProblem
 
 CORRELATIONS = np.linspace(0, 0.7, 8)
 MAX_CASES = 2000  # that the correlation is learnt from
@@ -162,12 +162,10 @@ def sample_leaves(planner: GreedyPlanner, share: float, random: np.random.Genera
         known, weight = stack.pop()
         feature = planner.best(planner.gains(known, problem.budget))
         if feature is None:
-            bought = np.bincount(model.owners[list(known)], minlength=len(model.sizes)) > 0
             decision = int(problem.decision(model.mass(known)))
-            leaves.append(Leaf(known, decision, problem.prices.total(bought), weight))
+            leaves.append(Leaf(known, decision, problem.prices.total(model.bought(known)), weight))
             continue
-        first = int(model.offsets[feature])
-        children = [tuple(sorted((*known, first + i))) for i in range(model.sizes[feature])]
+        children = [model.after(known, feature, i) for i in range(model.sizes[feature])]
         kept = np.minimum([weight * model.mass(child).sum() / share for child in children], 1)
         # One draw serves all the branches, so at least one is always followed.
         taken = np.diff(np.floor(kept.cumsum() + random.random()), prepend=0) > 0

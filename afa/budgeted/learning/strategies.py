@@ -1,6 +1,6 @@
-"""Which feature of which class to buy next."""
+"""The cells that a learner can still buy, and which to buy next: one at a time, or in a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +10,14 @@ from scipy.special import softmax
 from afa.budgeted.learning.losses import Loss
 from afa.budgeted.search import TIE, first_best
 from afa.budgeted.trees.distributions import Beliefs
+from afa.core.prices import PriceList
 
 TEMPERATURE = 0.1  # of the randomised look-ahead, as a share of the range of scores
 
 Action = tuple[int, int]  # feature, class
+
+LEAST_GAIN = 1e-9  # so that of purchases that all gain nothing, the cheapest comes first
+STALE_GROWTH = 1.05  # counts that have grown by less keep their gain, which speeds long worklists
 
 
 @dataclass(frozen=True)
@@ -110,3 +114,162 @@ HEURISTICS: dict[str, Strategy] = {
         randomised_look_ahead,
     )
 }
+
+
+class Market:
+    def __init__(
+        self,
+        labels: np.ndarray,  # [cases]
+        classes: int,
+        prices: PriceList,
+        seed: int,
+        cell_prices: np.ndarray | None = None,  # [cases, features], in units, without fees
+    ) -> None:
+        shape = (len(labels), len(prices.prices))
+        self.labels, self._prices = labels, prices
+        self._base = np.broadcast_to(prices.prices if cell_prices is None else cell_prices, shape)
+        self._open = np.ones(shape, dtype=bool)
+        self._bought = np.zeros(shape, dtype=bool)
+        # Cases at one price are taken in a random order, since a table's own may be sorted.
+        shuffled = np.random.default_rng(seed).permutation(len(labels))
+        self._members = [shuffled[labels[shuffled] == label] for label in range(classes)]
+        self._offers: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
+
+    def price(self, cases: np.ndarray | int, feature: int) -> np.ndarray:
+        return self._base[cases, feature] + self.fee(cases, feature)
+
+    def fee(self, cases: np.ndarray | int, feature: int) -> np.ndarray:
+        """The part of the price that is a shared fee, not yet paid for these cases."""
+        return self._prices.costs(self._bought[cases])[..., feature] - self._prices.prices[feature]
+
+    def queues(self) -> list[list[np.ndarray]]:
+        """For each feature and class, the prices of the open cells, cheapest first."""
+        return [
+            [self._offer(feature, label)[1] for label in range(len(self._members))]
+            for feature in range(self._open.shape[1])
+        ]
+
+    def cheapest_case(self, feature: int, label: int, left: int) -> int | None:
+        cases, prices = self._offer(feature, label)
+        return int(cases[0]) if len(cases) and prices[0] <= left else None
+
+    def least_tested_case(self, feature: int, label: int) -> int:
+        """Of the cheapest. Then no one untypical case distorts what is learnt of many features."""
+        cases, prices = self._offer(feature, label)
+        cheapest = cases[prices == prices[0]]
+        return int(cheapest[self._bought[cheapest].sum(axis=1).argmin()])
+
+    def close(self, cases: np.ndarray | int, feature: int) -> None:
+        """These cells are known already, or cannot be had."""
+        self._open[cases, feature] = False
+        for label in np.unique(self.labels[cases]):
+            self._offers.pop((feature, label), None)
+
+    def buy(self, case: int, feature: int) -> None:
+        groups = self._prices.fee_groups
+        self.close(case, feature)
+        self._bought[case, feature] = True
+        for other in np.flatnonzero(groups == groups[feature]).tolist():
+            self._offers.pop((other, int(self.labels[case])), None)
+
+    def _offer(self, feature: int, label: int) -> tuple[np.ndarray, np.ndarray]:
+        if (feature, label) not in self._offers:
+            cases = self._members[label][self._open[self._members[label], feature]]
+            prices = self.price(cases, feature)
+            order = np.argsort(prices, kind="stable")
+            self._offers[feature, label] = cases[order], prices[order]
+        return self._offers[feature, label]
+
+
+@dataclass(frozen=True)
+class Planned:
+    case: int
+    feature: int
+    price: int  # in units, with the fee
+    fee: int
+
+
+class BatchBuyer:
+    """Runs a strategy on, with imagined results in place of those that are still to come.
+
+    A look-ahead imagines the average result. That leaves the model as it is but surer, so each
+    order lowers the worth of the next of its kind. The other strategies need a definite result,
+    which is drawn from the beliefs.
+    """
+
+    def __init__(
+        self,
+        market: Market,
+        beliefs: Beliefs,
+        purchases: list[Purchase],
+        strategy: Strategy,
+        loss: Loss,
+        depth: int,
+        random: np.random.Generator,
+    ) -> None:
+        self._market, self._beliefs, self._purchases = market, beliefs, list(purchases)
+        self._strategy, self._depth, self._random = strategy, depth, random
+        self._averages = strategy in LOOKING_AHEAD
+        self._loss = _PerPrice(loss, market) if self._averages else loss
+
+    def imagine(self, feature: int, label: int, price: int) -> None:
+        """Take in an order whose result has not come."""
+        shares = self._beliefs.model.likelihoods[feature][label]
+        outcome = int(self._random.choice(len(shares), p=shares))
+        self._purchases.append(Purchase(feature, label, outcome, price))
+        if self._averages:
+            self._beliefs = self._beliefs.adding(feature, label, shares)
+        else:
+            self._beliefs = self._beliefs.seeing(feature, label, outcome)
+
+    def plan(self, money: int) -> Iterator[Planned]:
+        """Purchases, made in the market, for as long as `money` (in units) lasts."""
+        market = self._market
+        while True:
+            now = Situation(
+                beliefs=self._beliefs,
+                queues=market.queues(),
+                left=money,
+                purchases=self._purchases,
+                loss=self._loss,
+                depth=self._depth,
+                random=self._random,
+            )
+            if not now.possible.any():
+                return
+            feature, label = self._strategy(now)
+            case = market.least_tested_case(feature, label)
+            price, fee = int(market.price(case, feature)), int(market.fee(case, feature))
+            market.buy(case, feature)
+            self.imagine(feature, label, price)
+            money -= price
+            yield Planned(case, feature, price, fee)
+
+
+class _PerPrice:
+    """Scores purchases by what they gain for their price, under beliefs whose means stay put.
+
+    So a gain needs working out again only when its own draws have changed or its counts have grown.
+    """
+
+    def __init__(self, loss: Loss, market: Market) -> None:
+        self._loss, self._market = loss, market
+        # Each becomes [features, classes]: the gains, and what they were worked out for.
+        self._gains = self._draws = self._counts = np.zeros((1, 1))
+        self.change = loss.change
+
+    def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        counts = np.array([table.sum(axis=1) for table in beliefs.counts])
+        stale = (draws != self._draws) | (counts > STALE_GROWTH * self._counts)
+        if stale.any():
+            self._gains = np.where(stale, self._loss.gains(beliefs, draws * stale), self._gains)
+            self._draws, self._counts = draws, np.where(stale, counts, self._counts)
+        return self._gains
+
+    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        gains, queues = self.gains(beliefs, draws), self._market.queues()
+        prices = np.ones(draws.shape)
+        for (feature, label), count in np.ndenumerate(draws):
+            prices[feature, label] = max(queues[feature][label][:count].sum(), 1)
+        worth = np.where(gains > TIE, gains + LEAST_GAIN, LEAST_GAIN) / prices
+        return np.where(draws > 0, -worth / worth[draws > 0].max(), np.inf)

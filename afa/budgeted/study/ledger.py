@@ -3,15 +3,16 @@
 Format 2 adds worklists, the results that came back on their sheets, and the learning curve.
 """
 
+from dataclasses import astuple
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
-from afa.budgeted.estimates import Interval
 from afa.budgeted.settings import DEPTH, STRATEGY
 from afa.core.errors import InputError, refuse_newer
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, to_units
+from afa.metrics.intervals import Interval
 
 FORMAT = 2
 
@@ -54,14 +55,22 @@ class Order(Entry):
     state: Literal["open", "paid", "unavailable", "cancelled"] = "open"
 
 
+def _named(stored: object) -> object:
+    names = "value", "low", "high"
+    return dict(zip(names, stored, strict=True)) if isinstance(stored, list) else stored
+
+
+StoredInterval = Annotated[Interval, BeforeValidator(_named), PlainSerializer(lambda i: astuple(i))]
+
+
 class CurvePoint(_Record):
     """What was expected of the classifier at the time."""
 
     spent: float
     purchases: int
     case_budget: float
-    error: Interval
-    cost: Interval | None = None  # price plus penalty, where there are penalties
+    error: StoredInterval
+    cost: StoredInterval | None = None  # price plus penalty, where there are penalties
 
     @property
     def measure(self) -> Interval:

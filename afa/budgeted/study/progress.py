@@ -1,26 +1,30 @@
-"""How good a study's classifier is and what more results would add, in words and as a plot."""
+"""How good a study's classifier is and what more results would add."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afa.budgeted.estimates import LEVEL, from_draws
 from afa.budgeted.learning.outlook import Truths, draw_truths, expected_fall, losses, sample_leaves
 from afa.budgeted.search import TooLargeError
-from afa.budgeted.settings import STRATEGY
+from afa.budgeted.settings import LEVEL, STRATEGY, TAILS
 from afa.budgeted.study.ledger import CurvePoint
 from afa.budgeted.study.study import Study, unseen_headings
 from afa.budgeted.trees.distributions import MISSING, Beliefs
-from afa.budgeted.trees.flowchart import Results, as_text, counted, flowchart, money, percent
-from afa.budgeted.trees.solving import grow_tree
+from afa.budgeted.trees.flowchart import (
+    Results,
+    as_text,
+    counted,
+    flowchart,
+    money,
+    percent,
+    with_interval,
+)
+from afa.budgeted.trees.planning import grow_tree
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, to_units
+from afa.metrics.intervals import Interval
 from afa.reading.cells.spelling import listing
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TRUTHS = 500
 LEAF_SHARE = 1 / 500
@@ -30,8 +34,6 @@ FEWEST_IMAGINED, MOST_IMAGINED = 20, 100  # purchases; between them, as many as 
 CURVE_ROWS = 8
 BAR_WIDTH = 40
 NODES_PRINTED = 2000
-
-BLUE = "#0b6bcb"
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,7 @@ class Progress:
         self._study, ledger, tree = study, study.ledger, study.classifier
         self._random = np.random.default_rng(ledger.options.seed)
         leaves = sample_leaves(tree.planner, LEAF_SHARE, self._random)
-        items = [item for leaf in leaves for item in leaf.known]
-        self._used = np.bincount(tree.model.owners[items], minlength=len(tree.model.sizes)) > 0
+        self._used = tree.model.bought(tuple(item for leaf in leaves for item in leaf.known))
         self._truths = self._draw(study.beliefs)
         errors, costs = losses(tree.problem, leaves, self._truths)
         self.point = CurvePoint(
@@ -98,7 +99,7 @@ class Progress:
         states = (tuple(offsets[feature] + outcome for feature, outcome in path) for path in paths)
         mass = np.sum([self._truths.mass(known) for known in states], axis=0)
         chance = from_draws(mass[:, decision] / np.maximum(mass.sum(axis=1), 1e-300))
-        counts = (study.outcomes != MISSING).sum(axis=0)
+        counts = (study.shared_outcomes != MISSING).sum(axis=0)
         features = study.table.schema.features
         behind = ", ".join(f"{counts[f]:,} of {features[f].name}" for f, _ in paths[0])
         source = f"results: {behind}" if behind else f"{len(study.outcomes):,} outcomes, no result"
@@ -128,9 +129,9 @@ def spending(study: Study, path: Path) -> Iterator[str]:
 
 def outlook(curve: list[CurvePoint], forecast: Forecast | None) -> Iterator[str]:
     now = curve[-1]
-    yield f"Expected error on new cases: {now.error.describe()}."
+    yield f"Expected error on new cases: {with_interval(now.error)}."
     if now.cost:
-        yield f"Expected price plus penalty: {now.cost.describe(2)}."
+        yield f"Expected price plus penalty: {with_interval(now.cost, 2)}."
     if len(curve) > 1:
         yield from _curve(curve)
     if forecast:
@@ -169,7 +170,7 @@ def conclusion(study: Study, progress: Progress) -> Iterator[str]:
         grown = grow_tree(tree.planner, NODES_PRINTED)
         yield as_text(flowchart(grown, tree.bins, progress.evidence))
         price = f"{grown.expected_price:,.2f}"
-        yield f"At a mean price of {price} a case, expect an error of {error.describe()}."
+        yield f"At a mean price of {price} a case, expect an error of {with_interval(error)}."
     except TooLargeError:
         yield f"The tree has more than {NODES_PRINTED:,} nodes and is not printed."
     if progress.uses_features and not tree.count_prices:
@@ -204,33 +205,11 @@ def _curve(curve: list[CurvePoint]) -> Iterator[str]:
     name, digits = ("cost", 2) if curve[-1].cost else ("error", 3)
     yield f"{'spent':>12}{name:>10}  {LEVEL:.0%} interval"
     for point in (curve[index] for index in shown):
-        value, low, high = (f"{figure:,.{digits}f}" for figure in point.measure)
-        middle, left, right = (round(figure * scale) for figure in point.measure)
+        value, low, high = (f"{figure:,.{digits}f}" for figure in astuple(point.measure))
+        middle, left, right = (round(figure * scale) for figure in astuple(point.measure))
         bar = " " * min(left, middle) + "-" * (middle - left) + "o" + "-" * (right - middle)
         yield f"{money(point.spent):>12}{value:>10}  {f'{low} to {high}':<18}|{bar}"
 
 
-def curve_figure(curve: list[CurvePoint], forecast: Forecast | None, label: str) -> "Figure":
-    from matplotlib.figure import Figure  # slow to import, and seldom asked for
-
-    from afa.budgeted.trees.drawing import INK
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes, last = figure.subplots(), curve[-1]
-    spent = [point.spent for point in curve]
-    values, lows, highs = zip(*(point.measure for point in curve), strict=True)
-    axes.fill_between(spent, lows, highs, color=BLUE, alpha=0.12, linewidth=0)
-    axes.vlines(spent, lows, highs, color=BLUE, alpha=0.4, label=f"{LEVEL:.0%} interval")
-    axes.plot(spent, values, "o-", color=BLUE, markersize=4, label="expected")
-    if forecast:
-        fall = forecast.error_fall if last.cost is None else forecast.cost_fall
-        ends = [last.spent, last.spent + forecast.price], [values[-1], values[-1] - fall]
-        name = "the open orders" if forecast.ordered else f"{forecast.purchases} more purchases"
-        axes.plot(*ends, "o--", color=INK, mfc="white", markevery=[1], label=f"after {name}")
-    measure = "Error" if last.cost is None else "Price plus penalty"
-    axes.set(xlabel="Spent on the study", ylabel=f"{measure} on a new case", ylim=(0, None))
-    axes.set_title(f"Learning curve for {label}", loc="left")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    return figure
+def from_draws(draws: np.ndarray) -> Interval:
+    return Interval(float(draws.mean()), *np.quantile(draws, TAILS).tolist())

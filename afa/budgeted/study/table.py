@@ -41,10 +41,6 @@ class StudyTable:
     prices: np.ndarray  # [cases, features], in units, without fees
     waiting: int = 0  # rows that have no outcome yet, and are not among the cases
 
-    @property
-    def filled(self) -> np.ndarray:  # [cases, features]
-        return ~np.isnan(self.values)[:, self.schema.slots].all(axis=2)
-
     def headings(self, feature: int) -> list[str]:
         """The table's own columns that make a feature. One of them may hold two numbers."""
         columns = (self.schema.columns[slot] for slot in self.schema.slots_of(feature))

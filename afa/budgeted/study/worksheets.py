@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, Order
+from afa.budgeted.study.study import Accounts
 from afa.budgeted.study.table import NOT_YET, StudyTable
 from afa.budgeted.trees.flowchart import money
 from afa.core.errors import InputError

@@ -16,12 +16,14 @@ MISSING = -1
 WORD = 64
 LEAST_ROWS = 5  # behind any figure of a saved tree, so that none is one patient's
 
+Known = tuple[int, ...]  # items, ascending
+
 
 class Distribution:
     sizes: np.ndarray  # [features]: how many outcomes each has
     classes: int
     rows: float  # the most combinations of outcomes that can occur
-    width: int  # numbers handled for each set of items
+    work: int  # numbers handled for each set of items
     # [features]: the share of cases that can have each, if some results lead to no state.
     available: np.ndarray | None = None
 
@@ -29,8 +31,14 @@ class Distribution:
         """Masses [new, classes] of the sets `known[which]` [new, depth] plus `items` [new]."""
         raise NotImplementedError
 
-    def mass(self, known: tuple[int, ...]) -> np.ndarray:  # [classes]
+    def mass(self, known: Known) -> np.ndarray:  # [classes]
         raise NotImplementedError
+
+    def after(self, known: Known, feature: int, outcome: int) -> Known:
+        return tuple(sorted((*known, int(self.offsets[feature]) + outcome)))
+
+    def bought(self, known: Known) -> np.ndarray:  # [features] bool
+        return np.bincount(self.owners[list(known)], minlength=len(self.sizes)) > 0
 
     @cached_property
     def offsets(self) -> np.ndarray:  # [features]: the first item of each
@@ -47,7 +55,7 @@ class NaiveBayes(Distribution):
     def __init__(self, prior: ArrayLike, likelihoods: list[ArrayLike] | list[np.ndarray]) -> None:
         self.prior = np.asarray(prior, dtype=np.float64)
         self.likelihoods = [np.asarray(table, dtype=np.float64) for table in likelihoods]
-        self.classes = self.width = self.prior.size
+        self.classes = self.work = self.prior.size
         if not self.likelihoods or any(t.shape[:-1] != (self.classes,) for t in self.likelihoods):
             raise InputError("give one table for each feature, with one row for each class")
         for table in (self.prior, *self.likelihoods):
@@ -60,7 +68,7 @@ class NaiveBayes(Distribution):
     def extend(self, known: np.ndarray, which: np.ndarray, items: np.ndarray) -> np.ndarray:
         return (self.prior * self.table[known].prod(axis=1))[which] * self.table[items]
 
-    def mass(self, known: tuple[int, ...]) -> np.ndarray:
+    def mass(self, known: Known) -> np.ndarray:
         return self.prior * self.table[list(known)].prod(axis=0)
 
     def probabilities(self, outcomes: np.ndarray) -> np.ndarray:
@@ -131,7 +139,7 @@ class Joint(Distribution):
 
         # Each item is a set of rows, one bit a row. Each class starts a word, to be counted alone.
         words = np.bincount(self.labels, minlength=self.classes) // WORD + 1
-        self._starts, self.width = np.cumsum(words) - words, int(words.sum())
+        self._starts, self.work = np.cumsum(words) - words, int(words.sum())
         self._places = np.empty(len(self.labels), dtype=np.int64)
         for label, start in enumerate(self._starts):
             members = np.flatnonzero(self.labels == label)
@@ -141,14 +149,14 @@ class Joint(Distribution):
             given = np.asarray(weights, dtype=np.float64)
             if given.shape != self.labels.shape or given.min() < 0 or not 0 < given.sum() < np.inf:
                 raise InputError("weights must be one number for each row, none negative")
-            self._weights = np.zeros((self.width * WORD, self.classes))
+            self._weights = np.zeros((self.work * WORD, self.classes))
             self._weights[self._places, self.labels] = given
-            self.width *= WORD
+            self.work *= WORD
 
     def extend(self, known: np.ndarray, which: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._weigh(self._showing(known)[which] & self._bits[items])
 
-    def mass(self, known: tuple[int, ...]) -> np.ndarray:
+    def mass(self, known: Known) -> np.ndarray:
         return self._weigh(self._showing(np.array([known], dtype=np.int64)))[0]
 
     @cached_property
@@ -161,7 +169,7 @@ class Joint(Distribution):
         return np.array([*sets, self._pack(self.labels >= 0)])
 
     def _pack(self, rows: np.ndarray) -> np.ndarray:
-        flags = np.zeros(WORD * self.width if self._weights is None else self.width, dtype=bool)
+        flags = np.zeros(WORD * self.work if self._weights is None else self.work, dtype=bool)
         flags[self._places[rows]] = True
         return np.packbits(flags).view(np.uint64)
 
@@ -196,7 +204,7 @@ class Blend(Distribution):
     def __init__(self, cases: Joint, shrinkage: float, least_rows: int = LEAST_ROWS) -> None:
         self.cases, self.shrinkage, self.least_rows = cases, shrinkage, least_rows
         self.sizes, self.classes = cases.sizes, cases.classes
-        self.rows, self.width = cases.rows, cases.width
+        self.rows, self.work = cases.rows, cases.work
         self.available = (cases.outcomes != MISSING).mean(axis=0)
         self._everyone = cases.mass(())
 
@@ -205,7 +213,7 @@ class Blend(Distribution):
         expected = (self._everyone * self.table[known].prod(axis=1))[which] * self.table[items]
         return self.mix(counts, expected) * (counts.sum(axis=1) >= self.least_rows)[:, None]
 
-    def mass(self, known: tuple[int, ...]) -> np.ndarray:
+    def mass(self, known: Known) -> np.ndarray:
         counts = self.cases.mass(known)
         expected = self._everyone * self.table[list(known)].prod(axis=0)
         return self.mix(counts, expected) * (counts.sum() >= self.least_rows or not known)
@@ -220,11 +228,9 @@ class Blend(Distribution):
         return beliefs.model.table * self.available[self.owners, None]
 
 
-def common_naive_bayes(
-    outcomes: np.ndarray, labels: np.ndarray, sizes: np.ndarray, classes: int
-) -> NaiveBayes:
-    """Without the outcomes of fewer than `LEAST_ROWS` cases, whose labels it would give away."""
+def common_outcomes(outcomes: np.ndarray, least: int = LEAST_ROWS) -> np.ndarray:
+    """Those of fewer than `least` cases become MISSING: a model would give their labels away."""
     common = outcomes.copy()
     for column in common.T:
-        column[np.bincount(column - MISSING)[column - MISSING] < LEAST_ROWS] = MISSING
-    return Beliefs.tally(common, labels, sizes, classes).model
+        column[np.bincount(column - MISSING)[column - MISSING] < least] = MISSING
+    return common

@@ -120,7 +120,7 @@ class Lattice:
         """Extend each state by the items of later features, so that each set arises once."""
         distribution, prices = self._distribution, self._prices
         owners, features = distribution.owners, np.arange(len(prices.prices))
-        step = max(1, NUMBERS_PER_CHUNK // (self._items * distribution.width))
+        step = max(1, NUMBERS_PER_CHUNK // (self._items * distribution.work))
         chunks = []
         for start in range(0, len(known), step):
             chunk = known[start : start + step]

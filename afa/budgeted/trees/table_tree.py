@@ -1,25 +1,161 @@
-"""A bounded active classifier for a table: its bins, its model, and the planner for both."""
+"""A tree for a table: a few outcomes for each feature, a model of them, and its planner."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from afa.budgeted.settings import ExactTreeSettings
-from afa.budgeted.trees.bins import Bins, most_outcomes
-from afa.budgeted.trees.distributions import Blend, Joint, NaiveBayes, common_naive_bayes
+from afa.budgeted.trees.distributions import (
+    LEAST_ROWS,
+    MISSING,
+    Beliefs,
+    Blend,
+    Joint,
+    NaiveBayes,
+    common_outcomes,
+)
 from afa.budgeted.trees.lattice import Lattice, search_size
 from afa.budgeted.trees.planning import GreedyPlanner, OptimalPlanner, TreeProblem, check_tree_size
+from afa.core.dataset import Cases
+from afa.core.layouts import Column
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Schema
 
-if TYPE_CHECKING:
-    from afa.core.dataset import Cases
+SMALLEST_BIN = 0.02  # as a share of the rows, when cuts follow the labels
+FLOAT_DIGITS = 9
+FEWEST_IN_A_STUDY = 2  # it has few results, and must learn from what two of them share
+
 
 # Where prices are only bounded, they still decide between trees of equal penalty.
 TIE_BREAK = 1e-9
 SMOOTHING = 2.0  # where none is given and none can be chosen
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A column's code is its category or range, from 1, with 0 for missing.
+
+    A feature's outcome is the position of its columns' codes among those that are known. A panel's
+    first outcome may be all zeros, and then stands for every other combination.
+    """
+
+    schema: Schema
+    cuts: list[np.ndarray]  # per column: the top of each range but the last
+    combinations: list[np.ndarray]  # per feature: [outcomes, its columns], sorted
+
+    @staticmethod
+    def fit(
+        schema: Schema, values: np.ndarray, count: int, labels: np.ndarray | None = None
+    ) -> "Bins":
+        """Numbers are cut where the labels differ most, or without labels into equal shares."""
+        cuts = [
+            _cuts(cells, count, labels) if is_ordered(column) else np.empty(0, dtype=np.float32)
+            for column, cells in zip(schema.columns, values.T, strict=True)
+        ]
+        bins = Bins(schema, cuts, [])
+        for feature, slots in enumerate(bins._slots):
+            if len(slots) == 1:
+                column = schema.columns[slots[0]]
+                size = len(cuts[slots[0]]) + 1 if is_ordered(column) else _categories(column)
+                seen = np.arange(1, size + 1)[:, None]
+            else:
+                least = FEWEST_IN_A_STUDY if labels is None else LEAST_ROWS
+                seen = _common_combinations(bins._codes(values, feature), least)
+            bins.combinations.append(seen if len(seen) else np.ones((1, len(slots)), dtype=int))
+        return bins
+
+    @property
+    def sizes(self) -> np.ndarray:  # [features]
+        return np.array([len(known) for known in self.combinations])
+
+    def outcomes(self, values: np.ndarray) -> np.ndarray:
+        """[cases, width] → [cases, features]; MISSING also for a combination without an outcome."""
+        outcomes = np.full((len(values), len(self._slots)), MISSING)
+        for feature in np.unique(self.schema.owners[~np.isnan(values).all(axis=0)]):
+            codes = self._codes(values, feature)
+            if codes.shape[1] == 1:
+                outcomes[:, feature] = codes[:, 0] - 1
+                continue
+            known, wanted = _as_words(self.combinations[feature]), _as_words(codes)
+            places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+            listed = known[places] == wanted
+            other = MISSING if self.combinations[feature][0].any() else 0
+            outcomes[:, feature] = np.where(listed, places, other)
+            outcomes[~codes.any(axis=1), feature] = MISSING
+        return outcomes
+
+    @cached_property
+    def _slots(self) -> list[np.ndarray]:
+        return [self.schema.slots_of(feature) for feature in range(len(self.schema.features))]
+
+    def _codes(self, values: np.ndarray, feature: int) -> np.ndarray:
+        cells = values[:, self._slots[feature]]
+        codes = np.nan_to_num(cells)
+        for position, slot in enumerate(self._slots[feature]):
+            if is_ordered(self.schema.columns[slot]):
+                codes[:, position] = np.searchsorted(self.cuts[slot], cells[:, position])
+        return (codes.astype(np.int64) + 1) * ~np.isnan(cells)
+
+
+def most_outcomes(schema: Schema, values: np.ndarray, count: int) -> np.ndarray:
+    """A quick bound on the outcomes that each feature shows, before any cut is chosen."""
+    logs = np.zeros(len(schema.features))
+    for column, owner, cells in zip(schema.columns, schema.owners, values.T, strict=True):
+        distinct = max(1, len(np.unique(cells[~np.isnan(cells)])))
+        logs[owner] += math.log(min(distinct, count) if is_ordered(column) else distinct)
+    return np.exp(np.minimum(logs, math.log(len(values)))).round()
+
+
+def is_ordered(column: Column) -> bool:
+    return column.kind in ("numeric", "date")
+
+
+def _categories(column: Column) -> int:
+    return 2 if column.kind == "yes_no" else len(column.categories)
+
+
+def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
+    known = ~np.isnan(cells)
+    distinct, ranks, counts = np.unique(cells[known], return_inverse=True, return_counts=True)
+    if len(distinct) <= count and (labels is None or (counts >= LEAST_ROWS).all()):
+        tops = np.arange(len(distinct) - 1)
+    elif labels is None:
+        shares = np.quantile(ranks, np.arange(1, count) / count, method="lower")
+        tops = np.unique(np.minimum(shares, len(distinct) - 2))
+    else:
+        from sklearn.tree import DecisionTreeClassifier  # slow to import, and loading needs none
+
+        least = max(LEAST_ROWS, math.ceil(SMALLEST_BIN * len(ranks)))
+        tree = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=count, min_samples_leaf=least, random_state=0
+        )
+        nodes = tree.fit(ranks[:, None], labels[known]).tree_
+        tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
+    cuts = [_cut(distinct[top], distinct[top + 1], counts[top] >= LEAST_ROWS) for top in tops]
+    return np.array(cuts, dtype=np.float32)
+
+
+def _cut(low: np.float32, high: np.float32, is_common: bool) -> np.float32:
+    """`low` if many cases have it. Else the roundest number between the two, which none has."""
+    if not is_common:
+        for digits in range(1, FLOAT_DIGITS):
+            cut = np.float32(f"{low / 2 + high / 2:.{digits}g}")
+            if low < cut < high:
+                return cut
+    return low
+
+
+def _common_combinations(codes: np.ndarray, least: int) -> np.ndarray:
+    """Those of fewer than `least` cases, which would be their rows, become one of all zeros."""
+    seen, counts = np.unique(codes[codes.any(axis=1)], axis=0, return_counts=True)
+    return np.unique(seen * (counts >= least)[:, None], axis=0)
+
+
+def _as_words(codes: np.ndarray) -> np.ndarray:
+    """Rows as byte strings that sort as the rows do."""
+    return np.ascontiguousarray(codes, dtype=">u4").view(f"S{4 * codes.shape[1]}")[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +171,18 @@ class TableTree:
     @cached_property
     def problem(self) -> TreeProblem:
         schema = self.bins.schema
-        errors = 1 - np.eye(len(schema.classes))
-        penalties = errors if schema.penalties is None else np.array(schema.penalties, dtype=float)
+        penalties = schema.penalty_matrix
         budget = min(to_units(schema.budget), schema.price_list.total())
         tie_break = TIE_BREAK * penalties.max() * UNITS_PER_MONEY / max(budget, 1)
         weight = 1.0 if self.count_prices else tie_break
-        regularisation = self.smoothing, self.temperature
         return TreeProblem(
-            self.model, schema.price_list, budget, penalties, weight, *regularisation
+            self.model,
+            schema.price_list,
+            budget,
+            penalties,
+            weight,
+            self.smoothing,
+            self.temperature,
         )
 
     @cached_property
@@ -54,7 +194,7 @@ class TableTree:
 
 def fit_table_tree(
     schema: Schema,
-    cases: "Cases",
+    cases: Cases,
     settings: ExactTreeSettings,
     greedy: bool = False,
     check_size: bool = True,
@@ -77,7 +217,7 @@ def fit_table_tree(
         smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
         tree = TableTree(bins, Blend(joint, shrinkage=0), counted, smoothing, greedy)
     else:
-        model = common_naive_bayes(outcomes, cases.labels, bins.sizes, classes)
+        model = Beliefs.tally(common_outcomes(outcomes), cases.labels, bins.sizes, classes).model
         tree = TableTree(bins, model, counted, greedy=greedy)
     if check_size:
         check_tree_size(tree.problem.size, settings.max_states)

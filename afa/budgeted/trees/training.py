@@ -6,11 +6,12 @@ Running a saved tree needs nothing of this.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
+from scipy.special import betaincinv
 
-from afa.budgeted.estimates import Interval, from_cases
-from afa.budgeted.settings import ExactTreeSettings
+from afa.budgeted.settings import TAILS, ExactTreeSettings
 from afa.budgeted.trees.distributions import Blend
 from afa.budgeted.trees.exact_tree import as_method
 from afa.budgeted.trees.lattice import Lattice
@@ -19,7 +20,10 @@ from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
 from afa.core.schema import Schema
+from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.metrics.intervals import Interval
 from afa.models.cross_fitting import Candidate
+from afa.storage.policy_folder import write_policy
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 2000  # cases; further folds would cost more than they tell
@@ -53,7 +57,7 @@ class Expectation:
 
 
 def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Candidate:
-    """On the training and validation rows. A tree of the training rows stands in on the latter.
+    """On the training and validation rows. The latter are scored by a tree of the former.
 
     Raises TooLargeError, at once, if the search would exceed `settings.max_states`.
     """
@@ -81,6 +85,13 @@ def fit_with_expectation(
     return tree, dataset.train, expected
 
 
+def save_tree(tree: TableTree, folder: Path, rows: Cases | None = None) -> None:
+    """With the `rows` that it was fitted to, `afa evaluate` can compare a table with them."""
+    profile = None if rows is None else TrainingProfile.of(tree.bins.schema, rows)
+    method = replace(SavedMethod.of(as_method(tree)), profile=profile)
+    write_policy(method, "greedy_tree" if tree.greedy else "exact_tree", folder)
+
+
 def results_on(tree: TableTree, cases: Cases) -> Results:
     """Through the acquisition loop, so that missing values count as they will in use."""
     trace, penalties = as_method(tree, smaller_budgets=False).run(cases), tree.problem.penalties
@@ -101,6 +112,27 @@ def expectation(
         from_cases(results.penalties, groups, float(penalties.max()), optimism[1]),
         len(results.errors),
     )
+
+
+def from_cases(
+    losses: np.ndarray, groups: np.ndarray | None, largest: float, optimism: float = 0.0
+) -> Interval:
+    """The mean of `losses` [cases], each from 0 to `largest`, plus `optimism`.
+
+    The interval is Jeffreys', for the number of independent cases that would vary as much.
+    """
+    if largest <= 0:
+        return Interval(0.0, 0.0, 0.0)
+    shares = losses / largest
+    units = np.arange(len(losses)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    variance = (np.bincount(units, shares - shares.mean()) ** 2).sum() / len(shares) ** 2
+    cases = units.max() + 1
+    if variance > 1e-15:
+        # Cases that all cost little cannot rule out a rare large loss, so they count once at most.
+        cases = min(len(shares), shares.mean() * (1 - shares.mean()) / variance)
+    mean = float(np.clip(shares.mean() + optimism / largest, 0, 1))
+    low, high = betaincinv(cases * mean + 0.5, cases * (1 - mean) + 0.5, TAILS).tolist()
+    return Interval(mean * largest, min(low, mean) * largest, max(high, mean) * largest)
 
 
 def regularised_tree(

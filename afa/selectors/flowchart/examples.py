@@ -88,12 +88,9 @@ def _merged(box: Box) -> Box:
     ]
     distinct = list(dict.fromkeys(ends))
     *routes, missing = map(distinct.index, ends)
-    if len(distinct) == 1 and not box.orders:
-        return distinct[0]
-    if len(distinct) == 1 and distinct[0].question is None:
-        return distinct[0]
     if len(distinct) == 1:
-        return replace(distinct[0], orders=box.orders + distinct[0].orders)
+        only = distinct[0]
+        return replace(only, orders=box.orders + only.orders) if only.question else only
     if cuts is not None:
         kept = [place for place in range(len(cuts)) if routes[place] != routes[place + 1]]
         cuts, routes = [cuts[place] for place in kept], [routes[place] for place in (*kept, -1)]

@@ -29,7 +29,10 @@ class Questions:
 
     def __init__(self, examples: Examples, penalties: np.ndarray) -> None:
         schema, self._penalties = examples.rules.schema, penalties
-        self._targets, self._stakes = examples.targets, np.ptp(penalties, axis=1)  # [classes]
+        self._targets, self._penalty_ranges = (
+            examples.targets,
+            np.ptp(penalties, axis=1),
+        )  # [classes]
         self.columns = _shortlist(examples)
         self._cuts: list[np.ndarray | None] = []
         self._ranks: list[np.ndarray] = []  # the bin of each range or category
@@ -87,7 +90,7 @@ class Questions:
 
     def _doubt(self, mass: np.ndarray) -> np.ndarray:
         """Half the entropy in bits, which bounds the error; in money. [classes, …] → […]."""
-        weighted = np.maximum(mass * self._stakes[:, None], 1e-30)
+        weighted = np.maximum(mass * self._penalty_ranges[:, None], 1e-30)
         total = weighted.sum(axis=0)
         return (total * np.log2(total) - (weighted * np.log2(weighted)).sum(axis=0)) / 2
 

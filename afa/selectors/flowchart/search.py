@@ -14,7 +14,7 @@ from itertools import count
 import numpy as np
 
 from afa.budgeted.trees.distributions import MISSING, Joint
-from afa.budgeted.trees.planning import Known, OptimalPlanner, TreeProblem
+from afa.budgeted.trees.planning import OptimalPlanner, Tree, TreeProblem, grow_tree
 from afa.budgeted.trees.table_tree import SMOOTHING
 from afa.core.prices import UNITS_PER_MONEY, Feature, PriceList
 from afa.core.schema import Schema
@@ -248,14 +248,13 @@ def exact_chart(examples: Examples, penalties: np.ndarray, found: Box) -> Box:
     budget = examples.rules.budget
     planner = OptimalPlanner(TreeProblem(joint, prices, budget, penalties, 1.0, SMOOTHING))
 
-    def grow(known: Known) -> Box:
-        best = planner.best(planner.gains(known, budget)) if joint.mass(known).any() else None
-        if best is None or len(known) >= MOST_BOXES // 2:
+    def as_box(tree: Tree | None) -> Box:
+        if tree is None or tree.feature is None:
             return Box()
-        branches = (grow(tuple(sorted((*known, 2 * best + side)))) for side in (0, 1))
-        return Box(question=questions[best], branches=tuple(branches))
+        branches = tuple(as_box(tree.branches.get(side)) for side in (0, 1))
+        return Box(question=questions[tree.feature], branches=branches)
 
-    return grow(())
+    return as_box(grow_tree(planner))
 
 
 def _questions(examples: Examples, found: Box) -> list[Question]:
