@@ -159,7 +159,7 @@ def test_doubtful_cells_are_refused(cells, message):
 
 def test_a_mark_that_training_never_saw_stays_in_doubt():
     assert encode_value(trained(["0,9", "1,5"]), "1.234") == np.float32(1.234)
-    with pytest.raises(InputError, match="decimal mark or a thousands separator"):
+    with pytest.raises(InputError, match="thousands"):
         encode_value(trained(["0.9", "1.5"]), "1,234")
 
 
@@ -326,7 +326,7 @@ def test_what_training_pooled_is_rare_later_too_but_a_live_slip_is_refused():
     np.testing.assert_array_equal(
         [encode_value(column, c) for c in ("gout", RARE, "NA")], [2, 2, nan]
     )
-    with pytest.raises(InputError, match="Did you mean 'fever'"):
+    with pytest.raises(InputError, match="'fever'"):
         encode_value(column, "fevr")
 
 

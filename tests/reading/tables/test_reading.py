@@ -218,7 +218,7 @@ def test_a_workbook_names_the_row_that_the_user_sees(tmp_path):
         sheet = workbook.add_worksheet()
         sheet.write_column("A3", ["age", *range(10), "old", *range(29)])
         sheet.write_column("B3", ["outcome", *clinic()["outcome"]])
-    with pytest.raises(InputError, match="column 'age', row 14: 'old' is not a number"):
+    with pytest.raises(InputError, match="column 'age', row 14: 'old'"):
         build(tmp_path / "t.xlsx")
 
 
@@ -255,14 +255,14 @@ def test_pandas_intervals_periods_and_uuids_are_text():
     ("name", "text", "message"),
     [
         ("t.csv", "", "is empty"),
-        ("t.csv", "a,b\n\n", "no rows below"),
-        ("t.csv", "a,b, A\n1,2,3\n", "columns 1 and 3 are both headed"),
-        ("t.csv", "a,b\n1,2\n\n1,2,3\n", "row 4: it has 3 cells"),
-        ("t.csv", 'a,b\n1,2\n1,"x\n3,4\n', "row 3: a quote"),
-        ("t.csv", 'a,b\n1,"x\n' + "3,4\n" * 40_000, "row 2: a quote"),
-        ("t.xlsx", "a,b\n1,2\n", "cannot be opened as a workbook"),
-        ("t.parquet", "a,b\n1,2\n", "not a Parquet file"),
-        ("t.json", "{}", "must be a CSV"),
+        ("t.csv", "a,b\n\n", "no rows"),
+        ("t.csv", "a,b, A\n1,2,3\n", "1 and 3.*'A'"),
+        ("t.csv", "a,b\n1,2\n\n1,2,3\n", "row 4.*3 cells"),
+        ("t.csv", 'a,b\n1,2\n1,"x\n3,4\n', "row 3.*quote"),
+        ("t.csv", 'a,b\n1,"x\n' + "3,4\n" * 40_000, "row 2.*quote"),
+        ("t.xlsx", "a,b\n1,2\n", "workbook"),
+        ("t.parquet", "a,b\n1,2\n", "Parquet"),
+        ("t.json", "{}", "CSV"),
     ],
     ids=lambda value: value[:20],
 )

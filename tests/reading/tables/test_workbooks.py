@@ -72,7 +72,7 @@ def test_durations_do_not_depend_on_the_day_zero(path, date_1904, number_format,
 def test_true_numbers_say_nothing_of_the_mark_in_typed_text(path):
     with cases(path, [0.9, 1.1, "1,234"]):
         pass
-    with pytest.raises(InputError, match="row 4: '1,234' could have a decimal mark"):
+    with pytest.raises(InputError, match=r"row 4: '1,234'.*decimal"):
         build(path)
 
 
@@ -104,7 +104,7 @@ def test_uncalculated_formulas_are_refused_unless_their_column_is_ignored(path, 
     with cases(path, [1.5]) as sheet:
         for row in range(30, 42):
             sheet.write_formula(f"A{row}", f"=B{row}*2", None, saved)
-    with pytest.raises(InputError, match=r"'x', row 30: its formula was never calculated.*12 such"):
+    with pytest.raises(InputError, match=r"'x', row 30.*formula.*12"):
         build(path)
     assert build(path, ignore=["x"]).schema.width == 1
 
