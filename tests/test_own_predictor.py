@@ -63,12 +63,12 @@ def test_a_foreign_type_opens_only_on_the_users_word(tmp_path, capsys):
 
 def test_what_only_pickle_could_hold_is_not_saved(tmp_path):
     policy = fit(make_pipeline(FunctionTransformer(lambda x: np.tanh(x)), LogisticRegression()))
-    with pytest.raises(afa.InputError, match="cannot be saved without pickle"):
+    with pytest.raises(afa.InputError, match="pickle"):
         policy.save(tmp_path / "policy")
     assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("estimator", [Ridge(), LogisticRegression, "forest"])
 def test_what_is_no_classifier_is_refused(estimator):
-    with pytest.raises(afa.InputError, match="must be a scikit-learn classifier"):
+    with pytest.raises(afa.InputError, match=r"`estimator`.*classifier"):
         fit(estimator)

@@ -64,8 +64,8 @@ class Backbone(nn.Module):
         """
         raise NotImplementedError
 
-    def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
-        """The logits if one of `candidates` [count] followed `order`: [cases, count, classes]."""
+    def try_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
+        """After `order`, then with each of `candidates` [count]: [cases, 1 + count, classes]."""
         raise NotImplementedError
 
     def training_steps(self, order: Tensor) -> Tensor | None:

@@ -1,13 +1,12 @@
 """The baseline for images: one list of patches for everyone, and a predictor refitted to it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from afa.core.dataset import Dataset
-from afa.models.backbone import last_step
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
 from afa.models.images.backbone import ImageBackbone
@@ -20,6 +19,9 @@ from afa.selectors.settings import FixedListSettings
 SHORTLIST = 16
 SCREENED_SHARE = 1 / 24  # of the search's examples
 SEARCH_BATCH = 256
+
+# The logits of `try_each`, and the labels → a sum over the cases, for each patch that was tried.
+Measure = Callable[[Tensor, Tensor], Tensor]
 
 
 def train_fixed_list(
@@ -49,38 +51,33 @@ def select_patches(backbone: ImageBackbone, examples: ViewedCases, max_cases: in
 
     def gains(listed: Order, fits: np.ndarray, _: np.ndarray) -> dict[Order, float]:
         """The log likelihood after each patch, which is its gain but for a constant."""
-        order, left = (
-            torch.tensor(a, dtype=torch.long, device=backbone.device) for a in (listed, fits)
-        )
-        screened = _trials(backbone, examples, max(2, int(max_cases * SCREENED_SHARE)), order, left)
-        told = [_information(before, after).sum(dim=0) for before, after, _ in screened]
-        shortlist = left[torch.stack(told).sum(dim=0).topk(min(SHORTLIST, len(left))).indices]
-        likelihoods = [
-            after.log_softmax(dim=-1).take_along_dim(labels[:, None, None], dim=-1).sum(dim=(0, 2))
-            for _, after, labels in _trials(backbone, examples, max_cases, order, shortlist)
-        ]
-        return singly(
-            shortlist.cpu().numpy(), torch.stack(likelihoods).sum(dim=0).float().cpu().numpy()
-        )
+        order = torch.tensor(listed, dtype=torch.long, device=backbone.device)
+
+        def total(measure: Measure, patches: Tensor, cases: int) -> Tensor:  # [patches]
+            sums = [
+                measure(backbone.try_each(values, order.expand(len(values), -1), patches), labels)
+                for values, labels in examples.unmoved_batches(SEARCH_BATCH, cases)
+            ]
+            return torch.stack(sums).sum(dim=0)
+
+        left = torch.tensor(fits, device=backbone.device)
+        told = total(_information, left, max(2, int(max_cases * SCREENED_SHARE)))
+        shortlist = left[told.topk(min(SHORTLIST, len(left))).indices]
+        likelihoods = total(_likelihood, shortlist, max_cases)
+        return singly(shortlist.cpu().numpy(), likelihoods.float().cpu().numpy())
 
     return forward_selection(backbone.schema, gains, per_price=False)
 
 
-def _trials(
-    backbone: ImageBackbone, examples: ViewedCases, count: int, order: Tensor, candidates: Tensor
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """The logits after `order` [batch, 1, classes], those after each candidate, and the labels."""
-    for values, labels in examples.unmoved_batches(SEARCH_BATCH, count):
-        orders = order.expand(len(values), -1)
-        embeddings, try_next = backbone.look_ahead(values, orders, last_step(orders))
-        after = try_next(candidates.expand(len(values), 1, -1))[:, 0]
-        yield backbone.head(embeddings), after, labels
-
-
-def _information(before: Tensor, after: Tensor) -> Tensor:
-    """How far a purchase moved the belief, in nats: logits [..., classes] → [...].
+def _information(logits: Tensor, _: Tensor) -> Tensor:
+    """How far a purchase moved the belief, in nats.
 
     For a calibrated predictor its mean is the mean fall in loss, without the label's noise.
     """
-    old, new = before.float().log_softmax(dim=-1), after.float().log_softmax(dim=-1)
-    return (new.exp() * (new - old)).sum(dim=-1)
+    old, new = logits.float().log_softmax(dim=-1).tensor_split([1], dim=1)
+    return (new.exp() * (new - old)).sum(dim=-1).sum(dim=0)
+
+
+def _likelihood(logits: Tensor, labels: Tensor) -> Tensor:
+    logs = logits[:, 1:].log_softmax(dim=-1)
+    return logs.take_along_dim(labels[:, None, None], dim=-1).sum(dim=(0, 2))

@@ -23,7 +23,7 @@ from afa.core.significance import clearly_positive
 from afa.core.state import STOP, Selector, State
 from afa.core.trace import Trace
 from afa.metrics.sweeps import Replay
-from afa.models.backbone import Backbone, last_step
+from afa.models.backbone import Backbone
 from afa.models.classifier import Classifier
 from afa.models.training import Feeder, Run, numpy_random
 from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
@@ -97,9 +97,7 @@ def _gains(backbone: Backbone, cases: Cases, order: Order, candidates: np.ndarra
     for batch in (cases[start : start + size] for start in range(0, len(cases), size)):
         values = torch.tensor(batch.values, device=device).float()
         bought = torch.tensor(order, dtype=torch.long, device=device).expand(len(batch), -1)
-        before = backbone.head(backbone.embed_prefixes(values, bought, last_step(bought)))
-        after = backbone.logits_after_each(values, bought, torch.tensor(candidates, device=device))
-        logits = torch.cat([before, after], dim=1)  # [cases, 1 + candidates, classes]
+        logits = backbone.try_each(values, bought, torch.tensor(candidates, device=device))
         labels = torch.tensor(batch.labels, device=device)[:, None].expand(logits.shape[:2])
         losses = F.cross_entropy(logits.transpose(1, 2), labels, reduction="none")
         found.append((losses[:, :1] - losses[:, 1:]).cpu().numpy())

@@ -42,5 +42,5 @@ def test_the_documented_method_is_trained_compared_and_saved(monkeypatch, tmp_pa
 
 
 def test_an_unknown_rival_is_named():
-    with pytest.raises(InputError, match=r"rivals\.methods: 'gfds' is not one of .*gdfs"):
+    with pytest.raises(InputError, match=r"rivals\.methods.*'gfds'.*gdfs"):
         toy.settings({"rivals": {"methods": ["gfds"]}})

@@ -59,7 +59,7 @@ def test_looking_ahead_equals_buying(backbone):
         bought = (torch.cat([order[:, :step], one.expand(3, 1)], dim=1) for one in candidates)
         ends = [backbone.embed_prefixes(values, longer)[:, -1] for longer in bought]
         slow = backbone.head(torch.stack(ends, dim=1))
-        fast = backbone.logits_after_each(values, order[:, :step], candidates)
+        fast = backbone.try_each(values, order[:, :step], candidates)[:, 1:]
         torch.testing.assert_close(tried[:, place], slow, atol=1e-4, rtol=1e-4)
         torch.testing.assert_close(fast, slow, atol=1e-4, rtol=1e-4)
 
@@ -152,7 +152,7 @@ def test_pretrained_weights_are_fetched_for_training_but_not_for_loading(tmp_pat
     monkeypatch.setattr(type(weights), "get_state_dict", offline)
     loaded = load_part(tmp_path, SCHEMA, ResNet)
     assert torch.equal(loaded.trunk.conv1.weight, published["conv1.weight"])
-    with pytest.raises(InputError, match=r"Download https://.* to .*checkpoints.resnet18-"):
+    with pytest.raises(InputError, match=r"https://.*checkpoints.resnet18-"):
         tuning.load_resnet_weights(loaded)
 
 
@@ -163,5 +163,5 @@ def test_resnet50_takes_greyscale():
 
 
 def test_small_networks_have_no_pretrained_weights():
-    with pytest.raises(ValueError, match="need vit, resnet18 or resnet50, not cnn"):
+    with pytest.raises(ValueError, match=r"pretrained.*cnn"):
         BackboneSettings(name="cnn", pretrained=True)

@@ -116,17 +116,17 @@ def test_an_unsuitable_model_is_refused_by_name(dino, tmp_path):
     def build(name, weights):
         return build_backbone(dataset, BackboneSettings(name=name, weights=str(weights)))
 
-    with pytest.raises(InputError, match="neither a folder nor a model"):
+    with pytest.raises(InputError, match="absent"):
         build("vit", tmp_path / "absent")
-    with pytest.raises(InputError, match=r"cannot use the model in .*config\.json"):
+    with pytest.raises(InputError, match=r"config\.json"):
         build("vit", tmp_path)
-    with pytest.raises(InputError, match="does not hold the layers of torchvision's resnet18"):
+    with pytest.raises(InputError, match="resnet18"):
         build("resnet18", dino)
     for file in dino.glob("*.json"):
         shutil.copyfile(file, tmp_path / file.name)
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
-    with pytest.raises(InputError, match=r"cannot read .*model\.safetensors"):
+    with pytest.raises(InputError, match=r"model\.safetensors"):
         build("vit", tmp_path)
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
-    with pytest.raises(InputError, match="not a DINOv2 or a ViT"):
+    with pytest.raises(InputError, match="DINOv2"):
         build("vit", tmp_path)

@@ -115,9 +115,10 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
         raise NotImplementedError
 
     @torch.no_grad()
-    def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
-        _, try_next = self.look_ahead(values, order, last_step(order))
-        return try_next(candidates.expand(len(order), 1, -1))[:, 0]
+    def try_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
+        embeddings, try_next = self.look_ahead(values, order, last_step(order))
+        after = try_next(candidates.expand(len(order), 1, -1))[:, 0]
+        return torch.cat([self.head(embeddings), after], dim=1)
 
 
 def shuffled_steps(order: Tensor) -> Tensor:

@@ -110,7 +110,7 @@ class TableBackbone(TorchMlp, Backbone):
         embeddings: Tensor = hidden_layers(self, sums)
         return embeddings
 
-    def logits_after_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
+    def try_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
         so_far = self.embed_start(values) + self.embed_features(values, order).sum(dim=1)
         added = self.embed_features(values, candidates.expand(len(values), -1))
-        return self.classify(so_far[:, None] + added)
+        return self.classify(so_far[:, None] + F.pad(added, (0, 0, 1, 0)))

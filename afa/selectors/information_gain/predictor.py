@@ -22,9 +22,9 @@ from afa.models.tables.ensemble import CrossFittedPool, MaskedTrees, Pool, stack
 from afa.models.tables.network import KnownNetwork, basis
 from afa.models.tables.objectives import objective_of
 from afa.models.tables.torch_network import TorchMlp
-from afa.models.tables.trees import Trees, boost
+from afa.models.tables.trees import Rows, Trees, boost
 from afa.models.training import Losses, Run, shuffled_batches, train
-from afa.selectors.information_gain.rollouts import Rollouts
+from afa.selectors.information_gain.rollouts import Rollouts, Snapshots
 
 FEWEST_KNOTS, MOST_KNOTS = 5, 16
 SCALED_RANGE = 2.0
@@ -144,7 +144,7 @@ def _knots(covered: CoveredColumns, rollouts: Rollouts, cases: int) -> np.ndarra
 
 
 @dataclass(frozen=True)
-class Kind:
+class TreeKind:
     weight: float  # in the pool, unless held-out cases speak against it
     stacked: bool  # on the generative models' predictions, which it then corrects
     settings: dict[str, Any]
@@ -153,13 +153,13 @@ class Kind:
 _STUMPS = {"num_leaves": 2, "max_bin": 63}
 _RANDOMISED = {"feature_fraction": 0.4, "extra_trees": True, "max_bin": 63}
 KINDS = (
-    Kind(weight=0.15, stacked=False, settings={"learning_rate": 0.15}),
-    Kind(weight=0.1, stacked=False, settings={"learning_rate": 0.4, **_STUMPS}),
-    Kind(weight=0.3, stacked=True, settings={"learning_rate": 0.15, **_RANDOMISED}),
+    TreeKind(weight=0.15, stacked=False, settings={"learning_rate": 0.15}),
+    TreeKind(weight=0.1, stacked=False, settings={"learning_rate": 0.4, **_STUMPS}),
+    TreeKind(weight=0.3, stacked=True, settings={"learning_rate": 0.15, **_RANDOMISED}),
 )
 
 
-def tree_kinds(schema: Schema) -> tuple[Kind, ...]:
+def tree_kinds(schema: Schema) -> tuple[TreeKind, ...]:
     return KINDS if (objective_of(schema).classes or 1) <= MOST_CLASSES else ()
 
 
@@ -181,14 +181,13 @@ class TreeFitter:
         self.classes = self.objective.classes or 2  # as far as the work goes
         uses = (rollouts.known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.owners]
         self.columns = np.sort(np.argsort(-uses, kind="stable")[: max(1, int(COLUMNS * effort))])
-        self.categorical = (
-            np.pad(category_counts(schema), (0, len(absence.columns)))[self.columns] > 0
-        )
+        categories = np.pad(category_counts(schema), (0, len(absence.columns)))
+        self.categorical = categories[self.columns] > 0
         self.random = np.random.default_rng(seed)
         count = int(np.clip(effort * ROWS // len(rollouts.cases), 1, 3))
         self.rows = rollouts.snapshots(covered, self.columns, count, self.random)
         # A case gives many rows, which must not count as that many independent cases.
-        self.repeats = len(self.rows[2]) / len(np.unique(rollouts.cases.ids))
+        self.repeats = len(self.rows.targets) / len(np.unique(rollouts.cases.ids))
         # What trees can learn is limited by the cases outside the commonest class.
         uncommon = np.bincount(rollouts.cases.labels) * count / self.repeats
         leaves = int((uncommon.sum() - uncommon.max()) / CASES_PER_LEAF)
@@ -210,17 +209,16 @@ class TreeFitter:
         fitted = self._fit(KINDS[kind], int(np.ceil(MORE_ROUNDS * rounds)), None)
         return replace(fitted, spread=earlier[0].spread)
 
-    def _fit(self, kind: Kind, rounds: int, held_out: tuple[np.ndarray, ...] | None) -> MaskedTrees:
+    def _fit(self, kind: TreeKind, rounds: int, held_out: Snapshots | None) -> MaskedTrees:
         spread = self.objective.spread(1)
 
-        def inputs(snapshots: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-            values, logs, targets = snapshots
-            below = stacked_inputs(logs.reshape(len(logs), len(self.models), -1), spread)
-            return np.hstack([values, below]) if kind.stacked else values, targets
+        def inputs(rows: Snapshots) -> Rows:
+            below = [stacked_inputs(rows.logs, spread)] if kind.stacked else []
+            return np.hstack([rows.values, *below]), rows.targets
 
         settings: dict[str, Any] = self.settings | kind.settings
         if settings["num_leaves"] == 2:
-            settings["min_data_in_leaf"] = int(min(20 * self.repeats, len(self.rows[2]) / 20))
+            settings["min_data_in_leaf"] = int(min(20 * self.repeats, len(self.rows.targets) / 20))
         checked = inputs(held_out) if held_out else None
         booster = boost(
             inputs(self.rows), self.objective.classes, self.categorical, rounds, checked, **settings

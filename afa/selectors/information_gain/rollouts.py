@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,14 @@ class _SideBySide:
 
     def predict(self, state: State) -> np.ndarray:
         return log_predictions(self.predictors, state).reshape(len(state.known), -1)
+
+
+class Snapshots(NamedTuple):
+    """Rows to fit trees on."""
+
+    values: np.ndarray  # [rows, columns]; NaN for unknown
+    logs: np.ndarray  # [rows, predictors, classes]
+    targets: np.ndarray  # [rows]
 
 
 @dataclass(frozen=True)
@@ -92,21 +100,18 @@ class Rollouts:
 
     def snapshots(
         self, covered: CoveredColumns, columns: np.ndarray, count: int, random: np.random.Generator
-    ) -> tuple[np.ndarray, ...]:
-        """`count` steps of each rollout, more often early ones, as rows to fit trees on.
-
-        Returns known values [rows, columns], predictions [rows, predictors * classes] and targets.
-        """
+    ) -> Snapshots:
+        """`count` steps of each rollout, more often early ones."""
         assert covered.absence is not None
         cases = np.arange(len(self.cases))[:, None]
         draws = ((np.arange(count) + random.random((len(cases), count))) / count) ** 1.3
         steps = (draws * (self.lengths[:, None] + 1)).astype(int)  # [cases, count]
         known = self.known_from[:, None, covered.absence.owners[columns]] <= steps[..., None]
         values = covered.absence.extend(self.cases.values)[:, None, columns]
-        return (
-            np.where(known, values, np.float32("nan")).reshape(steps.size, -1),
-            self.trace.probabilities[cases, steps].reshape(steps.size, -1),
-            objective_of(self.schema).targets(self.cases).repeat(count),
+        return Snapshots(
+            values=np.where(known, values, np.float32("nan")).reshape(steps.size, -1),
+            logs=self.predictions[cases, steps].reshape(steps.size, -1, len(self.schema.classes)),
+            targets=objective_of(self.schema).targets(self.cases).repeat(count),
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,16 @@ GAIN_MODELS = ((0,), (1,), (0, 1))
 CLEARLY_LESS = 0.95
 NETWORK_WEIGHT, MODEL_WEIGHTS = 0.3, [0.075, 0.075]
 BLENDS = np.array([[0.5, 0.5], [0.8, 0.1], [0.1, 0.8]], dtype=np.float32)
+
+
+class Plan(NamedTuple):
+    """Which selector to make of the models."""
+
+    used: tuple[int, ...]  # one of `GAIN_MODELS`
+    farsighted: bool = False
+
+
+BY_FOREST, LOOKING_AHEAD = Plan(used=(0,)), Plan(used=(0,), farsighted=True)
 
 
 @dataclass(frozen=True)
@@ -128,8 +138,14 @@ class Fold:
         selectors = listed, RandomFirst(listed, self.structure.seed)
         return [self.roll_out(selector, len(self.cases) // 2 + 1) for selector in selectors]
 
-    def selector(self, used: tuple[int, ...], farsighted: bool = False) -> Selector:
-        return self.structure.selector(self.models, used, farsighted)
+    def selector(self, plan: Plan) -> Selector:
+        return self.structure.selector(self.models, plan.used, plan.farsighted)
+
+
+def _loss(plan: Plan, folds: list[Fold], most: int = CASES_TO_COMPARE) -> float:
+    """Under whichever blend of the two models suits the selector's purchases best."""
+    rollouts = Rollouts.join([fold.roll_out(fold.selector(plan), most) for fold in folds])
+    return min(float(rollouts.losses(blend).mean()) for blend in BLENDS)
 
 
 def refine(
@@ -189,26 +205,22 @@ class Refining:
 
     def candidates(self) -> list[Candidate]:
         """The first is the one to keep unless another is clearly better."""
-        losses = {used: self._loss(used) for used in GAIN_MODELS}
+        losses = {plan: _loss(plan, self.folds) for plan in map(Plan, GAIN_MODELS)}
         best = min(losses, key=losses.__getitem__)
-        plans = [(best, False)]
         # Looking ahead is slow, so it is a candidate only where it finds what the selector cannot;
         # or with penalties, where it can also pay by spending less, which the loss does not show.
-        far, near = (
-            self._loss((0,), ahead, self.folds[:1], CASES_TO_COMPARE // 3)
-            for ahead in (True, False)
-        )
-        pays = far < CLEARLY_LESS * near and self._loss((0,), True) < CLEARLY_LESS * losses[best]
+        roughly = partial(_loss, folds=self.folds[:1], most=CASES_TO_COMPARE // 3)
+        promising = roughly(LOOKING_AHEAD) < CLEARLY_LESS * roughly(BY_FOREST)
+        pays = promising and _loss(LOOKING_AHEAD, self.folds) < CLEARLY_LESS * losses[best]
+        plans = [best, LOOKING_AHEAD] if pays else [best]
         if self.schema.minimises_cost:
-            plans = list(dict.fromkeys([((0,), False), (best, False), ((0,), True)]))
-        elif pays:
-            plans.append(((0,), True))
-        predictor, cross_fitted = self._predictors(*plans[-1 if pays else 0])
+            plans = list(dict.fromkeys([BY_FOREST, best, LOOKING_AHEAD]))
+        predictor, cross_fitted = self._predictors(plans[-1 if pays else 0])
         candidates = []
         for plan in plans:
-            by_fold = [fold.selector(*plan) for fold in self.folds[: len(self.held)]]
+            by_fold = [fold.selector(plan) for fold in self.folds[: len(self.held)]]
             judged = CrossFitted.of(by_fold, cross_fitted, self.held)
-            selector = self.structure.selector(self.models, *plan)
+            selector = self.structure.selector(self.models, plan.used, plan.farsighted)
             candidates.append(Candidate(self.schema, selector, predictor, cross_fitted=judged))
         return candidates
 
@@ -226,22 +238,10 @@ class Refining:
                 losses[index] += rollouts.losses(np.ones(1)).sum()
         return bool(losses[1] < CLEARLY_LESS * losses[0])
 
-    def _loss(
-        self,
-        used: tuple[int, ...],
-        farsighted: bool = False,
-        folds: list[Fold] | None = None,
-        most: int = CASES_TO_COMPARE,
-    ) -> float:
-        """Under whichever blend of the two models suits the selector's purchases best."""
-        parts = [f.roll_out(f.selector(used, farsighted), most) for f in folds or self.folds]
-        rollouts = Rollouts.join(parts)
-        return min(float(rollouts.losses(blend).mean()) for blend in BLENDS)
-
-    def _predictors(self, used: tuple[int, ...], farsighted: bool) -> tuple[Pool, CrossFittedPool]:
+    def _predictors(self, plan: Plan) -> tuple[Pool, CrossFittedPool]:
         """Fitted to the masks of the selector and of the fixed list."""
         schema, effort, seed = self.schema, self.settings.effort, self.run.seed
-        planned = [fold.roll_out(fold.selector(used, farsighted)) for fold in self.folds]
+        planned = [fold.roll_out(fold.selector(plan)) for fold in self.folds]
         by_fold = [
             Rollouts.join([own, *fold.listed_rollouts()])
             for own, fold in zip(planned, self.folds, strict=True)
@@ -256,8 +256,7 @@ class Refining:
             fitter = TreeFitter(covered, list(fold.models), rollouts, effort, seed)
             trees.append(fitter.stopped_on(checked))
             members.append([networks[-1], *trees[-1], *fold.models])
-            selector = fold.selector(used, farsighted)
-            held_out.append(Rollouts.run(schema, selector, members[-1], checked.cases))
+            held_out.append(Rollouts.run(schema, fold.selector(plan), members[-1], checked.cases))
 
         rollouts, covered = Rollouts.join(by_fold), self.structure.covered
         fitter = TreeFitter(covered, list(self.models), rollouts, effort, seed)
