@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from afa.core.errors import needs_full_install
 from pipeline.system.failures import exit_code
@@ -21,26 +21,27 @@ from pipeline.system.terminal import (
     write_each_line_at_once,
 )
 
+
+class Command(NamedTuple):
+    summary: str
+    code: str | None  # in `pipeline.commands`: a module or class with `add_arguments` and `run`
+    # What the light install lacks. Children import these, so a command would find out too late.
+    needs: tuple[str, ...] = ()
+
+
+TRAINING = ("torch", "dvc")
 COMMANDS = {
-    "init": "make a workspace for a preset or for your own data",
-    "run": "train and evaluate whatever is out of date",
-    "predict": "run a saved policy on a file of cases",
-    "evaluate": "check a saved policy on a table whose outcomes are known",
-    "protocol": "draw a saved policy as a flowchart on one printed page",
-    "ask": "work through one case in the terminal",
-    "serve": "serve a saved policy as a web page and a JSON route",
-    "ui": "open the workspace's MLflow",
-    "schedule": "serve the Prefect deployments",
-    "worker": "join a Prefect work pool",
-    "budgeted": "exact trees, coins and budgeted learning",
-}
-# What the light install lacks. Children import these, so a command would find out too late.
-NEEDS = {
-    "init": ("torch", "dvc"),
-    "run": ("torch", "dvc", "mlflow"),
-    "ui": ("mlflow",),
-    "schedule": ("torch", "dvc", "mlflow", "prefect"),
-    "worker": ("torch", "dvc", "prefect"),
+    "init": Command("make a workspace for a preset or for your own data", "init", TRAINING),
+    "run": Command("train and test what is out of date", "workspace:Run", (*TRAINING, "mlflow")),
+    "predict": Command("run a saved policy on a file of cases", "policy:Predict"),
+    "evaluate": Command("check a saved policy on a table of known outcomes", "policy:Evaluate"),
+    "protocol": Command("draw a saved policy as a flowchart on one printed page", "protocol"),
+    "ask": Command("work through one case in the terminal", "policy:Ask"),
+    "serve": Command("serve a saved policy as a web page and a JSON route", "policy:Serve"),
+    "ui": Command("open the workspace's MLflow", "workspace:Ui", ("mlflow",)),
+    "schedule": Command("serve the Prefect deployments", None, (*TRAINING, "mlflow", "prefect")),
+    "worker": Command("join a Prefect work pool", None, (*TRAINING, "prefect")),
+    "budgeted": Command("exact trees, coins and budgeted learning", "budgeted"),
 }
 # Layers above this one name their commands' modules as entry points, in pyproject.toml.
 ENTRY_POINTS = "afa.commands"
@@ -69,17 +70,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int | None:
     with needs_full_install(f"afa {words[0]}"):
-        if not {"-h", "--help"} & set(words):
-            _require(NEEDS.get(words[0], ()))
+        if words[0] in COMMANDS and not {"-h", "--help"} & set(words):
+            for library in COMMANDS[words[0]].needs:
+                if find_spec(library) is None:
+                    raise ModuleNotFoundError(name=library)
         arguments = _parse(words)
         let_ctrl_c_end_waits()
         return arguments._run(arguments)
-
-
-def _require(libraries: Sequence[str]) -> None:
-    for library in libraries:
-        if find_spec(library) is None:
-            raise ModuleNotFoundError(name=library)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -87,24 +84,22 @@ def _parse(words: list[str]) -> argparse.Namespace:
         prog="afa", description="Buy the tests worth their price, within a hard budget."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
-            module = _command_module(name)
-            module.add_arguments(command)
-            command.set_defaults(_run=module.run)
+    for name, command in COMMANDS.items():
+        own = commands.add_parser(name, help=command.summary, description=command.summary)
+        if words[0] != name:
+            continue
+        if command.code:
+            code = resolve_name(f"pipeline.commands.{command.code}")
+        else:
+            code = metadata.distribution("afa").entry_points.select(group=ENTRY_POINTS)[name].load()
+        code.add_arguments(own)
+        own.set_defaults(_run=code.run)
     arguments = parser.parse_args(words)
     for key, value in vars(arguments).items():
         if isinstance(value, Path):
             # A shell leaves the ~ of --out=~/x alone. Unlike Path's, this one passes ~$x.xlsx.
             setattr(arguments, key, Path(os.path.expanduser(value)))  # noqa: PTH111
     return arguments
-
-
-def _command_module(name: str) -> ModuleType:
-    for entry in metadata.distribution("afa").entry_points.select(group=ENTRY_POINTS, name=name):
-        return entry.load()
-    return import_module(f"pipeline.commands.{name}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Methods' scores and spends by budget: as a saved policy keeps them, as a frame and as a plot."""
 
+import io
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,9 +44,9 @@ class Curves(Part, kind="curves"):
         )
 
     def figure(self, marked: str) -> "Figure":
-        from afa.metrics.notebook_figure import ShownFigure
+        from matplotlib.figure import Figure
 
-        figure = ShownFigure(figsize=(6.4, 3.8), layout="constrained")
+        figure = Figure(figsize=(6.4, 3.8), layout="constrained")
         axes = figure.subplots()
         for name, scores, spent in zip(self.methods, self.scores, self.spent, strict=True):
             width = 2.5 if name == marked else 1.2
@@ -54,4 +56,11 @@ class Curves(Part, kind="curves"):
         axes.set_title(f"At each budget, on {self.cases:,} cases", loc="left")
         axes.grid(alpha=0.3)
         axes.legend(frameon=False)
+        # So a notebook shows it, though pyplot has never been imported.
+        figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
         return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png")
+    return buffer.getvalue()

@@ -92,15 +92,9 @@ def compare_columns(
         filled, own = values[~empty, index], among(groups, ~empty)
         trained = min(profile.cases, MOST_SUMMARISED) * (1 - before.empty)
         tests = len(_category_names(column)) or 2 * len(LEVELS)
-        moved = max(
-            (
-                s
-                for s in _shares(column, profile, index, filled)
-                if has_moved(s, trained, own, tests)
-            ),
-            key=lambda share: share.effect,
-            default=None,
-        )
+        shares = _shares(column, profile, index, filled)
+        shifted = [share for share in shares if has_moved(share, trained, own, tests)]
+        moved = max(shifted, key=lambda share: share.effect, default=None)
         state = "empty or an unknown category" if column.categories else "empty"
         empties = _Share(state, before.empty, empty)
         moved_empty = has_moved(empties, profile.cases, groups, tests=1)

@@ -9,6 +9,7 @@ from afa.core.method import Method, broken_promise
 from afa.core.schema import Schema
 from afa.core.stop_rules import COVERAGE
 from afa.core.training_profile import TrainingProfile
+from afa.metrics.formats import PERCENT
 from afa.metrics.intervals import Interval, share
 from afa.metrics.measure import Decided, Figures, Performance, rates
 
@@ -179,7 +180,7 @@ def check_target(method: Method, decided: Decided, seen: np.ndarray) -> TargetCh
         verdict, finding = "not_met", "is not met"
     message = (
         f"{goal} {finding}: the policy caught {caught.sum():,} of {len(caught):,} {cases}, or "
-        f"{found.value:.1%} ({found.low:.1%} to {found.high:.1%})."
+        f"{PERCENT.full(found)}."
     )
     if caveat := broken_promise(method, decided.budget, None):
         message += f" {caveat}"

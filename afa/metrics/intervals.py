@@ -139,13 +139,10 @@ def auroc(scores: np.ndarray, positive: np.ndarray, groups: Groups = None) -> In
     if positive.all() or not positive.any():
         return None
     sides = positive, ~positive
-    placements = [_placements(scores[side], np.sort(scores[~side])) for side in sides]
-    sizes = [
-        len(own) / design_effect(own, among(groups, side))
-        for own, side in zip(placements, sides, strict=True)
-    ]
-    area = float(placements[0].mean())
-    variance = sum(own.var() / max(n - 1, 1) for own, n in zip(placements, sizes, strict=True))
+    placed = placements(scores, positive)
+    sizes = [side.sum() / design_effect(placed[side], among(groups, side)) for side in sides]
+    area = float(placed[positive].mean())
+    variance = sum(placed[side].var() / max(n - 1, 1) for side, n in zip(sides, sizes, strict=True))
     ends = []
     if variance > 0:
         reach = Z * np.sqrt(variance) / (area * (1 - area))
@@ -155,10 +152,17 @@ def auroc(scores: np.ndarray, positive: np.ndarray, groups: Groups = None) -> In
     return Interval(area, float(min(ends)), float(max(ends)))
 
 
-def _placements(scores: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """The share of `ordered` that each score exceeds; a tie counts half."""
-    ranks = ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")
-    return ranks / (2 * len(ordered))
+def placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """DeLong's: the share of the other class that each case is ranked rightly against.
+
+    A tie counts half. Their mean over either class is the AUROC.
+    """
+    found = np.empty(len(scores))
+    for side in (positive, ~positive):
+        others, own = np.sort(scores[~side]), scores[side]
+        ranks = others.searchsorted(own, "left") + others.searchsorted(own, "right")
+        found[side] = ranks / (2 * len(others))
+    return np.where(positive, found, 1 - found)
 
 
 def _newcombe_low(area: float, positives: float, negatives: float) -> float:

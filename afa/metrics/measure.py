@@ -165,6 +165,13 @@ def absolute_error(decided: Decided) -> Interval | None:
     return unbounded_mean(np.abs(decided.decisions - decided.labels), decided.groups)
 
 
+def mean_cost(schema: Schema, costs: np.ndarray, budget: float, groups: Groups) -> Interval | None:
+    """Of price plus penalty [cases]. A number's error has no bound."""
+    if schema.penalties is None:
+        return unbounded_mean(costs, groups)
+    return bounded_mean(costs, np.min(schema.penalties), np.max(schema.penalties) + budget, groups)
+
+
 def _against_the_rest(decided: Decided, positive: int) -> Figures:
     shares = {
         name: share(hits, groups) for name, (hits, groups) in rates(decided, positive).items()
@@ -208,20 +215,25 @@ def _net_benefit(decided: Decided, flagged: np.ndarray, threshold: float) -> Int
 
 
 def _money_figures(decided: Decided) -> Figures:
-    labels, budget, groups = decided.labels, decided.budget, decided.groups
+    """Without tests, everyone gets the one decision that costs least on these cases."""
+    schema, labels, budget, groups = decided.schema, decided.labels, decided.budget, decided.groups
     figures: Figures = {"mean_spend": bounded_mean(decided.spent, 0, budget, groups)}
-    if decided.schema.penalties is None:
+    if not schema.has_penalties:
         return figures
-    penalties = np.array(decided.schema.penalties)
-    cost = decided.costs
-    # [true class]: under the one decision for everyone that costs least on these cases
+    figures["mean_cost"] = mean_cost(schema, decided.costs, budget, groups)
+    if schema.numbers:
+        untested = schema.numbers.penalties(labels, np.median(labels))
+        return figures | {
+            "mean_cost_untested": unbounded_mean(untested, groups),
+            "mean_saving": unbounded_mean(untested - decided.costs, groups),
+        }
+    penalties = np.array(schema.penalties)
     untested = penalties[:, (np.bincount(labels, minlength=len(penalties)) @ penalties).argmin()]
     savings = untested[:, None] - penalties  # [true class, decided class], before any spend
     return figures | {
-        "mean_cost": bounded_mean(cost, penalties.min(), penalties.max() + budget, groups),
         "mean_cost_untested": bounded_mean(untested[labels], min(untested), max(untested), groups),
         "mean_saving": bounded_mean(
-            untested[labels] - cost, savings.min() - budget, savings.max(), groups
+            untested[labels] - decided.costs, savings.min() - budget, savings.max(), groups
         ),
     }
 
@@ -234,7 +246,7 @@ def _number_figures(decided: Decided) -> Figures:
         return unbounded_mean(values, decided.groups)
 
     squared = mean(np.square(predicted - truth))
-    figures = {
+    return {
         "r2": mean(r2_shares(truth, predicted[:, None], 1)[:, 0]) if np.ptp(truth) else None,
         "rmse": squared and Interval(*np.sqrt(astuple(squared)).tolist()),
         "mae": absolute_error(decided),
@@ -242,16 +254,7 @@ def _number_figures(decided: Decided) -> Figures:
         "calibration_slope": _number_slope(decided, numbers.deviation),
         "coverage": None if decided.ends is None else share(decided.covered, decided.groups),
         "mean_width": None if decided.ends is None else mean(decided.ends[1] - decided.ends[0]),
-        "mean_spend": bounded_mean(decided.spent, 0, decided.budget, decided.groups),
-    }
-    if not numbers.error_price:
-        return figures
-    cost = decided.costs
-    untested = numbers.penalties(truth, np.median(truth))
-    return figures | {
-        "mean_cost": mean(cost),
-        "mean_cost_untested": mean(untested),
-        "mean_saving": mean(untested - cost),
+        **_money_figures(decided),
     }
 
 

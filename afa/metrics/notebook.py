@@ -44,7 +44,7 @@ def policy_html(method: SavedMethod, name: str) -> str:
         ]
         for other, own, spent in zip(curves.methods, curves.scores, curves.spent, strict=True)
     ]
-    header = ["SavedMethod", f"Mean {metric} over budgets", "At the full budget", "Its mean spend"]
+    header = ["Method", f"Mean {metric} over budgets", "At the full budget", "Its mean spend"]
     note = (
         f"On {curves.cases:,} held-out rows, which also helped to choose; `evaluate` checks others."
     )

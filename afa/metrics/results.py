@@ -17,7 +17,7 @@ DETAILS_FILE = "evaluation.json"
 
 
 class Row(BaseModel):
-    """One way to work, on the test cases, under limits that held-out cases chose."""
+    """One method, on the test cases, under limits that held-out cases chose."""
 
     budget: float | None  # None for ordering everything
     level: float | None  # the confidence, or the width of an interval, at which a case stops

@@ -1,4 +1,4 @@
-"""Where cases ended up, and what that scores."""
+"""Cases at many operating points, and the score of each point: what curves and choices need."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.core.stop_rules import Intervals
+from afa.metrics.intervals import placements
 
 ROUNDING = 1e-9  # scores and amounts this close are equal
 
@@ -55,17 +56,6 @@ class Outcomes:
         return replace(self, spent=spent, decisions=decisions, beliefs=beliefs)
 
     @property
-    def correct(self) -> np.ndarray:  # [cases, points]
-        return self.decisions == self.labels[:, None]
-
-    @property
-    def errors(self) -> np.ndarray:
-        """[cases, points]: whether the class is wrong, or how far the number is off."""
-        if self.schema.numbers:
-            return np.abs(self.decisions - self.labels[:, None])
-        return ~self.correct
-
-    @property
     def widths(self) -> np.ndarray:  # [cases, points]: of a number's interval
         return np.diff(self._ends, axis=0)[0]
 
@@ -80,17 +70,13 @@ class Outcomes:
         return self.intervals.around(self.decisions, self.beliefs)
 
     @property
-    def penalties(self) -> np.ndarray:  # [cases, points]
-        return self.schema.task.penalties(self.labels[:, None], self.decisions)
-
-    @property
     def costs(self) -> np.ndarray:  # [cases, points]: price plus penalty
-        return self.spent + self.penalties
+        return self.spent + self.schema.task.penalties(self.labels[:, None], self.decisions)
 
     def shares(self) -> np.ndarray:
         """Each case's share in the score: [cases, points]. Their mean is the score."""
         if self.schema.metric == "accuracy":
-            return self.correct.astype(np.float64)
+            return (self.decisions == self.labels[:, None]).astype(np.float64)
         if self.schema.numbers:
             return r2_shares(self.labels, self.decisions, self.schema.numbers.deviation)
         positive = self.labels == 1
@@ -105,17 +91,10 @@ class Outcomes:
     def scores(self) -> np.ndarray:  # [points]
         return self.shares().mean(axis=0)
 
-    def number_figures(self) -> dict[str, float]:
-        """Over all points; none for classes."""
-        if not self.schema.numbers:
-            return {}
-        figures = {"rmse": np.sqrt(np.square(self.errors).mean()), "mae": self.errors.mean()}
-        return figures | ({"coverage": self.covered.mean()} if self.intervals else {})
-
 
 @dataclass(frozen=True)
 class Measured:
-    """One way to work, on some cases."""
+    """One method at one operating point, on some cases."""
 
     outcomes: Outcomes  # at one point
     quality: np.ndarray  # [cases]: each one's share in what is maximised
@@ -128,7 +107,7 @@ class Measured:
 def r2_shares(truth: np.ndarray, predictions: np.ndarray, deviation: float) -> np.ndarray:
     """[cases] and [cases, points] → the latter. Resampling them gives the variance of R².
 
-    Where the cases' labels are all equal, training's standard `deviation` stands in for theirs.
+    Where the cases' labels are all equal, training's standard `deviation` is used.
     """
     spreads = np.square(truth - truth.mean())[:, None] if np.ptp(truth) else np.array(deviation**2)
     squares = np.square(predictions - truth[:, None]) / spreads.mean()
@@ -138,16 +117,6 @@ def r2_shares(truth: np.ndarray, predictions: np.ndarray, deviation: float) -> n
 
 def _auroc_shares(beliefs: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """DeLong's placement values, weighted so that resampling them gives the AUROC's variance."""
-    placements = np.empty(len(beliefs))
-    placements[positive] = _share_below(beliefs[~positive], beliefs[positive])
-    placements[~positive] = 1 - _share_below(beliefs[positive], beliefs[~positive])
-    auroc = placements[positive].mean()
-    class_share = np.where(positive, positive.mean(), 1 - positive.mean())
-    return auroc + (placements - auroc) / class_share
-
-
-def _share_below(others: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The share of `others` below each value; ties count half."""
-    others = np.sort(others)
-    below = others.searchsorted(values, "left") + others.searchsorted(values, "right")
-    return below / (2 * len(others))
+    placed = placements(beliefs, positive)
+    auroc = placed[positive].mean()
+    return auroc + (placed - auroc) / np.where(positive, positive.mean(), 1 - positive.mean())

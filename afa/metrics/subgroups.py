@@ -9,22 +9,10 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.layouts import Column
 from afa.core.schema import Schema
-from afa.core.tasks import decimals_for
 from afa.metrics.flags import Flag, named, named_class
-from afa.metrics.intervals import (
-    Groups,
-    effective_counts,
-    figure_is_lower,
-    holm,
-    share_is_lower,
-)
-from afa.metrics.measure import (
-    FEWEST_SHOWN,
-    Decided,
-    absolute_error,
-    class_auroc,
-    rates,
-)
+from afa.metrics.formats import PERCENT, SCORE, Format, formats_for
+from afa.metrics.intervals import Groups, effective_counts, figure_is_lower, holm, share_is_lower
+from afa.metrics.measure import FEWEST_SHOWN, Decided, absolute_error, class_auroc, rates
 from afa.reading.cells.encoding import decode_value, encode_column
 from afa.reading.cells.kinds import FEW_VALUES, Categories, describe
 from afa.reading.cells.raw_table import RawTable
@@ -154,7 +142,7 @@ class _Comparison:
     outside: float
     p_value: float
     scale: float = 1.0  # of `SMALLEST_GAP`
-    form: str = ".1%"
+    form: Format = PERCENT
 
 
 def subgroup_flags(decided: Decided, divisions: list[Division]) -> list[Flag]:
@@ -179,7 +167,7 @@ def subgroup_flags(decided: Decided, divisions: list[Division]) -> list[Flag]:
     held = holm([found.p_value for _, found in compared])
     for (place, found), significant in zip(compared, held, strict=True):
         if significant and abs(found.outside - found.inside) >= SMALLEST_GAP * found.scale:
-            gap = f"{found.figure} {found.inside:{found.form}} against {found.outside:{found.form}}"
+            gap = f"{found.figure} {found.form(found.inside)} against {found.form(found.outside)}"
             gaps.setdefault(place, []).append(gap)
     worse = [
         Flag(
@@ -217,16 +205,17 @@ def _comparisons(inside: Decided, outside: Decided) -> Iterator[_Comparison]:
         if cases and other_cases:
             p_value = share_is_lower(hits, cases, other_hits, other_cases)
             yield _Comparison(name, hits / cases, other_hits / other_cases, p_value)
-    if inside.positive is not None and not (_shortage(inside) or _shortage(outside)):
+    if _shortage(inside) or _shortage(outside):
+        return
+    if inside.positive is not None:
         area, other = (class_auroc(side, inside.positive) for side in (inside, outside))
         assert area and other  # both sides have both classes
-        yield _Comparison(
-            "AUROC", area.value, other.value, figure_is_lower(area, other), form=".3f"
-        )
-    if (numbers := inside.schema.numbers) and not (_shortage(inside) or _shortage(outside)):
+        p_value = figure_is_lower(area, other)
+        yield _Comparison("AUROC", area.value, other.value, p_value, form=SCORE)
+    if numbers := inside.schema.numbers:
         error, other = absolute_error(inside), absolute_error(outside)
         assert error and other
-        form, p_value = f",.{decimals_for(numbers.deviation)}f", figure_is_lower(other, error)
+        form, p_value = formats_for(inside.budget, numbers)["mae"], figure_is_lower(other, error)
         yield _Comparison("MAE", error.value, other.value, p_value, numbers.deviation, form)
 
 

@@ -104,16 +104,12 @@ def curve(method: Method, cases: Cases) -> np.ndarray:
     return outcomes_at(method, cases, method.schema.curve_budgets).scores()
 
 
-def mean_score(method: Method, cases: Cases) -> float:
-    return float(curve(method, cases).mean())
-
-
 def objective_budgets(schema: Schema) -> list[float]:
     return [schema.budget] if schema.minimises_cost else schema.curve_budgets
 
 
 def objectives(outcomes: Outcomes) -> np.ndarray:
-    """[cases], lower is better: price plus penalty where that is the aim, else −`mean_score`."""
+    """[cases], lower is better: price plus penalty where that is the aim, else −the mean score."""
     if outcomes.schema.minimises_cost:
         return outcomes.costs[:, 0]
     return -outcomes.shares().mean(axis=1)

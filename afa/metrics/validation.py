@@ -13,6 +13,7 @@ from afa.core.schema import Label, Schema
 from afa.metrics.curves import Curves
 from afa.metrics.drift import ColumnDrift
 from afa.metrics.flags import Flag, TargetCheck, named, named_class
+from afa.metrics.formats import formats_for
 from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
 from afa.metrics.sweeps import outcomes_at, sample_cases
@@ -69,7 +70,7 @@ class Validation:
 
     def metrics(self) -> dict[str, Any]:
         """Plain JSON values. The keys are public, and cannot change once released."""
-        classes = () if self.schema.numbers else self.schema.classes
+        classes = self.schema.task.classes
         positive = None if self.positive is None else classes[self.positive]
         return {
             "method": self.method,
@@ -160,17 +161,12 @@ class Assessment(dict[str, Any]):
         if found.new_rows:
             header.insert(0, f"Not trained on ({found.new_rows.cases:,})")
             groups.insert(0, (None, None, found.new_rows))
-        about = (
-            "" if found.positive is None else f" for {named_class(found.schema, found.positive)}"
-        )
-        rows = [
-            [name + about * (name == "sensitivity")]
-            + [
-                f"{one.value:,.3f} ({one.low:,.3f} to {one.high:,.3f})" if one else "–"
-                for one in (group.figures[name] for *_, group in groups)
-            ]
-            for name in found.overall.figures
-        ]
+        formats, rows = formats_for(found.schema.budget, found.schema.numbers), []
+        for key in found.overall.figures:
+            name = key
+            if key == "sensitivity" and found.positive is not None:
+                name += f" for {named_class(found.schema, found.positive)}"
+            rows.append([name, *(formats[key].full(group.figures[key]) for *_, group in groups)])
         title = f"{found.method} with a budget of {found.budget:,.15g}, and 95% intervals."
         remarks = found.remarks + ([found.target.message] if found.target else [])
         remarks += [f"Warning: {flag.message}" for flag in found.flags]

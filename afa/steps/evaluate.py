@@ -23,7 +23,7 @@ from afa.core.trace import Trace
 from afa.graph import METHODS
 from afa.metrics import behaviour
 from afa.metrics.intervals import Interval, bootstrap
-from afa.metrics.measure import Decided, calibration_bins, figures_of, run_policy
+from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost, run_policy
 from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
 from afa.metrics.scores import Measured, Outcomes
 from afa.metrics.sweeps import sample_cases, sweeps
@@ -102,11 +102,9 @@ class Evaluator:
         )
 
     def rows(self) -> dict[str, Row]:
-        ways, test = (
-            self.selection.limited | {"no_purchase": self.selection.no_purchase},
-            self.dataset.test,
-        )
-        rows = {name: _row(run_policy(m, m.budget, test), m) for name, m in ways.items()}
+        methods = self.selection.limited | {"no_purchase": self.selection.no_purchase}
+        test = self.dataset.test
+        rows = {name: _row(run_policy(m, m.budget, test), m) for name, m in methods.items()}
         return rows | {EVERYTHING: _row(self.everything, None)}
 
     def stopping(self) -> Comparison:
@@ -128,11 +126,8 @@ class Evaluator:
     @cached_property
     def everything(self) -> Decided:
         """As for any method, a feature that a case cannot have is not charged."""
-        schema, test, prices = (
-            self.dataset.schema,
-            self.dataset.test,
-            self.dataset.schema.price_list,
-        )
+        schema, test = self.dataset.schema, self.dataset.test
+        prices = schema.price_list
         batches = [test.values[rows] for rows in batch_slices(schema, len(test))]
         probabilities = np.concatenate([self.classifier.complete.probabilities(b) for b in batches])
         spent = np.concatenate([prices.totals(schema.layout.available(b)) for b in batches])
@@ -213,23 +208,29 @@ class Evaluator:
         return _Tested(result, shares, outcomes(every))
 
     def _figures(self, name: str, tested: dict[str, _Tested]) -> dict[str, Interval | float]:
-        own, curve_cases = tested[name], self._curve_cases
+        schema, own, lists = self.dataset.schema, tested[name], self.selection.lists
+        final, curve_cases = own.final, self._curve_cases
         figures: dict[str, Interval | float] = {
             "mean_score": self._interval(own.shares, curve_cases),
-            "final_score": float(own.final.scores()[0]),
-            "mean_spent": float(own.final.spent.mean()),
-            **own.final.number_figures(),
+            "final_score": float(final.scores()[0]),
+            "mean_spent": float(final.spent.mean()),
         }
-        for other in self.selection.lists:
+        if schema.numbers:
+            errors = np.abs(final.decisions[:, 0] - final.labels)
+            figures |= {"rmse": np.sqrt(np.square(errors).mean()), "mae": errors.mean()}
+        if final.intervals:
+            figures["coverage"] = final.covered.mean()
+        for other in lists:
             gains = own.shares - tested[other].shares
             figures[f"score_vs_{other}"] = self._interval(gains, curve_cases)
-        if self.dataset.schema.has_penalties:
-            costs = own.final.costs[:, 0]
-            figures["mean_cost"] = self._interval(costs)
-            for other in (*self.selection.lists, EVERYTHING):
-                figures[f"cost_vs_{other}"] = self._interval(
-                    costs - tested[other].final.costs[:, 0]
-                )
+        if schema.has_penalties:
+            costs = final.costs[:, 0]
+            most = self.everything.budget if name == EVERYTHING else schema.budget
+            found = mean_cost(schema, costs, most, self.dataset.test.groups)
+            figures["mean_cost"] = found or self._interval(costs)
+            for other in (*lists, EVERYTHING):
+                extra = costs - tested[other].final.costs[:, 0]
+                figures[f"cost_vs_{other}"] = self._interval(extra)
         if name in self.selection.objectives:
             figures["validation_objective"] = self.selection.objectives[name]
         return figures

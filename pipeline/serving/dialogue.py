@@ -56,14 +56,10 @@ class Dialogue:
         print()
         _say(reason_if_decided(self._case) if asked_to_stop else self._case.reason)
         numbers, decision = self._schema.numbers, self._case.decision
-        _say(
-            f"Prediction: {numbers.written(float(decision))}"
-            if numbers
-            else f"Decision: {decision}"
-        )
-        _say(
-            f"Bought: {', '.join(str(step.feature) for step in self._case.steps[1:]) or 'nothing'}"
-        )
+        title = "Prediction" if numbers else "Decision"
+        _say(f"{title}: {numbers.written(float(decision)) if numbers else decision}")
+        bought = ", ".join(str(step.feature) for step in self._case.steps[1:])
+        _say(f"Bought: {bought or 'nothing'}")
         _say(f"In all: {self._state()}")
 
     def _turn(self, prices: dict[Feature, float]) -> bool:
@@ -97,9 +93,8 @@ class Dialogue:
         encode_observation(self._schema, dict.fromkeys(feature.columns) | values)
         for column in self._unknown(feature):
             # 120/80 also answers for the second number.
-            if column not in values and not with_second_numbers(self._schema.columns, values).get(
-                column
-            ):
+            answered = with_second_numbers(self._schema.columns, values)
+            if column not in values and not answered.get(column):
                 values[column] = self._read(column)
         if self._confirmed(values):
             self._case.observe(values)

@@ -64,7 +64,6 @@ class Service:
         for described, c in zip(parts["columns"], schema.columns, strict=True):
             described.update(unit=c.unit, low=c.low, high=c.high, hint=form.hint(c.name))
         if numbers := schema.numbers:
-            parts["classes"] = []
             parts["number"] = NumberDescription(
                 least=numbers.least,
                 most=numbers.most,
@@ -77,7 +76,7 @@ class Service:
                 "policy": self.identity,
                 "method": self.policy.name,
                 "label": schema.label,
-                "classes": schema.classes,
+                "classes": schema.task.classes,
                 "budget": budget,
                 "confidence": method.stop.level,
                 "rounds": method.stop.rounds and method.stop.rounds.count,

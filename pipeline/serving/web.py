@@ -1,7 +1,10 @@
 """The HTTP server: the service's routes, the page, and what is done around every request."""
 
 import asyncio
+import ipaddress
 import logging
+import socket
+import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +24,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from afa.core.errors import InputError
-from afa.policy import Policy, method_of
+from afa.policy import method_of
 from afa.reading.cells.spelling import listing, quote
 from pipeline.serving.messages import (
     MAX_REQUEST_BYTES,
@@ -55,17 +58,31 @@ logger = logging.getLogger(__name__)
 Body = TypeVar("Body", bound=BaseModel)
 
 
-def create_app(
-    policy: Policy,
-    identity: Identity,
-    budget: float | None,
-    confidence: float | None,
-    hosts: Sequence[str],
-    width: float | None = None,
-) -> FastAPI:
-    """The limits serve requests that give none. `hosts` are the names that it answers to."""
-    service = Service(policy, identity, budget=budget, confidence=confidence, width=width)
-    description, schema = service.describe(), method_of(policy).schema
+def serve(service: Service, host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {error}; choose another --host or --port"
+        ) from error
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address, port = listener.getsockname()[:2]
+        is_local = ipaddress.ip_address(address).is_loopback
+        name = f"[{address}]" if family == socket.AF_INET6 else address
+        app = create_app(service, hosts=["localhost", name] if is_local else ["*"])
+        if not is_local:
+            print("Warning: other machines can connect, with no login or TLS.", file=sys.stderr)
+        policy = service.identity.id
+        print(f"Serving http://{name}:{port}  (policy {policy}; Ctrl-C stops it)", flush=True)
+        create_server(app).run([listener])
+
+
+def create_app(service: Service, hosts: Sequence[str]) -> FastAPI:
+    """`hosts` are the names that it answers to."""
+    identity, description = service.identity, service.describe()
+    schema = method_of(service.policy).schema
     app = FastAPI(
         title="afa",
         version=identity.afa,

@@ -1,6 +1,6 @@
 // The fields for results: those of a round's tests, and those of the chart.
 import { byId, element, quiet } from "./dom.js";
-import { columns, features, policy } from "./server.js";
+import { columns, features, policy } from "./case.js";
 import { price } from "./wording.js";
 
 const controlsIn = (parent) => [...parent.querySelectorAll("[data-column]")];

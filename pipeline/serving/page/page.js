@@ -1,11 +1,10 @@
 // What the page does when it is used. A change is kept only once the server has accepted it.
-import { forget, requestFor, restore, store } from "./case.js";
-import { byId, confirmed, say } from "./dom.js";
+import { advance, forget, policy, requestFor, restore, store } from "./case.js";
+import { byId, confirmed, element, row, say } from "./dom.js";
 import { firstField, showChart, showTests, typedChart, typedTests } from "./forms.js";
 import { saveRecord, showRecord } from "./record.js";
-import { advance, policy } from "./server.js";
-import { showStanding } from "./standing.js";
-import { belief, confidencePercent, price } from "./wording.js";
+import { DECISION, ENDINGS, belief, confidencePercent, decisionRule, decisionText } from "./wording.js";
+import { likeliest, money, percent, price, span } from "./wording.js";
 
 const main = document.querySelector("main");
 const { kept, dropped } = restore();
@@ -59,11 +58,41 @@ function edit(tests, focused = "firstChild") {
   if (byId("tests")[focused]) firstField(byId("tests")[focused])?.focus();
 }
 
+// Over the range of the training rows.
+function intervalBar({ decision, interval: [low, high] }) {
+  const { least, most } = policy.number;
+  const share = (length) => `${(100 * length) / (most - least)}%`;
+  const [band, mark] = [element("span"), element("b")];
+  Object.assign(band.style, { left: share(low - least), width: share(high - low) });
+  mark.style.left = share(decision - least);
+  return element("div", { className: "interval", ariaHidden: "true" }, band, mark);
+}
+
+function beliefRows(answer) {
+  if (policy.number) return [row("90% interval", intervalBar(answer), span(answer.interval))];
+  return likeliest(answer).map(([label, value]) =>
+    row(label, element("progress", { value, ariaHidden: "true" }), percent(value)),
+  );
+}
+
+// The order or the decision, its reason, the spend and the probabilities.
+function showAdvice(answer, budget) {
+  const decision = decisionText(answer);
+  const order = answer.round.map((offer) => offer.name).join(", ");
+  say("advice", answer.stopped ? `${DECISION}: ${decision}` : `Next: ${order}`);
+  say("ending", ENDINGS[answer.stopped] ?? "");
+  byId("ending").dataset.stopped = answer.stopped ?? "";
+  say("reason", answer.reason);
+  say("spent", `Spent ${money(answer.spent)} of ${money(budget)}`);
+  say("leaning", (answer.stopped ? "" : `Deciding now would give: ${decision}. `) + decisionRule(answer));
+  byId("probabilities").replaceChildren(...beliefRows(answer));
+}
+
 function show() {
   const request = requestFor(kept.events);
   const typed = new Map((kept.draft?.tests ?? []).map((test) => [test.name, test]));
   const suggested = answer.round.map(({ name }) => typed.get(name) ?? { name, values: {} });
-  showStanding(answer, request.budget);
+  showAdvice(answer, request.budget);
   showEntry(kept.draft?.replanned || !kept.draft ? suggested : kept.draft.tests);
   showChart(kept.draft?.chart ?? request.chart, new Set(request.known.flatMap(Object.keys)));
   showRecord(kept, answer);

@@ -1,7 +1,6 @@
 // The record of a case: on the page, on paper and in a file.
-import { requestFor } from "./case.js";
+import { columns, policy, requestFor } from "./case.js";
 import { byId, element, quiet, row } from "./dom.js";
-import { columns, policy } from "./server.js";
 import { DECISION, ENDINGS, className, confidencePercent, decisionRule, decisionText } from "./wording.js";
 import { figure, likeliest, money, percent, span } from "./wording.js";
 

@@ -1,4 +1,4 @@
-import { policy } from "./server.js";
+import { policy } from "./case.js";
 
 const MOST_CLASSES_SHOWN = 10;
 

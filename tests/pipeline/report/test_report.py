@@ -3,6 +3,14 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
+import pytest
+
+from afa.graph import METHODS
+from afa.metrics.behaviour import common_paths
+from afa.metrics.formats import PERCENT, SCORE, duration_format
+from afa.metrics.intervals import Interval
+from pipeline.report.colours import COLOURS
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style
 from pipeline.report.saved_policy import SavedPolicy
@@ -74,3 +82,33 @@ def test_the_report_holds_the_caveat_and_the_notes_and_no_value_of_a_case(tmp_pa
     page = page_of(Chapter("clinic", {0: evaluation}))
     assert page.index("follow-up") < page.index('id="methods"') and "Left out: &lt;x&gt;" in page
     assert not re.search(r"\b\d\d\.432", re.sub('base64,.*?"', "", page))
+
+
+def test_a_path_of_few_patients_is_counted_but_not_shown():
+    dataset = routed(100)
+    method, cases = methods(dataset.schema)["stage2"], dataset.test
+    cases.values[:, 0] = np.arange(100) < 6  # these six go west
+    trace = method.run(cases)
+    paths, count = common_paths(method, cases, trace)
+    assert [path.share for path in paths] == [0.94, 0.06] and count == 2
+    paths, count = common_paths(method, replace(cases, groups=np.arange(100) // 2), trace)
+    assert [path.share for path in paths] == [0.94] and count == 2
+
+
+def test_every_method_has_a_colour_of_its_own():
+    assert len({COLOURS[name] for name in [*METHODS, "all_features"]}) == len(METHODS) + 1
+
+
+@pytest.mark.parametrize(
+    ("form", "found", "written"),
+    [
+        (PERCENT, Interval(0.85, 0.801, 0.892), "85.0% (80.1 to 89.2)"),
+        (PERCENT.difference, Interval(-0.0001, -0.02, 0.04), "0.0 points (−2.0 to +4.0)"),
+        (SCORE, Interval(0.99, 0.97, 1.01), "0.990 (0.970 to 1.000)"),
+        (SCORE, Interval(0.5, 0.5, 0.5), "0.500"),
+        (duration_format(150), Interval(150, 90, 180), "2.5 h (1.5 to 3.0)"),
+        (SCORE, None, "–"),
+    ],
+)
+def test_a_figure_is_written_with_its_interval(form, found, written):
+    assert form.full(found) == written

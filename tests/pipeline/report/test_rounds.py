@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from afa.choosing.selection import BY_HAND
 from afa.stopping.fitting import with_rounds
 from pipeline.report.page import Chapter
 from tests.evaluation.handmade import evaluate, methods, routed
@@ -19,21 +20,17 @@ def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, pen
         name: with_rounds(method, dataset, 2, 0, stops=name != "fixed_list")
         for name, method in methods(schema).items()
     }
-    evaluation = evaluate(dataset, tmp_path, contenders, derived=("fixed_panel", "two_step_list"))
+    evaluation = evaluate(
+        dataset, tmp_path, contenders, derived=BY_HAND if penalties else BY_HAND[:2]
+    )
     panel, two_steps, one, two, *_ = rows = evaluation.by_rounds
     assert [row.most_rounds for row in rows] == [1, 2, 1, 2, 3, None]
-    assert [row for row in rows if row.saved] == [
-        two
-    ] and two.figures.items() >= evaluation.policy.figures.items()
+    assert [row for row in rows if row.saved] == [two]
+    assert two.figures.items() >= evaluation.policy.figures.items()
     assert {"left", "right"} <= set(panel.steps[0]) and len(two_steps.steps) == 2
-    assert two.figures["mean_spend"].value < 0.8 * min(
-        one.figures["mean_spend"].value, panel.figures["mean_spend"].value
-    )
-    assert (
-        panel.figures["minutes"].value == 60
-        and two.figures["minutes"].value > 60
-        and two.rounds > 1.9
-    )
+    spent = [row.figures["mean_spend"].value for row in (two, one, panel)]
+    assert spent[0] < 0.8 * min(spent[1:]) and two.rounds > 1.9
+    assert panel.figures["minutes"].value == 60 < two.figures["minutes"].value
 
     traces = pl.read_parquet(tmp_path / "traces.parquet")
     most = dict(traces.group_by("method").agg(pl.max("round")).iter_rows())

@@ -61,8 +61,8 @@ def evaluate(*words, policy="policy", table="new.csv", out="out"):
 def test_the_page_keeps_text_as_text_and_fits_a_phone(workspace, capsys):
     assert evaluate("--by", "<b>ward</b>", "age", "--by", "smoker") == 0
     printed = capsys.readouterr().out
-    assert "99% sensitivity is not met" in printed and "\x1b" not in printed
     metrics = json.loads(Path("out/metrics.json").read_text(), parse_constant=pytest.fail)
+    assert metrics["target"]["verdict"] == "not_met" and "99%" in printed and "\x1b" not in printed
     assert list(metrics["subgroups"]) == ["<b>ward</b>", "age", "smoker"]
     assert 25 <= metrics["trained_on"] <= 30
     with sync_playwright() as playwright:
@@ -87,6 +87,7 @@ def test_the_positive_class_and_the_caveat_stand_beside_the_scores():
         assert "ensitivity for “state = well”" in text and "It uses follow-up columns." in text
     assert shown["positive"] == shown["subgroups"]["route"]["east"]["positive"] == "well"
     assert shown["caveat"] == "It uses follow-up columns."
+    assert shown.plot()._repr_png_().startswith(b"\x89PNG")
 
 
 def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):

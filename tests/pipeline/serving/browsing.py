@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from pipeline.serving.service import Service
 from pipeline.serving.web import create_app, create_server
 from tests.pipeline.serving.helpers import IDENTITY
 
@@ -18,7 +19,7 @@ class Site:
     address: str
 
     def serve(self, policy, budget=None, identity=IDENTITY):
-        self._app = create_app(policy, identity, budget, None, ["127.0.0.1"])
+        self._app = create_app(Service(policy, identity, budget), ["127.0.0.1"])
         return self.address
 
     async def __call__(self, scope, receive, send):

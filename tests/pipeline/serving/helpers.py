@@ -13,6 +13,7 @@ from afa.policy import Policy
 from afa.reading.cells.encoding import decode_value
 from afa.stopping.rounds import AllAtOnce
 from pipeline.serving.messages import Identity
+from pipeline.serving.service import Service
 from pipeline.serving.web import create_app
 from tests.evaluation.handmade import methods, routed
 
@@ -86,5 +87,5 @@ def ward_policy(rounds=None, penalties=((0, 100), (400, 0))):
 
 
 def client(policy, budget=None):
-    app = create_app(policy, IDENTITY, budget, None, ["localhost"])
+    app = create_app(Service(policy, IDENTITY, budget), ["localhost"])
     return TestClient(app, base_url="http://localhost")

@@ -1,0 +1,127 @@
+"""The commands that run a saved policy. Each imports what it needs when it runs."""
+
+import json
+import warnings
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pipeline.serving.arguments import add_names, add_policy_arguments, add_reading_arguments
+
+
+class Predict:
+    @staticmethod
+    def add_arguments(parser: ArgumentParser) -> None:
+        add_policy_arguments(parser)
+        add = parser.add_argument
+        add("cases", metavar="CASES", type=Path, help="a table; or an image, a folder or an npz")
+        add("--out", metavar="FILE", type=Path, required=True, help="a .csv, .tsv or .parquet file")
+        add_names(parser, "--keep", "COLUMN", help="copy these, such as an id, to the result")
+        add_names(parser, "--known", "COLUMN", help="columns or panels in the chart, and so free")
+        add_reading_arguments(parser)
+
+    @staticmethod
+    def run(arguments: Namespace) -> None:
+        from afa.batch import predict
+        from afa.saved import load
+        from pipeline.serving.result_file import destination, write_results
+
+        target = destination(arguments.out, arguments.cases, arguments.policy)
+        policy = load(arguments.policy, trusted=arguments.trust)
+        results = predict(
+            policy,
+            arguments.cases,
+            budget=arguments.budget,
+            confidence=arguments.confidence,
+            keep=arguments.keep,
+            known=arguments.known,
+            width=arguments.width,
+            allow=arguments.allow,
+            encoding=arguments.encoding,
+        )
+        write_results(results, target)
+        spent = results["spent"].to_numpy().mean()
+        print(f"Wrote {arguments.out}. Cases: {len(results):,}. Mean spend: {spent:,.2f}.")
+
+
+class Evaluate:
+    @staticmethod
+    def add_arguments(parser: ArgumentParser) -> None:
+        add_policy_arguments(parser)
+        add = parser.add_argument
+        add("table", metavar="TABLE", type=Path, help="the policy's columns, and each outcome")
+        add("--out", metavar="DIR", type=Path, required=True, help="for report.html, metrics.json")
+        add("--label", metavar="COLUMN", help="the outcome's column (default: as in training)")
+        add("--group", metavar="COLUMN", help="each row's patient (default: found as in training)")
+        add_names(parser, "--by", "COLUMN", help="also report subgroups by these, such as sex")
+        add_reading_arguments(parser)
+
+    @staticmethod
+    def run(arguments: Namespace) -> None:
+        from afa.policy import limited
+        from afa.running.limits import SensitivityWarning
+        from afa.running.validating import read_labelled, validate
+        from afa.saved import load
+        from pipeline.report.validation import WRITER, render, summary
+        from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
+
+        inputs = [arguments.policy, arguments.table]
+        keep_private(inputs)
+        report, metrics = (
+            checked_output(arguments.out / name, inputs, signed_by(WRITER))
+            for name in ("report.html", "metrics.json")
+        )
+        policy = load(arguments.policy, trusted=arguments.trust)
+        method, _ = limited(policy, None, arguments.confidence, arguments.width)
+        table = read_labelled(
+            method,
+            arguments.table,
+            label=arguments.label,
+            by=arguments.by,
+            group=arguments.group,
+            allow=arguments.allow,
+            encoding=arguments.encoding,
+        )
+        # The summary says so itself when a budget breaks the promise.
+        with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
+            found = validate(method, policy.name, table, arguments.budget)
+        figures = json.dumps({"written_by": WRITER, **found.metrics()}, indent=1, allow_nan=False)
+        write_whole(report, render(found, arguments.table.name).encode(errors="replace"))
+        write_whole(metrics, figures + "\n")
+        print(summary(found))
+        print(f"Wrote {arguments.out / report.name} and {arguments.out / metrics.name}.")
+
+
+class Ask:
+    @staticmethod
+    def add_arguments(parser: ArgumentParser) -> None:
+        add_policy_arguments(parser)
+        add_names(parser, "--known", "COLUMN=VALUE", help="results in the chart, and so free")
+
+    @staticmethod
+    def run(arguments: Namespace) -> None:
+        from afa.policy import limited
+        from pipeline.serving.dialogue import Dialogue
+        from pipeline.serving.messages import load_identified
+
+        policy, identity = load_identified(arguments.policy, arguments.trust)
+        method, budget = limited(policy, arguments.budget, arguments.confidence, arguments.width)
+        Dialogue(method, budget, identity).run(arguments.known)
+
+
+class Serve:
+    @staticmethod
+    def add_arguments(parser: ArgumentParser) -> None:
+        add_policy_arguments(parser)
+        add = parser.add_argument
+        add("--port", type=int, default=8000, help="0 for any free one (default: 8000)")
+        add("--host", default="127.0.0.1", help="where to listen (default: this machine only)")
+
+    @staticmethod
+    def run(arguments: Namespace) -> None:
+        from pipeline.serving.messages import load_identified
+        from pipeline.serving.service import Service
+        from pipeline.serving.web import serve
+
+        policy, identity = load_identified(arguments.policy, arguments.trust)
+        service = Service(policy, identity, arguments.budget, arguments.confidence, arguments.width)
+        serve(service, arguments.host, arguments.port)
