@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from afa.core.errors import InputError
-from pipeline.commands.predict import add_reading_arguments
-from pipeline.serving.arguments import add_trust_argument
+from pipeline.serving.arguments import add_reading_arguments, add_trust_argument
 from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
 SMALLEST_SCALE = 0.65  # type of about 6 points
@@ -31,10 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.policy import method_of
     from afa.selectors.flowchart.chart import Protocol
     from afa.selectors.flowchart.distilling import protocol_from_table
-    from pipeline.report.protocol import figures
-    from pipeline.report.protocol.layout import lay_out
-    from pipeline.report.protocol.page import WRITER, render
-    from pipeline.report.protocol.wording import worded
+    from pipeline.report.drawing import Drawing
+    from pipeline.report.protocol import WRITER, cautions, render, table, worded
     from pipeline.serving.messages import load_identified
 
     inputs = [arguments.policy, arguments.table]
@@ -66,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
             f"the policy in {arguments.policy} was saved without a protocol; train it again, or "
             "give labelled cases to make one from with --table"
         )
-    drawing = lay_out(worded(protocol.chart, method))
+    drawing = Drawing.on_a_page(worded(protocol.chart, method))
     if drawing.scale < SMALLEST_SCALE:
         print("The names are so long that the chart prints in very small type; shorten them.")
     source = f"policy {identity.id} ({identity.method}) with afa {identity.afa}"
@@ -74,9 +71,9 @@ def run(arguments: argparse.Namespace) -> None:
     write_whole(target, page.encode(errors="replace"))
     if tested := protocol.tested:
         print(f"On {counted(tested.cases, 'test case')}, with 95% intervals:")
-        for name, own, theirs, _ in figures.table(tested, method):
+        for name, own, theirs, _ in table(tested, method):
             print(f"  {name}: {own}; the policy's {theirs}")
-    for line in (*figures.cautions(protocol.chart, tested, method), *remarks):
+    for line in (*cautions(protocol.chart, tested, method), *remarks):
         print(line)
     size = protocol.chart.size
     print(f"Wrote {arguments.out}: {size} box{'es' * (size > 1)}. Print it from a browser.")

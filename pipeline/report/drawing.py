@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from afa.budgeted.settings import LEVEL
 from afa.budgeted.trees.flowchart import Worded
 from afa.core.errors import InputError
+from pipeline.report.colours import BLUE, INK
 from pipeline.system.outputs import checked_output
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ DOTS_PER_INCH = 130
 MAX_LEAVES = 300
 # Pale, so that the type stays black on white in a photocopy.
 FILLS = ("#d7ecfa", "#fde0c8", "#d5f0e3", "#f3dcec", "#f7f0c4", "#e2dcf5")
-BLUE = "#0b6bcb"
 
 PIXELS_PER_INCH = 96  # the unit of the lengths below
 PAGE_WIDTH, PAGE_HEIGHT = 700, 680  # what A4 and Letter both leave to a protocol's chart
@@ -110,7 +110,7 @@ class Drawing:
         """At which it fits the page."""
         return min(PAGE_WIDTH / self.width, PAGE_HEIGHT / self.height)
 
-    def render(self, suffix: str, margin: float = 1) -> bytes:
+    def render(self, suffix: str, margin: float = 2) -> bytes:
         return _render(lambda figure: self._paint(figure, margin), suffix)
 
     def _question(self, box: Worded, x: float, top: float) -> float:
@@ -250,7 +250,7 @@ def _paint_curve(
         fall = forecast.error_fall if last.cost is None else forecast.cost_fall
         x, y = [last.spent, last.spent + forecast.price], [values[-1], values[-1] - fall]
         name = "the open orders" if forecast.ordered else f"{forecast.purchases} more purchases"
-        axes.plot(x, y, "o--", color="k", mfc="white", markevery=[1], label=f"after {name}")
+        axes.plot(x, y, "o--", color=INK, mfc="white", markevery=[1], label=f"after {name}")
     measure = "Error" if last.cost is None else "Price plus penalty"
     axes.set(xlabel="Spent on the study", ylabel=f"{measure} on a new case", ylim=(0, None))
     axes.set_title(f"Learning curve for {label}", loc="left")

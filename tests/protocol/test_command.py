@@ -14,9 +14,8 @@ from afa.policy import Policy, method_of
 from afa.selectors.flowchart.chart import Box, Question
 from afa.selectors.flowchart.distilling import protocol_of
 from pipeline.cli import main
-from pipeline.report.protocol.layout import lay_out
-from pipeline.report.protocol.page import render
-from pipeline.report.protocol.wording import worded
+from pipeline.report.drawing import Drawing
+from pipeline.report.protocol import render, worded
 from pipeline.serving.messages import load_identified
 from tests.evaluation.handmade import methods, routed
 from tests.evaluation.validation.samples import as_table
@@ -28,11 +27,12 @@ MISPLACED = """() => {
   const area = (element) => element.getBoundingClientRect();
   const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1
     && a.top < b.bottom - 1 && b.top < a.bottom - 1;
-  const outside = all("rect ~ text").filter((text) => {
-    const [own, box] = [area(text), area(text.parentNode.firstElementChild)];
+  const outside = all("[id^=box-] > text").filter((text) => {
+    const owner = document.getElementById(text.parentNode.id.split("-", 2).join("-"));
+    const [own, box] = [area(text), area(owner)];
     return own.right > box.right || own.bottom > box.bottom;
   });
-  const things = all("rect, .arrow text, header, section, footer");
+  const things = all("[id^=box-] > path, [id^=arrow-] > text, header, section, footer");
   const crossed = things.filter((a) => things.some((b) => a !== b && meet(area(a), area(b))));
   return [...outside, ...crossed].map((element) => element.outerHTML);
 }"""
@@ -156,7 +156,7 @@ def full_page(method, shape, name):
     chart = ask(0, *[no, yes] * 7) if shape == "fan" else yes
     for slot in range({"ladder": 7, "bush": 3, "fan": 0}[shape]):
         chart = ask(slot, chart if shape == "bush" else no, chart)
-    drawing = lay_out(worded(chart, policy))
+    drawing = Drawing.on_a_page(worded(chart, policy))
     return render(replace(method.protocol, chart=chart), drawing, policy, "a policy"), drawing
 
 
@@ -167,8 +167,10 @@ def test_a_full_chart_prints_on_one_page_and_keeps_text_as_text(trained):
         for shape, name in (("ladder", "x"), ("fan", "x"), ("bush", long), ("ladder", "W" * 300)):
             html, drawing = full_page(trained[0], shape, name)
             tab.set_content(html)
-            assert tab.locator("rect").count() == 15 and tab.locator("img").count() == 0
-            assert MARKUP in tab.text_content("svg") and f"{name}0?" in tab.text_content("svg")
+            assert tab.locator("[id^=box-] > path").count() == 15
+            assert tab.locator("img").count() == 0
+            words = "".join(tab.locator("svg text").all_text_contents()).replace("\xa0", " ")
+            assert MARKUP in words and f"{name}0?" in words
             assert tab.evaluate(MISPLACED) == []
             assert drawing.scale > 0.65 or len(name) == 300
             for paper in ("A4", "Letter"):

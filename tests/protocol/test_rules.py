@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import groupby
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,23 +15,28 @@ from afa.selectors.flowchart.chart import FEWEST_CASES
 from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.following import follow
 from afa.selectors.flowchart.questions import round_cuts
-from pipeline.report.protocol.layout import lay_out
-from pipeline.report.protocol.page import render
-from pipeline.report.protocol.wording import worded
+from pipeline.report.drawing import Drawing
+from pipeline.report.protocol import render, worded
 from tests.protocol.worlds import SEEDS, world
+
+SVG = "{http://www.w3.org/2000/svg}"
 
 
 class Reader:
     """Follows the page's own words and arrows, and keeps the bill from the price list."""
 
     def __init__(self, protocol, policy):
-        page = render(protocol, lay_out(worded(protocol.chart, policy)), policy, "a policy")
+        page = render(
+            protocol, Drawing.on_a_page(worded(protocol.chart, policy)), policy, "a policy"
+        )
         svg = ElementTree.fromstring(page[page.index("<svg") : page.index("</svg>") + 6])
-        self.schema, self.boxes = policy.schema, [g for g in svg if g.find("rect") is not None]
+        self.schema, self.groups = policy.schema, {g.get("id"): g for g in svg.iter(f"{SVG}g")}
+        self.boxes = self._named(r"box-\d+")
         self.arrows = {box: [] for box in self.boxes}
-        for arrow in svg.findall("g[@class='arrow']"):
-            start, *_, end = arrow.find("polyline").get("points").split()
-            self.arrows[self._box_at(start)].append((*self._texts(arrow), self._box_at(end)))
+        for arrow in self._named(r"arrow-\d+"):
+            line, head = map(_points, self.groups[arrow])
+            self.arrows[self._box_at(line[0])].append((*self._texts(arrow), self._box_at(head[1])))
+        self.boxes.sort(key=lambda box: tuple(_points(self.groups[box][0]).min(axis=0)))
 
     def read(self, values):
         """The decision, the features received, what they cost, and the rounds that were used."""
@@ -73,13 +79,15 @@ class Reader:
         (end,) = fitting or [end for label, end in arrows if label.startswith("any ")]
         return end
 
+    def _named(self, pattern):
+        return [name for name in self.groups if re.fullmatch(pattern, name or "")]
+
     def _box_at(self, point):
-        x, y = map(float, point.split(","))
         for box in self.boxes:
-            left, top, width, height = (
-                float(box.find("rect").get(key)) for key in ("x", "y", "width", "height")
-            )
-            if left - 0.2 <= x <= left + width + 0.2 and top - 0.2 <= y <= top + height + 0.2:
+            corners = _points(self.groups[box][0])
+            if (corners.min(axis=0) - 1 <= point).all() and (
+                point <= corners.max(axis=0) + 1
+            ).all():
                 return box
         raise AssertionError(f"an arrow ends at {point}, in no box")
 
@@ -87,9 +95,14 @@ class Reader:
     def _columns(features, name):
         return features[name].columns if name in features else [name]
 
-    @staticmethod
-    def _texts(group):
-        return ["".join(text.itertext()).replace("\xa0", " ") for text in group.findall("text")]
+    def _texts(self, owner):
+        texts = groupby(self._named(f"{owner}-.*"), lambda name: name.rpartition("-")[0])
+        joined = ("".join(self.groups[line][0].text for line in lines) for _, lines in texts)
+        return [text.replace("\xa0", " ") for text in joined]
+
+
+def _points(path):
+    return np.array(re.findall(r"-?[\d.]+", path.get("d")), dtype=float).reshape(-1, 2)
 
 
 def _fits(label, column, value):

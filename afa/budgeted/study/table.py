@@ -11,6 +11,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import Column, Notation
 from afa.core.prices import to_units
 from afa.core.schema import Schema
+from afa.reading.cells import format_1
 from afa.reading.cells.encoding import assumptions, encode_column
 from afa.reading.cells.kinds import Categories, describe, guess_form, guess_kind
 from afa.reading.cells.labels import read_labels
@@ -68,10 +69,10 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     names = [name for name in raw.columns if name not in unused]
     if not names:
         raise InputError(f"{raw.name} has no column to buy beside the label.")
-    read, format_1 = [], ledger.begun_in_format == 1
+    read, is_old = [], ledger.begun_in_format == 1
     for name in names:
         kept = ledger.results.get(name_key(name), {})
-        read += _read_heading(raw, name, [kept.get(case) for case in cases], format_1, notes)
+        read += _read_heading(raw, name, [kept.get(case) for case in cases], is_old, notes)
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
     listed = read_price_file(folder / options.prices, raw, names, notes, encoding)
     if read_requirements(listed.table, listed.features, listed.row_of):
@@ -141,17 +142,20 @@ def _read_cell_prices(
 
 
 def _read_heading(
-    table: RawTable, name: str, results: list[str | None], format_1: bool, notes: list[str]
+    table: RawTable, name: str, results: list[str | None], is_old: bool, notes: list[str]
 ) -> list[tuple[Column, np.ndarray]]:
     """The columns under a heading, with their values [cases]. `results` fill its empty cells."""
     sheets = pl.Series(results, dtype=pl.String)
     from_sheets = RawTable(f"The results for {table.name}", {name: sheets}, table.rows)
-    typed_in, merged = measured_cells(table, name, format_1).is_not_null(), table
+    measured = format_1.measured_cells if is_old else measured_cells
+    typed_in, merged = measured(table, name).is_not_null(), table
     if sheets.count():
         cells = table.text(name).zip_with(typed_in | sheets.is_null(), sheets)
         merged = RawTable(table.name, {name: cells}, table.rows, categorical=table.categorical)
     read, both = [], (typed_in & sheets.is_not_null()).to_numpy()
-    for column in _describe(merged, name, format_1):
+    for column in [format_1.describe(merged, name)] if is_old else _describe(merged, name):
+        if len(column.categories) > MAX_CATEGORIES:
+            raise table.error(name, f"it has over {MAX_CATEGORIES:,} categories. Use --ignore.")
         # Each is read by its own decimal mark and order of day and month.
         own = _encode(table, column)
         others = _encode(from_sheets, column) if sheets.count() else own
@@ -170,27 +174,17 @@ def _encode(table: RawTable, column: Column) -> np.ndarray:
     return encode_column(table, column.heading, column, " Correct it.").astype(np.float32)
 
 
-def _describe(table: RawTable, name: str, format_1: bool) -> list[Column]:
-    kind = guess_kind(table, name, format_1)
-    if format_1:
-        columns = [Column(name, kind)]
-    elif kind == "numeric" and guess_form(measured_cells(table, name)) == "plain":
+def _describe(table: RawTable, name: str) -> list[Column]:
+    kind, measured = guess_kind(table, name), measured_cells(table, name)
+    if kind == "numeric" and guess_form(measured) == "plain":
         # The marks of the table and of the sheets may differ, so neither speaks for the column.
-        unit = shared_unit(measured_cells(table, name))
-        columns = [Column(name, notation=Notation(), unit=unit)]
-    else:
-        columns = describe(table, name, kind)
+        return [Column(name, notation=Notation(), unit=shared_unit(measured))]
+    columns, cells = describe(table, name, kind), table.cells(name)
     if kind != "categorical":
         return columns
-    cells = table.cells(name)
-    if format_1 and not (cells.cast(pl.String) == "+").any():  # only beside that was "-" a result
-        cells = without(cells, {"-"})
-    categories = Categories.of(cells).names
-    if len(categories) > MAX_CATEGORIES:
-        raise table.error(name, f"it has more than {MAX_CATEGORIES:,} categories. Use --ignore.")
     # Words may stand beside grades, as in 1, 2, "more". Beside measurements they are typos.
-    numbers = is_number(cells).fill_null(False)
-    if not format_1 and (numbers & ~cells.cast(pl.String).str.contains(_GRADE)).any():
+    texts = cells.cast(pl.String)
+    if (is_number(cells).fill_null(False) & ~texts.str.contains(_GRADE)).any():
         problem = "is a word among numbers. Correct it; if all are codes, give each a letter."
-        table.refuse_first(name, ~cells.cast(pl.String).str.contains("[0-9]"), problem)
-    return [replace(columns[0], categories=categories)]
+        table.refuse_first(name, ~texts.str.contains("[0-9]"), problem)
+    return [replace(columns[0], categories=Categories.of(cells).names)]

@@ -1,1 +1,0 @@
-"""The printed page of `afa protocol`."""
