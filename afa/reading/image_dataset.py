@@ -1,4 +1,7 @@
-"""From a preset, an npz file or a folder of images to a data set whose pixels stay on disk."""
+"""From a preset, an npz file or a folder of images to a data set whose pixels stay on disk.
+
+`encode_images` reads new images in the same way, for a trained policy.
+"""
 
 import logging
 import tempfile

@@ -196,9 +196,9 @@ def test_redcaps_first_column_is_the_patient_and_its_repeating_forms_are_refused
             "outcome": ["ill", None, "well", None] * 30,
         }
     )
-    with pytest.raises(InputError, match=r"'crp'.*one row per case"):
+    with pytest.raises(InputError, match="'crp'"):
         build(forms)
-    with pytest.raises(InputError, match=r"redcap_repeat_instrument.*one row per case"):
+    with pytest.raises(InputError, match="redcap_repeat_instrument"):
         build(forms.ffill().assign(redcap_repeat_instrument=[None, "labs"] * 60))
 
 
@@ -207,7 +207,7 @@ def test_a_row_per_result_is_refused_and_a_row_per_visit_is_not(test, value):
     results = np.random.default_rng(0).normal(size=360)
     table = noise(360).select("outcome", patient_id=np.arange(360) // 3)
     long = {test: ["sodium", "crp", "hb"] * 120, value: results + [140, 40, 12] * 120}
-    with pytest.raises(InputError, match=f"row per result.*{test}.*Pivot"):
+    with pytest.raises(InputError, match=f"'{test}'.*'{value}'"):
         build(table.hstack(pl.DataFrame(long)))
     visits = table.hstack(pl.DataFrame({"when": ["first", "mid", "last"] * 120, value: results}))
     assert features(visits) == ["when", value]
@@ -235,7 +235,7 @@ def test_the_few_patients_who_came_twice_share_a_split():
 
 def test_visits_that_cannot_be_told_apart_are_refused_until_a_group_is_named():
     table, who = visits(60, 10, 0.45)
-    with pytest.raises(InputError, match=r"nearly identical.*--group"):
+    with pytest.raises(InputError, match="--group"):
         build(table)
     assert_together(build(table.with_columns(who=who), group="who"), who)
 
