@@ -70,12 +70,8 @@ def describe(table: RawTable, name: str, given: ColumnKind | None) -> list[Colum
     return [replace(column, form=form), replace(column, name=second, form="second_of_pair")]
 
 
-def guess_kind(table: RawTable, name: str, as_format_1: bool = False) -> ColumnKind:
+def guess_kind(table: RawTable, name: str) -> ColumnKind:
     """A column of numbers with a typo is still numeric, so that reading it names the typo."""
-    if as_format_1:
-        from afa.reading.cells import format_1
-
-        return format_1.describe(table, name).kind
     cells = measured_cells(table, name).drop_nulls()
     if name in table.categorical or _are_codes(name, cells):
         return "categorical"

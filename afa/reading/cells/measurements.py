@@ -39,13 +39,13 @@ _NUMBER = r"[0-9]{1,3}(?:[.,][0-9]{1,2})?"
 _PAIR = rf"(?i)^({_NUMBER})\s*[/\\]\s*(?:({_NUMBER})|[-?]|p|palp)?\s*(?:mm ?hg)?$"
 
 
-def measured_cells(table: RawTable, name: str, format_1: bool = False) -> pl.Series:
+def measured_cells(table: RawTable, name: str) -> pl.Series:
     """`table.cells`, also null where a word says that there is no result."""
     cells = table.cells(name)
     if not has_words(cells):
         return cells
     cells = without(with_ascii_digits(cells), NOT_MEASURED)
-    return cells if format_1 else without_matches(cells, NO_RESULT)
+    return without_matches(cells, NO_RESULT)
 
 
 def read_numeric(
