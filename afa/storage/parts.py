@@ -1,6 +1,7 @@
 """Storing parts as JSON and safetensors, so that loading unpickles nothing."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,11 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from safetensors.numpy import load, save
 
+from afa.core.acquisition import acquire
+from afa.core.dataset import Cases
 from afa.core.parts import Foreign, Part
 from afa.core.schema import Schema
 from afa.core.step import resolve
 from afa.storage.kinds import KINDS
-from afa.storage.migrations import FORMAT, upgraded
+from afa.storage.migrations import FORMAT, KEPT_NETWORK, KEPT_TRAINING, upgraded, upgraded_archive
 
 SomePart = TypeVar("SomePart", bound=Part)
 
@@ -21,7 +24,14 @@ ARRAYS_FILE = "arrays.safetensors"
 
 
 def save_part(part: Part, folder: Path) -> None:
-    """Write `part` and all that it holds. A part that is held twice is stored once."""
+    structure, arrays = encode_part(part)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / STRUCTURE_FILE).write_bytes(structure)
+    (folder / ARRAYS_FILE).write_bytes(arrays)  # safetensors' `save_file` would ignore the umask
+
+
+def encode_part(part: Part) -> tuple[bytes, bytes]:
+    """The contents of the two files. A part that is held twice is stored once."""
     arrays: dict[str, np.ndarray] = {}
     records: list[dict[str, Any]] = []
     positions: dict[int, int] = {}
@@ -44,9 +54,7 @@ def save_part(part: Part, folder: Path) -> None:
         return value.item() if isinstance(value, np.generic) else value
 
     encode(part)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / STRUCTURE_FILE).write_text(json.dumps(records), encoding="utf-8")
-    (folder / ARRAYS_FILE).write_bytes(save(arrays))  # `save_file` would ignore the umask
+    return json.dumps(records).encode(), save(arrays)
 
 
 def decode_part(
@@ -67,7 +75,8 @@ def decode_part(
             case {"$array": name}:
                 return arrays[name]
             case {"$foreign": content}:
-                return Foreign.restore(decode(content), trusted)
+                archive = upgraded_archive(decode(content), schema, stored_format)
+                return Foreign.restore(archive, [*trusted, KEPT_NETWORK, KEPT_TRAINING])
             case dict():
                 return {key: decode(item) for key, item in value.items()}
             case list():
@@ -87,3 +96,34 @@ def load_part(folder: Path, schema: Schema, expected: type[SomePart]) -> SomePar
     if not isinstance(part, expected):
         raise ValueError(f"{folder} holds a {part.kind}, not a {expected.__name__}")
     return part
+
+
+class KeptNetwork:
+    """`training.predict`, which a user's method may keep: known values → probabilities.
+
+    skops stores an object by its module and attributes, so this one shows it only encoded parts.
+    """
+
+    def __init__(self, schema: Schema, network: Any) -> None:
+        self.schema, self.network = schema, network
+
+    def __call__(self, known: np.ndarray) -> np.ndarray:
+        cases = Cases.unlabelled(np.asarray(known, dtype=np.float32))
+        buys_nothing = resolve(KINDS["order_policy"])([])
+        given = ~np.isnan(cases.values)
+        trace = acquire(self.schema, buys_nothing, self.network, cases, given=given)
+        return trace.probabilities[:, -1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        structure, arrays = encode_part(self.network)
+        return {
+            "format": FORMAT,
+            "schema": self.schema.to_json(),
+            "parts": structure.decode(),
+            "arrays": b64encode(arrays).decode(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.schema = Schema.from_json(state["schema"])
+        structure, arrays = state["parts"].encode(), b64decode(state["arrays"])
+        self.network = decode_part(structure, arrays, self.schema, stored_format=state["format"])

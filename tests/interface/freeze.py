@@ -26,7 +26,7 @@ from afa.selectors.information_gain.tables import Refining, Structure
 from afa.selectors.lists import FixedOrder
 from afa.stopping.fitting import with_stop_rule
 from tests import toy
-from tests.interface.own import Cheapest
+from tests.interface.own import Cheapest, Doubtful
 from tests.pictures import network, signposts
 from tests.toy import settings
 
@@ -104,6 +104,9 @@ def rarer_policies():
         "stopped_list": {"method": "stopped_list", "penalties": pl.DataFrame(PENALTIES)},
         "one_round": {"method": "fixed_list", "rounds": 1},
         "own_method": {"method": Cheapest()},
+        "kept_network": {"method": Doubtful()},
+        "flowchart": {"method": "flowchart"},
+        "two_step_list": {"method": "two_step_list", "penalties": pl.DataFrame(PENALTIES)},
     }
     shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
     policies = {name: afa.fit(rows, "y", **shared, **options) for name, options in fits.items()}

@@ -1,6 +1,7 @@
 """What afa offers, one promise a line.
 
-`python -m tests.interface.surface` adds new promises to `promised.txt`, and never removes one.
+`python -m tests.interface.surface` adds to `promised.txt` what is offered and shown in the user
+docs. It never removes a promise.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import contextlib
 import dataclasses
 import inspect
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -34,6 +36,15 @@ from tests.evaluation.handmade import evaluate, methods, routed
 from tests.evaluation.validation.samples import as_table
 
 PROMISED = Path(__file__).with_name("promised.txt")
+CHECKOUT = Path(__file__).parents[2]
+USER_DOCS = {CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")} - {
+    CHECKOUT / "docs/architecture.md"
+}
+ONLY_IN_TRAINING = {
+    *["by_fold", "candidate", "classifier", "contrast", "cross_fitted", "cross_fitted_pool"],
+    *["oracle", "patch_bag", "random_order", "rankings", "selection"],
+}
+POLICY_KINDS = {kind for kind, home in KINDS.items() if home.startswith("afa.")} - ONLY_IN_TRAINING
 NAMES = {
     f"{package.__name__}.{name}": getattr(package, name)
     for package in (afa, afa.budgeted)
@@ -127,7 +138,7 @@ def registered():
         "method": METHODS,
         "strategy": STRATEGIES,
         "coin policy": POLICIES,
-        "stored part": [kind for kind, home in KINDS.items() if home.startswith("afa.")],
+        "stored part": POLICY_KINDS,
     }
     return (f"{what} {name}" for what, names in registries.items() for name in names)
 
@@ -171,5 +182,18 @@ def promised():
     return set(PROMISED.read_text(encoding="utf-8").splitlines())
 
 
+def documented(lines):
+    """Those whose last name the user docs show, and the kinds that stored policies depend on."""
+    words = set(re.findall(r"[\w-]+", " ".join(page.read_text("utf-8") for page in USER_DOCS)))
+
+    def is_shown(line):
+        subject = line if " may be " in line else line.partition(")")[0]
+        return re.findall(r"[\w-]+", subject)[-1] in {*words, "argument"}
+
+    kinds = {f"stored part {kind}" for kind in POLICY_KINDS}
+    return {line for line in lines if (line in kinds if "stored part" in line else is_shown(line))}
+
+
 if __name__ == "__main__":
-    PROMISED.write_text("\n".join(sorted(promised() | offered())) + "\n", encoding="utf-8")
+    lines = promised() | documented(offered())
+    PROMISED.write_text("\n".join(sorted(lines)) + "\n", encoding="utf-8")

@@ -1,6 +1,7 @@
 """What each earlier format stored, from generated data, must open and behave as it did."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from ruamel.yaml import YAML
 
 import afa
 from afa.batch import predict
-from afa.storage.kinds import KINDS
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
+from tests.interface.surface import POLICY_KINDS
+from tests.pipeline.sandbox import overrides
 
 FIRST = ("stage2", "fixed_list", "refined", "exact_tree", "gdfs", "dime", "images")
 RULES = ("rounds", "sensitivity", "number", "own_predictor")
@@ -22,20 +24,14 @@ POLICIES = {
     "format2": FIRST,
     "format3": (*FIRST, *RULES, "eddi", "aaco", "dqn", "images_vit"),
 }
+POLICIES["format4"] = POLICIES["format3"]
+UNUSUAL = ("stopped_list", "one_round", "own_method", "gated", "images_cnn", "images_resnet18")
 RARER = {
-    "format3_rarer": (
-        "stopped_list",
-        "one_round",
-        "own_method",
-        "gated",
-        "images_cnn",
-        "images_resnet18",
-    )
+    "format3_rarer": UNUSUAL,
+    "format3_kept_network": ("kept_network",),
+    "format4_rarer": (*UNUSUAL, "kept_network", "flowchart", "two_step_list"),
 }
-ONLY_IN_TRAINING = {
-    *["by_fold", "candidate", "classifier", "contrast", "cross_fitted", "cross_fitted_pool"],
-    *["oracle", "patch_bag", "random_order", "rankings", "selection"],
-}
+TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]
 
 
 def unpack(name, folder):
@@ -55,9 +51,7 @@ def stored(request, tmp_path):
 )
 def test_a_policy_buys_and_decides_as_it_did(stored, name):
     cases = stored / ("images.npz" if name.startswith("images") else "cases.csv")
-    results = predict(
-        afa.load(stored / "policies" / name, trusted="tests.interface.own.Cheapest"), cases
-    )
+    results = predict(afa.load(stored / "policies" / name, trusted=TRUSTED), cases)
     expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
     assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
 
@@ -67,8 +61,23 @@ def test_every_kind_of_part_that_a_policy_can_hold_has_a_sample(tmp_path):
         f for name in POLICIES | RARER for f in unpack(name, tmp_path / name).rglob("parts.json")
     ]
     sampled = {part["kind"] for file in files for part in json.loads(file.read_bytes())}
-    own = {kind for kind, reference in KINDS.items() if reference.startswith("afa.")}
-    assert own - sampled == ONLY_IN_TRAINING
+    assert sampled == POLICY_KINDS
+
+
+def test_a_kept_network_is_saved_again_without_the_classes_that_it_is_made_of(tmp_path):
+    old = unpack("format3_kept_network", tmp_path)
+    policy = afa.load(old / "policies/kept_network", trusted=TRUSTED)
+    policy.save(tmp_path / "again")
+
+    stored = (tmp_path / "again/arrays.safetensors").read_bytes()
+    assert set(re.findall(rb'"__module__": "(afa[\w.]*)"', stored)) == {
+        b"afa.storage.parts",
+        b"afa.selectors.own_method",
+    }
+    again = afa.load(tmp_path / "again", trusted=TRUSTED)
+    assert_frame_equal(predict(again, old / "cases.csv"), predict(policy, old / "cases.csv"))
+    with pytest.raises(afa.InputError, match="Doubtful"):
+        afa.load(old / "policies/kept_network")
 
 
 def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):
@@ -83,6 +92,5 @@ def test_a_study_goes_on_from_its_ledger(stored, monkeypatch):
 
 def test_a_workspace_keeps_its_settings(stored):
     written = YAML(typ="safe").load(stored / "params.yaml")
-    loaded = load_params(stored / "params.yaml")
-    for stage, kind in (("stage2", "tables"), ("refine", "images")):
-        assert getattr(getattr(loaded, stage), kind).model_dump() == written[stage][kind]
+    loaded = load_params(stored / "params.yaml").model_dump(mode="json")
+    assert set(overrides(written)) <= set(overrides(loaded))
