@@ -6,7 +6,6 @@ from prefect import flow
 from prefect.states import Completed, State
 
 from afa.budgeted.settings import Experiment
-from flows.runner.dvc_commands import Dvc
 from flows.runner.run_workspace import (
     chosen_params,
     current_home,
@@ -16,6 +15,7 @@ from flows.runner.run_workspace import (
 )
 from flows.runner.stages import (
     FIRST,
+    Dvc,
     failures,
     publish_results,
     retrying_task,

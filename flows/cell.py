@@ -9,12 +9,12 @@ from prefect.states import Completed, State
 from afa.core.errors import InputError
 from afa.core.privacy import withhold
 from flows.cluster.remote import default_remote, fetch
-from flows.runner.dvc_commands import Dvc
 from flows.runner.environment import worker_folder
-from flows.runner.run_workspace import run_folder, stage_runner
+from flows.runner.run_workspace import run_folder
 from flows.runner.stages import (
     FIRST,
     LAST,
+    Dvc,
     failures,
     final_state,
     retrying_task,
@@ -55,7 +55,7 @@ def cell(files: dict[str, str], remote_url: str, code: str, withheld: int = 0) -
         if not fetched.is_completed():
             return final_state({fetch_inputs.name: fetched.message})
         update_params(root / PARAMS_FILE)
-        dvc = stage_runner(root, remote)
+        dvc = Dvc.for_stages(root, remote)
         graph = dvc.graph()
         states = run_stages(dvc, graph, graph.keys() - LAST, push=True)
         if dvc.remote and not failures(states):

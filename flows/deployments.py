@@ -17,7 +17,7 @@ from prefect.workers.process import ProcessWorker
 from afa.core.errors import InputError
 from flows.budgeted import budgeted
 from flows.cell import cell
-from flows.cluster.dispatch import cancel_cells, read_runs
+from flows.cluster.workers import cancel_cells, read_runs
 from flows.runner.environment import PREFECT_HOME
 from flows.sweep import sweep
 from flows.train import train

@@ -15,21 +15,27 @@ from prefect.states import State
 
 from afa.core.privacy import withheld
 from flows.cell import code_digest
-from flows.cluster.dispatch import dispatch
 from flows.cluster.remote import add_data, add_params, default_remote, fetch_data, outbox
-from flows.runner.dvc_commands import Dvc, Remote
+from flows.cluster.workers import dispatch
 from flows.runner.environment import DEFAULT_POOL, POOL
 from flows.runner.run_workspace import (
     Axis,
     Document,
+    Remote,
     current_home,
     file_entries,
     narrowed,
     run_folder,
-    stage_runner,
     variants,
 )
-from flows.runner.stages import CELL_COLUMNS, Row, publish_results, run_graph, without_tracebacks
+from flows.runner.stages import (
+    CELL_COLUMNS,
+    Dvc,
+    Row,
+    publish_results,
+    run_graph,
+    without_tracebacks,
+)
 from pipeline.workspace.creation import keep_workspace_private
 from pipeline.workspace.params import Seed, validate_params
 from pipeline.workspace.running import cache_folder
@@ -89,8 +95,9 @@ def sweep(
             kept = [dataset for dataset in documents[variant]["datasets"] if dataset not in lost]
             if waiting[variant] or not kept:
                 continue
-            request = (datasets, seeds, overrides, variant)
-            with run_folder(home.root, "sweep", *request, remote=remote) as root:
+            with run_folder(
+                home.root, "sweep", datasets, seeds, overrides, variant, remote=remote
+            ) as root:
                 found, reasons = _gather(root, narrowed(documents[variant], kept), remote)
             rows |= {_SweepCell(variant, row.dataset, row.seed): row for row in found}
             failed |= {_named(stage, variant): why for stage, why in reasons.items()}
@@ -117,7 +124,7 @@ def _requests(
 def _gather(root: Path, document: Document, remote: Remote) -> tuple[list[Row], dict[str, str]]:
     """Runs the whole graph, in which DVC finds every cell's stages on the remote."""
     fetch_data(Dvc(root, remote), document)
-    return run_graph(stage_runner(root, remote), document)
+    return run_graph(Dvc.for_stages(root, remote), document)
 
 
 def _named(what: str, variant: str) -> str:

@@ -5,9 +5,8 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from flows.runner.dvc_commands import Dvc
 from flows.runner.run_workspace import chosen_params, current_home, link_inputs, run_folder
-from flows.runner.stages import CELL_COLUMNS, publish_results, run_graph, without_tracebacks
+from flows.runner.stages import CELL_COLUMNS, Dvc, publish_results, run_graph, without_tracebacks
 from pipeline.workspace.params import Seed
 
 

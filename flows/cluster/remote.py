@@ -10,8 +10,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from afa.core.errors import InputError
-from flows.runner.dvc_commands import Dvc, Remote
-from flows.runner.run_workspace import RUNS, Document, configure_dvc, file_entries, write_params
+from flows.runner.run_workspace import (
+    RUNS,
+    Document,
+    Remote,
+    configure_dvc,
+    file_entries,
+    write_params,
+)
+from flows.runner.stages import Dvc
 from pipeline.system.failures import TemporaryError, is_out_of_room, no_room_error
 from pipeline.system.outputs import in_turn, remove, write_whole
 from pipeline.workspace.params import PARAMS_FILE, dump_yaml, parse_yaml

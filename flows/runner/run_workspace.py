@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from itertools import product
-from json import dumps
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from pydantic import BaseModel, Field
 
 from afa.core.errors import InputError
 from afa.reading.presets.catalog import preset_names
-from flows.runner.dvc_commands import Dvc, Remote
 from flows.runner.environment import worker_folder
 from pipeline.system.outputs import in_turn, remove, write_whole
 from pipeline.tracking.store import URI_VARIABLE, tracking_uri
@@ -38,6 +36,7 @@ from pipeline.workspace.scaffolding import DVC_CONFIG, config_text, update_scaff
 from pipeline.workspace.workspace import Workspace, digest_of
 
 Document = dict[str, Any]  # what a params.yaml holds
+Remote = dict[str, str]  # a remote's section of DVC's config
 MAX_CELLS = 1000
 RUNS = STATE / "runs"
 REMOTE_NAME = "afa-sweep"
@@ -120,7 +119,7 @@ def _settings(key: str, text: str) -> list[str]:
         values = values[0]
     if not values:
         raise InputError(f"vary: give {key} some values, as in 10, 20, 40")
-    settings = (f"{key}={dumps(value, ensure_ascii=False, default=str)}" for value in values)
+    settings = (f"{key}={json.dumps(value, ensure_ascii=False, default=str)}" for value in values)
     return list(dict.fromkeys(settings))
 
 
@@ -166,11 +165,6 @@ def configure_dvc(root: Path, home: Path, remote: Remote | None) -> None:
     (root / ".dvc").mkdir(parents=True, exist_ok=True)
     (root / ".dvc").chmod(0o700)
     write_whole(root / ".dvc" / "config", config_text(config))
-
-
-def stage_runner(root: Path, remote: Remote) -> Dvc:
-    """Where the remote is this folder's own cache, stages have nothing to pull or push."""
-    return Dvc(root, None if remote["url"] == str(cache_folder(root)) else remote)
 
 
 def with_params(root: Path, document: Document) -> Workspace:

@@ -116,9 +116,6 @@ def follow_move(file: Path) -> None:
 
 def make_versions_movable(file: Path) -> None:
     """Hand registered versions to `afa_mlflow`, which finds them before `follow_move` has run."""
-    plugins = metadata.entry_points(group="mlflow.artifact_repository")
-    if SCHEME not in plugins.names:
-        return  # an editable install that is older than its checkout
     inside = file.with_name(ARTIFACTS).as_uri() + "/"
     with _open(file) as connection, connection:
         connection.execute(

@@ -51,14 +51,11 @@ def stage_fingerprints(*left_out: str) -> dict[str, dict[str, str]]:
         named = [reference for step in steps for reference in step.trainers.values()]
         named += [OWN_TRAINER] * (stage == RIVALS_STAGE)  # whether or not any is installed
         named += [step.stored_as for step in (*steps, *inputs) if step.stored_as]
-        own = fingerprint(module, *map(module_of, named))
+        modules = [module, *map(module_of, named)]
         reached = {file for step in inputs for file in found[step.stage]}
         loaded = [kind for kind in kinds if not steps or _file_name(kind) in reached]
-        found[stage] = (
-            fingerprint(module, *map(module_of, named), *loaded)
-            if _file_name("afa.storage.kinds") in own
-            else own
-        )
+        loads_parts = _file_name("afa.storage.kinds") in fingerprint(*modules)
+        found[stage] = fingerprint(*modules, *(loaded if loads_parts else ()))
     return {stage: code for stage, code in found.items() if stage not in left_out}
 
 

@@ -91,7 +91,7 @@ def validate_params(given: Any, source: str = PARAMS_FILE) -> Params:
     """Keys that are left out, at any depth, take their defaults."""
     if not isinstance(given, Mapping):
         raise InputError(f"{source} must hold keys such as `seeds` and `datasets`")
-    if "format" in given:  # format 1 has no such key
+    if "format" in given:  # only a later format will state one
         raise InputError(f"{source} has format {given['format']}, a later release's; upgrade afa")
     given = {key: value for key, value in given.items() if value not in UNSET and key != AS_WRITTEN}
     return with_overrides(Params, default_params(), given, source, _keys_under)

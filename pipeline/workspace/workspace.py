@@ -9,16 +9,17 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from afa.core.errors import InputError
 from pipeline.system.outputs import Outputs, remove, write_whole
-from pipeline.workspace import STATE
+from pipeline.workspace import GRAPH_FILE, STATE
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.params import PARAMS_FILE, Params, load_params, parse_yaml
 
+_md5 = partial(hashlib.md5, usedforsecurity=False)
 RECEIPTS = ".receipts"
 Curve = list[dict[str, Any]]  # rows, by amount spent
 
@@ -85,7 +86,7 @@ def lineage(cell: Cell, stage: str) -> list[Node]:
 
 @cache
 def _definitions(root: Path) -> dict[str, Any]:
-    return parse_yaml((root / "dvc.yaml").read_bytes(), "dvc.yaml")["stages"]
+    return parse_yaml((root / GRAPH_FILE).read_bytes(), GRAPH_FILE)["stages"]
 
 
 def receipt_file(cell: Cell) -> Path:
@@ -173,7 +174,3 @@ def _files_under(folder: Path) -> list[Path]:
 def _folder_digest(folder: Path, files: list[Path]) -> str:
     listing = [{"md5": file_digest(f), "relpath": f.relative_to(folder).as_posix()} for f in files]
     return digest_of(listing) + ".dir"
-
-
-def _md5(data: bytes = b"") -> "hashlib._Hash":
-    return hashlib.md5(data, usedforsecurity=False)

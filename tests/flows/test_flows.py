@@ -8,7 +8,7 @@ from pathlib import Path
 from joblib import cpu_count
 from prefect.client.orchestration import SyncPrefectClient
 
-from flows.cluster.dispatch import LABEL, SweepMonitor
+from flows.cluster.workers import LABEL, SweepMonitor
 from pipeline.system.failures import Exit
 from tests.flows.services import PATIENCE, until
 

@@ -11,15 +11,23 @@ switch_off_telemetry()
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """An undisturbed run, made once for all of pytest's workers. Tests must not change it."""
+def site(tmp_path_factory):
+    """The wheel, installed once for all of pytest's workers."""
     shared = tmp_path_factory.getbasetemp()
     folder = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "with spaces"
-    sandbox, log = Sandbox(folder / "my study", folder / "site"), folder / "run.log"
     with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            install_wheel(folder / "site")
+    return folder / "site"
+
+
+@pytest.fixture(scope="session")
+def finished(site):
+    """An undisturbed run, made once for all of pytest's workers. Tests must not change it."""
+    sandbox, log = Sandbox(site.with_name("my study"), site), site.with_name("run.log")
+    with FileLock(f"{log}.lock"):
         if not log.exists():
-            assert not folder.exists(), "another worker failed to make the shared workspace"
-            install_wheel(sandbox.site)
+            assert not sandbox.root.exists(), "another worker failed to make the shared workspace"
             options = write_inputs(sandbox.root)
             sandbox.run("afa", "init", ".", *options)
             log.write_text(sandbox.run("afa", "run", "-S", *overrides(SETTINGS)).output)

@@ -2,6 +2,7 @@
 
 import json
 
+from pipeline.workspace.params import update_params
 from tests.pipeline.sandbox import CELL, Sandbox
 
 IDENTITY = {
@@ -38,10 +39,15 @@ def test_a_new_default_reruns_its_own_stage(upgradable):
     assert stale(upgradable) == {"stage2"}
 
 
-def test_editing_a_users_file_reruns_what_depends_on_it(copy):
+def test_editing_a_users_file_or_a_setting_reruns_what_depends_on_it(copy):
     assert stale(copy) == set()
     append(copy.root / "prices.csv", "\n")
     assert copy.run("dvc", "repro", "report").ran == ["ingest"]  # which reads the same prices
+
+    update_params(copy.root / "params.yaml", ["evaluate.draws=101"])
+    assert copy.run("dvc", "repro", "evaluate").ran == ["evaluate"]
+    update_params(copy.root / "params.yaml", ["evaluate.tolerance=0.02"])
+    assert copy.run("dvc", "repro", "evaluate").ran == ["select", "evaluate"]
 
     for name in ("ward 7.csv", "penalties.csv"):
         before = (copy.root / "data/.inputs/datasets/ward_7.json").read_text()
@@ -56,7 +62,7 @@ def test_plain_dvc_validates_first_and_fills_in_a_missing_section(copy):
     params.write_text(text.replace("\nstage1:", "\nsequences: {openning: 2}\nstage1:"))
     refused = copy.attempt("dvc", "repro")
     assert refused.code and refused.ran == [] and "Traceback" not in refused.output
-    assert "sequences.openning is not a known key (did you mean opening?)" in refused.output
+    assert "sequences.openning" in refused.output and "opening" in refused.output
 
     params.write_text(text)
     assert copy.run("dvc", "repro", "report").ran == []
@@ -73,7 +79,7 @@ def test_an_experiment_on_stage_2_and_sharing_it(copy, tmp_path):
 
     change = "stage2.tables.learning_rate=0.05"
     experiment = copy.run("dvc", "exp", "run", "-S", change, "--name", "faster", **IDENTITY)
-    assert experiment.ran == ["stage2", "evaluate", "report", "track"]
+    assert experiment.ran == ["stage2", "select", "evaluate", "report", "track"]
     table = copy.run("dvc", "exp", "show", "--csv").output
     assert "faster" in table and "stage2.tables.learning_rate" in table and "mean_score" in table
 

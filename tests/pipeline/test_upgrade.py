@@ -3,19 +3,26 @@
 import sqlite3
 from contextlib import closing
 
+import mlflow
+import polars as pl
 import pytest
 from alembic.command import downgrade
 from dvc.repo import Repo
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _get_alembic_config, _verify_schema
+from polars.testing import assert_frame_equal
 from sqlalchemy import create_engine
 
+import afa
+from afa.batch import predict
 from pipeline.cli import main
 from pipeline.stage import run_stage
 from pipeline.system.failures import TemporaryError
-from pipeline.tracking.store import local_store, tracking_uri
+from pipeline.tracking.store import local_store, sqlite_uri, tracking_uri
 from pipeline.workspace import scaffolding
 from pipeline.workspace.workspace import Workspace
+from tests.interface.test_formats import unpack
+from tests.pipeline.sandbox import Sandbox
 
 OWN_STAGE = """
   publish:
@@ -45,6 +52,30 @@ def append(path, text):
 def stages(root):
     with Repo(str(root)) as repo:
         return {stage.name.partition("@")[0] for stage in repo.index.stages}
+
+
+def test_a_whole_workspace_of_release_0_2_runs_on(site, tmp_path):
+    """It was run to its end in another folder, and comes without `data/` and DVC's cache."""
+    study = Sandbox(unpack("workspace1", tmp_path / "old study"), site)
+    cases = pl.read_csv(study.root / "ward 7.csv").drop("ill")[:12]
+    expected = pl.read_ndjson(study.root / "predictions.ndjson")
+    settings = (study.root / "params.yaml").read_text()
+
+    def assert_answers_as_it_did(found):
+        assert_frame_equal(found, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
+
+    assert_answers_as_it_did(predict(afa.load(study.root / "policies/ward_7/seed-0"), cases))
+
+    assert study.run("afa", "run").ran[-4:] == ["select", "evaluate", "report", "track"]
+    assert (study.root / "params.yaml").read_text() == settings
+    # The old champion was opened to be compared, with the rows that its run had logged.
+    assert "validation rows" in study.mlflow().get_model_version("ward_7", 2).tags["verdict"]
+    mlflow.set_tracking_uri(sqlite_uri(study.root / "mlflow.db"))
+    try:
+        found = mlflow.pyfunc.load_model("models:/ward_7/1").predict(cases)
+    finally:
+        mlflow.set_tracking_uri(None)
+    assert_answers_as_it_did(pl.from_pandas(found))
 
 
 def test_plain_dvc_stops_once_to_take_up_a_new_stage_and_its_settings(old):

@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from flows.cluster.dispatch import read_by_id
+from flows.cluster.workers import read_by_id
 
 
 @pytest.mark.parametrize("page_size", [7, 200, 1000])

@@ -4,8 +4,8 @@ import pytest
 
 from afa.core.errors import InputError
 from flows.cluster.remote import add_data, add_params, default_remote, fetch, outbox
-from flows.runner.dvc_commands import Dvc
 from flows.runner.run_workspace import configure_dvc
+from flows.runner.stages import Dvc
 from pipeline.system.failures import TemporaryError
 from pipeline.workspace.params import load_params
 
