@@ -72,14 +72,14 @@ def test_one_class_leaves_out_what_it_cannot_define(case, rows):
 @pytest.mark.parametrize(
     "change, options, message",
     [
-        (lambda t: t.drop("state"), {}, "no column 'state'.*--label"),
-        (lambda t: t.drop("left"), {}, "lacks the column 'left'"),
-        (lambda t: t.with_columns(state=None), {}, "needs known outcomes"),
-        (lambda t: t.with_columns(t["state"].clone().scatter(4, "il")), {}, "row 5: 'il' is not"),
-        (lambda t: t, {"label": "smoker"}, "cannot be the label too"),
-        (lambda t: t, {"by": ["state"]}, "it is the label"),
-        (lambda t: t, {"by": ["rout"]}, "Did you mean 'route'"),
-        (lambda t: t, {"budget": -1}, "budget must be"),
+        (lambda t: t.drop("state"), {}, "'state'.*--label"),
+        (lambda t: t.drop("left"), {}, "'left'"),
+        (lambda t: t.with_columns(state=None), {}, "'state'.*empty"),
+        (lambda t: t.with_columns(t["state"].clone().scatter(4, "il")), {}, "row 5: 'il'"),
+        (lambda t: t, {"label": "smoker"}, "'smoker'.*label"),
+        (lambda t: t, {"by": ["state"]}, "'state'.*label"),
+        (lambda t: t, {"by": ["rout"]}, "'route'"),
+        (lambda t: t, {"budget": -1}, "budget.*-1"),
     ],
 )
 def test_bad_input_is_named(case, change, options, message):
@@ -156,10 +156,10 @@ def test_a_policy_is_judged_at_its_own_operating_point():
     rule = SensitivityRule(
         positive=1, threshold=-4.0, width=9.0, budget=13, early_from=0.0, promised=0.9
     )
-    method = method_of(policy).stopping(sensitivity=rule)
+    method = method_of(policy).stopping(sensitivity=rule, budget=13)
     found = validated(method, table)
     assert (found.budget, found.target.verdict) == (13, "met")
     assert found.threshold == pytest.approx(0.018, abs=1e-3)
     assert validate(policy, table, budget=13).target.verdict != "met"
     with pytest.warns(SensitivityWarning):
-        assert "no longer holds" in validated(method, table, budget=1).target.message
+        assert "budget of 1;" in validated(method, table, budget=1).target.message

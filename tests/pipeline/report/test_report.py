@@ -55,15 +55,16 @@ def test_report_says_when_adapting_does_not_pay(tmp_path):
 
 def test_an_unreachable_target_is_named(tmp_path):
     evaluation = evaluate(routed(100), tmp_path, quality=1.0)
-    assert "does not reach AUROC 1.000 (your target)" in SavedPolicy(evaluation).how_limited()
+    said = SavedPolicy(evaluation).how_limited()
+    assert evaluation.target < 1 and "AUROC 1.000" in said and f"{evaluation.target:.3f}" in said
 
 
 def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):
     dataset = routed()
     evaluation = evaluate(dataset, tmp_path)
-    assert "too tight" not in "".join(SavedPolicy(evaluation).warnings())
+    assert "--confidence 1" not in "".join(SavedPolicy(evaluation).warnings())
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
-    assert "too tight" in "".join(SavedPolicy(evaluate(flipped, tmp_path)).warnings())
+    assert "--confidence 1" in "".join(SavedPolicy(evaluate(flipped, tmp_path)).warnings())
 
 
 def test_the_first_screen_says_what_a_sensitivity_target_promises(tmp_path):

@@ -36,7 +36,7 @@ def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, pen
     most = dict(traces.group_by("method").agg(pl.max("round")).iter_rows())
     assert (most["stage2"], most["fixed_list"]) == (2, 1)
     page = page_of(Chapter("clinic", {0: evaluation}))
-    assert "Up to 2 rounds" in page and "60 min" in page and "at most 2 times" in page
+    assert "Up to 2 rounds" in page and "60 min" in page and "Fixed panel" in page
 
 
 def test_without_rounds_each_purchase_is_one_and_there_is_no_table(tmp_path):

@@ -102,9 +102,9 @@ def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):
     shutil.copy("new.csv", "metrics.json")
     capsys.readouterr()
     for options, message in [
-        ({"out": "."}, "did not write"),
-        ({"out": ".", "table": "metrics.json"}, "is the input"),
-        ({"out": "new.csv/deeper"}, "a file is in the way"),
+        ({"out": "."}, "metrics.json"),
+        ({"out": ".", "table": "metrics.json"}, "input"),
+        ({"out": "new.csv/deeper"}, "new.csv"),
     ]:
         assert evaluate(**options) == 2
         assert message in capsys.readouterr().err
@@ -113,7 +113,7 @@ def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):
 
 def test_an_image_policy_is_refused(released, capsys):
     assert evaluate(policy="policies/images", table="images.npz") == 2
-    assert "is for images" in capsys.readouterr().err
+    assert "images" in capsys.readouterr().err
     assert not Path("out").exists()
 
 

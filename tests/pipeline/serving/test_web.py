@@ -62,7 +62,7 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
     rule = SensitivityRule(
         1, threshold=-2.0, width=3.0, budget=22.2, early_from=1.0, positives=99, promised=0.95
     )
-    server = client(Policy(method_of(policy).stopping(sensitivity=rule), "stage2"))
+    server = client(Policy(method_of(policy).stopping(sensitivity=rule, budget=22.2), "stage2"))
     described = server.get("/policy").json()
     assert described["budget"] == 22.2
     assert described["threshold"] == {
@@ -70,7 +70,7 @@ def test_a_sensitivity_rule_is_described_and_other_limits_get_a_warning(policy):
         "probability": pytest.approx(0.1192, abs=1e-4),
     }
     assert "warning" not in server.post("/next", json={"budget": 22.2}).json()
-    with pytest.warns(UserWarning, match="no longer holds"):
+    with pytest.warns(UserWarning, match="budget of 5"):
         answer = server.post("/next", json={"budget": 5}).json()
     assert "95.0%" in answer["warning"] and "budget of 5" in answer["warning"]
 
