@@ -6,13 +6,11 @@ It gets copies of all that it sees, so it can bend no rule.
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from afa.core.acquisition import acquire
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.parts import Foreign, Part
@@ -22,7 +20,7 @@ from afa.core.state import Predictor, State
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
 from afa.models.scaling import category_counts
-from afa.selectors.lists import FixedOrder
+from afa.storage.parts import KeptNetwork
 
 if TYPE_CHECKING:
     from afa.models.training import Run
@@ -61,7 +59,7 @@ class OwnMethod(Part, kind="own_method"):
 
 @dataclass(frozen=True)
 class Training:
-    """What a user's `fit` gets. Its fields are public."""
+    """What a user's `fit` gets. Its fields are public, and stored policies name this class."""
 
     values: np.ndarray  # [cases, columns] float32: NaN for missing; a category is its index
     labels: np.ndarray  # [cases]: a class, or a number's level, from 0
@@ -104,7 +102,7 @@ def fit_own(
         prices=schema.price_list.prices / UNITS_PER_MONEY,
         budget=schema.budget,
         seed=seed,
-        predict=partial(_from_known, schema, network),
+        predict=KeptNetwork(schema, network),
     )
     fitted.fit(training)
     own = OwnMethod(schema, name, Foreign(fitted))
@@ -126,9 +124,3 @@ def _instance(entry: EntryPoint) -> Any:
         raise InputError(
             f"the method {entry.name!r} cannot be made from {entry.value}: {error}"
         ) from error
-
-
-def _from_known(schema: Schema, network: Predictor, known: np.ndarray) -> np.ndarray:
-    cases = Cases.unlabelled(np.asarray(known, dtype=np.float32))
-    trace = acquire(schema, FixedOrder([]), network, cases, given=~np.isnan(cases.values))
-    return trace.probabilities[:, -1]
