@@ -48,16 +48,18 @@ class SavedPolicy(Wording):
         sentences = []
         if evaluation.free_features:
             sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
-        if rounds := policy.most_rounds:
+        paths = [path for path in evaluation.paths if path.features]
+        idle = not paths and len(evaluation.paths) == evaluation.path_count
+        if idle:
+            sentences.append(f"It orders no {things}.")
+        elif rounds := policy.most_rounds:
             times = "once" if rounds == 1 else f"at most {rounds} times"
             sentences.append(f"It orders {things} together, {times}.")
-        if listed:
-            lead = "Its list is" if rounds else "It orders, in turn"
+        if listed and not idle:
+            lead = "Its list is" if policy.most_rounds else "It orders, in turn"
             sentences.append(f"{lead}: {named(listed)}.")
-        elif listed is None and (paths := [path for path in evaluation.paths if path.features]):
+        elif paths:
             sentences.append(f"Its commonest path is: {_path(paths[0])}.")
-        elif listed is not None or len(evaluation.paths) == evaluation.path_count:
-            sentences.append(f"It orders no {things}.")
         if evaluation.aim == "score":
             sentences.append(f"It runs with {self.limits(policy)}.")
         return [*sentences, *self._threshold(), self._why()]
@@ -79,7 +81,7 @@ class SavedPolicy(Wording):
     def _why(self) -> str:
         chosen = self.evaluation.chosen
         if chosen in BY_HAND:
-            return "On validation cases it cost less than the best of the other methods."
+            return "On validation cases it cost no more than the best of the other methods."
         return {
             FIXED_LIST: "On validation cases the stopped list did not beat it beyond noise, nor "
             "did an adaptive method beat both.",
