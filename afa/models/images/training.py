@@ -67,8 +67,8 @@ class ViewedCases:
 
     def __init__(self, schema: Schema, cases: Cases, run: Run, shifted: bool = True) -> None:
         """Without small shifts, a predictor learns a few patches' pixels by heart."""
-        self.schema, self._run, self._shifts = schema, run, None
-        self._feeder = Feeder(schema, cases, run.device)
+        self.schema, self._run, self._feeder = schema, run, Feeder(schema, cases, run.device)
+        self._shifts: Tensor | None = None
         if shifted:
             layout = layout_of(schema)
             sources = layout.shift_sources(detect_shift(layout, cases))
