@@ -46,8 +46,8 @@ PENALTIES = {"true": ["no", "yes"], "decided": ["yes", "no"], "penalty": [100, 3
 def table_methods(dataset):
     trained = run_steps(dataset, TINY, Run())
     methods = {n: trained[n] for n in METHODS if n in trained and not METHODS[n].control}
-    inputs = trained["classifier"], methods["fixed_list"], TINY.refine
-    methods["refined"] = Refining(dataset, *inputs, Run()).candidates()[-1]  # it looks ahead
+    refining = Refining(dataset, trained["classifier"], methods["fixed_list"], TINY.refine, Run())
+    methods["refined"] = refining.candidates()[-1]  # it looks ahead
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}
@@ -102,14 +102,18 @@ def rarer_policies():
     rows = table_of(clinic, few).with_columns(y=np.array(["no", "yes"])[few.labels])
     fits = {
         "stopped_list": {"method": "stopped_list", "penalties": pl.DataFrame(PENALTIES)},
-        "one_round": {"method": "fixed_list", "rounds": 1},
+        "one_round": {
+            "method": "fixed_list",
+            "rounds": 1,
+            "prices": pl.DataFrame(PRICES).drop("requires"),
+        },
         "own_method": {"method": Cheapest()},
         "kept_network": {"method": Doubtful()},
         "flowchart": {"method": "flowchart"},
         "two_step_list": {"method": "two_step_list", "penalties": pl.DataFrame(PENALTIES)},
     }
     shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
-    policies = {name: afa.fit(rows, "y", **shared, **options) for name, options in fits.items()}
+    policies = {name: afa.fit(rows, "y", **shared | options) for name, options in fits.items()}
 
     # `ward` says which other columns matter.
     listed = FixedOrder([1, 2, 3])

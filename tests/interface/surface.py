@@ -165,7 +165,8 @@ def outputs():
     method, table = methods(dataset.schema)["stage2"], as_table(dataset.schema, dataset.test)
     tables["afa predict"] = afa.batch.predict(afa.Policy(method, "stage2"), table)
     for name, frame in tables.items():
-        yield from (f"column {index} of {name}: {c}" for index, c in enumerate(frame.columns))
+        columns = (re.sub(r"(?<=^probability_).*", "<class>", column) for column in frame.columns)
+        yield from (f"column {index} of {name}: {c}" for index, c in enumerate(columns))
     yield from _keys(metrics | {"methods": {"*": metrics["methods"]["stage2"]}}, "metrics.json")
     checked = dict(afa.Policy(method, "stage2").evaluate(table, by="route"))
     checked["subgroups"] = {"*": {"*": checked["subgroups"]["route"]["east"]}}
