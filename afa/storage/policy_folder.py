@@ -7,10 +7,10 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
-from afa.core.errors import InputError, Versioned, needs_full_install, refuse_newer
+from afa.core.errors import InputError, needs_full_install, refuse_newer
 from afa.core.privacy import withhold
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
@@ -24,7 +24,8 @@ CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)
 SAVE_SECONDS, RETRY_SECONDS = 1.0, 0.02
 
 
-class _Manifest(Versioned):
+class _Manifest(BaseModel):
+    format: int
     method: str
     sha256: dict[str, str]
 

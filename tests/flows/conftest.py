@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.workspace.workspace import Workspace
 from tests.flows.services import Server, Service, free_ports
-from tests.pipeline.conftest import finished  # noqa: F401
+from tests.pipeline.conftest import finished, wheel  # noqa: F401
 from tests.pipeline.sandbox import Sandbox
 from tests.pipeline.test_faults import Unreliable
 

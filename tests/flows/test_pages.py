@@ -9,7 +9,16 @@ from playwright.sync_api import expect, sync_playwright
 from pipeline.system.processes import is_alive
 from tests.flows.services import PATIENCE, until
 
-TRAINING = ("classifier", "rank", "sequences", "stage1", "stage2", "fixed_list", "evaluate")
+TRAINING = (
+    "classifier",
+    "rank",
+    "sequences",
+    "stage1",
+    "stage2",
+    "fixed_list",
+    "select",
+    "evaluate",
+)
 
 
 @pytest.fixture

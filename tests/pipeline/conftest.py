@@ -11,8 +11,8 @@ switch_off_telemetry()
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    """The wheel, installed once for all of pytest's workers."""
+def wheel(tmp_path_factory):
+    """The folder that it is installed in, once for all of pytest's workers."""
     shared = tmp_path_factory.getbasetemp()
     folder = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "with spaces"
     with FileLock(f"{folder}.lock"):
@@ -22,9 +22,9 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def finished(site):
+def finished(wheel):
     """An undisturbed run, made once for all of pytest's workers. Tests must not change it."""
-    sandbox, log = Sandbox(site.with_name("my study"), site), site.with_name("run.log")
+    sandbox, log = Sandbox(wheel.with_name("my study"), wheel), wheel.with_name("run.log")
     with FileLock(f"{log}.lock"):
         if not log.exists():
             assert not sandbox.root.exists(), "another worker failed to make the shared workspace"

@@ -85,7 +85,7 @@ def test_an_experiment_on_stage_2_and_sharing_it(copy, tmp_path):
 
     added = [run for run in copy.runs() if run.info.run_id not in before]
     rates = {r.data.tags["method"]: r.data.params["stage2.tables.learning_rate"] for r in added}
-    assert rates == dict.fromkeys(["stage2", "stopped_list"], "0.05")
+    assert rates == dict.fromkeys(["stage2", "stopped_list", "flowchart"], "0.05")
 
     copy.run("git", "commit", "-am", "Learn faster", **IDENTITY)
     copy.run("dvc", "push")

@@ -54,9 +54,9 @@ def stages(root):
         return {stage.name.partition("@")[0] for stage in repo.index.stages}
 
 
-def test_a_whole_workspace_of_release_0_2_runs_on(site, tmp_path):
+def test_a_whole_workspace_of_release_0_2_runs_on(wheel, tmp_path):
     """It was run to its end in another folder, and comes without `data/` and DVC's cache."""
-    study = Sandbox(unpack("workspace1", tmp_path / "old study"), site)
+    study = Sandbox(unpack("workspace1", tmp_path / "old study"), wheel)
     cases = pl.read_csv(study.root / "ward 7.csv").drop("ill")[:12]
     expected = pl.read_ndjson(study.root / "predictions.ndjson")
     settings = (study.root / "params.yaml").read_text()
