@@ -164,8 +164,10 @@ class Acquisition:
                 break
             self._reprice()
             features[missing] = self.plan().features[missing]
-        if (features == STOP).all():
-            return None
+        return None if (features == STOP).all() else self.play(features, values)
+
+    def play(self, features: np.ndarray, values: np.ndarray) -> Round:
+        """A whole round: ordered, received and ended."""
         self.order(features)
         results = self.receive(features, values)
         self.end_round()

@@ -7,9 +7,8 @@ from afa.core.method import Method
 from afa.core.significance import winner
 from afa.models.calibration import Calibrated, calibrate
 from afa.models.cross_fitting import Candidate, common_held_out
-from afa.stopping.price import stop_when_not_worth_it
 from afa.stopping.rounds import AllAtOnce
-from afa.stopping.rounds_training import in_rounds
+from afa.stopping.training import in_rounds, stop_when_not_worth_it
 
 MAX_CASES = 4000
 # With prices, candidates are compared at every fourth budget of the curve.

@@ -16,7 +16,15 @@ from afa.core.trace import front
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.tables.trees import Trees
 
-MOST_FEATURES = 256
+MOST_FEATURES = 256  # whose overlap is measured
+SMALLEST_WORTH = 1e-30
+# The sizes that a round may have, besides that of its whole queue.
+SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 45])
+TRACKED_FEATURES = 24
+TRACKED_CLASSES = 6
+# Without penalties a case's whole budget counts as much as this share of the doubt that it starts
+# from. That settles how a budget is spread over rounds; it stops no case.
+BUDGET_IN_DOUBT = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,12 @@ def _mean_labels(categories: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return ordered
 
 
-SMALLEST_WORTH = 1e-30
-
-
 @dataclass(frozen=True)
-class Lineup:
-    """Every beginning of it is a round that keeps the rules. Each array is [cases, longest + 1]."""
+class Queue:
+    """Features in order of worth. The first few, however many, make a round that keeps the rules.
+
+    Each array is [cases, longest + 1].
+    """
 
     features: np.ndarray  # padded with STOP
     wanted: np.ndarray  # each one itself, or the feature that requires it
@@ -72,14 +80,25 @@ class Lineup:
     def lengths(self) -> np.ndarray:  # [cases]
         return (self.features != STOP).sum(axis=1)
 
-    def cut(self, sizes: np.ndarray) -> Plan:
-        """The round of each case's first `sizes` [cases] features."""
-        longest = max(1, int(sizes.max()))
-        kept = np.arange(longest) < sizes[:, None]
-        features, wanted = (
-            np.where(kept, a[:, :longest], STOP) for a in (self.features, self.wanted)
-        )
-        return Plan(features, wanted, self.wanted[np.arange(len(sizes)), sizes])
+    def options(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rising sizes [cases, options], and which of them are neither 0 nor a repeat."""
+        longest = self.lengths.max()
+        sizes = np.minimum(np.append(SIZES[longest > SIZES], longest), self.lengths[:, None])
+        return sizes, np.diff(sizes, axis=1, prepend=0) > 0
+
+
+def round_of(queues: list[Queue], picked: np.ndarray, sizes: np.ndarray) -> Plan:
+    """For each case, the first `sizes` [cases] features of the queue that it `picked` [cases]."""
+    features, wanted = np.full((2, len(sizes), max(q.features.shape[1] for q in queues)), STOP)
+    for which, queue in enumerate(queues):
+        rows, places = picked == which, slice(queue.features.shape[1])
+        features[rows, places], wanted[rows, places] = queue.features[rows], queue.wanted[rows]
+    kept = np.arange(max(1, sizes.max())) < sizes[:, None]
+    return Plan(
+        features=np.where(kept, features[:, : kept.shape[1]], STOP),
+        wanted=np.where(kept, wanted[:, : kept.shape[1]], STOP),
+        runner_up=wanted[np.arange(len(sizes)), sizes],
+    )
 
 
 def by_rank(scores: np.ndarray) -> np.ndarray:
@@ -88,14 +107,14 @@ def by_rank(scores: np.ndarray) -> np.ndarray:
     return np.where(scores > -np.inf, 1 / (1 + ranks), -np.inf)
 
 
-def line_up(
+def queue_up(
     prices: PriceList,
     state: State,
     choices: Choices,
     worth: np.ndarray,  # [cases, features]: per unit of money; -inf for what is not wanted
     overlap: Overlap | None = None,
     most: np.ndarray | None = None,  # [cases], in units: no round is worth more
-) -> Lineup:
+) -> Queue:
     """With `overlap`, worth falls with what the round will tell anyway, and rises once the round
     pays a feature's fee. Without, the order is kept.
 
@@ -136,11 +155,11 @@ def line_up(
     return _closed_up(np.stack(places, axis=2) if places else np.empty((3, count, 0), np.int64))
 
 
-def _closed_up(places: np.ndarray) -> Lineup:
+def _closed_up(places: np.ndarray) -> Queue:
     """From features, wanted features and prices [3, cases, places], with gaps where one waits."""
     features, wanted, prices = np.take_along_axis(places, front(places[0] != STOP)[None], axis=2)
     padded = (np.pad(a, ((0, 0), (0, 1)), constant_values=STOP) for a in (features, wanted))
-    return Lineup(next(padded), next(padded), np.pad(prices.cumsum(axis=1), ((0, 0), (1, 0))))
+    return Queue(next(padded), next(padded), np.pad(prices.cumsum(axis=1), ((0, 0), (1, 0))))
 
 
 @dataclass(frozen=True)
@@ -151,8 +170,8 @@ class AllAtOnce(Part, kind="all_at_once"):
     count: int
 
     def plan(self, state: State, choices: Choices) -> Plan:
-        lineup = line_up(self.schema.price_list, state, choices, by_rank(choices.scores))
-        return lineup.cut(lineup.lengths)
+        queue = queue_up(self.schema.price_list, state, choices, by_rank(choices.scores))
+        return round_of([queue], picked=np.zeros_like(queue.lengths), sizes=queue.lengths)
 
 
 @dataclass(frozen=True)
@@ -174,22 +193,6 @@ class TwoSteps(Part, kind="two_steps"):
         return AllAtOnce(self.schema, self.count).plan(state, replace(choices, scores=scores))
 
 
-# The sizes that a round may have, besides that of its whole line-up.
-SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 45])
-TRACKED_FEATURES = 24
-TRACKED_CLASSES = 6
-# Without penalties a case's whole budget counts as much as this share of the doubt that it starts
-# from. That settles how a budget is spread over rounds; it stops no case.
-BUDGET_IN_DOUBT = 0.1
-
-
-def sizes_for(lineup: Lineup) -> tuple[np.ndarray, np.ndarray]:
-    """Rising sizes [cases, options], and which of them are neither 0 nor a repeat."""
-    lengths = lineup.lengths
-    sizes = np.minimum(np.append(SIZES[lengths.max() > SIZES], lengths.max()), lengths[:, None])
-    return sizes, np.diff(sizes, axis=1, prepend=0) > 0
-
-
 def expected_loss(
     schema: Schema, probabilities: np.ndarray, budget: float | np.ndarray, prior_entropy: float
 ) -> np.ndarray:
@@ -201,14 +204,15 @@ def expected_loss(
 
 @dataclass(frozen=True)
 class Options(Part, kind="round_options"):
-    """A round is a beginning of a line-up: the selector's own, or that of its usual purchases.
+    """The rounds that a case can choose from: the first few features of either of two queues.
 
-    The selector knows the case. Its usual purchases hold what is of use only beside something else.
+    One follows the selector's scores, which suit the case. The other follows its usual purchases,
+    which include features that help only together with others.
     """
 
     schema: Schema
     usual: np.ndarray  # [features]: the share of cases that ask for it, one feature at a time
-    overlap: Overlap | None  # None for a list, which has one line-up: its order
+    overlap: Overlap | None  # None for a list, which has one queue: its order
     scores_are_rates: bool  # of information per unit of money, and not just an order
     prior_entropy: float
     intervals: Intervals | None = None  # of a number
@@ -224,7 +228,7 @@ class Options(Part, kind="round_options"):
         budget = state.budget / UNITS_PER_MONEY
         return expected_loss(self.schema, state.probabilities, budget, self.prior_entropy)
 
-    def lineups(self, state: State, choices: Choices) -> list[Lineup]:
+    def queues(self, state: State, choices: Choices) -> list[Queue]:
         prices, most = self.schema.price_list, None
         if self.schema.minimises_cost:  # no round can save more than the whole expected penalty
             most = (self.expected_loss(state) * float(UNITS_PER_MONEY)).astype(np.int64)
@@ -232,7 +236,7 @@ class Options(Part, kind="round_options"):
         if self.overlap:
             wants_any = (choices.scores > -np.inf).any(axis=1, keepdims=True)
             worths.append(np.where(wants_any & (self.usual > 0), self.usual, -np.inf))
-        return [line_up(prices, state, choices, worth, self.overlap, most) for worth in worths]
+        return [queue_up(prices, state, choices, worth, self.overlap, most) for worth in worths]
 
     def situation(self, state: State) -> np.ndarray:
         """[cases, figures]."""
@@ -248,14 +252,14 @@ class Options(Part, kind="round_options"):
         money = [left / UNITS_PER_MONEY, left / np.maximum(state.budget, 1)]
         return np.column_stack([beliefs, *money, state.mask.sum(axis=1), had]).astype(np.float32)
 
-    def describe(self, state: State, lineup: Lineup, which: int) -> np.ndarray:
-        """Each option of line-up number `which`, in its situation: [options, figures]."""
-        sizes, counts = sizes_for(lineup)
-        rows, sizes = np.nonzero(counts)[0], sizes[counts]
-        price = lineup.prices[rows, sizes]
+    def describe(self, state: State, queue: Queue, which: int) -> np.ndarray:
+        """Each option of queue number `which`, in its situation: [options, figures]."""
+        sizes, valid = queue.options()
+        rows, sizes = np.nonzero(valid)[0], sizes[valid]
+        price = queue.prices[rows, sizes]
         left = (state.budget - state.spent)[rows] - price
-        places = np.full((len(counts), len(self.usual) + 1), lineup.features.shape[1])
-        np.put_along_axis(places, lineup.features, np.arange(lineup.features.shape[1])[None], 1)
+        places = np.full((len(valid), len(self.usual) + 1), queue.features.shape[1])
+        np.put_along_axis(places, queue.features, np.arange(queue.features.shape[1])[None], 1)
         figures = [
             np.full(len(rows), which),
             sizes,
@@ -271,42 +275,31 @@ class Options(Part, kind="round_options"):
 class LearnedRounds(Part, kind="learned_rounds"):
     count: int
     options: Options
-    # By the rounds left, from one on; the last serves any more. An option → the share of the
-    # stake that is still lost or spent after it. None where no case had anything to order.
+    # By the rounds left, from one on; the last serves any more. An option → what is still lost
+    # or spent after it, as a share of the expected loss. None where no case had anything to order.
     remainders: list[Trees | None]
 
     def plan(self, state: State, choices: Choices) -> Plan:
         assert state.rounds_left
-        lineups, stake = self.options.lineups(state, choices), self.options.expected_loss(state)
+        queues, loss = self.options.queues(state, choices), self.options.expected_loss(state)
         stops = self.options.schema.minimises_cost
         trees = self.remainders[min(state.rounds_left, len(self.remainders)) - 1]
-        least = stake.astype(np.float64) if stops else np.full(len(stake), np.inf)
-        picked, sizes = np.zeros((2, len(stake)), dtype=np.int64)
-        for which, lineup in enumerate(lineups):
-            options, totals = sizes_for(lineup)[0], self._totals(state, lineup, which, trees)
+        least = loss.astype(np.float64) if stops else np.full(len(loss), np.inf)
+        picked, picked_sizes = np.zeros((2, len(loss)), dtype=np.int64)
+        for which, queue in enumerate(queues):
+            sizes, valid = queue.options()
+            remainders = np.ones(sizes.shape)
+            if trees and valid.any():
+                remainders[valid] = predicted(trees, self.options.describe(state, queue, which))
             if not stops and state.rounds_left == 1:  # as one at a time, the budget is spent
-                totals[options < lineup.lengths[:, None]] = np.inf
+                valid &= sizes == queue.lengths[:, None]
+            prices = np.take_along_axis(queue.prices, sizes, axis=1) / UNITS_PER_MONEY
+            totals = np.where(valid, prices + remainders * loss[:, None], np.inf)
             better = totals.min(axis=1) < least
             least[better], picked[better] = totals.min(axis=1)[better], which
-            sizes[better] = options[better, totals.argmin(axis=1)[better]]
-        plans = [lineup.cut(sizes * (picked == which)) for which, lineup in enumerate(lineups)]
-        features, wanted = np.full((2, len(stake), max(1, sizes.max())), STOP)
-        for which, plan in enumerate(plans):
-            cells = picked == which, slice(plan.features.shape[1])
-            features[cells], wanted[cells] = plan.features[cells], plan.wanted[cells]
-        runner_up = np.choose(picked, [plan.runner_up for plan in plans])
-        return Plan(features, wanted, runner_up, stake - least if stops else None)
-
-    def _totals(self, state: State, lineup: Lineup, which: int, trees: Trees | None) -> np.ndarray:
-        """Each option's price, and all that is expected after it: [cases, options]."""
-        sizes, counts = sizes_for(lineup)
-        remainders = np.ones(sizes.shape)
-        if trees and counts.any():
-            remainders[counts] = predicted(trees, self.options.describe(state, lineup, which))
-        prices = np.take_along_axis(lineup.prices, sizes, axis=1) / UNITS_PER_MONEY
-        return np.where(
-            counts, prices + remainders * self.options.expected_loss(state)[:, None], np.inf
-        )
+            picked_sizes[better] = sizes[better, totals.argmin(axis=1)[better]]
+        plan = round_of(queues, picked, picked_sizes)
+        return replace(plan, saving=loss - least) if stops else plan
 
 
 def predicted(trees: Trees, figures: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from afa.core.state import STOP, Plan
 from afa.models.cross_fitting import Candidate
 from afa.running.case import Case, rounds_of
 from afa.selectors.lists import FixedOrder
-from afa.stopping import rounds_training as training
+from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
 
 SEEDS = range(40)

@@ -18,7 +18,7 @@ from afa.steps.classifier import train_classifier
 from afa.steps.rank import rank, sampling_shap
 from afa.steps.sequences import first_stage_sequences
 from afa.steps.stage1 import train_stage1
-from afa.stopping.price import stop_when_not_worth_it
+from afa.stopping.training import stop_when_not_worth_it
 from tests import toy
 from tests.toy import settings
 

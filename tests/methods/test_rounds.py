@@ -14,9 +14,9 @@ from afa.core.schema import Schema
 from afa.core.state import STOP
 from afa.metrics.sweeps import outcomes_at
 from afa.models.cross_fitting import Candidate
-from afa.stopping import rounds_training as training
+from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
-from afa.stopping.rounds_training import in_rounds
+from afa.stopping.training import in_rounds
 from afa.storage.parts import load_part, save_part
 from tests.evaluation.handmade import methods, routed
 
@@ -73,8 +73,8 @@ def test_a_look_ahead_that_costs_more_on_held_out_cases_is_not_kept(monkeypatch)
     def idle_if_looking_ahead(trials, repeats, looks_ahead):
         return [None] * len(trials) if looks_ahead else learned(trials, repeats, looks_ahead)
 
-    learned = training._remainders
-    monkeypatch.setattr(training, "_remainders", idle_if_looking_ahead)
+    learned = training._fit_rounds
+    monkeypatch.setattr(training, "_fit_rounds", idle_if_looking_ahead)
     dataset = routed(400, penalties=((0, 200), (200, 0)))
     method = in_rounds(methods(dataset.schema)["stage2"], dataset.validation, 2, 0)
     assert (method.run(dataset.test).spent[:, -1] > 0).mean() > 0.9

@@ -13,9 +13,9 @@ from afa.core.training_profile import TrainingProfile
 from afa.policy import Policy, method_of
 from afa.running.case import end_round
 from afa.running.unusual import unusual_values
-from afa.stopping import rounds_training as training
-from afa.stopping.price import stop_when_not_worth_it
+from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
+from afa.stopping.training import stop_when_not_worth_it
 from tests.evaluation.handmade import Router, methods, routed
 from tests.pictures import signposts
 from tests.pipeline.serving.helpers import CHART, bought, work_through
