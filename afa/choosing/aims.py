@@ -186,10 +186,8 @@ class SensitivityAim(ScoreAim):
     @cached_property
     def _threshold_cases(self) -> Cases:
         """The positive validation cases; of a group only one, as the bound needs independence."""
-        cases = self.dataset.validation
-        cases = cases[
-            np.random.default_rng(0).permutation(np.flatnonzero(self._is_positive(cases)))
-        ]
+        positives = np.flatnonzero(self._is_positive(self.dataset.validation))
+        cases = self.dataset.validation[np.random.default_rng(0).permutation(positives)]
         return cases if cases.groups is None else cases[np.unique(cases.groups, True)[1]]
 
     def _quality(self, critical: np.ndarray) -> float:

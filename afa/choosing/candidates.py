@@ -72,8 +72,9 @@ def fixed_rounds(
 ) -> tuple[Candidate, Candidate]:
     """One panel for everyone; and one with a second panel for those in doubt.
 
-    With penalties both are the best beginnings, on held-out `cases`, of either list or of what
-    `adaptive` usually buys. Without, their limits cut the lists to length.
+    With penalties both take the first few features of either list, or of what `adaptive` usually
+    buys: those that cost least on held-out `cases`. Without penalties, their limits cut
+    the lists to length.
     """
     schema = dataset.schema
     orders = [_Order(list_of(m).at(to_units(schema.budget)), m) for m in (stopped, fixed_list)]
@@ -112,7 +113,7 @@ class _Order:
 
 
 class _Panel(NamedTuple):
-    """A beginning of an order, on held-out cases."""
+    """The first `size` features of an order, on held-out cases."""
 
     size: int
     bought: np.ndarray  # [cases, features]

@@ -45,7 +45,7 @@ class Acquisition:
         budget: np.ndarray,  # [cases], in units
         ids: np.ndarray | None = None,
         stop_rules: Sequence[StopRule] = (),
-        unavailable: np.ndarray | None = None,  # [cases, features]: known to be so from the start
+        unavailable: np.ndarray | None = None,  # [cases, features]; by default, the empty free ones
         given: np.ndarray | None = None,  # [cases, width]: known already, unless empty
         rounds: RoundPlanner | None = None,
     ) -> None:
@@ -57,6 +57,8 @@ class Acquisition:
         self._prerequisites, self._rounds = schema.prerequisites, rounds
         self._scores: np.ndarray | None = None
         count, free = len(values), self._prices.free
+        if unavailable is None:
+            unavailable = free & ~schema.layout.available(values)
         mask, shown = np.tile(free, (count, 1)), free[schema.owners]
         if given is not None:
             given = given & ~shown & ~np.isnan(values)
@@ -67,7 +69,7 @@ class Acquisition:
             ids=np.arange(count) if ids is None else ids,
             known=np.where(shown, values, np.nan).astype(np.float32),
             mask=mask,
-            unavailable=np.zeros_like(mask) if unavailable is None else unavailable.copy(),
+            unavailable=unavailable.copy(),
             order=np.empty((count, 0), dtype=np.int64),
             costs=self._prices.costs(self._paid),
             budget=budget,
@@ -266,17 +268,11 @@ def acquire(
             units[rows],
             ids=cases.ids[rows],
             stop_rules=stop_rules,
-            unavailable=lacking(schema, values),
             given=None if given is None else np.broadcast_to(given, cases.values.shape)[rows],
             rounds=rounds,
         )
         traces.append(_run_to_end(running, values, max_steps, predictor if predict_last else None))
     return Trace.join(traces)
-
-
-def lacking(schema: Schema, values: np.ndarray) -> np.ndarray:
-    """The free features that these cases do not have: [cases, features]."""
-    return schema.price_list.free & ~schema.layout.available(values)
 
 
 def _beliefs(state: State) -> np.ndarray:

@@ -10,6 +10,8 @@ from afa.core.schema import Schema
 
 SPLITS = ("train", "validation", "test")
 FEWEST_GROUPS = 10
+# The fields of `Cases` beside `values`, as Parquet files name them.
+STORED_AS = {"ids": "case", "labels": "label", "groups": "group", "numbers": "number"}
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,16 @@ class Cases:
         return len(self.ids)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
-        optional = (None if field is None else field[rows] for field in (self.groups, self.numbers))
-        return Cases(self.ids[rows], self.values[rows], self.labels[rows], *optional)
+        return Cases(**{name: array[rows] for name, array in self._arrays.items()})
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
-        columns = zip(*((part.ids, part.values, part.labels) for part in parts), strict=True)
-        groups = [part.groups for part in parts if part.groups is not None]
-        numbers = [part.numbers for part in parts if part.numbers is not None]
-        ids, values, labels = map(np.concatenate, columns)
-        optional = (np.concatenate(field) if field else None for field in (groups, numbers))
-        return Cases(ids, values, labels, *optional)
+        names = parts[0]._arrays
+        return Cases(**{name: np.concatenate([p._arrays[name] for p in parts]) for name in names})
+
+    @property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def sample(self, limit: int, seed: int) -> "Cases":
         """At most `limit` cases, in their order. Groups are drawn whole, if ten or more fit."""
@@ -76,11 +77,7 @@ class Dataset:
         (folder / "notes.json").write_text(json.dumps(self.notes), encoding="utf-8")
         for split in SPLITS:
             cases: Cases = getattr(self, split)
-            table = {"case": pa.array(cases.ids), "label": pa.array(cases.labels)}
-            if cases.groups is not None:
-                table["group"] = pa.array(cases.groups)
-            if cases.numbers is not None:
-                table["number"] = pa.array(cases.numbers)
+            table = {STORED_AS[k]: v for k, v in cases._arrays.items() if k in STORED_AS}
             if cases.values.dtype == np.uint8:
                 # Raw pixels can be mapped into memory, which Parquet cannot.
                 np.save(folder / f"{split}.npy", cases.values)
@@ -106,8 +103,5 @@ def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
     else:
         flat = table["values"].combine_chunks().flatten().to_numpy()
         values = flat.reshape(-1, schema.width).copy()
-    optional = (
-        table[n].to_numpy() if n in table.column_names else None for n in ("group", "number")
-    )
-    ids, labels = (table[name].to_numpy().copy() for name in ("case", "label"))
-    return Cases(ids, values, labels, *optional)
+    stored = {key: name for key, name in STORED_AS.items() if name in table.column_names}
+    return Cases(values=values, **{k: table[name].to_numpy().copy() for k, name in stored.items()})

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and the refusals that several layers share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

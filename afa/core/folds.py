@@ -1,4 +1,4 @@
-"""Inner folds that keep a patient's rows together, and how training rollouts start."""
+"""What training sees of a data set: inner folds, and the random starts of its roll-outs."""
 
 from dataclasses import replace
 
@@ -10,10 +10,12 @@ from afa.core.schema import Schema
 
 TUNING_FOLDS = 5
 TRAINING_FOLDS = 3  # each about as large as the validation split
+KNOWN_STARTS = 0.2  # the share of roll-outs that start with some results
+MOST_GIVEN = 0.5  # of the columns
 
 
 def folds(cases: Cases, count: int) -> np.ndarray:
-    """Each case's fold [cases], with the classes spread evenly. Few groups leave some empty."""
+    """[cases]: a patient's rows share a fold, and classes spread evenly. A fold may be empty."""
     units = np.arange(len(cases)) if cases.groups is None else cases.groups
     if len(np.unique(units)) < 2:  # nothing could be held out
         units = np.arange(len(cases))
@@ -79,13 +81,7 @@ def draw_budgets(
     return budgets if schema.priced else np.minimum(np.ceil(budgets), schema.budget)
 
 
-KNOWN_STARTS = 0.2  # their share of the rollouts
-MOST_GIVEN = 0.5  # of the columns
-
-
-def draw_known(
-    count: int, width: int, random: np.random.Generator, share: float = KNOWN_STARTS
-) -> np.ndarray:
-    """[count, width]: about `share` of the rows have some columns given."""
-    given = MOST_GIVEN * random.random(count) * (random.random(count) < share)
+def draw_known(count: int, width: int, random: np.random.Generator) -> np.ndarray:
+    """[count, width]: the values that are known from the start. Most rows have none."""
+    given = MOST_GIVEN * random.random(count) * (random.random(count) < KNOWN_STARTS)
     return random.random((count, width)) < given[:, None]

@@ -9,6 +9,9 @@ import numpy as np
 
 from afa.core.prices import Feature
 
+if TYPE_CHECKING:
+    from afa.core.schema import Schema
+
 ColumnKind = Literal["numeric", "categorical", "yes_no", "date"]
 NumberForm = Literal["plain", "hours", "first_of_pair", "second_of_pair"]
 DateOrder = Literal["day first", "month first"]
@@ -17,6 +20,9 @@ DateOrder = Literal["day first", "month first"]
 SECOND_OF_PAIR = " (second number)"
 # The last category, where those that would single a patient out were pooled.
 RARE = "(a rare category)"
+
+# The values of pixels.
+EIGHT_BITS, DEEP_WHITE = (0, 255), 2**16 - 1
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,6 @@ class TableLayout:
 
     def feature_sources(self) -> np.ndarray:  # [views, features]
         return np.arange(len(self.features))[None]
-
-
-if TYPE_CHECKING:
-    from afa.core.schema import Schema
-
-DEEP_WHITE = 2**16 - 1
-EIGHT_BITS = (0, 255)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 
+METHOD_ENTRY_POINTS = "afa.methods"
+
 
 class Part:
     """Something that can be stored. Declare it as `class Mine(Part, kind="mine")`.
@@ -37,9 +39,6 @@ class Part:
 
 def _field_names(dataclass: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(dataclass) if field.init]
-
-
-METHOD_ENTRY_POINTS = "afa.methods"
 
 
 @dataclass(frozen=True, eq=False)

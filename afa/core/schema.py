@@ -107,10 +107,6 @@ class Schema:
             return 1 - np.eye(len(self.classes))
         return np.array(self.penalties, dtype=np.float64)
 
-    def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
-        """Of deciding now: [..., classes] → [...]."""
-        return self.task.expected_penalty(probabilities)
-
     @property
     def minimises_cost(self) -> bool:
         """Whether methods aim at price plus penalty. A sensitivity target overrules that aim."""

@@ -1,4 +1,4 @@
-"""What every section of `params.yaml` is built from, and laying a user's keys over it."""
+"""The sections of `params.yaml`: their common parts, and how a user's keys override defaults."""
 
 import difflib
 from collections.abc import Callable, Mapping
@@ -10,6 +10,9 @@ from pydantic_core import ErrorDetails
 
 from afa.core.errors import InputError
 from afa.core.schema import Schema
+
+SomeSection = TypeVar("SomeSection", bound="Section")
+KeyLister = Callable[[list[str]], list[str]]  # a path of keys → the keys that may follow
 
 
 class Section(BaseModel):
@@ -24,6 +27,14 @@ class Schedule(Section):
     batch_size: int = Field(ge=2, description="cases per update")
     learning_rate: float = Field(gt=0, description="Adam's peak rate; it decays along a cosine")
     weight_decay: float = Field(ge=0, description="decoupled, as in AdamW")
+
+
+class Schedules(Section):
+    tables: Schedule
+    images: Schedule
+
+    def schedule(self, schema: Schema) -> Schedule:
+        return self.images if schema.image else self.tables
 
 
 def table_schedule(
@@ -45,19 +56,6 @@ def image_schedule(epochs: int, max_updates: int, learning_rate: float) -> Sched
 
 # The fixed list, `refined` and `gdfs` train one backbone alike, and so differ only in adapting.
 PATCH_SCHEDULE = image_schedule(15, 12_000, 3e-3)
-
-
-class Schedules(Section):
-    tables: Schedule
-    images: Schedule
-
-    def schedule(self, schema: Schema) -> Schedule:
-        schedule: Schedule = getattr(self, schema.modality)
-        return schedule
-
-
-SomeSection = TypeVar("SomeSection", bound=Section)
-KeyLister = Callable[[list[str]], list[str]]
 
 
 def with_overrides(

@@ -1,20 +1,11 @@
-"""What `afa.graph` knows of a step of training. Code is named, so only what is used is loaded."""
+"""What `afa.graph` knows of a step of training. Code is named, as most of it needs torch."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 Reference = str  # "package.module:name"
-
-
-def module_of(reference: Reference) -> str:
-    return reference.partition(":")[0]
-
-
-def resolve(reference: Reference) -> Any:
-    return getattr(import_module(module_of(reference)), reference.partition(":")[2])
-
 
 RIVALS_STAGE = "rivals"
 # Steps of this stage are not stored: they are made from the others when methods are compared.
@@ -23,7 +14,7 @@ LAST_STAGE = "select"
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One result of training. Its code is named and not imported, since most of it needs torch."""
+    """One result of training."""
 
     name: str
     # By modality: (dataset, *needs, the stage's settings, run) → the result; None if it cannot be.
@@ -67,3 +58,11 @@ class MethodSpec(Step):
     control: bool = False  # scored for comparison, and never saved
     imitates: bool = False  # whether it learns from the rankings, and so has a hit rate
     caveat: str = ""  # printed beside its figures
+
+
+def module_of(reference: Reference) -> str:
+    return reference.partition(":")[0]
+
+
+def resolve(reference: Reference) -> Any:
+    return pkgutil.resolve_name(reference)

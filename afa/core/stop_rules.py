@@ -1,4 +1,4 @@
-"""Stop rules that go by the probabilities alone, and so can also cut a finished trace."""
+"""Stop rules that go by the probabilities alone, and so can also cut a recorded trace."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,11 @@ import numpy as np
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
+from afa.core.tasks import Numbers
 
 SMALLEST = 1e-12
+COVERAGE = 0.9  # of a number's interval
+LEAST_ERROR = 0.25  # of the spread
 
 
 class ProbabilityRule:
@@ -68,10 +71,6 @@ def log_odds(probabilities: np.ndarray, positive: int) -> np.ndarray:
     return logs[..., positive] - logs[..., 1 - positive]
 
 
-COVERAGE = 0.9
-LEAST_ERROR = 0.25  # of the spread
-
-
 @dataclass(frozen=True)
 class Intervals(Part, kind="intervals"):
     """How many times its stated spread an error reaches, on cases that were held out.
@@ -86,26 +85,26 @@ class Intervals(Part, kind="intervals"):
     above: np.ndarray  # [groups], at least 0
     error_line: tuple[float, float]  # the mean absolute error by the spread: its offset and slope
 
+    @property
+    def _numbers(self) -> Numbers:
+        assert self.schema.numbers is not None
+        return self.schema.numbers
+
     def expected_penalty(self, probabilities: np.ndarray) -> np.ndarray:
         """Measured, since coarse levels overstate a small error, and so hide a result's worth."""
-        numbers, (offset, slope) = self.schema.numbers, self.error_line
-        assert numbers is not None
+        numbers, (offset, slope) = self._numbers, self.error_line
         spreads = numbers.spread(probabilities)
         errors = np.maximum(offset + slope * spreads, LEAST_ERROR * spreads)
         return (numbers.error_price or 1) * numbers.deviation * errors
 
     def of(self, probabilities: np.ndarray) -> np.ndarray:
         """[..., levels] → the low and high ends [2, ...]."""
-        numbers = self.schema.numbers
-        assert numbers is not None
-        return self.around(numbers.decide(probabilities), numbers.spread(probabilities))
+        return self.around(self._numbers.decide(probabilities), self._numbers.spread(probabilities))
 
     def around(self, predictions: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        numbers = self.schema.numbers
-        assert numbers is not None
         reaches = np.stack([np.interp(spreads, self.spreads, r) for r in (self.below, self.above)])
-        ends = predictions + reaches * spreads * numbers.deviation
-        return ends.clip(numbers.least, numbers.most)
+        ends = predictions + reaches * spreads * self._numbers.deviation
+        return ends.clip(self._numbers.least, self._numbers.most)
 
 
 @dataclass(frozen=True)

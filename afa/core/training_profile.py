@@ -73,9 +73,8 @@ class TrainingProfile(Part, kind="training_profile"):
                 bounds[index] = _bounds(numbers).clip(least, column.high)
                 smallest[index] = _smallest(np.abs(numbers[numbers != 0]))
         fingerprints = _distinctive_fingerprints(cases.values)
-        sizes = np.unique(cases.ids if cases.groups is None else cases.groups, return_counts=True)[
-            1
-        ]
+        patients = cases.ids if cases.groups is None else cases.groups
+        sizes = np.unique_counts(patients).counts
         return TrainingProfile(
             cases=len(cases),
             class_counts=np.bincount(cases.labels, minlength=len(schema.classes)),

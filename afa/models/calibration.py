@@ -10,7 +10,7 @@ from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State, reads_absence
 from afa.core.stop_rules import COVERAGE, Intervals
-from afa.core.tasks import softmax
+from afa.core.tasks import Numbers, softmax
 from afa.models.cross_fitting import Candidate
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
@@ -47,18 +47,17 @@ def calibrate(method: Candidate, cases: Cases) -> Candidate:
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
     power = float(np.exp(best.x))
-    if method.schema.numbers:
-        intervals = _intervals(method.schema, softmax(logits * power), weights, cases)
+    if numbers := method.schema.numbers:
+        intervals = _intervals(method.schema, numbers, softmax(logits * power), weights, cases)
         method = replace(method, intervals=intervals)
     return _with_predictors(method, lambda predictor: Calibrated(predictor, power))
 
 
 def _intervals(
-    schema: Schema, probabilities: np.ndarray, weights: np.ndarray, cases: Cases
+    schema: Schema, numbers: Numbers, probabilities: np.ndarray, weights: np.ndarray, cases: Cases
 ) -> Intervals:
     """From `probabilities` [cases, steps, levels] and the steps' `weights` [cases, steps]."""
-    numbers, reached = schema.numbers, weights > 0
-    assert numbers is not None
+    reached = weights > 0
     errors = (numbers.truth(cases)[:, None] - numbers.decide(probabilities)) / numbers.deviation
     spreads, weights = np.maximum(numbers.spread(probabilities)[reached], 1e-6), weights[reached]
     reaches, order = errors[reached] / spreads, spreads.argsort(kind="stable")

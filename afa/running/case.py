@@ -10,7 +10,7 @@ from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
 from afa.core.schema import Label
-from afa.core.state import STOP, Plan
+from afa.core.state import STOP
 from afa.reading.cells.spelling import listing
 from afa.running.entries import Entries, Progress, Step
 from afa.running.observations import encode_known, encode_observation
@@ -28,9 +28,8 @@ class Case:
         self._method, self._schema, self._budget = method, method.schema, to_units(budget)
         self._free = np.flatnonzero(self._schema.price_list.free).tolist()
         values = encode_known(self._schema, known)
-        self._entries = Entries(values, ~np.isnan(values))
+        self._entries = Entries(self._schema, values, given=~np.isnan(values))
         self._replayed: Progress | None = None
-        self._planned: Plan | None = None
 
     def next_round(self) -> list[Feature]:
         """What to order together, or still to enter of that; [] when it is time to decide.
@@ -55,7 +54,7 @@ class Case:
     @property
     def probabilities(self) -> dict[Label, float]:
         """By class; empty for a number."""
-        return self._progress.step(None, 0).probabilities
+        return self._progress.now.probabilities
 
     @property
     def decision(self) -> Label:
@@ -65,24 +64,24 @@ class Case:
     @property
     def interval(self) -> tuple[float, float] | None:
         """Of a number: where it lies in nine cases of ten. None for classes."""
-        return self._progress.step(None, 0).interval
+        return self._progress.now.interval
 
     @property
     def spent(self) -> float:
-        return self._progress.spend_with(self._received()) / UNITS_PER_MONEY
+        return self._progress.spend_with(self._entries.received) / UNITS_PER_MONEY
 
     @property
     def steps(self) -> list[Step]:
-        return self._progress.steps + self._progress.held_steps(self._received())
+        return self._progress.steps + self._progress.held_steps(self._entries.received)
 
     @property
     def affordable(self) -> dict[Feature, float]:
         """What can be observed now, with its price, any unpaid shared fee included."""
         running, schema = self._progress.running, self._schema
-        if received := self._received():
+        if received := self._entries.received:
             running = running.fork()
             running.order(np.array([received]))
-        indices = [index for index in self._free if not self._entries.is_known(schema, index)]
+        indices = [index for index in self._free if not self._entries.is_known(index)]
         indices += np.flatnonzero(running.orderable[0]).tolist()
         costs = (schema.price_list.costs(running.pending) if received else running.state.costs)[0]
         return {schema.features[i]: int(costs[i]) / UNITS_PER_MONEY for i in sorted(indices)}
@@ -100,7 +99,7 @@ class Case:
             return explanation.of_free(free)
         if self._entries.entered:
             return explanation.of_waiting(self._awaited())
-        return explanation.of_order(self._plan) if self._awaited() else explanation.of_stop()
+        return explanation.of_order() if self._awaited() else explanation.of_stop()
 
     @property
     def _progress(self) -> Progress:
@@ -108,32 +107,21 @@ class Case:
             self._replayed = Progress(self._method, self._budget, self._entries)
         return self._replayed
 
-    @property
-    def _plan(self) -> Plan:
-        if self._planned is None:
-            self._planned = self._progress.running.plan()
-        return self._planned
-
     def _rewrite(self, entries: Entries) -> None:
         """For a change to the past: every step so far is redone."""
-        self._entries, self._replayed, self._planned = entries, None, None
+        self._entries, self._replayed = entries, None
 
     def _unasked_free(self) -> list[int]:
         entries = self._entries
-        unanswered = (index for index in self._free if index not in entries.at_start)
-        return [index for index in unanswered if not entries.is_known(self._schema, index)]
-
-    def _received(self) -> list[int]:
-        """In the round that has begun."""
-        return [f for f in self._entries.entered if self._entries.has_result(self._schema, f)]
+        return [i for i in self._free if i not in entries.at_start and not entries.is_known(i)]
 
     def _awaited(self) -> list[int]:
         entries = self._entries
         if not entries.entered:
-            return [index for index in self._plan.features[0].tolist() if index != STOP]
+            return [index for index in self._progress.plan.features[0].tolist() if index != STOP]
         awaited: list[int] = []
         for index in entries.planned:  # what was not suggested may have taken its money
-            total = self._progress.spend_with([*self._received(), *awaited, index])
+            total = self._progress.spend_with([*entries.received, *awaited, index])
             if index not in entries.entered and total <= self._budget:
                 awaited.append(index)
         return awaited
@@ -150,41 +138,31 @@ class Case:
             raise
 
     def _take(self, results: dict[int, np.ndarray], as_one_round: bool) -> None:
-        schema = self._schema
-        if repeated := [index for index in results if self._entries.is_known(schema, index)]:
+        schema, rounds = self._schema, self._method.stop.rounds
+        if repeated := [index for index in results if self._entries.is_known(index)]:
             name = schema.features[repeated[0]].name
             raise InputError(f"{name!r} is already known; to change it, start a new case")
         late = [index for index in results if self._forget_absence(index)]
         for index in [index for index in results if index in self._free]:
-            entries = self._with_values(index, results.pop(index))
-            self._rewrite(replace(entries, at_start=entries.at_start | {index}))
-        if self._method.stop.rounds is not None:
-            if as_one_round and not all(np.isnan(values).all() for values in results.values()):
-                for index in dict.fromkeys((*self._awaited(), *results)):
-                    if index in results:
-                        self._enter(index, results.pop(index))
-            self._take_in_rounds(results, late)
-        while results:
-            wanted = self._awaited() if len(results) > 1 else []
-            ready = (index for index in (*wanted, *results) if not self._missing(index))
-            index = next((index for index in ready if index in results), min(results))
-            self._enter(index, results.pop(index))
-            self._end_round()
-
-    def _take_in_rounds(self, results: dict[int, np.ndarray], late: list[int]) -> None:
+            self._answer_at_start(index, results.pop(index))
+        if as_one_round and rounds and not all(np.isnan(v).all() for v in results.values()):
+            for index in dict.fromkeys((*self._awaited(), *results)):
+                if index in results:
+                    self._enter(index, results.pop(index))
         rounds_before = len(self._entries.ended)
         while results:
-            entries, awaited = self._entries, self._awaited()
+            entries = self._entries
+            # A lone result that is a round of its own needs no plan.
+            awaited = self._awaited() if rounds or len(results) > 1 else []
             batch = [index for index in awaited if index in results]
-            if not batch and not entries.entered:
+            if rounds and not entries.entered:
                 # Extras beside a round's results, and results that were late, belong to that round.
                 extra = results if len(entries.ended) > rounds_before else [] if awaited else late
-                if self._add_to_the_past(results, [i for i in results if i in extra]):
+                if not batch and self._add_to_the_past(results, [i for i in results if i in extra]):
                     continue
-            planned = entries.planned if entries.entered else tuple(awaited)
-            self._entries = replace(entries, planned=planned)
-            others = batch or [i for i in results if not self._missing(i)] or [min(results)]
-            for index in others:
+                self._entries = replace(entries, planned=tuple(awaited))
+            batch = batch or [i for i in results if not self._missing(i)] or [min(results)]
+            for index in batch if rounds else batch[:1]:
                 self._enter(index, results.pop(index))
             if not self._awaited():
                 self._end_round()
@@ -192,11 +170,8 @@ class Case:
     def _add_to_the_past(self, results: dict[int, np.ndarray], extra: list[int]) -> bool:
         """Moves what uses no round of its own out of `results`; False if there is none."""
         count, ended = len(results), self._entries.ended
-        absent = [index for index, values in results.items() if np.isnan(values).all()]
-        for index in absent:
-            del results[index]
-        if absent:
-            self._rewrite(replace(self._entries, at_start=self._entries.at_start | {*absent}))
+        for index in [index for index, values in results.items() if np.isnan(values).all()]:
+            self._answer_at_start(index, results.pop(index))
         if ended and results.keys() & extra:
             self._rewrite(replace(self._entries, ended=ended[:-1], entered=ended[-1]))
             for index in [i for i in extra if i in results and not self._missing(i)]:
@@ -227,16 +202,14 @@ class Case:
         missing = chains.missing_for(np.array([index]))[0]
         return [self._schema.features[other].name for other in np.flatnonzero(missing)]
 
-    def _with_values(self, index: int, values: np.ndarray) -> Entries:
-        entries, slots = self._entries, self._schema.slots[index, : len(values)]
-        changed = entries.values.copy()
-        changed[slots] = np.where(entries.given[slots], changed[slots], values)
-        return replace(entries, values=changed)
+    def _answer_at_start(self, index: int, values: np.ndarray) -> None:
+        entries = self._entries.with_values(index, values)
+        self._rewrite(replace(entries, at_start=entries.at_start | {index}))
 
     def _enter(self, index: int, values: np.ndarray) -> None:
         if not np.isnan(values).all():
             self._check(index)
-        entries = self._with_values(index, values)
+        entries = self._entries.with_values(index, values)
         self._entries = replace(entries, entered=(*entries.entered, index))
 
     def _check(self, index: int) -> None:
@@ -248,7 +221,7 @@ class Case:
                 f"{name!r} can be ordered only once the results of {listing(missing)} are in; "
                 "if the chart already holds it, give it as known at the start"
             )
-        if (total := self._progress.spend_with([*self._received(), index])) > self._budget:
+        if (total := self._progress.spend_with([*self._entries.received, index])) > self._budget:
             raise InputError(
                 f"{name!r} would bring the spend to {total / UNITS_PER_MONEY:.15g}, "
                 f"over the budget of {self._budget / UNITS_PER_MONEY:.15g}"
@@ -258,7 +231,7 @@ class Case:
         entries = self._entries
         self._progress.end_round(entries.entered, entries)
         ended = (*entries.ended, entries.entered)
-        self._entries, self._planned = replace(entries, ended=ended, planned=(), entered=()), None
+        self._entries = replace(entries, ended=ended, planned=(), entered=())
 
 
 # Functions and not attributes, as every attribute of a `Case` is public.

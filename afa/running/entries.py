@@ -1,6 +1,6 @@
 """What has been entered for one case, and where the acquisition loop stands after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from afa.core.acquisition import Acquisition
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Label, Schema
-from afa.core.state import STOP
+from afa.core.state import STOP, Plan
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Step:
 class Entries:
     """Features are indices. Without rounds, each that is entered is a round of its own."""
 
+    schema: Schema
     values: np.ndarray  # [width]: NaN unless entered
     given: np.ndarray  # [width]: known from the start
     at_start: frozenset[int] = frozenset()  # answered outside any round: free, or unavailable
@@ -33,13 +34,23 @@ class Entries:
     planned: tuple[int, ...] = ()  # the round that has begun
     entered: tuple[int, ...] = ()  # of that round, whether planned or not
 
-    def has_result(self, schema: Schema, feature: int) -> bool:
+    def has_result(self, feature: int) -> bool:
         """Whether anything came of asking for it."""
-        slots = schema.slots[feature]
+        slots = self.schema.slots[feature]
         return not (np.isnan(self.values[slots]) | self.given[slots]).all()
 
-    def is_known(self, schema: Schema, feature: int) -> bool:
-        return self.has_result(schema, feature) or bool(self.given[schema.slots[feature]].all())
+    def is_known(self, feature: int) -> bool:
+        return self.has_result(feature) or bool(self.given[self.schema.slots[feature]].all())
+
+    @property
+    def received(self) -> list[int]:
+        """In the round that has begun."""
+        return list(filter(self.has_result, self.entered))
+
+    def with_values(self, feature: int, values: np.ndarray) -> "Entries":
+        slots, changed = self.schema.slots[feature, : len(values)], self.values.copy()
+        changed[slots] = np.where(self.given[slots], changed[slots], values)
+        return replace(self, values=changed)
 
 
 class Progress:
@@ -60,7 +71,8 @@ class Progress:
             given=entries.given[None] if entries.given.any() else None,
             rounds=method.stop.rounds,
         )
-        self.steps = [self.step(None, 0.0)]
+        self._plan: Plan | None = None
+        self.steps = [self.now]
         self.beliefs = [self.probabilities]  # at the start, and after each round
         for features in entries.ended:
             self.end_round(features, entries)
@@ -71,23 +83,30 @@ class Progress:
         assert probabilities is not None  # a method always has a predictor
         return probabilities[0].astype(np.float64)
 
-    def step(self, feature: str | None, spent: float) -> Step:
-        """With what is believed now."""
+    @property
+    def now(self) -> Step:
+        """What is believed, with no purchase."""
         now = self.probabilities
         if intervals := self._method.intervals:
             low, high = intervals.of(now).tolist()
-            return Step(feature, spent, {}, float(self._method.decide(now)), (low, high))
-        return Step(feature, spent, dict(zip(self._schema.classes, now.tolist(), strict=True)))
+            return Step(None, 0.0, {}, float(self._method.decide(now)), (low, high))
+        return Step(None, 0.0, dict(zip(self._schema.classes, now.tolist(), strict=True)))
+
+    @property
+    def plan(self) -> Plan:
+        self._plan = self._plan or self.running.plan()
+        return self._plan
 
     def end_round(self, features: tuple[int, ...], entries: Entries) -> None:
-        running, values = self.running, entries.values[None]
-        received = [f for f in features if entries.has_result(self._schema, f)]
+        running, values, self._plan = self.running, entries.values[None], None
+        received = list(filter(entries.has_result, features))
         self.steps += self.held_steps(received)
         running.order(np.array([[*received, STOP]]))
         if features:
             running.receive(np.array([features]), values)
         running.end_round()
-        self.steps[-1] = self.step(self.steps[-1].feature, self.steps[-1].spent)
+        last = self.steps.pop()
+        self.steps.append(replace(self.now, feature=last.feature, spent=last.spent))
         self.beliefs.append(self.probabilities)
 
     def spend_with(self, features: list[int]) -> int:
@@ -98,9 +117,10 @@ class Progress:
     def held_steps(self, received: list[int]) -> list[Step]:
         """The purchases of a round that has not ended, which leave the probabilities alone."""
         return [
-            self.step(
-                self._schema.features[feature].name,
-                self.spend_with(received[: place + 1]) / UNITS_PER_MONEY,
+            replace(
+                self.now,
+                feature=self._schema.features[feature].name,
+                spent=self.spend_with(received[: place + 1]) / UNITS_PER_MONEY,
             )
             for place, feature in enumerate(received)
         ]

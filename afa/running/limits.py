@@ -33,20 +33,17 @@ def within(
 def _checked_level(
     method: SavedMethod, confidence: float | None, width: float | None
 ) -> float | None:
-    if method.schema.numbers:
-        if confidence not in (None, 1):
-            raise InputError(
-                "this policy predicts a number, so it stops at the width of its interval, and not "
-                "at a confidence"
-            )
-        if width is not None and not (is_finite_number(width) and width > 0):
-            raise InputError(f"width must be a number above 0, not {width!r}")
-        return width
-    if width is not None:
-        raise InputError("this policy decides a class, so it stops at a confidence, not at a width")
+    task = method.schema.task
+    levels = {"confidence": None if confidence == 1 else confidence, "width": width}
+    level = levels.pop(task.level_name)
+    for other, given in levels.items():
+        if given is not None:
+            raise InputError(f"a {task.name} policy stops at a {task.level_name}, not at a {other}")
     if confidence is not None and not (is_finite_number(confidence) and 0 < confidence <= 1):
         raise InputError(f"confidence must be above 0 and at most 1, not {confidence!r}")
-    return None if confidence == 1 else confidence
+    if width is not None and not (is_finite_number(width) and width > 0):
+        raise InputError(f"width must be a number above 0, not {width!r}")
+    return level
 
 
 def _checked_budget(method: SavedMethod, budget: float) -> float:

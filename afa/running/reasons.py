@@ -10,13 +10,23 @@ from afa.core.acquisition import Acquisition
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Label
-from afa.core.state import STOP, Plan
+from afa.core.state import STOP
 from afa.core.tasks import entropy
 from afa.running.entries import Entries, Progress
 
 MOST_MOVES = 4  # in the sentence
 
 Stopped = Literal["decided", "budget", "rounds", "unavailable"]
+
+
+class Stop(NamedTuple):
+    kind: Stopped
+    sentence: str
+
+
+NO_WORTH = Stop("decided", "Sure enough: nothing that is left is worth its price.")
+NO_MONEY = Stop("budget", "Out of money: what it would order next does not fit the budget.")
+NO_ROUND = Stop("rounds", "Out of rounds: there is none left for what it would order next.")
 
 
 class Move(NamedTuple):
@@ -68,36 +78,31 @@ class Explanation:
         sentence = f"Waiting for {_joined(names)}: a round's results count once all are in."
         return _reason([sentence], features=names)
 
-    def of_order(self, plan: Plan) -> Reason:
-        method, state, ordered = self.method, self.progress.running.state, plan.features[0] != STOP
+    def of_order(self) -> Reason:
+        method, state, plan = self.method, self.progress.running.state, self.progress.plan
+        rounds, ordered = method.stop.rounds, plan.features[0] != STOP
         features, wanted = plan.features[0, ordered].tolist(), plan.wanted[0, ordered].tolist()
         names, later = self._names(features), self._names(f for f in wanted if f not in features)
         price = (self.progress.spend_with(features) - int(state.spent[0])) / UNITS_PER_MONEY
         order = f"Order {_joined(names)}" + f", for {_money(price)}" * method.schema.priced
-        if method.stop.rounds:
-            order += (
-                f", in round {len(self.entries.ended) + 1} of at most {method.stop.rounds.count}"
-            )
+        if rounds:
+            order += f", in round {len(self.entries.ended) + 1} of at most {rounds.count}"
         sentences = [f"{order}."]
         if later:
-            first = self._names(
-                f for f, w in zip(features, wanted, strict=True) if w not in features
-            )
+            first = self._names(np.extract(~np.isin(wanted, features), features))
             sentences.append(f"It needs {_joined(first)} before it can order {_joined(later)}.")
         if settles := self._settles(wanted):
             best = max(settles, key=settles.__getitem__)
             share = f"about {settles[best]:.0%}" if settles[best] >= 0.01 else "under 1%"
             alone = " alone" * (len(settles) > 1)
             sentences.append(f"It expects {best}{alone} to settle {share} of the doubt.")
-        if (saving := self._saving(plan)) is not None:
+        if (saving := self._saving()) is not None:
             sentences.append(f"Going on should save {_money(saving)} in penalties, net of prices.")
         runner_up = next(iter(self._names(set(plan.runner_up.tolist()) - {STOP, *features})), None)
         if runner_up and getattr(method.selector, "is_list", False):
             sentences.append(f"Next on its list is {runner_up}.")
         elif runner_up:
-            sentences.append(
-                f"{'First left out' if method.stop.rounds else 'Second'} was {runner_up}."
-            )
+            sentences.append(f"{'First left out' if rounds else 'Second'} was {runner_up}.")
         return _reason(
             sentences,
             features=names,
@@ -112,51 +117,38 @@ class Explanation:
         return self.of_decision(*why_stopped(self.method, self.progress.running))
 
     def of_decision(self, stopped: Stopped | None, opening: str) -> Reason:
-        method, schema = self.method, self.method.schema
-        probabilities = self.progress.probabilities
-        if schema.numbers:
-            return self._of_number(stopped, opening, schema.numbers.written)
-        decided, two = int(method.decide(probabilities)), schema.is_binary
-        index = schema.positive_class if two else decided
-        about, threshold = schema.classes[index], None
+        method, numbers = self.method, self.method.schema.numbers
+        sentences, figures = self._of_number(numbers.written) if numbers else self._of_class()
+        if method.schema.minimises_cost:
+            penalty = float(method.expected_penalty(self.progress.probabilities))
+            sentences.append(f"The expected penalty is {_money(penalty)}.")
+            figures["expected_penalty"] = penalty
+        return _reason([opening, *sentences], stopped=stopped, **figures)
+
+    def _of_class(self) -> tuple[list[str], dict[str, Any]]:
+        method, schema, probabilities = self.method, self.method.schema, self.progress.probabilities
+        decided = int(method.decide(probabilities))
+        index = schema.positive_class if schema.is_binary else decided
+        about = schema.classes[index]
         beliefs = [float(belief[index]) for belief in self.progress.beliefs]
-        subject = f"The probability that {schema.label} is {about}"
-        sentences = [opening, self._moved(subject, beliefs, _percent)]
-        if probabilities[decided] < probabilities.max():
-            less_likely = f"It decides {schema.classes[decided]}, though that is less likely"
-            if two:
-                threshold = method.threshold
-                cause = (
-                    "the sensitivity target puts"
-                    if method.stop.sensitivity
-                    else "the penalties put"
-                )
-                sentences.append(
-                    f"{less_likely}: {cause} the threshold for {about} at {_percent(threshold)}."
-                )
-            else:
-                sentences.append(f"{less_likely}: its expected penalty is the least.")
-        figures = {"about": about, "probability": beliefs[-1], "threshold": threshold}
-        return self._concluded(sentences, stopped=stopped, moves=self._moves(beliefs), **figures)
+        figures = {"about": about, "probability": beliefs[-1], "moves": self._moves(beliefs)}
+        moved = self._moved(f"The probability that {schema.label} is {about}", beliefs, _percent)
+        if probabilities[decided] == probabilities.max():
+            return [moved], figures
+        cause = "its expected penalty is the least"
+        if schema.is_binary:
+            figures["threshold"] = method.threshold
+            sets = "the sensitivity target puts" if method.stop.sensitivity else "the penalties put"
+            cause = f"{sets} the threshold for {about} at {_percent(method.threshold)}"
+        odd = f"It decides {schema.classes[decided]}, though that is less likely: {cause}."
+        return [moved, odd], figures
 
-    def _of_number(
-        self, stopped: Stopped | None, opening: str, written: Callable[[float], str]
-    ) -> Reason:
+    def _of_number(self, written: Callable[[float], str]) -> tuple[list[str], dict[str, Any]]:
         beliefs = [float(self.method.decide(belief)) for belief in self.progress.beliefs]
-        low, high = map(written, self.progress.step(None, 0).interval or ())
-        sentences = [
-            opening,
-            self._moved(f"The prediction of {self.method.schema.label}", beliefs, written),
-            f"In nine such cases of ten it lies from {low} to {high}.",
-        ]
-        return self._concluded(sentences, stopped=stopped, moves=self._moves(beliefs))
-
-    def _concluded(self, sentences: list[str], **figures: Any) -> Reason:
-        if not self.method.schema.minimises_cost:
-            return _reason(sentences, **figures)
-        penalty = float(self.method.expected_penalty(self.progress.probabilities))
-        sentences = [*sentences, f"The expected penalty is {_money(penalty)}."]
-        return _reason(sentences, expected_penalty=penalty, **figures)
+        moved = self._moved(f"The prediction of {self.method.schema.label}", beliefs, written)
+        low, high = map(written, self.progress.now.interval or ())
+        interval = f"In nine such cases of ten it lies from {low} to {high}."
+        return [moved, interval], {"moves": self._moves(beliefs)}
 
     def _names(self, features: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.method.schema.features[index].name for index in dict.fromkeys(features))
@@ -169,17 +161,17 @@ class Explanation:
         shares = (information(state)[0] / max(entropy(state.probabilities[0]), 1e-9)).clip(0, 1)
         return {self.method.schema.features[index].name: float(shares[index]) for index in wanted}
 
-    def _saving(self, plan: Plan) -> float | None:
+    def _saving(self) -> float | None:
+        plan, running = self.progress.plan, self.progress.running
         if self.method.stop.rounds:
             return None if plan.saving is None else float(plan.saving[0])
-        running = self.progress.running
         expected = getattr(self.method.stop.price, "expected_saving", None)
         return expected and float(expected(running.state, running.choices().scores)[0])
 
     def _moves(self, beliefs: list[float]) -> tuple[Move, ...]:
         moves = []
         for features, before, after in zip(self.entries.ended, beliefs, beliefs[1:], strict=False):
-            received = [f for f in features if self.entries.has_result(self.method.schema, f)]
+            received = list(filter(self.entries.has_result, features))
             absent = self._names(f for f in features if f not in received)
             if received or after != before:
                 moves.append(Move(self._names(received), absent, before, after))
@@ -216,16 +208,6 @@ def _percent(probability: float) -> str:
     if not 0.001 <= probability <= 0.999:
         return "under 0.1%" if probability < 0.5 else "over 99.9%"
     return f"{probability:.{0 if 0.1 <= probability <= 0.9 else 1}%}"
-
-
-class Stop(NamedTuple):
-    kind: Stopped
-    sentence: str
-
-
-NO_WORTH = Stop("decided", "Sure enough: nothing that is left is worth its price.")
-NO_MONEY = Stop("budget", "Out of money: what it would order next does not fit the budget.")
-NO_ROUND = Stop("rounds", "Out of rounds: there is none left for what it would order next.")
 
 
 def why_stopped(method: Method, running: Acquisition) -> Stop:

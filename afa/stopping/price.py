@@ -48,7 +48,7 @@ class WorthItsPrice(Part, kind="worth_its_price"):
 
     def expected_loss(self, state: State) -> np.ndarray:
         assert state.probabilities is not None
-        return (self.intervals or self.schema).expected_penalty(state.probabilities)
+        return (self.intervals or self.schema.task).expected_penalty(state.probabilities)
 
     def queues(self, state: State, choices: Choices) -> list[Queue]:
         """No price is listed, as the regression's saving is net of it."""

@@ -188,7 +188,8 @@ class TwoSteps(Part, kind="two_steps"):
         first = np.isin(np.arange(len(self.schema.features)), self.first) & choices.allowed
         # A case that already has the first step's results goes straight to the second.
         begins = first.any(axis=1, keepdims=True) & (state.rounds_left == self.count)
-        in_doubt = self.schema.expected_penalty(state.probabilities)[:, None] >= self.least_penalty
+        penalty = self.schema.task.expected_penalty(state.probabilities)
+        in_doubt = penalty[:, None] >= self.least_penalty
         scores = np.where(np.where(begins, first, in_doubt), choices.scores, -np.inf)
         return AllAtOnce(self.schema, self.count).plan(state, replace(choices, scores=scores))
 
@@ -198,7 +199,7 @@ def expected_loss(
 ) -> np.ndarray:
     """What deciding now is expected to lose: [cases]. It and `budget` are in money."""
     if schema.minimises_cost:
-        return schema.expected_penalty(probabilities)
+        return schema.task.expected_penalty(probabilities)
     return entropy(probabilities) * budget / (BUDGET_IN_DOUBT * max(prior_entropy, 0.01))
 
 

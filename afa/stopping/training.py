@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from afa.core.acquisition import Acquisition, batch_slices, lacking
+from afa.core.acquisition import Acquisition, batch_slices
 from afa.core.dataset import Cases
 from afa.core.folds import draw_budgets, draw_known
 from afa.core.method import Method
@@ -171,7 +171,6 @@ def _start(
         cases.values,
         budgets,
         cases.ids,
-        unavailable=lacking(schema, cases.values),
         given=draw_known(len(cases), schema.width, random) if schema.columns else None,
         rounds=method.stop.rounds,
     )

@@ -122,9 +122,9 @@ def test_an_order_gives_the_figures_that_the_method_has(policy):
 @pytest.mark.parametrize(
     ("limits", "stopped", "words"),
     [
-        ((None, 0.9), "decided", "reached 90% confidence"),
-        ((12.2, None), "budget", "Out of money"),
-        ((None, None), "unavailable", "Nothing is left"),
+        ((None, 0.9), "decided", "90%"),
+        ((12.2, None), "budget", "budget"),
+        ((None, None), "unavailable", "left"),
     ],
 )
 def test_a_stop_says_which_it_was_and_what_moved_the_risk(policy, limits, stopped, words):
