@@ -10,8 +10,7 @@ from afa.core.schema import Schema
 
 TUNING_FOLDS = 5
 TRAINING_FOLDS = 3  # each about as large as the validation split
-KNOWN_STARTS = 0.2  # the share of roll-outs that start with some results
-MOST_GIVEN = 0.5  # of the columns
+MOST_GIVEN = 0.5  # of the columns, at the start of a roll-out
 
 
 def folds(cases: Cases, count: int) -> np.ndarray:
@@ -81,7 +80,7 @@ def draw_budgets(
     return budgets if schema.priced else np.minimum(np.ceil(budgets), schema.budget)
 
 
-def draw_known(count: int, width: int, random: np.random.Generator) -> np.ndarray:
-    """[count, width]: the values that are known from the start. Most rows have none."""
-    given = MOST_GIVEN * random.random(count) * (random.random(count) < KNOWN_STARTS)
+def draw_known(count: int, width: int, random: np.random.Generator, share: float) -> np.ndarray:
+    """[count, width]: the values that are known from the start, in about `share` of the rows."""
+    given = MOST_GIVEN * random.random(count) * (random.random(count) < share)
     return random.random((count, width)) < given[:, None]

@@ -32,12 +32,13 @@ from afa.stopping.rounds import (
 
 SEQUENCES = 3000
 MOST_REPEATS = 8  # of a case, under other budgets and after other rounds
+KNOWN_STARTS = 0.2  # the share of sequences that start with some results
 USUAL_CASES = 1000
 MOST_STEPS = 40
 HORIZON = 4  # with more rounds left than this, a round is planned as if there were this many
 POLICY_ITERATIONS = 3
 LARGEST_SHARE = 20.0  # of the loss; a rare surprise after near certainty must not sway the fit
-TREES = 80
+TREES = 80  # of a round
 CASES_PER_LEAF = 3
 
 
@@ -62,24 +63,28 @@ class Trials:
         return money / np.maximum(self.loss_before, 1e-9)
 
     def remainders(self, later: np.ndarray) -> np.ndarray:
-        """The targets, from what is lost or spent `later` [rows], once the results are in."""
+        """What is left after each option, from what is lost or spent `later` [rows]."""
         # What is unavailable is not paid for, which the listed price cannot know.
-        return np.minimum(self.share(later + self.paid - self.listed), LARGEST_SHARE)
+        return self.share(later + self.paid - self.listed)
 
 
 def stop_when_not_worth_it(method: Candidate, cases: Cases, seed: int) -> Candidate:
     """With a rule for one feature at a time. No label is read."""
-    rule = WorthItsPrice(method.schema, None, method.intervals)
+    schema, random = method.schema, np.random.default_rng(seed)
     # The rule serves the refitted selector too. A purchase that it has never met may look
     # worthless to it, and at the first step that would stop every case.
     methods = [method.out_of_fold().stopping(rounds=None)]
     if methods[0].selector is not method.selector:
         methods.append(replace(methods[0], selector=method.selector))
-    repeats = int(np.clip(SEQUENCES // (len(cases) * len(methods)), 1, MOST_REPEATS))
-    random = np.random.default_rng(seed)
-    if steps := _roll_out(methods, rule, cases, repeats, MOST_STEPS, random):
-        rule = replace(rule, saving=_fit_steps(steps, repeats))
-    return method.stopping(price=rule)
+    if schema.priced:  # a case is repeated under other budgets
+        cases = cases[np.resize(np.arange(len(cases)), max(len(cases), SEQUENCES // len(methods)))]
+    rule, runs = WorthItsPrice(schema, None, method.intervals), []
+    for one in methods:
+        runs.append(_roll_out(one, rule, cases, MOST_STEPS, random, known_share=0))
+        if schema.columns:  # images have no known results
+            some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
+            runs.append(_roll_out(one, rule, some, MOST_STEPS, random, known_share=1))
+    return method.stopping(price=replace(rule, saving=_fit_steps(runs)))
 
 
 def in_rounds(method: Candidate, cases: Cases, count: int, seed: int) -> Candidate:
@@ -98,7 +103,9 @@ def in_rounds(method: Candidate, cases: Cases, count: int, seed: int) -> Candida
     )
     repeats, horizon = min(MOST_REPEATS, SEQUENCES // len(cases)), min(count, HORIZON)
     trying = unseen.stopping(rounds=AllAtOnce(schema, horizon))
-    rounds = _roll_out([trying], options, cases, repeats, horizon, random)
+    sequences = cases[np.tile(np.arange(len(cases)), repeats)]
+    known_share = KNOWN_STARTS if schema.columns else 0
+    rounds = _roll_out(trying, options, sequences, horizon, random, known_share)
     unreached: list[Trees | None] = [None] * (horizon - len(rounds))
 
     def planner(looks_ahead: bool) -> LearnedRounds:
@@ -129,55 +136,45 @@ def _usual_purchases(method: Method, cases: Cases, random: np.random.Generator) 
 
 
 def _roll_out(
-    methods: list[Method],
+    method: Method,
     options: Options | WorthItsPrice,
     cases: Cases,
-    repeats: int,
     most_steps: int,
     random: np.random.Generator,
+    known_share: float,
 ) -> list[Trials]:
     """For each step that some case gets to. Budgets and known results are drawn at random."""
-    schema, rounds = methods[0].schema, methods[0].stop.rounds
-    cases = cases[np.tile(np.arange(len(cases)), repeats)]
+    schema, rounds = method.schema, method.stop.rounds
+    given = draw_known(len(cases), schema.width, random, known_share) if known_share else None
+    budgets = to_unit_array(draw_budgets(schema, len(cases), random, in_rounds=bool(rounds)))
     steps: list[list[Trials]] = [[] for _ in range(most_steps)]
-    for index, method in enumerate(methods):
-        budgets = to_unit_array(draw_budgets(schema, len(cases), random, in_rounds=bool(rounds)))
-        for rows in batch_slices(schema, len(cases)):
-            values, sequences = cases.values[rows], index * len(cases) + np.arange(len(cases))[rows]
-            running = _start(method, cases[rows], budgets[rows], random)
-            for trials in steps:
-                queues = options.queues(running.state, running.choices())
-                if not any(queue.lengths.any() for queue in queues):
-                    break
-                # Trying a step's only option is also going on with it, which spares a copy.
-                trials += [
-                    _try(running.fork() if rounds else running, options, q, i, values, sequences)
-                    for i, q in enumerate(queues)
-                    if q.lengths.any()
-                ]
-                if rounds and trials is not steps[-1]:
-                    running.play(_any_option(queues, random), values)
+    for rows in batch_slices(schema, len(cases)):
+        values, sequences = cases.values[rows], np.arange(len(cases))[rows]
+        running = Acquisition(
+            schema,
+            method.selector,
+            method.predictor,
+            values,
+            budgets[rows],
+            cases.ids[rows],
+            given=None if given is None else given[rows],
+            rounds=rounds,
+        )
+        if running.skips_unavailable and not schema.prerequisites:
+            # Finding this out costs and changes nothing, so it need not use up steps.
+            running.state.unavailable |= ~schema.layout.available(values)
+        for trials in steps:
+            queues = options.queues(running.state, running.choices())
+            if not any(queue.lengths.any() for queue in queues):
+                break
+            for which, queue in enumerate(queues):
+                if queue.lengths.any():
+                    # Trying a step's only option is also going on with it, which spares a copy.
+                    trying = running.fork() if rounds else running
+                    trials.append(_try(trying, options, queue, which, values, sequences))
+            if rounds and trials is not steps[-1]:
+                running.play(_any_option(queues, random), values)
     return [Trials.join(trials) for trials in steps if trials]
-
-
-def _start(
-    method: Method, cases: Cases, budgets: np.ndarray, random: np.random.Generator
-) -> Acquisition:
-    schema = method.schema
-    running = Acquisition(
-        schema,
-        method.selector,
-        method.predictor,
-        cases.values,
-        budgets,
-        cases.ids,
-        given=draw_known(len(cases), schema.width, random) if schema.columns else None,
-        rounds=method.stop.rounds,
-    )
-    if running.skips_unavailable and not schema.prerequisites:
-        # Finding this out costs and changes nothing, so it need not use up steps.
-        running.state.unavailable |= ~schema.layout.available(cases.values)
-    return running
 
 
 def _try(
@@ -223,23 +220,30 @@ def _any_option(queues: list[Queue], random: np.random.Generator) -> np.ndarray:
     return round_of(queues, picked, sizes[picked, np.arange(count)].astype(np.int64)).features
 
 
-def _fit_steps(steps: list[Trials], repeats: int) -> Trees:
-    """One regression of the saving for all steps, by policy iteration.
-
-    Every option was followed, so a sequence's own course shows what came after it.
-    """
-    pooled, trees = Trials.join(steps[::-1]), None
+def _fit_steps(runs: list[list[Trials]]) -> Trees | None:
+    """One regression of the saving for all steps of these roll-outs, by policy iteration."""
+    if not (runs := [steps for steps in runs if steps]):
+        return None
+    options = np.concatenate([trials.options for steps in runs for trials in reversed(steps)])
+    categorical, trees = np.arange(options.shape[1]) == FEATURE_FIGURE, None
     for _ in range(POLICY_ITERATIONS):
-        to_go, savings = np.full(pooled.sequences.max() + 1, np.nan), []
-        for trials in reversed(steps):
-            later = to_go[trials.sequences]
-            later = np.where(np.isnan(later), trials.loss_after, later)
-            savings.append(1 - trials.remainders(later))
-            goes_on = trees is None or predicted(trees, trials.options) > 0
-            to_go[trials.sequences] = np.where(goes_on, trials.paid + later, trials.loss_before)
-        trees = _regression(pooled.options, np.concatenate(savings), repeats, FEATURE_FIGURE)
-    assert trees is not None
+        rows = options, np.concatenate([_savings(steps, trees) for steps in runs])
+        trees = Trees.of(boost(rows, None, categorical, 60, num_leaves=12, min_data_in_leaf=40))
     return trees
+
+
+def _savings(steps: list[Trials], rule: Trees | None) -> np.ndarray:
+    """From the last step back. Every option was followed, so a sequence shows what came after it,
+    up to where `rule` would have stopped.
+    """
+    to_go, savings = np.full(steps[0].sequences.max() + 1, np.nan), []
+    for trials in reversed(steps):
+        later = to_go[trials.sequences]
+        later = np.where(np.isnan(later), trials.loss_after, later)
+        savings.append(1 - trials.remainders(later))
+        goes_on = rule is None or predicted(rule, trials.options) > 0
+        to_go[trials.sequences] = np.where(goes_on, trials.paid + later, trials.loss_before)
+    return np.concatenate(savings)
 
 
 def _fit_rounds(rounds: list[Trials], repeats: int, looks_ahead: bool) -> list[Trees | None]:
@@ -254,10 +258,11 @@ def _fit_rounds(rounds: list[Trials], repeats: int, looks_ahead: bool) -> list[T
         later = trials.loss_after
         if going_on:
             later = later * predicted(going_on, trials.after).clip(0, 1)
-        remainders, price = trials.remainders(later), trials.share(trials.listed)
+        remainders = np.minimum(trials.remainders(later), LARGEST_SHARE)
         per_sequence = len(remainders) / len(np.unique(trials.sequences))
         fitted.append(trees := _regression(trials.options, remainders, repeats * per_sequence))
         if looks_ahead and trials is not rounds[0]:
+            price = trials.share(trials.listed)
             expected = price + predicted(trees, trials.options)
             by_cost = np.lexsort((expected, trials.sequences))
             best = by_cost[np.unique(trials.sequences[by_cost], return_index=True)[1]]
@@ -266,13 +271,11 @@ def _fit_rounds(rounds: list[Trials], repeats: int, looks_ahead: bool) -> list[T
     return fitted
 
 
-def _regression(
-    figures: np.ndarray, shares: np.ndarray, rows_per_case: float, category: int | None = None
-) -> Trees:
+def _regression(figures: np.ndarray, shares: np.ndarray, rows_per_case: float) -> Trees:
     booster = boost(
         (figures, shares),
         None,
-        np.arange(figures.shape[1]) == category,
+        np.zeros(figures.shape[1], dtype=bool),
         TREES,
         learning_rate=0.12,
         min_data_in_leaf=max(20, int(CASES_PER_LEAF * rows_per_case)),
