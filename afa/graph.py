@@ -111,7 +111,7 @@ STAGE1 = _method("stage1", "stage1", needs=("classifier", "sequences"), imitates
 STAGE2 = _method("stage2", "stage2", needs=("stage1", "rankings", "sequences"), imitates=True)
 FIXED_LIST = _method("fixed_list", "fixed_list", needs=("classifier",), adapts=False, stops=False)
 RIVALS = (
-    _method("exact_tree", RIVALS_STAGE, finished=True),
+    _method("exact_tree", RIVALS_STAGE, self_contained=True),
     _method("gdfs", RIVALS_STAGE, needs=("classifier",)),
     _method("dime", RIVALS_STAGE),
     _method("eddi", RIVALS_STAGE),

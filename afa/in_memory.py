@@ -106,7 +106,7 @@ def _steps_for(names: list[str], settings: Settings) -> tuple[list[Step], Settin
 
 def _around(estimator: Any, steps: list[Step]) -> list[Step]:
     """The classifier step fits it. Methods that have their own probabilities cannot use it."""
-    unfit = {FLOWCHART, *(name for name, spec in METHODS.items() if spec.finished)}
+    unfit = {FLOWCHART, *(name for name, spec in METHODS.items() if spec.self_contained)}
     classifier = replace(CLASSIFIER, options={"estimator": estimator})
     return [classifier if step is CLASSIFIER else step for step in steps if step.name not in unfit]
 

@@ -37,27 +37,6 @@ class Schedules(Section):
         return self.images if schema.image else self.tables
 
 
-def table_schedule(
-    epochs: int, max_updates: int, learning_rate: float, batch_size: int = 64
-) -> Schedule:
-    return Schedule(
-        epochs=epochs,
-        max_updates=max_updates,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        weight_decay=0.01,
-    )
-
-
-def image_schedule(epochs: int, max_updates: int, learning_rate: float) -> Schedule:
-    schedule = table_schedule(epochs, max_updates, learning_rate)
-    return schedule.model_copy(update={"weight_decay": 0.05})
-
-
-# The fixed list, `refined` and `gdfs` train one backbone alike, and so differ only in adapting.
-PATCH_SCHEDULE = image_schedule(15, 12_000, 3e-3)
-
-
 def with_overrides(
     section: type[SomeSection],
     defaults: dict[str, Any],

@@ -23,8 +23,6 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)  # the trainer's keyword arguments
     stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
     needs: tuple[str, ...] = ()  # names of earlier steps
-    # By modality: those of `needs` that its trainer does not read, and gets None for.
-    unread: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     file: str | None = None  # where it is stored, if not in its stage's folder
     stored_as: Reference | None = None  # a class with `save` and `load`, if it is no `Part`
     enabled: Callable[[Any], bool] = lambda settings: True
@@ -37,9 +35,6 @@ class Step:
     @property
     def path(self) -> str:
         return f"{self.output}/{self.name}" if self.stage == RIVALS_STAGE else self.output
-
-    def reads(self, modality: str) -> list[str]:
-        return [name for name in self.needs if name not in self.unread.get(modality, ())]
 
     def is_wanted(self, modality: str, settings: Any) -> bool:
         """`settings` are those of its stage."""
@@ -54,7 +49,7 @@ class MethodSpec(Step):
     description: str  # for the report
     adapts: bool = True  # whether it may order differently for different cases
     stops: bool = True  # whether it is given the rule that stops when no price is worth paying
-    finished: bool = False  # whether it comes with its own probabilities and stopping
+    self_contained: bool = False  # whether it brings its own probabilities and stopping
     control: bool = False  # scored for comparison, and never saved
     imitates: bool = False  # whether it learns from the rankings, and so has a hit rate
     caveat: str = ""  # printed beside its figures

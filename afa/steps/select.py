@@ -53,8 +53,9 @@ def choose(
     view, schema, candidates = training_view(dataset), dataset.schema, {}
     for name, spec in specs.items():
         if trained := results.get(name):
-            ready = trained if spec.finished else with_stop_rule(trained, view, seed, spec.stops)
-            candidates[name] = with_rounds(ready, view, schema.rounds, seed, spec.stops)
+            if not spec.self_contained:
+                trained = with_stop_rule(trained, view, seed, spec.stops)
+            candidates[name] = with_rounds(trained, view, schema.rounds, seed, spec.stops)
     classifier = results[CLASSIFIER.name]
     choice = Choice(
         dataset,
