@@ -28,7 +28,10 @@ class Versioned(BaseModel):
 
 def refuse_newer(text: bytes, newest: int, what: str) -> None:
     """Read `format` alone from JSON, as a newer file's other keys may be anything."""
-    if (found := Versioned.model_validate_json(text).format) > newest:
+    from pydantic import create_model  # slow to load, and every command imports this module
+
+    stored = create_model("Stored", format=(int, ...)).model_validate_json(text)
+    if (found := stored.model_dump()["format"]) > newest:
         raise InputError(
             f"{what} has format {found}, which is newer than this version of afa reads "
             f"(format {newest}); upgrade afa"

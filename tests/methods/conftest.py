@@ -1,5 +1,6 @@
 import pytest
 
+from afa.choosing.selection import FIXED_PANEL
 from afa.choosing.settings import EvaluateSettings
 from afa.graph import run_steps
 from afa.models.training import Run
@@ -27,6 +28,12 @@ def train_tiny(dataset):
     return run_steps(dataset, toy.settings(overrides), Run())
 
 
+def choose_among_all(dataset):
+    """Asking for the panel also derives it, and the two-step list, without a limit on rounds."""
+    imposed = FIXED_PANEL if dataset.schema.columns else None
+    return choose(dataset, train_tiny(dataset), EvaluateSettings(), 0, imposed=imposed)
+
+
 DATASETS = {
     "clinic": lambda: toy.clinic(penalties=((0, 900), (2000, 0))),
     "gated": toy.gated,
@@ -38,4 +45,4 @@ DATASETS = {
 def trained(request):
     """A data set, and every method trained on it."""
     dataset = DATASETS[request.param]()
-    return dataset, choose(dataset, train_tiny(dataset), EvaluateSettings(), 0).candidates
+    return dataset, choose_among_all(dataset).candidates

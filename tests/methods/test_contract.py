@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afa.choosing.settings import EvaluateSettings
+from afa.choosing.selection import BY_HAND, FIXED_PANEL, TWO_STEP_LIST
 from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.state import STOP
@@ -16,10 +16,10 @@ from afa.policy import method_of
 from afa.selectors.information_gain.predictor import fit_pool
 from afa.selectors.information_gain.rollouts import Rollouts
 from afa.selectors.information_gain.tables import Refining
-from afa.steps.select import choose, chosen_policy
+from afa.steps.select import chosen_policy
 from afa.storage.parts import load_part, save_part
 from tests import toy
-from tests.methods.conftest import train_tiny
+from tests.methods.conftest import choose_among_all
 from tests.toy import settings
 
 DEPLOYABLE = [name for name, spec in METHODS.items() if not spec.control]
@@ -28,7 +28,8 @@ DEPLOYABLE = [name for name, spec in METHODS.items() if not spec.control]
 @pytest.fixture
 def methods(trained, name):
     dataset, methods = trained
-    if METHODS[name].trainers and dataset.schema.modality not in METHODS[name].trainers:
+    kinds = ["tables"] if name in BY_HAND else METHODS[name].trainers
+    if kinds and dataset.schema.modality not in kinds:
         pytest.skip("not for this kind of data")
     return methods
 
@@ -50,8 +51,12 @@ def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, methods, n
     assert mask.any()
     assert (mask.sum(axis=1) == trace.lengths).all()
     assert not (mask & (schema.price_list.free | ~schema.layout.available(cases.values))).any()
-    for row, spent, budget in zip(mask, trace.spent[:, -1], budgets, strict=True):
-        assert schema.price_list.total(row) == to_units(spent) <= to_units(budget)
+    # Each round pays its own fees.
+    rounds = trace.step_rounds if methods[name].stop.rounds else np.ones_like(trace.order)
+    orders = (np.where(rounds == number, trace.order, STOP) for number in np.unique(rounds))
+    bills = sum(schema.price_list.totals(bought_mask(schema, order)) for order in orders)
+    for bill, spent, budget in zip(bills, trace.spent[:, -1], budgets, strict=True):
+        assert bill == to_units(spent) <= to_units(budget)
     np.testing.assert_allclose(trace.probabilities.sum(axis=2), 1, atol=1e-4)
 
 
@@ -90,7 +95,7 @@ def test_survives_saving(trained, methods, name, tmp_path):
 
 
 @pytest.mark.parametrize("trained", ["gated"], indirect=True)
-@pytest.mark.parametrize("name", DEPLOYABLE)
+@pytest.mark.parametrize("name", [n for n in DEPLOYABLE if n not in (FIXED_PANEL, TWO_STEP_LIST)])
 def test_without_prices_a_smaller_budget_is_a_prefix(trained, name):
     dataset, methods = trained
     full = methods[name].run(dataset.test).padded(3).order
@@ -103,7 +108,7 @@ def test_test_rows_change_nothing_that_is_learned(tmp_path):
     dataset = toy.clinic(200)
     other = replace(toy.clinic(200, seed=1).test, ids=dataset.test.ids)
     for index, variant in enumerate([dataset, replace(dataset, test=other)]):
-        choice = choose(variant, train_tiny(variant), EvaluateSettings(), 0)
+        choice = choose_among_all(variant)
         for name in DEPLOYABLE:
             save_part(choice.candidates[name], tmp_path / str(index) / name)
         save_part(method_of(chosen_policy(choice)), tmp_path / str(index) / "chosen")
