@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pydantic import BaseModel
-
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, where and how to fix it."""
@@ -20,10 +18,6 @@ def needs_full_install(what: str) -> Iterator[None]:
             f"{what} needs {error.name}, which this installation of afa lacks. "
             "Install the full one: run `pip install .` in afa's checkout"
         ) from error
-
-
-class Versioned(BaseModel):
-    format: int
 
 
 def refuse_newer(text: bytes, newest: int, what: str) -> None:
