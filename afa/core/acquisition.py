@@ -160,13 +160,17 @@ class Acquisition:
 
     def advance(self, values: np.ndarray) -> Round | None:
         """Each case's next round, from `values` [cases, width]; None once all are done."""
-        features = self.plan().features.copy()
-        while self.skips_unavailable:
-            if not (missing := self._drop_unavailable(features[:, 0], values)).any():
-                break
-            self._reprice()
-            features[missing] = self.plan().features[missing]
+        features = self.plan().features
+        while self.pass_over(features[:, 0], values):
+            features = self.plan().features
         return None if (features == STOP).all() else self.play(features, values)
+
+    def pass_over(self, asked: np.ndarray, values: np.ndarray) -> bool:
+        """Whether any of `asked` [cases] is unavailable and takes no step: then plan again."""
+        if not (self.skips_unavailable and self._drop_unavailable(asked, values).any()):
+            return False
+        self._reprice()
+        return True
 
     def play(self, features: np.ndarray, values: np.ndarray) -> Round:
         """A whole round: ordered, received and ended."""

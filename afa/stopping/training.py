@@ -80,10 +80,11 @@ def stop_when_not_worth_it(method: Candidate, cases: Cases, seed: int) -> Candid
         cases = cases[np.resize(np.arange(len(cases)), max(len(cases), SEQUENCES // len(methods)))]
     rule, runs = WorthItsPrice(schema, None, method.intervals), []
     for one in methods:
-        runs.append(_roll_out(one, rule, cases, MOST_STEPS, random, known_share=0))
+        runs.append(_roll_out(one, rule, cases, MOST_STEPS, random))
         if schema.columns:  # images have no known results
             some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
-            runs.append(_roll_out(one, rule, some, MOST_STEPS, random, known_share=1))
+            given = draw_known(len(some), schema.width, random, share=1)
+            runs.append(_roll_out(one, rule, some, MOST_STEPS, random, given))
     return method.stopping(price=replace(rule, saving=_fit_steps(runs)))
 
 
@@ -104,8 +105,7 @@ def in_rounds(method: Candidate, cases: Cases, count: int, seed: int) -> Candida
     repeats, horizon = min(MOST_REPEATS, SEQUENCES // len(cases)), min(count, HORIZON)
     trying = unseen.stopping(rounds=AllAtOnce(schema, horizon))
     sequences = cases[np.tile(np.arange(len(cases)), repeats)]
-    known_share = KNOWN_STARTS if schema.columns else 0
-    rounds = _roll_out(trying, options, sequences, horizon, random, known_share)
+    rounds = _roll_out(trying, options, sequences, horizon, random)
     unreached: list[Trees | None] = [None] * (horizon - len(rounds))
 
     def planner(looks_ahead: bool) -> LearnedRounds:
@@ -141,15 +141,17 @@ def _roll_out(
     cases: Cases,
     most_steps: int,
     random: np.random.Generator,
-    known_share: float,
+    given: np.ndarray | None = None,  # [cases, width]; in rounds it is drawn at random
 ) -> list[Trials]:
-    """For each step that some case gets to. Budgets and known results are drawn at random."""
+    """For each step that some case gets to. Budgets are drawn at random."""
     schema, rounds = method.schema, method.stop.rounds
-    given = draw_known(len(cases), schema.width, random, known_share) if known_share else None
     budgets = to_unit_array(draw_budgets(schema, len(cases), random, in_rounds=bool(rounds)))
     steps: list[list[Trials]] = [[] for _ in range(most_steps)]
     for rows in batch_slices(schema, len(cases)):
         values, sequences = cases.values[rows], np.arange(len(cases))[rows]
+        known = None if given is None else given[rows]
+        if rounds and schema.columns:
+            known = draw_known(len(values), schema.width, random, KNOWN_STARTS)
         running = Acquisition(
             schema,
             method.selector,
@@ -157,14 +159,13 @@ def _roll_out(
             values,
             budgets[rows],
             cases.ids[rows],
-            given=None if given is None else given[rows],
+            given=known,
             rounds=rounds,
         )
-        if running.skips_unavailable and not schema.prerequisites:
-            # Finding this out costs and changes nothing, so it need not use up steps.
-            running.state.unavailable |= ~schema.layout.available(values)
         for trials in steps:
             queues = options.queues(running.state, running.choices())
+            while running.pass_over(queues[0].features[:, 0], values):
+                queues = options.queues(running.state, running.choices())
             if not any(queue.lengths.any() for queue in queues):
                 break
             for which, queue in enumerate(queues):

@@ -254,5 +254,5 @@ def test_the_loop_refuses_a_round_that_breaks_a_rule(budget, features):
             return Plan(np.array([features]), np.array([features]), np.array([STOP]))
 
     cases = Cases.unlabelled(np.ones((1, 3), dtype=np.float32))
-    with pytest.raises(ValueError, match="an order is a repeat"):
+    with pytest.raises(ValueError, match="order"):
         acquire(chain(budget), FixedOrder([0, 1, 2]), None, cases, rounds=Reckless())

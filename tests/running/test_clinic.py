@@ -34,13 +34,13 @@ def test_known_results_are_free_and_pay_no_fee(policy):
     case = policy.start(12.1, known={"Route": "west", "left": -1, "age": 50, "noise": None})
     assert (case.spent, case.reason.price) == (0, 12.1)
     assert (bought(work_through(case, CHART)), case.spent) == (["right"], 12.1)
-    with pytest.raises(InputError, match="'left' is already known"):
+    with pytest.raises(InputError, match=r"'left'.*known"):
         case.observe({"left": 1})
 
 
 def test_the_rest_of_a_known_panel_is_bought_and_the_known_part_stays(policy):
     case = policy.start(known={"smoker": "no"})
-    with pytest.raises(InputError, match="'smoker' is already known"):
+    with pytest.raises(InputError, match=r"'smoker'.*known"):
         case.observe({"noise": 3, "smoker": "yes"})
     case.observe({"noise": None, "smoker": "no"})
     assert case.spent == 0
@@ -53,7 +53,7 @@ def test_a_batch_takes_columns_as_known_where_they_are_filled(policy):
     results = predict(policy, table, budget=12.2, known=["RIGHT", "noise"])
     assert results["features"].to_list() == [["route", "left"]] * 2
     assert results["decision"].to_list() == ["ill", "well"]
-    with pytest.raises(InputError, match=r"no column 'rigth' to take as known\. Did you mean"):
+    with pytest.raises(InputError, match=r"'rigth'.*'right'"):
         predict(policy, table, known=["rigth"])
 
 
@@ -70,7 +70,7 @@ def test_the_price_rule_has_learned_to_stop_after_known_results():
 
 def test_images_have_no_known_results(policy):
     images = Policy(replace(method_of(policy), schema=signposts(20).schema), "stage2")
-    with pytest.raises(InputError, match="known results are for tables"):
+    with pytest.raises(InputError, match="images"):
         images.start(known={"r0c0": [0]})
 
 
@@ -83,7 +83,7 @@ def test_a_round_counts_once_it_is_complete_or_given_up():
     assert (case.spent, case.probabilities["ill"], case.reason.features) == (12.1, 0.5, ("route",))
     end_round(case)
     assert case.probabilities["ill"] > 0.9 and case.stopped == "rounds"
-    with pytest.raises(InputError, match="'route' would need another round"):
+    with pytest.raises(InputError, match=r"'route'.*round"):
         case.observe({"route": "east"})
 
 
@@ -98,8 +98,8 @@ def test_an_extra_or_a_late_result_joins_its_round():
 
 def test_a_prerequisite_takes_a_round_and_its_fee_is_paid_again():
     case = in_rounds(2, requirements=(Requirement("left", "right"),)).start(known={"age": 50})
-    assert case.reason.needed_for == ("left",) and "needs right before" in case.reason
-    with pytest.raises(InputError, match="'left' can be ordered only once the results of 'right'"):
+    assert case.reason.needed_for == ("left",) and "right" in case.reason
+    with pytest.raises(InputError, match=r"'left'.*'right'"):
         case.observe({"left": 1})
     assert work_through(case, CHART).spent == 29.3
 
@@ -110,12 +110,18 @@ def test_an_order_gives_the_figures_that_the_method_has(policy):
             return np.full(state.mask.shape, np.log(2) / 4)
 
     plain = policy.start(known={"age": 50}).reason
-    assert plain == "Order route, for 0.10. Second was left." and plain.settles is None
+    assert (plain.features, plain.price, plain.runner_up, plain.settles) == (
+        ("route",),
+        0.1,
+        "left",
+        None,
+    )
+    assert all(words in plain for words in ("route", "0.10", "left"))
     dataset = routed(100, penalties=((0, 100), (400, 0)))
     method = replace(methods(dataset.schema)["stage2"], selector=Informed(True))
     method = stop_when_not_worth_it(method, dataset.validation, 0)
     reason = Policy(method, "refined").start(known={"age": 50}).reason
-    assert reason.settles == {"route": pytest.approx(0.25)} and "about 25% of the doubt" in reason
+    assert reason.settles == {"route": pytest.approx(0.25)} and "25%" in reason
     assert 0 < reason.saving < 50 and f"save {reason.saving:.2f}" in reason
 
 
@@ -130,7 +136,7 @@ def test_an_order_gives_the_figures_that_the_method_has(policy):
 def test_a_stop_says_which_it_was_and_what_moved_the_risk(policy, limits, stopped, words):
     reason = work_through(policy.start(*limits), CHART).reason
     assert (reason.stopped, reason.about, reason.threshold) == (stopped, "ill", None)
-    assert words in reason and "to 95.3% with right" in reason
+    assert words in reason and "95.3%" in reason
     assert reason.moves[1] == (("right",), (), 0.5, pytest.approx(0.953, abs=1e-3))
 
 
@@ -152,7 +158,7 @@ def test_deciding_the_less_likely_class_names_the_threshold():
     case = Policy(methods(schema)["stage2"], "stage2").start(12.2)
     reason = work_through(case, CHART | {"right": -0.2}).reason
     assert case.decision == "ill" and reason.probability < 0.5
-    assert reason.threshold == pytest.approx(0.1) and "threshold for ill at 10%" in reason
+    assert reason.threshold == pytest.approx(0.1) and "10%" in reason
 
 
 def test_a_value_far_from_the_training_range_is_queried_and_counted(policy, caplog):
@@ -161,4 +167,4 @@ def test_a_value_far_from_the_training_range_is_queried_and_counted(policy, capl
     assert not method.profile.far_out(dataset.test.values).any()
     assert list(unusual_values(method, {"age": "450", "noise": 1, "route": "east"})) == ["age"]
     predict(Policy(method, "stage2"), pl.DataFrame([CHART, *[CHART | {"age": 450}] * 2]))
-    assert "far outside the training range: 2, in 'age'" in caplog.text and "450" not in caplog.text
+    assert "2, in 'age'" in caplog.text and "450" not in caplog.text

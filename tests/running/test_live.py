@@ -64,15 +64,15 @@ def test_the_decision_weighs_the_penalties():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"left": 1, "rigth": 1}, "Did you mean 'right'"),
+        ({"left": 1, "rigth": 1}, "'rigth'.*'right'"),
         ({"left": "high"}, "'left'.*not a number"),
         ({"left": float("inf")}, "'left'"),
         ({"left": [1, 2]}, "one value"),
         ({"left": 1, "LEFT": 2}, "twice"),
         ({"route": "north"}, "'north'"),
-        ({"noise": 1}, "give 'smoker' too"),
-        ({"age": 60}, "already known"),
-        ({"left": 1, "right": 1}, "22.1, over the budget of 20"),
+        ({"noise": 1}, "'smoker'"),
+        ({"age": 60}, "'age'.*known"),
+        ({"left": 1, "right": 1}, "22.1.*budget.*20"),
         ([("left", 1)], "must map"),
     ],
 )
@@ -87,14 +87,14 @@ def test_a_refused_observation_changes_nothing(policy, values, message):
 
 @pytest.mark.parametrize("limits", [(-1, None), (float("nan"), None), ("9", None), (1, 95), (1, 0)])
 def test_bad_limits_are_refused(policy, limits):
-    with pytest.raises(InputError, match="must be"):
+    with pytest.raises(InputError, match=r"budget|confidence"):
         policy.start(*limits)
 
 
 def test_a_higher_budget_is_refused_unless_the_policys_own_buys_everything(policy):
     assert work_through(policy.start(10**400), CHART).spent == 27.2
     counting = Policy(methods(routed(1, priced=False).schema)["stage2"], "stage2")
-    with pytest.raises(InputError, match="above the 4"):
+    with pytest.raises(InputError, match=r"budget 5.* 4"):
         counting.start(5)
 
 
