@@ -26,12 +26,12 @@ from afa.budgeted import (
     optimal_purchases,
     optimal_tree,
 )
-from afa.budgeted.coins.rules import RULES
+from afa.budgeted.coins.regret import RULES
 from afa.budgeted.experiments import COIN_PRIORS, coin_experiment, synthetic_experiment
 from afa.budgeted.learning.losses import draw_outcomes
 from afa.budgeted.settings import BudgetedSettings
-from afa.budgeted.trees.bins import Bins
-from afa.reading.loading import load_dataset
+from afa.budgeted.trees.table_tree import Bins
+from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
 
 ROWS = 10_000

@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from afa.budgeted.study.progress import Progress
 from afa.budgeted.trees.training import fit_with_expectation, regularised_tree, results_on
 from afa.core.dataset import Cases, Dataset
 from afa.core.schema import Schema
-from afa.reading.loading import load_dataset
+from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
 from benchmarks.cells import print_table, run_parts, verdict
 from benchmarks.simulated_study import simulate
@@ -122,7 +122,7 @@ def stated_errors(source: tuple[Schema, Cases], seed: int) -> list[list[float]]:
         progress = Progress(step.study)
         forecast = progress.forecast() if len(rows) == 2 else None
         fall = forecast.error_fall if forecast else 0
-        rows.append([step.true_error, *progress.point.error, fall])
+        rows.append([step.true_error, *astuple(progress.point.error), fall])
     return rows[1:]
 
 
