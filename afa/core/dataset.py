@@ -1,7 +1,7 @@
 """Split cases with their schema, in memory and on disk."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from afa.core.schema import Schema
 
 SPLITS = ("train", "validation", "test")
 FEWEST_GROUPS = 10
-# The fields of `Cases` beside `values`, as Parquet files name them.
+# Fields of `Cases` that Parquet files name otherwise.
 STORED_AS = {"ids": "case", "labels": "label", "groups": "group", "numbers": "number"}
 
 
@@ -21,6 +21,9 @@ class Cases:
     labels: np.ndarray  # [cases] int64: an index into the schema's classes
     groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
     numbers: np.ndarray | None = None  # [cases] float64, of a label that is a number
+    # Where results that nobody ordered are filled in:
+    filled: np.ndarray | None = None  # [cases, width] bool
+    redrawn: np.ndarray | None = None  # [cases, draws - 1, width]: `values` in the other draws
 
     @staticmethod
     def unlabelled(values: np.ndarray) -> "Cases":
@@ -36,6 +39,22 @@ class Cases:
     def join(parts: list["Cases"]) -> "Cases":
         names = parts[0]._arrays
         return Cases(**{name: np.concatenate([p._arrays[name] for p in parts]) for name in names})
+
+    @property
+    def draws(self) -> list["Cases"]:
+        """These cases, once for each draw of their filled-in results."""
+        if self.redrawn is None:
+            return [self]
+        every = self.values, *self.redrawn.swapaxes(0, 1)
+        return [replace(self, values=values, redrawn=None) for values in every]
+
+    @property
+    def as_recorded(self) -> "Cases":
+        """With the gaps that the records have."""
+        if self.filled is None:
+            return self
+        values = np.where(self.filled, np.float32(np.nan), self.values)
+        return replace(self, values=values, filled=None, redrawn=None)
 
     @property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -76,32 +95,38 @@ class Dataset:
         (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
         (folder / "notes.json").write_text(json.dumps(self.notes), encoding="utf-8")
         for split in SPLITS:
-            cases: Cases = getattr(self, split)
-            table = {STORED_AS[k]: v for k, v in cases._arrays.items() if k in STORED_AS}
-            if cases.values.dtype == np.uint8:
+            arrays = getattr(self, split)._arrays
+            if arrays["values"].dtype == np.uint8:
                 # Raw pixels can be mapped into memory, which Parquet cannot.
-                np.save(folder / f"{split}.npy", cases.values)
-            else:
-                flat = pa.array(np.ascontiguousarray(cases.values).ravel())
-                table["values"] = pa.FixedSizeListArray.from_arrays(flat, self.schema.width)
+                np.save(folder / f"{split}.npy", arrays.pop("values"))
+            table = {}
+            for name, array in arrays.items():
+                column = pa.array(array.ravel())
+                for size in array.shape[:0:-1]:
+                    column = pa.FixedSizeListArray.from_arrays(column, size)
+                table[STORED_AS.get(name, name)] = column
             pq.write_table(pa.table(table), folder / f"{split}.parquet")
 
     @staticmethod
     def load(folder: Path) -> "Dataset":
         schema = Schema.from_json((folder / "schema.json").read_text(encoding="utf-8"))
-        train, validation, test = (_load_cases(folder, split, schema) for split in SPLITS)
+        train, validation, test = (_load_cases(folder, split) for split in SPLITS)
         notes = json.loads((folder / "notes.json").read_bytes())
         return Dataset(schema, train, validation, test, tuple(notes))
 
 
-def _load_cases(folder: Path, split: str, schema: Schema) -> Cases:
+def _load_cases(folder: Path, split: str) -> Cases:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pq.read_table(folder / f"{split}.parquet")
-    if "values" not in table.column_names:
-        values = np.load(folder / f"{split}.npy", mmap_mode="r")
-    else:
-        flat = table["values"].combine_chunks().flatten().to_numpy()
-        values = flat.reshape(-1, schema.width).copy()
-    stored = {key: name for key, name in STORED_AS.items() if name in table.column_names}
-    return Cases(values=values, **{k: table[name].to_numpy().copy() for k, name in stored.items()})
+    table, arrays = pq.read_table(folder / f"{split}.parquet"), {}
+    for field in fields(Cases):
+        if (name := STORED_AS.get(field.name, field.name)) in table.column_names:
+            column, shape = table[name].combine_chunks(), [len(table)]
+            while pa.types.is_fixed_size_list(column.type):
+                shape.append(column.type.list_size)
+                column = column.flatten()
+            arrays[field.name] = column.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
+    if "values" not in arrays:
+        arrays["values"] = np.load(folder / f"{split}.npy", mmap_mode="r")
+    return Cases(**arrays)

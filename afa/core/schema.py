@@ -38,6 +38,8 @@ class Schema:
     numbers: Numbers | None = None  # of a label that is a number; `classes` then counts its levels
     caveat: str | None = None  # a sentence that stands beside every score on this data
     group: str | None = None  # the training table's column that names a case's patient
+    # Features whose empty cells in records were not ordered. Any other's were unavailable.
+    not_ordered: tuple[str, ...] = ()
 
     @cached_property
     def price_list(self) -> PriceList:
