@@ -24,6 +24,7 @@ class Cases:
     # Where results that nobody ordered are filled in:
     filled: np.ndarray | None = None  # [cases, width] bool
     redrawn: np.ndarray | None = None  # [cases, draws - 1, width]: `values` in the other draws
+    billed: np.ndarray | None = None  # [cases] float64: what records show was really spent
 
     @staticmethod
     def unlabelled(values: np.ndarray) -> "Cases":
