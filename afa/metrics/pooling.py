@@ -1,0 +1,73 @@
+"""One result from several draws of the filled-in results, by Rubin's rules."""
+
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import stdtrit
+
+from afa.metrics.intervals import TAIL, Interval, Z
+
+Result = TypeVar("Result")
+
+
+def pooled(results: Sequence[Result]) -> Result:
+    """Numbers are averaged, and intervals widened by how much the draws differ.
+
+    Dictionaries, lists, dataclasses and models are pooled part by part. Of what cannot be averaged,
+    such as text or lists of different lengths, the first draw's stands.
+    """
+    return _pooled(list(results))
+
+
+def _pooled(results: list[Any]) -> Any:
+    first = results[0]
+    if all(one is first for one in results):
+        return first
+    if any(one is None for one in results):
+        return None
+    if isinstance(first, Interval):
+        return _interval(results)
+    if isinstance(first, dict):
+        return {key: _pooled([one.get(key) for one in results]) for key in first}
+    if isinstance(first, BaseModel):
+        return first.model_copy(update=_pooled([dict(one) for one in results]))
+    if is_dataclass(first) and not isinstance(first, type):
+        parts = [{f.name: getattr(one, f.name) for f in fields(first)} for one in results]
+        return replace(first, **_pooled(parts))
+    if isinstance(first, list) and all(len(one) == len(first) for one in results):
+        return [_pooled(list(parts)) for parts in zip(*results, strict=True)]
+    if isinstance(first, np.ndarray) and first.dtype.kind == "i":
+        return _counts(np.mean(results, axis=0))
+    if isinstance(first, float | np.floating):
+        return float(first + np.mean(np.subtract(results, first)))
+    return first
+
+
+def between_draws(values: np.ndarray) -> np.ndarray:
+    """[draws, …] → […]: what the draws add to the variance of their mean.
+
+    Few draws tell it poorly, so it is widened as Student's t is.
+    """
+    count = len(values)
+    if count == 1:
+        return np.zeros(values.shape[1:])
+    return (1 + 1 / count) * values.var(axis=0, ddof=1) * (stdtrit(count - 1, TAIL) / Z) ** 2
+
+
+def _interval(intervals: list[Interval]) -> Interval:
+    values, lows, highs = np.array([(one.value, one.low, one.high) for one in intervals]).T
+    value, added = values.mean(), Z**2 * between_draws(values)
+    low = value - np.sqrt(np.mean((values - lows) ** 2) + added)
+    high = value + np.sqrt(np.mean((highs - values) ** 2) + added)
+    # A share or an amount that no draw's interval takes past 0 or 1 stays within them.
+    low = max(low, 0) if lows.min() >= 0 else low
+    high = min(high, 1) if highs.max() <= 1 else high
+    return Interval(float(value), float(low), float(high))
+
+
+def _counts(means: np.ndarray) -> np.ndarray:
+    """Whole numbers, with the same sums along the last axis."""
+    return np.diff(np.rint(means.cumsum(axis=-1)), prepend=0).astype(np.int64)
