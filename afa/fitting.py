@@ -33,6 +33,7 @@ def fit(
     ignore: Iterable[str] | None = None,
     allow: Iterable[str] | None = None,
     group: str | None = None,
+    split_by: str | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
     missing: Iterable[str | float] | None = None,
     positive: Label | None = None,
@@ -66,7 +67,7 @@ def fit(
         amounts = pl.Series(list(prices.values()), strict=False)
         prices = pl.DataFrame({"column": [str(name) for name in prices], "price": amounts})
     dataset, notes = dataset_from_table(
-        table, label, prices=prices, penalties=penalties, seed=int(seed), **keys
+        table, label, prices=prices, penalties=penalties, seed=int(seed), tested=False, **keys
     )
     for note in notes:
         if verbose:

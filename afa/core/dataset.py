@@ -82,6 +82,7 @@ class Dataset:
     validation: Cases
     test: Cases
     notes: tuple[str, ...] = ()  # what reading changed or left out; they quote no case
+    shift: str | None = None  # in words, if the test cases are later ones or from other sites
 
     @property
     def development(self) -> Cases:
@@ -95,6 +96,7 @@ class Dataset:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "schema.json").write_text(self.schema.to_json(), encoding="utf-8")
         (folder / "notes.json").write_text(json.dumps(self.notes), encoding="utf-8")
+        (folder / "shift.json").write_text(json.dumps(self.shift), encoding="utf-8")
         for split in SPLITS:
             arrays = getattr(self, split)._arrays
             if arrays["values"].dtype == np.uint8:
@@ -113,7 +115,8 @@ class Dataset:
         schema = Schema.from_json((folder / "schema.json").read_text(encoding="utf-8"))
         train, validation, test = (_load_cases(folder, split) for split in SPLITS)
         notes = json.loads((folder / "notes.json").read_bytes())
-        return Dataset(schema, train, validation, test, tuple(notes))
+        shift = json.loads((folder / "shift.json").read_bytes())
+        return Dataset(schema, train, validation, test, tuple(notes), shift)
 
 
 def _load_cases(folder: Path, split: str) -> Cases:

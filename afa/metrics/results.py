@@ -68,6 +68,7 @@ class Evaluation(BaseModel):
     cohorts: dict[str, Cohort]  # by split
     caveat: str | None  # see `Schema`
     notes: list[str]  # see `Dataset`
+    shift: str | None = None  # likewise
 
     # The choice: see `Selection`.
     aim: Literal["score", "cost", "sensitivity"]

@@ -51,6 +51,7 @@ TABLE_ONLY = (
     "prices",
     "ignore",
     "group",
+    "split_by",
     "columns",
     "missing",
     "rounds",

@@ -36,6 +36,9 @@ class TableKeys(Section):
     group: str | None = Field(
         default=None, description="rows that agree in this column share a split"
     )
+    split_by: str | None = Field(
+        default=None, description="test on the latest cases by this date, or on unseen sites"
+    )
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
@@ -91,7 +94,7 @@ class TableKeys(Section):
     def _as_plain(cls, value: Any) -> Any:
         return value.item() if isinstance(value, np.generic) else value
 
-    @field_validator("group", mode="before")
+    @field_validator("group", "split_by", mode="before")
     @classmethod
     def _as_heading(cls, value: Any) -> Any:
         return str(value) if isinstance(value, Integral) else value

@@ -22,6 +22,7 @@ from afa.reading.cells.labels import (
 from afa.reading.cells.measurements import with_both_numbers
 from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.possible_values import refuse_impossible, with_possible_values
+from afa.reading.cells.spelling import quote
 from afa.reading.cells.suspects import Outcomes, is_named_as_person, numbers_the_rows
 from afa.reading.feature_columns import Screening, learn_columns, read_columns
 from afa.reading.files.sources import TableSource, read_table
@@ -36,6 +37,7 @@ from afa.reading.splits.groups import (
     refuse_split_cases,
     without_ids,
 )
+from afa.reading.splits.shifted import placed_rows, read_split_column, shifted_split
 from afa.reading.splits.splitting import TEST, check_splits, split_notes, split_rows
 
 IMPOSSIBLE_IN_TRAINING = (
@@ -54,13 +56,14 @@ def dataset_from_table(
     splits: np.ndarray | None = None,
     test_rows: int = 0,
     public: bool = False,
+    tested: bool = True,
     **given: Any,
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user: how each column was read, and warnings.
 
     `given` are the `TableKeys`. `splits` [rows] is for a table that comes with its own split, and
     `test_rows` for one that ends with an official test file. A `public` table is known to have a
-    row per case, and keeps its values as published.
+    row per case, and keeps its values as published. If not `tested`, the test rows will train too.
     """
     keys = with_overrides(TableKeys, {}, given, "How to read the table")
     raw = read_table(table, expected=[label], encoding=keys.encoding)
@@ -69,16 +72,22 @@ def dataset_from_table(
     group = None if keys.group is None else raw.require(keys.group, "the group")
     if group == label:
         raise raw.error(label, "it cannot be both the label and the group.")
-    unused = {label, group, *(raw.require(name, "to be ignored") for name in keys.ignore)}
+    split_by = None if keys.split_by is None else raw.require(keys.split_by, "to split by")
+    if split_by == label:
+        raise raw.error(label, "it is the label, so --split-by cannot name it.")
+    unused = {label, group, split_by, *(raw.require(name, "to be ignored") for name in keys.ignore)}
     allow = {raw.require(name, "to be allowed") for name in keys.allow}
     kinds = {raw.require(name, "named in `columns`"): kind for name, kind in keys.columns.items()}
     names = [name for name in raw.columns if name not in unused]
 
     # The label, and the rows that have one.
     measured = [name for name in names if not is_named_as_person(name)]
+    measured += [split_by] if split_by else []
     raw = declare_missing(raw, keys.missing, label, measured, notes)
     refuse_split_cases(raw, label, [name for name in names if name not in allow])
     raw = raw.keep(labelled_rows(raw, label, notes))
+    if split_by:
+        raw = raw.keep(placed_rows(raw, split_by, notes))
     task = settle_task(raw, label, keys.task, notes)
     _refuse_other_task(task, keys, has_penalties=penalties is not None)
     numbers, scale = None, None
@@ -107,8 +116,15 @@ def dataset_from_table(
     splits, groups = split_rows(
         strata, originals, seed, patients=patients, published=splits, test_rows=test_rows
     )
+    shift = None
+    if split_by:
+        by = read_split_column(raw, split_by, kinds.get(split_by))
+        splits, shift = shifted_split(
+            raw, by, labels=strata, groups=groups, at_random=splits, seed=seed, tested=tested
+        )
+        notes.append(f"{shift} {quote(split_by)} is not a feature.")
     check_splits(raw.name, strata, splits, patients, originals)
-    notes += split_notes(splits, patients, originals, public)
+    notes += split_notes(splits, patients, originals, public or bool(shift))
 
     # What is learned of the label and the columns, in which test rows have no say.
     learnable = splits != TEST
@@ -157,7 +173,7 @@ def dataset_from_table(
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
-    return replace(dataset, notes=tuple(notes)), summaries + notes
+    return replace(dataset, notes=tuple(notes), shift=shift), summaries + notes
 
 
 def _refuse_other_task(task: TaskName, keys: TableKeys, has_penalties: bool) -> None:

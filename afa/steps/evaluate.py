@@ -74,6 +74,7 @@ class Evaluator:
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
             caveat=schema.caveat,
             notes=list(dataset.notes),
+            shift=dataset.shift,
             aim=selection.aim,
             chosen=selection.chosen,
             best_adaptive=selection.adaptive,

@@ -24,6 +24,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "allow": {"metavar": "COLUMN", **SEVERAL},
     "encoding": {"metavar": "NAME"},
     "group": {"metavar": "COLUMN"},
+    "split_by": {"metavar": "COLUMN"},
     "missing": {"metavar": "CODE", **SEVERAL},
     "positive": {"metavar": "CLASS"},
     "sensitivity": {"metavar": "P", "type": float},

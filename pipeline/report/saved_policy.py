@@ -70,10 +70,11 @@ class SavedPolicy(Wording):
             return []
         sentences = [f"It decides {self.positive} from a probability of {100 * threshold:.3g}%."]
         if evaluation.sensitivity:
+            like = "the validation ones" if evaluation.shift else "these"
             unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
             sentences.append(
                 f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
-                f"new {self.positive} cases like these, by the {evaluation.threshold_cases:,} "
+                f"new {self.positive} cases like {like}, by the {evaluation.threshold_cases:,} "
                 f"kept aside to set it{unit}."
             )
         return sentences
@@ -101,11 +102,19 @@ class SavedPolicy(Wording):
                 f"It catches only {caught.value:.0%} of {self.positive} cases, as it was "
                 "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
             )
+        if caught and evaluation.sensitivity and caught.high < evaluation.sensitivity:
+            found.append(
+                f"On held-out cases it caught only {caught.value:.0%} of {self.positive} cases, "
+                "clearly short of its target."
+            )
         score = figures[evaluation.metric]
         if evaluation.aim == "score" and score and score.high < evaluation.target:
+            cause = "they are too tight. Train on more cases, or run it with --confidence 1."
+            if evaluation.shift:
+                cause = "the limits are too tight, or these cases differ from the training ones."
             found.append(
                 "On held-out cases it fell clearly short of the quality that its limits were set "
-                "for: they are too tight. Train on more cases, or run it with --confidence 1."
+                f"for: {cause}"
             )
         if (coverage := figures.get("coverage")) and coverage.high < COVERAGE:
             found.append(f"Its 90% intervals held only {coverage.value:.1%} of held-out cases.")

@@ -140,7 +140,7 @@ def _id_columns(table: RawTable, skip: Iterable[str]) -> dict[str, Id]:
 
 
 def _identifies(table: RawTable, name: str) -> Id | None:
-    words = _words(name)
+    words = heading_words(name)
     in_redcap = name == table.columns[0] and any(n.startswith("redcap_") for n in table.columns)
     kind = Id.UNCLEAR
     if in_redcap or (is_named_as_person(name) and words != "id"):
@@ -186,7 +186,12 @@ def _is_serial(table: RawTable, name: str, words: str) -> bool:
     return cells.str.contains(_SERIAL).all() and cells.str.extract(_SERIAL).n_unique() == 1
 
 
-def _words(heading: str) -> str:
+def is_named_as_code(heading: str) -> bool:
+    """Such as `site` or `ward_id`, whose numbers name things."""
+    return bool(_CODE.search(heading_words(heading)))
+
+
+def heading_words(heading: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
     return " ".join(re.findall(r"[^\W_]+|#", spaced.casefold()))
 
@@ -259,10 +264,10 @@ def refuse_long_form(table: RawTable, names: list[str], patients: Patients | Non
     frame = pl.DataFrame({name: table.cells(name).head(SAMPLE_ROWS) for name in names})
     numbers = frame.cast(pl.Float64, strict=False)
     results = [name for name in names if numbers[name].n_unique() > FEWEST_IDS]
-    units = [name for name in names if re.search(r"\b(units?|uom|valueuom)$", _words(name))]
+    units = [name for name in names if re.search(r"\b(units?|uom|valueuom)$", heading_words(name))]
     for test in names:
         tests = frame[test].n_unique()
-        named = bool(_TEST.search(_words(test)))
+        named = bool(_TEST.search(heading_words(test)))
         if not 1 < tests <= len(frame) / 3 or not (named or numbers[test].count() == 0):
             continue
         within = False
@@ -276,7 +281,7 @@ def refuse_long_form(table: RawTable, names: list[str], patients: Patients | Non
             for unit in units
         )
         for result in (name for name in results if name != test):
-            signs = named + has_units + bool(_RESULT.search(_words(result))) + within
+            signs = named + has_units + bool(_RESULT.search(heading_words(result))) + within
             # Different tests have different scales, so the test tells much of a result's rank.
             ranks = pl.DataFrame({"test": frame[test], "rank": numbers[result].rank()})
             explained = ranks.select(
