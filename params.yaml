@@ -15,6 +15,7 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   allow: columns to use as they are, which afa would leave out or refuse
   #   group: rows that agree in this column share a split
   #   split_by: test on the latest cases by this date, or on unseen sites
+  #   compare: existing scores to set beside the policy; they are not features
   #   columns: column: numeric, categorical, yes_no or date
   #   missing: codes that stand for a missing value; COLUMN=CODE for one column
   #   positive: of two classes, the one to catch

@@ -34,6 +34,7 @@ def fit(
     allow: Iterable[str] | None = None,
     group: str | None = None,
     split_by: str | None = None,
+    compare: Iterable[str] | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
     missing: Iterable[str | float] | None = None,
     positive: Label | None = None,

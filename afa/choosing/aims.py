@@ -161,14 +161,14 @@ class SensitivityAim(ScoreAim):
         return frontier.limits((frontier.spent + per_alarm * alarms).argmin())
 
     def limited(self, method: SomeMethod, limits: Limits) -> SomeMethod:
-        return with_threshold(method, self._rule(limits), self._threshold_cases)
+        return with_threshold(method, self._rule(limits), self.threshold_cases)
 
     def limited_for_choice(self, method: SomeMethod, limits: Limits) -> SomeMethod:
         """With a threshold of their own, so that the cases kept for the real one sway no choice."""
         return with_threshold(method, self._rule(limits), self.cases[self._is_positive(self.cases)])
 
     def complete_threshold(self, complete: FullModel) -> float | None:
-        odds = log_odds(complete.probabilities(self._threshold_cases.values), self._positive)
+        odds = log_odds(complete.probabilities(self.threshold_cases.values), self._positive)
         return bounded_threshold(odds, self._target)[0]
 
     @property
@@ -184,7 +184,7 @@ class SensitivityAim(ScoreAim):
         return np.asarray(cases.labels == self._positive)
 
     @cached_property
-    def _threshold_cases(self) -> Cases:
+    def threshold_cases(self) -> Cases:
         """The positive validation cases; of a group only one, as the bound needs independence."""
         positives = np.flatnonzero(self._is_positive(self.dataset.validation))
         cases = self.dataset.validation[np.random.default_rng(0).permutation(positives)]

@@ -1,5 +1,6 @@
 """The names of the baselines, and what the choice of a policy hands on to be tested."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,3 +46,5 @@ class Selection(Part, kind="selection"):
     stopping: list[Contrast]
     adapting: list[Contrast]
     by_rounds: list[tuple[str, Method]]
+    practice: Method | None  # these two as in `SavedMethod`
+    score_rules: Sequence[Sequence[float]]

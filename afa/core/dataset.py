@@ -21,6 +21,7 @@ class Cases:
     labels: np.ndarray  # [cases] int64: an index into the schema's classes
     groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
     numbers: np.ndarray | None = None  # [cases] float64, of a label that is a number
+    scores: np.ndarray | None = None  # [cases, scores] float64: see `Schema.compared`
     # Where results that nobody ordered are filled in:
     filled: np.ndarray | None = None  # [cases, width] bool
     redrawn: np.ndarray | None = None  # [cases, draws - 1, width]: `values` in the other draws

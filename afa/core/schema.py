@@ -38,6 +38,7 @@ class Schema:
     numbers: Numbers | None = None  # of a label that is a number; `classes` then counts its levels
     caveat: str | None = None  # a sentence that stands beside every score on this data
     group: str | None = None  # the training table's column that names a case's patient
+    compared: tuple[Column, ...] = ()  # existing scores to set beside a policy; it never reads them
     # Features whose empty cells in records were not ordered. Any other's were unavailable.
     not_ordered: tuple[str, ...] = ()
 

@@ -1,6 +1,7 @@
 """What a policy remembers of its training table, so that another table can be compared with it."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -240,6 +241,9 @@ class SavedMethod(Method, kind="saved_method"):
     profile: TrainingProfile | None = None
     curves: Part | None = None  # its own and the other candidates': see `afa.metrics.curves`
     protocol: Part | None = None  # its flowchart: see `afa.selectors.flowchart`
+    # What it is compared with: see `afa.metrics.baselines`.
+    practice: Method | None = None
+    score_rules: Sequence[Sequence[float]] = ()
 
     @staticmethod
     def of(method: Method) -> "SavedMethod":

@@ -8,9 +8,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from afa.core.tasks import Metric, Numbers
+from afa.metrics.baselines import Baselines
 from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, Figures
+from afa.metrics.practice import PRACTICE
 from afa.metrics.verdict import Comparison
 
 DETAILS_FILE = "evaluation.json"
@@ -88,6 +90,7 @@ class Evaluation(BaseModel):
     sampled_cases: int  # behind priced curves, shared-predictor scores, hit rates and paths
     methods: dict[str, MethodResult]
     rows: dict[str, Row]  # of `Selection.limited`, `all_features` and `no_purchase`
+    baselines: Baselines = Baselines()
     stopping: Comparison
     adapting: Comparison
     by_rounds: list[RoundsRow]
@@ -111,7 +114,7 @@ class Evaluation(BaseModel):
         path.write_text(self.model_dump_json(), encoding="utf-8")
 
     def write_metrics(self, path: Path) -> None:
-        metrics = {
+        metrics: dict[str, Any] = {
             "metric": self.metric,
             "chosen": self.chosen,
             **({} if self.positive is None else {"positive": self.classes[self.positive]}),
@@ -120,6 +123,10 @@ class Evaluation(BaseModel):
             "methods": {name: _flat(result.figures) for name, result in self.methods.items()},
             "operating_point": _flat(self._operating_point()),
         }
+        if practice := self.baselines.practice:
+            metrics[PRACTICE] = self._as_method(practice.figures) | practice.metrics(_flat)
+        if scores := self.baselines.scores:
+            metrics["compared"] = {name: found.metrics(_flat) for name, found in scores.items()}
         path.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
 
     def write_curves(self, path: Path) -> None:
@@ -129,6 +136,11 @@ class Evaluation(BaseModel):
             for name, curve in self.methods.items():
                 points = zip(curve.budgets, curve.scores, curve.spent, strict=True)
                 writer.writerows([name, *(round(x, 6) for x in point)] for point in points)
+
+    def _as_method(self, figures: Figures) -> dict[str, float]:
+        """Under the names that `methods` has for them."""
+        names = {"final_score": self.metric, "mean_spent": "mean_spend"}
+        return {key: found.value for key, name in names.items() if (found := figures[name])}
 
     def _operating_point(self) -> dict[str, Any]:
         policy = self.policy

@@ -1,6 +1,6 @@
 """Everything that a validation found, as metrics.json and as a notebook shows it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,14 @@ from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.schema import Label, Schema
+from afa.metrics.baselines import Baselines
 from afa.metrics.curves import Curves
 from afa.metrics.drift import ColumnDrift
 from afa.metrics.flags import Flag, TargetCheck, named, named_class
 from afa.metrics.formats import formats_for
 from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
+from afa.metrics.practice import PRACTICE
 from afa.metrics.sweeps import outcomes_at, sample_cases
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class Validation:
     columns: dict[str, ColumnDrift] | None
     flags: list[Flag]
     notes: list[str]  # warnings from reading the table
+    baselines: Baselines = field(default_factory=Baselines)  # on `new_rows`, if there are such
 
     @property
     def remarks(self) -> list[str]:
@@ -84,6 +87,8 @@ class Validation:
             "trained_on": self.trained_on,
             **_performance(self.overall, positive),
             "target": self.target and asdict(self.target) | {"positive": positive},
+            PRACTICE: (practice := self.baselines.practice) and practice.metrics(_figures),
+            "compared": {name: s.metrics(_figures) for name, s in self.baselines.scores.items()},
             "flags": [asdict(flag) for flag in self.flags],
             "notes": self.notes,
             "new_rows": self.new_rows and _performance(self.new_rows, positive),

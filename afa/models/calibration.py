@@ -34,12 +34,19 @@ class Calibrated(Part, kind="calibrated"):
 
 
 def calibrate(method: Candidate, cases: Cases) -> Candidate:
-    from scipy.optimize import minimize_scalar
-
     trace = method.out_of_fold().run(cases)
     reached = np.arange(trace.spent.shape[1]) <= trace.lengths[:, None]  # [cases, steps + 1]
     weights = reached / reached.sum(axis=1, keepdims=True)
-    logits = np.log(np.maximum(trace.probabilities, FLOOR))
+    return calibrated_on(method, trace.probabilities, weights, cases)
+
+
+def calibrated_on(
+    method: Candidate, probabilities: np.ndarray, weights: np.ndarray, cases: Cases
+) -> Candidate:
+    """From its out-of-fold `probabilities` [cases, steps, classes] and `weights` [cases, steps]."""
+    from scipy.optimize import minimize_scalar
+
+    logits = np.log(np.maximum(probabilities, FLOOR))
 
     def objective(log_power: float) -> float:
         losses = method.schema.task.losses(softmax(logits * np.exp(log_power)), cases)

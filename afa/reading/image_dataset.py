@@ -52,6 +52,7 @@ TABLE_ONLY = (
     "ignore",
     "group",
     "split_by",
+    "compare",
     "columns",
     "missing",
     "rounds",

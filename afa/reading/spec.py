@@ -39,6 +39,9 @@ class TableKeys(Section):
     split_by: str | None = Field(
         default=None, description="test on the latest cases by this date, or on unseen sites"
     )
+    compare: tuple[str, ...] = Field(
+        default=(), description="existing scores to set beside the policy; they are not features"
+    )
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
     )
@@ -78,7 +81,7 @@ class TableKeys(Section):
         description="regression only: stop once the 90% interval is no wider",
     )
 
-    @field_validator("ignore", "allow", "missing", "columns", mode="before")
+    @field_validator("ignore", "allow", "compare", "missing", "columns", mode="before")
     @classmethod
     def _as_listed(cls, value: Any, info: ValidationInfo) -> Any:
         """One name may stand for a list of one, and a data frame's headings may be numbers."""

@@ -29,6 +29,7 @@ from afa.reading.files.sources import TableSource, read_table
 from afa.reading.ordering_rules import with_ordering_rules, with_round_limit
 from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.prices import read_price_file, settle_budget
+from afa.reading.scores import learn_scores
 from afa.reading.spec import TableKeys
 from afa.reading.splits.copies import find_copies, with_near_copies
 from afa.reading.splits.groups import (
@@ -73,16 +74,23 @@ def dataset_from_table(
     if group == label:
         raise raw.error(label, "it cannot be both the label and the group.")
     split_by = None if keys.split_by is None else raw.require(keys.split_by, "to split by")
-    if split_by == label:
-        raise raw.error(label, "it is the label, so --split-by cannot name it.")
-    unused = {label, group, split_by, *(raw.require(name, "to be ignored") for name in keys.ignore)}
+    scored = list(dict.fromkeys(raw.require(name, "to compare with") for name in keys.compare))
+    if label in (split_by, *scored):
+        raise raw.error(label, "it is the label, so --split-by and --compare cannot name it.")
+    unused = {
+        label,
+        group,
+        split_by,
+        *scored,
+        *(raw.require(name, "to be ignored") for name in keys.ignore),
+    }
     allow = {raw.require(name, "to be allowed") for name in keys.allow}
     kinds = {raw.require(name, "named in `columns`"): kind for name, kind in keys.columns.items()}
     names = [name for name in raw.columns if name not in unused]
 
     # The label, and the rows that have one.
     measured = [name for name in names if not is_named_as_person(name)]
-    measured += [split_by] if split_by else []
+    measured += filter(None, [split_by, *scored])
     raw = declare_missing(raw, keys.missing, label, measured, notes)
     refuse_split_cases(raw, label, [name for name in names if name not in allow])
     raw = raw.keep(labelled_rows(raw, label, notes))
@@ -101,7 +109,7 @@ def dataset_from_table(
             refuse_stray_classes(raw, label, classes, labels)
 
     # Which rows belong together, and the split.
-    patients = find_patients(raw, group, skip=[label, *allow])
+    patients = find_patients(raw, group, skip=[label, *allow, *scored])
     names = without_ids(raw, names, patients, allow, notes)
     refuse_long_form(raw, [name for name in names if name not in allow], patients)
     grouped = patients is not None and (group is not None or patients.repeats)
@@ -170,6 +178,11 @@ def dataset_from_table(
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
     notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
     cases = Cases(np.arange(len(labels)), values, labels, groups, numbers)
+    if scored:
+        scores, known = learn_scores(
+            raw, scored, schema, labels=labels, screening=screening, kinds=kinds, notes=notes
+        )
+        schema, cases = replace(schema, compared=scores), replace(cases, scores=known)
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen

@@ -10,6 +10,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import Column, Notation
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
+from afa.metrics.baselines import baselines_of
 from afa.metrics.drift import compare_columns
 from afa.metrics.flags import (
     Flag,
@@ -33,6 +34,7 @@ from afa.reading.cells.encoding import encode_column
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing
 from afa.reading.files.sources import TableSource, read_table
+from afa.reading.scores import read_scores
 from afa.reading.splits.groups import FEWEST_PEOPLE, find_patients
 from afa.running.limits import within
 from afa.running.unusual import read_checked
@@ -81,13 +83,17 @@ def read_labelled(
     if not labelled.any():
         raise whole.error(label, "it is empty, and an evaluation needs known outcomes.")
     table = whole.keep(labelled)
-    skip = {label, *filter(None, map(table.find, [*inputs, *allow]))}
+    skip = {
+        label,
+        *filter(None, map(table.find, [*inputs, *allow, *(c.name for c in schema.compared)])),
+    }
     group_columns, groups = _patients(table, schema, group, skip)
     divisions = [division.shown(groups) for division in divide(table, schema, label, by)]
     values, notes = read_checked(method, table, allow)
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
     cases = replace(Cases.unlabelled(values), ids=table.rows, groups=groups)
+    cases = replace(cases, scores=read_scores(table, schema, notes))
     cases = schema.task.with_truth(cases, labels[labelled])
     return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
 
@@ -145,6 +151,7 @@ def validate(
     flags += overlap_flags(profile, seen) + size_flags(decided)
     flags += calibration_flags(decided, overall) + subgroup_flags(decided, table.divisions)
     new = decided[~seen]
+    compared = cases[~seen] if new.group_count >= FEWEST_SHOWN else cases
     return Validation(
         schema=schema,
         method=name,
@@ -170,6 +177,7 @@ def validate(
         columns=columns,
         flags=gravest_first(flags),
         notes=table.notes + _stop_notes(method),
+        baselines=baselines_of(method, budget, compared, method.practice, method.score_rules),
     )
 
 

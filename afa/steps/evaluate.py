@@ -22,6 +22,7 @@ from afa.core.stop_rules import log_odds
 from afa.core.trace import Trace
 from afa.graph import METHODS
 from afa.metrics import behaviour
+from afa.metrics.baselines import baselines_of
 from afa.metrics.intervals import Interval, bootstrap
 from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost, run_policy
 from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
@@ -90,6 +91,9 @@ class Evaluator:
             sampled_cases=len(self._sample),
             methods=self._methods(traces_path),
             rows=self.rows(),
+            baselines=baselines_of(
+                policy, policy.budget, dataset.test, selection.practice, selection.score_rules
+            ),
             stopping=self.stopping(),
             adapting=self.adapting(),
             by_rounds=self._by_rounds(),

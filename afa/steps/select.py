@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from afa.choosing.baselines import fit_practice, fit_score_rules
 from afa.choosing.candidates import fixed_rounds, stopped_list
 from afa.choosing.choice import Choice
 from afa.choosing.frontier import Limits
@@ -107,6 +108,8 @@ def chosen_policy(choice: Choice) -> Policy:
         profile=TrainingProfile.of(dataset.schema, dataset.development),
         curves=choice.curves(),
         protocol=protocol_of(method, dataset, chart),
+        practice=fit_practice(choice),
+        score_rules=fit_score_rules(choice),
     )
     return Policy(saved, choice.chosen)
 
@@ -134,6 +137,8 @@ def selection(choice: Choice) -> Selection:
         stopping=_contrasts(choice, STOPPED_LIST, baseline=FIXED_LIST),
         adapting=_contrasts(choice, choice.adaptive, baseline=STOPPED_LIST),
         by_rounds=_by_rounds(choice),
+        practice=fit_practice(choice),
+        score_rules=fit_score_rules(choice),
     )
 
 

@@ -25,6 +25,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "encoding": {"metavar": "NAME"},
     "group": {"metavar": "COLUMN"},
     "split_by": {"metavar": "COLUMN"},
+    "compare": {"metavar": "COLUMN", **SEVERAL},
     "missing": {"metavar": "CODE", **SEVERAL},
     "positive": {"metavar": "CLASS"},
     "sensitivity": {"metavar": "P", "type": float},

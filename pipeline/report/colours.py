@@ -24,6 +24,7 @@ BUILT_IN = {
     "random": GREY,
     "oracle": "#6b4f2a",
     "all_features": INK,
+    "current_practice": "#5d6975",
 }
 
 

@@ -16,6 +16,7 @@ from afa.choosing.selection import (
 from afa.core.stop_rules import COVERAGE
 from afa.metrics.behaviour import CommonPath
 from afa.metrics.measure import Figures
+from afa.metrics.practice import PRACTICE
 from pipeline.report.wording import TITLES, Wording, named
 
 LOW_SENSITIVITY = 0.8
@@ -146,7 +147,7 @@ class SavedPolicy(Wording):
         return None
 
     def rows(self) -> list[TableRow]:
-        """The saved policy's comes first."""
+        """The saved policy's comes first, and then the one to beat."""
         evaluation, rows = self.evaluation, []
         names = [evaluation.chosen, evaluation.best_adaptive, STOPPED_LIST, FIXED_LIST]
         for name in dict.fromkeys(names):
@@ -155,6 +156,9 @@ class SavedPolicy(Wording):
             notes += [self.limits(row)] * (evaluation.aim != "cost")
             notes += ["its best"] * (name in evaluation.short_of_target)
             rows.append(TableRow(name, TITLES.get(name, "Adaptive"), "; ".join(notes), row.figures))
+        if practice := evaluation.baselines.practice:
+            note = "what was really ordered"
+            rows.insert(1, TableRow(PRACTICE, "Current practice", note, practice.figures))
         basis = "from what is free" if evaluation.free_features else "the same for everyone"
         everything, nothing = evaluation.rows[EVERYTHING], evaluation.rows["no_purchase"]
         return [

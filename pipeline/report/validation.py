@@ -6,6 +6,7 @@ from afa.metrics.flags import named_class
 from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.validation import Validation
 from pipeline.report import fill, plots
+from pipeline.report.baselines import against
 
 # Near the start of both of its files. A training run's results have the same names.
 WRITER = "afa evaluate"
@@ -57,6 +58,7 @@ class Wording:
         # Rows that the policy trained on flatter it, so the others' figures come first.
         self.leading = found.new_rows or found.overall
         self.formats = formats_for(found.schema.budget, found.schema.numbers)
+        self.baselines = against(found.baselines, self.formats)
 
     @property
     def main_figures(self) -> list[str]:
@@ -174,6 +176,7 @@ def summary(validation: Validation) -> str:
     lines += validation.remarks
     lines += [validation.target.message] if validation.target else []
     lines += words.comparisons()
+    lines += [line for one in words.baselines for line in one.lines()]
     lines += [f"Warning: {flag.message}" for flag in flags[:MOST_FLAGS]]
     if len(flags) > MOST_FLAGS:
         lines.append(f"The report has {len(flags) - MOST_FLAGS:,} more.")

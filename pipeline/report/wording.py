@@ -9,6 +9,7 @@ from afa.core.tasks import METRIC_NAMES
 from afa.metrics.formats import PERCENT, Format, formats_for
 from afa.metrics.results import Evaluation, RoundsRow, Row
 from afa.metrics.verdict import Comparison, Verdict
+from pipeline.report.baselines import against
 
 MOST_NAMED = 20
 TITLES = {
@@ -47,6 +48,7 @@ class Wording:
         formats = formats_for(evaluation.budget, evaluation.numbers)
         self.score, self.money = formats[evaluation.metric], formats["mean_spend"]
         self.error = formats["error"]  # a share of the cases, or in the unit of a number
+        self.baselines = against(evaluation.baselines, formats, practice_in_full=False)
         self.per_thousand = Format(0 if evaluation.budget >= 1 else 1, scale=1000)
 
     def over_seeds(self, scores: list[float]) -> str:

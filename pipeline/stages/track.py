@@ -1,6 +1,12 @@
 """Bring MLflow up to date with the artifacts. Running it again adds nothing."""
 
-from pipeline.tracking.runs import budgeted_records, connected, method_records, sync
+from pipeline.tracking.runs import (
+    baseline_records,
+    budgeted_records,
+    connected,
+    method_records,
+    sync,
+)
 from pipeline.tracking.store import TRACKED_FILE
 from pipeline.tracking.versions import refresh_examples, register
 from pipeline.workspace.running import cache_folder
@@ -13,7 +19,7 @@ def run(workspace: Workspace) -> None:
         keep_policy(cell)  # DVC may have restored it without running `evaluate`
     with connected(workspace) as client:
         for cell in cells:
-            for record in method_records(cell):
+            for record in (*method_records(cell), *baseline_records(cell)):
                 run_id = sync(client, workspace, record)
                 if record.chosen:
                     register(client, cell, run_id, cache)

@@ -17,6 +17,7 @@ from afa import graph
 from afa.core.schema import Schema
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
 from afa.graph import CLASSIFIER, METHODS
+from afa.metrics.practice import PRACTICE
 from afa_mlflow import ARTIFACTS
 from pipeline.report.colours import COLOURS
 from pipeline.tracking.connection import open_store
@@ -86,6 +87,22 @@ def method_records(cell: Cell) -> Iterator[Record]:
             | _losses(cell, method, sources),
             identity | hashes | {"metric": results["metric"]} | context_tags(results),
             method == results["chosen"],
+        )
+
+
+def baseline_records(cell: Cell) -> Iterator[Record]:
+    """Of current practice and each existing score, with the saved policy's differences from it."""
+    results = cell.metrics()
+    found = {PRACTICE: results[PRACTICE]} if PRACTICE in results else {}
+    found |= {f"compared {name}": one for name, one in results.get("compared", {}).items()}
+    for method, figures in found.items():
+        identity = {"dataset": cell.name, "seed": str(cell.seed), "method": method}
+        yield Record(
+            cell.name,
+            f"{method} seed {cell.seed}",
+            identity | {"policy": results["chosen"]},
+            {name: [(0, float(value))] for name, value in _flat(figures, skip="rising")},
+            identity | {"metric": results["metric"]} | context_tags(results),
         )
 
 

@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from afa.graph import METHODS
+from pipeline.workspace.cell import Cell
 from pipeline.workspace.workspace import Workspace
 
 
@@ -20,8 +21,18 @@ def summary(workspace: Workspace) -> str:
             )
             lines.append(f"  saved: {result['chosen']}, in {cell.folder / 'policy'}")
             lines += [f"  {_operating_point(result)}", f"  {verdicts}"]
+            if result.keys() & {"current_practice", "compared"}:
+                lines += _baselines(cell)
         lines += [f"  {result['caveat']}" for result in results[:1] if "caveat" in result]
     return "\n".join([*lines, "", f"Report: {workspace.data / 'report.html'}"])
+
+
+def _baselines(cell: Cell) -> list[str]:
+    from afa.metrics.results import Evaluation  # slow to import
+    from pipeline.report.wording import Wording
+
+    found = Wording(Evaluation.load(cell.folder)).baselines
+    return [f"  {line}" for one in found for line in one.lines()]
 
 
 def _operating_point(result: dict[str, Any]) -> str:

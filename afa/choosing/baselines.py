@@ -1,0 +1,92 @@
+"""What the hospital has now, given a policy's advantages on held-out cases."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from afa.choosing.aims import NEVER, SensitivityAim
+from afa.choosing.choice import Choice
+from afa.choosing.selection import FIXED_LIST
+from afa.core.dataset import Cases
+from afa.core.folds import training_view
+from afa.core.significance import winner
+from afa.core.stop_rules import SensitivityRule, log_odds
+from afa.core.training_profile import SavedMethod
+from afa.graph import REFINED
+from afa.metrics.existing_scores import ScoreRule, fit_rule
+from afa.metrics.practice import recorded_probabilities, shows_practice
+from afa.metrics.sweeps import sample_cases
+from afa.models.calibration import calibrated_on, uncalibrated
+from afa.models.cross_fitting import common_held_out
+from afa.selectors.lists import FixedOrder
+from afa.stopping.sensitivity import bounded_threshold
+
+OTHER_PREDICTOR_MARGIN = 1.0  # standard errors
+
+
+def fit_practice(choice: Choice) -> SavedMethod | None:
+    """It orders nothing, and decides on what was recorded. None if the records show no practice.
+
+    Its predictor is the policy's, unless another reads the records better: a flowchart or a short
+    list would ignore most of what clinicians ordered.
+    """
+    dataset, schema = choice.dataset, choice.dataset.schema
+    if not any(shows_practice(schema, cases) for cases in (dataset.train, dataset.validation)):
+        return None
+    names = dict.fromkeys([choice.chosen, REFINED.name, FIXED_LIST])
+    candidates = [choice.candidates[name] for name in names if name in choice.candidates]
+    cases = common_held_out(candidates, training_view(dataset))
+    cases = sample_cases(cases, choice.settings.max_cases)
+    fitted, losses = [], []
+    for candidate in map(uncalibrated, candidates):
+        found = recorded_probabilities(candidate.out_of_fold(), cases)[:, None]
+        fitted.append(calibrated_on(candidate, found, np.ones((len(cases), 1)), cases))
+        found = recorded_probabilities(fitted[-1].out_of_fold(), cases)
+        losses.append(schema.task.losses(found, cases))
+    best = fitted[winner(np.stack(losses), OTHER_PREDICTOR_MARGIN, cases.groups)]
+    practice = SavedMethod(schema, FixedOrder([]), best.predictor, intervals=best.intervals)
+    if not isinstance(choice.aim, SensitivityAim):
+        return practice
+    assert schema.sensitivity is not None
+    positives, positive = choice.aim.threshold_cases, schema.positive_class
+    odds = log_odds(recorded_probabilities(practice, positives), positive)
+    threshold, promised = bounded_threshold(odds, schema.sensitivity)
+    rule = SensitivityRule(
+        positive,
+        threshold,
+        width=NEVER,
+        budget=0,
+        early_from=NEVER,
+        positives=len(positives),
+        promised=promised,
+    )
+    return practice.stopping(sensitivity=rule)
+
+
+def fit_score_rules(choice: Choice) -> list[ScoreRule]:
+    """One for each of `schema.compared`, from every training and validation case that has it."""
+    schema, rules = choice.dataset.schema, []
+    for index in range(len(schema.compared)):
+        cases = _with_score(choice.dataset.development, index)
+        assert cases.scores is not None
+        sensitivity = _sensitivity(choice, index) if schema.is_binary else None
+        truth = schema.task.truth(cases)
+        rules.append(fit_rule(schema, cases.scores[:, index], truth, sensitivity))
+    return rules
+
+
+def _sensitivity(choice: Choice, score: int) -> float:
+    """The policy's, on held-out cases; on those with the `score`, if any positive one has it."""
+    policy, cases = choice.limited(choice.chosen), choice.dataset.validation
+    if policy.stop.sensitivity is None:  # with a target, no model learns from validation cases
+        unseen, cases = choice.candidate(choice.chosen).out_of_fold(), choice.aim.cases
+        policy = replace(policy, selector=unseen.selector, predictor=unseen.predictor)
+    positives = cases[cases.labels == policy.schema.positive_class]
+    positives = _with_score(positives, score) or positives
+    ends = [policy.run(draw, ends_only=True).probabilities[:, -1] for draw in positives.draws]
+    return float(np.mean(policy.decide(np.concatenate(ends)) == policy.schema.positive_class))
+
+
+def _with_score(cases: Cases, index: int) -> Cases:
+    assert cases.scores is not None
+    return cases[~np.isnan(cases.scores[:, index])]

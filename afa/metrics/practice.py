@@ -1,0 +1,63 @@
+"""Current practice: what the records show was ordered, and what a predictor makes of it."""
+
+import numpy as np
+
+from afa.core.acquisition import Acquisition, batch_slices
+from afa.core.dataset import Cases
+from afa.core.method import Method
+from afa.core.prices import UNITS_PER_MONEY
+from afa.core.schema import Schema
+from afa.metrics.measure import Decided
+
+PRACTICE = "current_practice"
+
+
+def shows_practice(schema: Schema, cases: Cases) -> bool:
+    """Whether the records tell of anything but ordering, once, all that can be had."""
+    if cases.billed is not None or not schema.not_ordered:
+        return cases.billed is not None
+    return not schema.layout.available(cases.as_recorded.values)[:, _by_choice(schema)].all()
+
+
+def recorded_probabilities(method: Method, cases: Cases) -> np.ndarray:
+    """[cases, classes]: the predictor's, from every recorded result and no filled-in one."""
+    schema, recorded, found = method.schema, cases.as_recorded, []
+    for rows in batch_slices(schema, len(cases)):
+        values = recorded.values[rows]
+        state = Acquisition(
+            schema,
+            method.selector,
+            method.predictor,
+            values,
+            budget=np.zeros(len(values), dtype=np.int64),
+            ids=cases.ids[rows],
+            unavailable=~schema.layout.available(values) & ~_by_choice(schema),
+            given=~np.isnan(values),
+        ).state
+        found.append(state.probabilities)
+    return np.concatenate(found, dtype=np.float64)
+
+
+def run_practice(method: Method, cases: Cases) -> Decided:
+    """`method` only decides. Without bills, each recorded feature and each fee is paid once."""
+    schema, prices = method.schema, method.schema.price_list
+    probabilities, spent = recorded_probabilities(method, cases), cases.billed
+    if spent is None:
+        spent = prices.totals(schema.layout.available(cases.as_recorded.values)) / UNITS_PER_MONEY
+    return Decided(
+        schema,
+        budget=max(prices.total() / UNITS_PER_MONEY, float(spent.max())),
+        threshold=method.threshold if schema.is_binary else None,
+        labels=schema.task.truth(cases),
+        decisions=method.decide(probabilities),
+        probabilities=probabilities,
+        spent=spent.astype(np.float64),
+        ends=method.intervals.of(probabilities) if method.intervals else None,
+        groups=cases.groups,
+    )
+
+
+def _by_choice(schema: Schema) -> np.ndarray:
+    """[features] bool: those that are empty because nobody ordered them."""
+    chosen = np.isin([feature.name for feature in schema.features], schema.not_ordered)
+    return chosen & ~schema.price_list.free

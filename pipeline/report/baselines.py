@@ -1,0 +1,94 @@
+"""The policy against current practice and existing scores, in the words of both reports."""
+
+from dataclasses import dataclass
+
+from afa.metrics.baselines import Baseline, Baselines
+from afa.metrics.formats import Format
+from afa.metrics.measure import Figures
+
+# The figures that are shown, each with its name and whether more of it is better.
+SHOWN = {
+    "mean_spend": ("spend", False),
+    "mean_cost": ("price plus penalty", False),
+    "sensitivity": ("sensitivity", True),
+    "specificity": ("specificity", True),
+    "auroc": ("AUROC", True),
+    "accuracy": ("accuracy", True),
+    "mae": ("MAE", False),
+    "r2": ("R²", True),
+}
+
+
+@dataclass(frozen=True)
+class Against:
+    name: str  # as in a sentence
+    found: Baseline
+    formats: dict[str, Format]
+    note: str
+    in_full: bool = True  # or the page has both sides' own figures elsewhere
+
+    @property
+    def rows(self) -> list[tuple[str, Figures]]:
+        sides = [("Policy", self.found.policy), (_titled(self.name), self.found.figures)]
+        return sides if self.in_full else []
+
+    @property
+    def keys(self) -> list[str]:
+        keys = [key for key in SHOWN if key in self.found.differences]
+        return [key for key in keys if key != "accuracy" or "sensitivity" not in keys]
+
+    def title(self, key: str) -> str:
+        return _titled(SHOWN[key][0])
+
+    def standing(self, key: str) -> str:
+        """The policy's: `better` or `worse` only beyond noise."""
+        found = self.found.differences[key]
+        if found is None or found.low <= 0 <= found.high:
+            return "unclear"
+        return "better" if (found.low > 0) == SHOWN[key][1] else "worse"
+
+    def finding(self, opening: str) -> str:
+        def names(standing: str) -> str:
+            words = [SHOWN[key][0] for key in self.keys if self.standing(key) == standing]
+            return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+        clear = [f"{word} in {names(word)}" for word in ("better", "worse") if names(word)]
+        start = f"{opening} policy is"
+        if not clear:
+            return f"{start} not clearly better or worse."
+        rest = names("unclear") and f" These cases show no clear difference in {names('unclear')}."
+        return f"{start} {', but '.join(clear)}.{rest}"
+
+    def lines(self) -> list[str]:
+        """For the terminal."""
+        lines = [self.finding(f"Against {self.name}, the")]
+        for key in self.keys:
+            written, sides = self.formats[key], (self.found.policy[key], self.found.figures[key])
+            own, other = (written(side.value) if side else "–" for side in sides)
+            difference = written.difference.full(self.found.differences[key])
+            lines.append(f"  {self.title(key):<20}{own} against {other}: {difference}")
+        return lines
+
+
+def against(
+    baselines: Baselines, formats: dict[str, Format], practice_in_full: bool = True
+) -> list[Against]:
+    """Current practice comes first."""
+    found = []
+    if practice := baselines.practice:
+        repeats = "with repeats and fees" if baselines.billed else "each test and fee paid once"
+        note = (
+            f"What the records show was ordered, {repeats}. A model decides from those results; "
+            "what clinicians decided, and what else they knew, is not in the records."
+        )
+        found.append(Against("current practice", practice, formats, note, practice_in_full))
+    for name, score in baselines.scores.items():
+        note = (
+            f"On the {score.cases:,} cases that have it. {score.rule} Its own price is not counted."
+        )
+        found.append(Against(f"“{name}”", score, formats, note))
+    return found
+
+
+def _titled(name: str) -> str:
+    return name[0].upper() + name[1:]
