@@ -4,7 +4,6 @@ from statistics import fmean
 from typing import Any
 
 from afa.graph import METHODS
-from pipeline.workspace.cell import Cell
 from pipeline.workspace.workspace import Workspace
 
 
@@ -20,19 +19,9 @@ def summary(workspace: Workspace) -> str:
                 f"{k}: {v}".replace("_", " ") for k, v in result["verdict"].items()
             )
             lines.append(f"  saved: {result['chosen']}, in {cell.folder / 'policy'}")
-            lines += [f"  {_operating_point(result)}", f"  {verdicts}"]
-            if result.keys() & {"current_practice", "compared"}:
-                lines += _baselines(cell)
+            lines += [f"  {_operating_point(result)}", f"  {verdicts}", *_baselines(result)]
         lines += [f"  {result['caveat']}" for result in results[:1] if "caveat" in result]
     return "\n".join([*lines, "", f"Report: {workspace.data / 'report.html'}"])
-
-
-def _baselines(cell: Cell) -> list[str]:
-    from afa.metrics.results import Evaluation  # slow to import
-    from pipeline.report.wording import Wording
-
-    found = Wording(Evaluation.load(cell.folder)).baselines
-    return [f"  {line}" for one in found for line in one.lines()]
 
 
 def _operating_point(result: dict[str, Any]) -> str:
@@ -48,6 +37,27 @@ def _operating_point(result: dict[str, Any]) -> str:
         caught = f"sensitivity {point['sensitivity']:.1%} for {result['positive']!r}"
         return f"{figures}; {caught}, specificity {point['specificity']:.1%}"
     return figures
+
+
+def _baselines(result: dict[str, Any]) -> list[str]:
+    """The saved policy against current practice, and against each existing score."""
+    found = (
+        [("current practice", result["current_practice"])] if "current_practice" in result else []
+    )
+    found += [(repr(name), figures) for name, figures in result.get("compared", {}).items()]
+    titles = {"mean_spend": "spend", "mean_cost": "price plus penalty"}
+    keys, lines = (*titles, result["metric"], "sensitivity", "specificity"), []
+    for name, figures in found:
+        lines.append(f"  against {name}, on {figures['cases']:,} cases")
+        gaps = figures["policy_minus"]
+        for key in (key for key in keys if key in gaps):
+            form = ",.2f" if key in titles else ".3f"
+            low, high = gaps[f"{key}_low"], gaps[f"{key}_high"]
+            lines.append(
+                f"    {titles.get(key, key):<20}{figures['policy'][key]:{form}} against "
+                f"{figures[key]:{form}}: {gaps[key]:+{form}} ({low:+{form}} to {high:+{form}})"
+            )
+    return lines
 
 
 def _table(results: list[dict[str, Any]]) -> list[str]:

@@ -83,7 +83,7 @@ def test_a_run_counts_its_saving_against_practice(tmp_path):
     page = page_of(Chapter("clinic", {0: evaluation}))
     assert page.index("Current practice") < page.index("Everything") and "<b>" not in page
     saving = 1000 * (17.2 - evaluation.policy.figures["mean_spend"].value)
-    assert f"<td>{saving:,.0f}</td>" in page
+    assert f"<td>{saving:,.0f}</td>".replace("-", "−") in page
 
 
 def test_draws_that_differ_widen_the_differences_and_leave_practice_alone(tmp_path):
