@@ -20,15 +20,17 @@ def predict(
     *,
     allow: Sequence[str] = (),
     encoding: str | None = None,
+    results: TableSource | None = None,
 ) -> pl.DataFrame:
     """One row per case: `case`, the columns to `keep`, `decision`, `spent`, `features`, and
     `probability_<class>`. A number has `prediction`, `low` and `high`, and no `decision`.
 
     `source` is a table; for an image policy it is a path, or an array of images. The `known`
     columns cost nothing, wherever they are filled. A column that has moved as a whole, as into
-    other units, is refused unless `allow` names it.
+    other units, is refused unless `allow` names it. `results` has a row per result, for a policy
+    that was trained on records.
     Models that MLflow has stored call this by name, so arguments may only be added.
     """
     method, budget = limited(policy, budget, confidence, width)
-    batch = read_batch(method, source, keep=keep, allow=allow, encoding=encoding)
+    batch = read_batch(method, source, keep=keep, allow=allow, encoding=encoding, results=results)
     return predict_batch(method, budget, batch, known)

@@ -43,6 +43,11 @@ def fit(
     task: TaskName | None = None,
     error_price: float | None = None,
     width: float | None = None,
+    results: TableSource | None = None,
+    start: str | None = None,
+    at: Iterable[str | float] | str | float | None = None,
+    window: str | float | None = None,
+    headings: Mapping[str, str] | None = None,
     method: Any = None,
     estimator: Any = None,
     seed: int = 0,
@@ -51,7 +56,7 @@ def fit(
 ) -> Policy:
     """Train every method, and return the one that held-out rows choose.
 
-    `table`, `prices` and `penalties` are paths, or polars or pandas data frames. `params` holds
+    `table`, `results`, `prices` and `penalties` are paths or data frames. `params` holds
     sections of `params.yaml`, such as `{"refine": {"enabled": False}}`. If `verbose`, how each
     column was read and the progress go to stderr. No rows are set aside for testing: the
     policy learns from all of them.
@@ -68,7 +73,14 @@ def fit(
         amounts = pl.Series(list(prices.values()), strict=False)
         prices = pl.DataFrame({"column": [str(name) for name in prices], "price": amounts})
     dataset, notes = dataset_from_table(
-        table, label, prices=prices, penalties=penalties, seed=int(seed), tested=False, **keys
+        table,
+        label,
+        results=results,
+        prices=prices,
+        penalties=penalties,
+        seed=int(seed),
+        tested=False,
+        **keys,
     )
     for note in notes:
         if verbose:
@@ -86,7 +98,7 @@ def fit(
             estimator=estimator,
             verbose=verbose,
         )
-    return as_private_as(policy, [table, prices, penalties])
+    return as_private_as(policy, [table, results, prices, penalties])
 
 
 def without_test(dataset: Dataset) -> Dataset:

@@ -71,21 +71,26 @@ class Policy:
         keep: Sequence[str] = (),
         allow: Sequence[str] = (),
         encoding: str | None = None,
+        results: TableSource | None = None,
     ) -> Any:
         """The columns of `afa predict`, as a polars frame; or a pandas one, if `table` is.
 
         The `known` columns cost nothing, and those to `keep` are copied to the result. A column
-        that has moved as a whole, as into other units, is refused unless `allow` names it.
+        that has moved as a whole, as into other units, is refused unless `allow` names it. With
+        `results`, a row per result, each case is decided at the policy's decision times.
         """
         keep, known = ([names] if isinstance(names, str) else names for names in (keep, known))
         method, budget = limited(self, budget, confidence, width)
-        batch = read_batch(method, table, keep=keep, allow=allow, encoding=encoding)
-        results = predict_batch(method, budget, batch, known)
+        batch = read_batch(
+            method, table, keep=keep, allow=allow, encoding=encoding, results=results
+        )
+        decided = predict_batch(method, budget, batch, known)
         if not hasattr(table, "iloc"):
-            return results
+            return decided
         import pandas as pd
 
-        return pd.DataFrame(results.to_dict(as_series=False), index=table.index)
+        index = table.index if batch.positions is None else table.index[batch.positions]
+        return pd.DataFrame(decided.to_dict(as_series=False), index=index)
 
     def evaluate(
         self,
@@ -99,6 +104,7 @@ class Policy:
         width: float | None = None,
         allow: Sequence[str] = (),
         encoding: str | None = None,
+        results: TableSource | None = None,
     ) -> "Assessment":
         """What `afa evaluate` computes on a labelled table, overall and `by` subgroup.
 
@@ -109,7 +115,14 @@ class Policy:
 
         method, _ = limited(self, None, confidence, width)
         labelled = read_labelled(
-            method, table, label=label, by=by, group=group, allow=allow, encoding=encoding
+            method,
+            table,
+            label=label,
+            by=by,
+            group=group,
+            allow=allow,
+            encoding=encoding,
+            results=results,
         )
         return Assessment(validate(method, self.name, labelled, budget), method, labelled.cases)
 

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from afa.core.layouts import Column, ImageLayout, TableLayout
 from afa.core.prerequisites import Prerequisites, Requirement
 from afa.core.prices import Feature, PriceList, to_units
+from afa.core.records import Records
 from afa.core.tasks import Classes, Metric, Numbers
 
 Label = bool | int | float | str
@@ -41,6 +42,7 @@ class Schema:
     compared: tuple[Column, ...] = ()  # existing scores to set beside a policy; it never reads them
     # Features whose empty cells in records were not ordered. Any other's were unavailable.
     not_ordered: tuple[str, ...] = ()
+    records: Records | None = None  # how a table with a row per result makes `columns`
 
     @cached_property
     def price_list(self) -> PriceList:

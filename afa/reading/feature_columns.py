@@ -58,6 +58,7 @@ class Screening:
     allow: Collection[str]
     grouped: bool  # whether a column tells whose each row is
     public: bool  # a preset, whose values stay as published and are no secret
+    computed: Collection[str] = ()  # columns that afa has made, in which no number is a code
 
 
 def learn_columns(
@@ -69,7 +70,7 @@ def learn_columns(
     for position, column in enumerate(found):
         name, encoded = column.heading, values[:, position]
         reason = None
-        if name not in screening.allow and not screening.public:
+        if not (name in screening.allow or name in screening.computed or screening.public):
             column = with_far_codes(table, column, encoded, screening.learnable, notes)
         if column.kind == "categorical":
             cells = table.cells(name).filter(screening.learnable).drop_nulls()

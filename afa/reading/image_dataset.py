@@ -34,7 +34,7 @@ from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.image_libraries import read_preset
 from afa.reading.prices import settle_budget
-from afa.reading.spec import DatasetSpec
+from afa.reading.spec import RECORD_KEYS, DatasetSpec
 from afa.reading.splits.splitting import (
     TEST,
     TRAIN,
@@ -53,6 +53,8 @@ TABLE_ONLY = (
     "group",
     "split_by",
     "compare",
+    "results",
+    *RECORD_KEYS,
     "columns",
     "missing",
     "rounds",

@@ -125,7 +125,7 @@ def _durations(table: RawTable) -> np.ndarray:
     minutes = np.full(len(cells), np.nan)
     if cells.dtype == pl.String:
         clocks = is_clock(cells).fill_null(False)
-        minutes = np.array([_with_units(cell or "") for cell in cells])
+        minutes = np.array([minutes_in(cell or "") for cell in cells])
         if clocks.any():
             minutes = np.fmax(
                 minutes, 60 * read_hours(table, "minutes", cells.set(~clocks, None), fix)
@@ -138,7 +138,8 @@ def _durations(table: RawTable) -> np.ndarray:
     return minutes
 
 
-def _with_units(cell: str) -> float:
+def minutes_in(cell: str) -> float:
+    """From 1.5 h or 1 h 30 min; NaN for anything else."""
     text = re.sub(r"(?<=[0-9])( ?h ?[0-5][0-9])$", r"\1min", name_key(cell))  # 1h30
     amounts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
     if not amounts or any(unit not in _UNITS for _, unit in amounts):

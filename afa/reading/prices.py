@@ -51,7 +51,7 @@ def read_price_file(
     """
     table = read_table(source, "the price list", HEADINGS[:2], encoding, ragged=True)
     notes += table.notes
-    table = _needed_rows(_with_standard_headings(table, notes), data, used, notes)
+    table = _needed_rows(with_standard_headings(table, notes), data, used, notes)
     row_of = _rows_by_column(table, data)
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
@@ -96,7 +96,7 @@ def _summary(features: list[Feature]) -> list[str]:
     return notes
 
 
-def _with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
+def with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
     """An unknown column is refused: it may hold a fee or a rule, which would not be applied."""
     known = (*HEADINGS, *CLINICAL_HEADINGS)
     headings = {n: OTHER_SPELLINGS.get(heading_key(n), heading_key(n)) for n in table.columns}

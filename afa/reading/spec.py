@@ -18,6 +18,7 @@ from afa.reading.penalties import find_positive_class
 from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 
 MAX_ROUNDS = 100
+RECORD_KEYS = ("start", "at", "window", "headings")
 
 
 class TableKeys(Section):
@@ -80,8 +81,32 @@ class TableKeys(Section):
         strict=True,
         description="regression only: stop once the 90% interval is no wider",
     )
+    start: str | None = Field(
+        default=None, description="with `results`: the column that says when each case began"
+    )
+    at: tuple[float | str, ...] = Field(
+        default=(), description="with `results`: decision times from the start (default: 0h)"
+    )
+    window: float | str | None = Field(
+        default=None, description="with `results`: how long tests can be bought (default: 24h)"
+    )
+    headings: dict[str, str] = Field(
+        default_factory=dict,
+        description="with `results`: ROLE=COLUMN, for case, test, value, unit, collected, "
+        "reported and end",
+    )
 
-    @field_validator("ignore", "allow", "compare", "missing", "columns", mode="before")
+    @field_validator("headings", mode="before")
+    @classmethod
+    def _as_roles(cls, value: Any) -> Any:
+        if isinstance(value, str | list | tuple):
+            entries = [value] if isinstance(value, str) else value
+            if not all("=" in str(entry) for entry in entries):
+                raise ValueError("write ROLE=COLUMN, as in test=analyte")
+            value = dict(str(entry).split("=", 1) for entry in entries)
+        return {str(k): str(v) for k, v in value.items()} if isinstance(value, Mapping) else value
+
+    @field_validator("ignore", "allow", "compare", "missing", "columns", "at", mode="before")
     @classmethod
     def _as_listed(cls, value: Any, info: ValidationInfo) -> Any:
         """One name may stand for a list of one, and a data frame's headings may be numbers."""
@@ -97,7 +122,7 @@ class TableKeys(Section):
     def _as_plain(cls, value: Any) -> Any:
         return value.item() if isinstance(value, np.generic) else value
 
-    @field_validator("group", "split_by", mode="before")
+    @field_validator("group", "split_by", "start", mode="before")
     @classmethod
     def _as_heading(cls, value: Any) -> Any:
         return str(value) if isinstance(value, Integral) else value
@@ -118,6 +143,9 @@ class TableKeys(Section):
 class _Source(Section):
     preset: str | None = Field(default=None, description="a built-in data set; or give `data`")
     data: str | None = Field(default=None, description="your table, npz file or folder of images")
+    results: str | None = Field(
+        default=None, description="a table or a folder with a row per result of the cases in `data`"
+    )
     label: str | None = Field(default=None, description="the column to predict")
     prices: str | None = Field(
         default=None,
@@ -150,14 +178,17 @@ class DatasetSpec(TableKeys, _Source):
                 raise ValueError(f"there is no preset {self.preset!r}; choose from {known}")
             if self.label is not None or self.group is not None:
                 raise ValueError("a preset has its own label and split: remove `label` and `group`")
+            if self.results is not None:
+                raise ValueError("`results` belong to your own table of cases: give it as `data`")
         preset = TABLE_PRESETS.get(self.preset or "")
         if self.positive is not None and preset and preset.class_counts:  # spares a download
             find_positive_class(list(preset.class_counts), self.positive)
         return self
 
     def path(self, key: str, root: Path) -> Path | None:
-        """Of `data`, `prices` or `penalties`."""
+        """Of `data`, `results`, `prices` or `penalties`."""
         return None if (path := getattr(self, key)) is None else root / Path(path).expanduser()
 
     def input_files(self) -> list[str]:
-        return [path for path in (self.data, self.prices, self.penalties) if path is not None]
+        paths = self.data, self.results, self.prices, self.penalties
+        return [path for path in paths if path is not None]

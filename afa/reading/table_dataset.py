@@ -29,8 +29,9 @@ from afa.reading.files.sources import TableSource, read_table
 from afa.reading.ordering_rules import with_ordering_rules, with_round_limit
 from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.prices import read_price_file, settle_budget
+from afa.reading.records.training import read_records
 from afa.reading.scores import learn_scores
-from afa.reading.spec import TableKeys
+from afa.reading.spec import RECORD_KEYS, TableKeys
 from afa.reading.splits.copies import find_copies, with_near_copies
 from afa.reading.splits.groups import (
     find_patients,
@@ -51,6 +52,7 @@ def dataset_from_table(
     table: TableSource,
     label: str,
     *,
+    results: TableSource | None = None,
     prices: TableSource | None = None,
     penalties: TableSource | None = None,
     seed: int = 0,
@@ -68,6 +70,12 @@ def dataset_from_table(
     """
     keys = with_overrides(TableKeys, {}, given, "How to read the table")
     raw = read_table(table, expected=[label], encoding=keys.encoding)
+    recorded = None
+    if results is None:
+        keys.refuse(RECORD_KEYS, "records: give the table that has a row per result as --results.")
+    else:
+        recorded = read_records(raw, label, results, prices, keys)
+        raw, prices, keys = recorded.joined.table, recorded.prices, recorded.keys
     notes = list(raw.notes)
     label = raw.require(label, "the label")
     group = None if keys.group is None else raw.require(keys.group, "the group")
@@ -116,6 +124,8 @@ def dataset_from_table(
     found, values = read_columns(raw, names, kinds)
     compared = [j for j, column in enumerate(found) if not numbers_the_rows(column, values[:, j])]
     originals = find_copies(values, compared, labels)
+    if recorded:
+        originals = np.where(recorded.distinct(raw), originals, np.arange(len(raw)))
     # Numbers are split as one class, since their levels must not depend on test rows.
     strata = labels * (numbers is None)
     if group is None and not public and not (patients and patients.are_people):
@@ -138,7 +148,13 @@ def dataset_from_table(
     learnable = splits != TEST
     outcomes = Outcomes(labels, np.arange(len(raw)) if groups is None else groups, numbers)
     screening = Screening(
-        learnable, outcomes[learnable], declared=kinds, allow=allow, grouped=grouped, public=public
+        learnable,
+        outcomes[learnable],
+        declared=kinds,
+        allow=allow,
+        grouped=grouped,
+        public=public,
+        computed=recorded.records.clocks if recorded else (),
     )
     if numbers is not None:
         scale, labels = cut_into_levels(raw, written_as, numbers, learnable, notes)
@@ -183,6 +199,9 @@ def dataset_from_table(
             raw, scored, schema, labels=labels, screening=screening, kinds=kinds, notes=notes
         )
         schema, cases = replace(schema, compared=scores), replace(cases, scores=known)
+    if recorded:
+        schema, cases = recorded.complete(schema, cases, raw)
+        summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen

@@ -11,9 +11,11 @@ import polars as pl
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
+from afa.core.records import DECISION_TIME
 from afa.core.trace import Trace
 from afa.core.training_profile import SavedMethod
 from afa.reading.files.sources import read_table
+from afa.reading.records.joined import join_for_policy
 from afa.running.forms import ImageForm
 from afa.running.observations import known_columns
 from afa.running.unusual import read_checked
@@ -26,6 +28,7 @@ class Batch:
     values: np.ndarray  # [cases, width], as stored
     carried: dict[str, pl.Series]  # the columns that the result carries along
     notes: list[str]
+    positions: np.ndarray | None = None  # [cases] in the table, where a row may give several cases
 
 
 def read_batch(
@@ -35,16 +38,27 @@ def read_batch(
     keep: Sequence[str] = (),
     allow: Sequence[str] = (),
     encoding: str | None = None,
+    results: Any = None,
 ) -> Batch:
     """A table, or images. A column that has moved as a whole is refused, unless it is allowed."""
     schema = method.schema
     if schema.image:
+        if results is not None:
+            raise InputError("this policy is for images, and --results is for tables")
         return Batch(*ImageForm(schema).read(source, keep), notes=[])
     headings = [column.heading for column in schema.columns]
     table = read_table(source, expected=headings, encoding=encoding)
+    if joined := join_for_policy(schema, table, results, encoding):
+        table, keep = joined.table, [joined.key, *keep]
     kept = [table.require(name, "it is to be kept") for name in keep]
     values, notes = read_checked(method, table, allow)
-    return Batch(values, {name: table.text(name) for name in kept}, notes)
+    carried = {name: table.text(name) for name in kept}
+    if joined is None:
+        return Batch(values, carried, notes)
+    carried[DECISION_TIME] = pl.Series(joined.hours)
+    if "case" in carried:  # the result's own first column
+        carried = {"case id": carried.pop("case"), **carried}
+    return Batch(values, carried, notes, joined.cases)
 
 
 def predict_batch(
@@ -58,7 +72,8 @@ def predict_batch(
         raise InputError(
             f"column {clashes[0]!r} cannot be kept, as the result has one of that name"
         )
-    return pl.DataFrame({"case": np.arange(len(results)), **batch.carried}).hstack(results)
+    positions = np.arange(len(results)) if batch.positions is None else batch.positions
+    return pl.DataFrame({"case": positions, **batch.carried}).hstack(results)
 
 
 def decide_batch(

@@ -20,6 +20,7 @@ from afa.reading.cells.missing_codes import looks_like_code
 from afa.reading.cells.possible_values import range_text, with_unit
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import MISSING_UNLESS_CATEGORY, listing, quote
+from afa.reading.records.joined import derived_names
 from afa.running.observations import encode_known
 
 FEWEST_MOVED = 3  # one or two odd values are patients, or slips
@@ -54,6 +55,8 @@ def read_checked(
     """
     profile, columns = method.profile, method.schema.columns
     names = [allow] if isinstance(allow, str) else allow
+    if records := method.schema.records:  # afa computes the ages, so they have no other units
+        names = [*derived_names(records, names, table), *filter(table.find, records.clocks)]
     allowed = {table.require(name, "it is to be allowed") for name in names}
     values, notes = read_cases(method.schema, table)
     if profile is None:

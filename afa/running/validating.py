@@ -34,6 +34,7 @@ from afa.reading.cells.encoding import encode_column
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing
 from afa.reading.files.sources import TableSource, read_table
+from afa.reading.records.joined import join_for_policy
 from afa.reading.scores import read_scores
 from afa.reading.splits.groups import FEWEST_PEOPLE, find_patients
 from afa.running.limits import within
@@ -59,6 +60,7 @@ def read_labelled(
     group: str | None = None,
     allow: str | Sequence[str] = (),
     encoding: str | None = None,
+    results: TableSource | None = None,
 ) -> LabelledTable:
     """`label` and `group` default to the policy's. `by` names the columns that make subgroups."""
     schema = method.schema
@@ -71,6 +73,8 @@ def read_labelled(
     label = schema.label if label is None else label
     inputs = [column.heading for column in schema.columns]
     whole = read_table(source, expected=[label, *inputs], encoding=encoding)
+    if joined := join_for_policy(schema, whole, results, encoding):
+        whole = joined.table
     label = whole.require(label, "the label; if it has another name here, give it with --label")
     if label in map(whole.find, inputs):
         raise whole.error(label, "the policy reads it, so it cannot be the label too.")
@@ -88,12 +92,16 @@ def read_labelled(
         *filter(None, map(table.find, [*inputs, *allow, *(c.name for c in schema.compared)])),
     }
     group_columns, groups = _patients(table, schema, group, skip)
+    if joined and groups is None:  # too few cases for their ids to be known as such
+        group_columns, groups = _patients(table, schema, joined.key, skip)
     divisions = [division.shown(groups) for division in divide(table, schema, label, by)]
     values, notes = read_checked(method, table, allow)
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
     cases = replace(Cases.unlabelled(values), ids=table.rows, groups=groups)
     cases = replace(cases, scores=read_scores(table, schema, notes))
+    if joined:
+        cases = replace(cases, billed=joined.billed(schema, table, values))
     cases = schema.task.with_truth(cases, labels[labelled])
     return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
 

@@ -34,7 +34,8 @@ def load_dataset(
 
     spec.refuse(("patch", "size", "views"), f"images, and {data or spec.preset} is a table.")
     keys = spec.model_dump(include=set(TableKeys.model_fields), exclude_defaults=True)
-    keys |= {key: path for key in ("prices", "penalties") if (path := spec.path(key, root))}
+    files = "results", "prices", "penalties"
+    keys |= {key: path for key in files if (path := spec.path(key, root))}
     if data is None:
         return _load_preset(str(spec.preset), keys, seed, scratch)
     if spec.label is None:

@@ -33,6 +33,11 @@ FLAGS: dict[str, dict[str, Any]] = {
     "task": {"choices": ("classification", "regression")},
     "error_price": {"metavar": "N", "type": float},
     "width": {"metavar": "W", "type": float},
+    "results": {"metavar": "FILE", "type": Path},
+    "start": {"metavar": "COLUMN"},
+    "at": {"metavar": "TIME", **SEVERAL},
+    "window": {"metavar": "TIME"},
+    "headings": {"metavar": "ROLE=COLUMN", **SEVERAL},
     "patch": {"metavar": "N", "type": int},
 }
 

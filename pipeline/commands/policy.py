@@ -25,7 +25,7 @@ class Predict:
         from afa.saved import load
         from pipeline.serving.result_file import destination, write_results
 
-        target = destination(arguments.out, arguments.cases, arguments.policy)
+        target = destination(arguments.out, arguments.cases, arguments.results, arguments.policy)
         policy = load(arguments.policy, trusted=arguments.trust)
         results = predict(
             policy,
@@ -37,6 +37,7 @@ class Predict:
             width=arguments.width,
             allow=arguments.allow,
             encoding=arguments.encoding,
+            results=arguments.results,
         )
         write_results(results, target)
         spent = results["spent"].to_numpy().mean()
@@ -64,7 +65,7 @@ class Evaluate:
         from pipeline.report.validation import WRITER, render, summary
         from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
 
-        inputs = [arguments.policy, arguments.table]
+        inputs = [arguments.policy, arguments.table, arguments.results]
         keep_private(inputs)
         report, metrics = (
             checked_output(arguments.out / name, inputs, signed_by(WRITER))
@@ -80,6 +81,7 @@ class Evaluate:
             group=arguments.group,
             allow=arguments.allow,
             encoding=arguments.encoding,
+            results=arguments.results,
         )
         # The summary says so itself when a budget breaks the promise.
         with warnings.catch_warnings(action="ignore", category=SensitivityWarning):

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pipeline.report.protocol import WRITER, cautions, render, table, worded
     from pipeline.serving.messages import load_identified
 
-    inputs = [arguments.policy, arguments.table]
+    inputs = [arguments.policy, arguments.table, arguments.results]
     keep_private(inputs)
     target = checked_output(arguments.out, inputs, signed_by(WRITER))
     if target.suffix.lower() not in (".html", ".htm"):
@@ -53,7 +53,11 @@ def run(arguments: argparse.Namespace) -> None:
         )
     if arguments.table:
         protocol, remarks = protocol_from_table(
-            method, arguments.table, allow=arguments.allow, encoding=arguments.encoding
+            method,
+            arguments.table,
+            allow=arguments.allow,
+            encoding=arguments.encoding,
+            results=arguments.results,
         )
         remarks.insert(0, f"Table: {arguments.table.name}.")
     elif isinstance(method.protocol, Protocol):

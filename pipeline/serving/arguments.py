@@ -38,5 +38,8 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
     allow = "use these columns as they are, even if they seem to be in other units or spellings"
     add_names(parser, "--allow", "COLUMN", help=allow)
     parser.add_argument(
+        "--results", metavar="FILE", type=Path, help="a row per result, if training had records"
+    )
+    parser.add_argument(
         "--encoding", metavar="NAME", help="of a text file that is not Western, such as cp1251"
     )

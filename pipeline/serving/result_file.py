@@ -15,7 +15,7 @@ FORMULA_START = r"^\s*[=+\-@]"
 PLAIN_NUMBER = r"^[+-]?[0-9]+([.,][0-9]+)?$"
 
 
-def destination(path: Path, *inputs: Path) -> Path:
+def destination(path: Path, *inputs: Path | None) -> Path:
     """The file that `--out path` stands for, which will be as private as the `inputs`."""
     keep_private(inputs)
     target = checked_output(path, inputs, _is_results)

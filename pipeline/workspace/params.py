@@ -27,7 +27,7 @@ DEFAULT_PRESETS = ("breast_cancer", "digits")
 DATASET_NAME = re.compile(r"\w[\w-]{0,63}")
 SIMULATIONS = ("coins", "synthetic")  # the budgeted experiments that need no data
 RESERVED_NAME = "budgeted"
-FILE_KEYS = ("data", "prices", "penalties")  # of a data set
+FILE_KEYS = ("data", "results", "prices", "penalties")  # of a data set
 
 Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 HEADER = """\

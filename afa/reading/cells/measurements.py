@@ -65,7 +65,7 @@ def read_numeric(
         )
     if column.unit:
         cells, units = split_units(cells)
-        others = [u for u in units.drop_nulls().unique() if _unit_key(u) != _unit_key(column.unit)]
+        others = [u for u in units.drop_nulls().unique() if unit_key(u) != unit_key(column.unit)]
         problem = f"is not in the column's unit, {quote(column.unit)}. Convert it.{fix}"
         table.refuse_first(name, units.is_in(others), problem)
     values = read_numbers(table, name, bare_numbers(cells), fix, column.notation)
@@ -118,13 +118,19 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     return parts["number"].fill_null(cells), parts["unit"].str.strip_chars()
 
 
+def split_plain_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """As `split_units`, for cells of many tests: only what is plainly a unit is split off."""
+    numbers, units = split_units(blank(cells, ~cells.cast(pl.String).str.contains(_PLAINLY_A_UNIT)))
+    return numbers.fill_null(cells), units
+
+
 def are_quantities(cells: pl.Series) -> bool:
     """Whether what follows the numbers of these filled cells is a unit, and no part of a name."""
     numbers, units = split_units(cells)
     marked = units.is_not_null()
     if cells.filter(marked).str.contains(_PLAINLY_A_UNIT).sum() > marked.sum() / 2:
         return True
-    alike = len(set(map(_unit_key, units.drop_nulls().unique()))) == 1
+    alike = len(set(map(unit_key, units.drop_nulls().unique()))) == 1
     return alike and numbers.filter(marked).n_unique() > 2 and marked.sum() > len(cells) / 2
 
 
@@ -143,7 +149,7 @@ def shared_unit(cells: pl.Series) -> str | None:
     return str(Counter(units.drop_nulls()).most_common(1)[0][0])
 
 
-def _unit_key(unit: str) -> str:
+def unit_key(unit: str) -> str:
     """The same for x10^9/L and 10⁹/l, for µg and mcg, and for yr and years."""
     key = re.sub(r"(?<=[a-z]{2})s\b", "", name_key(unit).replace("μ", "u"))
     key = re.sub("[a-z]+", lambda word: _SAME_UNIT.get(word[0], word[0]), key)

@@ -73,10 +73,20 @@ class RawTable:
         return " ".join([suggestion(str(missing), self.columns, "columns"), *warnings])
 
     def keep(self, wanted: np.ndarray) -> "RawTable":
-        if wanted.all():
-            return self
+        return self if wanted.all() else self.take(wanted)
+
+    def take(self, wanted: np.ndarray) -> "RawTable":
+        """By a mask, or by positions, which may repeat."""
         positions = np.arange(len(self)) if self.positions is None else self.positions
         return replace(self, rows=self.rows[wanted], positions=positions[wanted])
+
+    def compact(self) -> "RawTable":
+        """The same table, with just its own rows stored."""
+        stored, numbers = (
+            {name: self._kept(cells) for name, cells in columns.items()}
+            for columns in (self.stored, self.true_numbers)
+        )
+        return replace(self, stored=stored, true_numbers=numbers, positions=None)
 
     def renamed(self, names: Mapping[str, str]) -> "RawTable":
         """Only the columns that `names` maps new names to."""

@@ -28,6 +28,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_MESS = 0.4
 # Read as cp1252, another script gives words without one letter from A to Z, such as ÄÐ for 男.
 _OTHER_SCRIPT = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xa1-\xff]{2,}(?![A-Za-z\x80-\xff])")
+ENCODING_FIX = "Name its encoding with --encoding, such as cp1250 or gbk, or save it as UTF-8."
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
 
@@ -38,11 +39,7 @@ def read_delimited(
     notes: list[str] = []
     with open_text(name, content, encoding, notes) as file:
         sample = [file.readline().removeprefix("\ufeff"), *islice(file, SAMPLE_ROWS)]
-        separator = _separator(sample, expected)
-        first_rows = _split(sample, separator)
-        if not any(tidy(cell) for row in first_rows for cell in row):
-            raise InputError(f"{name} is empty.")
-        header_row = find_header(first_rows, expected)
+        separator, first_rows, header_row = find_layout(name, sample, expected)
         header = first_rows[header_row]
         check_size(name, 0, len(header))
         row_names = _has_row_names(header, first_rows[header_row + 1 :], sample[header_row + 1 :])
@@ -57,6 +54,17 @@ def read_delimited(
     return replace(headed(name, header, columns, numbers), separator=separator, notes=tuple(notes))
 
 
+def find_layout(
+    name: str, sample: list[str], expected: Sequence[str]
+) -> tuple[str, list[list[str]], int]:
+    """From a file's first lines: the separator, their rows, and which of those is the header."""
+    separator = _separator(sample, expected)
+    first_rows = _split(sample, separator)
+    if not any(tidy(cell) for row in first_rows for cell in row):
+        raise InputError(f"{name} is empty.")
+    return separator, first_rows, find_header(first_rows, expected)
+
+
 def text_encoding(content: bytes) -> str | None:
     """None for what is neither Unicode nor Western European text."""
     # At its usual threshold the library drops UTF-8 that is rich in symbols, and keeps it misread.
@@ -68,21 +76,25 @@ def text_encoding(content: bytes) -> str | None:
     return best
 
 
+def choose_encoding(name: str, content: bytes, encoding: str | None, notes: list[str]) -> str:
+    if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = None  # it names its own, so that was meant for another file
+    if (chosen := encoding or text_encoding(content)) is None:
+        raise InputError(f"{name} is neither Unicode nor Western European text. {ENCODING_FIX}")
+    if not encoding and chosen == "cp1252":
+        notes.append(f"Warning: {name} was read as cp1252. For another script, give --encoding.")
+    return chosen
+
+
 @contextmanager
 def open_text(
     name: str, content: bytes, encoding: str | None, notes: list[str]
 ) -> Iterator[TextIO]:
-    fix = "Name its encoding with --encoding, such as cp1250, cp1251 or gbk, or save it as UTF-8."
-    if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = None  # it names its own, so that was meant for another file
-    if (chosen := encoding or text_encoding(content)) is None:
-        raise InputError(f"{name} is neither Unicode nor Western European text. {fix}")
-    if not encoding and chosen == "cp1252":
-        notes.append(f"Warning: {name} was read as cp1252. For another script, give --encoding.")
+    chosen = choose_encoding(name, content, encoding, notes)
     try:
         yield TextIOWrapper(BytesIO(content), chosen, newline="")
     except UnicodeError as error:
-        raise InputError(f"{name} is not {chosen} text. {fix}") from error
+        raise InputError(f"{name} is not {chosen} text. {ENCODING_FIX}") from error
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

@@ -123,7 +123,7 @@ def read_parquet(name: str, source: bytes | list[Path], encoding: str | None) ->
         if isinstance(source, bytes):
             frame = pl.scan_parquet(BytesIO(source)).drop(_UNNAMED_INDEX)
         else:
-            frame = _joined_parts(Path(name), source)
+            frame = joined_parts(Path(name), source)
         check_size(name, frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
         return read_frame(frame, name, encoding)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -132,7 +132,7 @@ def read_parquet(name: str, source: bytes | list[Path], encoding: str | None) ->
         ) from error
 
 
-def _joined_parts(folder: Path, parts: list[Path]) -> pl.LazyFrame:
+def joined_parts(folder: Path, parts: list[Path]) -> pl.LazyFrame:
     """A subfolder named KEY=VALUE gives its rows that value in the column KEY."""
     frames: list[pl.LazyFrame] = []
     for part in parts:

@@ -72,7 +72,7 @@ def read_table(
 
 def is_table_folder(path: Path) -> bool:
     """Whether `path` is a folder of Parquet parts, as Spark and Arrow write them."""
-    return any(_parts(path)) and all(p.suffix.lower() in PARQUET_SUFFIXES for p in _parts(path))
+    return any(parts_of(path)) and all(p.suffix.lower() in PARQUET_SUFFIXES for p in parts_of(path))
 
 
 def _check_encoding(encoding: str | None) -> None:
@@ -89,7 +89,7 @@ def _read_path(path: Path, expected: Sequence[str], encoding: str | None, ragged
     if is_table_folder(path):
         if (path / "_delta_log").exists():
             raise InputError(f"{path} is a Delta table, whose parts include old rows. Export it.")
-        parts = sorted(_parts(path))
+        parts = sorted(parts_of(path))
         _check_bytes(name, sum(part.stat().st_size for part in parts))
         return read_parquet(name, parts, encoding)
     _check_bytes(name, path.stat().st_size)
@@ -119,14 +119,14 @@ def _unpacked(path: Path) -> tuple[str, bytes]:
             with COMPRESSED[suffix](path) as file:
                 return Path(path.stem).suffix.lower(), file.read(MAX_FILE_BYTES + 1)
         if suffix == ".zip":
-            with zipfile.ZipFile(path) as archive, archive.open(_member(path, archive)) as file:
+            with zipfile.ZipFile(path) as archive, archive.open(only_table(path, archive)) as file:
                 return Path(file.name).suffix.lower(), file.read(MAX_FILE_BYTES + 1)
     except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} is damaged or has a password. Give the table itself.") from error
     return suffix, path.read_bytes()
 
 
-def _member(path: Path, archive: zipfile.ZipFile) -> str:
+def only_table(path: Path, archive: zipfile.ZipFile) -> str:
     files = [member.filename for member in archive.infolist() if not member.is_dir()]
     files = [file for file in files if not any(p.startswith(".") for p in Path(file).parts)]
     files = [file for file in files if not Path(file).name.lower().startswith("readme")]
@@ -137,7 +137,7 @@ def _member(path: Path, archive: zipfile.ZipFile) -> str:
     return tables[0]
 
 
-def _parts(folder: Path) -> Iterator[Path]:
+def parts_of(folder: Path) -> Iterator[Path]:
     """Without the writers' own records, such as _SUCCESS and .crc files."""
     for path in folder.rglob("*"):
         names = (name for name in path.relative_to(folder).parts if "=" not in name)

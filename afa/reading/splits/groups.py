@@ -290,7 +290,7 @@ def refuse_long_form(table: RawTable, names: list[str], patients: Patients | Non
             if signs + (explained > 0.5) + (within and len(results) == 1 and explained > 0.8) >= 3:
                 raise InputError(
                     f"{table.name} has a row per result: {quote(test)} names the test, and "
-                    f"{quote(result)} mixes the results of different tests. {_ONE_ROW_EACH}, as "
-                    "the `pivot` of pandas or polars does. If each row is a case, give "
+                    f"{quote(result)} mixes the results of different tests. Give it as --results, "
+                    "beside a table with one row per case. If each row is a case, give "
                     f"--allow {quote(result)}."
                 )

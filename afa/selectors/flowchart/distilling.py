@@ -170,10 +170,14 @@ UNSURE = (
 
 
 def protocol_from_table(
-    policy: SavedMethod, source: TableSource, allow: Sequence[str] = (), encoding: str | None = None
+    policy: SavedMethod,
+    source: TableSource,
+    allow: Sequence[str] = (),
+    encoding: str | None = None,
+    results: TableSource | None = None,
 ) -> tuple[Protocol, list[str]]:
     """With the remarks that belong beside its figures. No known training row is tested on."""
-    table = read_labelled(policy, source, allow=allow, encoding=encoding)
+    table = read_labelled(policy, source, allow=allow, encoding=encoding, results=results)
     cases, (seen, remarks) = table.cases, _trained_on(policy.profile, table.cases)
     if table.unlabelled:
         remarks.append(f"Rows left out for lack of a label: {table.unlabelled:,}.")

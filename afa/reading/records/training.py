@@ -1,0 +1,281 @@
+"""Records for training: the price list names the tests, and grows by their earlier results."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from afa.core.dataset import Cases
+from afa.core.errors import InputError
+from afa.core.prices import PriceList
+from afa.core.records import DECISION_TIME, LAST, RecordedTest, Records
+from afa.core.schema import Schema
+from afa.reading.cells.missing import tidy_code
+from afa.reading.cells.missing_codes import declare_missing
+from afa.reading.cells.raw_table import RawTable
+from afa.reading.cells.spelling import Names, heading_key, listing, quote, tidy
+from afa.reading.cells.suspects import is_named_as_id
+from afa.reading.files.sources import TableSource, read_table
+from afa.reading.prices import HEADINGS, read_price_file, with_standard_headings
+from afa.reading.records.headings import read_headings
+from afa.reading.records.joined import Joined, counts, derived_names, join
+from afa.reading.records.results import Results, Timeline, read_timeline
+from afa.reading.records.times import read_duration
+from afa.reading.records.units import names_a_unit, read_unit
+from afa.reading.spec import TableKeys
+
+DEFAULT_AT, DEFAULT_WINDOW = 0, 24  # hours
+MOST_DECISIONS = 1000
+FEWEST_TO_COPY = 8  # results
+# What the price list says of a test's values, and so of its earlier ones.
+OF_THE_VALUES = ("unit", "low", "high")
+
+
+@dataclass(frozen=True)
+class TrainingRecords:
+    """What `dataset_from_table` goes on with."""
+
+    joined: Joined
+    prices: RawTable
+    keys: TableKeys
+    records: Records
+    summaries: list[str]  # to be shown, and not kept: they count what came too late
+
+    def distinct(self, kept: RawTable) -> np.ndarray:
+        """[rows] bool. With fewer results, rows agree because the same tests were not done."""
+        names = {name for test in self.records.tests for name in (test.name, test.last)}
+        filled = (kept.verbatim(n).is_not_null().to_numpy() for n in names & set(kept.columns))
+        return sum(filled, np.zeros(len(kept))) >= FEWEST_TO_COPY
+
+    def brief(self, notes: list[str]) -> list[str]:
+        """Without a line on each test's age, which would double the summary."""
+        ages = [quote(test.age) for test in self.records.tests]
+        return [n for n in notes if n.startswith("Warning") or not any(age in n for age in ages)]
+
+    def complete(self, schema: Schema, cases: Cases, kept: RawTable) -> tuple[Schema, Cases]:
+        """With how the records were read, and what was spent. `kept` are the rows of `cases`."""
+        used = {column.heading for column in schema.columns}
+        tests = tuple(test for test in self.records.tests if used & set(test.columns))
+        billed = self.joined.billed(schema, kept, cases.values)
+        records = replace(self.records, tests=tests)
+        return replace(schema, records=records), replace(cases, billed=billed)
+
+
+def read_records(
+    cases: RawTable, label: str, source: TableSource, prices: TableSource | None, keys: TableKeys
+) -> TrainingRecords:
+    if prices is None:
+        raise InputError(
+            "--results needs a price list, which names the tests to use: give --prices, with the "
+            "price 0 for what is only ever known, such as vital signs."
+        )
+    notes = list(cases.notes)
+    listed, codes = _read_list(prices, keys.encoding, notes)
+    headings = read_headings(keys.headings, keys.start)
+    tests, own_codes = _listed_tests(listed, codes, cases, keys)
+    at, window = _read_times(keys)
+    records = Records(at, window, tests, tuple(sorted(headings.named.items())))
+    label = cases.require(label, "the label")
+    measured = [name for name in cases.columns if name != label and not is_named_as_id(name)]
+    code_notes: list[str] = []
+    cases = declare_missing(cases, own_codes, label, measured, code_notes)
+
+    timeline = read_timeline(cases, records, headings, notes)
+    results = Results(timeline, records, headings)
+    results.read(source, keys.encoding)
+    if not results.histories:
+        raise InputError(_why_none(results, listed))
+    if any(history.counts["coded"] for history in results.histories.values()):
+        code_notes = [note for note in code_notes if not note.startswith("Warning")]
+    own = [name for name in map(cases.find, listed.text("column").drop_nulls()) if name]
+    ignored = {cases.find(name) for name in keys.ignore}
+    own = _known_at_start(timeline, [name for name in own if name not in {label, *ignored}])
+    records = replace(
+        records,
+        tests=_found_tests(results, listed, own, keys),
+        timed_reports=results.roles["reported"] not in ([], results.roles["collected"]),
+        missing=tuple(code for name in timeline.ends for code in cases.missing.get(name, ())),
+        notation=timeline.notation,
+    )
+    joined = join(timeline, results, records)
+    notes += [*code_notes, _how_read(timeline, results, records), *counts(results, records.tests)]
+    if unlisted := [name for name in cases.columns if name not in (label, results.key, *own)]:
+        notes.append(
+            f"Columns that the price list does not name are left out: {listing(unlisted)}."
+        )
+    summary = (
+        f"Results: {results.counts['rows']:,}, of which {results.counts['of other tests']:,} are "
+        f"of tests that the price list does not name, and {results.counts['late']:,} were "
+        "reported after their case's last window."
+    )
+    return TrainingRecords(
+        joined=replace(joined, table=replace(joined.table, notes=tuple(notes))),
+        prices=_with_earlier_results(listed, joined.table, records),
+        keys=_for_the_table(keys, joined, records, unused=[*unlisted, results.key]),
+        records=records,
+        summaries=[summary],
+    )
+
+
+def _read_times(keys: TableKeys) -> tuple[tuple[float, ...], float]:
+    at = sorted({read_duration(time, "--at") for time in keys.at or [DEFAULT_AT]})
+    window = read_duration(DEFAULT_WINDOW if keys.window is None else keys.window, "--window")
+    if window == 0:
+        raise InputError("--window: in no time at all, no test can be bought. Give one like 24h.")
+    if len(at) > MOST_DECISIONS:
+        raise InputError(f"--at: more than {MOST_DECISIONS:,} decision times, the limit.")
+    return tuple(at), window
+
+
+def _read_list(
+    prices: TableSource, encoding: str | None, notes: list[str]
+) -> tuple[RawTable, pl.Series]:
+    """The price list under its standard headings, and its column `code`."""
+    table = read_table(prices, "the price list", HEADINGS[:2], encoding, ragged=True)
+    coded = [name for name in table.columns if heading_key(name) in ("code", "codes")]
+    codes = table.text(coded[0]) if coded else pl.repeat(None, len(table), eager=True)
+    notes += table.notes
+    table = table.renamed({name: name for name in table.columns if name not in coded})
+    return replace(with_standard_headings(table, notes), notes=()).compact(), codes
+
+
+def _listed_tests(
+    listed: RawTable, codes: pl.Series, cases: RawTable, keys: TableKeys
+) -> tuple[tuple[RecordedTest, ...], list[str | float]]:
+    """All that the results may hold; and the codes for a missing value that the cases may."""
+    written = listed.text("column")
+    names = Names(map(tidy, written.drop_nulls()))
+    missing: dict[str | None, list[str]] = {None: []}
+    own_codes = []
+    for entry in keys.missing:
+        named, _, code = str(entry).rpartition("=")
+        test = None if cases.find(named) else names.find(named.removesuffix(LAST))
+        if test or not cases.find(named):
+            missing.setdefault(test, []).append(tidy_code(code if test else entry))
+        if not test:
+            own_codes.append(entry)
+
+    ignored, tests = set(map(names.find, keys.ignore)), {}
+    units = listed.text("unit") if "unit" in listed.columns else [None] * len(listed)
+    for row, (cell, code, unit) in enumerate(zip(written, codes, units, strict=True)):
+        if cell is None or (name := str(names.find(cell))) in ignored:
+            continue
+        if (read := read_unit(unit) if names_a_unit(unit) else (None, ())) is None:
+            problem = f"{quote(unit)} is not a unit, or two like mg/dL = 88.4 umol/L."
+            raise listed.error("unit", problem, row)
+        tests[name] = RecordedTest(
+            name,
+            codes=tuple(filter(None, map(tidy, (code or "").split(";")))),
+            unit=read[0],
+            equals=read[1],
+            missing=(*missing[None], *missing.get(name, ())),
+        )
+    return tuple(tests.values()), own_codes
+
+
+def _why_none(results: Results, listed: RawTable) -> str:
+    if not results.counts["rows"]:
+        return f"{results.name} has no rows."
+    if results.counts["late"] or results.counts["without a time"]:
+        return (
+            f"{results.name} has no result of a listed test that was reported before a window "
+            "closed. Check --start, --at and --window."
+        )
+    return (
+        f"{listed.name} names none of the tests in {listing(results.roles['test'])} of "
+        f"{results.name}. Write them as there, under `column` or under `code`."
+    )
+
+
+def _known_at_start(timeline: Timeline, names: list[str]) -> list[str]:
+    if ends := [name for name in names if name in timeline.ends]:
+        problem = "when a case ends is not known at a decision. Take it off the price list."
+        raise timeline.table.error(ends[0], problem)
+    return names
+
+
+def _found_tests(
+    results: Results, listed: RawTable, own: list[str], keys: TableKeys
+) -> tuple[RecordedTest, ...]:
+    """Those that have results, with what these and the prices show of each."""
+    histories = [history for _, history in sorted(results.histories.items())]
+    names = list(dict.fromkeys([*own, *(history.test.name for history in histories)]))
+    data = RawTable(results.name, dict.fromkeys(names, pl.Series()), np.arange(0))
+    features = read_price_file(listed, data, names, notes=[]).features
+    free = PriceList(features).free
+    free_names = {name for at in np.flatnonzero(free) for name in features[at].columns}
+    kinds = {data.find(name.removesuffix(LAST)): kind for name, kind in keys.columns.items()}
+    return tuple(
+        replace(
+            history.test,
+            unit=history.unit,
+            free=(name := history.test.name) in free_names,
+            words=kinds[name] != "numeric" if name in kinds else history.is_text,
+        )
+        for history in histories
+    )
+
+
+def _how_read(timeline: Timeline, results: Results, records: Records) -> str:
+    roles = {**results.roles, "start": timeline.starts}
+    found = "; ".join(f"{role} {listing(names)}" for role, names in roles.items() if names)
+    at = ", ".join(f"{hours:g}" for hours in records.at)
+    return f"Records: {found}. Decided at {at} h, with a window of {records.window:g} h."
+
+
+def _with_earlier_results(listed: RawTable, table: RawTable, records: Records) -> RawTable:
+    """The price list with a free row for each column that tells of the time before the decision."""
+    names = Names(test.name for test in records.tests)
+    tests = {test.name: test for test in records.tests}
+    sources: list[int] = []
+    changes: list[dict[str, str | None]] = []
+    costless = dict.fromkeys(listed.columns) | {"price": "0"}
+    of_values = {name: cell for name, cell in costless.items() if name not in OF_THE_VALUES}
+    added: list[tuple[int, dict[str, str | None]]] = []
+    for row, cell in enumerate(listed.text("column")):
+        test = tests.get(names.find(cell) or "")
+        unit = {"unit": test.unit} if test else {}
+        if test is None or not test.free:
+            sources.append(row)
+            changes.append(unit)
+        if test is not None:
+            panel = f"Last {test.name}" if test.age in table.columns else None
+            added.append((row, of_values | unit | {"column": test.last, "panel": panel}))
+            added.append((row, costless | {"column": test.age, "panel": panel, "unit": "h"}))
+    added.append((0, costless | {"column": DECISION_TIME, "unit": "h"}))
+    added = [(row, change) for row, change in added if change["column"] in table.columns]
+    # They go first, since the list may end with its total.
+    rows, changes = [row for row, _ in added] + sources, [c for _, c in added] + changes
+    extended = listed.take(np.array(rows)).compact()
+    stored, numbers = dict(extended.stored), dict(extended.true_numbers)
+    for heading in dict.fromkeys([*listed.columns, "panel", "unit"]):
+        cells = stored.get(heading, pl.repeat(None, len(rows), eager=True))
+        changed = pl.Series([heading in change for change in changes])
+        new = pl.Series([change.get(heading) for change in changes], dtype=pl.String)
+        if heading in ("column", "panel", "unit") or not cells.dtype.is_numeric():
+            cells = cells.cast(pl.String)
+        stored[heading] = new.cast(cells.dtype).zip_with(changed, cells)
+        if heading in numbers:
+            numbers[heading] = numbers[heading].set(changed, None)
+    return replace(extended, stored=stored, true_numbers=numbers)
+
+
+def _for_the_table(
+    keys: TableKeys, joined: Joined, records: Records, unused: list[str]
+) -> TableKeys:
+    """What the user said of a test holds for its columns. Codes have been applied already."""
+    table = joined.table
+    columns = partial(derived_names, records, table=table)
+    numeric = [test.name for test in records.tests if not test.words]
+    kinds = dict.fromkeys(columns(numeric), "numeric")
+    kinds |= {one: kind for name, kind in keys.columns.items() for one in columns([name])}
+    return keys.model_copy(
+        update={
+            "ignore": (*unused, *filter(table.find, keys.ignore)),
+            "allow": tuple(columns(keys.allow)),
+            "columns": kinds,
+            "missing": (),
+            "group": keys.group or joined.key,
+        }
+    )
