@@ -6,6 +6,7 @@ seeds: [0]  # every data set is split and trained once per seed
 datasets:  # by name: a preset, or your own data with its label and prices
   #   preset: a built-in data set; or give `data`
   #   data: your table, npz file or folder of images
+  #   results: a table or a folder with a row per result of the cases in `data`
   #   label: the column to predict
   #   prices: column, price[, panel, group, group_fee, requires, minutes, unit, low, high]
   #   penalties: a file with true, decided, penalty
@@ -24,6 +25,10 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   task: classification or regression; by default the label shows which
   #   error_price: regression only: the price of each unit of error
   #   width: regression only: stop once the 90% interval is no wider
+  #   start: with `results`: the column that says when each case began
+  #   at: with `results`: decision times from the start (default: 0h)
+  #   window: with `results`: how long tests can be bought (default: 24h)
+  #   headings: with `results`: ROLE=COLUMN, for case, test, value, unit, collected, reported and end
   #   patch: images only: a patch's side in pixels
   #   size: images only: resize to this square
   #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns
