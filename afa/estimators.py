@@ -25,6 +25,7 @@ from afa.policy import method_of
 from afa.reading.cells.kinds import indices
 from afa.reading.cells.spelling import Names
 from afa.reading.files.sources import TableSource
+from afa.reading.spec import Empty
 
 Prices = TableSource | Mapping[str, float] | Sequence[float] | None
 
@@ -101,6 +102,7 @@ class AcquisitionClassifier(ClassifierMixin, _Acquisition):
         positive: Any = None,
         sensitivity: float | None = None,
         rounds: int | None = None,
+        empty: Empty | None = None,
         allow: Sequence[str] | None = None,
         method: Any = None,
         estimator: Any = None,
@@ -110,7 +112,7 @@ class AcquisitionClassifier(ClassifierMixin, _Acquisition):
         self.budget, self.prices, self.penalties = budget, prices, penalties
         self.positive, self.sensitivity, self.rounds = positive, sensitivity, rounds
         self.allow, self.method, self.estimator = allow, method, estimator
-        self.params, self.random_state = params, random_state
+        self.empty, self.params, self.random_state = empty, params, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that agree in `groups`, as a patient's do, are held out together."""
@@ -154,6 +156,7 @@ class AcquisitionRegressor(RegressorMixin, _Acquisition):
         error_price: float | None = None,
         width: float | None = None,
         rounds: int | None = None,
+        empty: Empty | None = None,
         allow: Sequence[str] | None = None,
         method: Any = None,
         estimator: Any = None,
@@ -163,7 +166,7 @@ class AcquisitionRegressor(RegressorMixin, _Acquisition):
         self.budget, self.prices, self.rounds = budget, prices, rounds
         self.error_price, self.width = error_price, width
         self.allow, self.method, self.estimator = allow, method, estimator
-        self.params, self.random_state = params, random_state
+        self.empty, self.params, self.random_state = empty, params, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that agree in `groups`, as a patient's do, are held out together."""

@@ -15,9 +15,10 @@ from afa.core.layouts import ColumnKind
 from afa.core.schema import Label
 from afa.core.sections import with_overrides
 from afa.core.tasks import TaskName
+from afa.models.tables.filling import with_gaps_filled
 from afa.policy import Policy, as_private_as
 from afa.reading.files.sources import TableSource
-from afa.reading.spec import TableKeys
+from afa.reading.spec import Empty, TableKeys
 from afa.reading.table_dataset import dataset_from_table
 from afa.settings import Settings
 
@@ -37,6 +38,7 @@ def fit(
     compare: Iterable[str] | None = None,
     columns: Mapping[str, ColumnKind] | None = None,
     missing: Iterable[str | float] | None = None,
+    empty: Empty | None = None,
     positive: Label | None = None,
     sensitivity: float | None = None,
     rounds: int | None = None,
@@ -91,7 +93,7 @@ def fit(
         from afa.in_memory import train_policy
 
         policy = train_policy(
-            without_test(dataset),
+            with_gaps_filled(without_test(dataset), int(seed)),
             settings,
             int(seed),
             method=method,

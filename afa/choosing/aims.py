@@ -38,12 +38,17 @@ SENSITIVITY_TOLERANCE = 4
 
 def at_operating_point(method: Method, cases: Cases, aim: AimName) -> Measured:
     """`method` as it runs without flags, with each case's share in what `aim` maximises."""
+    if cases.redrawn is not None:
+        draws = [at_operating_point(method, draw, aim) for draw in cases.draws]
+        return Measured(np.array([d.quality for d in draws]), np.array([d.spent for d in draws]))
     outcomes = outcomes_at(method, cases, [method.budget])
     if rule := method.stop.sensitivity:
         assert method.schema.sensitivity is not None
         critical, positive = critical_thresholds_of(method, cases), cases.labels == rule.positive
-        return Measured(outcomes, specificity_shares(critical, positive, method.schema.sensitivity))
-    return Measured(outcomes, -outcomes.costs[:, 0] if aim == "cost" else outcomes.shares()[:, 0])
+        quality = specificity_shares(critical, positive, method.schema.sensitivity)
+    else:
+        quality = -outcomes.costs[:, 0] if aim == "cost" else outcomes.shares()[:, 0]
+    return Measured(quality, outcomes.spent[:, 0])
 
 
 @dataclass
@@ -168,8 +173,8 @@ class SensitivityAim(ScoreAim):
         return with_threshold(method, self._rule(limits), self.cases[self._is_positive(self.cases)])
 
     def complete_threshold(self, complete: FullModel) -> float | None:
-        odds = log_odds(complete.probabilities(self.threshold_cases.values), self._positive)
-        return bounded_threshold(odds, self._target)[0]
+        found = [complete.probabilities(draw.values) for draw in self.threshold_cases.draws]
+        return bounded_threshold(log_odds(np.array(found), self._positive), self._target)[0]
 
     @property
     def _positive(self) -> int:

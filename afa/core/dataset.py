@@ -39,8 +39,15 @@ class Cases:
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
-        names = parts[0]._arrays
-        return Cases(**{name: np.concatenate([p._arrays[name] for p in parts]) for name in names})
+        count = min(len(part.draws) for part in parts)
+        arrays = [part.with_draws(count)._arrays for part in parts]
+        return Cases(**{name: np.concatenate([a[name] for a in arrays]) for name in arrays[0]})
+
+    def with_draws(self, count: int) -> "Cases":
+        """With at most the first `count`."""
+        if self.redrawn is None:
+            return self
+        return replace(self, redrawn=self.redrawn[:, : count - 1] if count > 1 else None)
 
     @property
     def draws(self) -> list["Cases"]:

@@ -30,7 +30,14 @@ def training_view(dataset: Dataset) -> Dataset:
 
     A sensitivity target needs cases that nothing else has used. So then the validation cases are
     kept for its threshold alone, and a fifth of the training cases take their place.
+
+    Where results are filled in, a case stands once for each of the training cases' draws.
     """
+    if dataset.train.filled is not None:
+        count, stride = len(dataset.train.draws), 1 + dataset.development.ids.max()
+        stride = dataset.test.ids.max(initial=stride - 1) + 1
+        train, validation = (_stacked(c, count, stride) for c in (dataset.train, dataset.validation))
+        dataset = replace(dataset, train=train, validation=validation, test=dataset.test.draws[0])
     if dataset.schema.sensitivity is None:
         return dataset
     tuning = folds(dataset.train, TUNING_FOLDS) == 0
@@ -41,6 +48,17 @@ def training_view(dataset: Dataset) -> Dataset:
                 "sensitivity. Add more, or leave the sensitivity out"
             )
     return replace(dataset, train=dataset.train[~tuning], validation=dataset.train[tuning])
+
+
+def _stacked(cases: Cases, count: int, stride: int) -> Cases:
+    """A case's draws are one group. The first keeps its id, and each other adds `stride`."""
+    draws = cases.with_draws(count).draws
+    if len(draws) == 1:
+        return draws[0]
+    groups = cases.ids if cases.groups is None else cases.groups
+    return Cases.join(
+        [replace(one, ids=cases.ids + k * stride, groups=groups) for k, one in enumerate(draws)]
+    )
 
 
 def rotations(dataset: Dataset) -> list[Dataset]:

@@ -96,12 +96,9 @@ class Outcomes:
 class Measured:
     """One method at one operating point, on some cases."""
 
-    outcomes: Outcomes  # at one point
-    quality: np.ndarray  # [cases]: each one's share in what is maximised
-
-    @property
-    def spent(self) -> np.ndarray:  # [cases]
-        return self.outcomes.spent[:, 0]
+    # [cases]; or [draws, cases], where results are filled in
+    quality: np.ndarray  # each one's share in what is maximised
+    spent: np.ndarray
 
 
 def r2_shares(truth: np.ndarray, predictions: np.ndarray, deviation: float) -> np.ndarray:

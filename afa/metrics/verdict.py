@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from afa.metrics.intervals import Groups, Interval, bootstrap
+from afa.metrics.pooling import pooled
 from afa.metrics.scores import ROUNDING, Measured
 
 FEWEST_DIFFERING = 0.05  # of the cases: fewer do not make a method another than its baseline
@@ -25,7 +26,7 @@ FEWEST_CASES = 20  # under this a bootstrap interval means little
 FEWEST_TO_RULE_OUT = 100  # in a smaller table, finding no gain may be for want of cases
 
 Verdict = Literal["pays", "unclear", "does_not_pay"]
-Reason = Literal["better", "cheaper", "few_cases", "chance", "same", "dearer", "worse", "no_gain"]
+Reason = Literal["better", "cheaper", "few_cases", "chance", "same", "dearer", "worse", "no_gain", "unsupported"]
 
 
 class Gap(BaseModel):
@@ -47,6 +48,10 @@ class Comparison(BaseModel):
     equal_spend: Gap
     equal_quality: Gap
     cases_needed: int | None  # test cases, where the verdict is unclear
+
+    def withheld(self) -> "Comparison":
+        update = {"verdict": "unclear", "reason": "unsupported", "cases_needed": None}
+        return self.model_copy(update=update)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Comparer:
         above_chance = self._interval(own.quality - self.no_purchase.quality).low > ROUNDING
         if self.chance is not None:
             above_chance = above_chance and self._interval(own.quality).low > self.chance
-        cases = len(own.quality)
+        cases = own.quality.shape[-1]
         count = cases if self.groups is None else len(np.unique(self.groups))
         verdict, reason = judge(
             at_spend,
@@ -108,7 +113,7 @@ class Comparer:
         )
 
     def _interval(self, values: np.ndarray) -> Interval:
-        return bootstrap(values, self.draws, self.groups)
+        return pooled([bootstrap(own, self.draws, self.groups) for own in np.atleast_2d(values)])
 
 
 def judge(

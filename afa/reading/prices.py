@@ -24,7 +24,7 @@ from afa.reading.cells.spelling import (
 from afa.reading.files.sources import TableSource, read_table
 
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
-CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high")
+CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high", "empty")
 OTHER_SPELLINGS = {"units": "unit", "prerequisite": "requires", "prerequisites": "requires"}
 _DESCRIPTIVE = re.compile(
     r"(^|_)(note|remark|comment|description|source|reference|currency|department|code|cpt|loinc)s?"

@@ -19,6 +19,7 @@ from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 
 MAX_ROUNDS = 100
 RECORD_KEYS = ("start", "at", "window", "headings")
+Empty = Literal["not_ordered", "unavailable"]
 
 
 class TableKeys(Section):
@@ -48,6 +49,9 @@ class TableKeys(Section):
     )
     missing: tuple[int | Annotated[float, AllowInfNan()] | str, ...] = Field(
         default=(), description="codes that stand for a missing value; COLUMN=CODE for one column"
+    )
+    empty: Empty | None = Field(
+        default=None, description="what a test's empty cell means: not_ordered, or unavailable"
     )
     positive: Label | None = Field(default=None, description="of two classes, the one to catch")
     sensitivity: float | None = Field(
@@ -149,7 +153,7 @@ class _Source(Section):
     label: str | None = Field(default=None, description="the column to predict")
     prices: str | None = Field(
         default=None,
-        description="column, price[, panel, group, group_fee, requires, minutes, unit, low, high]",
+        description="column, price[, panel, group, group_fee, requires, minutes, unit, …]",
     )
     penalties: str | None = Field(default=None, description="a file with true, decided, penalty")
 

@@ -26,6 +26,7 @@ from afa.reading.cells.spelling import quote
 from afa.reading.cells.suspects import Outcomes, is_named_as_person, numbers_the_rows
 from afa.reading.feature_columns import Screening, learn_columns, read_columns
 from afa.reading.files.sources import TableSource, read_table
+from afa.reading.not_ordered import with_not_ordered
 from afa.reading.ordering_rules import with_ordering_rules, with_round_limit
 from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.prices import read_price_file, settle_budget
@@ -203,6 +204,7 @@ def dataset_from_table(
         schema, cases = recorded.complete(schema, cases, raw)
         summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
     dataset = Dataset(schema, *(cases[ids] for ids in rows))
+    dataset = with_not_ordered(dataset, listed, keys.empty, allow, notes)
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes), shift=shift), summaries + notes

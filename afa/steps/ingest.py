@@ -10,6 +10,7 @@ import polars as pl
 
 from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
+from afa.models.tables.filling import with_gaps_filled
 from afa.reading.files.frames import read_frame
 from afa.reading.files.sources import is_table_folder
 from afa.reading.presets.catalog import IMAGE_PRESETS, TABLE_PRESETS
@@ -21,6 +22,14 @@ from afa.reading.table_dataset import dataset_from_table
 
 
 def load_dataset(
+    spec: DatasetSpec, seed: int, root: Path, scratch: Path
+) -> tuple[Dataset, list[str]]:
+    """`read_dataset`, with the results that nobody ordered filled in."""
+    dataset, notes = read_dataset(spec, seed, root, scratch)
+    return with_gaps_filled(dataset, seed), notes
+
+
+def read_dataset(
     spec: DatasetSpec, seed: int, root: Path, scratch: Path
 ) -> tuple[Dataset, list[str]]:
     """Also returns notes for the user. Paths start at `root`; downloads are kept in `scratch`."""
@@ -61,6 +70,7 @@ def _load_preset(
 
     own: dict[str, Any] = {
         "positive": preset.positive,
+        "empty": "unavailable",  # as the figures that are published for these data sets take it
         "task": "classification" if preset.class_counts else "regression",
         # The preset's budget counts features, and is not for a user's prices.
         "budget": None if "prices" in keys else preset.budget,

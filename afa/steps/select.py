@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from afa.choosing.baselines import fit_practice, fit_score_rules
 from afa.choosing.candidates import fixed_rounds, stopped_list
 from afa.choosing.choice import Choice
@@ -23,12 +25,14 @@ from afa.choosing.selection import (
 )
 from afa.choosing.settings import EvaluateSettings
 from afa.core.dataset import Dataset
+from afa.core.errors import InputError
 from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.step import MethodSpec
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import CLASSIFIER, METHODS
+from afa.metrics.support import support_of
 from afa.metrics.sweeps import sample_cases
 from afa.models.cross_fitting import Candidate, shared_folds
 from afa.policy import Policy
@@ -99,13 +103,14 @@ def chosen_policy(choice: Choice) -> Policy:
     method, dataset = choice.limited(choice.chosen), choice.dataset
     if not dataset.schema.columns:  # images have no profile or protocol
         return Policy(method, choice.chosen)
+    _require_kept_promise(method, dataset)
     # A chart that was distilled from the leader describes no other policy.
     chart = (
         choice.candidates.get(FLOWCHART) if choice.chosen in (choice.leader, FLOWCHART) else None
     )
     saved = replace(
         SavedMethod.of(method),
-        profile=TrainingProfile.of(dataset.schema, dataset.development),
+        profile=TrainingProfile.of(dataset.schema, dataset.development.as_recorded),
         curves=choice.curves(),
         protocol=protocol_of(method, dataset, chart),
         practice=fit_practice(choice),
@@ -126,7 +131,7 @@ def selection(choice: Choice) -> Selection:
         wanted=choice.wanted,
         target=target,
         tolerance=aim.tolerance,
-        cases=len(aim.cases),
+        cases=int(np.isin(aim.cases.ids, choice.dataset.development.ids).sum()),  # each once
         methods={name: choice.candidate(name).final() for name in names},
         objectives={name: float(choice.losses(name, choice.validation).mean()) for name in savable},
         limited={name: choice.limited(name) for name in shown},
@@ -140,6 +145,22 @@ def selection(choice: Choice) -> Selection:
         practice=fit_practice(choice),
         score_rules=fit_score_rules(choice),
     )
+
+
+def _require_kept_promise(method: Method, dataset: Dataset) -> None:
+    """Reading has counted the positive cases, but not how many of their results were recorded."""
+    rule, target = method.stop.sensitivity, dataset.schema.sensitivity
+    support = support_of(method, dataset.validation, dataset.train) if rule else None
+    if rule is None or target is None or support is None:
+        return
+    problem = f"A sensitivity of {100 * target:g}% cannot be promised."
+    if support.seldom_taken:
+        raise InputError(f"{problem} {support.withheld}")
+    if rule.promised < target:
+        raise InputError(
+            f"{problem} The records hold {support.held:.0%} of the policy's orders, which supports "
+            f"{int(1000 * rule.promised) / 10:g}%. Ask for that, or add rows."
+        )
 
 
 def _leader(choice: Choice) -> Candidate:

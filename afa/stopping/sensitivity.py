@@ -15,6 +15,7 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.stop_rules import SensitivityRule, log_odds
+from afa.metrics.pooling import between_draws
 from afa.metrics.sweeps import sweeps
 from afa.reading.penalties import RISK
 
@@ -24,6 +25,7 @@ SomeMethod = TypeVar("SomeMethod", bound=Method)
 CLEARANCE = 1e-3
 # Specificity is averaged over the sensitivities that miss up to this many times the target's share.
 MISS_RANGE = 3
+LOWER_TAIL = np.linspace(0.02, 0.3, 15)  # shares of misses, over which draws are compared
 
 
 class UnstoppedRun(NamedTuple):
@@ -65,7 +67,7 @@ def with_threshold(method: SomeMethod, rule: SensitivityRule, positives: Cases) 
     """Stopped by `rule`, at the highest threshold that these independent cases can vouch for."""
     method = method.stopping(budget=rule.budget, price=None, sensitivity=rule)
     assert method.schema.sensitivity is not None
-    critical = critical_thresholds_of(method, positives)
+    critical = np.array([critical_thresholds_of(method, draw) for draw in positives.draws])
     threshold, promised = bounded_threshold(critical, method.schema.sensitivity)
     rule = replace(rule, threshold=threshold, positives=len(positives), promised=promised)
     return method.stopping(sensitivity=rule)
@@ -87,13 +89,23 @@ def critical_thresholds(
 def bounded_threshold(critical: np.ndarray, target: float) -> tuple[float, float]:
     """From independent positive cases: a threshold, and the sensitivity that it can promise.
 
-    With too few cases that is less than `target`, and the threshold catches them all.
+    `critical` is [cases], or [draws, cases] where results are filled in. With too few cases the
+    promise is less than `target`, and the threshold catches them all.
     """
-    count = len(critical)
-    missed = np.arange(count)
+    critical = np.atleast_2d(critical)
+    count, ordered = _effective_cases(critical), np.sort(critical, axis=None)
+    missed = np.arange(critical.size) * count / critical.size
     bounds = betaincinv(count - missed, missed + 1, RISK)
     allowed = max(0, int((bounds >= target).sum()) - 1)
-    return float(np.sort(critical)[allowed] - CLEARANCE), float(min(target, bounds[allowed]))
+    return float(ordered[allowed] - CLEARANCE), float(min(target, bounds[allowed]))
+
+
+def _effective_cases(critical: np.ndarray) -> float:
+    """How many cases with all their results would tell as much as these [draws, cases]."""
+    count, thresholds = critical.shape[1], np.quantile(critical, LOWER_TAIL)
+    missed = (critical[..., None] <= thresholds).mean(axis=1)  # [draws, thresholds]
+    within = missed.mean(axis=0) * (1 - missed.mean(axis=0)) / count
+    return float(count / (1 + np.mean(between_draws(missed) / within.clip(1e-12))))
 
 
 def specificity_shares(critical: np.ndarray, positive: np.ndarray, target: float) -> np.ndarray:

@@ -45,6 +45,7 @@ def _tree_arguments(parser: argparse.ArgumentParser) -> None:
     add("--group", metavar="COLUMN", help="rows that agree in it share a split")
     add("--encoding", metavar="NAME", help="of text files that are not Unicode or Western")
     add("--allow", metavar="COLUMN", nargs="+", action="extend", help="use it as it is")
+    add("--empty", choices=["not_ordered", "unavailable"], help="what an empty cell means")
     add("--distribution", choices=["empirical", "naive_bayes"], help="default: empirical")
     add(
         "--count-prices",

@@ -27,6 +27,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "split_by": {"metavar": "COLUMN"},
     "compare": {"metavar": "COLUMN", **SEVERAL},
     "missing": {"metavar": "CODE", **SEVERAL},
+    "empty": {"choices": ("not_ordered", "unavailable")},
     "positive": {"metavar": "CLASS"},
     "sensitivity": {"metavar": "P", "type": float},
     "rounds": {"metavar": "N", "type": int},
@@ -100,7 +101,7 @@ def _portable(path: Path, root: Path) -> str:
 
 def _check_files(name: str, spec: DatasetSpec, root: Path) -> None:
     """Read them now, so that a mistake shows before anything is written."""
-    from afa.steps.ingest import load_dataset
+    from afa.steps.ingest import read_dataset
 
     if spec.data and (root / "data" / name).is_relative_to(root / spec.data):
         raise InputError(
@@ -108,5 +109,5 @@ def _check_files(name: str, spec: DatasetSpec, root: Path) -> None:
             "choose another folder for the workspace, or another --name"
         )
     with tempfile.TemporaryDirectory() as scratch:
-        _, notes = load_dataset(spec, 0, root, Path(scratch))
+        _, notes = read_dataset(spec, 0, root, Path(scratch))
     print(*notes, sep="\n")

@@ -25,6 +25,7 @@ REASONS = {
     "dearer": "But it spends more.",
     "no_gain": "At the same spend, that rules out a gain worth having.",
     "chance": "It is not clearly better than deciding with no purchase.",
+    "unsupported": "But the records cannot support that.",
 }
 
 

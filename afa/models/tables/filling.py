@@ -23,11 +23,11 @@ MOST_FITTED = 20_000  # cases
 MOST_INPUTS = 30  # of a model, beside the label
 MOST_CATEGORIES = 12  # the commonest of a column are modelled; others come with their donor
 MOST_SIGNS = 2
-NEAREST, FEWEST_DONORS = 8, 3
+NEAREST, FEWEST_DONORS = 4, 3
 FEWEST_FOR_TREES = 150
 NUMBER_STRATA = 4  # a label that is a number is matched by its quarter
 RIDGES = np.logspace(-1, 4, 11)
-CASES_IN_ALL_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 20_000, 5, 10
+CASES_IN_ALL_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 8000, 5, 10
 TRAINING_CASES_IN_ALL_DRAWS, MOST_TRAINING_DRAWS = 8000, 4
 
 
@@ -143,10 +143,10 @@ class Filler:
     def fill(self, cases: Cases, draws: int | None = None) -> Cases:
         usual = np.clip(CASES_IN_ALL_DRAWS // max(len(cases), 1), FEWEST_DRAWS, MOST_DRAWS)
         gaps = gaps_of(self._schema, cases)
-        count = (draws or usual) if gaps.any() else 1
-        values = np.stack([self._draw(cases) for _ in range(count)], axis=1)
+        values = np.stack([self._draw(cases) for _ in range(draws or usual)], axis=1)
         gaps &= ~np.isnan(values[:, 0])
-        return replace(cases, values=values[:, 0].copy(), filled=gaps, redrawn=values[:, 1:])
+        redrawn = values[:, 1:] if values.shape[1] > 1 else None
+        return replace(cases, values=values[:, 0].copy(), filled=gaps, redrawn=redrawn)
 
     def _draw(self, cases: Cases, fitting: bool = False) -> np.ndarray:
         """[cases, width]. Donors are weighted by a Bayesian bootstrap, so that draws differ by as
