@@ -99,4 +99,4 @@ def _tables() -> Iterator[tuple[str, Dataset]]:
         }
     )
     kind = "a table with prices, a free column, a panel, a category and empty cells"
-    yield kind, dataset_from_table(table, "y", prices=prices, budget=12)[0]
+    yield kind, dataset_from_table(table, "y", prices=prices, budget=12, empty="unavailable")[0]

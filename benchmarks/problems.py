@@ -13,10 +13,10 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import split_by_class
 from afa.reading.table_dataset import dataset_from_table
+from afa.steps.ingest import load_dataset
 from benchmarks.cells import Cell
 
 CUBE_CLASSES, CUBE_BLOCK, CUBE_BUDGET, CONTEXTS = 8, 10, 10, 5
@@ -57,14 +57,16 @@ def _priced(name: str, penalties: np.ndarray, folder: Path, seed: int) -> Datase
 
 def _physionet(_: Path, seed: int) -> Dataset:
     table = Path(os.environ["AFA_DATA"], "physionet", "physionet.csv")
-    return dataset_from_table(table, "Outcome", budget=15, seed=seed)[0]
+    return dataset_from_table(table, "Outcome", budget=15, empty="unavailable", seed=seed)[0]
 
 
 def support2(_: Path, seed: int) -> Dataset:
     folder = Path(os.environ["AFA_DATA"], "support2")
     columns = [*pl.read_csv(folder / "prices.csv")["column"], "hospdead"]
     table = pl.read_csv(folder / "support2.csv", infer_schema_length=None).select(columns)
-    return dataset_from_table(table, "hospdead", prices=folder / "prices.csv", seed=seed)[0]
+    return dataset_from_table(
+        table, "hospdead", prices=folder / "prices.csv", empty="unavailable", seed=seed
+    )[0]
 
 
 def _cube_block(labels: np.ndarray, spread: float, random: np.random.Generator) -> np.ndarray:

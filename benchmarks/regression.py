@@ -29,7 +29,9 @@ def length_of_stay(_: Path, seed: int) -> Dataset:
     columns = [*pl.read_csv(folder / "prices.csv")["column"], "slos"]
     table = pl.read_csv(folder / "support2.csv", infer_schema_length=None).select(columns)
     prices = folder / "prices.csv"
-    return dataset_from_table(table, "slos", prices=prices, task="regression", seed=seed)[0]
+    return dataset_from_table(
+        table, "slos", prices=prices, task="regression", empty="unavailable", seed=seed
+    )[0]
 
 
 PROBLEMS = (

@@ -36,7 +36,9 @@ def training_view(dataset: Dataset) -> Dataset:
     if dataset.train.filled is not None:
         count, stride = len(dataset.train.draws), 1 + dataset.development.ids.max()
         stride = dataset.test.ids.max(initial=stride - 1) + 1
-        train, validation = (_stacked(c, count, stride) for c in (dataset.train, dataset.validation))
+        train, validation = (
+            _stacked(c, count, stride) for c in (dataset.train, dataset.validation)
+        )
         dataset = replace(dataset, train=train, validation=validation, test=dataset.test.draws[0])
     if dataset.schema.sensitivity is None:
         return dataset

@@ -1,5 +1,6 @@
 """What a reader must know before trusting the figures, and whether a target is borne out."""
 
+from collections import ChainMap, Counter
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -12,6 +13,8 @@ from afa.core.training_profile import TrainingProfile
 from afa.metrics.formats import PERCENT
 from afa.metrics.intervals import Interval, share
 from afa.metrics.measure import Decided, Figures, Performance, rates
+from afa.metrics.pooling import pooled
+from afa.metrics.support import Support
 
 FEWEST_OF_A_CLASS = 100  # the usual floor for validating a clinical prediction model
 # Miscalibration is flagged from these factors, either way.
@@ -20,6 +23,7 @@ CLEAR_SLOPE = 1.25
 
 # In the order in which they are shown.
 Kind = Literal[
+    "unsupported",
     "trained_on",
     "not_checked",
     "absent_class",
@@ -43,6 +47,17 @@ class Flag:
 
 def gravest_first(flags: list[Flag]) -> list[Flag]:
     return sorted(flags, key=lambda flag: get_args(Kind).index(flag.kind))
+
+
+def in_most_draws(draws: list[list[Flag]]) -> list[Flag]:
+    """Those that most draws of the filled-in results raise, in the words of the first."""
+    places = [{(f.kind, f.column, f.subgroup): f for f in flags} for flags in draws]
+    counts = Counter(place for found in places for place in found)
+    return [flag for place, flag in ChainMap(*places).items() if 2 * counts[place] > len(draws)]
+
+
+def support_flags(support: Support | None) -> list[Flag]:
+    return [Flag("unsupported", support.withheld)] if support and support.withheld else []
 
 
 def named(name: object) -> str:
@@ -157,16 +172,18 @@ class TargetCheck:
     message: str
 
 
-def check_target(method: Method, decided: Decided, seen: np.ndarray) -> TargetCheck | None:
-    """`seen` [cases] marks training rows, which can bear out nothing."""
-    schema, target = decided.schema, decided.schema.sensitivity
+def check_target(
+    method: Method, draws: list[Decided], some_trained_on: bool, support: Support | None
+) -> TargetCheck | None:
+    """`draws` are of the rows that the policy did not train on: others can bear out nothing."""
+    decided, schema, target = draws[0], method.schema, method.schema.sensitivity
     if target is None or decided.positive is None:
         return None
-    caught, groups = rates(decided[~seen], decided.positive)["sensitivity"]
-    found = share(caught, groups)
+    hits = [rates(one, decided.positive)["sensitivity"] for one in draws]
+    found, count = pooled([share(caught, groups) for caught, groups in hits]), len(hits[0][0])
     goal = f"The target of {100 * target:g}% sensitivity"
     cases = f"cases with {named_class(schema, decided.positive)}"
-    cases += " that it did not train on" if seen.any() else ""
+    cases += " that it did not train on" if some_trained_on else ""
     if found is None:
         return TargetCheck(
             target, "unclear", None, f"{goal} cannot be checked: the policy met no {cases}."
@@ -174,12 +191,14 @@ def check_target(method: Method, decided: Decided, seen: np.ndarray) -> TargetCh
 
     verdict: Literal["met", "unclear", "not_met"] = "unclear"
     finding = "is neither confirmed nor ruled out"
-    if found.low >= target:
+    if support and support.withheld:
+        finding = "cannot be checked on these records"
+    elif found.low >= target:
         verdict, finding = "met", "is borne out"
     elif found.high < target:
         verdict, finding = "not_met", "is not met"
     message = (
-        f"{goal} {finding}: the policy caught {caught.sum():,} of {len(caught):,} {cases}, or "
+        f"{goal} {finding}: the policy caught {found.value * count:,.0f} of {count:,} {cases}, or "
         f"{PERCENT.full(found)}."
     )
     if caveat := broken_promise(method, decided.budget, None):

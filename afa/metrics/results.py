@@ -13,6 +13,7 @@ from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, Figures
 from afa.metrics.practice import PRACTICE
+from afa.metrics.support import Support
 from afa.metrics.verdict import Comparison
 
 DETAILS_FILE = "evaluation.json"
@@ -68,7 +69,8 @@ class Evaluation(BaseModel):
     features: int
     free_features: list[str]
     cohorts: dict[str, Cohort]  # by split
-    caveat: str | None  # see `Schema`
+    caveat: str | None  # the schema's, and why the records support no claim
+    support: Support | None = None  # where results are filled in
     notes: list[str]  # see `Dataset`
     shift: str | None = None  # likewise
 
@@ -119,6 +121,7 @@ class Evaluation(BaseModel):
             "chosen": self.chosen,
             **({} if self.positive is None else {"positive": self.classes[self.positive]}),
             **({"caveat": self.caveat} if self.caveat else {}),
+            **({"records": _flat(self.support.figures)} if self.support else {}),
             "verdict": {"adapting": self.adapting.verdict, "stopping": self.stopping.verdict},
             "methods": {name: _flat(result.figures) for name, result in self.methods.items()},
             "operating_point": _flat(self._operating_point()),

@@ -60,6 +60,12 @@ class Support:
         return None
 
     @property
+    def figures(self) -> dict[str, Interval | float]:
+        """By their keys in metrics.json."""
+        weighted = {f"weighted_{key}": found for key, found in self.weighted.items()}
+        return {"orders_held": self.held, "unsupported_cases": self.unsupported, **weighted}
+
+    @property
     def assumption(self) -> str:
         return (
             f"The figures are estimates for the policy in use. The records hold {self.held:.0%} "
@@ -170,11 +176,15 @@ def _by_weighting(
         value, stated = float(own @ values[0] / len(own)), values.mean(axis=0)
         influence = own * (values[0] - value)
         # Few errors among the weighted cases would understate the doubt.
-        error = max(standard_errors(influence, groups), values.std() * np.linalg.norm(own) / len(own))
+        error = max(
+            standard_errors(influence, groups), values.std() * np.linalg.norm(own) / len(own)
+        )
         most = 1 if key in ("sensitivity", "specificity") else np.inf
         low, high = max(value - Z * error, 0), min(value + Z * error, most)
         weighted[key] = Interval(value, float(low), float(high))
-        apart = standard_errors(influence - stated, groups) ** 2 + between_draws(values.mean(axis=1))
+        apart = standard_errors(influence - stated, groups) ** 2 + between_draws(
+            values.mean(axis=1)
+        )
         margin = ndtri(1 - FALSE_ALARM) * np.sqrt(apart)
         if _GAIN[key] * (stated.mean() - value) > margin + 1e-6:
             flattered.append(key)

@@ -18,6 +18,7 @@ from afa.metrics.formats import formats_for
 from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
 from afa.metrics.practice import PRACTICE
+from afa.metrics.support import Support
 from afa.metrics.sweeps import outcomes_at, sample_cases
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Validation:
     calibration: list[CalibrationBin]
     decision_curve: list[CurvePoint]
     target: TargetCheck | None
+    support: Support | None  # where results are filled in
     unlabelled: int
     trained_on: int | None  # None, like `columns`, for a policy without a training profile
     new_rows: Performance | None  # where only some rows were trained on: of the others
@@ -60,6 +62,8 @@ class Validation:
     def remarks(self) -> list[str]:
         """The sentences that stand beside the scores, wherever those are shown."""
         remarks = [self.schema.caveat] if self.schema.caveat else []
+        if self.support:
+            remarks.append(self.support.assumption)
         if self.group:
             remarks.append(
                 f"The table’s rows are of {self.overall.groups:,} patients, by "
@@ -89,6 +93,7 @@ class Validation:
             "target": self.target and asdict(self.target) | {"positive": positive},
             PRACTICE: (practice := self.baselines.practice) and practice.metrics(_figures),
             "compared": {name: s.metrics(_figures) for name, s in self.baselines.scores.items()},
+            "records": self.support and asdict(self.support),
             "flags": [asdict(flag) for flag in self.flags],
             "notes": self.notes,
             "new_rows": self.new_rows and _performance(self.new_rows, positive),

@@ -26,7 +26,9 @@ FEWEST_CASES = 20  # under this a bootstrap interval means little
 FEWEST_TO_RULE_OUT = 100  # in a smaller table, finding no gain may be for want of cases
 
 Verdict = Literal["pays", "unclear", "does_not_pay"]
-Reason = Literal["better", "cheaper", "few_cases", "chance", "same", "dearer", "worse", "no_gain", "unsupported"]
+Reason = Literal[
+    "better", "cheaper", "few_cases", "chance", "same", "dearer", "worse", "no_gain", "unsupported"
+]
 
 
 class Gap(BaseModel):

@@ -17,19 +17,25 @@ from afa.metrics.flags import (
     calibration_flags,
     check_target,
     gravest_first,
+    in_most_draws,
     overlap_flags,
     size_flags,
+    support_flags,
 )
 from afa.metrics.intervals import Groups
 from afa.metrics.measure import (
     FEWEST_SHOWN,
+    Performance,
     calibration_bins,
     decision_curve,
     measure,
     run_policy,
 )
+from afa.metrics.pooling import pooled
 from afa.metrics.subgroups import Division, divide, subgroup_flags
+from afa.metrics.support import support_of
 from afa.metrics.validation import Validation
+from afa.models.tables.filling import filled, gaps_of
 from afa.reading.cells.encoding import encode_column
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing
@@ -102,7 +108,9 @@ def read_labelled(
     cases = replace(cases, scores=read_scores(table, schema, notes))
     if joined:
         cases = replace(cases, billed=joined.billed(schema, table, values))
-    cases = schema.task.with_truth(cases, labels[labelled])
+    cases = filled(schema, schema.task.with_truth(cases, labels[labelled]))
+    if never := [c.name for c in np.array(schema.columns)[gaps_of(schema, cases).any(axis=0)]]:
+        notes.append(f"No row has {listing(never)}: the figures are for a hospital without it.")
     return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
 
 
@@ -146,20 +154,26 @@ def validate(
     """`budget` defaults to the policy's."""
     method, budget = within(method, budget, None)
     schema, profile, cases = method.schema, method.profile, table.cases
-    decided = run_policy(method, budget, cases)
-    overall = measure(decided)
+    draws = [run_policy(method, budget, draw) for draw in cases.draws]
+    decided, overall = draws[0], pooled([measure(one) for one in draws])
+    support = support_of(method.stopping(budget=budget), cases)
 
     flags: list[Flag] = []
-    seen, columns = np.zeros(len(cases), dtype=bool), None
+    seen, columns, recorded = np.zeros(len(cases), dtype=bool), None, cases.as_recorded.values
     if profile is not None:
-        seen = profile.seen(cases.values)
+        seen = profile.seen(recorded)
         if cases.groups is not None:  # another visit of a training patient is not new either
             seen = np.isin(cases.groups, cases.groups[seen])
-        columns, flags = compare_columns(schema, profile, cases.values, cases.groups)
-    flags += overlap_flags(profile, seen) + size_flags(decided)
-    flags += calibration_flags(decided, overall) + subgroup_flags(decided, table.divisions)
-    new = decided[~seen]
-    compared = cases[~seen] if new.group_count >= FEWEST_SHOWN else cases
+        columns, flags = compare_columns(schema, profile, recorded, cases.groups)
+    flags += overlap_flags(profile, seen) + size_flags(decided) + support_flags(support)
+    flags += calibration_flags(decided, overall)
+    flags += in_most_draws([subgroup_flags(one, table.divisions) for one in draws])
+    has_new = decided[~seen].group_count >= FEWEST_SHOWN
+    compared = cases[~seen] if has_new else cases
+
+    def measured(rows: np.ndarray) -> Performance:
+        return pooled([measure(one[rows]) for one in draws])
+
     return Validation(
         schema=schema,
         method=name,
@@ -171,17 +185,18 @@ def validate(
         overall=overall,
         subgroups={
             division.column: {
-                name: measure(decided[division.members == index])
+                name: measured(division.members == index)
                 for index, name in enumerate(division.names)
             }
             for division in table.divisions
         },
-        calibration=calibration_bins(decided),
-        decision_curve=decision_curve(decided),
-        target=check_target(method, decided, seen),
+        calibration=pooled([calibration_bins(one) for one in draws]),
+        decision_curve=pooled([decision_curve(one) for one in draws]),
+        target=check_target(method, [one[~seen] for one in draws], seen.any(), support),
+        support=support,
         unlabelled=table.unlabelled,
         trained_on=None if profile is None else int(seen.sum()),
-        new_rows=measure(new) if seen.any() and new.group_count >= FEWEST_SHOWN else None,
+        new_rows=measured(~seen) if seen.any() and has_new else None,
         columns=columns,
         flags=gravest_first(flags),
         notes=table.notes + _stop_notes(method),

@@ -25,8 +25,10 @@ from afa.metrics import behaviour
 from afa.metrics.baselines import baselines_of
 from afa.metrics.intervals import Interval, bootstrap
 from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost, run_policy
+from afa.metrics.pooling import pooled
 from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
 from afa.metrics.scores import Measured, Outcomes
+from afa.metrics.support import Support, support_of
 from afa.metrics.sweeps import sample_cases, sweeps
 from afa.metrics.traces import open_traces, trace_table
 from afa.metrics.verdict import Comparer, Comparison
@@ -54,7 +56,7 @@ class Evaluator:
     def evaluate(self, traces_path: Path) -> Evaluation:
         dataset, schema, selection = self.dataset, self.dataset.schema, self.selection
         policy = selection.limited[selection.chosen]
-        decided = run_policy(policy, policy.budget, dataset.test)
+        draws = [run_policy(policy, policy.budget, draw) for draw in dataset.test.draws]
         trace = policy.run(self._sample)
         paths, path_count = behaviour.common_paths(policy, self._sample, trace)
         free = np.flatnonzero(schema.price_list.free)
@@ -73,7 +75,9 @@ class Evaluator:
             features=len(schema.features),
             free_features=[schema.features[index].name for index in free],
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
-            caveat=schema.caveat,
+            caveat=" ".join(filter(None, [schema.caveat, self.support and self.support.withheld]))
+            or None,
+            support=self.support,
             notes=list(dataset.notes),
             shift=dataset.shift,
             aim=selection.aim,
@@ -89,16 +93,16 @@ class Evaluator:
             threshold_cases=rule.positives if (rule := policy.stop.sensitivity) else None,
             test_cases=len(dataset.test),
             sampled_cases=len(self._sample),
-            methods=self._methods(traces_path),
+            methods=self._all_methods(traces_path),
             rows=self.rows(),
             baselines=baselines_of(
                 policy, policy.budget, dataset.test, selection.practice, selection.score_rules
             ),
             stopping=self.stopping(),
             adapting=self.adapting(),
-            by_rounds=self._by_rounds(),
-            confusion=decided.confusion.tolist(),
-            calibration=calibration_bins(decided),
+            by_rounds=pooled([draw._by_rounds() for draw in self._draws]),
+            confusion=pooled([decided.confusion for decided in draws]).tolist(),
+            calibration=pooled([calibration_bins(decided) for decided in draws]),
             paths=paths,
             path_count=path_count,
             absences=behaviour.absences(
@@ -107,6 +111,22 @@ class Evaluator:
         )
 
     def rows(self) -> dict[str, Row]:
+        return pooled([draw._rows() for draw in self._draws])
+
+    @cached_property
+    def support(self) -> Support | None:
+        """Of the saved policy's figures."""
+        policy = self.selection.limited[self.selection.chosen]
+        return support_of(policy, self.dataset.test, others=self.dataset.train)
+
+    @cached_property
+    def _draws(self) -> list["Evaluator"]:
+        """One for each draw of the results that are filled in."""
+        if (test := self.dataset.test).redrawn is None:
+            return [self]
+        return [replace(self, dataset=replace(self.dataset, test=draw)) for draw in test.draws]
+
+    def _rows(self) -> dict[str, Row]:
         methods = self.selection.limited | {"no_purchase": self.selection.no_purchase}
         test = self.dataset.test
         rows = {name: _row(run_policy(m, m.budget, test), m) for name, m in methods.items()}
@@ -154,16 +174,21 @@ class Evaluator:
 
     # Every method over the budgets.
 
-    def _methods(self, traces_path: Path) -> dict[str, MethodResult]:
+    def _all_methods(self, traces_path: Path) -> dict[str, MethodResult]:
+        """The traces are those of the first draw."""
+        first, *others = self._draws
         with open_traces(traces_path, self.dataset.schema) as traces:
-            names = tqdm(self.selection.methods, "evaluate", disable=not self.progress)
-            tested = {name: self._test(name, traces) for name in names}
+            return pooled([first._methods(traces), *(draw._methods(None) for draw in others)])
+
+    def _methods(self, traces: pq.ParquetWriter | None) -> dict[str, MethodResult]:
+        names = tqdm(self.selection.methods, "evaluate", disable=not (self.progress and traces))
+        tested = {name: self._test(name, traces) for name in names}
         tested[EVERYTHING] = self._test_everything()
         for name, own in tested.items():
             own.result.figures = self._figures(name, tested) | own.result.figures
         return {name: own.result for name, own in tested.items()}
 
-    def _test(self, name: str, traces: pq.ParquetWriter) -> _Tested:
+    def _test(self, name: str, traces: pq.ParquetWriter | None) -> _Tested:
         schema, test, method = self.dataset.schema, self.dataset.test, self.selection.methods[name]
         budgets, own, shared, runs = schema.curve_budgets, [], [], []
         for sweep in sweeps(method, self._sample, budgets):
@@ -172,12 +197,14 @@ class Evaluator:
             runs.append(sweep.last_run())
         trace, by_budget = Trace.join(runs), Outcomes.join(own)
         if self._sample is test:
-            traces.write_table(trace_table(method, name, test, trace))
+            if traces:
+                traces.write_table(trace_table(method, name, test, trace))
             final = by_budget.last()
         else:  # with prefixes, the one run of every case holds the whole curve
             own, whole_curve = [], self._curve_cases is test
             for sweep in sweeps(method, test, budgets if whole_curve else [schema.budget]):
-                traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
+                if traces:
+                    traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
                 own.append(sweep.outcomes())
             whole = Outcomes.join(own)
             final, by_budget = whole.last(), whole if whole_curve else by_budget
@@ -270,7 +297,10 @@ class Evaluator:
         )
         first = next(answers)
         second = first if first.verdict == "pays" else next(answers, first)
-        return second if second.verdict == "pays" or first.reason == "same" else first
+        answer = second if second.verdict == "pays" or first.reason == "same" else first
+        supports = [support_of(one.method, test, others=self.dataset.train) for one in contrasts]
+        doubted = any(support and support.withheld for support in [self.support, *supports])
+        return answer.withheld() if doubted else answer
 
     def _measure(self, method: Method) -> Measured:
         if id(method) not in self._measured:

@@ -165,6 +165,8 @@ def cautions(chart: Box, tested: Comparison | None, policy: Method) -> list[str]
         found.append("No chart that fits a page did better than one decision for every case.")
     if tested is None:
         return found
+    if tested.remark:
+        found.append(tested.remark)
     target, caught = policy.schema.sensitivity, tested.figures.get("sensitivity")
     if target and caught and caught.protocol[0] < target:
         found.append(

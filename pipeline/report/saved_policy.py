@@ -199,8 +199,13 @@ class SavedPolicy(Wording):
         evaluation, found = self.evaluation, []
         if (unavailable := evaluation.cohorts["test"].unavailable) > 0:
             found.append(
-                f"What the missing results ({unavailable:.1%} of all) would have said: an empty "
-                "cell counts as a test that cannot be had, and costs nothing."
+                f"What the unavailable results ({unavailable:.1%} of all) would have said: such a "
+                "test cannot be had, and costs nothing."
+            )
+        if evaluation.support:
+            found.append(
+                "Whether clinicians ordered tests on signs that the records do not hold, and that "
+                "tell more of a result than the outcome does. Only testing patients at random can."
             )
         if numbers := evaluation.numbers:
             found.append(

@@ -46,7 +46,7 @@ class Wording:
         self.spend = "Mean spend" if evaluation.priced else f"Mean number of {self.things}"
         positive = evaluation.positive
         self.positive = "" if positive is None else f"“{evaluation.classes[positive]}”"
-        formats = formats_for(evaluation.budget, evaluation.numbers)
+        self.formats = formats = formats_for(evaluation.budget, evaluation.numbers)
         self.score, self.money = formats[evaluation.metric], formats["mean_spend"]
         self.error = formats["error"]  # a share of the cases, or in the unit of a number
         self.baselines = against(evaluation.baselines, formats, practice_in_full=False)

@@ -34,7 +34,7 @@ TRAINING_CASES_IN_ALL_DRAWS, MOST_TRAINING_DRAWS = 8000, 4
 def with_gaps_filled(dataset: Dataset, seed: int) -> Dataset:
     """Only training cases fit the models, and each split has its own donors."""
     schema, splits = dataset.schema, (dataset.train, dataset.validation, dataset.test)
-    if not any(gaps_of(schema, cases).any() for cases in splits):
+    if not schema.not_ordered or not any(gaps_of(schema, cases).any() for cases in splits):
         return dataset
     filler = Filler(schema, dataset.train, seed)
     copies = int(np.clip(TRAINING_CASES_IN_ALL_DRAWS // len(dataset.train), 1, MOST_TRAINING_DRAWS))
@@ -55,8 +55,6 @@ def filled(schema: Schema, cases: Cases) -> Cases:
 
 def gaps_of(schema: Schema, cases: Cases) -> np.ndarray:
     """[cases, width]: the values that nobody ordered."""
-    if not schema.not_ordered:
-        return np.zeros((len(cases), 0), dtype=bool)
     not_ordered = np.isin([feature.name for feature in schema.features], schema.not_ordered)
     return np.isnan(cases.values) & not_ordered[schema.owners]
 
@@ -178,7 +176,9 @@ class Filler:
                 ):
                     scale = self._scales[column]
                     values[rows, column] = scale.moved(own, shift)
-                    encoded[rows[:, None], self._places[column]] = scale.encode(values[rows, column])
+                    encoded[rows[:, None], self._places[column]] = scale.encode(
+                        values[rows, column]
+                    )
         return values
 
     def _blocks(self, gaps: np.ndarray) -> dict[_Block, np.ndarray]:

@@ -97,6 +97,7 @@ class Comparison:
 
     cases: int
     figures: dict[str, Figure]  # spend, error, and where they apply: sensitivity, specificity, cost
+    remark: str | None = None  # on results that were filled in
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ def protocol_of(policy: Method, dataset: Dataset, ready: Method | None = None) -
         chart = counted(_decided_by(policy, chart), Examples.of(policy, cases))
     elif policy.stop.sensitivity:  # the ready one was made before the threshold was set
         chart = _distilled(policy, dataset)[0]
+    elif cases.redrawn is not None:  # it has counted each case once for every draw
+        chart = counted(chart, Examples.of(policy, cases))
     tested = compare(chart, policy, dataset.test) if len(dataset.test) else None
     return Protocol(chart, len(cases), tested)
 
@@ -209,7 +211,7 @@ def _trained_on(profile: TrainingProfile | None, cases: Cases) -> tuple[np.ndarr
     """Which of `cases` the policy has learned from [cases], with remarks on that."""
     if profile is None:
         return np.zeros(len(cases), dtype=bool), [UNSURE]
-    seen = profile.seen(cases.values)
+    seen = profile.seen(cases.as_recorded.values)
     counts = np.bincount(cases.labels, minlength=len(profile.class_counts))
     # Common rows have no fingerprint, but the training table as a whole is still told apart.
     if (counts == profile.class_counts).all() and seen.sum() >= profile.recognisable:

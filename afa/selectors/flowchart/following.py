@@ -9,13 +9,15 @@ from pydantic import TypeAdapter
 
 from afa.core.acquisition import acquire
 from afa.core.dataset import Cases
-from afa.core.method import Method
+from afa.core.method import Method, Stopping
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
 from afa.core.trace import Trace
-from afa.metrics.intervals import bounded_mean
+from afa.metrics.intervals import Interval, bounded_mean
 from afa.metrics.measure import figures_of, run_policy
+from afa.metrics.pooling import pooled
+from afa.metrics.support import support_of
 from afa.selectors.flowchart.chart import Box, Comparison, Figure
 from afa.stopping.rounds import AllAtOnce
 
@@ -96,6 +98,18 @@ def follow(chart: Box, policy: Method, cases: Cases) -> tuple[Trace, np.ndarray]
 
 
 def compare(chart: Box, policy: Method, cases: Cases) -> Comparison:
+    found = pooled([_compared(chart, policy, draw) for draw in cases.draws])
+    figures = {key: Figure(*map(astuple, spans)) for key, spans in found.items()}
+    reader = Flowchart(policy.schema, chart)
+    on_paper = Method(
+        policy.schema, reader, reader, Stopping(policy.budget, rounds=rounds_of(policy))
+    )
+    support = support_of(on_paper, cases)
+    return Comparison(len(cases), figures, support and (support.withheld or support.assumption))
+
+
+def _compared(chart: Box, policy: Method, cases: Cases) -> dict[str, list[Interval]]:
+    """The protocol's figure, the policy's, and their difference."""
     schema, cap, (trace, decisions) = policy.schema, policy.budget, follow(chart, policy, cases)
     theirs = run_policy(policy, cap, cases)
     own = replace(theirs, decisions=decisions, spent=trace.spent[:, -1])
@@ -113,5 +127,5 @@ def compare(chart: Box, policy: Method, cases: Cases) -> Comparison:
     for key, (values, most, rows) in differences.items():
         if (found := of_chart.get(FIGURES[key])) and (other := of_policy[FIGURES[key]]):
             difference = bounded_mean(values[rows], -most, most, cases[rows].groups)
-            figures[key] = Figure(astuple(found), astuple(other), astuple(difference))
-    return Comparison(len(cases), figures)
+            figures[key] = [found, other, difference]
+    return figures

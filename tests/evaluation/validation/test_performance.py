@@ -128,6 +128,8 @@ def test_a_target_is_judged_by_the_interval_on_new_rows(caught, positives, seen,
     decided = made_up(positives, positive=1, sensitivity=0.95)
     decided = replace(decided, labels=np.ones_like(rows), decisions=1 * (rows < caught))
     assert (
-        check_target(SavedMethod(decided.schema, None, None), decided, rows < seen).verdict
+        check_target(
+            SavedMethod(decided.schema, None, None), [decided[rows >= seen]], seen, None
+        ).verdict
         == verdict
     )
