@@ -13,16 +13,16 @@ import polars as pl
 PATIENTS = 3000
 
 PRICES = """\
-column,price,panel,group,group_fee
-age,0,,,
-complaint,2,,,
-smoker,1,,,
-temperature,1,,,
-white_cells,9,blood count,blood draw,6
-haemoglobin,9,blood count,blood draw,6
-crp,14,,blood draw,6
-troponin,45,,blood draw,6
-chest_ct,120,,,
+column,price,panel,group,group_fee,empty
+age,0,,,,
+complaint,2,,,,
+smoker,1,,,,unavailable
+temperature,1,,,,
+white_cells,9,blood count,blood draw,6,
+haemoglobin,9,blood count,blood draw,6,
+crp,14,,blood draw,6,unavailable
+troponin,45,,blood draw,6,
+chest_ct,120,,,,unavailable
 """
 
 PENALTIES = """\

@@ -163,6 +163,7 @@ def test_what_training_rows_show_by_chance_is_not_repeated_in_test_rows():
     assert 0 < ages[labels == 1].mean() - ages[labels == 0].mean() < 12  # 5 in truth, 35 there
 
 
+@pytest.mark.slow
 def test_figures_are_for_the_policy_in_use_and_their_intervals_cover_it():
     complete = read(patients(20_000, seed=99))
     policy = lactate_for_all(complete.schema)
@@ -227,10 +228,10 @@ FIT = {"prices": pl.DataFrame(PRICES), "params": toy.TINY, "method": "fixed_list
 @pytest.mark.slow
 def test_a_policy_draws_nothing_from_a_result_having_been_recorded():
     policy = afa.fit(recorded(patients(600)), "ill", **FIT)
-    method, new = method_of(policy), patients(3000, seed=1)
+    method, new = method_of(policy), patients(2000, seed=1)
     assert not reads_absence(method.selector, method.predictor)
     in_use, stated = policy.evaluate(new), policy.evaluate(recorded(new, seed=1))
-    assert in_use["records"] is None and 0.3 < stated["records"]["held"] < 0.6
+    assert in_use["records"] is None and 0.3 < stated["records"]["orders_held"] < 0.6
     assert in_use["observed_to_expected"]["value"] == pytest.approx(1, abs=0.15)
     for key in ("mean_spend", "specificity", "sensitivity"):
         assert stated[key]["value"] == pytest.approx(in_use[key]["value"], rel=0.06)

@@ -48,7 +48,7 @@ class Support:
                 f"The records cannot support these figures. For {self.unsupported:.0%} of cases "
                 f"the policy orders what was hardly ever taken from their like: "
                 f"{', '.join(self.seldom_taken)}. Take it from a random sample of such patients, "
-                "or train with --ignore for it."
+                "train with --ignore for it, or declare it unavailable if they cannot have it."
             )
         if self.flattered:
             return (

@@ -15,6 +15,7 @@ from afa.metrics.curves import Curves
 from afa.metrics.drift import ColumnDrift
 from afa.metrics.flags import Flag, TargetCheck, named, named_class
 from afa.metrics.formats import formats_for
+from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
 from afa.metrics.practice import PRACTICE
@@ -93,7 +94,7 @@ class Validation:
             "target": self.target and asdict(self.target) | {"positive": positive},
             PRACTICE: (practice := self.baselines.practice) and practice.metrics(_figures),
             "compared": {name: s.metrics(_figures) for name, s in self.baselines.scores.items()},
-            "records": self.support and asdict(self.support),
+            "records": self.support and _records(self.support),
             "flags": [asdict(flag) for flag in self.flags],
             "notes": self.notes,
             "new_rows": self.new_rows and _performance(self.new_rows, positive),
@@ -120,6 +121,10 @@ def _performance(found: Performance, positive: Label | None) -> dict[str, Any]:
         "confusion": found.confusion.tolist(),
         **({"by_class": each} if each else {}),
     }
+
+
+def _records(support: Support) -> dict[str, Any]:
+    return {k: asdict(v) if isinstance(v, Interval) else v for k, v in support.figures.items()}
 
 
 def _figures(figures: Figures) -> dict[str, dict[str, float | None]]:
