@@ -50,6 +50,7 @@ class Baselines:
     # By column; those that enough of the cases have.
     scores: dict[str, Baseline] = field(default_factory=dict)
     billed: bool = False  # whether practice's spend is from bills, which count repeats
+    fitted: bool = False  # whether training saw a practice, and so could tune a model for it
 
 
 def baselines_of(
@@ -64,9 +65,9 @@ def baselines_of(
         return Baselines()
     draws, scores = [run_policy(policy, budget, draw) for draw in cases.draws], {}
     found = _against(draws, run_practice(practice or policy, cases)) if shown else None
-    billed = cases.billed is not None
+    billed, fitted = cases.billed is not None, practice is not None
     if cases.scores is None:
-        return Baselines(found, billed=billed)
+        return Baselines(found, billed=billed, fitted=fitted)
     for index, stored in enumerate(score_rules):
         rule, rows = ScoreRule(*stored), ~np.isnan(cases.scores[:, index])
         if draws[0][rows].group_count < FEWEST_SHOWN:
@@ -77,7 +78,7 @@ def baselines_of(
             own = replace(own, threshold=rule.threshold, rising=rule.slope > 0)
         column = schema.compared[index]
         scores[column.name] = replace(own, rule=rule.described(schema, column))
-    return Baselines(found, scores, billed)
+    return Baselines(found, scores, billed, fitted)
 
 
 def _against(draws: Sequence[Decided], other: Decided, keys: Sequence[str] = ()) -> Baseline:

@@ -34,6 +34,7 @@ def recorded_probabilities(method: Method, cases: Cases) -> np.ndarray:
             unavailable=~schema.layout.available(values) & ~_by_choice(schema),
             given=~np.isnan(values),
         ).state
+        assert state.probabilities is not None
         found.append(state.probabilities)
     return np.concatenate(found, dtype=np.float64)
 

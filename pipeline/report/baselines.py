@@ -79,8 +79,10 @@ def against(
         repeats = "with repeats and fees" if baselines.billed else "each test and fee paid once"
         note = (
             f"What the records show was ordered, {repeats}. A model decides from those results; "
-            "what clinicians decided, and what else they knew, is not in the records."
+            "the clinicians’ own decisions, and what else they knew, are not counted."
         )
+        if not baselines.fitted:
+            note += " That model is the policy’s, untuned to such gaps, so practice may do better."
         found.append(Against("current practice", practice, formats, note, practice_in_full))
     for name, score in baselines.scores.items():
         note = (

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -18,6 +19,7 @@ from pipeline.report import validation as validation_page
 from tests.evaluation.handmade import Belief, choice_of, evaluate, methods, routed
 from tests.evaluation.validation.samples import as_table, validated
 from tests.pipeline.report.test_report import MARKUP, Chapter, page_of
+from tests.toy import TINY
 
 PENALTIES = ((0, 100), (400, 0))
 
@@ -156,3 +158,25 @@ def test_a_saved_policy_is_compared_as_in_its_run(tmp_path):
     assert "Against “risk”" in validation_page.summary(found)
     without = validated(method, table)
     assert not without.baselines.scores and any("'risk'" in note for note in without.notes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_number_and_three_classes_are_compared_by_their_own_scores(task):
+    random = np.random.default_rng(0)
+    first, second, noise = random.normal(size=(3, 400))
+    truth, today = first + second + 0.3 * noise, 100 - 10 * first
+    if task == "classification":
+        truth, today = np.digitize(truth, [-0.6, 0.6]), np.digitize(first, [-0.6, 0.6])
+    gappy = np.where(first > -0.5, second, np.nan)
+    table = pl.DataFrame({"first": first, "second": gappy, "today": today, "y": truth})
+    policy = afa.fit(
+        table[:250], "y", compare="today", method="fixed_list", params=TINY, verbose=False
+    )
+    found = policy.evaluate(table[250:])["compared"]["today"]
+    key, expected = "accuracy", np.mean(truth[250:] == today[250:])
+    if task == "regression":
+        key, expected = "r2", np.corrcoef(truth[250:], today[250:])[0, 1] ** 2
+    assert found[key]["value"] == pytest.approx(expected, abs=0.03)
+    gain = found["policy"][key]["value"] - found[key]["value"]
+    assert found["policy_minus"][key]["value"] == pytest.approx(gain)
