@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from afa.metrics.baselines import Baseline, Baselines
 from afa.metrics.formats import Format
 from afa.metrics.measure import Figures
+from afa.metrics.support import Support
 
 # The figures that are shown, each with its name and whether more of it is better.
 SHOWN = {
@@ -26,6 +27,7 @@ class Against:
     formats: dict[str, Format]
     note: str
     in_full: bool = True  # or the page has both sides' own figures elsewhere
+    withheld: bool = False  # the records cannot support the policy's figures
 
     @property
     def rows(self) -> list[tuple[str, Figures]]:
@@ -43,7 +45,7 @@ class Against:
     def standing(self, key: str) -> str:
         """The policy's: `better` or `worse` only beyond noise."""
         found = self.found.differences[key]
-        if found is None or found.low <= 0 <= found.high:
+        if self.withheld or found is None or found.low <= 0 <= found.high:
             return "unclear"
         return "better" if (found.low > 0) == SHOWN[key][1] else "worse"
 
@@ -54,6 +56,8 @@ class Against:
 
         clear = [f"{word} in {names(word)}" for word in ("better", "worse") if names(word)]
         start = f"{opening} policy is"
+        if self.withheld:
+            return f"{start} not judged: the records cannot support its figures."
         if not clear:
             return f"{start} not clearly better or worse."
         rest = names("unclear") and f" These cases show no clear difference in {names('unclear')}."
@@ -71,10 +75,13 @@ class Against:
 
 
 def against(
-    baselines: Baselines, formats: dict[str, Format], practice_in_full: bool = True
+    baselines: Baselines,
+    formats: dict[str, Format],
+    support: Support | None,
+    practice_in_full: bool = True,
 ) -> list[Against]:
     """Current practice comes first."""
-    found = []
+    found, withheld = [], bool(support and support.withheld)
     if practice := baselines.practice:
         repeats = "with repeats and fees" if baselines.billed else "each test and fee paid once"
         note = (
@@ -83,12 +90,14 @@ def against(
         )
         if not baselines.fitted:
             note += " That model is the policy’s, untuned to such gaps, so practice may do better."
-        found.append(Against("current practice", practice, formats, note, practice_in_full))
+        found.append(
+            Against("current practice", practice, formats, note, practice_in_full, withheld)
+        )
     for name, score in baselines.scores.items():
         note = (
             f"On the {score.cases:,} cases that have it. {score.rule} Its own price is not counted."
         )
-        found.append(Against(f"“{name}”", score, formats, note))
+        found.append(Against(f"“{name}”", score, formats, note, withheld=withheld))
     return found
 
 

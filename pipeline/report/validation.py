@@ -58,7 +58,7 @@ class Wording:
         # Rows that the policy trained on flatter it, so the others' figures come first.
         self.leading = found.new_rows or found.overall
         self.formats = formats_for(found.schema.budget, found.schema.numbers)
-        self.baselines = against(found.baselines, self.formats)
+        self.baselines = against(found.baselines, self.formats, found.support)
 
     @property
     def main_figures(self) -> list[str]:

@@ -16,6 +16,7 @@ from afa.metrics.practice import run_practice
 from afa.policy import method_of
 from afa.steps.select import chosen_policy, selection
 from pipeline.report import validation as validation_page
+from pipeline.report.saved_policy import SavedPolicy
 from tests.evaluation.handmade import Belief, choice_of, evaluate, methods, routed
 from tests.evaluation.validation.samples import as_table, validated
 from tests.pipeline.report.test_report import MARKUP, Chapter, page_of
@@ -86,6 +87,15 @@ def test_a_run_counts_its_saving_against_practice(tmp_path):
     assert page.index("Current practice") < page.index("Everything") and "<b>" not in page
     saving = 1000 * (17.2 - evaluation.policy.figures["mean_spend"].value)
     assert f"<td>{saving:,.0f}</td>".replace("-", "−") in page
+
+
+def test_no_gain_is_claimed_where_the_records_support_none(tmp_path):
+    evaluation = evaluate(scored(habitual(penalties=PENALTIES)), tmp_path)
+    assert evaluation.support.withheld  # it orders the panel that nobody had
+    trusted = evaluation.model_copy(update={"support": None})
+    for found, claimed in ((evaluation, False), (trusted, True)):
+        score = SavedPolicy(found).baselines[1]
+        assert (score.standing("auroc") == "better") == claimed
 
 
 def test_draws_that_differ_widen_the_differences_and_leave_practice_alone(tmp_path):
