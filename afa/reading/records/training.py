@@ -100,7 +100,8 @@ def read_records(
     )
     joined = join(timeline, results, records)
     notes += [*code_notes, _how_read(timeline, results, records), *counts(results, records.tests)]
-    if unlisted := [name for name in cases.columns if name not in (label, results.key, *own)]:
+    used = (label, results.key, *own, *map(cases.find, keys.compare))
+    if unlisted := [name for name in cases.columns if name not in used]:
         notes.append(
             f"Columns that the price list does not name are left out: {listing(unlisted)}."
         )

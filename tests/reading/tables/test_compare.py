@@ -6,6 +6,7 @@ import pytest
 
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
+from tests.reading.records.samples import hospital, in_order, note, read
 from tests.reading.tables.samples import build, clinic
 
 ROWS = 60
@@ -53,3 +54,20 @@ def test_with_more_classes_the_column_is_a_decision():
     np.testing.assert_array_equal(dataset.test.scores[:, 0], 1 + dataset.test.ids % 2)
     with pytest.raises(InputError, match=r"'score'.*class that is decided"):
         build(table(POINTS).with_columns(outcome=outcomes), compare=["score"])
+
+
+def test_records_are_split_by_their_start_and_keep_a_score_for_each_decision():
+    cases, results = hospital()
+    points = np.where(cases["stay_id"] == 5, -1, cases["stay_id"] % 7)
+    dataset, notes = read(
+        cases.with_columns(points=points),
+        results,
+        at=["24h", "48h"],
+        split_by="admitted",
+        compare="points",
+        missing=["points=-1"],
+    )
+    assert dataset.development.ids.max() < dataset.test.ids.min()
+    expected = np.where(points < 0, np.nan, points).repeat(2)
+    np.testing.assert_array_equal(in_order(dataset).scores[:, 0], expected)
+    assert "points" not in note(notes, "does not name are left out")
