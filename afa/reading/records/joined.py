@@ -130,7 +130,8 @@ def join(
             clashes[0],
             f"{results.name} gives a column of that name too. Rename or remove this one.",
         )
-    table = replace(table, stored={**table.stored, **made}, missing={**table.missing, **missing})
+    stored, missing = {**table.stored, **made}, {**table.missing, **missing}
+    table = replace(table, name=f"{table.name} with its results", stored=stored, missing=missing)
     return Joined(table, results.key, cases, hours, orders)
 
 

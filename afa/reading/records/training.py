@@ -11,6 +11,7 @@ from afa.core.errors import InputError
 from afa.core.prices import PriceList
 from afa.core.records import DECISION_TIME, LAST, RecordedTest, Records
 from afa.core.schema import Schema
+from afa.reading.cells.kinds import guess_form, guess_kind
 from afa.reading.cells.missing import tidy_code
 from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.raw_table import RawTable
@@ -270,6 +271,9 @@ def _for_the_table(
     columns = partial(derived_names, records, table=table)
     numeric = [test.name for test in records.tests if not test.words]
     kinds = dict.fromkeys(columns(numeric), "numeric")
+    for name in columns(test.name for test in records.tests if test.words):
+        if guess_kind(table, name) == "numeric" and guess_form(table.cells(name)) == "plain":
+            kinds[name] = "categorical"  # or its words would be refused as slips
     kinds |= {one: kind for name, kind in keys.columns.items() for one in columns([name])}
     return keys.model_copy(
         update={

@@ -101,6 +101,22 @@ def test_numbers_among_grades_are_categories_too():
     assert row_of(read(cases, results.with_columns(cloudy))[0])[0] == {"urine": "30"}
 
 
+def test_words_stay_results_where_few_cases_have_them():
+    cases, results = hospital(first=[("urine", "trace", 30, 31)])
+    results = results.with_columns(pl.col("value").replace({"clear": "10", "cloudy": "40"}))
+    early = frame([result(1, "urine", "trace", -hours, 0) for hours in range(1, 40)])
+    dataset, _ = read(cases, pl.concat([results, early]))
+    assert {c.kind for c in dataset.schema.columns if c.name == "urine"} == {"categorical"}
+
+
+def test_a_pressure_is_two_numbers():
+    cases, results = hospital(first=[("pulse", "120/80", 3, 3)])
+    both = pl.format("1{}/{}", "value", "value")
+    paired = pl.when(pl.col("stay_id") > 0, test="pulse").then(both).otherwise("value")
+    cells = row_of(read(cases, results.with_columns(value=paired))[0])[0]
+    assert (cells["pulse"], cells["pulse (second number)"]) == ("120", "80")
+
+
 @pytest.mark.parametrize("code", [-1, "pulse=-1"])
 def test_a_code_for_no_result_does_not_hide_the_result_before_it(code):
     records = hospital(first=[("pulse", 70, 3, 3), ("pulse", -1, 9, 9)])
