@@ -1,10 +1,15 @@
 """Which columns of the records hold what: by MIMIC's, OMOP's and MEDS's headings, or as named."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
+
+import polars as pl
 
 from afa.core.errors import InputError
+from afa.reading.cells.dates import is_date
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing, name_key, quote
 from afa.reading.splits.groups import heading_words
@@ -41,11 +46,10 @@ PATTERNS = {
     "start": (
         "predictiontime",
         "intime",
-        f"(visit|encounter)?start{_WHEN}*|(admit(ted)?|admission|arrival|arrived){_WHEN}+"
-        "|admitted|arrival|arrived",
+        f"(visit|encounter)?start{_WHEN}*|(admit(ted)?|admission|arrival|arrived){_WHEN}*",
     ),
     "end": (
-        f"(visit|encounter)?end(ed)?{_WHEN}*|(disch|(unit|hospital)?discharged?|death){_WHEN}+"
+        f"(visit|encounter)?end(ed)?{_WHEN}*|(disch|(unit|hospital)?discharged?|death|died){_WHEN}*"
         "|outtime|dod",
     ),
 }
@@ -53,7 +57,9 @@ MEANINGS = {
     "test": "names each result's test",
     "value": "holds the results",
     "collected": "says when each result was collected",
-    "start": "says when each case began",
+    "reported": "says when each result was reported",
+    "unit": "gives each result's unit",
+    "end": "says when each case ended",
 }
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 _SHORT = {"min": "minute", "mins": "minute", "h": "hour", "hr": "hour", "hrs": "hour"}
@@ -69,26 +75,27 @@ class Headings:
 
     def columns(self, table: RawTable, role: str) -> list[str]:
         """The best first. For all but times, a later one fills the gaps of an earlier one."""
-        if found := list(self._named(table, role)):
+        found = list(self._named(table, role))
+        if found or self.named.get(role) == "":  # the user may say that no column has this role
             return found
         if role in self.named and self.training:
             table.require(self.named[role], f"named as the {role}")
-        if role == "end" and "start" in self.named:  # such as a decision made at discharge
+        by_rank = _recognised(table, role)
+        if role in ("start", "end"):  # without a word of time, as in `admitted`, it may be a flag
             taken = self._named(table, "start")
-            return [
-                name for names in _recognised(table, role) for name in names if name not in taken
+            by_rank = [
+                [n for n in names if n not in taken and _is_time(table, n)] for names in by_rank
             ]
-        by_rank = list(filter(None, _recognised(table, role)))
         if role in ("collected", "start"):
-            return by_rank[0] if by_rank else []
-        return [name for names in by_rank for name in names]
+            return next(filter(None, by_rank), [])
+        return list(dict.fromkeys(chain(*by_rank)))
 
     def require(self, table: RawTable, role: str) -> list[str]:
         if not (found := self.columns(table, role)):
-            flag = "--start COLUMN" if role == "start" else f"--headings {role}=COLUMN"
             raise InputError(
                 f"{table.name} has no heading that afa knows for the column that {MEANINGS[role]}. "
-                f"Name it with {flag} when training. The columns are {listing(table.columns)}."
+                f"Name it with --headings {role}=COLUMN when training. The columns are "
+                f"{listing(table.columns)}."
             )
         return found
 
@@ -100,9 +107,12 @@ class Headings:
                 shared = [name for name in ours if results.find(name) in theirs]
                 return (shared[0], str(results.find(shared[0]))) if shared else (ours[0], theirs[0])
         if "case" not in self.named or not self.training:
-            known = [name for names in _recognised(cases, "case") for name in names]
+            *stays, people = _recognised(cases, "case")
             shared = [name for name in cases.columns if results.find(name)]
-            for name in [*known, *(shared if len(shared) == 1 else [])]:
+            # A number that restarts with each patient names no case; nor does a result's own `id`.
+            known = [n for n in chain(*stays) if n in shared and not _restarts(cases, n, people)]
+            alone = len(shared) == 1 and not any(_recognised(results, "case"))
+            for name in [*known, *people, *(shared if alone else [])]:
                 if found := results.find(name):
                     return name, found
         raise InputError(
@@ -133,10 +143,40 @@ class Headings:
 
 
 def read_headings(given: Mapping[str, str], start: str | None) -> Headings:
-    named = {name_key(role): columns for role, columns in given.items()}
+    named = {name_key(role): columns.strip() for role, columns in given.items()}
     if unknown := [role for role in named if role not in PATTERNS]:
         raise InputError(f"--headings: {quote(unknown[0])} is not one of {listing(PATTERNS)}.")
     return Headings(named if start is None else named | {"start": start})
+
+
+def refuse_unnamed(table: RawTable, role: str, likely: list[str]) -> None:
+    """To pass over a column that has one of these roles would misread the records unnoticed."""
+    if likely:
+        raise table.error(
+            likely[0],
+            f"it may be the column that {MEANINGS[role]}. If so, train with --headings "
+            f"{shlex.quote(f'{role}={likely[0]}')}; if no column does, with --headings {role}=",
+        )
+
+
+def holds_dates(table: RawTable, name: str) -> bool:
+    """By its first cells."""
+    if not table.is_usable(name):
+        return False
+    first = table.verbatim(name).drop_nulls().head(100).cast(pl.String).str.strip_chars()
+    return bool(is_date(first).sum() > (first != "").sum() / 2)
+
+
+def _is_time(table: RawTable, name: str) -> bool:
+    words = heading_words(name)
+    return holds_dates(table, name) or bool(re.search(f"{_WHEN}$", words))
+
+
+def _restarts(table: RawTable, name: str, people: list[str]) -> bool:
+    ids = table.text(name)
+    return any(
+        pl.DataFrame([ids, table.text(one).alias("")]).n_unique() > ids.n_unique() for one in people
+    )
 
 
 def _recognised(table: RawTable, role: str) -> list[list[str]]:

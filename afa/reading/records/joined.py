@@ -164,7 +164,7 @@ def counts(results: Results, tests: Iterable[RecordedTest]) -> list[str]:
     valueless = total["results"] - total["numbers"] - total["words"]
     optional = (
         (worded, f"Text results that are kept as text: {by_test('words', worded)}."),
-        (valueless, f"Results without a value, or with a code for none: {valueless:,}."),
+        (valueless, f"Results without a value, or with a word or code for none: {valueless:,}."),
         (
             total["converted"],
             f"Results converted to their test's unit: {by_test('converted', histories)}.",

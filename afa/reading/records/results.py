@@ -1,5 +1,6 @@
 """Streaming the results past the cases: each finds its case and its test, or is counted."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,9 +15,10 @@ from afa.reading.cells.raw_table import RawTable, check_size
 from afa.reading.cells.spelling import listing, quote
 from afa.reading.files.sources import TableSource
 from afa.reading.records.batches import distinct_cells, read_batches
-from afa.reading.records.headings import Headings
+from afa.reading.records.headings import Headings, holds_dates, refuse_unnamed
 from afa.reading.records.history import Decisions, History
-from afa.reading.records.times import HOUR, Times, from_start, holds_dates, notation_of, read_times
+from afa.reading.records.times import HOUR, Times, from_start, notation_of, read_times
+from afa.reading.records.units import is_known_unit
 from afa.reading.records.values import ListedTests, read_values
 
 COLUMNS_PER_TEST = 3
@@ -39,8 +41,6 @@ def read_timeline(
     table: RawTable, records: Records, headings: Headings, notes: list[str]
 ) -> Timeline:
     starts, ends = headings.columns(table, "start"), headings.columns(table, "end")
-    if "start" in headings.named:
-        headings.require(table, "start")
     for name in ends if records.missing else []:
         table = table.with_missing(name, records.missing)
     notation = notation_of(table, starts)
@@ -59,7 +59,7 @@ def read_timeline(
             for hours, count in zip(records.at, (~going).sum(axis=0), strict=True)
             if count or headings.training
         ]
-    elif any(records.at):
+    elif any(records.at) and headings.named.get("end") != "":
         notes.append(
             f"Warning: no column of {table.name} is known to say when a case ended, so none is "
             "left out. If some end before a decision time, give --headings end=COLUMN."
@@ -88,6 +88,7 @@ class CaseIds:
         if self._keys(table, name).n_unique() < table.text(name).str.to_lowercase().n_unique():
             self._zeros = ""
         self._cases = pl.DataFrame({"key": self._keys(table, name), "case": np.arange(len(table))})
+        self.repeat = self._cases["key"].n_unique() < len(table)
         began = self._cases.select("key", start=pl.Series(start.seconds) if start else 0)
         table.refuse_first(
             name,
@@ -115,8 +116,9 @@ class Results:
 
     def __init__(self, timeline: Timeline, records: Records, headings: Headings) -> None:
         self._timeline, self._records, self._headings = timeline, records, headings
-        self._tests, self._horizons = ListedTests(records.tests), timeline.decisions.horizons
-        self._ids: dict[str, CaseIds] = {}
+        self.tests, self._horizons = ListedTests(records.tests), timeline.decisions.horizons
+        self._ids: CaseIds  # from the first batch on
+        self._roles_by_header: dict[tuple[str, ...], dict[str, list[str]]] = {}
         self._hashes: list[np.ndarray] = []
         self.histories: dict[int, History] = {}  # by the test's place in `records`
         self.counts: Counter[str] = Counter()
@@ -126,6 +128,8 @@ class Results:
 
     def read(self, source: TableSource, encoding: str | None) -> None:
         expected = [*USUAL_HEADINGS, *self._headings.named.values(), *self._timeline.table.columns]
+        if isinstance(source, str | os.PathLike):
+            self.name = str(source)
         for batch in read_batches(source, self.name, expected, encoding):
             self.notes += [note for note in batch.notes if note not in self.notes]
             if len(batch):
@@ -142,20 +146,12 @@ class Results:
             self.counts["duplicates"] = int((hashes[1:] == hashes[:-1]).sum())
 
     def _add(self, batch: RawTable) -> None:
-        key, link = self._headings.link(self._timeline.table, batch)
-        roles = {"case": [link], **self._find_roles(batch)}
-        if not self.roles:
-            self.roles, self.name, self.key = roles, batch.name, key
-        if bool(roles["reported"]) != bool(self.roles["reported"]) or key != self.key:
-            raise InputError(
-                f"{self.name} and {batch.name} are not parts of one table: only one of them has "
-                f"{listing(sorted({*chain(*roles.values())} ^ {*chain(*self.roles.values())}))}."
-            )
-        if key not in self._ids:
-            self._ids[key] = CaseIds(self._timeline, key)
+        if (header := tuple(batch.columns)) not in self._roles_by_header:
+            self._roles_by_header[header] = self._find_roles(batch)
+        roles = self._roles_by_header[header]
         batch = batch.renamed({name: name for name in chain(*roles.values())})
-        rows, cases = self._ids[key].pairs(batch, link)
-        matches = self._tests.match(batch, roles["test"])
+        rows, cases = self._ids.pairs(batch, roles["case"][0])
+        matches = self.tests.match(batch, roles["test"])
         listed, placed = matches.tests[rows] >= 0, _count_distinct(rows)
         rows, cases = rows[listed], cases[listed]
         self.counts["rows"] += len(batch)
@@ -194,28 +190,29 @@ class Results:
 
     def _find_roles(self, batch: RawTable) -> dict[str, list[str]]:
         headings = self._headings
-        roles = {role: headings.require(batch, role) for role in ("test", "value")}
-        roles |= {role: headings.columns(batch, role) for role in ("unit", "reported")}
+        key, link = headings.link(self._timeline.table, batch)
+        roles = {"case": [link]} | {
+            role: headings.require(batch, role) for role in ("test", "value")
+        }
+        roles |= {role: headings.columns(batch, role) for role in ("unit", "collected", "reported")}
         roles["collected"] = (
-            headings.columns(batch, "collected")
-            or roles["reported"]
-            or headings.require(batch, "collected")
+            roles["collected"] or roles["reported"] or headings.require(batch, "collected")
         )
-        if roles["reported"]:
-            return roles
-        if self._records.timed_reports:
+        if self._records.timed_reports and not roles["reported"]:
             raise InputError(
                 f"{batch.name} has no column that says when each result was reported, as the "
                 "policy's training had. Without it, results would be known too early."
             )
-        others = (name for name in batch.columns if name not in chain(*roles.values()))
-        dated = [name for name in others if holds_dates(batch, name)]
-        if dated and headings.training:
-            raise batch.error(
-                dated[0],
-                "it holds times. If they say when a result was reported, give --headings "
-                f"{quote(f'reported={dated[0]}')}. If no column does, give --headings "
-                f"{quote('reported=' + ','.join(roles['collected']))}.",
+        others = [name for name in batch.columns if name not in chain(*roles.values())]
+        for role, holds in (("reported", holds_dates), ("unit", _holds_units)):
+            if not roles[role] and role not in headings.named:
+                refuse_unnamed(batch, role, [name for name in others if holds(batch, name)])
+        if not self.roles:
+            self.roles, self.key, self._ids = roles, key, CaseIds(self._timeline, key)
+        if bool(roles["reported"]) != bool(self.roles["reported"]) or key != self.key:
+            raise InputError(
+                f"{batch.name} is no part of the same table as those before it: they differ in "
+                f"{listing(sorted({*chain(*roles.values())} ^ {*chain(*self.roles.values())}))}."
             )
         return roles
 
@@ -227,6 +224,12 @@ class Results:
 
         def read(role: str) -> Times:
             times = read_times(table, role, roles[role], self._headings, notation)
+            if times.kind == "offsets" and self._ids.repeat and start and start.kind != "offsets":
+                raise table.error(
+                    roles[role][0],
+                    f"its times count from a start, and {quote(self.key)} names several cases, so "
+                    "whose start is in doubt. Give dates, or each case an id of its own.",
+                )
             return from_start(times, start and start[cases], table.place(roles[role][0]))
 
         collected = read("collected")
@@ -237,6 +240,14 @@ class Results:
         reported = read("reported")
         taken = np.where(np.isnan(collected.seconds), reported.seconds, collected.seconds)
         return taken, np.maximum(reported.latest, taken)
+
+
+def _holds_units(table: RawTable, name: str) -> bool:
+    cells = table.verbatim(name)
+    if cells.dtype != pl.String:
+        return False
+    first = cells.drop_nulls().head(1000).to_list()
+    return sum(map(is_known_unit, first)) > len(first) / 4
 
 
 def _count_distinct(rising: np.ndarray) -> int:

@@ -10,13 +10,13 @@ import polars as pl
 
 from afa.core.errors import InputError
 from afa.core.layouts import Notation
-from afa.reading.cells.dates import date_notation, is_clock, is_date, read_dates, read_hours
+from afa.reading.cells.dates import date_notation, is_clock, read_dates, read_hours
 from afa.reading.cells.numbers import is_number, read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import quote
 from afa.reading.ordering_rules import minutes_in
 from afa.reading.records.batches import distinct_cells
-from afa.reading.records.headings import Headings
+from afa.reading.records.headings import Headings, holds_dates
 
 HOUR, DAY = 3600, 86_400
 MOST_HOURS = 1e6
@@ -59,14 +59,6 @@ def read_duration(given: str | float, flag: str) -> float:
     if math.isnan(hours) or hours > MOST_HOURS:
         raise InputError(f"{flag}: {quote(given)} is no time from the start, such as 24h or 90min.")
     return hours
-
-
-def holds_dates(table: RawTable, name: str) -> bool:
-    """By its first cells."""
-    if not table.is_usable(name):
-        return False
-    first = table.verbatim(name).drop_nulls().head(100).cast(pl.String).str.strip_chars()
-    return bool(is_date(first).sum() > (first != "").sum() / 2)
 
 
 def notation_of(table: RawTable, names: list[str]) -> Notation:

@@ -1,5 +1,6 @@
 """Records for training: the price list names the tests, and grows by their earlier results."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,11 +16,11 @@ from afa.reading.cells.kinds import guess_form, guess_kind
 from afa.reading.cells.missing import tidy_code
 from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import Names, heading_key, listing, quote, tidy
+from afa.reading.cells.spelling import Names, close_match, heading_key, listing, quote, tidy
 from afa.reading.cells.suspects import is_named_as_id
 from afa.reading.files.sources import TableSource, read_table
 from afa.reading.prices import HEADINGS, read_price_file, with_standard_headings
-from afa.reading.records.headings import read_headings
+from afa.reading.records.headings import holds_dates, read_headings, refuse_unnamed
 from afa.reading.records.joined import Joined, counts, derived_names, join
 from afa.reading.records.results import Results, Timeline, read_timeline
 from afa.reading.records.times import read_duration
@@ -28,9 +29,11 @@ from afa.reading.spec import TableKeys
 
 DEFAULT_AT, DEFAULT_WINDOW = 0, 24  # hours
 MOST_DECISIONS = 1000
+MOST_COMPARED = 300  # names, to find one that is misspelt
 FEWEST_TO_COPY = 8  # results
 # What the price list says of a test's values, and so of its earlier ones.
 OF_THE_VALUES = ("unit", "low", "high")
+_BIRTH = re.compile("(?i)birth|born|dob")
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,21 @@ def read_records(
     cases = declare_missing(cases, own_codes, label, measured, code_notes)
 
     timeline = read_timeline(cases, records, headings, notes)
+    if not timeline.ends and "end" not in headings.named and any(at):
+        explained = map(
+            cases.find,
+            [
+                *listed.text("column").drop_nulls(),
+                *keys.ignore,
+                *timeline.starts,
+                keys.split_by or "",
+            ],
+        )
+        others = (n for n in sorted(set(cases.columns) - set(explained)) if not _BIRTH.search(n))
+        refuse_unnamed(cases, "end", [name for name in others if holds_dates(cases, name)])
     results = Results(timeline, records, headings)
     results.read(source, keys.encoding)
-    if not results.histories:
+    if not any(h.counts["numbers"] or h.counts["words"] for h in results.histories.values()):
         raise InputError(_why_none(results, listed))
     if any(history.counts["coded"] for history in results.histories.values()):
         code_notes = [note for note in code_notes if not note.startswith("Warning")]
@@ -95,7 +110,7 @@ def read_records(
     records = replace(
         records,
         tests=_found_tests(results, listed, own, keys),
-        timed_reports=results.roles["reported"] not in ([], results.roles["collected"]),
+        timed_reports=bool(results.roles["reported"]),
         missing=tuple(code for name in timeline.ends for code in cases.missing.get(name, ())),
         notation=timeline.notation,
     )
@@ -116,7 +131,7 @@ def read_records(
         prices=_with_earlier_results(listed, joined.table, records),
         keys=_for_the_table(keys, joined, records, unused=[*unlisted, results.key]),
         records=records,
-        summaries=[summary],
+        summaries=[summary, *_likely_misspelt(results, tests, own)],
     )
 
 
@@ -178,7 +193,11 @@ def _listed_tests(
 
 def _why_none(results: Results, listed: RawTable) -> str:
     if not results.counts["rows"]:
-        return f"{results.name} has no rows."
+        return f"There are no rows in {results.name}."
+    if results.histories:
+        return (
+            f"In {results.name}, no listed test has a value in {listing(results.roles['value'])}."
+        )
     if results.counts["late"] or results.counts["without a time"]:
         return (
             f"{results.name} has no result of a listed test that was reported before a window "
@@ -188,6 +207,20 @@ def _why_none(results: Results, listed: RawTable) -> str:
         f"{listed.name} names none of the tests in {listing(results.roles['test'])} of "
         f"{results.name}. Write them as there, under `column` or under `code`."
     )
+
+
+def _likely_misspelt(
+    results: Results, tests: tuple[RecordedTest, ...], own: list[str]
+) -> list[str]:
+    found = Names([*own, *(history.test.name for history in results.histories.values())])
+    absent = [test.name for test in tests if not found.find(test.name)][:MOST_COMPARED]
+    others = results.tests.unlisted[:MOST_COMPARED]
+    return [
+        f"Warning: {quote(name)} of the price list has no results. If it is {quote(close)}, write "
+        "it so, or give that as its `code`."
+        for name in absent
+        if not name.isdigit() and (close := close_match(name, others))
+    ]
 
 
 def _known_at_start(timeline: Timeline, names: list[str]) -> list[str]:

@@ -29,6 +29,12 @@ def names_a_unit(text: str | None) -> bool:
     return name_key(text or "") not in _NO_UNIT
 
 
+def is_known_unit(text: str) -> bool:
+    """Such as mg/dL: a ratio of two units that convert by rule."""
+    measures = _measured(unit_key(text))[0]
+    return len(measures) == 2 and measures[1] != "count" and "other" not in "".join(measures)
+
+
 def read_unit(cell: str) -> tuple[str, tuple[tuple[float, str], ...]] | None:
     """From "mg/dL = 88.4 µmol/L": the unit, and what one of it equals. None if it is malformed."""
     unit, *others = (tidy(part) for part in cell.split("="))

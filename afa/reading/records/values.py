@@ -59,10 +59,16 @@ class ListedTests:
             tests = np.where(tests < 0, np.array(found)[places], tests)
         return Matches(tests, endings)
 
+    @property
+    def unlisted(self) -> list[str]:
+        """The other tests that have been met."""
+        return [name for name, (place, _) in self._found.items() if name and place < 0]
+
     def _find(self, written: str | None) -> tuple[int, str | None]:
         if written not in self._found:
             code, _, ending = str(written).rpartition(MEDS_MARK)
-            whole = self._names.find(tidy_value(written))
+            spelt = tidy_value(written)
+            whole = self._names.find(spelt) or self._names.find(spelt.removesuffix("."))
             name = whole or (self._names.find(code) if code else None)
             if name is not None and self._places[name] == -2:
                 raise InputError(f"The price list gives the code {quote(name)} to several tests.")

@@ -11,7 +11,7 @@ import pytest
 from afa.core.errors import InputError
 from afa.reading.records import batches
 from afa.reading.table_dataset import dataset_from_table
-from tests.reading.records.samples import PRICES, assert_same_cases, hospital, read, row_of
+from tests.reading.records.samples import PRICES, assert_same_cases, hospital, note, read, row_of
 
 CASES, RESULTS = hospital(40)
 CODES = {"pulse": 220045, "sodium": 50983, "potassium": 50971, "lactate": 50813, "urine": 51506}
@@ -185,6 +185,13 @@ def test_a_date_and_an_hour_in_two_columns(unreported):
     ("change", "cause"),
     [
         ({"results": RESULTS.rename({"reported": "befund"})}, "reported=befund"),
+        ({"results": RESULTS.rename({"unit": "einheit"})}, "unit=einheit"),
+        ({"cases": CASES.rename({"discharged_at": "left"})}, "end=left"),
+        ({"results": RESULTS.with_columns(value=None)}, "value"),
+        (
+            {"cases": CASES.rename({"stay_id": "id"}), "results": RESULTS.with_row_index("id")},
+            "case=",
+        ),
         ({"results": RESULTS.rename({"test": "was"})}, "test=COLUMN"),
         ({"results": RESULTS.rename({"stay_id": "fall"})}, "case=COLUMN"),
         ({"results": RESULTS.with_columns(pl.col("stay_id") + 500)}, "stay_id"),
@@ -205,6 +212,31 @@ def test_a_date_and_an_hour_in_two_columns(unreported):
 def test_what_cannot_be_read_is_refused_with_its_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         read(**{"cases": CASES, "results": RESULTS} | change)
+
+
+def test_a_role_can_be_said_to_have_no_column(unreported):
+    cases = CASES.rename({"discharged_at": "contacted"}).with_columns(died=0)
+    results = RESULTS.rename({"reported": "exported"}).with_columns(unit="stay_id")
+    dataset, _ = read(cases, results, headings=["reported=", "unit=", "end="])
+    assert_same_cases(dataset, unreported)
+
+
+def test_a_visits_number_that_restarts_with_each_patient_links_nothing(plain):
+    cases, results = (
+        table.rename({"stay_id": "patient_id"}).with_columns(visit=1) for table in (CASES, RESULTS)
+    )
+    assert_same_cases(read(cases, results)[0], plain)
+
+
+def test_offsets_cannot_tell_a_patients_cases_apart():
+    cases = CASES.with_columns(pl.col("stay_id") // 2)
+    with pytest.raises(InputError, match="several cases"):
+        read(cases, RESULTS.drop("reported").with_columns(collected=pl.lit("26:30")))
+
+
+def test_a_misspelt_test_is_pointed_out():
+    notes = read(CASES, RESULTS.with_columns(pl.col("test").replace("lactate", "Lactat")))[1]
+    assert "'Lactat'" in note(notes, "Warning: 'lactate'")
 
 
 def test_a_decision_time_needs_results():

@@ -111,7 +111,7 @@ def test_words_stay_results_where_few_cases_have_them():
 
 def test_a_pressure_is_two_numbers():
     cases, results = hospital(first=[("pulse", "120/80", 3, 3)])
-    both = pl.format("1{}/{}", "value", "value")
+    both = pl.format("{}/{}", "value", "stay_id")
     paired = pl.when(pl.col("stay_id") > 0, test="pulse").then(both).otherwise("value")
     cells = row_of(read(cases, results.with_columns(value=paired))[0])[0]
     assert (cells["pulse"], cells["pulse (second number)"]) == ("120", "80")
