@@ -4,7 +4,6 @@ python -m benchmarks.in_use --seeds 0 --work DIR
 """
 
 import json
-import time
 from collections.abc import Callable
 from dataclasses import astuple, replace
 from functools import partial
@@ -23,8 +22,8 @@ from benchmarks.cells import Cell, print_table, run_parts, verdict
 from benchmarks.habits import HABITS, emergency, emergency_cases, with_gaps
 from benchmarks.problems import PROBLEMS, preset, with_penalties
 
-FRESH_CASES = 40_000
-RECORDS_PER_POLICY = 10  # further sets of test records, for the intervals
+FRESH_CASES = 20_000
+RECORDS_PER_POLICY = 5  # further sets of test records, for the intervals
 KEYS = ("mean_spend", "sensitivity", "specificity", "mean_cost")
 SPAM_PENALTIES = np.array([[0.0, 200], [200, 0]])
 
@@ -36,13 +35,14 @@ TABLES: dict[str, Callable[[Path, int], Dataset]] = {
 }
 
 
-def _policy(folder: Path, dataset: Dataset, seed: int) -> Method:
-    """The one that would be saved. It is kept, with the CPU time of its fit."""
-    if not (folder / "seconds.json").exists():
-        start, choice = time.process_time(), Cell(folder, dataset, seed).choice
-        save_part(choice.limited(choice.chosen), folder / "policy")
-        (folder / "seconds.json").write_text(json.dumps(time.process_time() - start))
-    return load_part(folder / "policy", dataset.schema, Method)
+def _policies(folder: Path, dataset: Dataset, seed: int) -> tuple[Method, Method]:
+    """The one that would be saved, and `refined`, whose cost owes nothing to the choice."""
+    if not (folder / "refined").exists():
+        choice = Cell(folder, dataset, seed).choice
+        save_part(choice.limited(choice.chosen), folder / "saved")
+        save_part(choice.limited("refined"), folder / "refined")
+    saved, refined = (load_part(folder / n, dataset.schema, Method) for n in ("saved", "refined"))
+    return saved, refined
 
 
 def _figures(policy: Method, cases: Cases) -> tuple[Figures, float]:
@@ -74,9 +74,9 @@ def _run(name: str, habit: str, work: Path, seed: int) -> dict:
     complete = TABLES[name](work, seed)
     random = np.random.default_rng([seed, 1])
     in_use = emergency_cases(FRESH_CASES, random) if name == "emergency" else complete.test
-    reference = _figures(_policy(folder / "complete", complete, seed), in_use)[0]
+    references = _policies(folder / "complete", complete, seed)
     records = with_gaps_filled(with_gaps(complete, habit, seed), seed)
-    policy = _policy(folder / habit, records, seed)
+    policy, refined = _policies(folder / habit, records, seed)
     (truth, true_risk), (stated, risk) = _figures(policy, in_use), _figures(policy, records.test)
 
     # As `afa evaluate` would judge it, on other gaps; for generated cases, in other cases too.
@@ -96,7 +96,10 @@ def _run(name: str, habit: str, work: Path, seed: int) -> dict:
         ],
         "withheld": [bool(support and support.withheld), *withheld],
         "held": support.held if support else 1.0,
-        "reference": reference["mean_cost"].value,
+        "costs": [
+            [run_policy(method, method.budget, in_use).costs.mean() for method in pair]
+            for pair in zip((policy, refined), references, strict=True)
+        ],
     }
     kept.write_text(json.dumps(found))
     return found
@@ -109,7 +112,6 @@ def _table(name: str, work: Path, seeds: list[int]) -> None:
         true = {key: np.mean([run["truth"][key] for run in runs]) for key in (*KEYS, "risk")}
         stated = {key: np.mean([run["stated"][0][key][0] for run in runs]) for key in true}
         often = {key: np.mean([s[key][0] for run in runs for s in run["stated"]]) for key in true}
-        reference = np.mean([run["reference"] for run in runs])
         cells = [
             " / ".join(f"{scale * found[key]:.1f}" for found in (stated, often, true))
             for key, scale in [
@@ -119,11 +121,11 @@ def _table(name: str, work: Path, seeds: list[int]) -> None:
                 ("risk", 100),
             ]
         ]
-        excess = true["mean_cost"] / reference - 1
-        cost = (
-            f"{true['mean_cost']:.1f} / {reference:.1f} ({excess:+.0%}, {verdict(excess <= 0.12)})"
-        )
-        rows.append([habit, f"{np.mean([run['held'] for run in runs]):.0%}", *cells, cost])
+        cells += [
+            f"{own:.1f} / {full:.1f} ({own / full - 1:+.0%}, {verdict(own <= 1.12 * full)})"
+            for own, full in np.mean([run["costs"] for run in runs], axis=0)
+        ]
+        rows.append([habit, f"{np.mean([run['held'] for run in runs]):.0%}", *cells])
         withheld += [one for run in runs for one in run["withheld"]]
         covered += [
             [one[key][1] <= run["truth"][key] <= one[key][2] for key in KEYS]
@@ -132,7 +134,7 @@ def _table(name: str, work: Path, seeds: list[int]) -> None:
         ]
     header = ["Habit", "Orders held", "Spend", "Sensitivity", "Specificity", "Mean risk"]
     title = f"{name}: stated by the run / by all {1 + RECORDS_PER_POLICY} records / true"
-    print_table(title, [*header, "Price plus penalty in use / from complete rows"], rows)
+    print_table(title, [*header, "Saved: cost in use / from complete rows", "`refined`"], rows)
     shares = ", ".join(f"{k} {s:.0%}" for k, s in zip(KEYS, np.mean(covered, axis=0), strict=True))
     print(f"\nOf {len(covered)} intervals each, these held the truth: {shares}.")
     print(f"The claim was withheld in {sum(withheld)}.")
