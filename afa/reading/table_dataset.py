@@ -203,7 +203,8 @@ def dataset_from_table(
     if recorded:
         schema, cases = recorded.complete(schema, cases, raw)
         summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
-    dataset = Dataset(schema, *(cases[ids] for ids in rows))
+    train, validation, test = (cases[ids] for ids in rows)
+    dataset = Dataset(schema, train, validation, test)
     dataset = with_not_ordered(dataset, listed, keys.empty, allow, notes)
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen

@@ -78,6 +78,7 @@ def _load_preset(
     if preset.prices:
         headings = ["column", "price", "group", "group_fee"]
         own["prices"] = pl.DataFrame(list(preset.prices), schema=headings, orient="row")
+    own |= keys | {"columns": {**preset.kinds, **keys.get("columns", {})}}
     dataset, notes = dataset_from_table(
         replace(read_frame(frame, name), typed=False),
         preset.label,
@@ -85,7 +86,7 @@ def _load_preset(
         splits=paper_split(len(frame), seed) if preset.paper_split else None,
         test_rows=len(frames[1]) if preset.test_file else 0,
         public=True,
-        **own | keys | {"columns": {**preset.kinds, **keys.get("columns", {})}},
+        **own,
     )
     added = []
     if preset.fill_with_medians:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from afa.metrics.baselines import Baseline, Baselines
 from afa.metrics.formats import Format
-from afa.metrics.measure import Figures
 from afa.metrics.support import Support
 
 # The figures that are shown, each with its name and whether more of it is better.
@@ -26,13 +25,7 @@ class Against:
     found: Baseline
     formats: dict[str, Format]
     note: str
-    in_full: bool = True  # or the page has both sides' own figures elsewhere
     withheld: bool = False  # the records cannot support the policy's figures
-
-    @property
-    def rows(self) -> list[tuple[str, Figures]]:
-        sides = [("Policy", self.found.policy), (_titled(self.name), self.found.figures)]
-        return sides if self.in_full else []
 
     @property
     def keys(self) -> list[str]:
@@ -40,7 +33,8 @@ class Against:
         return [key for key in keys if key != "accuracy" or "sensitivity" not in keys]
 
     def title(self, key: str) -> str:
-        return _titled(SHOWN[key][0])
+        name = SHOWN[key][0]
+        return name[0].upper() + name[1:]
 
     def standing(self, key: str) -> str:
         """The policy's: `better` or `worse` only beyond noise."""
@@ -75,10 +69,7 @@ class Against:
 
 
 def against(
-    baselines: Baselines,
-    formats: dict[str, Format],
-    support: Support | None,
-    practice_in_full: bool = True,
+    baselines: Baselines, formats: dict[str, Format], support: Support | None
 ) -> list[Against]:
     """Current practice comes first."""
     found, withheld = [], bool(support and support.withheld)
@@ -90,16 +81,10 @@ def against(
         )
         if not baselines.fitted:
             note += " That model is the policy’s, untuned to such gaps, so practice may do better."
-        found.append(
-            Against("current practice", practice, formats, note, practice_in_full, withheld)
-        )
+        found.append(Against("current practice", practice, formats, note, withheld))
     for name, score in baselines.scores.items():
         note = (
             f"On the {score.cases:,} cases that have it. {score.rule} Its own price is not counted."
         )
-        found.append(Against(f"“{name}”", score, formats, note, withheld=withheld))
+        found.append(Against(f"“{name}”", score, formats, note, withheld))
     return found
-
-
-def _titled(name: str) -> str:
-    return name[0].upper() + name[1:]

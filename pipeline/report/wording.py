@@ -49,9 +49,7 @@ class Wording:
         self.formats = formats = formats_for(evaluation.budget, evaluation.numbers)
         self.score, self.money = formats[evaluation.metric], formats["mean_spend"]
         self.error = formats["error"]  # a share of the cases, or in the unit of a number
-        self.baselines = against(
-            evaluation.baselines, formats, evaluation.support, practice_in_full=False
-        )
+        self.baselines = against(evaluation.baselines, formats, evaluation.support)
         self.per_thousand = Format(0 if evaluation.budget >= 1 else 1, scale=1000)
 
     def over_seeds(self, scores: list[float]) -> str:

@@ -149,6 +149,7 @@ def test_a_flag_stays_as_it_is_whatever_the_policy_catches(flagged):
     np.testing.assert_array_equal(run_score(dataset.schema, rule, scores, cases).decisions, flags)
 
 
+@pytest.mark.slow
 def test_a_saved_policy_is_compared_as_in_its_run(tmp_path):
     dataset = scored(habitual(600, positive=1, sensitivity=0.9))
     run = evaluate(dataset, tmp_path).baselines
