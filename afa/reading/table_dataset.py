@@ -200,12 +200,12 @@ def dataset_from_table(
             raw, scored, schema, labels=labels, screening=screening, kinds=kinds, notes=notes
         )
         schema, cases = replace(schema, compared=scores), replace(cases, scores=known)
-    if recorded:
-        schema, cases = recorded.complete(schema, cases, raw)
-        summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
     train, validation, test = (cases[ids] for ids in rows)
     dataset = Dataset(schema, train, validation, test)
     dataset = with_not_ordered(dataset, listed, keys.empty, allow, notes)
+    if recorded:
+        dataset = recorded.complete(dataset, raw)
+        summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes), shift=shift), summaries + notes

@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from afa.core.dataset import Cases
+from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.prices import PriceList
 from afa.core.records import DECISION_TIME, LAST, RecordedTest, Records
-from afa.core.schema import Schema
 from afa.reading.cells.kinds import guess_form, guess_kind
 from afa.reading.cells.missing import tidy_code
 from afa.reading.cells.missing_codes import declare_missing
@@ -57,13 +56,16 @@ class TrainingRecords:
         ages = [quote(test.age) for test in self.records.tests]
         return [n for n in notes if n.startswith("Warning") or not any(age in n for age in ages)]
 
-    def complete(self, schema: Schema, cases: Cases, kept: RawTable) -> tuple[Schema, Cases]:
-        """With how the records were read, and what was spent. `kept` are the rows of `cases`."""
-        used = {column.heading for column in schema.columns}
+    def complete(self, dataset: Dataset, kept: RawTable) -> Dataset:
+        """With how the records were read, and what its features cost in the rows `kept`."""
+        used = {column.heading for column in dataset.schema.columns}
         tests = tuple(test for test in self.records.tests if used & set(test.columns))
-        billed = self.joined.billed(schema, kept, cases.values)
-        records = replace(self.records, tests=tests)
-        return replace(schema, records=records), replace(cases, billed=billed)
+        schema = replace(dataset.schema, records=replace(self.records, tests=tests))
+        splits = dataset.train, dataset.validation, dataset.test
+        every, billed = Cases.join(list(splits)), np.zeros(len(kept))
+        billed[every.ids] = self.joined.billed(schema, kept.take(every.ids), every.values)
+        train, validation, test = (replace(cases, billed=billed[cases.ids]) for cases in splits)
+        return replace(dataset, schema=schema, train=train, validation=validation, test=test)
 
 
 def read_records(

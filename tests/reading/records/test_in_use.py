@@ -15,6 +15,8 @@ from pipeline.workspace.params import load_params
 from tests.reading.records.samples import PRICES, hospital, in_order, read
 from tests.toy import TINY
 
+pytestmark = pytest.mark.slow
+
 CASES, RESULTS = hospital(120, first=[("lactate", 2, 3, 4), ("lactate", 6, 30, 31)])
 TIMES = {"at": ["12h", "24h"], "window": "12h"}
 
@@ -87,7 +89,9 @@ def test_the_commands_take_results(trained, monkeypatch):
     assert main(["predict", *given, "results.csv"]) != 0
 
     assert len(pl.read_csv(folder / "decisions.csv")) == 240
-    assert "240" in json.dumps(json.loads((folder / "checked/metrics.json").read_text()))
+    billed = in_order(read(CASES, RESULTS, **TIMES)[0]).billed.mean()
+    figures = json.loads((folder / "checked/metrics.json").read_text())
+    assert figures["current_practice"]["mean_spend"]["value"] == pytest.approx(billed)
 
 
 def test_a_workspace_follows_the_results(trained, tmp_path, capsys):

@@ -76,6 +76,14 @@ def test_a_priced_column_of_the_cases_is_billed_once():
     assert row_of(read(*hospital(), prices)[0])[1] == 5
 
 
+def test_a_test_that_is_left_out_is_not_billed():
+    cases, results = hospital(first=[("rare", 1, 30, 31), ("urine", "clear", 30, 31)])
+    some = frame([result(stay, "rare", stay, 30, 31) for stay in range(1, 6)])
+    results = pl.concat([results, some])
+    assert row_of(read(cases, results, LISTED)[0])[1] == 3
+    assert row_of(read(cases, results, LISTED, allow=["rare"])[0])[1] == 4 + 3
+
+
 def test_decision_times_give_rows_of_one_group_until_the_case_ends():
     cases, results = hospital(first=[("lactate", 2, 13, 14)])
     short = pl.col("stay_id").is_between(1, 10)
@@ -165,6 +173,7 @@ LATE = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(late=st.lists(LATE, max_size=60), times=st.integers(1, 30))
 def test_no_result_that_is_reported_after_the_window_changes_anything(late, times):
