@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import mlflow
 import numpy as np
@@ -15,8 +16,9 @@ from afa.core.dataset import FEWEST_GROUPS, Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.core.significance import clearly_positive
-from afa.metrics.scores import ROUNDING, Outcomes
+from afa.core.significance import clearly_positive, standard_errors
+from afa.metrics.pooling import between_draws
+from afa.metrics.scores import ROUNDING
 from afa.metrics.sweeps import outcomes_at, sample_cases
 from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.storage.parts import STRUCTURE_FILE, load_part, save_part
@@ -109,31 +111,47 @@ def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: i
         return Verdict(False, f"not comparable: {len(cases)} validation rows are new to both")
 
     old_ids = [champion.validation_ids.get(key_of_id[case], UNKNOWN_ID) for case in cases.ids]
-    old_cases = replace(_recoded(cases, schema, old_schema), ids=np.array(old_ids))
+    old_draws = [
+        replace(_recoded(draw, schema, old_schema), ids=np.array(old_ids)) for draw in cases.draws
+    ]
     if challenger.method.stop.sensitivity:
-        return _judge_at_thresholds(challenger.method, champion.method, cases, old_cases)
-    new, old = _as_saved(challenger.method, cases), _as_saved(champion.method, old_cases)
+        return _judge_at_thresholds(challenger.method, champion.method, cases, old_draws)
+    new, old = _as_saved(challenger.method, cases.draws), _as_saved(champion.method, old_draws)
     where = f"on {len(cases)} validation rows"
     if schema.minimises_cost:
         return Verdict(
-            clearly_positive((old.costs - new.costs)[:, 0], MARGIN, cases.groups),
+            _is_clear(old.costs - new.costs, cases.groups),
             f"mean cost {new.costs.mean():.4f} against {old.costs.mean():.4f}, {where}",
         )
-    gain, saving = (new.shares() - old.shares())[:, 0], (old.spent - new.spent)[:, 0]
-    cheaper = clearly_positive(saving, MARGIN, cases.groups) and gain.mean() >= -ROUNDING
+    gain = new.shares - old.shares
+    cheaper = _is_clear(old.spent - new.spent, cases.groups) and gain.mean() >= -ROUNDING
     return Verdict(
-        clearly_positive(gain, MARGIN, cases.groups) or bool(cheaper),
-        f"{schema.metric} {new.scores()[0]:z.4f} for {new.spent.mean():.2f} against "
-        f"{old.scores()[0]:z.4f} for {old.spent.mean():.2f}, {where}",
+        _is_clear(gain, cases.groups) or bool(cheaper),
+        f"{schema.metric} {new.shares.mean():z.4f} for {new.spent.mean():.2f} against "
+        f"{old.shares.mean():z.4f} for {old.spent.mean():.2f}, {where}",
     )
 
 
-def _as_saved(method: Candidate, cases: Cases) -> Outcomes:
+class _Figures(NamedTuple):  # each [draws, cases]
+    costs: np.ndarray
+    shares: np.ndarray  # of the score
+    spent: np.ndarray
+
+
+def _as_saved(method: Candidate, draws: list[Cases]) -> _Figures:
     """At the budget and stop level that it runs with when it is given none."""
-    return outcomes_at(method.out_of_fold(), cases, [method.budget])
+    found = (outcomes_at(method.out_of_fold(), draw, [method.budget]) for draw in draws)
+    return _Figures(*np.stack([(o.costs, o.shares(), o.spent) for o in found], axis=1)[..., 0])
 
 
-def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Cases) -> Verdict:
+def _is_clear(gains: np.ndarray, groups: np.ndarray | None) -> bool:
+    """`gains` are [draws, cases]. By Rubin's rules, what the draws add widens the margin."""
+    mean, within = gains.mean(axis=0), np.square(standard_errors(gains.T, groups)).mean()
+    added = np.sqrt(within + between_draws(gains.mean(axis=1))) - standard_errors(mean, groups)
+    return clearly_positive(mean - MARGIN * added, MARGIN, groups)
+
+
+def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_draws: list[Cases]) -> Verdict:
     """Each as it is saved, on the negative cases alone: the positive ones set the thresholds."""
     schema, positive = new.schema, new.schema.positive_class
     negative = cases.labels != positive
@@ -143,15 +161,16 @@ def _judge_at_thresholds(new: Method, old: Method, cases: Cases, old_cases: Case
         trace = method.run(rows[negative])
         return np.stack([method.decide(trace.probabilities[:, -1]) == positive, trace.spent[:, -1]])
 
-    ours, theirs = alarms_and_spend(new, cases), alarms_and_spend(old, old_cases)
-    gains = theirs - ours
+    ours = np.stack([alarms_and_spend(new, draw) for draw in cases.draws], axis=1)
+    theirs = np.stack([alarms_and_spend(old, draw) for draw in old_draws], axis=1)
+    gains = theirs - ours  # [2, draws, negative cases]
     if schema.penalties:
         per_alarm = schema.penalty_matrix[1 - positive, positive]
-        promote = clearly_positive(per_alarm * gains[0] + gains[1], MARGIN, groups)
+        promote = _is_clear(per_alarm * gains[0] + gains[1], groups)
     else:
-        clear = any(clearly_positive(gain, MARGIN, groups) for gain in gains)
-        promote = clear and bool((gains.mean(axis=1) >= 0).all())
-    (alarms, spend), (old_alarms, old_spend) = ours.mean(axis=1), theirs.mean(axis=1)
+        clear = any(_is_clear(gain, groups) for gain in gains)
+        promote = clear and bool((gains.mean(axis=(1, 2)) >= 0).all())
+    (alarms, spend), (old_alarms, old_spend) = ours.mean(axis=(1, 2)), theirs.mean(axis=(1, 2))
     return Verdict(
         promote,
         f"{alarms:.1%} false alarms for {spend:.2f} against {old_alarms:.1%} for {old_spend:.2f}, "
@@ -225,13 +244,16 @@ def _recoded(cases: Cases, new: Schema, old: Schema) -> Cases:
 
 
 def _canonical(schema: Schema, cases: Cases) -> np.ndarray:
-    """With categories coded by their text, since a new one shifts the others' numbers."""
+    """With categories coded by their text, since a new one shifts the others' numbers.
+
+    What was filled in changes with every other row, and is left out.
+    """
     codes = {
         position: [float(int.from_bytes(_hash(c.encode())[:3])) for c in column.categories]
         for position, column in enumerate(schema.columns)
         if column.categories
     }
-    return _translated(cases.values, codes)
+    return _translated(cases.as_recorded.values, codes)
 
 
 def _translated(values: np.ndarray, codes: dict[int, list[float]]) -> np.ndarray:

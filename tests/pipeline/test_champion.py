@@ -166,3 +166,18 @@ def test_rows_keep_their_keys_through_new_rows_categories_and_splits(seed):
     after = keys_by_id(schema_with("a", "b", "c"), values + np.float32([1, 0]))
 
     assert (before == after[:40]).all() and len(set(after)) == 60
+
+
+def test_a_row_s_key_does_not_depend_on_what_was_filled_in():
+    cases = replace(CASES, filled=np.tile([False, True], (100, 1)))
+    redrawn = replace(cases, values=cases.values + np.float32([0, 1]))
+    one, other = (row_keys(Dataset(SCHEMA, c[:60], c[60:80], c[80:])) for c in (cases, redrawn))
+    assert np.array_equal(one[0], other[0])
+
+
+def test_a_gain_in_one_draw_of_the_filled_in_results_is_not_enough():
+    better, champion = reader(SCHEMA, 1), reader(SCHEMA, 0)
+    agreeing = replace(CASES, redrawn=np.stack([CASES.values] * 2, axis=1))
+    assert verdict_of(better, champion, agreeing).promote
+    differing = replace(CASES, redrawn=np.stack([CASES.values, CASES.values[:, ::-1]], axis=1))
+    assert not verdict_of(better, champion, differing).promote
