@@ -25,6 +25,7 @@ class Cases:
     # Where results that nobody ordered are filled in:
     filled: np.ndarray | None = None  # [cases, width] bool
     redrawn: np.ndarray | None = None  # [cases, draws - 1, width]: `values` in the other draws
+    repeated: np.ndarray | None = None  # [cases] bool, where draws are stacked: all but the first
     billed: np.ndarray | None = None  # [cases] float64: what records show was really spent
 
     @staticmethod
@@ -64,6 +65,18 @@ class Cases:
             return self
         values = np.where(self.filled, np.float32(np.nan), self.values)
         return replace(self, values=values, filled=None, redrawn=None)
+
+    @property
+    def each_once(self) -> "Cases":
+        """For what promises that some number of cases stand behind it."""
+        return self if self.repeated is None else self[~self.repeated]
+
+    @property
+    def measured(self) -> np.ndarray | None:
+        """[cases, width]: the cells that are neither filled in nor repeated. None if all are."""
+        if self.filled is None:
+            return None
+        return ~(self.filled if self.repeated is None else self.filled | self.repeated[:, None])
 
     @property
     def _arrays(self) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afa.core.dataset import Cases, Dataset
+from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 
@@ -34,8 +34,8 @@ def training_view(dataset: Dataset) -> Dataset:
     Where results are filled in, a case stands once for each of the training cases' draws.
     """
     if dataset.train.filled is not None:
-        count, stride = len(dataset.train.draws), 1 + dataset.development.ids.max()
-        stride = dataset.test.ids.max(initial=stride - 1) + 1
+        count = len(dataset.train.draws)
+        stride = 1 + max(getattr(dataset, split).ids.max(initial=0) for split in SPLITS)
         train, validation = (
             _stacked(c, count, stride) for c in (dataset.train, dataset.validation)
         )
@@ -54,13 +54,12 @@ def training_view(dataset: Dataset) -> Dataset:
 
 def _stacked(cases: Cases, count: int, stride: int) -> Cases:
     """A case's draws are one group. The first keeps its id, and each other adds `stride`."""
-    draws = cases.with_draws(count).draws
-    if len(draws) == 1:
-        return draws[0]
-    groups = cases.ids if cases.groups is None else cases.groups
-    return Cases.join(
-        [replace(one, ids=cases.ids + k * stride, groups=groups) for k, one in enumerate(draws)]
-    )
+    if count == 1:
+        return cases.draws[0]
+    draws = cases.draws[:count]
+    every, number = Cases.join(draws), np.arange(len(draws)).repeat(len(cases))
+    groups = every.ids if every.groups is None else every.groups
+    return replace(every, ids=every.ids + number * stride, groups=groups, repeated=number > 0)
 
 
 def rotations(dataset: Dataset) -> list[Dataset]:

@@ -89,7 +89,7 @@ def _against(draws: Sequence[Decided], other: Decided, keys: Sequence[str] = ())
         cases=len(other),
         figures=kept(figures_of(other)),
         policy=kept(pooled([figures_of(draw) for draw in draws])),
-        differences=kept(pooled([differences(draw, other) for draw in draws])),
+        differences=kept(pooled([differences(draw, other) for draw in draws], signed=True)),
         threshold=other.threshold,
     )
 

@@ -23,6 +23,7 @@ from afa.metrics.intervals import (
     unbounded_mean,
     wald,
 )
+from afa.metrics.pooling import pooled
 from afa.metrics.scores import r2_shares
 
 MOST_BINS, CASES_PER_BIN = 10, 20
@@ -310,19 +311,23 @@ class CalibrationBin:
     observed: Interval
 
 
-def calibration_bins(decided: Decided) -> list[CalibrationBin]:
-    """They are of about equal size. Equal values stay together."""
-    numbers = decided.schema.numbers
-    stated, happened = (decided.decisions, decided.labels) if numbers else forecasts(decided)
-    count = int(np.clip(len(stated) // CASES_PER_BIN, 1, MOST_BINS))
-    bins = np.quantile(stated, np.arange(1, count) / count).searchsorted(stated)
-    found = []
-    for rows in (bins == index for index in np.unique(bins)):
-        groups, cases = among(decided.groups, rows), int(rows.sum())
+def calibration_bins(*draws: Decided) -> list[CalibrationBin]:
+    """They are of about equal size, and the same in every draw. Equal values stay together."""
+    numbers, patients = draws[0].schema.numbers, draws[0].groups
+    pairs = [(one.decisions, one.labels) if numbers else forecasts(one) for one in draws]
+    count = int(np.clip(len(draws[0]) // CASES_PER_BIN, 1, MOST_BINS))
+    edges = np.quantile([stated for stated, _ in pairs], np.arange(1, count) / count)
+
+    def one_bin(index: int, stated: np.ndarray, happened: np.ndarray) -> CalibrationBin | None:
+        rows = edges.searchsorted(stated) == index
+        groups, cases = among(patients, rows), int(rows.sum())
+        if not cases or count_groups(groups, cases) < FEWEST_SHOWN:
+            return None
         observed = (unbounded_mean if numbers else share)(happened[rows], groups)
-        if observed and count_groups(groups, cases) >= FEWEST_SHOWN:
-            found.append(CalibrationBin(cases, float(stated[rows].mean()), observed))
-    return found
+        return observed and CalibrationBin(cases, float(stated[rows].mean()), observed)
+
+    bins = (pooled([one_bin(index, *pair) for pair in pairs]) for index in range(count))
+    return [found for found in bins if found]
 
 
 @dataclass(frozen=True)

@@ -13,34 +13,40 @@ from afa.metrics.intervals import TAIL, Interval, Z
 Result = TypeVar("Result")
 
 
-def pooled(results: Sequence[Result]) -> Result:
+def pooled(results: Sequence[Result], signed: bool = False) -> Result:
     """Numbers are averaged, and intervals widened by how much the draws differ.
 
     Dictionaries, lists, dataclasses and models are pooled part by part. Of what cannot be averaged,
-    such as text or lists of different lengths, the first draw's stands.
+    such as text or lists of different lengths, the first draw's stands. So lists must mean the same
+    in every draw. `signed` results are differences, as is what has "_vs_" in its key.
     """
-    return _pooled(list(results))
+    return _pooled(list(results), signed)
 
 
-def _pooled(results: list[Any]) -> Any:
+def _pooled(results: list[Any], signed: bool) -> Any:
     first = results[0]
     if all(one is first for one in results):
         return first
     if any(one is None for one in results):
         return None
     if isinstance(first, Interval):
-        return _interval(results)
+        return _interval(results, signed)
     if isinstance(first, dict):
-        return {key: _pooled([one.get(key) for one in results]) for key in first}
+        return {
+            key: _pooled([one.get(key) for one in results], signed or "_vs_" in key)
+            for key in first
+        }
     if isinstance(first, BaseModel):
-        return first.model_copy(update=_pooled([dict(one) for one in results]))
+        return first.model_copy(update=_pooled([dict(one) for one in results], signed))
     if is_dataclass(first) and not isinstance(first, type):
         parts = [{f.name: getattr(one, f.name) for f in fields(first)} for one in results]
-        return replace(first, **_pooled(parts))
+        return replace(first, **_pooled(parts, signed))
     if isinstance(first, list) and all(len(one) == len(first) for one in results):
-        return [_pooled(list(parts)) for parts in zip(*results, strict=True)]
+        return [_pooled(list(parts), signed) for parts in zip(*results, strict=True)]
     if isinstance(first, np.ndarray) and first.dtype.kind == "i":
         return _counts(np.mean(results, axis=0))
+    if type(first) is int:
+        return round(float(np.mean(results)))
     if isinstance(first, float | np.floating):
         return float(first + np.mean(np.subtract(results, first)))
     return first
@@ -57,14 +63,14 @@ def between_draws(values: np.ndarray) -> np.ndarray:
     return (1 + 1 / count) * values.var(axis=0, ddof=1) * (stdtrit(count - 1, TAIL) / Z) ** 2
 
 
-def _interval(intervals: list[Interval]) -> Interval:
+def _interval(intervals: list[Interval], signed: bool) -> Interval:
     values, lows, highs = np.array([(one.value, one.low, one.high) for one in intervals]).T
     value, added = values.mean(), Z**2 * between_draws(values)
     low = value - np.sqrt(np.mean((values - lows) ** 2) + added)
     high = value + np.sqrt(np.mean((highs - values) ** 2) + added)
-    # A share or an amount that no draw's interval takes past 0 or 1 stays within them.
-    low = max(low, 0) if lows.min() >= 0 else low
-    high = min(high, 1) if highs.max() <= 1 else high
+    if not signed:  # a share or an amount that no draw takes past 0 or 1 stays within them
+        low = max(low, 0) if lows.min() >= 0 else low
+        high = min(high, 1) if highs.max() <= 1 else high
     return Interval(float(value), float(low), float(high))
 
 

@@ -115,7 +115,8 @@ class Comparer:
         )
 
     def _interval(self, values: np.ndarray) -> Interval:
-        return pooled([bootstrap(own, self.draws, self.groups) for own in np.atleast_2d(values)])
+        found = [bootstrap(own, self.draws, self.groups) for own in np.atleast_2d(values)]
+        return pooled(found, signed=True)
 
 
 def judge(

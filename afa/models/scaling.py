@@ -20,7 +20,8 @@ class NormalScores(Part, kind="normal_scores"):
     scores: np.ndarray  # [columns, KNOTS]
 
     @staticmethod
-    def fit(values: np.ndarray) -> "NormalScores":
+    def fit(values: np.ndarray, measured: np.ndarray | None = None) -> "NormalScores":
+        """Only `measured` cells count as cases that share a value: see `Cases.measured`."""
         from scipy.special import ndtri
 
         knots = np.zeros((values.shape[1], KNOTS), dtype=np.float32)
@@ -28,15 +29,17 @@ class NormalScores(Part, kind="normal_scores"):
         levels = np.linspace(0, 1, KNOTS // 2)
         for index, column in enumerate(values.T):
             seen = np.sort(column[~np.isnan(column)])
-            if not len(seen):
+            real = seen if measured is None else np.sort(column[measured[:, index]])
+            if not len(real := real[~np.isnan(real)]):
                 continue
-            coded = _without_extremes(seen)
+            coded = _without_extremes(seen, real)
             # Quantiles of the distinct values keep detail beside a value that most cases share.
             both = [np.quantile(v, levels, method="nearest") for v in (coded, np.unique(coded))]
             own = np.unique(both)
             below, up_to = (coded.searchsorted(own, side) for side in ("left", "right"))
             normal = ndtri(np.clip((below + up_to) / 2 / len(seen), 0.005, 0.995))
-            own = np.where(up_to - below < FEWEST_CASES, _rounded(own), own).clip(-LARGEST, LARGEST)
+            sharing = real.searchsorted(own, "right") - real.searchsorted(own)
+            own = np.where(sharing < FEWEST_CASES, _rounded(own), own).clip(-LARGEST, LARGEST)
             mapped = np.interp(seen, own, normal)
             normal = (normal - mapped.mean()) / max(mapped.std(), 0.25)
             held = np.minimum(np.arange(KNOTS), len(own) - 1)
@@ -63,10 +66,10 @@ class NormalScores(Part, kind="normal_scores"):
         return NormalScores(self.knots[columns], self.scores[columns])
 
 
-def _without_extremes(rising: np.ndarray) -> np.ndarray:
-    """The few outermost values at each end become one that lies a little beyond the others."""
-    rare = min(FEWEST_CASES - 1, (len(rising) - 1) // 2)
-    low, high = float(rising[rare]), float(rising[-1 - rare])
+def _without_extremes(rising: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The few outermost `real` values at each end become one that lies a little beyond the rest."""
+    rare = min(FEWEST_CASES - 1, (len(real) - 1) // 2)
+    low, high = float(real[rare]), float(real[-1 - rare])
     margin = (high - low) / 8 or max(abs(high) / 8, 1)
     return np.select(
         [rising < low, rising > high], [low - margin, high + margin], rising.astype(float)

@@ -149,7 +149,7 @@ def _with_rare_pooled(
     if not rare.any():
         if unseen.any():
             notes.append(
-                f"In {quote(name)}, a category that only test rows have counts as unavailable "
+                f"In {quote(name)}, a category that only test rows have counts as an empty cell "
                 f"({unseen.sum():,} rows)."
             )
         return column, encoded

@@ -36,7 +36,7 @@ from afa.metrics.subgroups import Division, divide, subgroup_flags
 from afa.metrics.support import support_of
 from afa.metrics.validation import Validation
 from afa.models.tables.filling import filled, gaps_of
-from afa.reading.cells.encoding import encode_column
+from afa.reading.cells.encoding import encode_column, unseen_cells
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing
 from afa.reading.files.sources import TableSource, read_table
@@ -108,10 +108,20 @@ def read_labelled(
     cases = replace(cases, scores=read_scores(table, schema, notes))
     if joined:
         cases = replace(cases, billed=joined.billed(schema, table, values))
-    cases = filled(schema, schema.task.with_truth(cases, labels[labelled]))
-    if never := [c.name for c in np.array(schema.columns)[gaps_of(schema, cases).any(axis=0)]]:
+    cases = schema.task.with_truth(cases, labels[labelled])
+    cases = filled(schema, cases, unreadable=_unseen(schema, table))
+    if never := [c.name for c in np.array(schema.columns)[gaps_of(schema, cases).all(axis=0)]]:
         notes.append(f"No row has {listing(never)}: the figures are for a hospital without it.")
     return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
+
+
+def _unseen(schema: Schema, table: RawTable) -> np.ndarray:
+    """[rows, width]: the categories that training never saw."""
+    unseen = np.zeros((len(table), schema.width), dtype=bool)
+    for slot, column in enumerate(schema.columns if schema.not_ordered else ()):
+        if name := table.find(column.heading):
+            unseen[:, slot] = unseen_cells(table, name, column)
+    return unseen
 
 
 def _patients(
@@ -190,7 +200,7 @@ def validate(
             }
             for division in table.divisions
         },
-        calibration=pooled([calibration_bins(one) for one in draws]),
+        calibration=calibration_bins(*draws),
         decision_curve=pooled([decision_curve(one) for one in draws]),
         target=check_target(method, [one[~seen] for one in draws], seen.any(), support),
         support=support,

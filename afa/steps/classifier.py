@@ -39,7 +39,7 @@ def train_classifier(
     run.reseed()
     backbone = TableBackbone(
         schema,
-        scaling=NormalScores.fit(cases.values),
+        scaling=NormalScores.fit(cases.values, cases.measured),
         width=settings.width,
         dropout=settings.dropout,
         prior=settings.prior / len(dataset.train),

@@ -102,7 +102,7 @@ class Evaluator:
             adapting=self.adapting(),
             by_rounds=pooled([draw._by_rounds() for draw in self._draws]),
             confusion=pooled([decided.confusion for decided in draws]).tolist(),
-            calibration=pooled([calibration_bins(decided) for decided in draws]),
+            calibration=calibration_bins(*draws),
             paths=paths,
             path_count=path_count,
             absences=behaviour.absences(
@@ -175,10 +175,14 @@ class Evaluator:
     # Every method over the budgets.
 
     def _all_methods(self, traces_path: Path) -> dict[str, MethodResult]:
-        """The traces are those of the first draw."""
+        """The traces and the purchases are those of the first draw."""
         first, *others = self._draws
         with open_traces(traces_path, self.dataset.schema) as traces:
-            return pooled([first._methods(traces), *(draw._methods(None) for draw in others)])
+            found = first._methods(traces)
+        methods = pooled([found, *(draw._methods(None) for draw in others)])
+        for name, result in methods.items():  # each draw lists the features in its own order
+            result.purchases = found[name].purchases
+        return methods
 
     def _methods(self, traces: pq.ParquetWriter | None) -> dict[str, MethodResult]:
         names = tqdm(self.selection.methods, "evaluate", disable=not (self.progress and traces))

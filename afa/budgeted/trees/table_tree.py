@@ -47,12 +47,20 @@ class Bins:
 
     @staticmethod
     def fit(
-        schema: Schema, values: np.ndarray, count: int, labels: np.ndarray | None = None
+        schema: Schema,
+        values: np.ndarray,
+        count: int,
+        labels: np.ndarray | None = None,
+        recorded: np.ndarray | None = None,
     ) -> "Bins":
-        """Numbers are cut where the labels differ most, or without labels into equal shares."""
+        """Numbers are cut where the labels differ most, or without labels into equal shares.
+
+        `recorded` are the `values` without those that were filled in.
+        """
+        recorded = values if recorded is None else recorded
         cuts = [
-            _cuts(cells, count, labels) if is_ordered(column) else np.empty(0, dtype=np.float32)
-            for column, cells in zip(schema.columns, values.T, strict=True)
+            _cuts(cells, count, labels, real) if is_ordered(column) else np.empty(0, np.float32)
+            for column, cells, real in zip(schema.columns, values.T, recorded.T, strict=True)
         ]
         bins = Bins(schema, cuts, [])
         for feature, slots in enumerate(bins._slots):
@@ -116,7 +124,7 @@ def _categories(column: Column) -> int:
     return 2 if column.kind == "yes_no" else len(column.categories)
 
 
-def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
+def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None, real: np.ndarray) -> np.ndarray:
     known = ~np.isnan(cells)
     distinct, ranks, counts = np.unique(cells[known], return_inverse=True, return_counts=True)
     if len(distinct) <= count and (labels is None or (counts >= LEAST_ROWS).all()):
@@ -133,7 +141,10 @@ def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarra
         )
         nodes = tree.fit(ranks[:, None], labels[known]).tree_
         tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
-    cuts = [_cut(distinct[top], distinct[top + 1], counts[top] >= LEAST_ROWS) for top in tops]
+    cuts = [
+        _cut(distinct[top], distinct[top + 1], (real == distinct[top]).sum() >= LEAST_ROWS)
+        for top in tops
+    ]
     return np.array(cuts, dtype=np.float32)
 
 
@@ -207,7 +218,7 @@ def fit_table_tree(
         rows, budget = len(cases) if empirical else np.inf, to_units(schema.budget)
         size = search_size(sizes, schema.price_list, budget, rows, classes)
         check_tree_size(size, settings.max_states)
-    bins = Bins.fit(schema, cases.values, settings.bins, cases.labels)
+    bins = Bins.fit(schema, cases.values, settings.bins, cases.labels, cases.as_recorded.values)
     outcomes = bins.outcomes(cases.values)
     counted = settings.prices == "counted" or (
         settings.prices == "auto" and schema.penalties is not None

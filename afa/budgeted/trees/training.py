@@ -61,8 +61,8 @@ def train_exact_tree(dataset: Dataset, settings: ExactTreeSettings) -> Candidate
 
     Raises TooLargeError, at once, if the search would exceed `settings.max_states`.
     """
-    final = _method(dataset.schema, dataset.development, settings)
-    return _method(dataset.schema, dataset.train, settings).refitted(final)
+    final = _method(dataset.schema, dataset.development.each_once, settings)
+    return _method(dataset.schema, dataset.train.each_once, settings).refitted(final)
 
 
 def _method(schema: Schema, cases: Cases, settings: ExactTreeSettings) -> Candidate:
@@ -87,7 +87,7 @@ def fit_with_expectation(
 
 def save_tree(tree: TableTree, folder: Path, rows: Cases | None = None) -> None:
     """With the `rows` that it was fitted to, `afa evaluate` can compare a table with them."""
-    profile = None if rows is None else TrainingProfile.of(tree.bins.schema, rows)
+    profile = None if rows is None else TrainingProfile.of(tree.bins.schema, rows.as_recorded)
     method = replace(SavedMethod.of(as_method(tree)), profile=profile)
     write_policy(method, "greedy_tree" if tree.greedy else "exact_tree", folder)
 

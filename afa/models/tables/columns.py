@@ -190,7 +190,9 @@ class CoveredColumns(Part, kind="covered_columns"):
             ranks[column] = 0
             ranks[column, : counts[column]] = _by_class(values[:, column], counts[column], truth)
         ordered = _as_ordered(values, ranks)
-        scaling = NormalScores.fit(ordered)
+        if (measured := cases.measured) is not None:
+            measured = np.pad(measured, [(0, 0), (0, added)], constant_values=True)
+        scaling = NormalScores.fit(ordered, measured)
         separation = ((np.nan_to_num(scaling.transform(ordered)).T @ truth) ** 2).sum(axis=1)
         prices = np.maximum(schema.price_list.prices[owners], 1)
         lists = np.argsort(-np.stack([importance, separation, separation / prices]), kind="stable")

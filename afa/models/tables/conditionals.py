@@ -63,19 +63,33 @@ class Conditional:
         return predicted
 
 
+def spreads_within(encoded: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """[positions]: how far each varies among cases with the same label."""
+    return np.linalg.norm(_apart_from(encoded[:, label], encoded), axis=0) + 1e-6
+
+
+def _apart_from(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return targets - inputs @ (np.linalg.pinv(inputs) @ targets)
+
+
 def fit_conditional(
-    encoded: np.ndarray, outputs: np.ndarray, label: np.ndarray, with_trees: bool
+    encoded: np.ndarray,  # [cases, positions]
+    rows: np.ndarray,  # [cases] bool: those to fit to
+    outputs: np.ndarray,  # positions, like `label`
+    label: np.ndarray,
+    spreads: np.ndarray,
+    with_trees: bool,
 ) -> Conditional:
-    """`outputs` and `label` are positions in `encoded` [cases, positions]."""
+    targets, left = encoded[np.ix_(rows, outputs)], np.zeros((len(encoded), len(outputs)))
+    left[rows] = _apart_from(encoded[np.ix_(rows, label)], targets)
+    # This runs for every column, so it reads the whole table once and copies none of it.
+    related = np.abs(encoded.T @ left).max(axis=1) / spreads
     others = np.setdiff1d(np.arange(encoded.shape[1]), [*outputs, *label])
-    left = encoded - encoded[:, label] @ (np.linalg.pinv(encoded[:, label]) @ encoded)
-    related = np.abs(left[:, others].T @ left[:, outputs]).max(axis=1, initial=0)
-    related /= np.linalg.norm(left[:, others], axis=0) + 1e-6
-    others = others[np.argsort(-related, kind="stable")[:MOST_INPUTS]]
+    others = others[np.argsort(-related[others], kind="stable")[:MOST_INPUTS]]
 
     positions = np.concatenate([others, label])
-    inputs, targets = encoded[:, positions], encoded[:, outputs]
-    coefficients = _linear(encoded[:, others], encoded[:, label], targets)
+    inputs = encoded[:, positions][rows]
+    coefficients = _linear(inputs[:, : len(others)], inputs[:, len(others) :], targets)
     predicted, trees = inputs @ coefficients, {}
     for output in range(len(outputs)) if with_trees and len(inputs) >= FEWEST_FOR_TREES else ():
         both = np.column_stack([inputs, predicted[:, output]])

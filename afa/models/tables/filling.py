@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.schema import Schema
-from afa.models.tables.conditionals import Conditional, Scale, fit_conditional
+from afa.models.tables.conditionals import Conditional, Scale, fit_conditional, spreads_within
 
 LINEAR_SWEEPS, TREE_SWEEPS = 6, 2
 MOST_FITTED = 20_000  # cases
@@ -40,11 +40,14 @@ def with_gaps_filled(dataset: Dataset, seed: int) -> Dataset:
     return replace(dataset, train=train, validation=validation, test=test)
 
 
-def filled(schema: Schema, cases: Cases) -> Cases:
-    """Labelled cases that no policy has learned from, by models of their own."""
-    if not gaps_of(schema, cases).any():
+def filled(schema: Schema, cases: Cases, unreadable: np.ndarray | np.bool_ = np.False_) -> Cases:
+    """Labelled cases that no policy has learned from, by models of their own.
+
+    `unreadable` [cases, width] results were ordered, and the policy would make nothing of them.
+    """
+    if not (gaps_of(schema, cases) & ~unreadable).any():
         return cases
-    return Filler(schema, cases, [], seed=0).fill(cases, DRAWS)
+    return Filler(schema, cases, [], seed=0).fill(cases, DRAWS, unreadable)
 
 
 def gaps_of(schema: Schema, cases: Cases) -> np.ndarray:
@@ -72,30 +75,34 @@ class Filler:
 
     def __init__(self, schema: Schema, cases: Cases, others: Sequence[Cases], seed: int) -> None:
         self._schema, self._random = schema, np.random.default_rng(seed)
+        sample = cases.sample(MOST_FITTED, seed)
+        self._ever = ~np.isnan(sample.values).all(axis=0)  # [width]
         rows = [self._rows_by_block(gaps_of(schema, part)) for part in (cases, *others)]
         needed = [block for block in rows[0] if any(len(part[block]) for part in rows)]
         self._blocks = sorted(needed, key=lambda block: (block.whole, len(rows[0][block])))
 
-        cases = cases.sample(MOST_FITTED, seed)
         self._scales = [
             Scale(values, column.kind == "categorical")
-            for column, values in zip(schema.columns, cases.values.T, strict=True)
+            for column, values in zip(schema.columns, sample.values.T, strict=True)
         ]
         ends = np.cumsum([scale.size for scale in self._scales])
         self._places = np.split(np.arange(ends[-1]), ends[:-1])  # of each column, when encoded
-        self._number = None if cases.numbers is None else Scale(cases.numbers, categorical=False)
-        self._stay_empty = (np.isnan(cases.values) & ~gaps_of(schema, cases)).any(axis=0)
+        self._number = None if sample.numbers is None else Scale(sample.numbers, categorical=False)
+        self._stay_empty = (np.isnan(sample.values) & ~gaps_of(schema, sample)).any(axis=0)
         self._models: dict[_Block, Conditional] = {}
         self._spare_donors: dict[_Block, _Donors] = {}  # for a class that has none of its own
-        self._draw(cases, fitting=True)
+        self._draw(sample, fitting=True)
 
-    def fill(self, cases: Cases, draws: tuple[int, int]) -> Cases:
+    def fill(
+        self, cases: Cases, draws: tuple[int, int], unreadable: np.ndarray | np.bool_ = np.False_
+    ) -> Cases:
         """A result that no fitted case has stays empty."""
         gaps, count = gaps_of(self._schema, cases), 1
         if gaps.any():
             count = int(np.clip(CASES_IN_ALL_DRAWS // len(cases), *draws))
             count = min(count, DRAWS_FOR_FEW) if gaps.mean() < FEW_GAPS else count
-        values = np.stack([self._draw(cases) for _ in range(count)], axis=1)
+        every = [np.where(gaps & unreadable, np.nan, self._draw(cases)) for _ in range(count)]
+        values = np.stack(every, axis=1)
         gaps &= ~np.isnan(values[:, 0])
         redrawn = values[:, 1:] if count > 1 else None
         return replace(cases, values=values[:, 0].copy(), filled=gaps, redrawn=redrawn)
@@ -111,15 +118,20 @@ class Filler:
         (strata, label), rows_of = self._label(cases), self._rows_by_block(gaps)
         columns = [scale.encode(own) for scale, own in zip(self._scales, values.T, strict=True)]
         encoded = np.hstack([*columns, np.isnan(values[:, self._stay_empty]), label])
+        encoded = np.asfortranarray(encoded)  # it is read and written by the column
         label_places = np.arange(encoded.shape[1])[-label.shape[1] :]
+        spreads: dict[int, np.ndarray] = {}  # by sweep
 
         for sweep, block in product(range(LINEAR_SWEEPS + TREE_SWEEPS), self._blocks):
             own, rows, with_trees = list(block.columns), rows_of[block], sweep >= LINEAR_SWEEPS
             recorded = ~gaps[:, own].all(axis=1) & ~np.isnan(values[:, own]).any(axis=1)
             outputs = np.concatenate([self._places[column] for column in own])
             if fitting and sweep <= LINEAR_SWEEPS and recorded.any():
-                fitted = fit_conditional(encoded[recorded], outputs, label_places, with_trees)
-                self._models[block] = fitted
+                if sweep not in spreads:
+                    spreads[sweep] = spreads_within(encoded, label_places)
+                self._models[block] = fit_conditional(
+                    encoded, recorded, outputs, label_places, spreads[sweep], with_trees
+                )
             if block not in self._models or not (fitting or len(rows)):
                 continue
             predicted = self._models[block].predict(encoded, with_trees)
@@ -136,7 +148,9 @@ class Filler:
     def _rows_by_block(self, gaps: np.ndarray) -> dict[_Block, np.ndarray]:
         found = {}
         for feature in range(len(self._schema.features)):
-            panel = tuple(self._schema.slots_of(feature).tolist())
+            slots = self._schema.slots_of(feature)
+            if not (panel := tuple(slots[self._ever[slots]].tolist())):
+                continue
             whole = gaps[:, panel].all(axis=1)
             found[_Block(panel, True)] = np.flatnonzero(whole)
             found |= {_Block((c,), False): np.flatnonzero(gaps[:, c] & ~whole) for c in panel}

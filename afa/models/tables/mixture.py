@@ -122,6 +122,7 @@ def fit_forest(
     classes: int,
     seed: int,
     effort: float = 1.0,
+    repeats: float = 1.0,  # how often a case stands among the rows
 ) -> Forest:
     """Its size grows with the cases, within a limit on the work of one purchase."""
     from sklearn.ensemble import RandomForestClassifier
@@ -162,7 +163,7 @@ def fit_forest(
                 fit = flat @ np.log(histogram).reshape(trees * leaves, -1).T
                 shares = softmax(fit.reshape(shares.shape) + log_weight)  # [cases, trees, leaves]
                 shares[shares < TINY] = 0  # or they become denormal
-        histogram[shares.sum(axis=0).ravel() < FEWEST_CASES] = _normalised(prior)
+        histogram[shares.sum(axis=0).ravel() < FEWEST_CASES * repeats] = _normalised(prior)
         log_weights.append(log_weight)
         histograms.append(histogram)
     return Forest(covered, edges, np.stack(log_weights), np.stack(histograms))

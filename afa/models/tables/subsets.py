@@ -118,9 +118,8 @@ class SubsetFitter:
         self.cases, self.objective = cases.sample(MAX_TRAINING_CASES, seed), objective_of(schema)
         self.targets = self.objective.targets(self.cases)
         values, self.seed = self.cases.values, seed
-        self.terms = Terms(
-            NormalScores.fit(values), category_counts(schema), np.isnan(values).any(axis=0)
-        )
+        scaling = NormalScores.fit(values, self.cases.measured)
+        self.terms = Terms(scaling, category_counts(schema), np.isnan(values).any(axis=0))
 
     def tune(self, columns: np.ndarray, held_out: Cases) -> tuple[Model, Recipe]:
         held_out = held_out.sample(MAX_VALIDATION_CASES, self.seed)

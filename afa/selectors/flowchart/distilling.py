@@ -42,7 +42,7 @@ def flowchart_candidate(teacher: Candidate, folds: list[Dataset]) -> Candidate:
     schema, (chart, penalties, boxes) = teacher.schema, _distilled(teacher.final(), folds[0])
     by_fold = []
     for fold in folds:
-        cases = sample_cases(fold.train, MOST_CASES)
+        cases = sample_cases(fold.train.each_once, MOST_CASES)
         # Under a held-out case's id, they all meet the teacher that has not seen the fold.
         cases = replace(cases, ids=np.full(len(cases), fold.validation.ids[0]))
         examples = Examples.of(teacher.out_of_fold(), cases)
@@ -70,17 +70,14 @@ def protocol_of(policy: Method, dataset: Dataset, ready: Method | None = None) -
         chart = counted(_decided_by(policy, chart), Examples.of(policy, cases))
     elif policy.stop.sensitivity:  # the ready one was made before the threshold was set
         chart = _distilled(policy, dataset)[0]
-    elif cases.redrawn is not None:  # it has counted each case once for every draw
-        chart = counted(chart, Examples.of(policy, cases))
     tested = compare(chart, policy, dataset.test) if len(dataset.test) else None
     return Protocol(chart, len(cases), tested)
 
 
 def _learned_from(policy: Method, dataset: Dataset) -> Cases:
     """A sensitivity is checked on the validation cases, so the chart does not learn from them."""
-    return sample_cases(
-        dataset.train if policy.stop.sensitivity else dataset.development, MOST_CASES
-    )
+    cases = dataset.train if policy.stop.sensitivity else dataset.development
+    return sample_cases(cases.each_once, MOST_CASES)
 
 
 def _distilled(policy: Method, dataset: Dataset) -> tuple[Box, np.ndarray, int]:
@@ -89,7 +86,7 @@ def _distilled(policy: Method, dataset: Dataset) -> tuple[Box, np.ndarray, int]:
     examples, penalties = Examples.of(policy, cases), _penalties(policy)
     boxes = _best_size(examples, penalties, cases)
     if policy.stop.sensitivity:
-        return (*_sensitive_chart(examples, penalties, boxes, dataset.validation), boxes)
+        return (*_sensitive_chart(examples, penalties, boxes, dataset.validation.each_once), boxes)
     return _chart(examples, penalties, boxes), penalties, boxes
 
 

@@ -99,7 +99,7 @@ def follow(chart: Box, policy: Method, cases: Cases) -> tuple[Trace, np.ndarray]
 
 def compare(chart: Box, policy: Method, cases: Cases) -> Comparison:
     found = pooled([_compared(chart, policy, draw) for draw in cases.draws])
-    figures = {key: Figure(*map(astuple, spans)) for key, spans in found.items()}
+    figures = {key: Figure(*map(astuple, spans.values())) for key, spans in found.items()}
     reader = Flowchart(policy.schema, chart)
     on_paper = Method(
         policy.schema, reader, reader, Stopping(policy.budget, rounds=rounds_of(policy))
@@ -108,8 +108,8 @@ def compare(chart: Box, policy: Method, cases: Cases) -> Comparison:
     return Comparison(len(cases), figures, support and (support.withheld or support.assumption))
 
 
-def _compared(chart: Box, policy: Method, cases: Cases) -> dict[str, list[Interval]]:
-    """The protocol's figure, the policy's, and their difference."""
+def _compared(chart: Box, policy: Method, cases: Cases) -> dict[str, dict[str, Interval]]:
+    """For each figure, the parts of a `Figure` in their order."""
     schema, cap, (trace, decisions) = policy.schema, policy.budget, follow(chart, policy, cases)
     theirs = run_policy(policy, cap, cases)
     own = replace(theirs, decisions=decisions, spent=trace.spent[:, -1])
@@ -127,5 +127,5 @@ def _compared(chart: Box, policy: Method, cases: Cases) -> dict[str, list[Interv
     for key, (values, most, rows) in differences.items():
         if (found := of_chart.get(FIGURES[key])) and (other := of_policy[FIGURES[key]]):
             difference = bounded_mean(values[rows], -most, most, cases[rows].groups)
-            figures[key] = [found, other, difference]
+            figures[key] = {"protocol": found, "policy": other, "protocol_vs_policy": difference}
     return figures

@@ -93,7 +93,10 @@ class Structure:
 
     def fit(self, cases: Cases) -> Models:
         scores, classes = self.covered.transform(cases.values), len(self.schema.classes)
-        forest = fit_forest(self.covered, scores, cases.labels, classes, self.seed, self.effort)
+        repeats = len(cases) / len(cases.each_once)
+        forest = fit_forest(
+            self.covered, scores, cases.labels, classes, self.seed, self.effort, repeats
+        )
         return forest, self.gaussians(cases)[1]
 
     def selector(

@@ -212,7 +212,7 @@ def train_pair(
     schedule = _sized(getattr(settings, name), dataset)
     run = replace(run, device=torch.device("cpu"))
     capacity = Capacity.for_cases(len(dataset.train), settings.width)
-    scaling = NormalScores.fit(dataset.train.values)
+    scaling = NormalScores.fit(dataset.train.values, dataset.train.measured)
     pair = pair_class(Shortlist.of(dataset, run.seed), scaling, capacity, dataset.train)
     held_out = pair.encode(dataset.validation.sample(MAX_VALIDATION_CASES, run.seed))
     pretraining = _sized(settings.pretraining, dataset)
