@@ -89,6 +89,11 @@ def test_a_pooled_difference_may_cross_zero_and_a_share_may_not():
     assert found["error"].low == 0 > found["score_vs_list"].low == pooled(draws, signed=True).low
 
 
+def test_curves_and_counts_are_averaged():
+    found = pooled([{"scores": np.array([0.5, s]), "cases": n} for s, n in ((0.5, 10), (1.0, 20))])
+    assert found["scores"].tolist() == [0.5, 0.75] and found["cases"] == 15
+
+
 def test_calibration_bins_are_the_same_in_every_draw(dataset):
     decided = run_policy(lactate_for_all(dataset.schema), 10, everyone(dataset))
 

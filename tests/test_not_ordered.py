@@ -92,6 +92,9 @@ def test_a_test_that_hardly_anyone_had_is_left_out():
     assert np.array_equal(dataset.test.values[:, 2], read(patients(400)).test.values[:, 3])
     assert any("lactate" in note and "--allow" in note for note in dataset.notes)
     assert len(read(table, allow=["lactate"]).schema.features) == 4
+    assert dataset.schema.budget == 13
+    with pytest.raises(InputError, match="buys nothing"):
+        read(table, PRICES | {"price": [0, 1, 5, 8, 8]}, budget=2)
 
 
 def test_only_what_nobody_ordered_is_filled_and_the_records_can_be_had_back(tmp_path):

@@ -87,13 +87,14 @@ class ScoreAim:
         seen = standard_errors(shares - shares[:, loosest], self.cases.groups)
         # A few cases may show no gap at all. How far beliefs had yet to move tells of that risk.
         unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, loosest], axis=0)
+        unseen /= np.sqrt(len(self.cases) * len(self.cases.each_once))
         shape = len(budgets), len(levels)
         return Frontier(
             budgets,
             levels,
             scores=shares.mean(axis=0).reshape(shape),
             spent=outcomes.spent.mean(axis=0).reshape(shape),
-            margins=CAUTION * np.hypot(seen, unseen / len(self.cases)).reshape(shape),
+            margins=CAUTION * np.hypot(seen, unseen).reshape(shape),
         )
 
     def recommended(self, frontier: Frontier, target: float) -> Limits:

@@ -6,7 +6,7 @@ hand (a panel, a two-step list, a flowchart) replaces it where it costs less.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -168,7 +168,8 @@ class Choice:
         else:
             budgets = schema.curve_budgets
             found = [self._objective_outcomes(name, self.validation) for name in names]
-        return Curves.of(dict(zip(names, found, strict=True)), budgets)
+        curves = Curves.of(dict(zip(names, found, strict=True)), budgets)
+        return replace(curves, cases=len(self.validation.each_once))
 
     def _objective_outcomes(self, name: str, cases: Cases) -> Outcomes:
         if (key := (name, len(cases))) not in self._outcomes:

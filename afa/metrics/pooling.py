@@ -43,8 +43,9 @@ def _pooled(results: list[Any], signed: bool) -> Any:
         return replace(first, **_pooled(parts, signed))
     if isinstance(first, list) and all(len(one) == len(first) for one in results):
         return [_pooled(list(parts), signed) for parts in zip(*results, strict=True)]
-    if isinstance(first, np.ndarray) and first.dtype.kind == "i":
-        return _counts(np.mean(results, axis=0))
+    if isinstance(first, np.ndarray):
+        means = np.mean(results, axis=0)
+        return _counts(means) if first.dtype.kind == "i" else means
     if type(first) is int:
         return round(float(np.mean(results)))
     if isinstance(first, float | np.floating):

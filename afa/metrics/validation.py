@@ -18,6 +18,7 @@ from afa.metrics.formats import formats_for
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
+from afa.metrics.pooling import pooled
 from afa.metrics.practice import PRACTICE
 from afa.metrics.support import Support
 from afa.metrics.sweeps import outcomes_at, sample_cases
@@ -162,8 +163,9 @@ class Assessment(dict[str, Any]):
     def _curves(self) -> Curves:
         most = self._validation.budget
         budgets = [b for b in self._method.schema.curve_budgets if to_units(b) < to_units(most)]
-        outcomes = outcomes_at(self._method, self._cases, [*budgets, most])
-        return Curves.of({self._validation.method: outcomes}, [*budgets, most])
+        budgets.append(most)
+        draws = (outcomes_at(self._method, draw, budgets) for draw in self._cases.draws)
+        return pooled([Curves.of({self._validation.method: one}, budgets) for one in draws])
 
     def _groups(self) -> list[tuple[str | None, str | None, Performance]]:
         found = self._validation

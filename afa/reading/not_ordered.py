@@ -10,8 +10,8 @@ from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.reading.cells.spelling import heading_key, listing, quote
-from afa.reading.prices import PriceFile
-from afa.reading.spec import Empty
+from afa.reading.prices import PriceFile, settle_budget
+from afa.reading.spec import Empty, TableKeys
 
 # Of the rows to learn from. Results that are rarer cannot show what a test would tell of the rest.
 RAREST_ORDER, FEWEST_RESULTS = 0.05, 10
@@ -21,13 +21,13 @@ _OTHERWISE = "If such a test cannot be had, say so with --empty unavailable, or 
 def with_not_ordered(
     dataset: Dataset,
     listed: PriceFile | None,
-    empty: Empty | None,
+    keys: TableKeys,
     allow: Collection[str],
     notes: list[str],
 ) -> Dataset:
     """Notes the features in the schema, and leaves out those that were hardly ever ordered."""
     schema, cases = dataset.schema, dataset.development
-    meanings = [_meaning(feature.columns, listed) or empty for feature in schema.features]
+    meanings = [_meaning(feature.columns, listed) or keys.empty for feature in schema.features]
     wanted = ~schema.price_list.free & [meaning != "unavailable" for meaning in meanings]
     counts = (~np.isnan(cases.values)).sum(axis=0)
     rare = wanted[schema.owners] & (counts < max(RAREST_ORDER * len(cases), FEWEST_RESULTS))
@@ -56,6 +56,7 @@ def with_not_ordered(
     kept = replace(kept, not_ordered=tuple(f.name for f in kept.features if f.name in names_wanted))
     if not rare.any():
         return replace(dataset, schema=kept)
+    kept = replace(kept, budget=settle_budget(keys.budget, kept.features, kept.priced))
     splits = (getattr(dataset, split) for split in SPLITS)
     train, validation, test = (replace(own, values=own.values[:, ~rare]) for own in splits)
     return replace(dataset, schema=kept, train=train, validation=validation, test=test)

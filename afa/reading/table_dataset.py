@@ -192,8 +192,6 @@ def dataset_from_table(
         refuse_impossible(raw, column.heading, column, cells, IMPOSSIBLE_IN_TRAINING)
 
     rows = [np.flatnonzero(splits == split) for split in range(len(SPLITS))]
-    sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
-    notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
     cases = Cases(np.arange(len(labels)), values, labels, groups, numbers)
     if scored:
         scores, known = learn_scores(
@@ -202,7 +200,9 @@ def dataset_from_table(
         schema, cases = replace(schema, compared=scores), replace(cases, scores=known)
     train, validation, test = (cases[ids] for ids in rows)
     dataset = Dataset(schema, train, validation, test)
-    dataset = with_not_ordered(dataset, listed, keys.empty, allow, notes)
+    dataset = with_not_ordered(dataset, listed, keys, allow, notes)
+    sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
+    notes.append(f"Rows: {sizes}. Budget: {dataset.schema.budget:,.10g}.")
     if recorded:
         dataset = recorded.complete(dataset, raw)
         summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from afa.choosing.baselines import fit_practice, fit_score_rules
 from afa.choosing.candidates import fixed_rounds, stopped_list
 from afa.choosing.choice import Choice
@@ -131,7 +129,7 @@ def selection(choice: Choice) -> Selection:
         wanted=choice.wanted,
         target=target,
         tolerance=aim.tolerance,
-        cases=int(np.isin(aim.cases.ids, choice.dataset.development.ids).sum()),  # each once
+        cases=len(aim.cases.each_once),
         methods={name: choice.candidate(name).final() for name in names},
         objectives={name: float(choice.losses(name, choice.validation).mean()) for name in savable},
         limited={name: choice.limited(name) for name in shown},
