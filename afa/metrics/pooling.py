@@ -1,5 +1,6 @@
 """One result from several draws of the filled-in results, by Rubin's rules."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from scipy.special import stdtrit
 from afa.metrics.intervals import TAIL, Interval, Z
 
 Result = TypeVar("Result")
+_UNBOUNDED = re.compile("_vs_|observed_to_expected|slope")  # in the keys of figures
 
 
 def pooled(results: Sequence[Result], signed: bool = False) -> Result:
@@ -18,7 +20,7 @@ def pooled(results: Sequence[Result], signed: bool = False) -> Result:
 
     Dictionaries, lists, dataclasses and models are pooled part by part. Of what cannot be averaged,
     such as text or lists of different lengths, the first draw's stands. So lists must mean the same
-    in every draw. `signed` results are differences, as is what has "_vs_" in its key.
+    in every draw. `signed` results may pass 0 and 1, as differences and ratios do.
     """
     return _pooled(list(results), signed)
 
@@ -33,7 +35,7 @@ def _pooled(results: list[Any], signed: bool) -> Any:
         return _interval(results, signed)
     if isinstance(first, dict):
         return {
-            key: _pooled([one.get(key) for one in results], signed or "_vs_" in key)
+            key: _pooled([one.get(key) for one in results], signed or bool(_UNBOUNDED.search(key)))
             for key in first
         }
     if isinstance(first, BaseModel):
