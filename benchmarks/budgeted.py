@@ -31,8 +31,8 @@ from afa.budgeted.experiments import COIN_PRIORS, coin_experiment, synthetic_exp
 from afa.budgeted.learning.losses import draw_outcomes
 from afa.budgeted.settings import BudgetedSettings
 from afa.budgeted.trees.table_tree import Bins
-from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 
 ROWS = 10_000
 PURCHASES = 50

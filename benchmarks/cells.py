@@ -24,10 +24,10 @@ from afa.core.sections import with_overrides
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
 from afa.metrics.sweeps import outcomes_at
 from afa.models.training import Run
-from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
 from afa.settings import Settings
 from afa.steps.evaluate import Evaluator
+from afa.steps.ingest import load_dataset
 from afa.steps.select import choose, chosen_policy, selection
 from pipeline.workspace.workspace import digest_of
 

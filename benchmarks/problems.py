@@ -13,10 +13,10 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
-from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import split_by_class
 from afa.reading.table_dataset import dataset_from_table
+from afa.steps.ingest import load_dataset
 from benchmarks.cells import Cell
 
 CUBE_CLASSES, CUBE_BLOCK, CUBE_BUDGET, CONTEXTS = 8, 10, 10, 5

@@ -27,8 +27,8 @@ from afa.budgeted.study.progress import Progress
 from afa.budgeted.trees.training import fit_with_expectation, regularised_tree, results_on
 from afa.core.dataset import Cases, Dataset
 from afa.core.schema import Schema
-from afa.steps.ingest import load_dataset
 from afa.reading.spec import DatasetSpec
+from afa.steps.ingest import load_dataset
 from benchmarks.cells import print_table, run_parts, verdict
 from benchmarks.simulated_study import simulate
 from pipeline.system.outputs import write_whole

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -159,6 +160,16 @@ def test_test_rows_have_no_say_in_the_levels():
     tested = pl.int_range(pl.len()).is_in(dataset.test.ids.tolist())
     changed = table.with_columns(days=pl.col("days") + 100 * tested)
     assert dataset_from_table(changed, "days")[0].schema == dataset.schema
+
+
+def test_neither_the_notes_nor_the_schema_hold_the_longest_or_shortest_stay():
+    table = stays(300).with_columns(pl.col("days").round())
+    dataset, notes = dataset_from_table(table, "days", task="regression")
+    days, numbers = dataset.development.numbers, dataset.schema.numbers
+    assert numbers.least < days.min() and days.max() < numbers.most
+    (note,) = [note for note in notes if note.startswith("Label")]
+    shown = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", note)]
+    assert shown == pytest.approx([days.mean(), days.std()], abs=0.1)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

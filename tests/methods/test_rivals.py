@@ -32,7 +32,9 @@ LEARNING = {"width": 48, **dict.fromkeys(["pretraining", *NEURAL_RIVALS], BRIEF)
 
 
 def train(name, dataset, rivals=ALL_RIVALS):
-    return run_step(METHODS[name], dataset, {"classifier": None}, toy.settings({"rivals": rivals}), Run())
+    return run_step(
+        METHODS[name], dataset, {"classifier": None}, toy.settings({"rivals": rivals}), Run()
+    )
 
 
 def wide(count=300):

@@ -149,7 +149,7 @@ def cut_into_levels(
         raise table.error(column.name, "it hardly varies, so there is nothing to predict.")
     edges = _edges(own)
     levels = np.split(own, own.searchsorted(edges, "right"))
-    step = 10 ** np.floor(np.log10(own.std()))  # the exact extremes would be two patients' values
+    step = 10 ** np.floor(np.log10(np.ptp(own)))  # the exact extremes would be two patients' values
     found = Numbers(
         column,
         means=tuple(float(level.mean()) for level in levels),
@@ -158,12 +158,9 @@ def cut_into_levels(
         least=float(np.floor(own[0] / step) * step),
         most=float(np.ceil(own[-1] / step) * step),
     )
-    least, mean, most, deviation = (
-        written(x, own.std()) for x in (found.least, found.mean, found.most, found.deviation)
-    )
+    mean, deviation = (written(x, own.std()) for x in (found.mean, found.deviation))
     notes.append(
-        f"Label {quote(column.name)}: a number from {least} to {most}, with mean {mean} and "
-        f"standard deviation {deviation}."
+        f"Label {quote(column.name)}: a number with mean {mean} and standard deviation {deviation}."
     )
     return found, edges.searchsorted(numbers)
 

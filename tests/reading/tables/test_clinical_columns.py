@@ -114,5 +114,5 @@ def test_rounds_are_checked_and_too_few_for_a_prerequisite_are_refused(tmp_path)
         with pytest.raises(InputError, match="rounds"):
             read(wrong)
     (tmp_path / "scans").mkdir()
-    with pytest.raises(InputError, match="`rounds`.*images"):
+    with pytest.raises(InputError, match=r"`rounds`.*images"):
         load_dataset(DatasetSpec(data="scans", rounds=2), 0, tmp_path, tmp_path)
