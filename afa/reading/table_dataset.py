@@ -154,7 +154,8 @@ def dataset_from_table(
     sizes = ", ".join(f"{len(ids):,} {split}" for ids, split in zip(rows, SPLITS, strict=True))
     notes.append(f"Rows: {sizes}. Budget: {schema.budget:,.10g}.")
     cases = Cases(np.arange(len(labels)), values, labels, groups, numbers)
-    dataset = Dataset(schema, *(cases[ids] for ids in rows))
+    train, validation, test = (cases[ids] for ids in rows)
+    dataset = Dataset(schema, train, validation, test)
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes)), summaries + notes

@@ -126,8 +126,8 @@ def _fill_with_medians(dataset: Dataset) -> Dataset:
 def _caveat(dataset: Dataset, preset: TablePreset) -> str | None:
     if caveat := preset.caveat([column.name for column in dataset.schema.columns]):
         return caveat
-    groups = dataset.test.groups
-    if groups is None or not (copies := np.isin(groups, dataset.development.groups).sum()):
+    groups, learned = dataset.test.groups, dataset.development.groups
+    if groups is None or learned is None or not (copies := np.isin(groups, learned).sum()):
         return None
     return (
         f"This data set keeps its published split, in which {copies:,} of {len(groups):,} test "

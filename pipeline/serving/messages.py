@@ -53,10 +53,14 @@ def _digest(folder: Path) -> str:
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    budget: float | None = Field(None, description="By default, that of `afa serve`")
-    confidence: float | None = Field(None, description="Stop once a class is this probable")
-    width: float | None = Field(None, description="Stop once a number's interval is no wider")
-    policy_id: str | None = Field(None, description="If given, another policy answers with 409")
+    budget: float | None = Field(default=None, description="By default, that of `afa serve`")
+    confidence: float | None = Field(default=None, description="Stop once a class is this probable")
+    width: float | None = Field(
+        default=None, description="Stop once a number's interval is no wider"
+    )
+    policy_id: str | None = Field(
+        default=None, description="If given, another policy answers with 409"
+    )
 
 
 class CaseRequest(Request):
