@@ -34,6 +34,8 @@ _SAME_UNIT = {
     **{"minute": "min", "second": "s", "sec": "s", "percent": "%", "mcg": "ug", "deg": ""},
     "degree": "",
 }
+_FOOT = r"(?:['’]|ft\.?)"
+_HEIGHT = rf"""^([1-7])\s*{_FOOT}\s*(?:((?:1[01]|0?[0-9])(?:\.[0-9]+)?)\s*(?:["”]|''|in\.?)?)?$"""
 _NUMBER = r"[0-9]{1,3}(?:[.,][0-9]{1,2})?"
 # The second may be left out: a pressure taken by palpation is written 90/P.
 _PAIR = rf"(?i)^({_NUMBER})\s*[/\\]\s*(?:({_NUMBER})|[-?]|p|palp)?\s*(?:mm ?hg)?$"
@@ -45,7 +47,16 @@ def measured_cells(table: RawTable, name: str) -> pl.Series:
     if not has_words(cells):
         return cells
     cells = without(with_ascii_digits(cells), NOT_MEASURED)
-    return without_matches(cells, NO_RESULT)
+    return _in_inches(without_matches(cells, NO_RESULT))
+
+
+def _in_inches(text: pl.Series) -> pl.Series:
+    """With `66 in` in place of 5'6", unless a cell such as 3'40" shows that they are no heights."""
+    marked = text.filter(text.str.contains(rf"[0-9]\s*{_FOOT}"))
+    if marked.is_empty() or not marked.str.contains(_HEIGHT).all():
+        return text
+    feet, inches = (text.str.extract(_HEIGHT, group).cast(pl.Float64) for group in (1, 2))
+    return ((12 * feet + inches.fill_null(0)).round(2).cast(pl.String) + " in").fill_null(text)
 
 
 def read_numeric(

@@ -45,6 +45,9 @@ def _markers_as_results(text: pl.Series) -> list[str]:
         return results
     if (text == "Na").any():  # no program writes that for a missing value
         return [*results, "Na"]
+    continents = others.str.contains("(?i)^(?:europe|asia)").any()
+    if continents and not others.str.contains(r"(?i)^(?:n\S* ?)?america|^usa?$").any():
+        return [*results, "NA"]  # North America has no other name here
     # R writes NA for every missing value, so beside empty cells it is a code like the others.
     codes = others.str.contains(r"^[A-Z][A-Z0-9]{0,4}$").sum() > len(others) / 2
     alike = text.has_nulls() and words.str.contains(r"^[A-Z]{2}$").all()

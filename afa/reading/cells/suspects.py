@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from afa.core.layouts import Column
+from afa.reading.cells.missing import NO_RESULT, NOT_MEASURED
 
 ENOUGH_ROWS = 20
 FEW_VALUES = 10
@@ -70,6 +71,7 @@ def leak(column: Column, values: np.ndarray, outcomes: Outcomes) -> str | None:
     filled = ~np.isnan(values)
     if outcomes.numbers is None and _is_filled_for_a_class(filled, outcomes.labels):
         return "whether it is filled in gives the label away"
+    filled &= ~_says_nothing(column, values)
     values, outcomes = values[filled].astype(np.float64), outcomes[filled]
     if len(values) < ENOUGH_ROWS or values.min() == values.max():
         return None
@@ -79,6 +81,13 @@ def leak(column: Column, values: np.ndarray, outcomes: Outcomes) -> str | None:
             return "it numbers the rows"
     check = _recodes_classes if outcomes.numbers is None else _transforms_number
     return "it is a copy or a recoding of the label" if check(column, values, outcomes) else None
+
+
+def _says_nothing(column: Column, values: np.ndarray) -> np.ndarray:
+    """[rows] bool: a category such as `unknown`, which makes a copy no less a copy."""
+    words = [name.casefold() for name in column.categories]
+    empty = [word in NOT_MEASURED or bool(re.match(NO_RESULT, word)) for word in words]
+    return np.isin(values, np.flatnonzero(empty))
 
 
 def hides_groups(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
@@ -104,6 +113,11 @@ def _recodes_classes(column: Column, values: np.ndarray, outcomes: Outcomes) -> 
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if len(sizes) <= classes and _fixes(codes, labels):
         return True
+    if column.kind == "numeric" and len(sizes) == classes + 1:
+        # A copy with a code for unknown, as in 0, 1, 9. An equivocal result would lie between.
+        for rest in (codes > 0, codes < classes):
+            if rest.mean() > 0.5 and _fixes(codes[rest], labels[rest]):
+                return True
     if classes == 2:  # one value for just one class: a discharge code, or 0 days for all who lived
         common = [code for code in sizes.argsort()[-FEW_VALUES:] if sizes[code] > minority / 2]
         marks = any(_fixes(codes == code, labels) for code in common)
@@ -180,7 +194,7 @@ def _errors(codes: np.ndarray, labels: np.ndarray) -> int:
 
 
 def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -> bool:
-    """Whether either is a rising or falling function of the other, but for a few slips."""
+    """Whether the column is a smooth function of the label, or the reverse, but for slips."""
     random = np.random.default_rng(0)
     rows = random.choice(len(values), min(len(values), SAMPLE_ROWS), replace=False)
     values, numbers, groups = (
@@ -191,7 +205,8 @@ def _transforms_number(column: Column, values: np.ndarray, outcomes: Outcomes) -
     if column.kind == "categorical":  # bands of the label, put in their order
         codes = np.unique(values, return_inverse=True)[1]
         values = (np.bincount(codes, numbers) / np.bincount(codes))[codes]
-    if (by_rank := abs(_correlation(_ranks(values), _ranks(numbers)))) < 0.5:
+    by_rank = abs(_correlation(_ranks(values), _ranks(numbers)))
+    if by_rank < 0.5 and not _follows(values, numbers):
         return False
     # What a patient's rows repeat counts once.
     distinct = np.unique(np.column_stack([values, numbers, groups]), axis=0)

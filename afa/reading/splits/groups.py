@@ -17,6 +17,7 @@ from afa.reading.cells.suspects import is_free_text, is_named_as_id, is_named_as
 FEWEST_PEOPLE = 4  # a column `patient` may also say inpatient or outpatient
 FEWEST_IDS = 10  # fewer values are a code, or count a patient's visits
 FEWEST_UNCLEAR_IDS = 25  # where the heading does not say of what
+MOST_VISITS = 20  # on average, where only the values show whose rows they are
 LARGEST_GROUP = 0.25  # of the rows
 MOST_LONG_COLUMNS, SAMPLE_ROWS = 40, 5000
 _NO_ID = "\0"  # starts the name of a row without an id; no cell can
@@ -154,7 +155,7 @@ def _identifies(table: RawTable, name: str) -> Id | None:
     elif name in table.index_columns:
         kind = Id.STAY
     elif not (is_named_as_id(name) or _VISIT.search(words) or _is_serial(table, name, words)):
-        return None
+        return kind if _names_people(table, name) else None
 
     cells = table.cells(name).drop_nulls()
     if kind == Id.PERSON or words == "id":
@@ -184,6 +185,27 @@ def _is_serial(table: RawTable, name: str, words: str) -> bool:
         return False
     cells = table.cells(name).drop_nulls()
     return cells.str.contains(_SERIAL).all() and cells.str.extract(_SERIAL).n_unique() == 1
+
+
+def _names_people(table: RawTable, name: str) -> bool:
+    """Many words under any heading, each on a few rows that agree in a number such as the age."""
+    if table.verbatim(name).dtype.is_numeric():
+        return False
+    who = table.cells(name).cast(pl.String)
+    count = who.n_unique()
+    if not max(FEWEST_UNCLEAR_IDS, who.count() / MOST_VISITS) <= count <= who.count() / 2:
+        return False
+    if not who.str.contains(r"^\p{L}").all() or is_date(who.drop_nulls().head(100)).any():
+        return False
+    for other in filter(table.is_usable, table.columns[:MOST_LONG_COLUMNS]):
+        numbers = table.cells(other).cast(pl.Float64, strict=False)
+        pairs = pl.DataFrame({"who": who, "number": numbers}).drop_nulls()
+        people, values = pairs["who"].n_unique(), pairs["number"].n_unique()
+        # A number that numbers the words is their code. Namesakes add a few pairs.
+        is_measured = values > FEWEST_IDS and np.ptp(pairs["number"].to_numpy()) > values
+        if is_measured and len(pairs) >= 2 * people and pairs.n_unique() <= 1.1 * people:
+            return True
+    return False
 
 
 def _words(heading: str) -> str:

@@ -119,6 +119,8 @@ def test_what_is_assumed_is_said_without_quoting_a_cell(kind):
         ["Na", "K", "Cl"],
         ["Na", "Urea", "Glucose"],
         ["NA", "EU", "APAC"],
+        ["NA", "Europe", "Asia"],
+        ["3'40\"", "4'05\""],
         ["f", "n", "s"],
         ["grade -1", "grade 1"],
     ],
@@ -342,6 +344,15 @@ def test_the_na_of_r_is_missing(others):
 @pytest.mark.parametrize("cells", [["NA", "SA", "AF"], ["NA", "Mg", "Ca"], ["na", "k", "cl"]])
 def test_na_among_continents_or_ions_is_a_category(cells):
     assert set(trained(cells).categories) == set(cells)
+
+
+def test_na_is_missing_where_north_america_is_spelt_out():
+    assert "NA" not in trained(["NA", "Europe", "North America"]).categories
+
+
+def test_feet_and_inches_are_inches():
+    column = trained(["5'6\"", "5' 11\"", "6'", "4 ft 10 in"])
+    assert [encode_value(column, cell) for cell in ("5'6\"", "6’1”", "70 in")] == [66, 73, 70]
 
 
 def test_a_code_in_a_pair_is_missing():

@@ -260,6 +260,9 @@ LEAKS = {
     "filled for deaths": (DIED, np.where(DIED, NUMBER, np.nan)),
     "filled for most deaths": (DIED, np.where(DIED & (NORMAL < 1), NUMBER, np.nan)),
     "discharge with slips": (DIED, np.where(DIED ^ SLIP, "died", np.where(NORMAL > 0, "a", "b"))),
+    "copy or unknown": (DIED, np.where(NORMAL > 1, "Unknown", np.where(DIED, "dead", "alive"))),
+    "copy or a code": (DIED, np.where(NORMAL > 1, 2, DIED)),
+    "distance from the median": (NUMBER, abs(np.log(NUMBER) - 1)),
     "merged classes": (np.arange(500) % 4, np.arange(500) % 4 > 1),
     "filled for survivors": (DIED, np.where(DIED, np.nan, NUMBER)),
     "zero for survivors": (DIED, DIED * NUMBER),
@@ -274,6 +277,7 @@ LEAKS = {
 GOOD_TESTS = {
     "AUROC .995": (DIED, NORMAL + 3.64 * DIED),
     "90% sensitive, never falsely positive": (NORMAL > 1.2, (NORMAL > 1.2) & (NUMBER < 6)),
+    "never wrong, at times equivocal": (DIED, np.where(NORMAL > 1, 1, 2 * DIED)),
     "a threshold defines the label": (NUMBER.round(1) > 4, NUMBER.round(1)),
     "a sign that is right in 95%": (DIED, DIED ^ (np.arange(500) % 20 == 0)),
     "mostly ordered for the ill": (DIED, np.where(DIED | (NORMAL > 1), NUMBER, np.nan)),
@@ -327,6 +331,17 @@ def test_a_category_that_one_patient_has_is_pooled_and_can_still_be_entered():
 def test_names_under_any_heading_are_left_out():
     table = noise(360).with_columns(patient_id=WHO, jmeno=pl.Series(IDS["surname"]))
     assert "jmeno" not in features(table)
+
+
+def test_words_that_fix_an_age_name_patients_and_other_words_stay_a_feature():
+    rng = np.random.default_rng(3)
+    table = noise(360).with_columns(
+        jmeno=pl.Series(IDS["surname"]),
+        vek=rng.integers(20, 90, 60)[WHO],
+        obec=pl.Series([f"town {chr(97 + n % 6)}{chr(97 + n // 6)}" for n in range(30)] * 12),
+    )
+    assert_together(build(table), WHO)
+    assert features(table)[-2:] == ["vek", "obec"] and "jmeno" not in features(table)
 
 
 def test_a_class_that_shares_its_only_group_with_a_rarer_one_is_still_trained_on():

@@ -57,6 +57,23 @@ def test_western_encodings(tmp_path, encoding, heading):
     assert ("read as cp1252" in notes(path)) == (encoding == "cp1252")
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("věk", "cp1250"), ("střední", "cp1250"), ("yaş", "cp1254"), ("soğuk", "cp1254")],
+)
+def test_a_latin_script_that_is_not_western_needs_its_encoding(tmp_path, word, encoding):
+    path = write(tmp_path, CLEAN.replace("age", word), encoding=encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding).columns[0] == word
+
+
+@pytest.mark.parametrize("words", ["città sì", "infecção crònic", "højde blåbær", "hæð sjúklings"])
+def test_other_western_languages_need_no_encoding(tmp_path, words):
+    path = write(tmp_path, CLEAN.replace("age", words), encoding="cp1252")
+    assert read_table(path).columns[0] == words
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("words", ["µg/L ≥60", "°C €5", "SpO₂ β-hCG", "血压 年龄", "возраст ✓"])
 def test_short_unicode_files_full_of_symbols(tmp_path, encoding, words):
