@@ -195,7 +195,7 @@ def test_any_label_gets_levels_whose_mean_is_the_prediction(seed, zeros, skew, e
         ({"positive": 1, "sensitivity": 0.9}, "`positive` is for classes"),
         ({"method": "exact_tree"}, "it decides a class"),
         ({"width": -1}, "width.*-1"),
-        ({"task": "ranking"}, "classification or regression"),
+        ({"task": "ranking"}, "task.*regression.*ranking"),
         ({"label": "ward", "error_price": 3}, "`error_price` is for a label that is a number"),
         ({"label": "ward", "task": "regression"}, "must be a number"),
     ],

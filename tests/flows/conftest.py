@@ -1,5 +1,4 @@
 import http.server
-import shutil
 import signal
 import threading
 from dataclasses import dataclass
@@ -80,7 +79,6 @@ def study(finished, proxy, tmp_path_factory):  # noqa: F811
     """`afa schedule`, from the wheel, for a copy of the workspace that `afa run` has trained."""
     folder = tmp_path_factory.mktemp("flows")
     home = finished.copy(folder / "my study")
-    home.site = shutil.copytree(home.site, folder / "site")
     for file in home.root.glob("mlflow.db*"):  # so that what is logged there comes from flows
         file.unlink()
     for name in ("flows.py", "flask.py"):
@@ -89,11 +87,9 @@ def study(finished, proxy, tmp_path_factory):  # noqa: F811
     with http.server.HTTPServer(("127.0.0.1", 0), Unreliable) as downloads:
         downloads.mended = False
         threading.Thread(target=downloads.serve_forever, daemon=True).start()
-        with (home.site / "afa/reading/presets/preset.py").open("a") as source:
-            source.write(f"UCI = 'http://127.0.0.1:{downloads.server_port}/'\n")
-        scheduler = start(
-            home, ["schedule", home.root, "--port", port, "--no-worker"], "schedule.log", **proxy
-        )
+        words = ["schedule", home.root, "--port", port, "--no-worker"]
+        address = f"http://127.0.0.1:{downloads.server_port}/"
+        scheduler = start(home, words, "schedule.log", UCI_ADDRESS=address, **proxy)
         try:
             scheduler.ready()
             server = Server(port, "my-study")

@@ -95,12 +95,16 @@ class Server:
     def post(self, path, body):
         return self._request("POST", path, json=body)
 
+    def patch(self, path, body):
+        return self._request("PATCH", path, json=body)
+
     def _request(self, method, path, **options):
         def answered():  # 503 says that SQLite is busy; Prefect's own client tries again too
             response = self.http.request(method, path, **options)
             return response.status_code != 503 and response
 
-        return until(answered, path).raise_for_status().json()
+        response = until(answered, path).raise_for_status()
+        return response.json() if response.content else None
 
     def deployment(self, flow):
         return self.get(f"/deployments/name/{flow}/{self.name}")

@@ -52,7 +52,8 @@ def test_a_sweep_survives_the_death_of_one_of_two_workers(study, tmp_path):
     (again,) = (c for c in cells if c["name"] == crashed["name"] and c is not crashed)
     tasks = server.settled_tasks(again["id"], "push_results")
     ran = {name for name, state in tasks.items() if state != "Cached"}
-    # The rest was on the remote.
+    # The rest was on the remote, so no worker trained anything.
+    assert not any("Running stage 'classifier" in w.log.read_text() for w in workers.values())
     assert ran == {"fetch_inputs", "prepare", "evaluate@ward_7-0", "push_results"}
     for name, worker in workers.items():
         assert f"on {max(1, cpu_count() // 2)} core(s)" in worker.log.read_text()
@@ -113,7 +114,7 @@ def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path
         deployment = server.get("/deployments/name/train/twin")["id"]
         yearly = {"schedule": {"cron": "0 0 1 1 *"}, "active": False}
         server.post(f"/deployments/{deployment}/schedules", [yearly])
-        server.http.patch(f"/deployments/{deployment}", json={"parameters": {"seeds": [7]}})
+        server.patch(f"/deployments/{deployment}", {"parameters": {"seeds": [7]}})
         path = f"/deployments/{deployment}/create_flow_run"
         orphan = server.post(path, {"state": {"type": "RUNNING"}})["id"]
         cell = server.queue_cell(orphan)

@@ -61,7 +61,13 @@ def test_a_run_from_the_form_reports_the_good_data_set_and_fails_for_the_bad(stu
     form.get_by_text("For this run only").wait_for()
     form.get_by_role("button", name="Add item").last.click()
     form.get_by_role("textbox").fill("datasets.gone={data: '*<b>gone|.csv', label: ill}")
-    page.get_by_role("button", name="Submit").click()
+
+    def submitted():  # 503 says that SQLite is busy, and the page does not try again
+        with page.expect_response("**/create_flow_run") as answer:
+            page.get_by_role("button", name="Submit").click()
+        return answer.value.status != 503 and answer.value
+
+    assert until(submitted, "the form to be taken").ok
     page.wait_for_url(lambda url: "/run?" not in url)
     page.goto("about:blank")  # an open page keeps the server busy
 

@@ -76,6 +76,9 @@ def install_wheel(site):
     install(source, site)
     shutil.rmtree(source)
     shutil.copy(Path(__file__).with_name("fault_hook.py"), site / "sitecustomize.py")
+    # For a test's own server. An edit after the first run would make its stages run again.
+    with (site / "afa/reading/presets/preset.py").open("a") as preset:
+        preset.write("import os\nUCI = os.environ.get('UCI_ADDRESS', UCI)\n")
 
 
 @dataclass

@@ -101,7 +101,7 @@ def test_a_better_score_does_not_make_up_for_a_broken_promise():
 def test_each_is_compared_at_its_saved_operating_point():
     schema = replace(SCHEMA, budget=2)
     thorough = Candidate(schema, FixedOrder([1, 0]), Reads(1, 1))
-    thrifty = replace(thorough, default_budget=1)
+    thrifty = thorough.stopping(budget=1)
     cut_short = Candidate(schema, FixedOrder([0, 1]), Reads(1, 1)).stopping(budget=1)
 
     assert verdict_of(thrifty, thorough).promote

@@ -140,21 +140,19 @@ def server():
         server.shutdown()
 
 
-def test_a_truncated_download_is_worth_a_retry_and_bad_input_is_not(upgradable, server):
-    with (upgradable.site / "afa/reading/presets/preset.py").open("a") as source:
-        source.write(f"UCI = '{server.address}/'\n")
+def test_a_truncated_download_is_worth_a_retry_and_bad_input_is_not(copy, server, monkeypatch):
+    monkeypatch.setenv("UCI_ADDRESS", f"{server.address}/")
 
-    failed = upgradable.attempt("afa", "run", "-S", "datasets={votes: {preset: votes}}")
+    failed = copy.attempt("afa", "run", "-S", "datasets={votes: {preset: votes}}")
     assert failed.code == Exit.TEMPORARY and server.address in failed.output
     assert (
-        "Traceback" not in failed.output
-        and not (upgradable.root / "data/votes/seed-0/dataset").exists()
+        "Traceback" not in failed.output and not (copy.root / "data/votes/seed-0/dataset").exists()
     )
 
     server.mended = True
-    assert upgradable.run("dvc", "repro", "ingest").ran == ["ingest"]
+    assert copy.run("dvc", "repro", "ingest").ran == ["ingest"]
 
-    refused = upgradable.attempt("afa", "run", "-S", "datasets.votes.ignore=[nonsense]")
+    refused = copy.attempt("afa", "run", "-S", "datasets.votes.ignore=[nonsense]")
     assert refused.code == Exit.BAD_INPUT and "nonsense" in refused.output
 
 

@@ -49,6 +49,7 @@ def test_every_stage_of_the_graph_has_a_module():
         ),
         ("afa/models/training.py", "classifier stage1 stage2 refine", "ingest"),
         ("afa/reading/table_dataset.py", "ingest", "classifier stage1 stage2"),
+        ("afa/reading/presets/preset.py", "ingest", "classifier stage2 refine"),
         ("afa/models/images/fast_shap.py", "rank", "ingest classifier"),
         (
             "afa/models/tables/mixture.py",

@@ -10,12 +10,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import pooch
 import requests
 
 from afa.core.errors import InputError
-from afa.reading.presets.preset import RemoteFile
+
+if TYPE_CHECKING:  # training fetches weights from here, and must not rerun when a preset changes
+    from afa.reading.presets.preset import RemoteFile
 
 TIMEOUT_SECONDS = 60  # of silence from the server
 HEADERS = {"User-Agent": "afa (active feature acquisition)"}  # Zenodo refuses the default
@@ -34,7 +37,7 @@ def local_folder(preset: str) -> Path | None:
     return Path(folder).expanduser() / preset if folder else None
 
 
-def fetch(preset: str, file: RemoteFile, cache: Path) -> Path:
+def fetch(preset: str, file: "RemoteFile", cache: Path) -> Path:
     """The path of `file`. Only a complete download ever appears in `cache`."""
     target = cache / preset / file.name
     if folder := local_folder(preset):
@@ -104,7 +107,7 @@ def _publish(content: bytes, target: Path) -> Path:
         return partial.replace(target)
 
 
-def by_hand(preset: str, file: RemoteFile) -> str:
+def by_hand(preset: str, file: "RemoteFile") -> str:
     if folder := local_folder(preset):
         place = f"save it as {folder / file.name}"
     else:
