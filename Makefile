@@ -26,11 +26,10 @@ test: install
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-# What trains no network and starts no server.
+# All but the slow tests.
 quick: install
 	$(BIN)/ruff check
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal \
-	    tests/core tests/reading/tables tests/running tests/evaluation tests/interface
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 # All of them, or some: make bench BENCHMARKS=pipeline
 bench: install

@@ -3,6 +3,8 @@
 Users' `stage.sh` files hold that command, so every later release must keep it.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -89,6 +91,9 @@ def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
 def main() -> int:
     # Spinning threads make training many times slower beside any other job. Read as torch loads.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # A short stage would spend seconds searching its libraries' objects for garbage.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     switch_off_telemetry()
     bypass_proxy()
     escape_unprintable_text()

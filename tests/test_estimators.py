@@ -33,6 +33,7 @@ def patients(count=200):
 
 
 @parametrize_with_checks([afa.AcquisitionClassifier(**QUICK), afa.AcquisitionRegressor(**QUICK)])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

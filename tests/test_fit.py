@@ -10,6 +10,8 @@ from afa.batch import predict
 from pipeline.cli import main
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def table(count=150, classes=("well", "ill")):
     random = np.random.default_rng(0)

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 import afa
@@ -9,6 +10,7 @@ import afa
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_shows_its_results_and_saves_an_adaptive_policy(tmp_path):
     shutil.copy(EXAMPLES / "make_example.py", tmp_path)
     notebook = nbformat.read(EXAMPLES / "walkthrough.ipynb", as_version=4)

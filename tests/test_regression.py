@@ -21,6 +21,8 @@ from tests import toy
 from tests.evaluation.handmade import evaluator_of
 from tests.pipeline.report.test_report import page_of
 
+pytestmark = pytest.mark.slow
+
 PRICES = pl.DataFrame({"column": ["ward", "left", "right", "noise"], "price": [1, 10, 10, 5]})
 LEARNING = toy.TINY | {
     "classifier": {"width": 16, "trees": 20, "held_out_cases": 300},

@@ -247,6 +247,7 @@ def test_a_call_that_fails_at_any_write_orders_once_when_it_is_repeated(lab, mon
     assert len(lab.orders()) == 6 and numbers == {3, 4, 5, 6}
 
 
+@pytest.mark.slow
 def test_commands_at_once_lose_no_change(lab):
     lab.call(IN_TURN)
     command = [sys.executable, "-m", "pipeline.cli", "budgeted", "next", "study.csv", "--batch=2"]

@@ -77,6 +77,7 @@ def test_specificity_near_the_target_is_a_partial_area_with_an_honest_spread():
 @pytest.mark.parametrize(
     "options", [{}, {"positive": 0}, {"priced": False}, {"penalties": ((0, 200), (50, 0))}]
 )
+@pytest.mark.slow
 def test_the_saved_policy_applies_its_operating_point_without_flags(tmp_path, options):
     dataset = aimed(1500, **options)
     choice, schema = choice_of(dataset), dataset.schema

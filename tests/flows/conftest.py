@@ -74,7 +74,7 @@ def start(home, words, log, **variables):
     return Service(words, folder / log, home.site, **ours, **variables)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")  # even when idle, its server takes a tenth of a core
 def study(finished, proxy, tmp_path_factory):  # noqa: F811
     """`afa schedule`, from the wheel, for a copy of the workspace that `afa run` has trained."""
     folder = tmp_path_factory.mktemp("flows")

@@ -2,11 +2,14 @@
 
 import socket
 
+import pytest
+
 from pipeline.system.failures import Exit
 from tests.flows.services import PATIENCE, Service, free_ports
 from tests.pipeline.sandbox import file_size_limit
 
 
+@pytest.mark.slow
 def test_the_commands_refuse_with_one_message(home, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

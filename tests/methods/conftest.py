@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 from afa.choosing.selection import FIXED_PANEL
@@ -41,8 +43,14 @@ DATASETS = {
 }
 
 
+@cache
+def choice_on(name):
+    dataset = DATASETS[name]()
+    return dataset, choose_among_all(dataset)
+
+
 @pytest.fixture(scope="session", params=DATASETS)
 def trained(request):
     """A data set, and every method trained on it."""
-    dataset = DATASETS[request.param]()
-    return dataset, choose_among_all(dataset).candidates
+    dataset, choice = choice_on(request.param)
+    return dataset, choice.candidates

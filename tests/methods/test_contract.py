@@ -19,8 +19,10 @@ from afa.selectors.information_gain.tables import Refining
 from afa.steps.select import chosen_policy
 from afa.storage.parts import load_part, save_part
 from tests import toy
-from tests.methods.conftest import choose_among_all
+from tests.methods.conftest import choice_on, choose_among_all
 from tests.toy import settings
+
+pytestmark = pytest.mark.slow
 
 DEPLOYABLE = [name for name, spec in METHODS.items() if not spec.control]
 
@@ -105,13 +107,14 @@ def test_without_prices_a_smaller_budget_is_a_prefix(trained, name):
 
 
 def test_test_rows_change_nothing_that_is_learned(tmp_path):
-    dataset = toy.clinic(200)
-    other = replace(toy.clinic(200, seed=1).test, ids=dataset.test.ids)
-    for index, variant in enumerate([dataset, replace(dataset, test=other)]):
-        choice = choose_among_all(variant)
+    dataset, first = choice_on("clinic")
+    other = replace(toy.clinic(seed=1).test, ids=dataset.test.ids)
+    for index, choice in enumerate([first, choose_among_all(replace(dataset, test=other))]):
         for name in DEPLOYABLE:
             save_part(choice.candidates[name], tmp_path / str(index) / name)
-        save_part(method_of(chosen_policy(choice)), tmp_path / str(index) / "chosen")
+        chosen = method_of(chosen_policy(choice))
+        untested = replace(chosen.protocol, tested=None)  # those figures report on the test rows
+        save_part(replace(chosen, protocol=untested), tmp_path / str(index) / "chosen")
     files = sorted((tmp_path / "0").rglob("*.*"))
     assert len(files) == 2 * (len(DEPLOYABLE) + 1)
     for file in files:

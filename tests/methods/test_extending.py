@@ -20,6 +20,7 @@ from tests.evaluation.handmade import evaluator_of
 PAGE = Path(__file__).parents[2] / "docs" / "rivals.md"
 
 
+@pytest.mark.slow
 def test_the_documented_method_is_trained_compared_and_saved(monkeypatch, tmp_path):
     module = ModuleType("afa.selectors.rivals.cheapest")
     monkeypatch.setitem(sys.modules, module.__name__, module)

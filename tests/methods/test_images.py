@@ -21,6 +21,8 @@ from afa.steps.sequences import first_stage_sequences
 from afa.steps.settings import SequenceSettings
 from tests.pictures import dataset_of, network, schedule, signposts
 
+pytestmark = pytest.mark.slow
+
 SIGNPOSTS = signposts()
 
 

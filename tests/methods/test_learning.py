@@ -22,6 +22,8 @@ from afa.stopping.training import stop_when_not_worth_it
 from tests import toy
 from tests.toy import settings
 
+pytestmark = pytest.mark.slow
+
 BRIEF = {"tables": {"max_updates": 250}}
 RIVAL = {"max_updates": 120, "learning_rate": 0.01}
 QUICK = settings(

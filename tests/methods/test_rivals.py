@@ -44,6 +44,7 @@ def wide(count=300):
 
 
 @pytest.mark.parametrize("name", ["eddi", "aaco", "dqn"])
+@pytest.mark.slow
 def test_it_learns_that_one_column_says_which_other_matters(name):
     dataset = toy.gated(2500, branches=4, budget=2)
     method = train(name, dataset, LEARNING)
@@ -88,6 +89,7 @@ def test_the_saved_half_agrees_with_torch(pair_class, dataset):
 
 
 @pytest.mark.parametrize("name", ["dime", "eddi"])
+@pytest.mark.slow
 def test_a_shortlist_keeps_what_matters_and_what_that_requires(name):
     dataset = wide()
     last = len(dataset.schema.features) - 1

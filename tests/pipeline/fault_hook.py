@@ -5,10 +5,16 @@ a file whose path contains `path`. The action is a signal for the process group,
 `kill-dvc` or `terminate-run` for one process.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
 import time
+
+# As in `pipeline.stage`, here for the many short processes of DVC, MLflow and Prefect.
+gc.set_threshold(20_000)
+atexit.register(gc.freeze)
 
 
 def inject_fault(event, arguments):

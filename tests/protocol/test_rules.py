@@ -133,6 +133,7 @@ def gappy(cases):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_the_page_does_what_the_loop_scored_and_breaks_no_rule(seed):
     policy, data, protocol = world(seed)
     schema, reader = policy.schema, Reader(protocol, policy)

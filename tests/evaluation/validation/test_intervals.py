@@ -45,6 +45,7 @@ def test_a_bounded_mean_misses_neither_end_more_than_it_may(cases, usual):
 
 
 @pytest.mark.parametrize("patients, alike", [(40, 1), (40, 0.6), (100, 0)])
+@pytest.mark.slow
 def test_intervals_cover_the_truth_with_ten_rows_a_patient(patients, alike):
     """`alike` is the share of a row's variance that is its patient's."""
     random, groups, covered = np.random.default_rng(0), np.arange(10 * patients) // 10, []

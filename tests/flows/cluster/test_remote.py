@@ -24,6 +24,7 @@ def configure(folder, **remotes):
     (folder / ".dvc/config").write_text("\n".join(["[core]\nremote = Ours", *sections]))
 
 
+@pytest.mark.slow
 def test_a_worker_gets_files_and_linked_folders_from_the_remote_alone(folder, tmp_path):
     files = {"scans/ill/1.png": "a", "archive/2.png": "b", "prices é.csv": "c", "loop/3.png": "d"}
     for name, text in (files | {"scans/.dvcignore": "ill", "scans/ill.dvc": ""}).items():

@@ -12,6 +12,7 @@ from tests.pipeline.report.test_report import page_of
 
 
 @pytest.mark.parametrize("penalties", [((0, 200), (200, 0)), None])
+@pytest.mark.slow
 def test_the_report_sets_rounds_beside_a_panel_and_a_two_step_list(tmp_path, penalties):
     dataset = routed(400, penalties=penalties)
     schema = replace(dataset.schema, rounds=2, minutes=(5, 60, 60, 0, 0))

@@ -59,6 +59,7 @@ def test_a_full_disk_under_dvc_keeps_the_lock_file_and_is_one_line(root):
         (".dvc/tmp/rwlock", '{"write": {"fir'),
     ],
 )
+@pytest.mark.slow
 def test_a_record_that_was_cut_short_is_rebuilt(root, name, text):
     write_stages(root, "first")
     (root / ".dvc/tmp").mkdir()
