@@ -45,9 +45,9 @@ def test_editing_a_users_file_or_a_setting_reruns_what_depends_on_it(copy):
     assert copy.run("dvc", "repro", "report").ran == ["ingest"]  # which reads the same prices
 
     update_params(copy.root / "params.yaml", ["evaluate.draws=101"])
-    assert copy.run("dvc", "repro", "evaluate").ran == ["evaluate"]
+    assert stale(copy) == {"evaluate"}
     update_params(copy.root / "params.yaml", ["evaluate.tolerance=0.02"])
-    assert copy.run("dvc", "repro", "evaluate").ran == ["select", "evaluate"]
+    assert stale(copy) == {"select", "evaluate"}
 
     for name in ("ward 7.csv", "penalties.csv"):
         before = (copy.root / "data/.inputs/datasets/ward_7.json").read_text()

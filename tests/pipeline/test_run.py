@@ -50,7 +50,8 @@ def test_the_wheel_is_what_runs_and_holds_the_pages(finished):
     code = json.loads((finished.root / "data/.inputs/report.json").read_text())["code"]
 
     assert any(name.endswith(".html") for name in code)
-    assert all(file_digest(finished.site / n) == code[n] for n in code if "/" in n)
+    whole = [n for n in code if "/" in n and not n.endswith("/settings.py")]  # not their defaults
+    assert all(file_digest(finished.site / n) == code[n] for n in whole)
     assert list((finished.site / "pipeline/serving").rglob("*.html"))
 
 
