@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ from pipeline.report.page import Chapter
 from tests import toy
 from tests.evaluation.handmade import evaluator_of
 from tests.pipeline.report.test_report import page_of
+
+pytestmark = pytest.mark.slow
 
 PRICES = pl.DataFrame({"column": ["ward", "left", "right", "noise"], "price": [1, 10, 10, 5]})
 LEARNING = toy.TINY | {
@@ -161,6 +164,16 @@ def test_test_rows_have_no_say_in_the_levels():
     assert dataset_from_table(changed, "days")[0].schema == dataset.schema
 
 
+def test_neither_the_notes_nor_the_schema_hold_the_longest_or_shortest_stay():
+    table = stays(300).with_columns(pl.col("days").round())
+    dataset, notes = dataset_from_table(table, "days", task="regression")
+    days, numbers = dataset.development.numbers, dataset.schema.numbers
+    assert numbers.least < days.min() and days.max() < numbers.most
+    (note,) = [note for note in notes if note.startswith("Label")]
+    shown = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", note)]
+    assert shown == pytest.approx([days.mean(), days.std()], abs=0.1)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.floats(0, 0.9), st.floats(0.5, 3), st.floats(0, 1.5))
 def test_any_label_gets_levels_whose_mean_is_the_prediction(seed, zeros, skew, error):
@@ -184,7 +197,7 @@ def test_any_label_gets_levels_whose_mean_is_the_prediction(seed, zeros, skew, e
         ({"positive": 1, "sensitivity": 0.9}, "`positive` is for classes"),
         ({"method": "exact_tree"}, "it decides a class"),
         ({"width": -1}, "width.*-1"),
-        ({"task": "ranking"}, "classification or regression"),
+        ({"task": "ranking"}, "task.*regression.*ranking"),
         ({"label": "ward", "error_price": 3}, "`error_price` is for a label that is a number"),
         ({"label": "ward", "task": "regression"}, "must be a number"),
     ],
