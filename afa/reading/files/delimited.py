@@ -3,7 +3,6 @@
 import codecs
 import csv
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,11 +25,6 @@ from afa.reading.files.margins import SAMPLE_ROWS, find_header, is_total, skippe
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Tables are terser than prose: "5€" and "décédé" score about 0.25, misread Polish about 1.
 MOST_MESS = 0.4
-# Read as cp1252, another script gives words without one letter from A to Z, such as ÄÐ for 男.
-_OTHER_SCRIPT = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xa1-\xff]{2,}(?![A-Za-z\x80-\xff])")
-# Czech or Turkish gives words that no Western language spells, such as støední and aðýr.
-_ALPHABETS = ("àâæçèéêëîïôœùûüÿ", "áàâãçéêíñóôõúü", "àçèéíïòóúü", "åäæéöøüß", "äöõüšž")
-_ICELANDIC = "áæðéíóöøúýþ"
 ENCODING_FIX = "Name its encoding with --encoding, such as cp1250 or gbk, or save it as UTF-8."
 SEPARATORS = "\t;,|"
 CELLS_PER_CHUNK = 200_000
@@ -74,22 +68,9 @@ def text_encoding(content: bytes) -> str | None:
     matches = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
     mess = {name: match.chaos for match in matches for name in match.could_be_from_charset}
     best = min(mess, key=ENCODINGS.index, default=None)
-    if best == "cp1252" and (mess[best] > MOST_MESS or not _is_western(content)):
+    if best == "cp1252" and mess[best] > MOST_MESS:
         return None  # nearly any bytes decode as that
     return best
-
-
-def _is_western(content: bytes) -> bool:
-    """Whether, read as cp1252, each word's accented letters are those of one language."""
-    # From a word's first such letter on. Italian has ì only at the end.
-    ends = set(re.findall(rb"[\x80-\xff][A-Za-z\x80-\xff]*", content))
-    words = [end.decode("cp1252", "ignore").lower().removesuffix("ì") for end in ends]
-    accents = [set(re.findall("[ß-öø-ÿœšž]", word)) for word in words]
-    found = set().union(*accents)
-    icelandic = [_ICELANDIC] if found & set("ðþ") and found & set("áíóú") else []
-    alphabets = [set(letters) for letters in (*_ALPHABETS, *icelandic)]
-    spelt = all(any(own <= letters for letters in alphabets) for own in accents)
-    return spelt and not _OTHER_SCRIPT.search(content)
 
 
 def choose_encoding(name: str, content: bytes, encoding: str | None, notes: list[str]) -> str:
