@@ -324,7 +324,7 @@ def calibration_bins(*draws: Decided) -> list[CalibrationBin]:
         if not cases or count_groups(groups, cases) < FEWEST_SHOWN:
             return None
         observed = (unbounded_mean if numbers else share)(happened[rows], groups)
-        return observed and CalibrationBin(cases, float(stated[rows].mean()), observed)
+        return CalibrationBin(cases, float(stated[rows].mean()), observed) if observed else None
 
     bins = (pooled([one_bin(index, *pair) for pair in pairs]) for index in range(count))
     return [found for found in bins if found]

@@ -91,7 +91,7 @@ def support_of(method: Method, cases: Cases, others: Cases | None = None) -> Sup
     ordered, recorded, order = ordered[own], recorded[own], trace.order[own]
 
     seldom = chances < HARDLY_EVER
-    unsupported = seldom.any(axis=1)
+    unsupported = seldom.sum(axis=1) > 0
     positive = (cases.labels == schema.positive_class) & schema.is_binary
     too_many = any(
         found.sum() >= max(MOST_UNSUPPORTED * len(found), FEWEST_UNSUPPORTED)

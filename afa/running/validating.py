@@ -202,7 +202,7 @@ def validate(
         },
         calibration=calibration_bins(*draws),
         decision_curve=pooled([decision_curve(one) for one in draws]),
-        target=check_target(method, [one[~seen] for one in draws], seen.any(), support),
+        target=check_target(method, [one[~seen] for one in draws], bool(seen.any()), support),
         support=support,
         unlabelled=table.unlabelled,
         trained_on=None if profile is None else int(seen.sum()),

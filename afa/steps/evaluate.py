@@ -60,6 +60,7 @@ class Evaluator:
         trace = policy.run(self._sample)
         paths, path_count = behaviour.common_paths(policy, self._sample, trace)
         free = np.flatnonzero(schema.price_list.free)
+        withheld = self.support.withheld if self.support else None
         return Evaluation(
             label=schema.label,
             classes=[str(label) for label in schema.classes],
@@ -75,8 +76,7 @@ class Evaluator:
             features=len(schema.features),
             free_features=[schema.features[index].name for index in free],
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
-            caveat=" ".join(filter(None, [schema.caveat, self.support and self.support.withheld]))
-            or None,
+            caveat=" ".join(filter(None, [schema.caveat, withheld])) or None,
             support=self.support,
             notes=list(dataset.notes),
             shift=dataset.shift,

@@ -75,6 +75,7 @@ def policies_with_rules():
     }
     small = toy.TINY | {"refine": {"enabled": False}}  # its pooled trees are large, and kept once
     shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": small, "verbose": False}
+    shared["empty"] = "unavailable"
     return {name: afa.fit(rows, "y", **shared, **options) for name, (rows, options) in fits.items()}
 
 
@@ -110,9 +111,11 @@ def rarer_policies():
         "own_method": {"method": Cheapest()},
         "kept_network": {"method": Doubtful()},
         "flowchart": {"method": "flowchart"},
+        "not_ordered": {"method": "fixed_list", "empty": "not_ordered", "compare": ["scan"]},
         "two_step_list": {"method": "two_step_list", "penalties": pl.DataFrame(PENALTIES)},
     }
     shared = {"prices": pl.DataFrame(PRICES), "budget": 15, "params": toy.TINY, "verbose": False}
+    shared["empty"] = "unavailable"
     policies = {name: afa.fit(rows, "y", **shared | options) for name, options in fits.items()}
 
     # `ward` says which other columns matter.

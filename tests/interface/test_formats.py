@@ -29,7 +29,7 @@ UNUSUAL = ("stopped_list", "one_round", "own_method", "gated", "images_cnn", "im
 RARER = {
     "format3_rarer": UNUSUAL,
     "format3_kept_network": ("kept_network",),
-    "format4_rarer": (*UNUSUAL, "kept_network", "flowchart", "two_step_list"),
+    "format4_rarer": (*UNUSUAL, "kept_network", "flowchart", "two_step_list", "not_ordered"),
 }
 TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]
 

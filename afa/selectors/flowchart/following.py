@@ -105,7 +105,8 @@ def compare(chart: Box, policy: Method, cases: Cases) -> Comparison:
         policy.schema, reader, reader, Stopping(policy.budget, rounds=rounds_of(policy))
     )
     support = support_of(on_paper, cases)
-    return Comparison(len(cases), figures, support and (support.withheld or support.assumption))
+    remark = (support.withheld or support.assumption) if support else None
+    return Comparison(len(cases), figures, remark)
 
 
 def _compared(chart: Box, policy: Method, cases: Cases) -> dict[str, dict[str, Interval]]:

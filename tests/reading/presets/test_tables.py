@@ -103,7 +103,8 @@ def test_a_damaged_preset_file_is_named(load, tmp_path, damage):
 
 def test_a_users_file_is_found_from_the_workspace(load, tmp_path):
     clinic().write_csv(tmp_path / "mine.csv")
-    assert_same(load(data="mine.csv", label="outcome")[0], build(clinic()))
+    found = load(data="mine.csv", label="outcome", empty="unavailable")[0]
+    assert_same(found, build(clinic(), empty="unavailable"))
     for spec, message in [
         ({"data": "other.csv"}, "no such file"),
         ({"data": "mine.csv"}, "--label"),
