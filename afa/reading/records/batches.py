@@ -5,7 +5,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from io import TextIOWrapper
@@ -59,13 +59,14 @@ def read_batches(
 
 
 def _frame_batches(frame: TableSource, name: str, encoding: str | None) -> Iterator[RawTable]:
+    parts: Iterable[TableSource]
     if isinstance(frame, pl.LazyFrame):
         parts = frame.collect_batches(chunk_size=BATCH_ROWS)
     elif isinstance(frame, pl.DataFrame) or hasattr(frame, "iloc"):
-        rows = getattr(frame, "iloc", frame)
+        rows: TableSource = getattr(frame, "iloc", frame)
         parts = (rows[at : at + BATCH_ROWS] for at in range(0, len(frame), BATCH_ROWS))
     else:
-        parts = iter([frame])  # which is refused
+        parts = [frame]  # which is refused
     done = 0
     for part in parts:
         table = read_frame(part, name, encoding)

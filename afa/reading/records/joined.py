@@ -91,7 +91,7 @@ def join_for_policy(
 def derived_names(records: Records, names: Iterable[str], table: RawTable) -> list[str]:
     """The columns of `table` that a user means by `names`: a test's earlier result is one."""
     tests = {name: test for test in records.tests for name in (test.name, test.last)}
-    spellings, meant = Names(tests), []
+    spellings, meant = Names(tests), list[str]()
     for name in names:
         test = tests.get(spellings.find(name) or "")
         meant += filter(table.find, (test.name, test.last)) if test else [name]

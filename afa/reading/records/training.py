@@ -180,7 +180,7 @@ def _listed_tests(
     for row, (cell, code, unit) in enumerate(zip(written, codes, units, strict=True)):
         if cell is None or (name := str(names.find(cell))) in ignored:
             continue
-        if (read := read_unit(unit) if names_a_unit(unit) else (None, ())) is None:
+        if (read := read_unit(str(unit)) if names_a_unit(unit) else (None, ())) is None:
             problem = f"{quote(unit)} is not a unit, or two like mg/dL = 88.4 umol/L."
             raise listed.error("unit", problem, row)
         tests[name] = RecordedTest(

@@ -111,8 +111,8 @@ def _read_column(table: RawTable, name: str) -> pl.DataFrame:
     if name_key(name).endswith("concept_id"):
         return empty.with_columns(word=_named(*distinct_cells(table, name), name))
     if table.verbatim(name).dtype.is_numeric():
-        numbers = table.cells(name).cast(pl.Float64)
-        return empty.with_columns(number=blank(numbers, numbers.is_infinite()))
+        typed = table.cells(name).cast(pl.Float64)
+        return empty.with_columns(number=blank(typed, typed.is_infinite()))
 
     distinct, places = distinct_cells(table, name)
     text = distinct.text(name)
