@@ -8,7 +8,7 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   data: your table, npz file or folder of images
   #   results: a table or a folder with a row per result of the cases in `data`
   #   label: the column to predict
-  #   prices: column, price[, panel, group, group_fee, requires, minutes, unit, low, high]
+  #   prices: column, price[, panel, group, group_fee, requires, minutes, unit, …]
   #   penalties: a file with true, decided, penalty
   #   budget: the most that one case may cost
   #   encoding: of text files that are not Unicode or Western, such as cp1251
@@ -19,6 +19,7 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   compare: existing scores to set beside the policy; they are not features
   #   columns: column: numeric, categorical, yes_no or date
   #   missing: codes that stand for a missing value; COLUMN=CODE for one column
+  #   empty: what a test's empty cell means: not_ordered, or unavailable
   #   positive: of two classes, the one to catch
   #   sensitivity: the share of `positive` cases that must be caught, such as 0.95
   #   rounds: tables only: order features together, at most this many times
