@@ -89,7 +89,9 @@ def test_the_commands_take_results(trained, monkeypatch):
     assert main(["predict", *given, "results.csv"]) != 0
 
     assert len(pl.read_csv(folder / "decisions.csv")) == 240
-    billed = in_order(read(CASES, RESULTS, **TIMES)[0]).billed.mean()
+    cases = in_order(read(CASES, RESULTS, **TIMES)[0])
+    seen = cases.groups[method_of(trained[0]).profile.seen(cases.values)]
+    billed = cases.billed[~np.isin(cases.groups, seen)].mean()  # practice is judged on new patients
     figures = json.loads((folder / "checked/metrics.json").read_text())
     assert figures["current_practice"]["mean_spend"]["value"] == pytest.approx(billed)
 
