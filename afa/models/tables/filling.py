@@ -20,7 +20,7 @@ from afa.models.tables.conditionals import Conditional, Scale, fit_conditional, 
 
 LINEAR_SWEEPS, TREE_SWEEPS = 6, 2
 MOST_FITTED = 20_000  # cases
-NEAREST, FEWEST_DONORS = 4, 3
+NEAREST, FEWEST_DONORS, PLENTY_OF_DONORS = 4, 3, 1000
 NUMBER_STRATA = 4  # a label that is a number is matched by its quarter
 # A split gets as many draws as make about this many cases, within the bounds that follow.
 CASES_IN_ALL_DRAWS = 8000
@@ -177,7 +177,10 @@ class Filler:
             donors = own if enough else self._spare_donors[block]
             alike, rows = donors.strata == stratum, strata == stratum
             pool = np.flatnonzero(alike | (alike.sum() < FEWEST_DONORS))
-            tree = KDTree(self._apart(donors.predicted[pool] @ axes))
+            if len(pool) > (plenty := max(PLENTY_OF_DONORS, NEAREST * int(rows.sum()))):
+                pool = self._random.choice(pool, plenty, replace=False)
+            points = self._apart(donors.predicted[pool] @ axes)
+            tree = KDTree(points, compact_nodes=False, balanced_tree=False)  # it is asked once
             ranks = np.arange(1, min(NEAREST, len(pool)) + 1)
             near = pool[tree.query(self._apart(predicted[rows] @ axes), ranks)[1]]  # [cases, ranks]
             keys = self._random.exponential(size=near.shape) / donors.weights[near].clip(1e-12)

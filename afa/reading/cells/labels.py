@@ -86,7 +86,7 @@ def read_labels(
     if categories.merged:
         notes.append(f"In {quote(name)}, spellings of one word are one class.")
     notes += [
-        f"Warning: the class {quote(names[index])} is very rare: {counts[index]} of "
+        f"Warning: the class {quote(names[index])} has very few cases: {counts[index]} of "
         f"{len(labels):,} rows, so little can be learned or measured of it."
         for index in np.flatnonzero(counts < RARE_ROWS)
     ]

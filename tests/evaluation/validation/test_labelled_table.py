@@ -23,7 +23,7 @@ def test_labels_codes_and_pairs_are_read_as_in_training():
     found = read_labelled(method := SavedMethod(data.schema, None, None), table, by=["site", "bp"])
     for split in (data.train, data.validation, data.test):
         np.testing.assert_array_equal(found.cases.labels[split.ids], split.labels)
-        np.testing.assert_array_equal(found.cases.values[split.ids], split.values)
+        np.testing.assert_array_equal(found.cases.as_recorded.values[split.ids], split.values)
     assert found.unlabelled == 30
     site, pressure = found.divisions
     assert site.names == ("1", "2", "(empty)") and pressure.names[0].startswith("under 1")
@@ -40,5 +40,5 @@ def test_a_code_of_the_label_alone_is_saved_and_notes_are_given_once(caplog):
     data, _ = dataset_from_table(table, "outcome", missing=["outcome=9"])
     found = read_labelled(SavedMethod(Schema.from_json(data.schema.to_json()), None, None), table)
     assert found.unlabelled == 20 and found.cases.labels.tolist() == [1, 0] * 20
-    assert 9 in found.cases.values
+    assert 9 in found.cases.as_recorded.values
     assert sum("'crp'" in note for note in found.notes) == 1 and not caplog.messages
