@@ -95,10 +95,13 @@ class ListSearch:
             (feature,): current.loss - self.trial((*order, feature), by_trees).loss
             for feature in self._shortlist(current, fits, weights=1 / prices)
         }
+        best = max(gains, key=lambda added: gains[added] / prices[added[0]])
         for pair in (pair for pair in self.pairs if np.isin(pair, fits).all()):
             both = self.trial(order + pair, by_trees=True)
             if both.cost <= budget and both.loss < current.loss:
                 gains[pair] = current.loss - both.loss
+                # Trees judge the pair, so they must not be all that it has over a single feature.
+                gains[best] = current.loss - self.best_trial(order + best).loss
         return gains
 
     def best_trial(self, order: Order) -> Trial:
