@@ -7,7 +7,7 @@ import numpy as np
 from afa.choosing.aims import NEVER, SensitivityAim
 from afa.choosing.choice import Choice
 from afa.choosing.selection import FIXED_LIST
-from afa.core.dataset import Cases
+from afa.core.dataset import Cases, Dataset
 from afa.core.folds import training_view
 from afa.core.significance import winner
 from afa.core.stop_rules import SensitivityRule, log_odds
@@ -17,7 +17,8 @@ from afa.metrics.existing_scores import ScoreRule, fit_rule
 from afa.metrics.practice import recorded_probabilities, shows_practice
 from afa.metrics.sweeps import sample_cases
 from afa.models.calibration import calibrated_on, uncalibrated
-from afa.models.cross_fitting import common_held_out
+from afa.models.cross_fitting import ByFold, Candidate, CrossFitted, common_held_out, shared_folds
+from afa.models.tables.subsets import ModelPerList, fit_complete
 from afa.selectors.lists import FixedOrder
 from afa.stopping.sensitivity import bounded_threshold
 
@@ -28,15 +29,16 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
     """It orders nothing, and decides on what was recorded. None if the records show no practice.
 
     Its predictor is the policy's, unless another reads the records better: a flowchart or a short
-    list would ignore most of what clinicians ordered.
+    list would ignore most of what clinicians ordered, and none has learned from who was tested.
     """
     dataset, schema = choice.dataset, choice.dataset.schema
     if not any(shows_practice(schema, cases) for cases in (dataset.train, dataset.validation)):
         return None
     names = dict.fromkeys([choice.chosen, REFINED.name, FIXED_LIST])
     candidates = [choice.candidates[name] for name in names if name in choice.candidates]
-    cases = common_held_out(candidates, training_view(dataset))
-    cases = sample_cases(cases, choice.settings.max_cases)
+    view = training_view(dataset)
+    cases = sample_cases(common_held_out(candidates, view), choice.settings.max_cases)
+    candidates.append(_fitted_to_records(choice, shared_folds(candidates, view)))
     fitted, losses = [], []
     for candidate in map(uncalibrated, candidates):
         found = recorded_probabilities(candidate.out_of_fold(), cases)[:, None]
@@ -61,6 +63,24 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
         promised=promised,
     )
     return practice.stopping(sensitivity=rule)
+
+
+def _fitted_to_records(choice: Choice, folds: list[Dataset]) -> Candidate:
+    """The model of every column, fitted to the rows with their gaps."""
+    listed, ids = choice.candidates[FIXED_LIST], choice.dataset.development.ids
+
+    def once(cases: Cases) -> Cases:
+        return cases[np.isin(cases.ids, ids)].as_recorded
+
+    held = [replace(f, train=once(f.train), validation=once(f.validation)) for f in folds]
+    final, by_fold = fit_complete(held[0], held, choice.seed)
+    every = np.ones((1, len(listed.schema.features)), dtype=bool)
+    predictor, *others = (
+        ModelPerList(every, [model], has_missing=every[0], fallback=listed.predictor)
+        for model in (final, *by_fold)
+    )
+    cross_fitted = CrossFitted(listed.selector, ByFold.of(others, folds))
+    return Candidate(listed.schema, listed.selector, predictor, cross_fitted=cross_fitted)
 
 
 def fit_score_rules(choice: Choice) -> list[ScoreRule]:

@@ -27,7 +27,7 @@ HARDLY_EVER = 0.05  # the chance of a result being recorded
 MOST_UNSUPPORTED = 0.05  # of all cases, or of the positive ones
 FEWEST_UNSUPPORTED = 3
 FALSE_ALARM = 0.005  # that the two estimates of one figure seem to disagree
-FEWEST_WEIGHTED = 30  # effective cases
+FEWEST_WEIGHTED, MOST_STRATA = 30, 10  # effective cases; and in each class
 _GAIN = {"mean_spend": -1, "error": -1, "mean_cost": -1, "sensitivity": 1, "specificity": 1}
 _WORDS = {"mean_spend": "spend", "mean_cost": "price plus penalty"}
 
@@ -69,9 +69,9 @@ class Support:
     def assumption(self) -> str:
         return (
             f"The figures are estimates for the policy in use. The records hold {self.held:.0%} "
-            "of its orders; the other results are filled in, and the intervals allow for that. It "
-            "is assumed that a result that nobody ordered is like those of cases with the same "
-            "outcome and the same other results."
+            "of its orders. Results that they lack are filled in, and the intervals allow for "
+            "that. It is assumed that a result that nobody ordered is like those of cases with the "
+            "same outcome and the same other results."
         )
 
 
@@ -101,6 +101,7 @@ def support_of(method: Method, cases: Cases, others: Cases | None = None) -> Sup
     commonest = np.argsort(-counts, kind="stable")[: (counts > counts.max() / 10).sum()]
 
     weights = recorded.all(axis=1) / chances.clip(HARDLY_EVER).prod(axis=1)
+    weights = _balanced(weights, cases.labels, trace.probabilities[own, 0])
     weighted, flattered = _by_weighting(method, cases, weights)
     return Support(
         held=float(recorded[ordered].mean()) if ordered.any() else 1.0,
@@ -126,7 +127,9 @@ def _chances(method: Method, cases: Cases, trace: Trace, recorded: np.ndarray) -
     known = known_from[:, columns][rows] <= steps[:, None]
     values = np.where(known, cases.values[:, columns][rows], np.nan)
     features, happened = trace.order[rows, steps], recorded[rows, steps]
-    inputs = np.column_stack([features, steps, cases.labels[rows], values])
+    labels = cases.labels[rows]
+    inputs = np.column_stack([features, steps, labels, trace.probabilities[rows, steps, labels]])
+    inputs = np.hstack([inputs, values])
 
     followed = (~recorded).cumsum(axis=1)[rows, steps] <= ~happened
     followed &= followed.cumsum() <= MOST_ORDERS
@@ -147,6 +150,20 @@ def _chances(method: Method, cases: Cases, trace: Trace, recorded: np.ndarray) -
     )
     chances[rows, steps] = expit(start + trees.predict(inputs, raw_score=True, num_threads=1))
     return chances
+
+
+def _balanced(weights: np.ndarray, labels: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
+    """Scaled so that cases which look alike before any order weigh as much as there are of them.
+
+    `beliefs` [cases, classes] are the policy's then. The tested are seldom as easy as the rest.
+    """
+    weights, own = weights.copy(), beliefs[np.arange(len(labels)), labels]
+    for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
+        count = int(np.clip(np.count_nonzero(weights[rows]) // FEWEST_WEIGHTED, 1, MOST_STRATA))
+        strata = np.quantile(own[rows], np.arange(1, count) / count).searchsorted(own[rows])
+        totals = np.bincount(strata, weights[rows]).clip(1e-9)
+        weights[rows] *= (np.bincount(strata) / totals)[strata]
+    return weights
 
 
 def _by_weighting(

@@ -43,6 +43,7 @@ def run(workspace: Workspace) -> None:
         keep_policy(cell)
     experiments = [f"{experiment}.parquet" for experiment in params.budgeted.experiments]
     _keep_only(workspace.data / "budgeted", experiments)
+    (workspace.data / "budgeted" / ".keep").touch()  # DVC warns of an empty folder
     _keep_only(workspace.data / RECEIPTS, [receipt_file(cell).name for cell in cells])
     forget_other_store(workspace)
     drop_damaged_objects(workspace.root)
