@@ -62,6 +62,9 @@ class Classes:
         """Of deciding now: [..., classes] → [...]."""
         return (probabilities @ self.penalty_matrix.astype(np.float32)).min(axis=-1)
 
+    def errors(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return (truth != decisions).astype(np.float64)
+
     def penalties(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         return self.penalty_matrix[truth, decisions]
 
@@ -141,8 +144,11 @@ class Numbers:
         errors = (probabilities * np.sqrt(self._squares(probabilities))).sum(axis=-1)
         return (self.error_price or 1) * self.deviation * errors
 
+    def errors(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return np.abs(truth - decisions)
+
     def penalties(self, truth: np.ndarray, decisions: np.ndarray) -> np.ndarray:
-        return (self.error_price or 1) * np.abs(truth - decisions)
+        return (self.error_price or 1) * self.errors(truth, decisions)
 
     def losses(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
         errors = ((probabilities @ self.positions).T - self.standardised(self.truth(cases))).T

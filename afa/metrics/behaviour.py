@@ -74,7 +74,7 @@ def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[Commo
     paths, which, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
     paths, rounds = np.split(paths, 2, axis=1)
     truth, decisions = schema.task.truth(cases), method.decide(trace.probabilities[:, -1])
-    errors = np.abs(decisions - truth) if schema.numbers else decisions != truth
+    errors = schema.task.errors(truth, decisions)
     commonest = [
         CommonPath(
             features=[schema.features[index].name for index in paths[path] if index != STOP],

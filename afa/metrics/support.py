@@ -173,7 +173,7 @@ def _by_weighting(
     schema, draws = method.schema, [run_policy(method, method.budget, one) for one in cases.draws]
     truth, everyone = draws[0].labels, np.ones(len(cases), dtype=bool)
     decisions = np.array([one.decisions for one in draws])  # [draws, cases]
-    errors = np.abs(decisions - truth) if schema.numbers else (decisions != truth) * 1.0
+    errors = schema.task.errors(truth, decisions)
     figures = {
         "mean_spend": (np.array([one.spent for one in draws]), everyone),
         "error": (errors, everyone),
