@@ -9,7 +9,6 @@ from afa.choosing.choice import Choice
 from afa.choosing.selection import FIXED_LIST
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import training_view
-from afa.core.significance import winner
 from afa.core.stop_rules import SensitivityRule, log_odds
 from afa.core.training_profile import SavedMethod
 from afa.graph import REFINED
@@ -21,8 +20,6 @@ from afa.models.cross_fitting import ByFold, Candidate, CrossFitted, common_held
 from afa.models.tables.subsets import ModelPerList, fit_complete
 from afa.selectors.lists import FixedOrder
 from afa.stopping.sensitivity import bounded_threshold
-
-OTHER_PREDICTOR_MARGIN = 1.0  # standard errors
 
 
 def fit_practice(choice: Choice) -> SavedMethod | None:
@@ -45,7 +42,7 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
         fitted.append(calibrated_on(candidate, found, np.ones((len(cases), 1)), cases))
         found = recorded_probabilities(fitted[-1].out_of_fold(), cases)
         losses.append(schema.task.losses(found, cases))
-    best = fitted[winner(np.stack(losses), OTHER_PREDICTOR_MARGIN, cases.groups)]
+    best = fitted[int(np.argmin(np.mean(losses, axis=1)))]
     practice = SavedMethod(schema, FixedOrder([]), best.predictor, intervals=best.intervals)
     if not isinstance(choice.aim, SensitivityAim):
         return practice
