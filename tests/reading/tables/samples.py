@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import polars as pl
 
+from afa.core.schema import Schema
 from afa.reading.cells.encoding import read_cases
 from afa.reading.files.sources import read_table
 from afa.reading.table_dataset import dataset_from_table
@@ -57,3 +58,23 @@ def assert_same(one, other):
             np.testing.assert_array_equal(
                 getattr(getattr(one, split), field), getattr(getattr(other, split), field)
             )
+
+
+def table(cells, name="x"):
+    """The cells over and over, beside a column that makes each row differ."""
+    rows = range(max(60, len(cells)))
+    return pl.DataFrame(
+        {
+            name: [cells[row % len(cells)] for row in rows],
+            "age": [20.5 + row for row in rows],
+            "outcome": np.random.default_rng(0).permutation(np.resize(["well", "ill"], len(rows))),
+        }
+    )
+
+
+def trained(cells, **options):
+    """The column, as a saved policy has it."""
+    return Schema.from_json(build(table(cells), **options).schema.to_json()).columns[0]
+
+
+MANY = {str(number): number for number in range(10, 40)}
