@@ -88,6 +88,10 @@ class Schema:
         return owners
 
     @cached_property
+    def is_not_ordered(self) -> np.ndarray:  # [features]
+        return np.isin([feature.name for feature in self.features], self.not_ordered)
+
+    @cached_property
     def task(self) -> Classes | Numbers:
         has_penalties = self.penalties is not None
         return self.numbers or Classes(self.classes, self.penalty_matrix, has_penalties)

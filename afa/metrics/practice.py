@@ -16,7 +16,7 @@ def shows_practice(schema: Schema, cases: Cases) -> bool:
     """Whether the records tell of anything but ordering, once, all that can be had."""
     if cases.billed is not None or not schema.not_ordered:
         return cases.billed is not None
-    return not schema.layout.available(cases.as_recorded.values)[:, _by_choice(schema)].all()
+    return not schema.layout.available(cases.as_recorded.values)[:, schema.is_not_ordered].all()
 
 
 def recorded_probabilities(method: Method, cases: Cases) -> np.ndarray:
@@ -31,7 +31,7 @@ def recorded_probabilities(method: Method, cases: Cases) -> np.ndarray:
             values,
             budget=np.zeros(len(values), dtype=np.int64),
             ids=cases.ids[rows],
-            unavailable=~schema.layout.available(values) & ~_by_choice(schema),
+            unavailable=~schema.layout.available(values) & ~schema.is_not_ordered,
             given=~np.isnan(values),
         ).state
         assert state.probabilities is not None
@@ -56,9 +56,3 @@ def run_practice(method: Method, cases: Cases) -> Decided:
         ends=method.intervals.of(probabilities) if method.intervals else None,
         groups=cases.groups,
     )
-
-
-def _by_choice(schema: Schema) -> np.ndarray:
-    """[features] bool: those that are empty because nobody ordered them."""
-    chosen = np.isin([feature.name for feature in schema.features], schema.not_ordered)
-    return chosen & ~schema.price_list.free

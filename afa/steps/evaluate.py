@@ -1,4 +1,4 @@
-"""The stage `evaluate`: run what `select` has settled on the test cases. Nothing is fitted here."""
+"""The stage `evaluate`: run what `select` has settled on the test cases. No method is fitted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

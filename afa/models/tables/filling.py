@@ -52,8 +52,7 @@ def filled(schema: Schema, cases: Cases, unreadable: np.ndarray | np.bool_ = np.
 
 def gaps_of(schema: Schema, cases: Cases) -> np.ndarray:
     """[cases, width]: the values that nobody ordered."""
-    not_ordered = np.isin([feature.name for feature in schema.features], schema.not_ordered)
-    return np.isnan(cases.values) & not_ordered[schema.owners]
+    return np.isnan(cases.values) & schema.is_not_ordered[schema.owners]
 
 
 class _Block(NamedTuple):
