@@ -13,6 +13,7 @@ from afa.selectors.flowchart.examples import Examples
 
 RANGES = 64  # per column, at most
 MOST_COLUMNS = 64
+MOST_STEERED = 8  # features whose purchase a question may foretell
 DIGIT_COST = 0.005  # each digit of a threshold has to earn this share of its gain
 
 
@@ -29,10 +30,10 @@ class Questions:
 
     def __init__(self, examples: Examples, penalties: np.ndarray) -> None:
         schema, self._penalties = examples.rules.schema, penalties
-        self._targets, self._penalty_ranges = (
-            examples.targets,
-            np.ptp(penalties, axis=1),
-        )  # [classes]
+        self._targets, self._penalty_ranges = examples.targets, np.ptp(penalties, axis=1)
+        prices = np.array([feature.price + feature.group_fee for feature in schema.features])
+        varying = np.argsort(-prices * examples.bought.var(axis=0), kind="stable")[:MOST_STEERED]
+        self._bought, self._purchase_prices = examples.bought[:, varying].round(), prices[varying]
         self.columns = _shortlist(examples)
         self._cuts: list[np.ndarray | None] = []
         self._ranks: list[np.ndarray] = []  # the bin of each range or category
@@ -60,22 +61,37 @@ class Questions:
 
     def best(self, rows: np.ndarray) -> tuple[Best, Best]:
         """By information, which also values what later boxes can do; and by penalties saved."""
-        codes, starts = self._codes[rows], self._starts
-        pointers = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-        members = csc_array((np.ones(codes.size), codes.ravel(), pointers), (starts[-1], len(rows)))
-        binned = (members @ self._targets[rows]).T  # [classes, bins]
-        below, start = binned.cumsum(axis=1) - binned, starts[self._place]
-        first = below.take(start + self._high, axis=1) - below.take(start + self._low, axis=1)
-        first += binned.take(starts[self._place + 1] - 1, axis=1) * self._with_missing
-        whole = self._targets[rows].sum(axis=0)[:, None]
-        second, count = whole - first, first.sum(axis=0).round()  # [classes, questions]
-        usable = np.minimum(count, len(rows) - count) >= FEWEST_CASES
-        factor = usable * (1 - DIGIT_COST * self._digits)
+        first, second, factor = self._sides(rows, self._targets[rows])
+        whole = (first + second)[:, :1]
         informative, saving = (
             self._by_column(factor * (loss(whole) - loss(first) - loss(second)))
             for loss in (self._doubt, self._penalty)
         )
         return informative, saving
+
+    def steering(self, rows: np.ndarray) -> Best:
+        """By the price of the policy's purchases that the answer foretells."""
+        bought, prices = self._bought[rows], self._purchase_prices
+        first, second, factor = self._sides(rows, np.hstack([bought, 1 - bought]) / len(prices))
+        parts = (first + second)[:, :1], first, second
+        # Each side is taken to buy what most of its cases do; the others are priced as mistakes.
+        whole, one, other = (prices @ np.minimum(*np.split(part, 2)) for part in parts)
+        return self._by_column(factor * (whole - one - other) * len(prices))
+
+    def _sides(self, rows: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The sums [kinds, questions] of `shares` [rows, kinds] on each side of every question,
+        and a factor for its worth [questions]. A row's shares add up to one.
+        """
+        codes, starts = self._codes[rows], self._starts
+        pointers = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+        members = csc_array((np.ones(codes.size), codes.ravel(), pointers), (starts[-1], len(rows)))
+        binned = (members @ shares).T  # [kinds, bins]
+        below, start = binned.cumsum(axis=1) - binned, starts[self._place]
+        first = below.take(start + self._high, axis=1) - below.take(start + self._low, axis=1)
+        first += binned.take(starts[self._place + 1] - 1, axis=1) * self._with_missing
+        count = first.sum(axis=0).round()
+        usable = np.minimum(count, len(rows) - count) >= FEWEST_CASES
+        return first, shares.sum(axis=0)[:, None] - first, usable * (1 - DIGIT_COST * self._digits)
 
     def question(self, index: int) -> Question:
         place, low, high = self._place[index], self._low[index], self._high[index]

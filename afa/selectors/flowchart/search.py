@@ -23,6 +23,7 @@ from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.questions import Best, Questions, category_count, round_cuts
 
 ALTERNATIVES = 5  # columns tried at a node, by each measure
+MOST_STEERING = 3  # questions in a row that only choose the next test
 LARGEST_ROUND = 6  # features
 SIZES = np.arange(MOST_BOXES + 1)
 # [total, first]: the boxes that are left for the second branch. No chart has 0.
@@ -94,6 +95,24 @@ class Search:
         for question, together in self._alternatives(node):
             if move := self._move(node, question, together):
                 self._complete(move.ends, (node.room - MOST_BOXES + boxes) // 2 - 1)
+        self._steer(node, (node.room - MOST_BOXES + boxes) // 2)
+
+    def _steer(self, node: Node, questions: int) -> None:
+        """Ask first what tells the policy which test to order, though it may tell nothing else."""
+        ends, offers = [node], {}
+        for asked in range(1, min(questions, MOST_STEERING + 1)):
+            offers |= {end: self._steering(end) for end in ends if end not in offers}
+            end = max(ends, key=lambda end: offers[end][0])
+            gain, question = offers[end]
+            if gain <= 0 or not (move := self._move(end, question, ())):
+                return
+            ends = [other for other in ends if other is not end] + move.ends
+            self._complete(ends, questions - asked)
+
+    def _steering(self, node: Node) -> tuple[float, Question]:
+        best = self._questions.steering(node.rows)
+        net = best.worth - self._prices(node.path) * len(node.rows)
+        return net.max(), self._questions.question(best.index[net.argmax()])
 
     def _alternatives(self, node: Node) -> Iterator[tuple[Question, tuple[int, ...]]]:
         (informative, saving), prices = self._scan(node), self._prices(node.path) * len(node.rows)
