@@ -22,6 +22,7 @@ SCHEMA_FILE = "schema.json"
 CONTENT_FILES = (SCHEMA_FILE, STRUCTURE_FILE, ARRAYS_FILE)
 # A save replaces the files one after another. A reader that meets it halfway reads them again.
 SAVE_SECONDS, RETRY_SECONDS = 1.0, 0.02
+ID_LETTERS = 16
 
 
 class _Manifest(BaseModel):
@@ -93,6 +94,14 @@ def read_policy(folder: Path, trusted: Collection[str] = ()) -> tuple[SavedMetho
                 f"({error}); upgrade afa"
             ) from error
     return method, manifest.method
+
+
+def policy_id(folder: Path) -> str:
+    """The manifest holds every other file's checksum, so its own stands for the whole policy."""
+    try:
+        return _checksum((folder / MANIFEST_FILE).read_bytes())[:ID_LETTERS]
+    except OSError:
+        return ""  # `read_policy` says what is wrong
 
 
 def _read_whole(folder: Path) -> tuple[_Manifest, dict[str, bytes]]:

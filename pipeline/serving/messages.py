@@ -1,6 +1,5 @@
 """The service's requests and answers, which are also its OpenAPI schemas, and who gave them."""
 
-import hashlib
 from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
@@ -13,9 +12,8 @@ from afa.core.schema import Label
 from afa.policy import Policy
 from afa.running.reasons import Stopped
 from afa.saved import load
-from afa.storage.policy_folder import MANIFEST_FILE
+from afa.storage.policy_folder import MANIFEST_FILE, policy_id
 
-ID_LETTERS = 16
 MAX_REQUEST_BYTES = 2 * 1024**2
 MAX_BATCH_CASES = 1000
 
@@ -36,18 +34,10 @@ class Identity(BaseModel):
 
 
 def load_identified(folder: Path, trusted: Collection[str] = ()) -> tuple[Policy, Identity]:
-    """The manifest holds every other file's checksum, so its own stands for the whole policy."""
     while True:
-        digest, policy = _digest(folder), load(folder, trusted=trusted)
-        if digest == _digest(folder):  # or else a save has replaced the policy meanwhile
+        digest, policy = policy_id(folder), load(folder, trusted=trusted)
+        if digest == policy_id(folder):  # or else a save has replaced the policy meanwhile
             return policy, Identity(id=digest, method=policy.name, afa=metadata.version("afa"))
-
-
-def _digest(folder: Path) -> str:
-    try:
-        return hashlib.sha256((folder / MANIFEST_FILE).read_bytes()).hexdigest()[:ID_LETTERS]
-    except OSError:
-        return ""  # `load` says what is wrong
 
 
 class Request(BaseModel):
