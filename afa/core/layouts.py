@@ -55,6 +55,10 @@ class Column:
     # From the price list. A value outside `low` and `high` is impossible.
     low: float | None = field(default=None, compare=False)
     high: float | None = field(default=None, compare=False)
+    # A value beyond these raises an alert.
+    critical_low: float | None = field(default=None, compare=False)
+    critical_high: float | None = field(default=None, compare=False)
+    codes: tuple[str, ...] = field(default=(), compare=False)  # in a record system, such as LOINC's
 
     @property
     def heading(self) -> str:

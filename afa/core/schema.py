@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import TypeAdapter
 
+from afa.core.conditions import Condition
 from afa.core.layouts import Column, ImageLayout, TableLayout
 from afa.core.prerequisites import Prerequisites, Requirement
 from afa.core.prices import Feature, PriceList, to_units
@@ -43,6 +44,8 @@ class Schema:
     # Features whose empty cells in records were not ordered. Any other's were unavailable.
     not_ordered: tuple[str, ...] = ()
     records: Records | None = None  # how a table with a row per result makes `columns`
+    always: tuple[str, ...] = ()  # features that every case gets, if their conditions allow
+    conditions: tuple[Condition, ...] = ()  # a feature may be ordered once all of its own hold
 
     @cached_property
     def price_list(self) -> PriceList:
@@ -90,6 +93,17 @@ class Schema:
     @cached_property
     def is_not_ordered(self) -> np.ndarray:  # [features]
         return np.isin([feature.name for feature in self.features], self.not_ordered)
+
+    @cached_property
+    def critical_limits(self) -> np.ndarray:
+        """[2, columns] float32, as values are: the low ones and the high ones; NaN for none."""
+        limits = [(column.critical_low, column.critical_high) for column in self.columns]
+        return np.array(limits, dtype=np.float32).reshape(-1, 2).T
+
+    def critical(self, values: np.ndarray) -> np.ndarray:
+        """Which of `values` [..., width] lie beyond a critical limit: [..., columns]."""
+        (low, high), cells = self.critical_limits, values[..., : len(self.columns)]
+        return np.asarray((cells < low) | (cells > high))
 
     @cached_property
     def task(self) -> Classes | Numbers:

@@ -32,7 +32,9 @@ def with_not_ordered(
     counts = (~np.isnan(cases.values)).sum(axis=0)
     rare = wanted[schema.owners] & (counts < max(RAREST_ORDER * len(cases), FEWEST_RESULTS))
     rare &= counts < len(cases) / 2
-    required = {one.required for one in schema.requirements}
+    # What a rule needs stays, however rare.
+    required = {one.required for one in schema.requirements} | set(schema.always)
+    allow = set(allow).union(*(condition.columns for condition in schema.conditions))
     rare &= [
         column.heading not in allow and schema.features[owner].name not in required
         for column, owner in zip(schema.columns, schema.owners, strict=True)
@@ -93,5 +95,6 @@ def _only(schema: Schema, kept: np.ndarray) -> Schema:
         columns=columns,
         features=features,
         requirements=tuple(one for one in schema.requirements if one.feature in names),
+        conditions=tuple(one for one in schema.conditions if one.feature in names),
         minutes=schema.minutes and tuple(schema.minutes[place] for place in places),
     )

@@ -1,4 +1,4 @@
-"""How features may be ordered: a price list's `requires` and `minutes`, and the rounds."""
+"""How features may be ordered: a price list's `requires`, `always`, `only_if` and `minutes`."""
 
 import re
 from dataclasses import replace
@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import polars as pl
 
+from afa.core.conditions import Condition
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
 from afa.core.prices import Feature, PriceList
@@ -14,11 +15,22 @@ from afa.core.schema import Schema
 from afa.reading.cells.dates import is_clock, read_hours
 from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import MISSING, Names, listing, name_key, quote, suggestion
-from afa.reading.prices import PriceFile
+from afa.reading.cells.spelling import (
+    MISSING,
+    YES_NO,
+    Names,
+    listing,
+    name_key,
+    quote,
+    suggestion,
+    value_key,
+)
+from afa.reading.conditions import parse_condition
+from afa.reading.prices import PriceFile, has_rule
 
 _SEPARATOR = re.compile(r"([;,|+&\n]|\sand\s|\sund\s|\set\s)", re.IGNORECASE)
 _NOTHING = MISSING | {"none", "no", "nothing"}
+_NEITHER = "is neither yes nor no. To order a test for some only, write yes, and fill in only_if."
 _UNITS = {
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std"), 60),
@@ -32,7 +44,45 @@ _AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
 def with_ordering_rules(schema: Schema, listed: PriceFile, notes: list[str]) -> Schema:
     requirements = read_requirements(listed.table, listed.features, listed.row_of)
     notes += [f"{quote(r.feature)} requires {quote(r.column or r.required)}" for r in requirements]
-    return replace(schema, requirements=requirements, minutes=_read_minutes(listed, notes))
+    schema = replace(
+        schema,
+        requirements=requirements,
+        minutes=_read_minutes(listed, notes),
+        always=_read_always(listed),
+        conditions=_read_conditions(schema, listed),
+    )
+    notes += [f"{quote(name)} is always ordered" for name in schema.always]
+    notes += [f"{quote(one.feature)} is allowed only if {one.text}" for one in schema.conditions]
+    return schema
+
+
+def _read_always(listed: PriceFile) -> tuple[str, ...]:
+    """A panel's may be given on any of its rows. What is free is known anyway."""
+    table, marked = listed.table, has_rule(listed.table, "always")
+    if not marked.any():
+        return ()
+    yes = [(key := value_key(c)) in YES_NO or key in ("x", "always") for c in table.text("always")]
+    table.refuse_first("always", marked & ~np.array(yes), _NEITHER)
+    sold = (feature.name for feature in listed.features if feature.price or feature.group_fee)
+    return tuple(name for name in sold if marked[listed.rows[name]].any())
+
+
+def _read_conditions(schema: Schema, listed: PriceFile) -> tuple[Condition, ...]:
+    table, written = listed.table, has_rule(listed.table, "only_if")
+    conditions = []
+    for feature, free in zip(schema.features, schema.price_list.free, strict=True):
+        for row in (row for row in listed.rows[feature.name] if written[row]):
+            text = table.text("only_if")[row]
+            try:
+                condition = Condition(feature.name, text, parse_condition(text, schema.columns))
+                if free:
+                    raise InputError(f"{quote(feature.name)} is free, and so always known.")
+                if condition.columns & set(feature.columns):
+                    raise InputError(f"{quote(feature.name)} cannot wait for its own result.")
+            except InputError as error:
+                raise table.error("only_if", f"{quote(text)}: {error}", row) from None
+            conditions.append(condition)
+    return tuple(dict.fromkeys(conditions))
 
 
 def read_requirements(
@@ -99,7 +149,7 @@ def _refuse_cycle(table: RawTable, rows: dict[Requirement, int]) -> None:
 
 def _read_minutes(listed: PriceFile, notes: list[str]) -> tuple[float, ...]:
     """For each feature; a panel takes as long as its slowest column. Empty if none is given."""
-    features, table, row_of = listed
+    features, table, row_of, _ = listed
     if "minutes" not in table.columns:
         return ()
     table = table.keep(used := np.isin(np.arange(len(table)), list(row_of.values())))

@@ -13,6 +13,7 @@ from afa.reading.cells.numbers import read_amounts
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import (
     MISSING,
+    YES_NO,
     heading_key,
     listing,
     name_key,
@@ -24,11 +25,17 @@ from afa.reading.cells.spelling import (
 from afa.reading.files.sources import TableSource, read_table
 
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
-CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high", "empty")
+RULE_HEADINGS = ("always", "only_if", "critical_low", "critical_high")
+CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high", "empty", "code", *RULE_HEADINGS)
 OTHER_SPELLINGS = {"units": "unit", "prerequisite": "requires", "prerequisites": "requires"}
+OTHER_SPELLINGS |= {"codes": "code"}
 _DESCRIPTIVE = re.compile(
     r"(^|_)(note|remark|comment|description|source|reference|currency|department|code|cpt|loinc)s?"
     r"(_|$)|^(test_|full_)?name$"
+)
+_LOST_RULE = (
+    "is a rule for a column that is not in use, so no policy could keep it. Use the column, put "
+    "the rule on another row of its panel, or empty the cell."
 )
 
 
@@ -36,6 +43,7 @@ class PriceFile(NamedTuple):
     features: tuple[Feature, ...]
     table: RawTable  # the rows that are needed, under the standard headings
     row_of: dict[str, int]  # by each column in use
+    rows: dict[str, list[int]]  # by feature
 
 
 def read_price_file(
@@ -64,9 +72,9 @@ def read_price_file(
     members: dict[str, list[str]] = {}
     for name in used:
         members.setdefault(panels[row_of[name]] or name, []).append(name)
-    features = []
+    features, rows_of = [], {}
     for name, columns in members.items():
-        rows = [row_of[column] for column in columns]
+        rows = rows_of[name] = [row_of[column] for column in columns]
         _check_panel(table, name, rows, panels, groups)
         group_row = next((row for row in rows if groups[row]), rows[0])
         price, fee = float(prices[rows[0]]), float(fees[group_row])
@@ -79,7 +87,7 @@ def read_price_file(
         raise InputError(f"{table.name}: the prices add up to over {MAX_MONEY:,.0f}, the limit.")
     notes.append(f"Prices: {len(features)} features, {total:,.10g} for all of them.")
     notes += _summary(features)
-    return PriceFile(tuple(features), table, {name: row_of[name] for name in used})
+    return PriceFile(tuple(features), table, {name: row_of[name] for name in used}, rows_of)
 
 
 def _summary(features: list[Feature]) -> list[str]:
@@ -108,9 +116,11 @@ def with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
             )
     written: dict[str, str] = {}
     for name, heading in headings.items():
-        if heading in written:
+        if heading == "code" and heading in written:  # as "Code (LOINC)" and "Code (CPT)"
+            notes.append(f"{table.name}: the column {quote(name)} is not used.")
+        elif heading in written:
             raise table.error(name, f"{quote(written[heading])} is the {heading} too. Remove one.")
-        if heading in known:
+        elif heading in known:
             written[heading] = name
         elif _DESCRIPTIVE.search(heading) or table.text(name).is_null().all():
             notes.append(f"{table.name}: the column {quote(name)} is not used.")
@@ -146,7 +156,22 @@ def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[s
         owners = _names(table, heading)
         shared = {owner for owner, name in zip(owners, found, strict=True) if owner and name}
         needed |= [owner in shared for owner in owners]
+    in_use = np.array([name in used for name in found])
+    for heading in ("always", "only_if"):  # a panel's rule may be given on any of its rows too
+        if heading in table.columns:
+            panels = _names(table, "panel")
+            sold = {panel for panel, use in zip(panels, in_use, strict=True) if panel and use}
+            lost = ~in_use & ([p in sold for p in panels] if heading == "only_if" else True)
+            table.refuse_first(heading, lost & has_rule(table, heading), _LOST_RULE)
     return table.keep(needed)
+
+
+def has_rule(table: RawTable, heading: str) -> np.ndarray:
+    """[rows] bool: all but empty cells and a "no"."""
+    if heading not in table.columns:
+        return np.zeros(len(table), dtype=bool)
+    cells = [value_key(cell or "") for cell in table.text(heading)]
+    return np.array([cell not in MISSING | {"none"} and YES_NO.get(cell) != 0 for cell in cells])
 
 
 def _ends_with_total(table: RawTable) -> bool:

@@ -12,6 +12,7 @@ from afa.core.prices import UNITS_PER_MONEY, Feature, to_units
 from afa.core.schema import Label
 from afa.core.state import STOP
 from afa.reading.cells.spelling import listing
+from afa.running.alerts import Alert, alerts_of
 from afa.running.entries import Entries, Progress, Step
 from afa.running.observations import encode_known, encode_observation
 from afa.running.reasons import Explanation, Reason, Stopped, why_stopped
@@ -65,6 +66,11 @@ class Case:
     def interval(self) -> tuple[float, float] | None:
         """Of a number: where it lies in nine cases of ten. None for classes."""
         return self._progress.now.interval
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Why a clinician must see this case, whatever its decision. A result counts at once."""
+        return alerts_of(self._method, self._entries.values)
 
     @property
     def spent(self) -> float:

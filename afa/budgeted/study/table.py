@@ -23,7 +23,7 @@ from afa.reading.cells.spelling import name_key, quote, value_key
 from afa.reading.files.sources import read_table
 from afa.reading.ordering_rules import read_requirements
 from afa.reading.penalties import read_penalties
-from afa.reading.prices import read_price_file
+from afa.reading.prices import RULE_HEADINGS, has_rule, read_price_file
 
 CELL_PRICE_HEADINGS = ("case", "column", "price")
 _GRADE = r"^[+-]?([0-9]|10)$"
@@ -78,6 +78,10 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
     if read_requirements(listed.table, listed.features, listed.row_of):
         problem = "a study and its policy know no prerequisites. Give a price list without them."
         raise listed.table.error("requires", problem)
+    for heading in RULE_HEADINGS:
+        problem = "is a rule, and a study and its policy know none. Give a price list without it."
+        if (written := has_rule(listed.table, heading)).any():
+            listed.table.refuse_first(heading, written, problem)
     features, penalties = with_both_numbers(listed.features, columns), None
     if options.penalties:
         penalties = read_penalties(folder / options.penalties, classes, encoding=encoding)

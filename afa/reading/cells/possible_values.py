@@ -1,4 +1,4 @@
-"""A price list's `unit`, `low` and `high`, and refusing what lies outside them."""
+"""A price list's `unit`, `code` and limits, and refusing what is impossible."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import MISSING, name_key, quote, tidy
 
+_CRITICAL = ("critical_low", "critical_high")
 _NO_LIMIT = r"(?i)^\s*[-+−]?\s*(inf|infinity|∞|none)\s*$"
 
 
@@ -20,7 +21,7 @@ def with_possible_values(
     table: RawTable, columns: tuple[Column, ...], row_of: dict[str, int], notes: list[str]
 ) -> tuple[Column, ...]:
     """`table` is the price list, and `row_of` has each heading's row in it."""
-    if not {"unit", "low", "high"} & set(table.columns):
+    if not {"unit", "low", "high", "code", *_CRITICAL} & set(table.columns):
         return columns
     rows = np.array([row_of[column.heading] for column in columns])
     lows, highs = (_limits(table, heading, columns, rows) for heading in ("low", "high"))
@@ -33,7 +34,47 @@ def with_possible_values(
         described.append(column := replace(column, unit=column.unit or unit, low=low, high=high))
         if possible := possible_range(column):
             notes.append(f"Possible values of {quote(column.name)}: {possible}")
-    return tuple(described)
+    limits = zip(*(_limits(table, heading, columns, rows) for heading in _CRITICAL), strict=True)
+    return tuple(
+        replace(_with_critical(table, row, column, pair, notes), codes=_codes(table, row, column))
+        for column, row, pair in zip(described, rows.tolist(), limits, strict=True)
+    )
+
+
+def _with_critical(
+    table: RawTable, row: int, column: Column, limits: tuple[float | None, ...], notes: list[str]
+) -> Column:
+    found = []
+    for heading, limit in zip(_CRITICAL, limits, strict=True):
+        cell = (table.text(heading)[row] if heading in table.columns else None) or ""
+        if column.kind in ("categorical", "yes_no") and name_key(cell) not in {*MISSING, "none"}:
+            problem = f"{quote(column.name)} does not hold numbers, so it can have no limit."
+            raise table.error(heading, problem, row)
+        # A lone limit for a blood pressure is the first number's.
+        found.append(None if column.form == "second_of_pair" and "/" not in cell else limit)
+    low, high = found
+    if low is not None and high is not None and low >= high:
+        problem = f"for {quote(column.name)} it is not below `critical_high`."
+        raise table.error("critical_low", problem, row)
+    column = replace(column, critical_low=low, critical_high=high)
+    if critical := critical_range(column):
+        notes.append(f"Critical values of {quote(column.name)}: {critical}")
+    return column
+
+
+def _codes(table: RawTable, row: int, column: Column) -> tuple[str, ...]:
+    """Several are parted by ";". For a pair of numbers, "8480-6/8462-4" gives each its own."""
+    cell = (table.text("code")[row] if "code" in table.columns else None) or ""
+    codes = cell.split(";")
+    if column.form.endswith("_of_pair"):
+        codes = [code.split("/")[-(column.form == "second_of_pair")] for code in codes]
+    return tuple(tidy(code) for code in codes if name_key(code) not in MISSING)
+
+
+def critical_range(column: Column) -> str:
+    """Such as "below 2.8 mmol/L or above 6.2 mmol/L"; empty if it has no critical limit."""
+    sides = {"below": column.critical_low, "above": column.critical_high}
+    return " or ".join(f"{s} {with_unit(column, x)}" for s, x in sides.items() if x is not None)
 
 
 def _limits(

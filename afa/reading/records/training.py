@@ -15,7 +15,7 @@ from afa.reading.cells.kinds import guess_form, guess_kind
 from afa.reading.cells.missing import tidy_code
 from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import Names, close_match, heading_key, listing, quote, tidy
+from afa.reading.cells.spelling import Names, close_match, listing, quote, tidy
 from afa.reading.cells.suspects import is_named_as_id
 from afa.reading.files.sources import TableSource, read_table
 from afa.reading.prices import HEADINGS, read_price_file, with_standard_headings
@@ -31,7 +31,7 @@ MOST_DECISIONS = 1000
 MOST_COMPARED = 300  # names, to find one that is misspelt
 FEWEST_TO_COPY = 8  # results
 # What the price list says of a test's values, and so of its earlier ones.
-OF_THE_VALUES = ("unit", "low", "high")
+OF_THE_VALUES = ("unit", "low", "high", "critical_low", "critical_high", "code")
 _BIRTH = re.compile("(?i)birth|born|dob")
 
 
@@ -152,11 +152,10 @@ def _read_list(
 ) -> tuple[RawTable, pl.Series]:
     """The price list under its standard headings, and its column `code`."""
     table = read_table(prices, "the price list", HEADINGS[:2], encoding, ragged=True)
-    coded = [name for name in table.columns if heading_key(name) in ("code", "codes")]
-    codes = table.text(coded[0]) if coded else pl.repeat(None, len(table), eager=True)
     notes += table.notes
-    table = table.renamed({name: name for name in table.columns if name not in coded})
-    return replace(with_standard_headings(table, notes), notes=()).compact(), codes
+    table = replace(with_standard_headings(table, notes), notes=()).compact()
+    uncoded = pl.repeat(None, len(table), eager=True)
+    return table, table.text("code") if "code" in table.columns else uncoded
 
 
 def _listed_tests(
