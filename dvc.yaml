@@ -35,6 +35,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/dataset
     params:
       - device
+      - effort
       - classifier
     outs:
       - data/${item.dataset}/seed-${item.seed}/classifier
@@ -48,6 +49,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/classifier
     params:
       - device
+      - effort
       - rank
     outs:
       - data/${item.dataset}/seed-${item.seed}/rankings.parquet
@@ -63,6 +65,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/rankings.parquet
     params:
       - device
+      - effort
       - sequences
     outs:
       - data/${item.dataset}/seed-${item.seed}/sequences
@@ -77,6 +80,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/sequences
     params:
       - device
+      - effort
       - stage1
     outs:
       - data/${item.dataset}/seed-${item.seed}/stage1
@@ -92,6 +96,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/stage1
     params:
       - device
+      - effort
       - stage2
     outs:
       - data/${item.dataset}/seed-${item.seed}/stage2
@@ -105,6 +110,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/classifier
     params:
       - device
+      - effort
       - fixed_list
     outs:
       - data/${item.dataset}/seed-${item.seed}/fixed_list
@@ -118,6 +124,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/classifier
     params:
       - device
+      - effort
       - rivals
     outs:
       - data/${item.dataset}/seed-${item.seed}/rivals
@@ -132,6 +139,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/fixed_list
     params:
       - device
+      - effort
       - refine
     outs:
       - data/${item.dataset}/seed-${item.seed}/refine

@@ -38,7 +38,9 @@ datasets:  # by name: a preset, or your own data with its label and prices
   digits:
     preset: digits
 
-device: auto  # auto uses CUDA if present
+device: auto  # auto uses CUDA for images if present, and the CPU for tables
+
+effort: 1.0  # images: times the epochs; deepens on large data
 
 classifier:  # The model to explain, and the masked predictor, pretrained on random masks.
   tables:
@@ -62,7 +64,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
   backbone:  # The masked predictor for images.
     name: patch_transformer  # patch_transformer, vit (pretrained), cnn, resnet18 or resnet50
     width: 0  # of patch_transformer; 0 for 96, or 48 on small data
-    layers: 2  # of patch_transformer
+    layers: 0  # likewise; 0 for 2, or more with `effort`
     pretrained: false  # start a ResNet from its ImageNet weights
     weights: null  # a model's name on the hub, or a folder; null for vit's facebook/dinov2-small
     pretrained_rate: 0.0  # highest rate of pretrained layers; 0 for 1e-5 (vit) or 1e-4

@@ -211,6 +211,7 @@ def run_step(
     train = resolve(step.trainers[dataset.schema.modality])
     inputs = [results[name] for name in step.needs]
     section = _section(step, settings)
+    run.effort = settings.effort if dataset.schema.image else 1.0
     run.reseed()
     return train(training_view(dataset), *inputs, section, run, **step.options)
 

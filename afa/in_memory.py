@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from afa import graph
 from afa.choosing.selection import FIXED_LIST, FLOWCHART, STOPPED_LIST
 from afa.core.dataset import Dataset
-from afa.core.errors import InputError
+from afa.core.errors import InputError, naming_lack_of_memory
 from afa.core.step import MethodSpec, Step
 from afa.graph import CLASSIFIER, METHODS, NAME, REFINED, TAKEN_NAMES, own_spec
 from afa.models.cross_fitting import Candidate, CrossFitted
@@ -46,6 +46,7 @@ def _without_spinning_threads() -> Iterator[None]:
 
 
 @_without_spinning_threads()
+@naming_lack_of_memory("training")
 def train_policy(
     dataset: Dataset, settings: Settings, seed: int, *, method: Any, estimator: Any, verbose: bool
 ) -> Policy:
@@ -55,7 +56,7 @@ def train_policy(
     specs = {step.name: step for step in steps if isinstance(step, MethodSpec)}
     if imposed == FLOWCHART and not (FLOWCHART in specs and has_flowchart(dataset.schema)):
         raise InputError("a flowchart ends in classes, and decides them without an `estimator`")
-    run = Run(seed, choose_device(settings.device), progress=verbose)
+    run = Run(seed, choose_device(settings.device, dataset.schema), progress=verbose)
     # Training seeds torch; the caller's random numbers go on as they would have.
     with torch.random.fork_rng(devices=[run.device] if run.device.type == "cuda" else []):
         results = graph.run_steps(dataset, settings, run, steps)

@@ -35,7 +35,10 @@ class ListedRivals(RivalSettings):
 
 class Settings(Section):
     device: Literal["auto", "cpu", "cuda"] = Field(
-        default="auto", description="auto uses CUDA if present"
+        default="auto", description="auto uses CUDA for images if present, and the CPU for tables"
+    )
+    effort: float = Field(
+        default=1.0, gt=0, le=100, description="images: times the epochs; deepens on large data"
     )
     classifier: ClassifierSettings = ClassifierSettings()
     rank: RankSettings = RankSettings()

@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from afa.core.errors import naming_lack_of_memory
 from afa.models.reuse import reusing_embeddings
 from pipeline.system.failures import exit_code, is_out_of_room, naming_full_disk, no_room_error
 from pipeline.system.outputs import Outputs, keep_private, remove
@@ -47,7 +48,7 @@ def run_stage(root: Path, stage: str, *item: str) -> None:
         return
     cell = Cell(workspace.root, workspace.params, item[0], int(item[1]), stage)
     cell.resume = _resume_folder(workspace, cell)
-    with reusing_embeddings():
+    with reusing_embeddings(), naming_lack_of_memory(f"the stage {stage}"):
         _run_whole(module, cell.outputs, cell)
     remove(cell.resume.parent)
     if stage == "evaluate":

@@ -66,6 +66,7 @@ def test_an_interrupted_run_resumes_on_the_card(tmp_path, monkeypatch):
     def failing_step(optimizer):
         if next(updates) == 32:  # in the sixth of ten epochs
             raise KeyboardInterrupt
+        assert not any(state["step"].is_cuda for state in optimizer.state.values())
         step(optimizer)
 
     monkeypatch.setattr(Muon, "step", failing_step)

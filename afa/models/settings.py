@@ -37,7 +37,7 @@ class BackboneSettings(Section):
         multiple_of=4,
         description="of patch_transformer; 0 for 96, or 48 on small data",
     )
-    layers: int = Field(default=2, ge=1, description="of patch_transformer")
+    layers: int = Field(default=0, ge=0, description="likewise; 0 for 2, or more with `effort`")
     pretrained: bool = Field(default=False, description="start a ResNet from its ImageNet weights")
     weights: str | None = Field(
         default=None,

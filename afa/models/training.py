@@ -34,6 +34,7 @@ class Run:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     resume: Path | None = None  # a folder that is kept only while the stage's inputs are the same
     progress: bool = False
+    effort: float = 1.0  # multiplies the epochs of every schedule
     pace: float = 1.0  # the learning rate now, as a share of its peak
     histories: dict[str, History] = field(default_factory=dict)
     by_products: list[Callable[[Path], None]] = field(default_factory=list)  # each fills a folder
@@ -55,8 +56,9 @@ def seed_torch(seed: int, device: torch.device) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "cpu":
+def choose_device(name: str, schema: Schema) -> torch.device:
+    """An update on a table is hundreds of tiny calls, which on a card need not repeat."""
+    if name == "cpu" or (name == "auto" and not schema.image):
         return torch.device("cpu")
     problem = _cuda_problem()
     if name == "cuda" and problem:
@@ -141,7 +143,7 @@ def train(
     the `count` training cases. It draws its random numbers from torch, which is seeded per epoch,
     so that a resumed run equals an undisturbed one.
     """
-    epochs, updates = _plan(schedule, count)
+    epochs, updates = plan(schedule, count, run.effort)
     # Weights that a prior pulls to zero would become denormal, which CPUs multiply very slowly.
     torch.set_flush_denormal(True)
     optimizer = optimizer or torch.optim.AdamW(
@@ -154,7 +156,8 @@ def train(
     history: History = []
     best_loss, best_weights = math.inf, None
     if resume and resume.exists():
-        saved = torch.load(resume, map_location=run.device, weights_only=True)
+        # Loading moves the rest. Step counters on a card would be fetched at every update.
+        saved = torch.load(resume, map_location="cpu", weights_only=True)
         network.load_state_dict(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
         history, best_loss, best_weights = saved["history"], saved["best_loss"], saved["best"]
@@ -191,14 +194,14 @@ def train(
     run.histories[name] = history
 
 
-def _plan(schedule: Schedule, count: int) -> tuple[int, int]:
+def plan(schedule: Schedule, count: int, effort: float = 1.0) -> tuple[int, int]:
     """Epochs, and updates in each. Large data gets shorter epochs, so as to keep checkpoints."""
-    updates = math.ceil(count / schedule.batch_size)
-    if schedule.epochs * updates <= schedule.max_updates:
-        return schedule.epochs, updates
-    fewest = min(schedule.epochs, MAX_VALIDATIONS, schedule.max_updates)
-    epochs = max(fewest, schedule.max_updates // updates)
-    return epochs, min(updates, schedule.max_updates // epochs)
+    epochs, updates = schedule.epochs, math.ceil(count / schedule.batch_size)
+    if epochs * updates > schedule.max_updates:
+        fewest = min(epochs, MAX_VALIDATIONS, schedule.max_updates)
+        epochs = max(fewest, schedule.max_updates // updates)
+        updates = min(updates, schedule.max_updates // epochs)
+    return math.ceil(effort * epochs), updates
 
 
 def _pace(update: int, total: int) -> float:

@@ -30,7 +30,6 @@ from afa.selectors.forward_selection import Order, forward_selection, mask_of, s
 from afa.selectors.rankings import Rankings, priorities
 from afa.steps.settings import SequenceSettings
 
-MAX_VALIDATION_CASES = 2000
 STEP_COLUMNS = ("bought", "targets", "remaining")
 
 CANDIDATE_VALUES_PER_BATCH = 2**15
@@ -56,8 +55,7 @@ def first_stage_sequences(
         ranked(dataset.train, rankings), torch.arange(feeder.views)
     ).T
     train = maker.make(feeder, rows, views, draw_budgets(schema, len(rows), numpy_random()))
-    held_out = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
-    return Sequences(opening, train, maker.make_plain(Feeder(schema, held_out, run.device)))
+    return Sequences(opening, train)
 
 
 def choose_opening(dataset: Dataset, backbone: Backbone, length: int, seed: int) -> list[int]:
@@ -149,7 +147,6 @@ class Steps:
 class Sequences:
     opening: list[int]
     train: Steps
-    validation: Steps
 
     @property
     def length(self) -> int:
@@ -159,14 +156,12 @@ class Sequences:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "opening.json").write_text(json.dumps(self.opening))
         self.train.save(folder / "train.parquet")
-        self.validation.save(folder / "validation.parquet")
 
     @staticmethod
     def load(folder: Path) -> "Sequences":
         return Sequences(
             json.loads((folder / "opening.json").read_text()),
             Steps.load(folder / "train.parquet"),
-            Steps.load(folder / "validation.parquet"),
         )
 
 
@@ -205,7 +200,7 @@ class StepMaker:
         ids = feeder.cases.ids[rows.numpy()]
         bought, targets, remaining = np.full((3, len(rows), self.length), STOP)
         for batch in batch_slices(self.schema, len(rows)):
-            values = feeder.values(rows[batch], views[batch]).cpu().numpy()
+            values = feeder.as_stored(rows[batch], views[batch]).cpu().numpy()
             wanted = self._wanted(ids[batch], views[batch].numpy(), values)
             recorder, cases = _TargetRecorder(wanted, selector), Cases.unlabelled(values)
             order = acquire(

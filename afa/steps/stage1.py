@@ -1,6 +1,6 @@
 """Stage 1: the decision transformer learns from masks that follow the rankings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from afa.core.acquisition import acquire
 from afa.core.dataset import Dataset
 from afa.core.state import STOP
 from afa.models.backbone import (
@@ -25,6 +26,8 @@ from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
 from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer, next_logits
 from afa.steps.sequences import Sequences, Steps
 from afa.steps.settings import Stage1Settings
+
+MAX_VALIDATION_CASES = 2000
 
 
 def train_stage1(
@@ -48,24 +51,29 @@ def train_stage1(
     schedule = network.backbone.affordable(settings.schedule(schema))
     feeder = Feeder(schema, dataset.train, run.device)
     training = TrainingSteps(network, feeder, sequences.train)
-    held_out = TrainingSteps(
-        network, Feeder(schema, dataset.validation, run.device), sequences.validation
-    )
 
     def epoch_losses(_: int) -> Iterator[Losses]:
         for batch in shuffled_batches(len(sequences.train), schedule.batch_size):
             losses = training.losses(batch, settings.window)
             yield losses | {"prior_loss": network.backbone.prior_loss()}
 
-    def validate() -> float:
-        batches = torch.arange(len(sequences.validation)).split(schedule.batch_size)
-        total = sum(len(b) * float(sum(held_out.losses(b).values())) for b in batches)
-        return total / len(sequences.validation)
-
     # An epoch sees as many sequences as there are cases, whatever the number of views.
     cases = len(sequences.train) // feeder.views
+    validate = rollout_loss(network, dataset, run.seed)
     train("stage1", network, schedule, run, cases, epoch_losses, validate)
     return network.as_method()
+
+
+def rollout_loss(network: "TorchTransformer", dataset: Dataset, seed: int) -> Callable[[], float]:
+    """On the policy's own purchases. A ranking's masks would reward reading the label from them."""
+    cases = dataset.validation.sample(network.backbone.sample_size(MAX_VALIDATION_CASES), seed)
+
+    def validate() -> float:
+        method, steps = network.as_method(), network.config["steps"] - 1
+        trace = acquire(dataset.schema, method.selector, method.predictor, cases, max_steps=steps)
+        return float(dataset.schema.task.losses(trace.probabilities, cases).mean())
+
+    return validate
 
 
 def _block(units: int) -> nn.ModuleDict:

@@ -1,19 +1,20 @@
 """Stage 2: the policy makes its own masks, and aims at the best-ranked feature that it lacks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
-from afa.core.acquisition import acquire
 from afa.core.dataset import Dataset
 from afa.core.folds import draw_budgets
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
 from afa.selectors.rankings import Rankings
 from afa.selectors.transformer import DecisionTransformer
-from afa.steps.sequences import MAX_VALIDATION_CASES, Sequences, StepMaker, Steps, ranked
+from afa.steps.sequences import Sequences, StepMaker, Steps, ranked
 from afa.steps.settings import Stage2Settings
-from afa.steps.stage1 import TorchTransformer, TrainingSteps
+from afa.steps.stage1 import TorchTransformer, TrainingSteps, rollout_loss
 
 # The masks are made anew after this many updates, or each epoch if that comes sooner.
 UPDATES_PER_ROLLOUT = 32
@@ -36,7 +37,6 @@ def train_stage2(
     maker = StepMaker(schema, rankings, sequences.opening, sequences.length)
     feeder = Feeder(schema, dataset.train, run.device)
     usable = ranked(dataset.train, rankings)
-    held_out = dataset.validation.sample(backbone.sample_size(MAX_VALIDATION_CASES), run.seed)
 
     def roll_out(rows: torch.Tensor) -> Steps:
         views = torch.randint(feeder.views, rows.shape)
@@ -51,20 +51,13 @@ def train_stage2(
             for batch in shuffled_batches(len(part), schedule.batch_size):
                 yield steps.losses(batch, settings.window) | {"prior_loss": backbone.prior_loss()}
 
-    def validate() -> float:
-        method = network.as_method()
-        trace = acquire(
-            schema, method.selector, method.predictor, held_out, max_steps=sequences.length
-        )
-        return float(schema.task.losses(trace.probabilities, held_out).mean())
-
+    validate = rollout_loss(network, dataset, run.seed)
     train("stage2", network, schedule, run, len(usable), epoch_losses, validate)
-    run.reseed()
-    method = network.as_method()
-    own = Sequences(
-        sequences.opening,
-        roll_out(usable[: backbone.sample_size(MAX_KEPT_SEQUENCES)]),
-        maker.make_plain(Feeder(schema, held_out, run.device), method.selector),
-    )
-    run.by_products.append(own.save)
-    return method
+
+    def save_own_steps(folder: Path) -> None:
+        run.reseed()
+        kept = usable[: backbone.sample_size(MAX_KEPT_SEQUENCES)]
+        replace(sequences, train=roll_out(kept)).save(folder)
+
+    run.by_products.append(save_own_steps)
+    return network.as_method()

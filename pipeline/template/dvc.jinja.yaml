@@ -39,6 +39,7 @@ stages:
     params:
       - device
 {% if not loop.last %}
+      - effort
       - {{ stage.name }}
     outs:
 {% for path in stage.outs %}

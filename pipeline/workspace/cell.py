@@ -53,6 +53,11 @@ class Cell:
 
         return Dataset.load(self.folder / "dataset")
 
+    def schema(self) -> "Schema":
+        from afa.core.schema import Schema
+
+        return Schema.from_json((self.folder / "dataset/schema.json").read_text("utf-8"))
+
     def metrics(self) -> dict[str, Any]:
         return json.loads((self.folder / "metrics.json").read_bytes())
 
@@ -60,7 +65,8 @@ class Cell:
     def run(self) -> "Run":
         from afa.models.training import Run, choose_device
 
-        return Run(self.seed, choose_device(self.params.device), self.resume, progress=True)
+        device = choose_device(self.params.device, self.schema())
+        return Run(self.seed, device, self.resume, progress=True)
 
     def write_histories(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

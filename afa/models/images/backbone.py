@@ -77,7 +77,14 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
 
     @torch.no_grad()
     def read(self, known: np.ndarray, order: np.ndarray, cache: dict[str, Any]) -> Reading:
-        values, bought = (torch.as_tensor(array, device=self.device) for array in (known, order))
+        if "patches" not in cache:
+            shape = len(known), self.layout.patches, self.layout.patch_size
+            cache.update(patches=torch.zeros(shape, device=self.device), sent=0)
+        # The image stays on the device, and only the patches that are new go there.
+        patches, bought = cache["patches"], torch.as_tensor(order, device=self.device)
+        new = np.arange(len(known))[:, None], order[:, cache["sent"] :]
+        patches[new] = torch.as_tensor(known.reshape(patches.shape)[new]).to(patches)
+        values, cache["sent"] = patches.flatten(1), order.shape[1]
         # Autocast would keep the weights that it casts here, without gradients, for updates too.
         with torch.autocast(self.device.type, enabled=False):
             embedding = self.embed_latest(values, bought, cache)

@@ -76,8 +76,8 @@ def worth(surrogate: MaskedImageNetwork, embeddings: Tensor, labels: Tensor) -> 
 
 
 class FastShap:
-    def __init__(self, surrogate: MaskedImageNetwork, training: Cases) -> None:
-        self.surrogate = surrogate.eval()
+    def __init__(self, surrogate: MaskedImageNetwork, training: Cases, batch_size: int) -> None:
+        self.surrogate, self.batch_size = surrogate.eval(), batch_size
         self.explainer = Explainer(surrogate)
         self.explainer.whitening.fit(training)
         self.explainer.to(surrogate.device)
@@ -101,7 +101,7 @@ class FastShap:
 
     @torch.no_grad()
     def __call__(self, cases: Cases) -> np.ndarray:
-        batches = plain_batches(self.surrogate.schema, cases, self.surrogate.device)
+        batches = plain_batches(cases, self.batch_size, self.surrogate.device)
         return torch.cat([self._attribute(values, y).cpu() for _, values, y in batches]).numpy()
 
     def _attribute(self, values: Tensor, labels: Tensor) -> Tensor:
@@ -125,7 +125,7 @@ def fast_shap(
     schema, surrogate = dataset.schema, classifier.explained
     assert isinstance(surrogate, MaskedImageNetwork)
     run.reseed()
-    shap = FastShap(surrogate.to(run.device), dataset.train)
+    shap = FastShap(surrogate.to(run.device), dataset.train, schedule.batch_size)
     examples = ViewedCases(schema, dataset.train, run, shifted=False)
     held = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     objective = Objective("explainer_loss", shap.coalitions, shap.loss)

@@ -118,13 +118,23 @@ class ResNet(MaskedImageNetwork, kind="resnet"):
     spread: Tensor
 
     def __init__(
-        self, schema: Schema, name: str, enlarge: int, trunk_rate: float | None = None
+        self,
+        schema: Schema,
+        name: str,
+        enlarge: int,
+        trunk_rate: float | None = None,  # limits the learning rate of all but the output layer
+        small_stem: bool = False,  # 3 × 3 at stride 1, where torchvision's shrinks fourfold
     ) -> None:
-        """`trunk_rate` limits the learning rate of all but the output layer."""
         from torchvision.models import get_model
 
-        super().__init__(schema, name=name, enlarge=enlarge, trunk_rate=trunk_rate)
-        self.trunk = get_model(name, weights=None).to(memory_format=torch.channels_last)
+        super().__init__(
+            schema, name=name, enlarge=enlarge, trunk_rate=trunk_rate, small_stem=small_stem
+        )
+        self.trunk = get_model(name, weights=None)
+        if small_stem:
+            self.trunk.conv1 = nn.Conv2d(3, self.trunk.bn1.num_features, 3, padding=1, bias=False)
+            self.trunk.maxpool = nn.Identity()
+        self.trunk.to(memory_format=torch.channels_last)
         self.embedding_size = self.trunk.fc.in_features
         self.trunk.fc = nn.Identity()
         if trunk_rate:

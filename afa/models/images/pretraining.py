@@ -31,7 +31,7 @@ Whitened = TypeVar("Whitened", bound=PatchBag | SmallCnn | PatchTransformer)
 
 def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -> Classifier:
     run.reseed()
-    backbone = build_backbone(dataset, settings.backbone).to(run.device)
+    backbone = build_backbone(dataset, settings.backbone, run.effort).to(run.device)
     examples = ViewedCases(dataset.schema, dataset.train, run)
     held = dataset.validation.sample(MAX_VALIDATION_CASES, run.seed)
     updates = -(-settings.images.max_updates // SHORTER)
@@ -51,7 +51,7 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     objective = Objective("predictor_loss", orders, backbone.prefix_loss)
     run.reseed()
     if isinstance(backbone, PretrainedTokens):
-        validate = objective.validation(dataset.schema, held, run.device)
+        validate = objective.validation(held, settings.images.batch_size, run.device)
         tuning.tune(backbone, examples, orders, settings.images, run, validate)
     else:
         examples.train("predictor", backbone, objective, settings.images, held)
@@ -65,16 +65,20 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
     return Classifier(backbone, surrogate, complete or fitted("complete", cnn, whole_masks))
 
 
-def build_backbone(dataset: Dataset, settings: BackboneSettings) -> ImageBackbone:
+def build_backbone(
+    dataset: Dataset, settings: BackboneSettings, effort: float = 1.0
+) -> ImageBackbone:
     if settings.is_resnet:
         return tuning.build_resnet(dataset.schema, settings)
     if settings.name == "vit":
         return tuning.load_pretrained(dataset, settings)
     if settings.name == "cnn":
         return _whitened(SmallCnn(dataset.schema), dataset)
-    examples = len(dataset.train) * layout_of(dataset.schema).views
-    width = settings.width or (96 if examples >= MANY_EXAMPLES else 48)
-    return _whitened(PatchTransformer(dataset.schema, width, settings.layers), dataset)
+    width, layers = 48, 2
+    if len(dataset.train) * layout_of(dataset.schema).views >= MANY_EXAMPLES:
+        width, layers = 96, max(2, round(2 * effort**0.5))
+    network = PatchTransformer(dataset.schema, settings.width or width, settings.layers or layers)
+    return _whitened(network, dataset)
 
 
 def _whitened(network: Whitened, dataset: Dataset) -> Whitened:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.layouts import layout_of
 from afa.core.schema import Schema
@@ -43,7 +42,7 @@ class Objective:
     draw: Callable[[int], Tensor]  # for so many cases
     loss: Callable[[Tensor, Tensor, Tensor], Tensor]  # of values, what was drawn, and labels
 
-    def validation(self, schema: Schema, cases: Cases, device: torch.device) -> Callable[[], float]:
+    def validation(self, cases: Cases, size: int, device: torch.device) -> Callable[[], float]:
         """The mean loss of `cases`, with the same random numbers at every call."""
         drawn = self.draw(len(cases))
 
@@ -52,7 +51,7 @@ class Objective:
                 seed_torch(0, device)
                 return sum(
                     float(self.loss(values, drawn[rows], labels)) * len(labels)
-                    for rows, values, labels in plain_batches(schema, cases, device)
+                    for rows, values, labels in plain_batches(cases, size, device)
                 ) / len(cases)
 
         return validate
@@ -67,7 +66,7 @@ class ViewedCases:
 
     def __init__(self, schema: Schema, cases: Cases, run: Run, shifted: bool = True) -> None:
         """Without small shifts, a predictor learns a few patches' pixels by heart."""
-        self.schema, self._run, self._feeder = schema, run, Feeder(schema, cases, run.device)
+        self._run, self._feeder = run, Feeder(schema, cases, run.device)
         self._shifts: Tensor | None = None
         if shifted:
             layout = layout_of(schema)
@@ -108,15 +107,15 @@ class ViewedCases:
                 yield {objective.name: objective.loss(values, objective.draw(len(values)), labels)}
 
         run, muon = self._run, Muon(network, schedule)
-        validate = objective.validation(self.schema, held, run.device)
+        validate = objective.validation(held, schedule.batch_size, run.device)
         train(name, network, schedule, run, len(self), epoch_losses, validate, muon)
 
 
 def plain_batches(
-    schema: Schema, cases: Cases, device: torch.device
+    cases: Cases, size: int, device: torch.device
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """The cases as they are, in order: their rows, values [batch, width] and labels [batch]."""
-    for rows in batch_slices(schema, len(cases)):
+    for rows in (slice(start, start + size) for start in range(0, len(cases), size)):
         values = torch.tensor(cases.values[rows], device=device).float()
         yield rows, values, torch.tensor(cases.labels[rows], device=device)
 

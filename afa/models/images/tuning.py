@@ -32,6 +32,7 @@ from afa.reading.presets.download import WEIGHTS_FILE, fetch_weights, model_fold
 
 DEFAULT_WEIGHTS = "facebook/dinov2-small"
 VIT_RATE, RESNET_RATE = 1e-5, 1e-4
+SMALL_SIDE = 64  # up to so many pixels, a new ResNet has the paper's stem
 BATCH, PASSES_FOR_HEAD = 32, 4
 TUNING_FACTOR = 8  # it sees this many times `max_images`, each at one step
 WHOLE_SHARE = 4  # a whole image costs about as much as a rollout
@@ -128,7 +129,9 @@ def _fit_head(network: PretrainedTokens, batches: Iterator[tuple[Tensor, Tensor,
 def build_resnet(schema: Schema, settings: BackboneSettings) -> ResNet:
     pretrained = settings.pretrained or settings.weights is not None
     rate = (settings.pretrained_rate or RESNET_RATE) if pretrained else None
-    resnet = ResNet(schema, settings.name, settings.enlarge, rate)
+    side = settings.enlarge * max(layout_of(schema).height, layout_of(schema).width)
+    small_stem = side <= SMALL_SIDE and not pretrained
+    resnet = ResNet(schema, settings.name, settings.enlarge, rate, small_stem)
     if pretrained:
         load_resnet_weights(resnet, settings.weights)
     return resnet
