@@ -1,6 +1,7 @@
 """A trained policy: what `afa.load` and `afa.fit` return."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,8 +107,9 @@ class Policy:
         encoding: str | None = None,
         results: TableSource | None = None,
     ) -> "Assessment":
-        """What `afa evaluate` computes on a labelled table, overall and `by` subgroup.
+        """What `afa evaluate` computes on a table, overall and `by` subgroup.
 
+        Without outcomes, that is drift, spend and decision rates, and it warns.
         Rows that agree in `group` are one patient's. By default patients are found as in training.
         """
         from afa.metrics.validation import Assessment
@@ -123,8 +125,12 @@ class Policy:
             allow=allow,
             encoding=encoding,
             results=results,
+            outcomes="optional",
         )
-        return Assessment(validate(method, self.name, labelled, budget), method, labelled.cases)
+        found = validate(method, self.name, labelled, budget)
+        if found.label is None:
+            warnings.warn(found.flags[0].message, stacklevel=2)
+        return Assessment(found, method, labelled.cases)
 
     @property
     def curves(self) -> pl.DataFrame:

@@ -34,7 +34,9 @@ COMMANDS = {
     "init": Command("make a workspace for a preset or for your own data", "init", TRAINING),
     "run": Command("train and test what is out of date", "workspace:Run", (*TRAINING, "mlflow")),
     "predict": Command("run a saved policy on a file of cases", "policy:Predict"),
-    "evaluate": Command("check a saved policy on a table of known outcomes", "policy:Evaluate"),
+    "evaluate": Command(
+        "check a saved policy on new cases, with or without outcomes", "policy:Evaluate"
+    ),
     "protocol": Command("draw a saved policy as a flowchart on one printed page", "protocol"),
     "ask": Command("work through one case in the terminal", "policy:Ask"),
     "serve": Command("serve a saved policy as a web page and a JSON route", "policy:Serve"),

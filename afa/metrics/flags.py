@@ -23,6 +23,7 @@ CLEAR_SLOPE = 1.25
 
 # In the order in which they are shown.
 Kind = Literal[
+    "no_outcomes",
     "unsupported",
     "trained_on",
     "not_checked",

@@ -1,12 +1,14 @@
 """Everything that a validation found, as metrics.json and as a notebook shows it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from afa.core.dataset import Cases
+from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.schema import Label, Schema
@@ -15,8 +17,8 @@ from afa.metrics.curves import Curves
 from afa.metrics.drift import ColumnDrift
 from afa.metrics.flags import Flag, TargetCheck, named, named_class
 from afa.metrics.formats import formats_for
-from afa.metrics.intervals import Interval
-from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
+from afa.metrics.intervals import Interval, bounded_mean, share, unbounded_mean
+from afa.metrics.measure import CalibrationBin, CurvePoint, Decided, Figures, Performance, measure
 from afa.metrics.notebook import paragraph, table
 from afa.metrics.pooling import pooled
 from afa.metrics.practice import PRACTICE
@@ -35,29 +37,49 @@ FIGURE_COLUMNS = {
 }
 
 
+def performance_of(decided: Decided, has_outcomes: bool) -> Performance:
+    """What the policy spent and decided; and with outcomes, every figure of the measure."""
+    schema, groups = decided.schema, decided.groups
+    if has_outcomes:
+        found = measure(decided)
+    else:
+        spend = bounded_mean(decided.spent, 0, decided.budget, groups)
+        no_counts = np.empty((0, 0), dtype=np.int64)
+        found = Performance(len(decided), decided.group_count, no_counts, {"mean_spend": spend}, {})
+    if schema.numbers:
+        mean = unbounded_mean(decided.decisions, groups)
+        return replace(found, figures=found.figures | {"mean_prediction": mean})
+    rates = [{"flagged": share(decided.decisions == i, groups)} for i in range(len(schema.classes))]
+    if decided.positive is not None:
+        return replace(found, figures=found.figures | rates[decided.positive])
+    named_rates = zip(map(str, schema.classes), rates, strict=True)
+    return replace(found, classes={c: found.classes.get(c, {}) | rate for c, rate in named_rates})
+
+
 @dataclass(frozen=True)
 class Validation:
     """It holds no row of the table."""
 
     schema: Schema
     method: str
-    label: str  # as this table names it
+    label: str | None  # as this table names it; None if it has no outcomes
     group: tuple[str, ...]  # the columns that tell whose rows repeat
     budget: float
     positive: int | None
     threshold: float | None
     overall: Performance
     subgroups: dict[str, dict[str, Performance]]  # by column, then value
-    calibration: list[CalibrationBin]
-    decision_curve: list[CurvePoint]
-    target: TargetCheck | None
-    support: Support | None  # where results are filled in
     unlabelled: int
     trained_on: int | None  # None, like `columns`, for a policy without a training profile
     new_rows: Performance | None  # where only some rows were trained on: of the others
     columns: dict[str, ColumnDrift] | None
     flags: list[Flag]
     notes: list[str]  # warnings from reading the table
+    # The rest needs outcomes.
+    calibration: list[CalibrationBin] = field(default_factory=list)
+    decision_curve: list[CurvePoint] = field(default_factory=list)
+    target: TargetCheck | None = None
+    support: Support | None = None  # where results are filled in
     baselines: Baselines = field(default_factory=Baselines)  # on `new_rows`, if there are such
 
     @property
@@ -161,6 +183,8 @@ class Assessment(dict[str, Any]):
 
     @cached_property
     def _curves(self) -> Curves:
+        if self._validation.label is None:
+            raise InputError("curves need outcomes, and this table has none")
         most = self._validation.budget
         budgets = [b for b in self._method.schema.curve_budgets if to_units(b) < to_units(most)]
         budgets.append(most)

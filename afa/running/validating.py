@@ -1,7 +1,8 @@
-"""Reading a labelled table by the rules of training, running a policy on it, and measuring that."""
+"""Reading a table by the rules of training, running a policy on it, and measuring that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from afa.metrics.flags import (
     check_target,
     gravest_first,
     in_most_draws,
+    named,
     overlap_flags,
     size_flags,
     support_flags,
@@ -28,17 +30,16 @@ from afa.metrics.measure import (
     Performance,
     calibration_bins,
     decision_curve,
-    measure,
     run_policy,
 )
 from afa.metrics.pooling import pooled
 from afa.metrics.subgroups import Division, divide, subgroup_flags
 from afa.metrics.support import support_of
-from afa.metrics.validation import Validation
+from afa.metrics.validation import Validation, performance_of
 from afa.models.tables.filling import filled, gaps_of
 from afa.reading.cells.encoding import encode_column, unseen_cells
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import listing
+from afa.reading.cells.spelling import close_match, listing
 from afa.reading.files.sources import TableSource, read_table
 from afa.reading.records.joined import join_for_policy
 from afa.reading.scores import read_scores
@@ -49,7 +50,7 @@ from afa.running.unusual import read_checked
 
 @dataclass(frozen=True)
 class LabelledTable:
-    label: str
+    label: str | None  # None without outcomes: then `cases` are all rows, with dummy labels
     group: tuple[str, ...]  # the columns behind `cases.groups`
     cases: Cases  # the rows that have a label; ids are the numbers by which the user finds them
     unlabelled: int
@@ -67,6 +68,7 @@ def read_labelled(
     allow: str | Sequence[str] = (),
     encoding: str | None = None,
     results: TableSource | None = None,
+    outcomes: Literal["required", "optional", "ignored"] = "required",
 ) -> LabelledTable:
     """`label` and `group` default to the policy's. `by` names the columns that make subgroups."""
     schema = method.schema
@@ -76,22 +78,28 @@ def read_labelled(
             "run it on images with `afa predict`"
         )
     by, allow = ([names] if isinstance(names, str) else names for names in (by, allow))
-    label = schema.label if label is None else label
+    is_named, label = label is not None, schema.label if label is None else label
     inputs = [column.heading for column in schema.columns]
     whole = read_table(source, expected=[label, *inputs], encoding=encoding)
     if joined := join_for_policy(schema, whole, results, encoding):
         whole = joined.table
-    label = whole.require(label, "the label; if it has another name here, give it with --label")
+    others = set(whole.columns) - set(map(whole.find, inputs))
+    if outcomes == "required" or is_named or whole.find(label) or close_match(label, others):
+        role = "the label: give its name with --label, or add it empty if no outcome is known"
+        label = whole.require(label, role)
     if label in map(whole.find, inputs):
         raise whole.error(label, "the policy reads it, so it cannot be the label too.")
     # What `--missing` declared for every column in training holds for the other columns too.
     codes = set.intersection(*(set(column.missing) for column in schema.columns))
     for name in filter(None, map(whole.find, by)):
         whole = whole.with_missing(name, tuple(sorted(codes)))
-    labels = _labels(whole, label, schema)
-    labelled = ~np.isnan(labels)
-    if not labelled.any():
-        raise whole.error(label, "it is empty, and an evaluation needs known outcomes.")
+    labels = np.full(len(whole), np.nan)
+    if outcomes != "ignored" and whole.find(label):
+        labels = _labels(whole, label, schema)
+    has_outcomes = not np.isnan(labels).all()
+    if outcomes == "required" and not has_outcomes:
+        raise whole.error(label, "it is empty, and known outcomes are needed.")
+    labelled = ~np.isnan(labels) | (not has_outcomes)
     table = whole.keep(labelled)
     skip = {
         label,
@@ -108,11 +116,16 @@ def read_labelled(
     cases = replace(cases, scores=read_scores(table, schema, notes))
     if joined:
         cases = replace(cases, billed=joined.billed(schema, table, values))
-    cases = schema.task.with_truth(cases, labels[labelled])
+    if has_outcomes:
+        cases = schema.task.with_truth(cases, labels[labelled])
     cases = filled(schema, cases, unreadable=_unseen(schema, table))
+    cases = schema.task.with_truth(cases, np.nan_to_num(labels[labelled]))
     if never := [c.name for c in np.array(schema.columns)[gaps_of(schema, cases).all(axis=0)]]:
         notes.append(f"No row has {listing(never)}: the figures are for a hospital without it.")
-    return LabelledTable(label, group_columns, cases, len(whole) - len(table), divisions, notes)
+    unlabelled = len(whole) - len(table)
+    return LabelledTable(
+        label if has_outcomes else None, group_columns, cases, unlabelled, divisions, notes
+    )
 
 
 def _unseen(schema: Schema, table: RawTable) -> np.ndarray:
@@ -165,26 +178,18 @@ def validate(
     method, budget = within(method, budget, None)
     schema, profile, cases = method.schema, method.profile, table.cases
     draws = [run_policy(method, budget, draw) for draw in cases.draws]
-    decided, overall = draws[0], pooled([measure(one) for one in draws])
-    support = support_of(method.stopping(budget=budget), cases)
-
-    flags: list[Flag] = []
-    seen, columns, recorded = np.zeros(len(cases), dtype=bool), None, cases.as_recorded.values
-    if profile is not None:
-        seen = profile.seen(recorded)
-        if cases.groups is not None:  # another visit of a training patient is not new either
-            seen = np.isin(cases.groups, cases.groups[seen])
-        columns, flags = compare_columns(schema, profile, recorded, cases.groups)
-    flags += overlap_flags(profile, seen) + size_flags(decided) + support_flags(support)
-    flags += calibration_flags(decided, overall)
-    flags += in_most_draws([subgroup_flags(one, table.divisions) for one in draws])
-    has_new = decided[~seen].group_count >= FEWEST_SHOWN
-    compared = cases[~seen] if has_new else cases
 
     def measured(rows: np.ndarray) -> Performance:
-        return pooled([measure(one[rows]) for one in draws])
+        return pooled([performance_of(one[rows], table.label is not None) for one in draws])
 
-    return Validation(
+    decided, overall = draws[0], measured(np.ones(len(cases), dtype=bool))
+    flags: list[Flag] = []
+    seen, columns = trained_on(method, cases), None
+    if profile is not None:
+        columns, flags = compare_columns(schema, profile, cases.as_recorded.values, cases.groups)
+    flags += overlap_flags(profile, seen)
+    has_new = decided[~seen].group_count >= FEWEST_SHOWN
+    found = Validation(
         schema=schema,
         method=name,
         label=table.label,
@@ -200,18 +205,46 @@ def validate(
             }
             for division in table.divisions
         },
-        calibration=calibration_bins(*draws),
-        decision_curve=pooled([decision_curve(one) for one in draws]),
-        target=check_target(method, [one[~seen] for one in draws], bool(seen.any()), support),
-        support=support,
         unlabelled=table.unlabelled,
         trained_on=None if profile is None else int(seen.sum()),
         new_rows=measured(~seen) if seen.any() and has_new else None,
         columns=columns,
-        flags=gravest_first(flags),
+        flags=flags,
         notes=table.notes + _stop_notes(method),
+    )
+    if table.label is None:
+        return replace(found, flags=gravest_first([_no_outcomes(schema, cases), *flags]))
+    support = support_of(method.stopping(budget=budget), cases)
+    flags += size_flags(decided) + support_flags(support) + calibration_flags(decided, overall)
+    flags += in_most_draws([subgroup_flags(one, table.divisions) for one in draws])
+    compared = cases[~seen] if has_new else cases
+    return replace(
+        found,
+        flags=gravest_first(flags),
+        calibration=calibration_bins(*draws),
+        decision_curve=pooled([decision_curve(one) for one in draws]),
+        target=check_target(method, [one[~seen] for one in draws], bool(seen.any()), support),
+        support=support,
         baselines=baselines_of(method, budget, compared, method.practice, method.score_rules),
     )
+
+
+def trained_on(method: SavedMethod, cases: Cases) -> np.ndarray:
+    """[cases] bool: known training rows, and the other visits of their patients."""
+    if method.profile is None:
+        return np.zeros(len(cases), dtype=bool)
+    seen = method.profile.seen(cases.as_recorded.values)
+    return seen if cases.groups is None else np.isin(cases.groups, cases.groups[seen])
+
+
+def _no_outcomes(schema: Schema, cases: Cases) -> Flag:
+    message = (
+        f"No outcome was found in a column {named(schema.label)}, so nothing here shows whether "
+        "the policy is right. If the outcomes have another name, give it with --label."
+    )
+    if cases.filled is not None:
+        message += " Results that nobody ordered are filled in from the other results alone."
+    return Flag("no_outcomes", message)
 
 
 def _stop_notes(method: SavedMethod) -> list[str]:

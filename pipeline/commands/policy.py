@@ -49,7 +49,7 @@ class Evaluate:
     def add_arguments(parser: ArgumentParser) -> None:
         add_policy_arguments(parser)
         add = parser.add_argument
-        add("table", metavar="TABLE", type=Path, help="the policy's columns, and each outcome")
+        add("table", metavar="TABLE", type=Path, help="the policy's columns, and known outcomes")
         add("--out", metavar="DIR", type=Path, required=True, help="for report.html, metrics.json")
         add("--label", metavar="COLUMN", help="the outcome's column (default: as in training)")
         add("--group", metavar="COLUMN", help="each row's patient (default: found as in training)")
@@ -82,6 +82,7 @@ class Evaluate:
             allow=arguments.allow,
             encoding=arguments.encoding,
             results=arguments.results,
+            outcomes="optional",
         )
         # The summary says so itself when a budget breaks the promise.
         with warnings.catch_warnings(action="ignore", category=SensitivityWarning):

@@ -39,6 +39,8 @@ FIGURES = {
     "bias": ("Bias", "the mean prediction, less the mean outcome"),
     "coverage": ("Coverage", "the share of cases within their 90% interval"),
     "mean_width": ("Mean width", "of those intervals"),
+    "flagged": ("Flagged", "of all cases, the share decided as {}"),
+    "mean_prediction": ("Mean prediction", "of all cases"),
     "mean_spend": ("Mean spend", "per case"),
     "mean_cost": ("Price plus penalty", "spend and the penalties for errors, per case"),
     "mean_cost_untested": (
@@ -65,7 +67,9 @@ class Wording:
         """Those that the terminal and the tables of subgroups lead with."""
         keys = ["r2", "rmse", "mae", "coverage", "auroc", "sensitivity", "specificity", "brier"]
         keys += ["mean_spend", "mean_cost"]
-        if len(self.validation.schema.classes) > 2:
+        if self.validation.label is None:
+            keys += ["flagged", "mean_prediction"]
+        elif len(self.validation.schema.classes) > 2:
             keys.insert(0, "accuracy")
         return [key for key in keys if key in self.validation.overall.figures]
 
@@ -84,6 +88,8 @@ class Wording:
 
     def headline(self) -> str:
         found, start = self.validation, "The"
+        if found.label is None:
+            return "Without outcomes, this shows only what the policy spent and decided"
         if found.new_rows:
             start = f"On the {found.new_rows.cases:,} cases that it did not train on, the"
         elif found.trained_on:
@@ -173,6 +179,8 @@ def summary(validation: Validation) -> str:
         lines[-1] += f" Left out for lack of a label: {validation.unlabelled:,}."
     width = max(len(words.title(key)) for key in words.main_figures) + 2
     lines += [f"  {words.title(key):<{width}}{words.figure(key)}" for key in words.main_figures]
+    for name, figures in words.leading.classes.items() if validation.label is None else ():
+        lines.append(f"  Decided as {name}: {PERCENT.full(figures['flagged'])}")
     lines += validation.remarks
     lines += [validation.target.message] if validation.target else []
     lines += words.comparisons()
