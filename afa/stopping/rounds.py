@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,6 +76,8 @@ class Queue:
     features: np.ndarray  # padded with STOP
     wanted: np.ndarray  # each one itself, or the feature that requires it
     prices: np.ndarray  # of the features before this place, in units
+    # [cases, features], where the selector says: the share of the doubt that each should settle
+    settles: np.ndarray | None = None
 
     @property
     def lengths(self) -> np.ndarray:  # [cases]
@@ -85,6 +88,13 @@ class Queue:
         longest = self.lengths.max()
         sizes = np.minimum(np.append(SIZES[longest > SIZES], longest), self.lengths[:, None])
         return sizes, np.diff(sizes, axis=1, prepend=0) > 0
+
+    def settled(self) -> np.ndarray:
+        """By the features up to each place, the best of them, and the rest: [cases, places, 3]."""
+        assert self.settles is not None
+        own = np.take_along_axis(self.settles, self.features, axis=1) * (self.features != STOP)
+        total, best = own.cumsum(axis=1), np.maximum.accumulate(own, axis=1)
+        return np.stack([total, best, self.settles.sum(axis=1, keepdims=True) - total], axis=2)
 
 
 def round_of(queues: list[Queue], picked: np.ndarray, sizes: np.ndarray) -> Plan:
@@ -217,10 +227,23 @@ class Options(Part, kind="round_options"):
     scores_are_rates: bool  # of information per unit of money, and not just an order
     prior_entropy: float
     intervals: Intervals | None = None  # of a number
+    # Whether an option is described by what it should tell this case. Otherwise a result counts
+    # only if it moves the probabilities, and one that says which test matters is wasted.
+    reads_results: bool = True
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        return super().restore({"reads_results": False} | stored, schema)
 
     @cached_property
     def _tracked(self) -> np.ndarray:
         return np.argsort(-self.usual, kind="stable")[:TRACKED_FEATURES]
+
+    @cached_property
+    def _categories(self) -> list[int]:
+        """Their columns. By numbers, the trees would learn single cases."""
+        kinds = [column.kind for column in self.schema.columns]
+        return np.flatnonzero(np.isin(kinds, ("categorical", "yes_no")))[:TRACKED_FEATURES].tolist()
 
     def expected_loss(self, state: State) -> np.ndarray:
         assert state.probabilities is not None
@@ -237,7 +260,13 @@ class Options(Part, kind="round_options"):
         if self.overlap:
             wants_any = (choices.scores > -np.inf).any(axis=1, keepdims=True)
             worths.append(np.where(wants_any & (self.usual > 0), self.usual, -np.inf))
-        return [queue_up(prices, state, choices, worth, self.overlap, most) for worth in worths]
+        queues = [queue_up(prices, state, choices, worth, self.overlap, most) for worth in worths]
+        if not (self.reads_results and self.scores_are_rates):
+            return queues
+        assert state.probabilities is not None
+        doubt = np.maximum(entropy(state.probabilities), 1e-6)[:, None]
+        settles = np.maximum(choices.scores, 0) * np.maximum(state.costs, 1) / doubt
+        return [replace(queue, settles=settles) for queue in queues]
 
     def situation(self, state: State) -> np.ndarray:
         """[cases, figures]."""
@@ -251,7 +280,10 @@ class Options(Part, kind="round_options"):
         # Before any result, beliefs differ only by the fold that a case was held out in.
         beliefs[np.isnan(state.known).all(axis=1)] = -1
         money = [left / UNITS_PER_MONEY, left / np.maximum(state.budget, 1)]
-        return np.column_stack([beliefs, *money, state.mask.sum(axis=1), had]).astype(np.float32)
+        figures = [beliefs, *money, state.mask.sum(axis=1), had]
+        if self.reads_results and not self.scores_are_rates:  # then only the results can say it
+            figures.append(state.known[:, self._categories])
+        return np.column_stack(figures).astype(np.float32)
 
     def describe(self, state: State, queue: Queue, which: int) -> np.ndarray:
         """Each option of queue number `which`, in its situation: [options, figures]."""
@@ -268,6 +300,9 @@ class Options(Part, kind="round_options"):
             left / UNITS_PER_MONEY,
             left / np.maximum(state.budget[rows], 1),
         ]
+        if queue.settles is not None:
+            most_telling = state.costs[rows, queue.settles.argmax(axis=1)[rows]]
+            figures += [queue.settled()[rows, sizes - 1], most_telling / UNITS_PER_MONEY]
         included = places[:, self._tracked][rows] < sizes[:, None]
         return np.column_stack([*figures, included, self.situation(state)[rows]]).astype(np.float32)
 

@@ -14,6 +14,7 @@ from afa.core.schema import Schema
 from afa.core.state import STOP
 from afa.metrics.sweeps import outcomes_at
 from afa.models.cross_fitting import Candidate
+from afa.selectors.lists import FixedOrder
 from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
 from afa.stopping.training import in_rounds
@@ -67,6 +68,46 @@ def test_a_second_round_goes_by_the_first_and_pays():
     assert (routed_alone & (trace.order[:, 1] == 1 + test.values[:, 0])).mean() > 0.9
     costs = [outcomes_at(m, test, [dataset.schema.budget]).costs.mean() for m in (one, two)]
     assert costs[1] < costs[0] - 5
+
+
+@dataclass(frozen=True)
+class Triage:
+    """The complaint says nothing of the class, and only which of the tests would tell it."""
+
+    def worth(self, state):
+        complaint = state.known[:, :1]
+        tests = np.where(np.isnan(complaint), 0.2, 0.01 + 0.6 * (complaint == np.arange(3)))
+        return np.column_stack([np.full(len(tests), 0.1), tests])
+
+    def score(self, state):
+        return self.worth(state) / state.costs
+
+    def predict(self, state):
+        complaint, tests = state.known[:, :1], np.nan_to_num(state.known[:, 1:])
+        second = expit(3 * (tests * (complaint == np.arange(3))).sum(axis=1))
+        return np.stack([1 - second, second], axis=1)
+
+
+class InformedTriage(Triage):
+    information = Triage.worth
+
+
+@pytest.mark.parametrize("selector", [InformedTriage(), FixedOrder([0, 1, 2, 3])])
+def test_a_known_result_that_only_says_which_test_matters_lowers_the_cost(selector):
+    random, prices = np.random.default_rng(0), {"complaint": 2, "a": 15, "b": 45, "c": 120}
+    complaint, tests = random.integers(3, size=900), random.choice([-1.5, 1.5], size=(900, 3))
+    values = np.column_stack([complaint, tests]).astype(np.float32)
+    cases = Cases(np.arange(900), values, 1 * (tests[np.arange(900), complaint] > 0))
+    features = tuple(Feature(name, (name,), price) for name, price in prices.items())
+    columns = (Column("complaint", "categorical", tuple("abc")), *map(Column, "abc"))
+    schema = Schema("y", (0, 1), features, 182, True, ((0, 900), (900, 0)), columns)
+    method = in_rounds(Candidate(schema, selector, Triage()), cases[:600], 2, 0)
+
+    def cost(known):
+        trace = method.run(cases[600:], given=np.isin(list(prices), known))
+        return (trace.spent[:, -1] + method.expected_penalty(trace.probabilities[:, -1])).mean()
+
+    assert max(cost([name]) for name in prices) < cost([])
 
 
 def test_a_look_ahead_that_costs_more_on_held_out_cases_is_not_kept(monkeypatch):
