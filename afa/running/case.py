@@ -264,3 +264,12 @@ def reason_if_decided(case: Case) -> Reason:
 def rounds_of(case: Case) -> list[list[Feature]]:
     """What was asked for in each round that has ended, received or not."""
     return [[case._schema.features[f] for f in features] for features in case._entries.ended]
+
+
+def received_columns(case: Case) -> list[str]:
+    """Those that have a result, and were not known from the start."""
+    entries, schema = case._entries, case._schema
+    slots = np.flatnonzero(~np.isnan(entries.values) & ~entries.given)
+    if schema.image:  # a patch is one column
+        return [schema.features[index].name for index in np.unique(schema.owners[slots])]
+    return [schema.columns[slot].name for slot in slots]

@@ -12,9 +12,11 @@ from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Label
 from afa.core.state import STOP
 from afa.core.tasks import entropy
+from afa.core.training_profile import TrainingProfile
 from afa.running.entries import Entries, Progress
 
 MOST_MOVES = 4  # in the sentence
+SLIGHT = 0.05  # of the doubt: an order that settles less needs another reason
 
 Stopped = Literal["decided", "budget", "rounds", "unavailable"]
 
@@ -26,6 +28,7 @@ class Stop(NamedTuple):
 
 NO_WORTH = Stop("decided", "Sure enough: nothing that is left is worth its price.")
 NO_MONEY = Stop("budget", "Out of money: what it would order next does not fit the budget.")
+NO_RESULT = Stop("unavailable", "None of the tests that it asked for could be had.")
 NO_ROUND = Stop("rounds", "Out of rounds: there is none left for what it would order next.")
 
 
@@ -91,7 +94,11 @@ class Explanation:
         if later:
             first = self._names(np.extract(~np.isin(wanted, features), features))
             sentences.append(f"It needs {_joined(first)} before it can order {_joined(later)}.")
-        if settles := self._settles(wanted):
+        settles = self._settles(wanted)
+        is_slight = settles is None or max(settles.values()) < SLIGHT
+        if is_slight and (picked := self._picked(features)):
+            sentences.append(f"What this shows picks the next test, among {_joined(picked)}.")
+        elif settles:
             best = max(settles, key=settles.__getitem__)
             share = f"about {settles[best]:.0%}" if settles[best] >= 0.01 else "under 1%"
             alone = " alone" * (len(settles) > 1)
@@ -161,6 +168,22 @@ class Explanation:
         shares = (information(state)[0] / max(entropy(state.probabilities[0]), 1e-9)).clip(0, 1)
         return {self.method.schema.features[index].name: float(shares[index]) for index in wanted}
 
+    def _picked(self, features: list[int]) -> tuple[str, ...]:
+        """Of a case's first order: what follows it for some usual results, but not for all."""
+        method, running, plans = self.method, self.progress.running, set()
+        profile = getattr(method, "profile", None)
+        if profile is None or running.state.step or getattr(method.selector, "is_list", False):
+            return ()
+        for usual in _usual_values(profile):
+            tried = running.fork()
+            values = np.where(np.isnan(self.entries.values), usual, self.entries.values)
+            tried.play(np.array([features]), values[None])
+            plans.add(frozenset(tried.plan().features[0].tolist()) - {STOP})
+        if len(plans := plans - {frozenset()}) < 2:
+            return ()
+        varying = frozenset.union(*plans) - frozenset.intersection(*plans)
+        return self._names(sorted(varying, key=lambda f: -method.schema.features[f].price))
+
     def _saving(self) -> float | None:
         plan, running = self.progress.plan, self.progress.running
         if self.method.stop.rounds:
@@ -191,6 +214,15 @@ class Explanation:
         return f"{subject} went from {start} {path}."
 
 
+def _usual_values(profile: TrainingProfile) -> np.ndarray:
+    """[3, width]: each column's low, middle and high values, or its commonest categories."""
+    values = np.quantile(profile.quantiles, [0, 0.5, 1], axis=1).astype(np.float32)
+    for slot, shares in enumerate(profile.category_shares):
+        if shares:
+            values[:, slot] = np.resize(np.argsort(shares)[::-1], len(values))
+    return values
+
+
 def _cause(move: Move) -> str:
     return _joined((*move.features, *(f"{name} being unavailable" for name in move.unavailable)))
 
@@ -212,6 +244,12 @@ def _percent(probability: float) -> str:
 
 def why_stopped(method: Method, running: Acquisition) -> Stop:
     """For the one case of `running`, which orders nothing more."""
+    stop, state, free = _limit_met(method, running), running.state, method.schema.price_list.free
+    untested = state.unavailable[0, ~free].any() and not state.mask[0, ~free].any()
+    return NO_RESULT if stop.kind == "decided" and untested else stop
+
+
+def _limit_met(method: Method, running: Acquisition) -> Stop:
     state, schema = running.state, method.schema
     assert state.probabilities is not None
     if (rule := method.stop.sensitivity) and rule.reached(state.probabilities)[0]:

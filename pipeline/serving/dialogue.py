@@ -96,6 +96,8 @@ class Dialogue:
             answered = with_second_numbers(self._schema.columns, values)
             if column not in values and not answered.get(column):
                 values[column] = self._read(column)
+        if pending := [name for name, text in values.items() if text.strip().lower() == "pending"]:
+            raise InputError(f"{quote(pending[0])} is pending; enter it once its result is in")
         if self._confirmed(values):
             self._case.observe(values)
             self._entered.append(Entry(values, known=False))

@@ -116,6 +116,7 @@ class CaseAnswer(Answer, Outcome):
     steps: list[Step]
     affordable: dict[str, float] = Field(description="What can be entered now, with its price")
     chart: list[str] = Field(description="The columns that were taken as known already")
+    results: list[str] = Field(description="The other columns that have a result")
     unusual: dict[str, str] = Field(description="By column: a query of a far-out value")
     warning: str = Field(default="", description="Only if these limits void a sensitivity target")
 

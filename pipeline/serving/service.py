@@ -18,7 +18,7 @@ from afa.policy import Policy, limited, method_of
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import Names, quote, suggestion
 from afa.running.batches import decide_batch, read_batch
-from afa.running.case import Case, observe_round
+from afa.running.case import Case, observe_round, received_columns
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
@@ -124,6 +124,7 @@ class Service:
             ],
             affordable={feature.name: price for feature, price in case.affordable.items()},
             chart=[method.schema.columns[slot].name for slot in charted],
+            results=received_columns(case),
             unusual=unusual,
         )
         if case.interval:

@@ -8,17 +8,20 @@ import pytest
 
 from afa.batch import predict
 from afa.core.errors import InputError
+from afa.core.layouts import Column
 from afa.core.prerequisites import Requirement
 from afa.core.training_profile import TrainingProfile
 from afa.policy import Policy, method_of
+from afa.reading.cells.encoding import encode_value
 from afa.running.case import end_round
 from afa.running.unusual import unusual_values
+from afa.selectors.lists import FixedOrder
 from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
 from afa.stopping.training import stop_when_not_worth_it
 from tests.evaluation.handmade import Router, methods, routed
 from tests.pictures import signposts
-from tests.pipeline.serving.helpers import CHART, bought, work_through
+from tests.pipeline.serving.helpers import CHART, bought, ward_policy, work_through
 
 
 def in_rounds(count, **changes):
@@ -151,6 +154,32 @@ def test_with_penalties_a_limit_is_blamed_only_if_it_held_something_back():
     for count, stopped in ((1, "rounds"), (2, "decided")):
         planned = training.in_rounds(replace(method, schema=schema), dataset.validation, count, 0)
         assert work_through(Policy(planned, "stage2").start(), CHART).stopped == stopped
+
+
+def test_a_first_test_says_that_it_picks_the_next():
+    case = ward_policy().start(known={"age": 50})
+    assert "picks the next test, among left and right" in case.reason
+    assert case.spent == 0 and names(case.next_round()) == ["route"]
+    method = method_of(ward_policy())
+    blind = Policy(replace(method, selector=Router(adaptive=False)), "stage2")
+    assert "picks" not in blind.start(known={"age": 50}).reason
+
+
+def test_a_list_that_got_no_result_has_not_decided():
+    policy = Policy(methods(routed(1).schema)["fixed_list"], "fixed_list")
+    short = replace(method_of(policy), selector=FixedOrder([0, 1]))
+    case = work_through(Policy(short, "fixed_list").start(), dict.fromkeys(CHART) | {"age": 50})
+    assert case.stopped == "unavailable"
+
+
+@pytest.mark.parametrize(
+    ("unit", "typed"),
+    [("°C", "°C"), ("°C", "ºC"), ("°C", "degC"), ("mmol/L", "mmol/l"), ("1/min", "1/min")],
+)
+def test_a_value_may_carry_its_own_unit_and_no_other(unit, typed):
+    assert encode_value(Column("x", unit=unit), f"37.5 {typed}") == 37.5
+    with pytest.raises(InputError, match=unit):
+        encode_value(Column("x", unit=unit), "99 °F")
 
 
 def test_deciding_the_less_likely_class_names_the_threshold():

@@ -132,6 +132,8 @@ def _read_value(column: Column, raw: object) -> float:
     if isinstance(raw, Sized) and not isinstance(raw, str):
         raise InputError(f"Column {quote(column.name)}: give one value, not {quote(raw)}.")
     text = str(raw).encode(errors="replace").decode()
+    if column.kind == "numeric" and column.unit:  # as it is shown, however odd, such as 1/min
+        text = text.removesuffix(f" {column.unit}")
     table = RawTable("", {column.name: pl.Series([text])}, np.zeros(1))
     value = float(np.float32(encode_column(table, column.name, column)[0]))
     if unseen_cells(table, column.name, column).any():

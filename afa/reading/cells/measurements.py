@@ -32,7 +32,7 @@ _PLAINLY_A_UNIT = (
 _SAME_UNIT = {
     **{"year": "y", "yr": "y", "month": "mo", "week": "wk", "day": "d", "hour": "h", "hr": "h"},
     **{"minute": "min", "second": "s", "sec": "s", "percent": "%", "mcg": "ug", "deg": ""},
-    "degree": "",
+    **{"degree": "", "degc": "c", "degf": "f"},
 }
 _FOOT = r"(?:['’]|ft\.?)"
 _HEIGHT = rf"""^([1-7])\s*{_FOOT}\s*(?:((?:1[01]|0?[0-9])(?:\.[0-9]+)?)\s*(?:["”]|''|in\.?)?)?$"""
@@ -162,7 +162,8 @@ def shared_unit(cells: pl.Series) -> str | None:
 
 def unit_key(unit: str) -> str:
     """The same for x10^9/L and 10⁹/l, for µg and mcg, and for yr and years."""
-    key = re.sub(r"(?<=[a-z]{2})s\b", "", name_key(unit).replace("μ", "u"))
+    unit = unit.replace("º", "°")  # which many keyboards have in its place
+    key = re.sub(r"(?<=[a-z]{2})s\b|^1(?=/)", "", name_key(unit).replace("μ", "u"))
     key = re.sub("[a-z]+", lambda word: _SAME_UNIT.get(word[0], word[0]), key)
     return re.sub(r"[\s°^*×()\[\].]|^x", "", key)
 

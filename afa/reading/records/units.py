@@ -17,8 +17,7 @@ _OTHERS = {
     **{"mmhg": ("pa", 133.322), "torr": ("pa", 133.322), "lb": ("g", 453.592), "in": ("m", 0.0254)},
     **{"s": ("s", 1), "min": ("s", 60), "h": ("s", 3600), "d": ("s", 86_400)},
 }
-_TEMPERATURES = {"c": (1.0, 0.0), "cel": (1.0, 0.0), "degc": (1.0, 0.0)}  # to Celsius
-_TEMPERATURES |= dict.fromkeys(("f", "degf"), (5 / 9, -160 / 9))
+_TEMPERATURES = {"c": (1.0, 0.0), "cel": (1.0, 0.0), "f": (5 / 9, -160 / 9)}  # to Celsius
 _EQUAL = re.compile(r"([0-9]+(?:[.,][0-9]+)?(?:e[+-]?[0-9]+)?) +(\S.*)")
 _NO_UNIT = {"", "n/a", "na", "none", "unk", "null", "-", "?", "concept 0"}
 

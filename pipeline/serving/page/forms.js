@@ -1,10 +1,10 @@
 // The fields for results: those of a round's tests, and those of the chart.
 import { byId, element, quiet } from "./dom.js";
 import { columns, features, policy } from "./case.js";
-import { price } from "./wording.js";
+import { money, price } from "./wording.js";
 
 const controlsIn = (parent) => [...parent.querySelectorAll("[data-column]")];
-const typedIn = (parent) => controlsIn(parent).map((control) => [control.dataset.column, control.value.trim() || null]);
+export const typedIn = (parent) => controlsIn(parent).map((control) => [control.dataset.column, control.value.trim() || null]);
 
 function field(name, value) {
   const { kind, categories, unit, hint } = columns.get(name);
@@ -43,21 +43,21 @@ function picture({ size, top, left }) {
   return frame;
 }
 
-function testFields(test, answer, onRemove) {
-  const feature = features.get(test.name);
-  const typed = new Map(Object.entries(test.values));
+function testFields(test, answer, kept, onRemove) {
+  const feature = features.get(test);
+  const typed = new Map(Object.entries(kept.typed));
   const charted = feature.columns.filter((name) => answer.chart.includes(name));
   const fields = policy.image
-    ? [patchField(feature, typed.get(test.name))]
+    ? [patchField(feature, typed.get(test))]
     : feature.columns.filter((name) => !charted.includes(name)).map((name) => field(name, typed.get(name)));
-  const cost = answer.round.find((offer) => offer.name === test.name)?.price;
-  const detail = [policy.priced && cost !== undefined && price(cost), feature.minutes && `${feature.minutes} min`];
-  const absent = element("input", { type: "checkbox", checked: Boolean(test.absent) });
-  const remove = { type: "button", ariaLabel: `Not ordered: ${test.name}`, onclick: () => onRemove(test.name) };
+  const detail = [policy.priced && price(feature.price), dueFee(feature, answer) && `+ ${feature.group} fee`];
+  const minutes = feature.minutes ? ` · ${feature.minutes} min` : "";
+  const absent = element("input", { type: "checkbox", checked: kept.absent[test] === true });
+  const remove = { type: "button", ariaLabel: `Not ordered: ${test}`, onclick: () => onRemove(test) };
   const box = element(
     "fieldset",
     {},
-    element("legend", {}, test.name, " ", quiet(detail.filter(Boolean).join(" · "))),
+    element("legend", {}, test, " ", quiet(detail.filter(Boolean).join(" ") + minutes)),
     policy.image && picture(feature),
     charted.length > 0 && quiet(`In the chart: ${charted.join(", ")}`, "p"),
     element("div", { className: "fields" }, ...fields),
@@ -68,17 +68,36 @@ function testFields(test, answer, onRemove) {
       onRemove && element("button", remove, "Not ordered"),
     ),
   );
-  box.dataset.test = test.name;
+  box.dataset.test = test;
   absent.oninput = () => controlsIn(box).forEach((control) => (control.disabled = absent.checked));
   absent.oninput();
   return box;
 }
 
-// A test is {name, values, absent}.
-export function showTests(tests, answer, onRemove) {
-  byId("tests").replaceChildren(...tests.map((test) => testFields(test, answer, tests.length > 1 && onRemove)));
+export function showTests(tests, answer, kept, onRemove) {
+  byId("tests").replaceChildren(...tests.map((test) => testFields(test, answer, kept, tests.length > 1 && onRemove)));
 }
 
+const dueFee = ({ name, price, group_fee }, answer) => (answer.affordable[name] > price ? group_fee : 0);
+
+// What Record will charge for the tests on show. One that cannot be had is free.
+export function charge(answer, budget) {
+  const bought = typedTests().filter((test) => !test.absent).map((test) => features.get(test.name));
+  const fees = new Map(bought.filter((one) => dueFee(one, answer)).map((one) => [one.group, one.group_fee]));
+  const total = [...bought.map((one) => one.price), ...fees.values()].reduce((sum, amount) => sum + amount, 0);
+  const shares = [...fees].map(([group, fee]) => `the ${group} fee of ${money(fee)}`).join(" and ");
+  const over = answer.spent + total > budget + 1e-7 ? ` Only ${money(budget - answer.spent)} of the budget is left.` : "";
+  return total && policy.priced ? `This will cost ${money(total)}${shares && `, with ${shares}`}.${over}` : "";
+}
+
+// The columns that have no result yet. "120/80" also answers for the second number.
+export function awaited({ values, absent }) {
+  const paired = (text, name) => text?.includes("/") && columns.get(name)?.hint.startsWith("two numbers");
+  const names = absent ? [] : Object.keys(values);
+  return names.filter((name, at) => !values[name] && !paired(values[names[at - 1]], names[at - 1]));
+}
+
+// A test is {name, values, absent}.
 export const typedTests = () =>
   [...byId("tests").children].map((box) => {
     const absent = box.querySelector("[type=checkbox]").checked;
@@ -93,8 +112,6 @@ export function showChart(values, entered) {
     control.disabled = entered.has(control.dataset.column);
   }
 }
-
-export const typedChart = () => Object.fromEntries(typedIn(byId("chart-fields")));
 
 // The first field that can be typed in, of those whose column is `wanted`.
 export const firstField = (parent, wanted = () => true) =>

@@ -1,10 +1,10 @@
 // What the page does when it is used. A change is kept only once the server has accepted it.
 import { advance, forget, policy, requestFor, restore, store } from "./case.js";
 import { byId, confirmed, element, row, say } from "./dom.js";
-import { firstField, showChart, showTests, typedChart, typedTests } from "./forms.js";
+import { awaited, charge, firstField, showChart, showTests, typedIn, typedTests } from "./forms.js";
 import { saveRecord, showRecord } from "./record.js";
-import { DECISION, ENDINGS, belief, confidencePercent, decisionRule, decisionText } from "./wording.js";
-import { likeliest, money, percent, price, span } from "./wording.js";
+import { DECISION, belief, cautions, confidencePercent, decisionRule, decisionText, ending } from "./wording.js";
+import { likeliest, money, percent, price, span, terms } from "./wording.js";
 
 const main = document.querySelector("main");
 const { kept, dropped } = restore();
@@ -18,10 +18,29 @@ function keep() {
   if (!store(kept)) notify("This browser does not let the tab keep the case: a reload will lose it.");
 }
 
-// What has been typed but not recorded survives a reload too, since a round's results trickle in.
+// A round's results trickle in, so what is typed stays until it is recorded or discarded.
 function keepDraft() {
-  kept.draft = { tests: typedTests(), chart: typedChart() };
+  const chart = new Map(Object.entries(requestFor(kept.events).chart));
+  Object.assign(kept.typed, Object.fromEntries(typedIn(byId("tests"))));
+  typedTests().forEach(({ name, absent }) => (kept.absent[name] = absent));
+  const changed = ([column, value]) => value !== (chart.get(column) ?? null);
+  kept.charted = Object.fromEntries(typedIn(byId("chart-fields")).filter(changed));
   keep();
+  showDraft();
+}
+
+// Typed results that are neither on show nor used.
+function setAside() {
+  const shown = [...typedIn(byId("tests")).map(([column]) => column), ...answer.chart, ...answer.results];
+  return Object.entries(kept.typed).filter(([column, value]) => value && !shown.includes(column));
+}
+
+function showDraft() {
+  const [aside, unused] = [setAside(), Object.keys(kept.charted).length];
+  say("charge", charge(answer, requestFor(kept.events).budget));
+  say("aside-text", `Typed, but not recorded: ${aside.map((entry) => entry.join(" ")).join("; ")}.`);
+  byId("aside").hidden = aside.length === 0;
+  say("chart-count", `(${answer.chart.length || "none"} entered${unused ? `; ${unused} typed, but not yet used` : ""})`);
 }
 
 function showError(form, message, field) {
@@ -37,12 +56,12 @@ function showError(form, message, field) {
 
 function showEntry(tests) {
   const offered = new Map(Object.entries(answer.affordable));
-  const shown = tests.filter((test) => offered.has(test.name));
-  showTests(shown, answer, (name) => edit(typedTests().filter((test) => test.name !== name)));
+  const shown = tests.filter((name) => offered.has(name));
+  showTests(shown, answer, kept, (name) => edit(shown.filter((other) => other !== name)));
   byId("record").hidden = shown.length === 0;
   byId("record").textContent = shown.length > 1 ? "Record these" : "Record";
 
-  shown.forEach((test) => offered.delete(test.name));
+  shown.forEach((name) => offered.delete(name));
   const option = ([name, cost]) => new Option(policy.priced ? `${name} (${price(cost)})` : name, name);
   byId("feature").replaceChildren(...[...offered].map(option));
   byId("other").hidden = offered.size === 0;
@@ -53,7 +72,7 @@ function showEntry(tests) {
 }
 
 function edit(tests, focused = "firstChild") {
-  showEntry(tests);
+  showEntry((kept.round = tests));
   keepDraft();
   if (byId("tests")[focused]) firstField(byId("tests")[focused])?.focus();
 }
@@ -80,8 +99,11 @@ function showAdvice(answer, budget) {
   const decision = decisionText(answer);
   const order = answer.round.map((offer) => offer.name).join(", ");
   say("advice", answer.stopped ? `${DECISION}: ${decision}` : `Next: ${order}`);
-  say("ending", ENDINGS[answer.stopped] ?? "");
-  byId("ending").dataset.stopped = answer.stopped ?? "";
+  const { text, tone } = ending(answer);
+  say("ending", text);
+  byId("ending").dataset.tone = tone;
+  byId("alerts").replaceChildren(...cautions(answer).map((line) => element("p", {}, line)));
+  byId("alerts").hidden = cautions(answer).length === 0;
   say("reason", answer.reason);
   say("spent", `Spent ${money(answer.spent)} of ${money(budget)}`);
   say("leaning", (answer.stopped ? "" : `Deciding now would give: ${decision}. `) + decisionRule(answer));
@@ -90,13 +112,15 @@ function showAdvice(answer, budget) {
 
 function show() {
   const request = requestFor(kept.events);
-  const typed = new Map((kept.draft?.tests ?? []).map((test) => [test.name, test]));
-  const suggested = answer.round.map(({ name }) => typed.get(name) ?? { name, values: {} });
+  // What a panel lacked may still come, and then goes into the chart.
+  const closed = kept.events
+    .flatMap((event) => event.tests ?? [])
+    .flatMap((test) => Object.keys(test.values).filter((column) => !awaited(test).includes(column)));
   showAdvice(answer, request.budget);
-  showEntry(kept.draft?.replanned || !kept.draft ? suggested : kept.draft.tests);
-  showChart(kept.draft?.chart ?? request.chart, new Set(request.known.flatMap(Object.keys)));
+  showEntry(kept.round ?? answer.round.map((offer) => offer.name));
+  showChart({ ...request.chart, ...kept.charted }, new Set(closed));
+  showDraft();
   showRecord(kept, answer);
-  say("chart-count", answer.chart.length ? `(${answer.chart.length} entered)` : "(none entered)");
   byId("budget").value = request.budget;
   byId("confidence").value = request.confidence ? confidencePercent(request.confidence) : "";
   byId("width").value = request.width ?? "";
@@ -128,14 +152,14 @@ async function attempt(form, events, prefix) {
   }
 }
 
-function accept(events, next, draft) {
-  Object.assign(kept, { events, draft });
+function accept(events, next, round) {
+  Object.assign(kept, { events, round });
   answer = next;
   notify();
   keep();
   show();
-  byId("advice").scrollIntoView({ block: "nearest" });
   (firstField(byId("tests")) ?? byId("advice")).focus();
+  byId(byId("alerts").hidden ? "advice" : "alerts").scrollIntoView({ block: "nearest" });
 }
 
 async function add(form, change) {
@@ -149,9 +173,16 @@ async function add(form, change) {
   }
   const shown = { advice: answer.reason, before: belief(answer), after: belief(next), spent: next.spent };
   if (!change.tests) form.closest("details").open = false;
-  // A new chart or budget may change the order; results typed for tests that stay in it are kept.
-  const draft = change.tests ? null : { tests: typedTests(), replanned: true };
-  accept([...kept.events, { ...change, ...shown, unusual, time: Date.now() }], next, draft);
+  Object.keys(change.chart ?? {}).forEach((column) => delete kept.charted[column]);
+  for (const { name, values } of change.tests ?? []) {
+    delete kept.absent[name];
+    Object.keys(values).forEach((column) => delete kept.typed[column]);
+  }
+  // A new chart or budget may change the order, but a test with a typed result stays on show.
+  const begun = change.tests ? [] : typedTests().filter((test) => Object.values(test.values).some(Boolean));
+  const round = [...new Set([...begun, ...(policy.rounds ? next.round : [])].map((test) => test.name))];
+  const stays = begun.some((test) => Object.hasOwn(next.affordable, test.name));
+  accept([...kept.events, { ...change, ...shown, unusual, time: Date.now() }], next, stays ? round : null);
 }
 
 // Until this has worked, Record tries it again, and Undo takes back an entry that is now refused.
@@ -174,22 +205,29 @@ function onSubmit(id, action) {
   };
 }
 
-onSubmit("entry", (form) => {
+onSubmit("entry", async (form) => {
   const tests = typedTests();
+  const fieldOf = (wanted) => firstField(form, (column) => wanted.includes(column));
+  const [pending] = tests.flatMap((test) => Object.entries(test.values)).find(([, text]) => /^pending$/i.test(text)) ?? [];
+  if (pending) {
+    const wait = `Nothing is recorded while ${pending} is pending. What you typed is kept: record it once the result is in.`;
+    return showError(form, wait, fieldOf([pending]));
+  }
   const blank = tests.find((test) => !test.absent && !Object.values(test.values).some(Boolean));
-  if (!blank) return tests.length && add(form, { tests });
-  const field = firstField(form, (column) => Object.hasOwn(blank.values, column));
-  showError(form, `Enter a result for ${blank.name}, or tick “Cannot be had”.`, field);
+  if (blank) return showError(form, `Enter a result for ${blank.name}, or tick “Cannot be had”.`, fieldOf(awaited(blank)));
+  const lacking = tests.flatMap(awaited);
+  const question = [`There is no result for ${lacking.join(", ")}.`];
+  if (lacking.length && !(await confirmed("Part of a panel is empty", question, "It cannot be had", "Enter it"))) {
+    return fieldOf(lacking).focus();
+  }
+  return tests.length && add(form, { tests });
 });
 onSubmit("other", () => {
-  edit([...(policy.rounds ? typedTests() : []), { name: byId("feature").value, values: {} }], "lastChild");
+  edit([...(policy.rounds ? typedTests().map((test) => test.name) : []), byId("feature").value], "lastChild");
 });
-onSubmit("chart-form", (form) => {
-  const before = new Map(Object.entries(requestFor(kept.events).chart));
-  const changed = Object.entries(typedChart()).filter(([column, value]) => value !== (before.get(column) ?? null));
-  if (changed.length) return add(form, { chart: Object.fromEntries(changed) });
-  showError(form, "Nothing has been changed.");
-});
+onSubmit("chart-form", (form) =>
+  Object.keys(kept.charted).length ? add(form, { chart: { ...kept.charted } }) : showError(form, "Nothing has been changed."),
+);
 onSubmit("limits-form", (form) => {
   const typed = byId("confidence").value;
   const confidence = typed === "" ? policy.confidence : typed / 100;
@@ -200,13 +238,26 @@ byId("entry").oninput = byId("chart-form").oninput = keepDraft;
 
 byId("undo").onclick = () =>
   exclusively(async () => {
-    const [events, { tests }] = [kept.events.slice(0, -1), kept.events.at(-1)];
+    const [events, { tests, chart }] = [kept.events.slice(0, -1), kept.events.at(-1)];
     const next = await attempt(byId("entry"), events, "");
-    if (next) accept(events, next, tests ? { tests } : null); // back in their fields, to correct
+    if (!next) return;
+    // Back in their fields, to correct.
+    kept.charted = { ...chart, ...kept.charted };
+    for (const { name, values, absent } of tests ?? []) {
+      Object.assign(kept.typed, values);
+      kept.absent[name] = absent;
+    }
+    if (chart) byId("chart").open = true;
+    accept(events, next, tests?.map((test) => test.name) ?? null);
   });
+byId("discard").onclick = () => {
+  setAside().forEach(([column]) => delete kept.typed[column]);
+  keepDraft();
+};
 byId("restart").onclick = async () => {
   const loss = ["What was entered will be cleared. Print or save the record first, if you need it."];
-  if (kept.events.length && !(await confirmed("Start a new case?", loss, "Clear it", "Keep this case"))) return;
+  const begun = kept.events.length || Object.values({ ...kept.typed, ...kept.charted }).some(Boolean);
+  if (begun && !(await confirmed("Start a new case?", loss, "Clear it", "Keep this case"))) return;
   forget();
   location.reload(); // which also meets a policy that has been replaced
 };
@@ -225,6 +276,7 @@ byId("save").onclick = () => {
 say("title", `${policy.number ? "Predicting" : "Deciding"} ${policy.label}`);
 byId(policy.number ? "confidence" : "width").closest("label").hidden = true;
 byId("chart").hidden = Boolean(policy.image);
+byId("terms").append(...terms().map((line) => element("li", {}, line)));
 byId("reference").value = kept.reference;
 await load();
 main.ariaBusy = "false";

@@ -1,7 +1,8 @@
 // The record of a case: on the page, on paper and in a file.
 import { columns, policy, requestFor } from "./case.js";
 import { byId, element, quiet, row } from "./dom.js";
-import { DECISION, ENDINGS, className, confidencePercent, decisionRule, decisionText } from "./wording.js";
+import { awaited } from "./forms.js";
+import { DECISION, cautions, className, confidencePercent, decisionRule, decisionText, ending, terms } from "./wording.js";
 import { figure, likeliest, money, percent, span } from "./wording.js";
 
 const MOST_LETTERS = 200; // of a value: a patch has hundreds of numbers
@@ -26,7 +27,9 @@ function lines({ chart, limits, tests, advice, unusual }) {
   }
   const results = tests.map(({ name, values }) => {
     const given = Object.entries(values).filter(([, value]) => value !== null);
-    return given.map(([column, value]) => valueText(column, value, unusual)).join("; ") || `${name}: cannot be had`;
+    const lacking = given.length ? awaited({ values }) : [name];
+    const texts = given.map(([column, value]) => valueText(column, value, unusual));
+    return [...texts, ...lacking.map((column) => `${column}: cannot be had`)].join("; ");
   });
   return [...results, quiet(`Advice: ${advice}`)];
 }
@@ -57,13 +60,14 @@ export function showRecord({ events, reference }, answer) {
   const now = new Date();
   const facts = [
     ["Reference", reference.trim()],
+    ...cautions(answer).map((text) => ["Alert", element("strong", { className: "alert" }, text)]),
     answer.stopped
-      ? [DECISION, element("strong", {}, `${decision}. ${ENDINGS[answer.stopped]}`)]
+      ? [DECISION, element("strong", {}, `${decision}. ${ending(answer).text}`)]
       : ["Not finished", `The policy asks for more. Deciding now would give: ${decision}.`],
     ["Reason", answer.stopped && answer.reason],
     ["Probabilities", likeliest(answer).map(([label, value]) => `${label}: ${percent(value)}`).join("; ")],
     ["90% interval", answer.interval && span(answer.interval)],
-    ["Rule", decisionRule(answer)],
+    ["Rules", [decisionRule(answer), ...terms()].join(" ").trim()],
     ["Warning", answer.warning],
     ["Spent", `${money(answer.spent)}, with ${limitsText(requestFor(events))}`],
     ["Policy", `${id} (${method}, afa ${afa})`],

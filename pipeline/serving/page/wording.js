@@ -1,13 +1,23 @@
 import { policy } from "./case.js";
 
-const MOST_CLASSES_SHOWN = 10;
+const [MOST_CLASSES_SHOWN, MOST_PENALTIES_SHOWN] = [10, 6];
 
-export const ENDINGS = {
+const ENDINGS = {
   decided: "The policy asks for no more tests.",
   budget: "The budget ran out; doubt may remain.",
   rounds: "The rounds ran out; doubt may remain.",
   unavailable: "No test is left to be had; doubt may remain.",
 };
+
+export function ending(answer) {
+  if (!answer.stopped) return { text: "", tone: "" };
+  if (cautions(answer).length) return { text: "Do not rely on this: a clinician must judge the case.", tone: "alert" };
+  if (!answer.chart.length && !answer.results.length)
+    return { text: "No result has been entered, so this says little about this case.", tone: "doubt" };
+  return { text: ENDINGS[answer.stopped], tone: answer.stopped === "decided" ? "plain" : "doubt" };
+}
+
+export const cautions = (answer) => Object.values(answer.unusual).map((query) => query.replace(/ Is it right\?$/, ""));
 
 export const money = (amount) =>
   amount.toLocaleString("en", { minimumFractionDigits: policy.priced ? 2 : 0, maximumFractionDigits: 6 });
@@ -50,4 +60,23 @@ export function decisionRule(answer) {
   const name = `“${className(policy.decides_from.class, answer)}”`;
   const cause = policy.threshold ? `to keep the sensitivity for ${name}` : "given the penalties";
   return `The threshold for ${name} is ${from}%, ${cause}.`;
+}
+
+// The fees and the penalties that the advice rests on, a sentence each.
+export function terms() {
+  const fees = new Map(policy.features.filter((one) => one.group_fee).map((one) => [one.group, one.group_fee]));
+  const once = policy.rounds ? "once in each round that needs it" : "once";
+  const errors = (policy.penalties ?? []).flatMap((row, truth) =>
+    row.map((penalty, decided) => ({ penalty, truth, decided })).filter(({ penalty }) => penalty),
+  );
+  const amounts = errors.map(({ penalty }) => penalty);
+  const each = ({ penalty, truth, decided }) =>
+    `Penalty for deciding “${policy.classes[decided]}” when it is “${policy.classes[truth]}”: ${money(penalty)}.`;
+  return [
+    ...[...fees].map(([group, fee]) => `The ${group} fee is ${money(fee)}, paid ${once}.`),
+    ...(errors.length > MOST_PENALTIES_SHOWN
+      ? [`Penalties for wrong decisions: ${money(Math.min(...amounts))} to ${money(Math.max(...amounts))}.`]
+      : errors.map(each)),
+    policy.number?.error_price && `Penalty for each unit of error: ${money(policy.number.error_price)}.`,
+  ].filter(Boolean);
 }

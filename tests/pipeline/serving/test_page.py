@@ -141,7 +141,7 @@ def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
     submit()
     expect(page.locator("#advice")).to_have_text("Next: route, left, right")
     expect(page.locator("#reason")).to_contain_text("for 22.20, in round 1 of at most 1")
-    expect(page.locator("legend")).to_contain_text(["0.10", "12.10 · 45 min", "10.00"])
+    expect(page.locator("legend")).to_contain_text(["0.10", "10.00 + ", "10.00 + "])
 
     expect(field(page, "route")).to_be_focused()
     keys.type("e")
@@ -164,7 +164,8 @@ def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
 
     expect(page.locator("#advice")).to_have_text("Decision: ill")
     expect(page.locator("#advice")).to_be_focused()
-    expect(page.locator("#ending")).to_contain_text("The rounds ran out")
+    expect(page.locator("#ending")).to_have_attribute("data-tone", "alert")
+    expect(page.locator("#alerts")).to_contain_text("40 mU/l is far from")
     expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
     for line in ("age: 50 years", "40 mU/l (far out; confirmed)", "right: cannot be had"):
         expect(record).to_contain_text(line)
@@ -183,6 +184,7 @@ def test_a_round_can_be_changed_before_it_is_recorded(page, site):
     page.select_option("#feature", "noise")
     press(page, "Add")
     expect(page.locator("#tests")).to_contain_text("In the chart: smoker")
+    expect(page.locator("#charge")).to_contain_text("17.10")
     enter(page, {"noise": 1})
     expect(page.locator("#spent")).to_have_text("Spent 17.10 of 23.00")
     expect(page.locator("#ending")).to_contain_text("The budget ran out")
@@ -207,6 +209,80 @@ def test_two_rounds_are_recorded_one_after_the_other(page, site):
     assert not re.search("null|undefined|NaN", page.inner_text("body"))
     press(page, "Undo")
     expect(field(page, "right")).to_have_value("0.5")
+
+
+def test_what_is_typed_stays_until_it_is_recorded(page, site):
+    visit(page, site.serve(ward_policy()))
+    enter(page, {"age": 50})
+    page.get_by_text("Already in the chart").click()
+    fill(page, {"noise": 2}, "chart-form")
+    enter(page, {"route": "west"})
+    fill(page, {"right": 0.5})
+    page.select_option("#feature", "left")
+    press(page, "Switch")
+    expect(page.locator("#aside")).to_contain_text("right 0.5")
+    fill(page, {"left": 1.5})
+    page.get_by_text("Change the limits").click()
+    page.fill("#budget", "30")
+    press(page, "Apply")
+    expect(field(page, "left")).to_have_value("1.5")
+    press(page, "Undo")
+    press(page, "Undo")
+    expect(field(page, "route")).to_have_value("west")
+    press(page, "Use these results")
+    press(page, "Undo")
+    expect(field(page, "noise", "chart-form")).to_have_value("2")
+    press(page, "Record")
+    expect(field(page, "right")).to_have_value("0.5")
+    press(page, "Discard")
+    expect(page.locator("#aside")).to_be_hidden()
+    expect(field(page, "right")).to_have_value("0.5")
+
+
+def test_an_edited_round_costs_what_it_shows_and_waits_for_its_results(page, site):
+    visit(page, site.serve(ward_policy(rounds=2)))
+    for amount in ("2.10", "100.00", "400.00"):
+        expect(page.locator("#terms")).to_contain_text(amount)
+    enter(page, {"age": "50 years"})
+    press(page, "Not ordered: left")  # the first to need the fee
+    expect(page.locator("#charge")).to_contain_text("12.20")
+    enter(page, {"route": "west", "right": "Pending"})
+    expect(page.locator("#error")).to_contain_text("right is pending")
+    expect(page.locator("#reason")).to_contain_text("round 1")
+    enter(page, {"right": 0.1})
+    expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
+
+    press(page, "Not ordered: left")
+    fill(page, {"noise": 1})
+    for choice, entries in (("Enter it", 2), ("It cannot be had", 3)):
+        page.click("#record")
+        expect(page.get_by_role("dialog")).to_contain_text("smoker")
+        press(page, choice)
+        expect(page.locator("#history tbody tr")).to_have_count(entries)
+    page.get_by_text("Already in the chart").click()
+    fill(page, {"smoker": "no"}, "chart-form")  # it has come after all
+    press(page, "Use these results")
+    expect(page.locator("#history")).to_contain_text("smoker: no")
+    expect(page.locator("#spent")).to_have_text("Spent 17.20 of 40.00")
+
+
+def test_a_case_without_results_ends_in_doubt(page, site):
+    visit(page, site.serve(Policy(methods(routed(1).schema)["fixed_list"], "fixed_list")))
+    while page.locator("#advice").inner_text().startswith("Next: "):
+        enter(page, {})
+    expect(page.locator("#ending")).to_have_attribute("data-tone", "doubt")
+    expect(page.locator("#reason")).not_to_contain_text("complete")
+
+
+def test_a_hung_request_shows_and_can_be_sent_again(page, site):
+    visit(page, site.serve(ward_policy()))
+    held = []
+    page.route("**/next", lambda route: route.continue_() if held else held.append(route))
+    fill(page, {"age": 50})
+    page.click("#record")
+    press(page, "Try again")
+    expect(page.locator("#history tbody tr")).to_have_count(1)
+    expect(page.locator("#waiting")).to_be_hidden()
 
 
 def test_the_buttons_work_after_the_case_failed_to_load(page, site):
