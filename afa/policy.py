@@ -18,7 +18,7 @@ from afa.reading.files.sources import TableSource
 from afa.running.batches import predict_batch, read_batch
 from afa.running.case import Case
 from afa.running.limits import within
-from afa.storage.policy_folder import write_policy
+from afa.storage.policy_folder import id_once_saved, write_policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +30,7 @@ class Policy:
     """What `afa.load` and `afa.fit` return. It holds no case's data, so threads may share it."""
 
     _withheld = 0  # the permissions that its saved files lack
+    _id: str | None = None  # if it was loaded
 
     def __init__(self, method: Method, name: str) -> None:
         self._method, self._name = SavedMethod.of(method), name
@@ -132,6 +133,44 @@ class Policy:
             warnings.warn(found.flags[0].message, stacklevel=2)
         return Assessment(found, method, labelled.cases)
 
+    def recalibrate(
+        self,
+        table: TableSource,
+        *,
+        label: str | None = None,
+        group: str | None = None,
+        allow: Sequence[str] = (),
+        encoding: str | None = None,
+        results: TableSource | None = None,
+        verbose: bool = True,
+    ) -> "Policy":
+        """A new policy for the site or year of a labelled table; this one stays as it is.
+
+        Calibration, threshold and stopping are fitted again. If `verbose`, what changed is printed.
+        """
+        from afa.choosing.recalibration import recalibrated, require_recalibratable
+        from afa.running.validating import read_labelled
+
+        require_recalibratable(self._method)
+        labelled = read_labelled(
+            self._method,
+            table,
+            label=label,
+            group=group,
+            allow=allow,
+            encoding=encoding,
+            results=results,
+        )
+        method, notes = recalibrated(self._method, self.name, id_of(self), labelled)
+        for note in notes:
+            if verbose:
+                print(note)
+            elif note.startswith("Warning"):
+                warnings.warn(note, stacklevel=2)
+        policy = Policy(method, self.name)
+        policy._withheld = self._withheld | withheld([table, results])
+        return policy
+
     @property
     def curves(self) -> pl.DataFrame:
         """Each `method`'s `score` and mean `spent` by `budget`, on rows held out in training."""
@@ -152,6 +191,11 @@ class Policy:
 def method_of(policy: Policy) -> SavedMethod:
     """A function and not an attribute, as every attribute of a `Policy` is public."""
     return policy._method
+
+
+def id_of(policy: Policy) -> str:
+    """The id by which the service and the pages name it."""
+    return policy._id or id_once_saved(policy._method, policy.name)
 
 
 def as_private_as(policy: Policy, sources: Iterable[object]) -> Policy:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from afa.policy import Policy, as_private_as
-from afa.storage.policy_folder import read_policy
+from afa.storage.policy_folder import policy_id, read_policy
 
 
 def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Policy:
@@ -15,4 +15,8 @@ def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Poli
     """
     names = [trusted] if isinstance(trusted, str) else trusted
     folder = Path(path).expanduser()
-    return as_private_as(Policy(*read_policy(folder, names)), [folder])
+    while True:
+        identity, policy = policy_id(folder), Policy(*read_policy(folder, names))
+        if identity == policy_id(folder):  # or else a save has replaced the policy meanwhile
+            policy._id = identity
+            return as_private_as(policy, [folder])

@@ -37,6 +37,7 @@ COMMANDS = {
     "evaluate": Command(
         "check a saved policy on new cases, with or without outcomes", "policy:Evaluate"
     ),
+    "recalibrate": Command("fit a saved policy to a new site or year", "recalibrate"),
     "protocol": Command("draw a saved policy as a flowchart on one printed page", "protocol"),
     "ask": Command("work through one case in the terminal", "policy:Ask"),
     "serve": Command("serve a saved policy as a web page and a JSON route", "policy:Serve"),

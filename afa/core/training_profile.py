@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,6 +89,30 @@ class TrainingProfile(Part, kind="training_profile"):
             bounds=bounds,
             smallest=smallest,
             group_size=float(sizes @ sizes / len(cases)),
+        )
+
+    def renewed(self, new: "TrainingProfile") -> "TrainingProfile":
+        """With `new` as the reference for drift. A row or a value that either knows stays known."""
+        few = np.isnan(new.quantiles)
+        bounds, smallest = self.bounds, self.smallest
+        assert new.bounds is not None and new.smallest is not None
+        if bounds is not None:
+            low, high = np.minimum(bounds, new.bounds)[:, 0], np.maximum(bounds, new.bounds)[:, 1]
+            bounds = np.where(few[:, :1], bounds, np.column_stack([low, high]))
+        return replace(
+            self,
+            cases=new.cases,
+            class_counts=new.class_counts,
+            empty=new.empty,
+            quantiles=np.where(few, self.quantiles, new.quantiles),
+            below=np.where(few, self.below, new.below),
+            at_most=np.where(few, self.at_most, new.at_most),
+            category_shares=new.category_shares,
+            fingerprints=np.union1d(self.fingerprints, new.fingerprints),
+            recognisable=min(new.recognisable, new.cases * self.recognisable // self.cases),
+            bounds=bounds,
+            smallest=None if smallest is None else np.fmin(smallest, new.smallest),
+            group_size=new.group_size,
         )
 
     @cached_property
@@ -244,6 +268,7 @@ class SavedMethod(Method, kind="saved_method"):
     # What it is compared with: see `afa.metrics.baselines`.
     practice: Method | None = None
     score_rules: Sequence[Sequence[float]] = ()
+    recalibrated_from: str | None = None  # that policy's id
 
     @staticmethod
     def of(method: Method) -> "SavedMethod":

@@ -155,6 +155,13 @@ def _figures(figures: Figures) -> dict[str, dict[str, float | None]]:
     return {name: asdict(found) if found else dict(undefined) for name, found in figures.items()}
 
 
+def curves_of(method: Method, name: str, most: float, cases: Cases) -> Curves:
+    """At each budget up to `most`."""
+    budgets = [*(b for b in method.schema.curve_budgets if to_units(b) < to_units(most)), most]
+    draws = sample_cases(cases, CURVE_CASES).draws
+    return pooled([Curves.of({name: outcomes_at(method, d, budgets)}, budgets) for d in draws])
+
+
 class Assessment(dict[str, Any]):
     """What `policy.evaluate` returns: `afa evaluate`'s `metrics.json`, shown in a notebook."""
 
@@ -185,11 +192,8 @@ class Assessment(dict[str, Any]):
     def _curves(self) -> Curves:
         if self._validation.label is None:
             raise InputError("curves need outcomes, and this table has none")
-        most = self._validation.budget
-        budgets = [b for b in self._method.schema.curve_budgets if to_units(b) < to_units(most)]
-        budgets.append(most)
-        draws = (outcomes_at(self._method, draw, budgets) for draw in self._cases.draws)
-        return pooled([Curves.of({self._validation.method: one}, budgets) for one in draws])
+        found = self._validation
+        return curves_of(self._method, found.method, found.budget, self._cases)
 
     def _groups(self) -> list[tuple[str | None, str | None, Performance]]:
         found = self._validation

@@ -15,6 +15,7 @@ from afa.models.cross_fitting import Candidate
 
 # A prior on the log of the power, worth some dozens of cases, keeps small splits from swaying it.
 PRIOR_PRECISION = 8.0
+OFFSET_PRECISION = 2.0  # for two classes, a prior standard deviation of 1 in log-odds
 FLOOR = 1e-12
 ERROR_SLOPES = (0.3, 2.0)  # a normal error has 0.8
 CASES_PER_GROUP, MOST_GROUPS = 200, 6  # of like spread, each with its own reach
@@ -24,13 +25,15 @@ CASES_PER_GROUP, MOST_GROUPS = 200, 6  # of like spread, each with its own reach
 class Calibrated(Part, kind="calibrated"):
     predictor: Predictor
     power: float  # the inverse of the temperature
+    offsets: np.ndarray | None = None  # [classes]: intercepts, for another population
 
     @property
     def reads_absence(self) -> bool:
         return reads_absence(self.predictor)
 
     def predict(self, state: State) -> np.ndarray:
-        return softmax(np.log(np.maximum(self.predictor.predict(state), FLOOR)) * self.power)
+        logits = np.log(np.maximum(self.predictor.predict(state), FLOOR)) * self.power
+        return softmax(logits if self.offsets is None else logits + self.offsets)
 
 
 def calibrate(method: Candidate, cases: Cases) -> Candidate:
@@ -41,23 +44,34 @@ def calibrate(method: Candidate, cases: Cases) -> Candidate:
 
 
 def calibrated_on(
-    method: Candidate, probabilities: np.ndarray, weights: np.ndarray, cases: Cases
+    method: Candidate,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    cases: Cases,
+    intercepts: bool = False,
 ) -> Candidate:
     """From its out-of-fold `probabilities` [cases, steps, classes] and `weights` [cases, steps]."""
-    from scipy.optimize import minimize_scalar
+    from scipy.optimize import minimize, minimize_scalar
 
     logits = np.log(np.maximum(probabilities, FLOOR))
 
-    def objective(log_power: float) -> float:
-        losses = method.schema.task.losses(softmax(logits * np.exp(log_power)), cases)
-        return float((losses * weights).sum() + PRIOR_PRECISION * log_power**2 / 2)
+    def objective(log_power: float, offsets: np.ndarray | float = 0.0) -> float:
+        losses = method.schema.task.losses(softmax(logits * np.exp(log_power) + offsets), cases)
+        prior = PRIOR_PRECISION * log_power**2 + OFFSET_PRECISION * np.square(offsets).sum()
+        return float((losses * weights).sum() + prior / 2)
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
-    power = float(np.exp(best.x))
+    power, offsets = float(np.exp(best.x)), None
+    if intercepts:
+        start = np.append(best.x, np.zeros(logits.shape[-1]))
+        found = minimize(lambda x: objective(x[0], x[1:]) / len(cases), start, method="L-BFGS-B").x
+        power, offsets = float(np.exp(found[0])), found[1:].astype(np.float32)
     if numbers := method.schema.numbers:
-        intervals = _intervals(method.schema, numbers, softmax(logits * power), weights, cases)
-        method = replace(method, intervals=intervals)
-    return _with_predictors(method, lambda predictor: Calibrated(predictor, power))
+        stated = softmax(logits * power + (0 if offsets is None else offsets))
+        method = replace(
+            method, intervals=_intervals(method.schema, numbers, stated, weights, cases)
+        )
+    return _with_predictors(method, lambda predictor: Calibrated(predictor, power, offsets))
 
 
 def _intervals(

@@ -29,6 +29,7 @@ class _Manifest(BaseModel):
     format: int
     method: str
     sha256: dict[str, str]
+    recalibrated_from: str | None = None  # for a reader; the method holds it too
 
 
 def checked_policy_folder(folder: Path) -> Path:
@@ -69,8 +70,16 @@ def _write_files(method: SavedMethod, name: str, folder: Path) -> None:
     save_part(method, folder)
     (folder / SCHEMA_FILE).write_text(method.schema.to_json(), encoding="utf-8")
     checksums = {file: _checksum((folder / file).read_bytes()) for file in CONTENT_FILES}
-    manifest = _Manifest(format=FORMAT, method=name, sha256=checksums)
-    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    origin = method.recalibrated_from
+    manifest = _Manifest(format=FORMAT, method=name, sha256=checksums, recalibrated_from=origin)
+    text = manifest.model_dump_json(indent=1, exclude_none=True)
+    (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
+
+
+def id_once_saved(method: SavedMethod, name: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_files(method, name, Path(folder))
+        return policy_id(Path(folder))
 
 
 def read_policy(folder: Path, trusted: Collection[str] = ()) -> tuple[SavedMethod, str]:
