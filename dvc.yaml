@@ -91,6 +91,7 @@ stages:
     deps:
       - data/.inputs/stage2.json
       - data/${item.dataset}/seed-${item.seed}/dataset
+      - data/${item.dataset}/seed-${item.seed}/classifier
       - data/${item.dataset}/seed-${item.seed}/rankings.parquet
       - data/${item.dataset}/seed-${item.seed}/sequences
       - data/${item.dataset}/seed-${item.seed}/stage1

@@ -119,6 +119,7 @@ stage2:  # Training on the policy's own masks, which are made anew as it learns.
     batch_size: 64
     learning_rate: 0.001
     weight_decay: 0.05
+  ablation: false  # also train stage 1 as long as both, and on other rankings
   window: 0  # train on random windows this long; 0 for whole
 
 fixed_list:  # The baseline that buys the same features for everyone.

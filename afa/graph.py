@@ -31,11 +31,13 @@ OWN_TRAINER = "afa.selectors.own_method:train_own"
 NAME = re.compile(r"[A-Za-z]\w{0,39}", re.ASCII)  # it becomes a folder, and part of MLflow's keys
 
 # Code is named and not imported, as most of it needs torch. `select` derives the other methods.
+_ABLATED = ("stage1_long", "stage2_random", "stage2_global")
 _FOR_BOTH = {
     "rankings": "afa.steps.rank:rank",
     "sequences": "afa.steps.sequences:first_stage_sequences",
     "stage1": "afa.steps.stage1:train_stage1",
     "stage2": "afa.steps.stage2:train_stage2",
+    **dict.fromkeys(_ABLATED, "afa.steps.ablation:train_control"),
     "random": "afa.selectors.rankings:random_order",
     "oracle": "afa.selectors.rankings:oracle",
 }
@@ -59,6 +61,9 @@ _FOR_IMAGES = {
 _DESCRIPTIONS = {
     "stage1": "The decision transformer, trained on masks that follow the rankings",
     "stage2": "The decision transformer, trained further on its own masks",
+    "stage1_long": "Stage 1 alone, with the updates of both stages",
+    "stage2_random": "Both stages, trained on a random ranking for each case",
+    "stage2_global": "Both stages, trained on one ranking for all: that of the mean attributions",
     "fixed_list": "The same list for everyone, bought to its end",
     "refined": "Buys the most information per price, with a predictor refitted to its purchases",
     "exact_tree": "The optimal tree for the binned training and validation cases",
@@ -109,6 +114,20 @@ SEQUENCES = _step(
 )
 STAGE1 = _method("stage1", "stage1", needs=("classifier", "sequences"), imitates=True)
 STAGE2 = _method("stage2", "stage2", needs=("stage1", "rankings", "sequences"), imitates=True)
+ABLATION = tuple(
+    _method(
+        name,
+        "stage2",
+        needs=("classifier", "rankings", "sequences"),
+        sections=("stage1",),
+        options={"name": name},
+        in_subfolder=True,
+        enabled=attrgetter("ablation"),
+        control=True,
+        imitates=True,
+    )
+    for name in _ABLATED
+)
 FIXED_LIST = _method("fixed_list", "fixed_list", needs=("classifier",), adapts=False, stops=False)
 RIVALS = (
     _method("exact_tree", RIVALS_STAGE, self_contained=True),
@@ -159,7 +178,7 @@ def installed_methods() -> dict[str, metadata.EntryPoint]:
 
 # Each comes after those that it needs. Installed methods go between the two last groups.
 _SHARED = (CLASSIFIER, RANKINGS, SEQUENCES)
-_EARLIER = (STAGE1, STAGE2, FIXED_LIST, *RIVALS)
+_EARLIER = (STAGE1, STAGE2, *ABLATION, FIXED_LIST, *RIVALS)
 _LATER = (REFINED, *DERIVED, *CONTROLS)
 TAKEN_NAMES = {"all_features", *(step.name for step in (*_SHARED, *_EARLIER, *_LATER))}
 _INSTALLED = [
@@ -211,9 +230,10 @@ def run_step(
     train = resolve(step.trainers[dataset.schema.modality])
     inputs = [results[name] for name in step.needs]
     section = _section(step, settings)
+    others = {name: getattr(settings, name) for name in step.sections}
     run.effort = settings.effort if dataset.schema.image else 1.0
     run.reseed()
-    return train(training_view(dataset), *inputs, section, run, **step.options)
+    return train(training_view(dataset), *inputs, section, run, **others, **step.options)
 
 
 def run_steps(

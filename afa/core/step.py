@@ -23,6 +23,8 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)  # the trainer's keyword arguments
     stage: str = RIVALS_STAGE  # the DVC stage, and the section of the settings
     needs: tuple[str, ...] = ()  # names of earlier steps
+    sections: tuple[str, ...] = ()  # other stages' settings, which the trainer gets by keyword
+    in_subfolder: bool = False  # of its stage's folder, as a rival always is
     file: str | None = None  # where it is stored, if not in its stage's folder
     stored_as: Reference | None = None  # a class with `save` and `load`, if it is no `Part`
     enabled: Callable[[Any], bool] = lambda settings: True
@@ -34,7 +36,8 @@ class Step:
 
     @property
     def path(self) -> str:
-        return f"{self.output}/{self.name}" if self.stage == RIVALS_STAGE else self.output
+        nested = self.in_subfolder or self.stage == RIVALS_STAGE
+        return f"{self.output}/{self.name}" if nested else self.output
 
     def is_wanted(self, modality: str, settings: Any) -> bool:
         """`settings` are those of its stage."""

@@ -1,5 +1,6 @@
 """Each case's features in order of importance per price, and the paper's two controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from afa.core.dataset import Dataset
+from afa.core.dataset import Cases, Dataset
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import State
@@ -30,6 +31,15 @@ class Rankings(Part, kind="rankings"):
     ids: np.ndarray  # [cases]
     importance: np.ndarray  # [cases, features]: the magnitude of the attribution to the true class
     order: np.ndarray  # [cases, features]: best first
+    names: Sequence[str] = ()  # of the features
+
+    @staticmethod
+    def of(schema: Schema, cases: Cases, importance: np.ndarray) -> "Rankings":
+        order = order_by_value(schema, importance, schema.layout.available(cases.values))
+        return Rankings(cases.ids, importance, order, [f.name for f in schema.features])
+
+    def importance_of(self, ids: np.ndarray) -> np.ndarray:
+        return self.importance[self._row_of_id[ids]]
 
     @cached_property
     def _row_of_id(self) -> np.ndarray:
@@ -42,11 +52,11 @@ class Rankings(Part, kind="rankings"):
         return self.order[self._row_of_id[ids]].argsort(axis=1)
 
     def save(self, path: Path) -> None:
-        def rows_of(matrix: np.ndarray) -> pa.Array:
-            return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
-
-        table = {"case": self.ids, "importance": rows_of(self.importance)}
-        pq.write_table(pa.table(table | {"order": rows_of(self.order)}), path)
+        names = pa.DictionaryArray.from_arrays(self.order.ravel(), pa.array(self.names))
+        cells = {"importance": self.importance.ravel(), "order": self.order.ravel(), "names": names}
+        width = self.order.shape[1]
+        table = {k: pa.FixedSizeListArray.from_arrays(pa.array(v), width) for k, v in cells.items()}
+        pq.write_table(pa.table({"case": self.ids} | table), path)
 
     @staticmethod
     def load(path: Path) -> "Rankings":
@@ -55,7 +65,8 @@ class Rankings(Part, kind="rankings"):
             table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
             for name in ("importance", "order")
         )
-        return Rankings(table["case"].to_numpy(), importance, order)
+        names = table["names"][0].values.take(order[0].argsort()).to_pylist()
+        return Rankings(table["case"].to_numpy(), importance, order, names)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from afa.models.tables.own_predictor import OwnPredictor
 from afa.models.tables.torch_network import TableBackbone
 from afa.models.tables.trees import Trees
 from afa.models.training import Run
-from afa.selectors.rankings import Rankings, order_by_value
+from afa.selectors.rankings import Rankings
 from afa.steps.settings import RankSettings
 
 # Cases → signed attributions to each one's true class, or to its prediction: [cases, features].
@@ -37,13 +37,15 @@ def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: 
         for cases in splits
         for start in range(0, len(cases), CASES_PER_CHUNK)
     ]
-    importances, orders = [], []
-    for chunk in tqdm(chunks, "rank", disable=not run.progress, mininterval=2):
-        importances.append(np.abs(explain(chunk)).astype(np.float32))
-        available = schema.layout.available(chunk.values)
-        orders.append(order_by_value(schema, importances[-1], available))
-    ids = np.concatenate([chunk.ids for chunk in chunks])
-    return Rankings(ids, np.concatenate(importances), np.concatenate(orders))
+    parts = [
+        Rankings.of(schema, chunk, np.abs(explain(chunk)).astype(np.float32))
+        for chunk in tqdm(chunks, "rank", disable=not run.progress, mininterval=2)
+    ]
+    ids, importance, order = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("ids", "importance", "order")
+    )
+    return Rankings(ids, importance, order, parts[0].names)
 
 
 def _shap() -> ModuleType:

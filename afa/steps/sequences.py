@@ -4,11 +4,13 @@ Both stages of the policy learn from such steps.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 from torch import Tensor
@@ -17,7 +19,7 @@ from torch.nn import functional as F
 from afa.core.acquisition import acquire, batch_slices
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import draw_budgets
-from afa.core.prices import to_units
+from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.core.schema import Schema
 from afa.core.significance import clearly_positive
 from afa.core.state import STOP, Selector, State
@@ -30,8 +32,7 @@ from afa.selectors.forward_selection import Order, forward_selection, mask_of, s
 from afa.selectors.rankings import Rankings, priorities
 from afa.steps.settings import SequenceSettings
 
-STEP_COLUMNS = ("bought", "targets", "remaining")
-
+FEATURES_FILE, STEPS_FILE = "features.json", "train.parquet"
 CANDIDATE_VALUES_PER_BATCH = 2**15
 # Beyond this share of the budget, a purchase for everyone has to prove itself on validation cases.
 CHEAP_SHARE = 0.25
@@ -44,18 +45,24 @@ def first_stage_sequences(
     settings: SequenceSettings,
     run: Run,
 ) -> "Sequences":
-    """The mask is the ranking's first t features, and the target is the next one."""
-    schema = dataset.schema
     run.reseed()
     backbone = classifier.backbone.trainable().to(run.device)
     opening = choose_opening(dataset, backbone, settings.opening, run.seed)
-    maker = StepMaker(schema, rankings, opening, min(settings.max_steps, schema.most_steps))
+    length = min(settings.max_steps, dataset.schema.most_steps)
+    return ranking_sequences(dataset, rankings, opening, length, run)
+
+
+def ranking_sequences(
+    dataset: Dataset, rankings: Rankings, opening: list[int], length: int, run: Run
+) -> "Sequences":
+    """The mask is the ranking's first t features, and the target is the next one."""
+    schema, maker = dataset.schema, StepMaker(dataset.schema, rankings, opening, length)
     feeder = Feeder(schema, dataset.train, run.device)
     rows, views = torch.cartesian_prod(
         ranked(dataset.train, rankings), torch.arange(feeder.views)
     ).T
     train = maker.make(feeder, rows, views, draw_budgets(schema, len(rows), numpy_random()))
-    return Sequences(opening, train)
+    return Sequences(opening, train, rankings.names)
 
 
 def choose_opening(dataset: Dataset, backbone: Backbone, length: int, seed: int) -> list[int]:
@@ -124,29 +131,14 @@ class Steps:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def save(self, path: Path) -> None:
-        table = {"case": pa.array(self.ids), "view": pa.array(self.views)}
-        taken = self.bought != STOP
-        offsets = np.concatenate([[0], taken.sum(axis=1).cumsum()])
-        for name in STEP_COLUMNS:
-            table[name] = pa.ListArray.from_arrays(offsets, getattr(self, name)[taken])
-        pq.write_table(pa.table(table), path)
-
-    @staticmethod
-    def load(path: Path) -> "Steps":
-        table = pq.read_table(path).combine_chunks()
-        lengths = np.diff(table["bought"].chunk(0).offsets)
-        taken = np.arange(max(1, lengths.max())) < lengths[:, None]
-        matrices = np.full((len(STEP_COLUMNS), *taken.shape), STOP)
-        for matrix, name in zip(matrices, STEP_COLUMNS, strict=True):
-            matrix[taken] = table[name].chunk(0).flatten()
-        return Steps(table["case"].to_numpy().copy(), table["view"].to_numpy().copy(), *matrices)
-
 
 @dataclass(frozen=True)
 class Sequences:
+    """Its files hold the features' names, and money."""
+
     opening: list[int]
     train: Steps
+    names: Sequence[str]  # of all features
 
     @property
     def length(self) -> int:
@@ -154,15 +146,33 @@ class Sequences:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "opening.json").write_text(json.dumps(self.opening))
-        self.train.save(folder / "train.parquet")
+        listed = {"opening": [self.names[f] for f in self.opening], "features": list(self.names)}
+        (folder / FEATURES_FILE).write_text(json.dumps(listed))
+        steps, names, taken = self.train, pa.array(self.names), self.train.bought != STOP
+        cells = {
+            "bought": names.take(steps.bought[taken]),
+            "targets": names.take(steps.targets[taken]),
+            "remaining": steps.remaining[taken] / UNITS_PER_MONEY,
+        }
+        offsets = np.concatenate([[0], taken.sum(axis=1).cumsum()])
+        table = {name: pa.ListArray.from_arrays(offsets, flat) for name, flat in cells.items()}
+        pq.write_table(
+            pa.table({"case": steps.ids, "view": steps.views} | table), folder / STEPS_FILE
+        )
 
     @staticmethod
     def load(folder: Path) -> "Sequences":
-        return Sequences(
-            json.loads((folder / "opening.json").read_text()),
-            Steps.load(folder / "train.parquet"),
-        )
+        listed = json.loads((folder / FEATURES_FILE).read_bytes())
+        names, table = listed["features"], pq.read_table(folder / STEPS_FILE)
+        lengths = pc.list_value_length(table["bought"]).to_numpy()
+        taken = np.arange(max(1, lengths.max())) < lengths[:, None]
+        bought, targets, remaining = np.full((3, *taken.shape), STOP)
+        for matrix, column in ((bought, "bought"), (targets, "targets")):
+            matrix[taken] = pc.index_in(pc.list_flatten(table[column]), pa.array(names))
+        remaining[taken] = np.rint(pc.list_flatten(table["remaining"]).to_numpy() * UNITS_PER_MONEY)
+        ids, views = (table[column].to_numpy().copy() for column in ("case", "view"))
+        steps = Steps(ids, views, bought, targets, remaining)
+        return Sequences([*map(names.index, listed["opening"])], steps, names)
 
 
 @dataclass
@@ -220,6 +230,12 @@ class StepMaker:
         budgets = np.full(len(rows), float(self.schema.budget))
         return self.make(feeder, rows, torch.zeros_like(rows), budgets, selector)
 
+    def hits(self, cases: Cases, selector: Selector) -> tuple[np.ndarray, np.ndarray]:
+        """By step: the purchases after the opening that were their target, and all of them."""
+        steps = self.make_plain(Feeder(self.schema, cases, torch.device("cpu")), selector)
+        counted = (steps.bought != STOP) & ~np.isin(steps.targets, self.opening)
+        return (counted & (steps.bought == steps.targets)).sum(axis=0), counted.sum(axis=0)
+
     def _wanted(self, ids: np.ndarray, views: np.ndarray, values: np.ndarray) -> np.ndarray:
         layout = self.schema.layout
         # The ranking moves with a view's patches; the opening stays where it is.
@@ -237,11 +253,7 @@ def hit_rate(
 ) -> float:
     """The share of purchases after the opening that were the highest-ranked feature left."""
     maker = StepMaker(schema, rankings, opening, trace.order.shape[1])
-    hits = purchases = 0
-    for batch in batch_slices(schema, len(cases)):
-        feeder = Feeder(schema, cases[batch], torch.device("cpu"))
-        steps = maker.make_plain(feeder, Replay(trace.order[batch]))
-        counted = (steps.bought != STOP) & ~np.isin(steps.targets, opening)
-        hits += int((steps.bought == steps.targets)[counted].sum())
-        purchases += int(counted.sum())
-    return hits / max(purchases, 1)
+    batches = batch_slices(schema, len(cases))
+    found = [maker.hits(cases[batch], Replay(trace.order[batch])) for batch in batches]
+    hits, purchases = np.hstack(found).sum(axis=1)
+    return float(hits / max(purchases, 1))

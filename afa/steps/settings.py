@@ -56,6 +56,9 @@ class Stage1Settings(Schedules):
 class Stage2Settings(Schedules):
     """Training on the policy's own masks, which are made anew as it learns."""
 
+    ablation: bool = Field(
+        default=False, description="also train stage 1 as long as both, and on other rankings"
+    )
     window: int = Field(
         default=0, ge=0, description="train on random windows this long; 0 for whole"
     )

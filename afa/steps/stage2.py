@@ -8,17 +8,19 @@ import torch
 
 from afa.core.dataset import Dataset
 from afa.core.folds import draw_budgets
+from afa.metrics.rankings import SUMMARY_FILE
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
 from afa.selectors.rankings import Rankings
 from afa.selectors.transformer import DecisionTransformer
+from afa.steps.ranking_summary import summarise
 from afa.steps.sequences import Sequences, StepMaker, Steps, ranked
 from afa.steps.settings import Stage2Settings
 from afa.steps.stage1 import TorchTransformer, TrainingSteps, rollout_loss
 
 # The masks are made anew after this many updates, or each epoch if that comes sooner.
 UPDATES_PER_ROLLOUT = 32
-MAX_KEPT_SEQUENCES = 20_000
+MAX_KEPT_SEQUENCES, HIT_CASES = 20_000, 1000
 
 
 def train_stage2(
@@ -29,7 +31,7 @@ def train_stage2(
     settings: Stage2Settings,
     run: Run,
 ) -> Candidate:
-    """Its by-product is the mask/target steps that the trained selector makes."""
+    """Its by-products are the steps that the trained selector makes, and the report's summary."""
     assert isinstance(stage1.selector, DecisionTransformer)
     network = TorchTransformer.of(stage1.selector).to(run.device)
     schema, backbone = dataset.schema, network.backbone
@@ -54,10 +56,16 @@ def train_stage2(
     validate = rollout_loss(network, dataset, run.seed)
     train("stage2", network, schedule, run, len(usable), epoch_losses, validate)
 
-    def save_own_steps(folder: Path) -> None:
+    method = network.as_method()
+
+    def save_by_products(folder: Path) -> None:
         run.reseed()
         kept = usable[: backbone.sample_size(MAX_KEPT_SEQUENCES)]
         replace(sequences, train=roll_out(kept)).save(folder)
+        held_out = dataset.validation.each_once.sample(backbone.sample_size(HIT_CASES), run.seed)
+        selectors = {"stage1": stage1.selector, "stage2": method.selector}
+        summary = summarise(dataset, maker, selectors, held_out)
+        (folder / SUMMARY_FILE).write_text(summary.model_dump_json(), encoding="utf-8")
 
-    run.by_products.append(save_own_steps)
-    return network.as_method()
+    run.by_products.append(save_by_products)
+    return method

@@ -11,6 +11,7 @@ from afa.graph import METHODS
 from afa.metrics.results import Evaluation
 from pipeline.report import fill, plots
 from pipeline.report.colours import COLOURS
+from pipeline.report.paper import Paper
 from pipeline.report.saved_policy import SavedPolicy
 
 Captioned = list[tuple[str, Figure]]
@@ -27,6 +28,7 @@ class Chapter:
     name: str
     seeds: dict[int, Evaluation]
     pictures: Captioned = field(default_factory=list)
+    paper: Paper | None = None
 
     @property
     def seed(self) -> int:

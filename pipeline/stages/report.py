@@ -5,6 +5,7 @@ from itertools import groupby
 from afa.metrics.results import Evaluation
 from pipeline.report.budgeted import budgeted_figures
 from pipeline.report.page import Chapter, render
+from pipeline.report.paper import Paper
 from pipeline.report.plots import report_style
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.workspace import Workspace
@@ -20,7 +21,7 @@ def run(workspace: Workspace) -> None:
 
 def _chapter(cells: list[Cell]) -> Chapter:
     seeds = {cell.seed: Evaluation.load(cell.folder) for cell in cells}
-    chapter = Chapter(cells[0].name, seeds)
+    chapter = Chapter(cells[0].name, seeds, paper=Paper(cells))
     if chapter.evaluation.modality == "images":
         from pipeline.report.images import image_figures  # slow to import, and tables need none
 

@@ -5,6 +5,7 @@ from pipeline.tracking.runs import (
     budgeted_records,
     connected,
     method_records,
+    poster_records,
     sync,
 )
 from pipeline.tracking.store import TRACKED_FILE
@@ -23,7 +24,7 @@ def run(workspace: Workspace) -> None:
                 run_id = sync(client, workspace, record)
                 if record.chosen:
                     register(client, cell, run_id, cache)
-        for record in budgeted_records(workspace):
+        for record in (*poster_records(workspace), *budgeted_records(workspace)):
             sync(client, workspace, record)
         refresh_examples(client)
     workspace.output(TRACKED_FILE).write_text("MLflow is up to date.\n", encoding="utf-8")

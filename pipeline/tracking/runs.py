@@ -3,23 +3,27 @@
 import csv
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
+from matplotlib.figure import Figure
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from afa import graph
-from afa.core.schema import Schema
 from afa.core.step import LAST_STAGE, RIVALS_STAGE, Step
-from afa.graph import CLASSIFIER, METHODS
+from afa.graph import CLASSIFIER, METHODS, STAGE2
 from afa.metrics.practice import PRACTICE
 from afa_mlflow import ARTIFACTS
 from pipeline.report.colours import COLOURS
+from pipeline.report.paper import Paper, poster_rows
+from pipeline.report.plots import report_style
 from pipeline.tracking.connection import open_store
 from pipeline.tracking.store import database_file
 from pipeline.workspace.cell import Cell, history_file
@@ -45,7 +49,8 @@ SETTINGS_USED = {  # by budgeted experiment
     "synthetic": _LEARNING | {"synthetic_trials"},
     "heart": _ON_A_TABLE | {"case_budget"},
 }
-KEY_TAG = "afa.key"
+KEY_TAG, NAME_TAG = "afa.key", "afa.name"
+CHANGES_IN_NAME = 2
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Record:
     metrics: Series
     tags: dict[str, str]
     chosen: bool | None = None  # not part of the key: another method's result can change it
+    figures: Callable[[], dict[str, Figure]] = dict  # by name; drawn only for a new run
 
     @property
     def key(self) -> str:
@@ -68,7 +74,7 @@ def method_records(cell: Cell) -> Iterator[Record]:
     """A record holds only what its method was made from, so a later stage's change leaves it be."""
     results, receipt = cell.metrics(), read_receipt(cell)
     values = cell.params.model_dump(mode="json")
-    modality = Schema.from_json((cell.folder / "dataset/schema.json").read_text("utf-8")).modality
+    modality = cell.schema().modality
     for method, figures in results["methods"].items():
         sources = _sources(method)
         nodes = [node for step in sources for node in lineage(cell, step.stage)]
@@ -87,7 +93,30 @@ def method_records(cell: Cell) -> Iterator[Record]:
             | _losses(cell, method, sources),
             identity | hashes | {"metric": results["metric"]} | context_tags(results),
             method == results["chosen"],
+            partial(_ranking_figures, cell) if method == STAGE2.name else dict,
         )
+
+
+def _ranking_figures(cell: Cell) -> dict[str, Figure]:
+    figures = Paper([cell]).figures
+    if cell.schema().image:
+        from pipeline.report.images import image_figures  # slow to import, and tables need none
+
+        for _, figure in image_figures(cell.folder, STAGE2.name):
+            figures["patches"] = figure
+    return figures
+
+
+def poster_records(workspace: Workspace) -> Iterator[Record]:
+    """One for each row of the poster's table, over all seeds."""
+    for name, of_dataset in groupby(workspace.cells(), key=lambda cell: cell.name):
+        cells = list(of_dataset)
+        for method, row in poster_rows(cells).items():
+            first = next(r for r in method_records(cells[0]) if r.tags["method"] == method)
+            params = first.params | {"seed": [cell.seed for cell in cells]}
+            series = {key: [(0, float(value))] for key, value in row.items()}
+            tags = {"dataset": name, "table": "poster", "metric": first.tags["metric"]}
+            yield Record(name, f"{method} over seeds", params, series, tags)
 
 
 def baseline_records(cell: Cell) -> Iterator[Record]:
@@ -173,6 +202,8 @@ def _losses(cell: Cell, method: str, sources: list[Step]) -> Series:
         for network, epochs in json.loads((cell.folder / history_file(step)).read_bytes()).items():
             if step.stage == RIVALS_STAGE and not network.startswith(method):
                 continue
+            if step.stage == STAGE2.stage and network.partition("/")[0] != method:
+                continue
             for epoch, losses in enumerate(epochs, 1):
                 for name, value in losses.items():
                     series.setdefault(f"history/{network}/{name}", []).append((epoch, value))
@@ -212,13 +243,26 @@ def _experiment(client: MlflowClient, workspace: Workspace, name: str) -> str:
     return experiment.experiment_id
 
 
+def _run_name(client: MlflowClient, experiment: str, record: Record) -> str:
+    """A later run of one name says how its settings differ from the first's."""
+    alike = f"tags.`{NAME_TAG}` = '{digest_of(record.name)}'"
+    earlier = client.search_runs([experiment], alike, order_by=["attributes.start_time ASC"])
+    if not earlier:
+        return record.name
+    first = earlier[0].data.params
+    changes = [f"{k}={v}"[:60] for k, v in record.params.items() if first.get(k) != str(v)]
+    name = ", ".join([record.name, *changes[:CHANGES_IN_NAME]])
+    is_taken = name in {run.info.run_name for run in earlier}
+    return f"{name} ({len(earlier) + 1})" if is_taken else name
+
+
 def _log(client: MlflowClient, experiment: str, record: Record) -> str:
-    tags = {KEY_TAG: record.key}
+    tags = {KEY_TAG: record.key, NAME_TAG: digest_of(record.name)}
     if colour := COLOURS.get(record.tags.get("method", "")):
         tags["mlflow.runColor"] = colour  # else each run gets a random one
     if caveat := record.tags.get("caveat"):
         tags["mlflow.note.content"] = caveat  # the description, at the top of the run's page
-    run = client.create_run(experiment, run_name=record.name, tags=tags)
+    run = client.create_run(experiment, run_name=_run_name(client, experiment, record), tags=tags)
     now = int(time.time() * 1000)
     client.log_batch(
         run.info.run_id,
@@ -231,5 +275,8 @@ def _log(client: MlflowClient, experiment: str, record: Record) -> str:
         [RunTag(key, value) for key, value in record.tags.items()],
         synchronous=True,
     )
+    with report_style():
+        for name, figure in record.figures().items():
+            client.log_figure(run.info.run_id, figure, f"rankings/{name}.png")
     client.set_terminated(run.info.run_id)
     return run.info.run_id

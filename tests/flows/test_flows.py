@@ -65,7 +65,7 @@ def test_a_sweep_survives_the_death_of_one_of_two_workers(study, tmp_path):
         "110",
         "120",
     ]
-    logged = [r.data.params for r in home.runs() if r.info.run_name == "stage2 seed 0"]
+    logged = [r.data.params for r in home.runs() if r.info.run_name.startswith("stage2 seed 0")]
     assert sorted(p["evaluate.draws"] for p in logged if p["evaluate.draws"] != "100") == [
         "110",
         "120",

@@ -24,7 +24,7 @@ ALL_RIVALS = {
 
 
 def train_tiny(dataset):
-    overrides = toy.TINY | {"rivals": ALL_RIVALS}
+    overrides = toy.TINY | {"rivals": ALL_RIVALS, "stage2": toy.TINY["stage2"] | {"ablation": True}}
     if dataset.schema.modality == "tables":
         overrides |= {"classifier": CLASSIFIER}
     return run_steps(dataset, toy.settings(overrides), Run())

@@ -1,6 +1,7 @@
 """Masks and targets of both stages, on one case whose ranking is 3, 1, 4, 0, 2."""
 
 import numpy as np
+import polars as pl
 import torch
 
 from afa.core.acquisition import acquire
@@ -11,12 +12,12 @@ from afa.models.training import Feeder
 from afa.selectors.forward_selection import forward_selection, singly
 from afa.selectors.lists import FixedOrder
 from afa.selectors.rankings import Rankings, order_by_value
-from afa.steps.sequences import StepMaker, Steps, hit_rate
+from afa.steps.sequences import Sequences, StepMaker, hit_rate
 from tests import toy
 
 SCHEMA = toy.plain_schema(5, 4)
 IMPORTANCE = np.array([[0.2, 0.7, 0.1, 0.9, 0.5]] * 2, dtype=np.float32)
-RANKINGS = Rankings(np.arange(2), IMPORTANCE, order_by_value(SCHEMA, IMPORTANCE, IMPORTANCE > 0))
+RANKINGS = Rankings.of(SCHEMA, Cases.unlabelled(IMPORTANCE), IMPORTANCE)
 # The second case cannot have features 1 and 2.
 CASES = Cases(np.arange(2), np.float32([[0] * 5, [0, np.nan, np.nan, 0, 0]]), np.arange(2))
 
@@ -42,14 +43,20 @@ def test_the_hit_rate_counts_those_steps():
     assert hit_rate(SCHEMA, RANKINGS, [], CASES, trace) == 3 / 7
 
 
-def test_steps_and_rankings_survive_parquet(tmp_path):
+def test_the_files_hold_names_and_money_and_load_again(tmp_path):
     made = steps([], FixedOrder([1, 2, 3, 0, 4]))
-    made.save(tmp_path / "steps.parquet")
+    Sequences([4], made, RANKINGS.names).save(tmp_path)
     RANKINGS.save(tmp_path / "rankings.parquet")
-    loaded = Steps.load(tmp_path / "steps.parquet")
-    assert loaded.bought.tolist() == made.bought.tolist()
-    assert loaded.targets.tolist() == made.targets.tolist()
-    assert Rankings.load(tmp_path / "rankings.parquet").order.tolist() == [[3, 1, 4, 0, 2]] * 2
+    second = pl.read_parquet(tmp_path / "train.parquet").row(1, named=True)
+    assert (second["targets"], second["remaining"]) == (["x3", "x4", "x4"], [4, 3, 2])
+    assert list(pl.read_parquet(tmp_path / "rankings.parquet")["names"][0][:2]) == ["x3", "x1"]
+
+    loaded, rankings = Sequences.load(tmp_path), Rankings.load(tmp_path / "rankings.parquet")
+    assert loaded.opening == [4] and rankings.names == RANKINGS.names
+    assert loaded.train.bought.tolist() == made.bought.tolist()
+    assert loaded.train.targets.tolist() == made.targets.tolist()
+    assert loaded.train.remaining[0].tolist() == made.remaining[0].tolist()
+    assert rankings.order.tolist() == [[3, 1, 4, 0, 2]] * 2
 
 
 def test_prices_and_fees_shape_the_ranking():

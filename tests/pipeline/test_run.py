@@ -82,6 +82,8 @@ def test_mlflow_has_one_run_per_method_with_its_curve_losses_and_hashes(finished
         assert stage2.data.tags[f"md5.{artifact}"] == finished.hashes()[f"{CELL}/{artifact}"]
     assert len(client.get_metric_history(stage2.info.run_id, "curve/score")) == 20
     assert any(name.startswith("history/stage2/") for name in stage2.data.metrics)
+    plots = {file.path for file in client.list_artifacts(stage2.info.run_id, "rankings")}
+    assert {"rankings/by_class.png", "rankings/stage2_steps.png"} <= plots
     assert finished.runs("budgeted")
 
     champion = client.get_model_version_by_alias("ward_7", "champion")

@@ -16,7 +16,10 @@ def test_the_figure_shows_class_means_and_the_patches_that_were_bought(tmp_path)
     trace = method.run(dataset.test)
     dataset.save(tmp_path / "dataset")
     pq.write_table(trace_table(method, "stage2", dataset.test, trace), tmp_path / "traces.parquet")
-    Rankings(np.arange(100), importance, importance.argsort()).save(tmp_path / "rankings.parquet")
+    names = [f"patch {number}" for number in range(importance.shape[1])]
+    Rankings(np.arange(100), importance, importance.argsort(), names).save(
+        tmp_path / "rankings.parquet"
+    )
 
     ((_, figure),) = image_figures(tmp_path, "stage2")
     mean, attribution, bought = (axes.images[0].get_array() for axes in figure.axes[:3])
