@@ -9,13 +9,13 @@ from afa.core.schema import Schema
 from afa.core.state import STOP, reads_absence
 from afa.core.trace import Trace
 from afa.metrics.intervals import among, count_groups
-from afa.metrics.measure import FEWEST_SHOWN
+from afa.metrics.measure import FEWEST_SHOWN, Decided
 from afa.models.tables.columns import absence_findings
 
 COHORT_SAMPLE = 5000
 MOST_PATHS = 8
 MOST_FEATURES = 22
-MOST_STEPS = 30
+MOST_ROUNDS = 30
 
 
 class Cohort(BaseModel):
@@ -37,24 +37,36 @@ def cohort(schema: Schema, cases: Cases) -> Cohort:
     )
 
 
+class Untested(BaseModel):
+    """The cases that are decided with no purchase."""
+
+    cases: int
+    confusion: list[list[int]]  # [true class][decided class]
+
+
+def untested(decided: Decided) -> Untested:
+    own = decided[decided.spent == 0]
+    return Untested(cases=len(own), confusion=own.confusion.tolist())
+
+
 class Purchases(BaseModel):
     features: list[str]
-    shares: list[list[float]]  # [features][steps]: of all cases
+    shares: list[list[float]]  # [features][rounds]: of all cases
 
 
 def purchases(schema: Schema, trace: Trace) -> Purchases:
-    """The most bought features, earliest first."""
-    order = trace.order[:, :MOST_STEPS]
-    rows, steps = np.nonzero(order != STOP)
-    counts = np.zeros((len(schema.features), order.shape[1]))
-    np.add.at(counts, (order[rows, steps], steps), 1)
+    """The most bought features, earliest first. Without rounds each step is one."""
+    rows, steps = np.nonzero((trace.order != STOP) & (trace.step_rounds <= MOST_ROUNDS))
+    rounds = trace.step_rounds[rows, steps]
+    counts = np.zeros((len(schema.features), rounds.max(initial=0)))
+    np.add.at(counts, (trace.order[rows, steps], rounds - 1), 1)
     totals = counts.sum(axis=1)
     shown = np.argsort(-totals, kind="stable")[: min(MOST_FEATURES, np.count_nonzero(totals))]
-    mean_step = counts[shown] @ np.arange(order.shape[1]) / totals[shown]
-    shown = shown[np.argsort(mean_step, kind="stable")]
+    mean_round = counts[shown] @ np.arange(counts.shape[1]) / totals[shown]
+    shown = shown[np.argsort(mean_round, kind="stable")]
     return Purchases(
         features=[schema.features[index].name for index in shown],
-        shares=(counts[shown] / len(order)).round(4).tolist(),
+        shares=(counts[shown] / len(trace.order)).round(4).tolist(),
     )
 
 
@@ -70,7 +82,9 @@ def common_paths(method: Method, cases: Cases, trace: Trace) -> tuple[list[Commo
     """The commonest paths, and how many there are. One of few patients would tell of them."""
     schema, order = method.schema, trace.padded(trace.order.shape[1] + 1).order  # never empty
     rounds = trace.padded(order.shape[1]).step_rounds
-    keys = np.hstack([order, rounds])
+    # A round is a set, so the order within it makes no other path.
+    in_sets = np.lexsort((order, rounds, order == STOP))
+    keys = np.hstack([np.take_along_axis(order, in_sets, axis=1), rounds])
     paths, which, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
     paths, rounds = np.split(paths, 2, axis=1)
     truth, decisions = schema.task.truth(cases), method.decide(trace.probabilities[:, -1])

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from afa.core.prices import Feature
 from afa.core.tasks import Metric, Numbers
 from afa.metrics.baselines import Baselines
-from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases
+from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases, Untested
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, Figures
 from afa.metrics.practice import PRACTICE
@@ -27,11 +28,13 @@ class Row(BaseModel):
     threshold: float | None  # the positive class's probability from which it is decided
     most_rounds: int | None
     figures: Figures
+    policy_vs_row: Figures = {}  # the chosen policy's figures less these; paired
 
 
 class RoundsRow(Row):
     method: str
-    saved: bool
+    chosen: bool
+    row_vs_fewer: Figures  # less those of one round, for two; and of two rounds, for more
     steps: list[list[str]]  # the features of each round, where these are laid down
     rounds: float  # that a case uses, on average
 
@@ -63,11 +66,10 @@ class Evaluation(BaseModel):
     modality: str
     budget: float
     priced: bool
-    has_fees: bool
     has_penalties: bool
+    penalties: tuple[tuple[float, ...], ...] | None  # [true class][decided class]
     sensitivity: float | None  # the target
-    features: int
-    free_features: list[str]
+    features: list[Feature]
     cohorts: dict[str, Cohort]  # by split
     caveat: str | None  # the schema's, and why the records support no claim
     support: Support | None = None  # where results are filled in
@@ -84,7 +86,7 @@ class Evaluation(BaseModel):
     users_level: float | None
     short_of_target: list[str]
     lists: dict[str, list[str]]
-    validation_cases: int
+    choice_cases: int  # with cross-validation, more than the validation split has
     threshold_cases: int | None  # the independent positive ones behind a sensitivity's threshold
 
     # The test cases.
@@ -95,10 +97,12 @@ class Evaluation(BaseModel):
     baselines: Baselines = Baselines()
     stopping: Comparison
     adapting: Comparison
+    gain_over_nothing: Interval  # the policy's, in the quality of a `Comparison`
     by_rounds: list[RoundsRow]
 
     # The saved policy on them.
     confusion: list[list[int]]  # [true class][decided class]
+    untested: Untested
     calibration: list[CalibrationBin]
     paths: list[CommonPath]
     path_count: int
@@ -107,6 +111,10 @@ class Evaluation(BaseModel):
     @property
     def policy(self) -> Row:
         return self.rows[self.chosen]
+
+    @property
+    def free_features(self) -> list[str]:
+        return [one.name for one in self.features if not one.price + one.group_fee]
 
     @staticmethod
     def load(cell_folder: Path) -> "Evaluation":

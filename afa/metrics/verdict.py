@@ -78,7 +78,7 @@ class Comparer:
         worthwhile = max(2 * self.tolerance, 0.002)
         if self.by_cost:
             worthwhile = WORTHWHILE_COST * -at_spend.baseline_quality
-        above_chance = self._interval(own.quality - self.no_purchase.quality).low > ROUNDING
+        above_chance = self.gain_over_nothing(own).low > ROUNDING
         if self.chance is not None:
             above_chance = above_chance and self._interval(own.quality).low > self.chance
         cases = own.quality.shape[-1]
@@ -103,6 +103,9 @@ class Comparer:
             equal_quality=at_quality,
             cases_needed=needed if verdict == "unclear" else None,
         )
+
+    def gain_over_nothing(self, own: Measured) -> Interval:
+        return self._interval(own.quality - self.no_purchase.quality)
 
     def _gap(self, own: Measured, mix: Sequence[tuple[float, Measured]]) -> Gap:
         quality = np.sum([share * other.quality for share, other in mix], axis=0)

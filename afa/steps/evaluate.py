@@ -22,7 +22,7 @@ from afa.core.stop_rules import log_odds
 from afa.core.trace import Trace
 from afa.graph import METHODS
 from afa.metrics import behaviour
-from afa.metrics.baselines import baselines_of
+from afa.metrics.baselines import baselines_of, differences
 from afa.metrics.intervals import Interval, bootstrap
 from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost, run_policy
 from afa.metrics.pooling import pooled
@@ -59,7 +59,6 @@ class Evaluator:
         draws = [run_policy(policy, policy.budget, draw) for draw in dataset.test.draws]
         trace = policy.run(self._sample)
         paths, path_count = behaviour.common_paths(policy, self._sample, trace)
-        free = np.flatnonzero(schema.price_list.free)
         withheld = self.support.withheld if self.support else None
         return Evaluation(
             label=schema.label,
@@ -70,11 +69,10 @@ class Evaluator:
             modality=schema.modality,
             budget=schema.budget,
             priced=schema.priced,
-            has_fees=bool(schema.price_list.fees.any()),
             has_penalties=schema.has_penalties,
+            penalties=schema.penalties,
             sensitivity=schema.sensitivity,
-            features=len(schema.features),
-            free_features=[schema.features[index].name for index in free],
+            features=list(schema.features),
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
             caveat=" ".join(filter(None, [schema.caveat, withheld])) or None,
             support=self.support,
@@ -89,7 +87,7 @@ class Evaluator:
             users_level=self.settings.stop_level(schema),
             short_of_target=selection.short_of_target,
             lists=selection.lists,
-            validation_cases=selection.cases,
+            choice_cases=selection.cases,
             threshold_cases=rule.positives if (rule := policy.stop.sensitivity) else None,
             test_cases=len(dataset.test),
             sampled_cases=len(self._sample),
@@ -100,8 +98,10 @@ class Evaluator:
             ),
             stopping=self.stopping(),
             adapting=self.adapting(),
+            gain_over_nothing=self._comparer.gain_over_nothing(self._measure(policy)),
             by_rounds=pooled([draw._by_rounds() for draw in self._draws]),
             confusion=pooled([decided.confusion for decided in draws]).tolist(),
+            untested=pooled([behaviour.untested(decided) for decided in draws]),
             calibration=calibration_bins(*draws),
             paths=paths,
             path_count=path_count,
@@ -128,9 +128,12 @@ class Evaluator:
 
     def _rows(self) -> dict[str, Row]:
         methods = self.selection.limited | {"no_purchase": self.selection.no_purchase}
-        test = self.dataset.test
-        rows = {name: _row(run_policy(m, m.budget, test), m) for name, m in methods.items()}
-        return rows | {EVERYTHING: _row(self.everything, None)}
+        decided = {name: run_policy(m, m.budget, self.dataset.test) for name, m in methods.items()}
+        decided[EVERYTHING] = self.everything
+        rows = {name: _row(own, methods.get(name)) for name, own in decided.items()}
+        for name in (EVERYTHING, "no_purchase"):
+            rows[name].policy_vs_row = differences(decided[self.selection.chosen], decided[name])
+        return rows
 
     def stopping(self) -> Comparison:
         return self._answer(self.selection.stopping, _stopped_early)
@@ -277,21 +280,24 @@ class Evaluator:
 
     # The two questions.
 
-    def _answer(
-        self, contrasts: list[Contrast], differing: Callable[[Method, Cases], float]
-    ) -> Comparison:
-        """At the first contrast, unless the second pays or the first saw no difference to judge."""
-        aim, test = self.selection.aim, self.dataset.test
-        comparer = Comparer(
+    @cached_property
+    def _comparer(self) -> Comparer:
+        aim = self.selection.aim
+        return Comparer(
             no_purchase=self._measure(self.selection.no_purchase),
             by_cost=aim == "cost",
             chance=0.5 if aim == "score" and self.dataset.schema.is_binary else None,
             tolerance=self.selection.tolerance,
-            groups=test.groups,
+            groups=self.dataset.test.groups,
             draws=self.settings.draws,
         )
+
+    def _answer(
+        self, contrasts: list[Contrast], differing: Callable[[Method, Cases], float]
+    ) -> Comparison:
+        """At the first contrast, unless the second pays or the first saw no difference to judge."""
         answers = (
-            comparer.compare(
+            self._comparer.compare(
                 self._measure(one.method),
                 equal_spend=list(zip(one.shares, map(self._measure, one.equal_spend), strict=True)),
                 equal_quality=self._measure(one.equal_quality),
@@ -302,7 +308,8 @@ class Evaluator:
         first = next(answers)
         second = first if first.verdict == "pays" else next(answers, first)
         answer = second if second.verdict == "pays" or first.reason == "same" else first
-        supports = [support_of(one.method, test, others=self.dataset.train) for one in contrasts]
+        test, train = self.dataset.test, self.dataset.train
+        supports = [support_of(one.method, test, others=train) for one in contrasts]
         doubted = any(support and support.withheld for support in [self.support, *supports])
         return answer.withheld() if doubted else answer
 
@@ -315,14 +322,16 @@ class Evaluator:
     # What another round is worth.
 
     def _by_rounds(self) -> list[RoundsRow]:
-        schema, selection, panel_costs = self.dataset.schema, self.selection, None
+        schema, selection = self.dataset.schema, self.selection
         rows: list[RoundsRow] = []
+        latest: dict[
+            int | None, Decided
+        ] = {}  # by most rounds; the lists come first, then one method
         for name, method in selection.by_rounds:
             decided = run_policy(method, method.budget, self.dataset.test)
             row, trace = _row(decided, method), method.run(self._sample)
-            if schema.has_penalties:
-                panel_costs = decided.costs if panel_costs is None else panel_costs
-                row.figures["cost_vs_panel"] = self._interval(decided.costs - panel_costs)
+            fewer = latest.get(min((row.most_rounds or 3) - 1, 2))
+            latest[row.most_rounds] = decided
             if schema.minutes:
                 minutes = behaviour.minutes_to_decide(schema, trace)
                 row.figures["minutes"] = self._interval(minutes, self._sample)
@@ -331,7 +340,8 @@ class Evaluator:
                 RoundsRow(
                     **dict(row),
                     method=name,
-                    saved=method is selection.limited[selection.chosen],
+                    chosen=method is selection.limited[selection.chosen],
+                    row_vs_fewer=differences(decided, fewer) if fewer else {},
                     steps=_steps(method, trace) if len(rows) < 2 else [],
                     rounds=numbers.max(axis=1, initial=0).mean(),
                 )

@@ -21,13 +21,13 @@ class Run:
 
     @staticmethod
     def run(arguments: Namespace) -> int:
+        from pipeline.report.summary import summary
         from pipeline.system.failures import naming_full_disk
         from pipeline.system.outputs import in_turn
         from pipeline.workspace.creation import input_paths, keep_workspace_private
         from pipeline.workspace.params import update_params
         from pipeline.workspace.running import reproduce
         from pipeline.workspace.scaffolding import update_scaffolding
-        from pipeline.workspace.summary import summary
         from pipeline.workspace.workspace import Workspace
 
         directory, overrides = arguments.directory, arguments.overrides

@@ -1,8 +1,11 @@
 """The run's report, `afa evaluate`'s page and the printed protocol, from one set of templates."""
 
+import re
+from itertools import cycle
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from afa.metrics.formats import PERCENT, Format, duration_format
+from afa.metrics.formats import PERCENT, Format
 
 
 def fill(template: str, **values: object) -> str:
@@ -15,5 +18,13 @@ def fill(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(thousands=Format(0), percent=PERCENT)
-    environment.globals.update(values, percent=PERCENT, duration_format=duration_format)
-    return environment.get_template(template).render()
+    environment.globals.update(values, percent=PERCENT)
+    page = environment.get_template(template).render()
+    return re.sub(r'<table class="[^"]*\bcards\b.*?</table>', _labelled, page, flags=re.DOTALL)
+
+
+def _labelled(table: re.Match[str]) -> str:
+    """Each cell gets its heading, which a phone shows above it. Users' text is escaped by now."""
+    headings = re.findall(r"<th\b[^>]*>(.*?)</th>", table[0], flags=re.DOTALL)
+    labels = cycle(" ".join(re.sub("<.*?>", " ", heading).split()) for heading in headings)
+    return re.sub(r"<td\b", lambda _: f'<td data-label="{next(labels)}"', table[0])

@@ -2,6 +2,7 @@
 
 from matplotlib.figure import Figure
 
+from pipeline.report.plots import half_page
 from pipeline.workspace.workspace import Curve, Workspace, read_curves, results_file
 
 COLOURS = {
@@ -25,7 +26,8 @@ def budgeted_figures(workspace: Workspace) -> list[tuple[str, Figure]]:
     for experiment in workspace.params.budgeted.experiments:
         panels = read_curves(results_file(workspace, experiment))
         axes = ("Flips", "Regret") if experiment == "coins" else ("Spent on training", "Error")
-        figures.append((_caption(workspace, experiment), _plot(panels, *axes)))
+        caption = _caption(workspace, experiment)
+        figures += [(caption, _plot(panel, curves, *axes)) for panel, curves in panels.items()]
     return figures
 
 
@@ -51,28 +53,24 @@ def _caption(workspace: Workspace, experiment: str) -> str:
     return f"Naive Bayes on {experiment}. Bars are one standard error over {folds}."
 
 
-def _plot(panels: dict[str, dict[str, Curve]], spent: str, measure: str) -> Figure:
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    row = figure.subplots(1, len(panels), squeeze=False)[0]
-    for axes, (panel, curves) in zip(row, panels.items(), strict=True):
-        most = max(curve[-1]["spent"] for curve in curves.values())
-        for position, (policy, curve) in enumerate(curves.items()):
-            shift = (position - (len(curves) - 1) / 2) * SIDESTEP * most
-            axes.errorbar(
-                [point["spent"] + shift * (point["standard_error"] > 0) for point in curve],
-                [point["mean"] for point in curve],
-                [point["standard_error"] for point in curve],
-                label=policy,
-                color=COLOURS[policy],
-                linestyle="--" if policy == "optimal" else "-",
-                linewidth=1.3,
-                elinewidth=0.8,
-                marker="o",
-                markersize=2.5,
-            )
-        axes.set_title(panel, loc="left")
-        axes.set_xlabel(spent)
-        axes.grid()
-    row[0].set_ylabel(measure)
-    figure.legend(*row[0].get_legend_handles_labels(), loc="outside right center")
+def _plot(panel: str, curves: dict[str, Curve], spent: str, measure: str) -> Figure:
+    figure, axes = half_page()
+    most = max(curve[-1]["spent"] for curve in curves.values())
+    for position, (policy, curve) in enumerate(curves.items()):
+        shift = (position - (len(curves) - 1) / 2) * SIDESTEP * most
+        axes.errorbar(
+            [point["spent"] + shift * (point["standard_error"] > 0) for point in curve],
+            [point["mean"] for point in curve],
+            [point["standard_error"] for point in curve],
+            label=policy,
+            color=COLOURS[policy],
+            linestyle="--" if policy == "optimal" else "-",
+            linewidth=1.3,
+            elinewidth=0.8,
+            marker="o",
+            markersize=2.5,
+        )
+    axes.set_title(panel, loc="left")
+    axes.set(xlabel=spent, ylabel=measure)
+    figure.legend(loc="outside lower center", ncols=2)
     return figure

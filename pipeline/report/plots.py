@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -13,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
+from afa.choosing.selection import EVERYTHING
 from afa.graph import METHODS
 from afa.metrics.measure import CalibrationBin
 from afa.metrics.results import Evaluation
@@ -50,78 +51,65 @@ def data_url(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def curves_plot(seeds: list[Evaluation]) -> Figure:
-    """Quality against mean spend and against the budget, averaged over seeds."""
+def curves_plot(seeds: list[Evaluation], by_budget: bool) -> Figure:
+    """Quality against mean spend or against the budget, averaged over seeds."""
     first = seeds[0]
     words = Wording(first)
-    figure = Figure(figsize=(10, 3.9), layout="constrained")
-    by_spend, by_budget = figure.subplots(1, 2, sharey=True)
-    budgets = first.methods[FIXED_LIST].budgets
-    for name in first.methods:
+    figure, axes = half_page(extra_height=0.1 * len(first.methods))
+    for name, marker in zip(first.methods, cycle("osv^DPX"), strict=False):
         curves = [seed.methods[name] for seed in seeds if name in seed.methods]
         scores = np.mean([curve.scores for curve in curves], axis=0)
         if name == EVERYTHING:
-            for axes in (by_spend, by_budget):
-                axes.axhline(scores[0], color=INK, linewidth=1, linestyle="--", label=name)
+            axes.axhline(scores[0], color=INK, linewidth=1, linestyle="--", label=name)
             continue
-        style: dict[str, Any] = {"color": COLOURS[name], "label": name}
+        style: dict[str, Any] = {"color": COLOURS[name], "label": name, "marker": marker}
         if caveat := METHODS[name].caveat:
             style |= {"linestyle": ":", "label": f"{name} ({caveat.partition(':')[0]})"}
-        style["linewidth"] = 2.2 if name in (first.chosen, STOPPED_LIST) else 1.3
         spent = np.mean([curve.spent for curve in curves], axis=0)
-        by_spend.plot(spent, scores, marker="o", markersize=2.5, **style)
-        by_budget.plot(budgets, scores, marker="o", markersize=2.5, **style)
-    for rows, marker, size, colour, label in [
-        ([seed.rows[FIXED_LIST] for seed in seeds], "D", 9, ORANGE, "fixed list"),
-        ([seed.policy for seed in seeds], "*", 14, INK, "saved policy"),
-    ]:
+        across = curves[0].budgets if by_budget else spent
+        axes.plot(across, scores, ms=3, linewidth=2.2 if name == first.chosen else 1.1, **style)
+    if not by_budget:
         spend, score = (
-            np.mean([found.value if (found := row.figures[key]) else np.nan for row in rows])
+            np.mean([one.value if (one := seed.policy.figures[key]) else np.nan for seed in seeds])
             for key in ("mean_spend", first.metric)
         )
-        label += " in the first table"
-        by_spend.plot(spend, score, marker, ms=size, color=colour, mec="white", label=label)
-    by_spend.set(xlabel=f"{words.spend} per case", ylabel=words.metric)
-    by_budget.set(xlabel="Budget")
-    for axes in (by_spend, by_budget):
-        axes.grid()
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=not first.priced))
+        axes.plot(spend, score, "*", ms=14, color=INK, mec="white", label="the policy")
+    axes.set(xlabel="Budget" if by_budget else f"{words.spend} per case", ylabel=words.metric_title)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not first.priced))
     if first.metric == "accuracy":
-        by_spend.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(*by_spend.get_legend_handles_labels(), loc="outside right center")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
-def purchases_plot(evaluation: Evaluation) -> Figure:
-    shown = {
-        name: evaluation.methods[name].purchases
-        for name in (evaluation.best_adaptive, STOPPED_LIST)
-    }
-    rows = max(len(purchases.features) for purchases in shown.values() if purchases)
-    figure = Figure(figsize=(10, 1.5 + 0.19 * max(rows, 4)), layout="constrained")
-    for axes, (name, purchases) in zip(figure.subplots(1, 2), shown.items(), strict=True):
-        axes.set_title(name, loc="left")
-        if not (purchases and purchases.features):
-            axes.text(0.5, 0.5, "buys nothing", ha="center", transform=axes.transAxes)
-            axes.set_axis_off()
-            continue
-        shares = np.array(purchases.shares)
-        steps, lines = np.arange(shares.shape[1]) + 1, np.arange(len(shares))
-        extent = (0.5, len(steps) + 0.5, len(lines) - 0.5, -0.5)
-        mesh = axes.imshow(
-            shares, "Blues", vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
-        )
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-        axes.set_yticks(lines, [shorten(feature) for feature in purchases.features], fontsize=8.5)
-        axes.set_xticks(steps[:: 1 + len(steps) // 12])
-        axes.set_xlabel("Step")
-        figure.colorbar(mesh, ax=axes, format=PercentFormatter(1), aspect=30).outline.set_alpha(0)
+def purchases_plot(evaluation: Evaluation, name: str) -> Figure:
+    purchases = evaluation.methods[name].purchases
+    assert purchases is not None
+    height = 1.2 + 0.19 * max(len(purchases.features), 4)
+    figure = Figure(figsize=(HALF_PAGE[0], height), layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(name, loc="left")
+    if not purchases.features:
+        axes.text(0.5, 0.5, "buys nothing", ha="center", transform=axes.transAxes)
+        axes.set_axis_off()
+        return figure
+    shares = np.array(purchases.shares)
+    steps, lines = np.arange(shares.shape[1]) + 1, np.arange(len(shares))
+    extent = (0.5, len(steps) + 0.5, len(lines) - 0.5, -0.5)
+    mesh = axes.imshow(
+        shares, "Blues", vmin=0, vmax=1, aspect="auto", extent=extent, interpolation="nearest"
+    )
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    axes.set_yticks(lines, [shorten(feature) for feature in purchases.features], fontsize=8.5)
+    axes.set_xticks(steps[:: 1 + len(steps) // 8])
+    axes.set_xlabel("Round" if evaluation.policy.most_rounds else "Step")
+    figure.colorbar(mesh, ax=axes, format=PercentFormatter(1), aspect=30).outline.set_alpha(0)
     return figure
 
 
 def intervals_plot(evaluation: Evaluation) -> Figure:
-    figure, axes = _half_page()
+    figure, axes = half_page()
     curve = evaluation.methods[evaluation.chosen]
     axes.plot(curve.budgets, curve.widths, "o-", color=BLUE, markersize=3)
     for at in range(0, len(curve.budgets), 1 + len(curve.budgets) // 8):
@@ -137,7 +125,7 @@ def calibration_plot(bins: list[CalibrationBin], numbers: bool, positive: str) -
     stated, observed, low, high = np.array(
         [(one.stated, one.observed.value, one.observed.low, one.observed.high) for one in bins]
     ).T
-    figure, axes = _half_page()
+    figure, axes = half_page()
     top = max(high.max(), stated.max())
     ends = [min(low.min(), stated.min()), top] if numbers else [0, 1]
     axes.plot(ends, ends, color=INK, linewidth=1, linestyle="--", label="ideal")
@@ -163,7 +151,7 @@ def decision_curve_plot(validation: Validation) -> Figure:
             for p in validation.decision_curve
         ]
     ).T
-    figure, axes = _half_page()
+    figure, axes = half_page()
     axes.fill_between(thresholds, low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(thresholds, benefit, color=BLUE, label="policy")
     axes.plot(thresholds, everyone, color=ORANGE, linewidth=1.2, label="flag everyone")
@@ -179,8 +167,8 @@ def decision_curve_plot(validation: Validation) -> Figure:
     return figure
 
 
-def _half_page() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=HALF_PAGE, layout="constrained")
+def half_page(extra_height: float = 0) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(HALF_PAGE[0], HALF_PAGE[1] + extra_height), layout="constrained")
     axes = figure.subplots()
     axes.grid()
     return figure, axes

@@ -1,17 +1,19 @@
-"""A run's figures and its two verdicts, in the report's words."""
+"""The words and formats that every part of a run's report shares."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from statistics import mean, stdev
+import re
+from itertools import groupby
 
 from afa.choosing.selection import FIXED_LIST, FIXED_PANEL, FLOWCHART, STOPPED_LIST, TWO_STEP_LIST
 from afa.core.tasks import METRIC_NAMES
-from afa.metrics.formats import PERCENT, Format, formats_for
-from afa.metrics.results import Evaluation, RoundsRow, Row
-from afa.metrics.verdict import Comparison, Verdict
+from afa.metrics.behaviour import CommonPath
+from afa.metrics.formats import PERCENT, Format, duration_format, formats_for
+from afa.metrics.measure import Figures
+from afa.metrics.results import Evaluation, Row
 from pipeline.report.baselines import against
 
 MOST_NAMED = 20
+BARE_CLASS = re.compile(r"[\d.-]+|yes|no|true|false|.", re.IGNORECASE)  # means nothing by itself
+NOTHING = "no_purchase"  # among an evaluation's rows
 TITLES = {
     FIXED_LIST: "Fixed list",
     STOPPED_LIST: "Stopped list",
@@ -19,21 +21,6 @@ TITLES = {
     TWO_STEP_LIST: "Fixed two-step list",
     FLOWCHART: "Flowchart",
 }
-ANSWERS: dict[Verdict, str] = {"pays": "Yes", "unclear": "Unclear", "does_not_pay": "No"}
-REASONS = {
-    "worse": "That is clearly worse.",
-    "dearer": "But it spends more.",
-    "no_gain": "At the same spend, that rules out a gain worth having.",
-    "chance": "It is not clearly better than deciding with no purchase.",
-    "unsupported": "But the records cannot support that.",
-}
-
-
-@dataclass(frozen=True)
-class Answer:
-    verdict: Verdict
-    title: str
-    sentences: list[str]
 
 
 class Wording:
@@ -42,19 +29,62 @@ class Wording:
         self.metric = METRIC_NAMES[evaluation.metric]
         self.metric_title = self.metric[0].upper() + self.metric[1:]
         images = evaluation.modality == "images"
-        self.things, self.cases = ("patches", "images") if images else ("tests", "patients")
-        self.spend = "Mean spend" if evaluation.priced else f"Mean number of {self.things}"
-        positive = evaluation.positive
-        self.positive = "" if positive is None else f"“{evaluation.classes[positive]}”"
+        self.thing, self.things = ("patch", "patches") if images else ("test", "tests")
+        test = evaluation.cohorts["test"]
+        repeated = (test.groups or test.cases) < test.cases  # a patient has several rows
+        self.case = "image" if images else "case" if repeated else "patient"
+        self.cases = f"{self.case}s"
+        self.spend = "Spend" if evaluation.priced else self.things.capitalize()
+        self.unit = "" if evaluation.priced else f" {self.things}"  # after an amount
+        self.classes = [
+            f"“{evaluation.label} = {name}”" if BARE_CLASS.fullmatch(name) else f"“{name}”"
+            for name in evaluation.classes
+        ]
+        self.positive = "" if evaluation.positive is None else self.classes[evaluation.positive]
         self.formats = formats = formats_for(evaluation.budget, evaluation.numbers)
         self.score, self.money = formats[evaluation.metric], formats["mean_spend"]
+        self.mean_score = Format(self.score.digits + 1, self.score.scale, self.score.unit, most=1)
         self.error = formats["error"]  # a share of the cases, or in the unit of a number
         self.baselines = against(evaluation.baselines, formats, evaluation.support)
-        self.per_thousand = Format(0 if evaluation.budget >= 1 else 1, scale=1000)
+        self.per_thousand = Format(0, scale=1000)
+        self.orders_nothing = evaluation.untested.cases == evaluation.test_cases
 
-    def over_seeds(self, scores: list[float]) -> str:
-        finer = Format(self.score.digits + 1, scale=self.score.scale)
-        return finer(mean(scores)) + (f" ± {finer(stdev(scores))}" if len(scores) > 1 else "")
+    @property
+    def policy_name(self) -> str:
+        things, case = self.things, self.case
+        return {
+            FIXED_LIST: f"one fixed list of {things} for every {case}",
+            STOPPED_LIST: f"one list of {things}, stopped once enough is known",
+            FIXED_PANEL: f"one set of {things} for every {case}, ordered at once",
+            TWO_STEP_LIST: f"one set of {things} for every {case}, and a second if in doubt",
+            FLOWCHART: "a flowchart that fits one page",
+        }.get(self.evaluation.chosen, f"a policy that picks {things} {case} by {case}")
+
+    def columns(self, figures: Figures) -> list[tuple[str, str, str, Format]]:
+        """Of a table of rows like these: each one's key, heading, unit and format."""
+        evaluation, each, many = self.evaluation, f"per {self.case}", self.per_thousand
+        found = [("mean_spend", self.spend, each, self.money)]
+        if minutes := figures.get("minutes"):
+            found.append(("minutes", "Time", "to a decision", duration_format(minutes.value)))
+        if evaluation.numbers:
+            found += [
+                ("mae", "Mean error", "MAE", self.error),
+                ("rmse", "RMSE", "", self.error),
+                ("mean_width", "Width", "of the 90% interval", self.error),
+                ("coverage", "Within it", "", PERCENT),
+            ]
+        elif self.positive:
+            found += [
+                ("missed", "Missed", f"per 1,000 {self.cases}", many),
+                ("false_alarms", "False alarms", f"per 1,000 {self.cases}", many),
+                ("sensitivity", "Sensitivity", "", PERCENT),
+                ("specificity", "Specificity", "", PERCENT),
+            ]
+        else:
+            found.append(("error", "Wrong decisions", f"per 1,000 {self.cases}", many))
+        if evaluation.has_penalties:
+            return [*found, ("mean_cost", "Price plus penalty", each, self.money)]
+        return [*found, (evaluation.metric, self.metric_title, "", self.score)]
 
     def stop(self, level: float) -> str:
         if self.evaluation.numbers:
@@ -63,72 +93,15 @@ class Wording:
 
     def limits(self, row: Row) -> str:
         stop = "" if row.level is None else f", stopping at {self.stop(row.level)}"
-        return f"a budget of {row.budget:,.15g}{stop}"
-
-    def rounds_title(self, row: RoundsRow) -> str:
-        if row.method in TITLES and row.steps:
-            return TITLES[row.method]
-        if row.most_rounds is None:
-            return "Unlimited rounds"
-        return "1 round" if row.most_rounds == 1 else f"Up to {row.most_rounds} rounds"
-
-    def rounds_note(self, row: RoundsRow) -> str:
-        notes = ["one test at a time"] * (row.most_rounds is None)
-        notes += [named(step) or "nothing" for step in row.steps[:1]]
-        notes += [f"if in doubt, {named(step)}" for step in row.steps[1:] if step]
-        if self.evaluation.aim != "cost":
-            notes.append(self.limits(row))
-        return "; ".join(notes)
-
-    @cached_property
-    def answers(self) -> list[Answer]:
-        stopping = self._answer(
-            self.evaluation.stopping,
-            question="stopping early",
-            own="the stopped list",
-            other="the fixed list",
-            same="The stopped list hardly ever stops before its end.",
-        )
-        adapting = self._answer(
-            self.evaluation.adapting,
-            question="adapting the order",
-            own="the adaptive method",
-            other="the stopped list",
-            same="The best adaptive method follows one order for nearly everyone.",
-        )
-        return [stopping, adapting]
-
-    def _answer(self, found: Comparison, question: str, own: str, other: str, same: str) -> Answer:
-        sentences = self._sizes(found, own, other)
-        if reason := (REASONS | {"same": same}).get(found.reason):
-            sentences.append(reason)
-        if found.cases_needed:
-            sentences.append(
-                f"It would take about {found.cases_needed:,} held-out {self.cases} to tell; there "
-                f"are {self.evaluation.test_cases:,}."
-            )
-        return Answer(found.verdict, f"Does {question} pay? {ANSWERS[found.verdict]}", sentences)
-
-    def _sizes(self, found: Comparison, own: str, other: str) -> list[str]:
-        money, gap, same = self.money, found.equal_spend, found.equal_quality
-        if self.evaluation.aim == "cost":
-            return [
-                f"Price plus penalty is {money(-found.quality)} per case with {own} and "
-                f"{money(-gap.baseline_quality)} with {other}, a difference of "
-                f"{money.difference.full(-gap.quality)}."
-            ]
-        name, change = self.metric, self.score.difference.full
-        if self.evaluation.aim == "sensitivity":
-            name, change = "specificity near the target", PERCENT.difference.full
-        unit = "" if self.evaluation.priced else f" {self.things}"
-        return [
-            f"Spending {money(found.spent)}{unit} per case against {other}’s "
-            f"{money(gap.baseline_spent)}, {own} changes {name} by {change(gap.quality)}.",
-            f"Aiming at equal quality, it changes spend by {money.difference.full(same.spent)} "
-            f"from {money(same.baseline_spent)}, and {name} by {change(same.quality)}.",
-        ][: 1 if same == gap else 2]
+        return f"a cap of {row.budget:,.15g}{stop}"
 
 
 def named(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more
+
+
+def in_rounds(path: CommonPath) -> list[list[str]]:
+    """A path without rounds is one list."""
+    steps = zip(path.rounds or [1] * len(path.features), path.features, strict=True)
+    return [[name for _, name in same] for _, same in groupby(steps, key=lambda step: step[0])]

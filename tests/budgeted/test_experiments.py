@@ -36,7 +36,7 @@ def test_the_stage_is_reproducible_and_feeds_the_report_and_mlflow(tmp_path):
     optimal = runs["coins/Beta(1, 1)/optimal"]
     assert optimal.params["flips"] == 4 and optimal.metrics["regret"][0] == (0, pytest.approx(0.25))
     figures = budgeted_figures(Workspace(tmp_path))
-    assert [len(figure.axes) for _, figure in figures] == [3, 2]
+    assert len(figures) == 3 + 2
 
 
 @pytest.mark.parametrize("case_budget", [None, 1])

@@ -12,11 +12,12 @@ import afa
 from afa.core.dataset import SPLITS
 from afa.core.layouts import Column
 from afa.metrics.existing_scores import fit_rule, run_score
+from afa.metrics.intervals import Interval
 from afa.metrics.practice import run_practice
 from afa.policy import method_of
 from afa.steps.select import chosen_policy, selection
 from pipeline.report import validation as validation_page
-from pipeline.report.saved_policy import SavedPolicy
+from pipeline.report.evidence import Evidence
 from tests.evaluation.handmade import Belief, choice_of, evaluate, methods, routed
 from tests.evaluation.validation.samples import as_table, validated
 from tests.pipeline.report.test_report import MARKUP, Chapter, page_of
@@ -69,7 +70,7 @@ def test_without_gaps_by_choice_there_is_no_practice_to_show(tmp_path, missing):
     evaluation = evaluate(routed(100, missing=missing), tmp_path)
     evaluation.write_metrics(tmp_path / "metrics.json")
     assert "current_practice" not in json.loads((tmp_path / "metrics.json").read_text())
-    assert "against everything" in page_of(Chapter("clinic", {0: evaluation}))
+    assert "Current practice is not in the data" in page_of(Chapter("clinic", {0: evaluation}))
 
 
 def test_a_run_counts_its_saving_against_practice(tmp_path):
@@ -84,9 +85,11 @@ def test_a_run_counts_its_saving_against_practice(tmp_path):
     assert 0 < high - low < practice["mean_cost_high"] - practice["mean_cost_low"]  # paired
 
     page = page_of(Chapter("clinic", {0: evaluation}))
-    assert page.index("Current practice") < page.index("Everything") and "<b>" not in page
-    saving = 1000 * (17.2 - evaluation.policy.figures["mean_spend"].value)
-    assert f"<td>{saving:,.0f}</td>".replace("-", "−") in page
+    assert page.index("Current practice") < page.index("Every test") and "<b>" not in page
+    gain = Interval(5, 1, 9)
+    trusted = Evidence(evaluation.model_copy(update={"support": None, "gain_over_nothing": gain}))
+    extra = evaluation.policy.figures["mean_spend"].value - 17.2
+    assert all(part in trusted.opening()[0] for part in ("current practice", f"costs {extra:.2f}"))
 
 
 def test_no_gain_is_claimed_where_the_records_support_none(tmp_path):
@@ -94,8 +97,9 @@ def test_no_gain_is_claimed_where_the_records_support_none(tmp_path):
     assert evaluation.support.withheld  # it orders the panel that nobody had
     trusted = evaluation.model_copy(update={"support": None})
     for found, claimed in ((evaluation, False), (trusted, True)):
-        score = SavedPolicy(found).baselines[1]
+        score = Evidence(found).baselines[1]
         assert (score.standing("auroc") == "better") == claimed
+        assert bool(Evidence(found).opening()) == claimed
 
 
 def test_draws_that_differ_widen_the_differences_and_leave_practice_alone(tmp_path):

@@ -18,14 +18,7 @@ def test_a_run_from_the_wheel_prints_the_result_and_the_report(finished):
     metrics = json.loads((finished.root / CELL / "metrics.json").read_text())
 
     assert sorted(Result(0, output).ran) == sorted(STAGES[1:])
-    stage2 = metrics["methods"]["stage2"]
-    printed = [
-        f"{stage2['mean_score']:.4f}",
-        f"{stage2['mean_spent']:.2f}",
-        f"{stage2['mean_cost']:.2f}",
-    ]
-    assert ["stage2", *printed] in [line.split() for line in output.splitlines()]
-    assert f"saved: {metrics['chosen']}" in output
+    assert f"Policy ({metrics['chosen']}): {finished.root / CELL / 'policy'}" in output
     assert f"Report: {finished.root / 'data/report.html'}" in output
     assert not list(finished.root.glob("data/**/.partial*"))
 

@@ -11,9 +11,9 @@ from afa.metrics.behaviour import common_paths
 from afa.metrics.formats import PERCENT, SCORE, duration_format
 from afa.metrics.intervals import Interval
 from pipeline.report.colours import COLOURS
+from pipeline.report.evidence import Evidence
 from pipeline.report.page import Chapter, render
 from pipeline.report.plots import report_style
-from pipeline.report.saved_policy import SavedPolicy
 from tests.evaluation.handmade import evaluate, methods, routed
 
 MARKUP = "<b>$\\x_$ 血"
@@ -44,27 +44,27 @@ def test_report_is_self_contained_repeatable_and_keeps_names_as_text(tmp_path):
 
 
 def test_report_says_when_adapting_does_not_pay(tmp_path):
-    dataset = routed(100, penalties=((0, 100), (400, 0)))
+    dataset = routed(400, penalties=((0, 100), (400, 0)))
     fixed = methods(dataset.schema)["fixed_list"]
     evaluation = evaluate(dataset, tmp_path, {"stage2": fixed})
     page = page_of(Chapter("clinic", {0: evaluation}))
     assert "Does adapting the order pay? No" in page and "Price plus penalty" in page
-    assert "Saved: one fixed list" in page and "in turn: route, left, right, noise." in page
-    assert "from a probability of 20%" in page and "No purchase" in page
+    assert "Adopt one fixed list" in page and "list is: route, left, right, noise." in page
+    assert "from a probability of 20%" in page and "No tests" in page
 
 
 def test_an_unreachable_target_is_named(tmp_path):
     evaluation = evaluate(routed(100), tmp_path, quality=1.0)
-    said = SavedPolicy(evaluation).how_limited()
+    said = Evidence(evaluation).how_limited()
     assert evaluation.target < 1 and "AUROC 1.000" in said and f"{evaluation.target:.3f}" in said
 
 
 def test_limits_that_fail_on_test_cases_get_a_warning(tmp_path):
     dataset = routed()
     evaluation = evaluate(dataset, tmp_path)
-    assert "--confidence 1" not in "".join(SavedPolicy(evaluation).warnings())
+    assert "--confidence 1" not in "".join(Evidence(evaluation).warnings())
     flipped = replace(dataset, test=replace(dataset.test, labels=1 - dataset.test.labels))
-    assert "--confidence 1" in "".join(SavedPolicy(evaluate(flipped, tmp_path)).warnings())
+    assert "--confidence 1" in "".join(Evidence(evaluate(flipped, tmp_path)).warnings())
 
 
 def test_the_first_screen_says_what_a_sensitivity_target_promises(tmp_path):

@@ -1,0 +1,262 @@
+"""The page to sign: what to adopt, what it saves and harms, and the terms on which that holds."""
+
+from functools import cached_property
+
+from afa.choosing.selection import EVERYTHING
+from afa.core.prices import Feature
+from afa.core.stop_rules import COVERAGE
+from afa.metrics.formats import Format
+from afa.metrics.intervals import Interval
+from afa.metrics.measure import Figures
+from pipeline.report.wording import NOTHING, Wording, in_rounds, named
+
+LOW_SENSITIVITY = 0.8
+MOST_PRICES, MOST_PENALTIES = 12, 6  # in a sentence; more are left to a table
+
+
+class Recommendation(Wording):
+    """Test cases can take the advice to adopt away. They never change which policy is stored."""
+
+    @property
+    def headline(self) -> str:
+        if self.evaluation.support and self.evaluation.support.withheld:
+            return "No recommendation: the records cannot show how the policy would do"
+        if self.orders_nothing:
+            return f"No {self.thing} was worth ordering for this question"
+        return self._against_nothing or self._objection or f"Adopt {self.policy_name}"
+
+    @property
+    def adopts(self) -> bool:
+        return self.headline.startswith("Adopt")
+
+    @cached_property
+    def _against_nothing(self) -> str | None:
+        """The headline, where the purchases have not earned their price."""
+        gain, gaps = self.evaluation.gain_over_nothing, self.evaluation.rows[NOTHING].policy_vs_row
+        if self.orders_nothing:
+            return None
+        if gain.value <= 0 or all(found.value >= 0 for _, found in self._errors(gaps)):
+            return f"No recommendation: ordering no {self.things} did as well as the policy"
+        if gain.low <= 0:
+            return f"No recommendation: the policy is not shown to beat ordering no {self.things}"
+        return None
+
+    @property
+    def _objection(self) -> str | None:
+        evaluation, caught = self.evaluation, self.evaluation.policy.figures.get("sensitivity")
+        if caught and caught.high < (evaluation.sensitivity or 0):
+            return "Do not adopt: the policy clearly missed its sensitivity target"
+        if evaluation.baselines.practice:
+            practice = self.baselines[0]
+            keys = ["mean_cost"] if evaluation.aim == "cost" else practice.keys
+            if "better" not in map(practice.standing, keys):
+                return "No recommendation: the policy is not shown to beat current practice"
+        return None
+
+    def opening(self) -> list[str]:
+        evaluation, practice = self.evaluation, self.evaluation.baselines.practice
+        if evaluation.support and evaluation.support.withheld:
+            return []
+        if self._against_nothing:
+            return self._against(
+                f"ordering no {self.things}", evaluation.rows[NOTHING].policy_vs_row
+            )
+        if practice:
+            return self._against("current practice", practice.differences)
+        return [
+            *self._against(
+                f"ordering every {self.thing}", evaluation.rows[EVERYTHING].policy_vs_row
+            ),
+            "Current practice is not in the data; if it orders less, the saving is smaller.",
+        ]
+
+    def _against(self, other: str, gaps: Figures) -> list[str]:
+        spend, cost, money = gaps["mean_spend"], gaps.get("mean_cost"), self.money
+        harms = [
+            phrase.format(*self._change(found), positive=self.positive)
+            for phrase, found in self._errors(gaps)
+        ]
+        harm = " and ".join(harms)
+        harm = harm if self.evaluation.numbers else f"per 1,000 {self.cases} it {harm}"
+        saving = "spends an unknown amount"
+        if spend and spend.value <= 0:
+            saving = f"saves {money.full(-spend)}{self.unit} per {self.case}"
+        elif spend:
+            saving = f"costs {money.full(spend)}{self.unit} more per {self.case}"
+        sentences = [f"Against {other}, the policy {saving}; {harm}."]
+        if cost:
+            total = " ".join(_more_or_less(cost, money, "more", "less", "about the same"))
+            sentences.append(
+                f"With errors counted at their penalties, a {self.case} costs {total}."
+            )
+        return sentences
+
+    def _errors(self, gaps: Figures) -> list[tuple[str, Interval]]:
+        """Each kind of error, with a phrase for its change."""
+        phrases = {"error": "makes {} wrong decisions {}"}
+        if self.evaluation.numbers:
+            phrases = {"error": "its mean error is {} {}"}
+        elif self.positive:
+            phrases = {"missed": "misses {} {positive} cases {}"}
+            phrases["false_alarms"] = "raises {} false alarms {}"
+        return [(phrase, found) for key, phrase in phrases.items() if (found := gaps.get(key))]
+
+    def _change(self, errors: Interval) -> tuple[str, str]:
+        if self.evaluation.numbers:
+            return _more_or_less(errors, self.error, "larger", "smaller", "about the same")
+        return _more_or_less(errors, self.per_thousand, "more", "fewer", "about as many")
+
+    def warnings(self) -> list[str]:
+        evaluation, figures = self.evaluation, self.evaluation.policy.figures
+        found = [evaluation.caveat] if evaluation.caveat else []
+        caught = figures.get("sensitivity")
+        told = evaluation.has_penalties or evaluation.sensitivity
+        if caught and not told and caught.value < LOW_SENSITIVITY:
+            found.append(
+                f"It catches only {caught.value:.1%} of {self.positive} cases, as it was "
+                "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
+            )
+        score = figures[evaluation.metric]
+        if evaluation.aim == "score" and score and score.high < evaluation.target:
+            cause = "they are too tight. Train on more cases, or run it with --confidence 1."
+            if evaluation.shift:
+                cause = "the limits are too tight, or these cases differ from the training ones."
+            found.append(f"It fell clearly short of the quality that its limits aim at: {cause}")
+        if (coverage := figures.get("coverage")) and coverage.high < COVERAGE:
+            found.append(f"Its 90% intervals held only {coverage.value:.1%} of the held-out cases.")
+        for name, amount in ((NOTHING, "nothing"), (EVERYTHING, "everything")):
+            if (extra := evaluation.rows[name].policy_vs_row.get("mean_cost")) and extra.low > 0:
+                found.append(f"With penalties counted, ordering {amount} clearly cost less.")
+        if evaluation.chosen == evaluation.best_adaptive and evaluation.adapting.reason == "worse":
+            found.append("On the held-out cases, one list for everyone did clearly better.")
+        if evaluation.absences and (asked := evaluation.absences.asked_for_it):
+            found.append(
+                f"It asks for {named(asked)} mainly to learn whether there is a result at all, "
+                "which says more here than the result does. That may not hold in another hospital."
+            )
+        return found
+
+    def terms(self) -> dict[str, str]:
+        """By heading."""
+        found = {
+            "What it orders": " ".join(self._orders()),
+            f"Who gets no {self.things}": self._untested(),
+            "How it decides": " ".join(self._threshold()),
+            "Prices and cap": self._prices(),
+            "Penalties": self._penalties(),
+        }
+        return {heading: text for heading, text in found.items() if text}
+
+    def _orders(self) -> list[str]:
+        evaluation, policy = self.evaluation, self.evaluation.policy
+        sentences = [f"It is {self.policy_name}."] * (not self.adopts and not self.orders_nothing)
+        if evaluation.free_features:
+            sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
+        if self.orders_nothing:
+            return [*sentences, f"It orders no {self.things}."]
+        if rounds := policy.most_rounds:
+            times = "once" if rounds == 1 else f"at most {rounds} times"
+            sentences.append(f"It orders {self.things} together, {times}.")
+        if listed := evaluation.lists.get(evaluation.chosen):
+            sentences.append(f"Its list is: {named(listed)}.")
+        elif paths := [path for path in evaluation.paths if path.features]:
+            path = "; then ".join(map(named, in_rounds(paths[0])))
+            sentences.append(f"Its commonest order is: {path}.")
+        if policy.level is not None and policy.level != 1:
+            sentences.append(f"It stops at {self.stop(policy.level)}.")
+        return sentences
+
+    def _untested(self) -> str:
+        evaluation, untested = self.evaluation, self.evaluation.untested
+        if self.orders_nothing:
+            return ""
+        if not untested.cases:
+            return f"Nobody: every held-out {self.case} got at least one."
+        said = f"{untested.cases / evaluation.test_cases:.1%} of {self.cases}"
+        positive = evaluation.positive
+        if positive is None or not (ill := sum(evaluation.confusion[positive])):
+            return f"{said}."
+        flagged, missed = (untested.confusion[positive][k] for k in (positive, 1 - positive))
+        return (
+            f"{said}, and {(flagged + missed) / ill:.1%} of the {self.positive} cases: of those "
+            f"{ill:,}, {flagged:,} were flagged without a {self.thing} and {missed:,} missed "
+            "without one."
+        )
+
+    def _threshold(self) -> list[str]:
+        evaluation = self.evaluation
+        if (threshold := evaluation.policy.threshold) is None:
+            return []
+        sentences = [f"It flags {self.positive} from a probability of {100 * threshold:.3g}%."]
+        if evaluation.sensitivity:
+            like = "the validation ones" if evaluation.shift else "these"
+            unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
+            sentences.append(
+                f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
+                f"new {self.positive} cases like {like}, by the {evaluation.threshold_cases:,} "
+                f"kept aside to set it{unit}."
+            )
+        return sentences
+
+    @property
+    def for_sale(self) -> list[Feature]:
+        return [one for one in self.evaluation.features if one.price + one.group_fee]
+
+    @property
+    def has_price_table(self) -> bool:
+        return self.evaluation.priced and len(self.for_sale) > MOST_PRICES
+
+    def _prices(self) -> str:
+        evaluation, sold = self.evaluation, self.for_sale
+        cap = f"No {self.case} costs over {evaluation.policy.budget:,.15g}{self.unit}"
+        if not evaluation.policy.budget:
+            cap = f"Up to {evaluation.budget:,.15g}{self.unit} per {self.case} was allowed"
+        elif evaluation.policy.budget != evaluation.budget:
+            cap += f", of the {evaluation.budget:,.15g} that were allowed"
+        if not evaluation.priced:
+            return (
+                f"No prices were given, so each of the {len(sold):,} {self.things} counts 1. {cap}."
+            )
+        prices = ", ".join(f"{one.name} {one.price:,.15g}" for one in sold)
+        if self.has_price_table:
+            prices = f"{len(sold):,} {self.things}, priced under “The terms in full”"
+        fees = {one.group: f"{one.group} {one.group_fee:,.15g}" for one in sold if one.group_fee}
+        paid = "in each round" if evaluation.policy.most_rounds else "once"
+        shared = f" Shared fees, paid {paid}: {named([*fees.values()])}." * bool(fees)
+        return f"{prices}.{shared} {cap}. Money is in the price list’s unit."
+
+    @property
+    def has_penalty_table(self) -> bool:
+        rows = self.evaluation.penalties or ()
+        return sum(bool(penalty) for row in rows for penalty in row) > MOST_PENALTIES
+
+    def _penalties(self) -> str:
+        evaluation, classes = self.evaluation, self.classes
+        if evaluation.numbers and (price := evaluation.numbers.error_price):
+            return f"{price:,.15g} for each unit of error."
+        if evaluation.penalties is None:
+            return "None were given, so errors are not weighed against money."
+        if self.has_penalty_table:
+            return "See “The terms in full”."
+        each = [
+            f"{penalty:,.15g} for deciding {decided} when {true} is true"
+            for true, row in zip(classes, evaluation.penalties, strict=True)
+            for decided, penalty in zip(classes, row, strict=True)
+            if penalty
+        ]
+        return "; ".join(each) + "."
+
+
+def _more_or_less(
+    change: Interval, form: Format, more: str, less: str, same: str
+) -> tuple[str, str]:
+    """Such as `2 more` and `(3 fewer to 8 more)`."""
+    value, low, high = (
+        f"{form(abs(number))} {less if number < 0 else more}"
+        for number in (change.value, change.low, change.high)
+    )
+    value = same if form(change.value) == form(0) else value
+    if change.low < 0 < change.high:
+        return value, f"({low} to {high})"
+    span = form.span(change if change.high > 0 else -change)
+    return value, span and f"({span})"

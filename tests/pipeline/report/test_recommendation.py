@@ -1,0 +1,76 @@
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from afa.metrics.intervals import Interval
+from pipeline.report.evidence import Evidence
+from pipeline.report.page import Chapter
+from tests.evaluation.handmade import evaluate, routed
+from tests.pipeline.report.test_report import page_of
+
+PENALTIES = ((0, 500), (900, 0))
+
+
+@pytest.fixture(scope="module")
+def evaluation(tmp_path_factory):
+    return evaluate(routed(300, penalties=PENALTIES), tmp_path_factory.mktemp("traces"))
+
+
+def test_the_opening_gives_the_saving_and_the_terms_behind_it(evaluation):
+    words, rows = Evidence(evaluation), evaluation.rows
+    spent = [rows[name].figures["mean_spend"].value for name in ("all_features", evaluation.chosen)]
+    assert words.adopts and f"saves {spent[0] - spent[1]:.2f} per patient" in words.opening()[0]
+    terms = " ".join(words.terms().values())
+    assert all(
+        part in terms for part in ("left 10", "blood 2.1", "27.2", "900 for deciding “well”")
+    )
+
+
+def test_tests_that_tell_nothing_on_test_cases_are_not_recommended(evaluation, tmp_path):
+    dataset = routed(300, penalties=PENALTIES)
+    shuffled = replace(dataset.test, labels=np.roll(dataset.test.labels, 1))
+    found = evaluate(replace(dataset, test=shuffled), tmp_path)
+    assert found.chosen == evaluation.chosen
+    words = Evidence(found)
+    assert not words.adopts and "no tests" in words.headline and "costs 27.20" in words.opening()[0]
+
+
+def test_a_gain_within_noise_is_no_recommendation(evaluation):
+    unsure = evaluation.model_copy(update={"gain_over_nothing": Interval(5, -1, 11)})
+    assert not Evidence(unsure).adopts
+
+
+def test_an_adaptive_policy_is_adopted_but_not_claimed_to_beat_the_list(evaluation):
+    unclear = evaluation.adapting.model_copy(update={"verdict": "unclear", "reason": "few_cases"})
+    words = Evidence(evaluation.model_copy(update={"adapting": unclear, "chosen": "stage2"}))
+    assert words.adopts and not words.warnings()
+    assert "not shown to beat" in " ".join(words.why())
+
+
+def test_it_says_who_gets_no_tests(tmp_path):
+    dataset = routed(300, penalties=PENALTIES)
+    dataset.test.values[:60, :5] = np.nan  # nothing can be had for these
+    labels = dataset.test.labels
+    said = Evidence(evaluate(dataset, tmp_path)).terms()["Who gets no tests"]
+    assert said.startswith("20.0%") and f"{labels[:60].sum() / labels.sum():.1%}" in said
+
+
+@pytest.mark.slow
+def test_the_page_to_sign_is_one_sheet_and_nothing_is_cut_off(evaluation, tmp_path):
+    html = page_of(Chapter("clinic", {0: evaluation}, policy_id="0123abcd"))
+    assert not re.search(r"\bsaved\b", html, re.IGNORECASE)  # beside savings it would mislead
+    overflow = "[...document.querySelectorAll('html, section, .scroll')].some(e => e.scrollWidth > e.clientWidth)"  # noqa: E501
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_content(html)
+        for media, width in (("screen", 360), ("print", 688)):  # A4, less its margins
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 700})
+            assert not page.evaluate(overflow)
+        assert page.locator(".signing").evaluate("e => e.offsetTop + e.offsetHeight") < 1016
+        assert "0123abcd" in page.inner_text(".signing")
+        assert page.locator(".answer td").nth(1).get_attribute("data-label") == "Spend per patient"
