@@ -1,15 +1,28 @@
 """What a policy is tuned for: a score, the least price plus penalty, or a sensitivity.
 
-An aim says which limits a method may be given, and what its quality is under them.
+An aim says which limits a method may be given, and what its quality is under them. With a
+mean budget, what it recommends keeps that too.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
 from afa.choosing.frontier import Frontier, Limits, candidate_budgets
+from afa.choosing.mean_budget import (
+    CAUTION,
+    Affordable,
+    FrontierWithCeilings,
+    affordable,
+    ceiling,
+    levels_spending,
+    loosest,
+    marked_up,
+    refitted_within,
+    with_ceilings,
+)
 from afa.choosing.selection import AimName
 from afa.choosing.settings import EvaluateSettings
 from afa.core.dataset import Cases, Dataset
@@ -19,9 +32,12 @@ from afa.core.stop_rules import SensitivityRule, log_odds
 from afa.metrics.scores import Measured, Outcomes
 from afa.metrics.sweeps import outcomes_at, sample_cases
 from afa.models.classifier import FullModel
+from afa.reading.penalties import independent_positives
 from afa.stopping.sensitivity import (
     CLEARANCE,
     SomeMethod,
+    UnstoppedRun,
+    all_and_each,
     bounded_threshold,
     critical_thresholds_of,
     specificity_shares,
@@ -29,8 +45,8 @@ from afa.stopping.sensitivity import (
     with_threshold,
 )
 
-CAUTION = 1.645  # standard errors: a one-sided 95% bound
-DISTANCES = (None, 4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5)  # from a threshold, in log-odds
+LOG_MARKUPS, HALVINGS = (3, -2), 9  # the powers of ten that are searched, and how finely
+DISTANCES = (4.0, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5)  # from a threshold, in log-odds
 NEVER = 1e3  # a distance that no probability reaches
 # Specificity at a high sensitivity moves several times as much as the AUROC does.
 SENSITIVITY_TOLERANCE = 4
@@ -69,6 +85,10 @@ class ScoreAim:
     def tolerance(self) -> float:
         return self.settings.tolerance
 
+    @property
+    def mean_budget(self) -> float | None:
+        return self.dataset.schema.mean_budget
+
     def wanted(self, complete: np.ndarray) -> float:
         """The quality that limits should reach, from the probabilities with every feature."""
         if self.settings.quality is not None:
@@ -81,48 +101,110 @@ class ScoreAim:
         """`method` is out of fold. If it has a stop level, the user has set that."""
         budgets, levels = candidate_budgets(method.schema), [method.stop.level]
         if stops and method.stop.level is None:
-            levels += method.schema.task.stop_levels
+            levels += self._levels(method, budgets)
         outcomes = outcomes_at(method.stopping(level=None), self.cases, budgets, levels)
-        shares, loosest = outcomes.shares(), [-len(levels)]
-        seen = standard_errors(shares - shares[:, loosest], self.cases.groups)
+        shares, widest = outcomes.shares(), [-len(levels)]
+        seen = standard_errors(shares - shares[:, widest], self.cases.groups)
         # A few cases may show no gap at all. How far beliefs had yet to move tells of that risk.
-        unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, loosest], axis=0)
+        unseen = np.linalg.norm(outcomes.beliefs - outcomes.beliefs[:, widest], axis=0)
         unseen /= np.sqrt(len(self.cases) * len(self.cases.each_once))
         shape = len(budgets), len(levels)
-        return Frontier(
+        frontier = Frontier(
             budgets,
             levels,
             scores=shares.mean(axis=0).reshape(shape),
             spent=outcomes.spent.mean(axis=0).reshape(shape),
             margins=CAUTION * np.hypot(seen, unseen).reshape(shape),
         )
+        return self._with_ceilings(frontier, ceiling(outcomes.spent, self.cases).reshape(shape))
 
     def recommended(self, frontier: Frontier, target: float) -> Limits:
-        if self.settings.confidence == 1:  # the user asks for the budget to be spent
-            return Limits(frontier.budgets[-1], frontier.stops[0])
-        return frontier.cheapest(target)
+        """Those that reach `target` most cheaply; or else the best that keep the mean budget."""
+        limits = self._preferred(frontier, target)
+        if self.mean_budget and isinstance(frontier, FrontierWithCeilings):
+            return affordable(frontier.ceilings, self.mean_budget, limits)
+        return limits
 
     def limited(self, method: SomeMethod, limits: Limits) -> SomeMethod:
-        """With these limits as its own."""
-        return method.stopping(budget=limits.budget, level=limits.stop)
+        """With these limits as its own; with tighter ones, if it would break the mean budget."""
+        if self.mean_budget and isinstance(limits, Affordable):
+            return refitted_within(limits, partial(self._at, method), self.cases, self.mean_budget)
+        return self._at(method, limits)
 
     def limited_for_choice(self, method: SomeMethod, limits: Limits) -> SomeMethod:
         """Like `limited`, but from `cases` alone."""
-        return self.limited(method, limits)
+        return self._at(method, limits)
 
     def complete_threshold(self, complete: FullModel) -> float | None:
         """The log-odds from which ordering everything decides, if the penalties do not say."""
         return None
 
+    def _at(self, method: SomeMethod, limits: Limits) -> SomeMethod:
+        return method.stopping(budget=limits.budget, level=limits.stop)
+
+    def _levels(self, method: Method, budgets: list[float]) -> list[float]:
+        """Each stops cases earlier than the one before."""
+        levels, numbers = set(method.schema.task.stop_levels), method.schema.numbers
+        if self.mean_budget:
+            levels |= levels_spending(
+                self.mean_budget,
+                unstopped_runs(method, self.cases, budgets),
+                spent_at=lambda run, level: run.spent_under(method.sure_at(level)),
+                cases=self.cases,
+                ends=(8 * numbers.deviation, 0) if numbers else (1 / len(method.schema.classes), 1),
+            )
+        return sorted(levels, reverse=not numbers)
+
+    def _preferred(self, frontier: Frontier, target: float) -> Limits:
+        if self.settings.confidence == 1:  # the user asks for the budget to be spent
+            return Limits(frontier.budgets[-1], frontier.stops[0])
+        return frontier.cheapest(target)
+
+    def _merits(self, frontier: Frontier) -> np.ndarray:  # [budgets, stops]
+        return frontier.credited
+
+    def _with_ceilings(self, frontier: Frontier, ceilings: np.ndarray) -> Frontier:
+        if self.mean_budget is None:
+            return frontier
+        return with_ceilings(frontier, ceilings, self._merits(frontier))
+
 
 class CostAim(ScoreAim):
-    """The least price plus penalty. Methods stop by themselves, so there are no limits to pick."""
+    """The least price plus penalty. Methods stop by themselves, so a frontier is one point.
+
+    To keep a mean budget, a method gets a lower budget, or as its `stop` a markup on prices.
+    """
 
     name = "cost"
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
-        nothing = np.zeros((1, 1))
-        return Frontier([method.schema.budget], [method.stop.level], nothing, nothing, nothing)
+        nothing, budget = np.zeros((1, 1)), method.schema.budget
+        if self.mean_budget is None:
+            return Frontier([budget], [None], nothing, nothing, nothing)
+        tried: dict[Limits, tuple[float, float]] = {}  # the mean cost, and the ceiling
+
+        def keeps(budgets: list[float], markup: float | None = None) -> bool:
+            found = outcomes_at(marked_up(method, markup or 0), self.cases, budgets)
+            figures = zip(found.costs.mean(axis=0), ceiling(found.spent, self.cases), strict=True)
+            tried.update(zip((Limits(one, markup) for one in budgets), figures, strict=True))
+            return tried[Limits(budgets[-1], markup)][1] <= (self.mean_budget or 0)
+
+        weighs_prices = marked_up(method, 1) is not method
+        binds = not keeps(
+            [*candidate_budgets(method.schema)[: -1 : 4 if weighs_prices else 1], budget]
+        )
+        if binds and weighs_prices:
+            loosest(lambda power: keeps([budget], 10**power), *LOG_MARKUPS, steps=HALVINGS)
+        if not binds:  # it stays as it is; the others are for a refit that spends more
+            tried[Limits(budget)] = -np.inf, tried[Limits(budget)][1]
+        ceilings = {at: tried[at][1] for at in sorted(tried, key=tried.__getitem__)}
+        best = affordable(ceilings, self.mean_budget)
+        return FrontierWithCeilings(
+            [best.budget], [best.stop], nothing, nothing, nothing, ceilings=ceilings
+        )
+
+    def _at(self, method: SomeMethod, limits: Limits) -> SomeMethod:
+        return marked_up(method, limits.stop or 0).stopping(budget=limits.budget)
 
     def wanted(self, complete: np.ndarray) -> float:
         return 0.0
@@ -145,28 +227,50 @@ class SensitivityAim(ScoreAim):
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
         budgets = candidate_budgets(method.schema)
-        distances = list(DISTANCES if stops else DISTANCES[:1])
         runs, positive = unstopped_runs(method, self.cases, budgets), self._is_positive(self.cases)
-        scores, spent = np.zeros((2, len(budgets), len(distances)))
-        for row, column in np.ndindex(scores.shape):
-            rule = self._rule(Limits(budgets[row], distances[column]))
-            critical = runs[row].critical_thresholds(rule)
-            threshold = float(np.quantile(critical[positive], 1 - self._target)) - CLEARANCE
-            scores[row, column] = self._quality(critical)
-            spent[row, column] = runs[row].spent_under(replace(rule, threshold=threshold)).mean()
-        return Frontier(budgets, distances, scores, spent, np.zeros_like(scores))
+        parts = all_and_each(positive.sum(), self.cases[positive].subgroups)
 
-    def recommended(self, frontier: Frontier, target: float) -> Limits:
+        def stopped(run: UnstoppedRun, distance: float | None) -> tuple[np.ndarray, np.ndarray]:
+            """Each case's critical threshold and spend."""
+            rule = self._rule(Limits(0, distance))
+            critical = run.critical_thresholds(rule)
+            lowest = min(np.quantile(critical[positive][rows], 1 - self._target) for rows in parts)
+            return critical, run.spent_under(replace(rule, threshold=float(lowest) - CLEARANCE))
+
+        tried = set(DISTANCES if stops else ())
+        if stops and self.mean_budget:
+            tried |= levels_spending(
+                self.mean_budget,
+                runs,
+                spent_at=lambda run, distance: stopped(run, distance)[1],
+                cases=self.cases,
+                ends=(CLEARANCE, DISTANCES[0]),
+            )
+        distances = [None, *sorted(tried, reverse=True)]
+        scores, spent, ceilings = np.zeros((3, len(budgets), len(distances)))
+        for cell in np.ndindex(scores.shape):
+            critical, each = stopped(runs[cell[0]], distances[cell[1]])
+            scores[cell], spent[cell] = self._quality(critical), each.mean()
+            ceilings[cell] = ceiling(each, self.cases)
+        frontier = Frontier(budgets, distances, scores, spent, np.zeros_like(scores))
+        return self._with_ceilings(frontier, ceilings)
+
+    def _preferred(self, frontier: Frontier, target: float) -> Limits:
+        if self.dataset.schema.penalties is None:
+            return frontier.cheapest(target)
+        return frontier.limits(self._merits(frontier).argmax())
+
+    def _merits(self, frontier: Frontier) -> np.ndarray:
         schema, negative = self.dataset.schema, 1 - self._positive
         if schema.penalties is None:
-            return frontier.cheapest(target)
+            return frontier.credited
         # The target fixes the missed cases, which leaves the price and the false alarms.
         penalties = schema.penalty_matrix[negative]
         per_alarm = penalties[self._positive] - penalties[negative]
         alarms = (1 - frontier.credited) * np.mean(self.cases.labels == negative)
-        return frontier.limits((frontier.spent + per_alarm * alarms).argmin())
+        return np.asarray(-frontier.spent - per_alarm * alarms)
 
-    def limited(self, method: SomeMethod, limits: Limits) -> SomeMethod:
+    def _at(self, method: SomeMethod, limits: Limits) -> SomeMethod:
         return with_threshold(method, self._rule(limits), self.threshold_cases)
 
     def limited_for_choice(self, method: SomeMethod, limits: Limits) -> SomeMethod:
@@ -174,8 +278,9 @@ class SensitivityAim(ScoreAim):
         return with_threshold(method, self._rule(limits), self.cases[self._is_positive(self.cases)])
 
     def complete_threshold(self, complete: FullModel) -> float | None:
-        found = [complete.probabilities(draw.values) for draw in self.threshold_cases.draws]
-        return bounded_threshold(log_odds(np.array(found), self._positive), self._target)[0]
+        cases = self.threshold_cases
+        found = np.array([complete.probabilities(draw.values) for draw in cases.draws])
+        return bounded_threshold(log_odds(found, self._positive), self._target, cases.subgroups)[0]
 
     @property
     def _positive(self) -> int:
@@ -191,10 +296,7 @@ class SensitivityAim(ScoreAim):
 
     @cached_property
     def threshold_cases(self) -> Cases:
-        """The positive validation cases; of a group only one, as the bound needs independence."""
-        positives = np.flatnonzero(self._is_positive(self.dataset.validation))
-        cases = self.dataset.validation[np.random.default_rng(0).permutation(positives)]
-        return cases if cases.groups is None else cases[np.unique(cases.groups, True)[1]]
+        return independent_positives(self.dataset.validation, self._positive)
 
     def _quality(self, critical: np.ndarray) -> float:
         shares = specificity_shares(critical, self._is_positive(self.cases), self._target)

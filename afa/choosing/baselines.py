@@ -49,7 +49,7 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
     assert schema.sensitivity is not None
     positives, positive = choice.aim.threshold_cases, schema.positive_class
     odds = log_odds(recorded_probabilities(practice, positives), positive)
-    threshold, promised = bounded_threshold(odds, schema.sensitivity)
+    threshold, promised = bounded_threshold(odds, schema.sensitivity, positives.subgroups)
     rule = SensitivityRule(
         positive,
         threshold,

@@ -22,6 +22,7 @@ class Cases:
     groups: np.ndarray | None = None  # [cases] int64, where cases share one, such as a patient
     numbers: np.ndarray | None = None  # [cases] float64, of a label that is a number
     scores: np.ndarray | None = None  # [cases, scores] float64: see `Schema.compared`
+    subgroups: np.ndarray | None = None  # [cases, columns] int64: into `Schema.by`; -1 for none
     # Where results that nobody ordered are filled in:
     filled: np.ndarray | None = None  # [cases, width] bool
     redrawn: np.ndarray | None = None  # [cases, draws - 1, width]: `values` in the other draws

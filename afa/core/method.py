@@ -11,7 +11,7 @@ from afa.core.parts import Part
 from afa.core.prices import to_units
 from afa.core.schema import Schema
 from afa.core.state import Predictor, RoundPlanner, Selector, StopRule
-from afa.core.stop_rules import Confidence, Intervals, Narrow, SensitivityRule
+from afa.core.stop_rules import Confidence, Intervals, MarkedUp, Narrow, SensitivityRule
 from afa.core.trace import Trace
 
 
@@ -24,6 +24,7 @@ class Stopping(Part, kind="stopping"):
     price: StopRule | None = None  # no purchase is worth its price
     rounds: RoundPlanner | None = None  # None for one feature at a time
     sensitivity: SensitivityRule | None = None  # far enough from the target's threshold
+    markup: float = 0.0  # on each price that `price` weighs, to keep a mean budget
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Method(Part, kind="method"):
         stop = self.stop
         sure = None if stop.level is None else self.sure_at(stop.level)
         price = None if stop.rounds else stop.price  # a round is priced as a whole
+        price = MarkedUp(price, stop.markup) if price and stop.markup else price
         return [rule for rule in (sure, stop.sensitivity, price) if rule]
 
     def sure_at(self, level: float) -> Narrow | Confidence:

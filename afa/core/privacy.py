@@ -1,10 +1,12 @@
-"""What is derived from a file is no more widely readable than that file."""
+"""What is derived from a file is no more widely readable than that file, and points at no one."""
 
 import glob
 import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
+
+FEWEST_SHOWN = 5  # patients; the figures of fewer could give one of them away
 
 
 def withheld(sources: Iterable[object]) -> int:

@@ -20,6 +20,15 @@ CURVE_POINTS = 20
 
 
 @dataclass(frozen=True)
+class Subgroups:
+    """What a column of `--by` divides the training table into. It need not be an input."""
+
+    column: Column
+    names: tuple[str, ...]
+    cuts: tuple[float, ...] = ()  # between the ranges of a number or a date
+
+
+@dataclass(frozen=True)
 class Schema:
     """A case is a flat vector of `width` values: a table's columns, or pixels patch by patch."""
 
@@ -46,6 +55,8 @@ class Schema:
     records: Records | None = None  # how a table with a row per result makes `columns`
     always: tuple[str, ...] = ()  # features that every case gets, if their conditions allow
     conditions: tuple[Condition, ...] = ()  # a feature may be ordered once all of its own hold
+    mean_budget: float | None = None  # the most that cases may cost on average
+    by: tuple[Subgroups, ...] = ()  # a sensitivity target holds in each of these
 
     @cached_property
     def price_list(self) -> PriceList:

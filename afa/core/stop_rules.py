@@ -1,10 +1,12 @@
-"""Stop rules that go by the probabilities alone, and so can also cut a recorded trace."""
+"""Stop rules. Those that go by the probabilities alone can also cut a recorded trace."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from afa.core.parts import Part
+from afa.core.prices import UNITS_PER_MONEY
 from afa.core.schema import Schema
 from afa.core.state import State
 from afa.core.tasks import Numbers
@@ -119,3 +121,19 @@ class Narrow(ProbabilityRule):
     def reached(self, probabilities: np.ndarray) -> np.ndarray:
         low, high = self.intervals.of(probabilities)
         return np.asarray(high - low <= self.width)
+
+
+@dataclass(frozen=True)
+class MarkedUp:
+    """Go on only if that saves, net of prices, `markup` times the next one."""
+
+    rule: Any  # with `expected_saving`: see `afa.stopping.price`
+    markup: float
+
+    def restrict(self, state: State, scores: np.ndarray) -> np.ndarray:
+        scores = self.rule.restrict(state, scores)
+        if (scores == -np.inf).all():
+            return scores
+        price = state.costs[np.arange(len(scores)), scores.argmax(axis=1)] / UNITS_PER_MONEY
+        pays = self.rule.expected_saving(state, scores) > self.markup * price
+        return np.where(pays[:, None], scores, -np.inf)

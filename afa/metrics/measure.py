@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.method import Method
+from afa.core.privacy import FEWEST_SHOWN as FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.tasks import SMALLEST_PROBABILITY
 from afa.metrics.intervals import (
@@ -27,7 +28,6 @@ from afa.metrics.pooling import pooled
 from afa.metrics.scores import r2_shares
 
 MOST_BINS, CASES_PER_BIN = 10, 20
-FEWEST_SHOWN = 5  # patients; the figures of fewer could give one of them away
 THRESHOLDS = np.arange(1, 100) / 100
 
 # By their keys in metrics.json. None where the cases do not define one.

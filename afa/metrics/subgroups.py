@@ -1,138 +1,81 @@
-"""Dividing a table's rows by the values of a column, and finding subgroups that fare worse."""
+"""Finding subgroups that fare worse than the rest, or than a sensitivity target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
-from afa.core.errors import InputError
-from afa.core.layouts import Column
-from afa.core.schema import Schema
-from afa.metrics.flags import Flag, named, named_class
+from afa.core.dataset import Cases
+from afa.core.privacy import FEWEST_SHOWN
+from afa.metrics.flags import Flag, TargetCheck, in_most_draws, named, named_class
 from afa.metrics.formats import PERCENT, SCORE, Format, formats_for
-from afa.metrics.intervals import Groups, effective_counts, figure_is_lower, holm, share_is_lower
-from afa.metrics.measure import FEWEST_SHOWN, Decided, absolute_error, class_auroc, rates
-from afa.reading.cells.encoding import decode_value, encode_column
-from afa.reading.cells.kinds import FEW_VALUES, Categories, describe
-from afa.reading.cells.raw_table import RawTable
+from afa.metrics.intervals import effective_counts, figure_is_lower, holm, share, share_is_lower
+from afa.metrics.measure import Decided, Figures, absolute_error, class_auroc, figures_of, rates
+from afa.metrics.pooling import pooled
+from afa.reading.subgroups import Division, divisions_of
 
-MAX_BY_COLUMNS = 20
-MAX_SUBGROUPS = 100  # of one column
-RANGES = 4
-EMPTY, OTHERS = "(empty)", "(others)"
 FEWEST_PATIENTS = 30
 FEWEST_ON_A_SIDE = 10  # positive patients, and others
 SMALLEST_GAP = 0.02  # a very large table makes any gap significant
 
 
 @dataclass(frozen=True)
-class Division:
-    column: str
-    names: tuple[str, ...]
-    members: np.ndarray  # [rows] int64: an index into `names`, each of which has a row
+class Subgroup:
+    """The saved policy on the test cases of one subgroup."""
 
-    def shown(self, groups: Groups) -> "Division":
-        """Subgroups of so few patients that they would point at one are joined as `OTHERS`.
-
-        If even those are too few, their rows belong to no subgroup, and have the index -1.
-        """
-        patients = np.arange(len(self.members)) if groups is None else groups
-        counts = np.bincount(np.unique([self.members, patients], axis=1)[0])
-        large = counts >= FEWEST_SHOWN
-        names = [name for name, kept in zip(self.names, large, strict=True) if kept]
-        members = np.where(large, large.cumsum() - 1, -1)[self.members]
-        if len(np.unique(patients[members < 0])) >= FEWEST_SHOWN:
-            members[members < 0] = len(names)
-            names.append(_unused(OTHERS, names))
-        return Division(self.column, tuple(names), members)
+    cases: int
+    figures: Figures
+    flags: list[Flag]
 
 
-def divide(table: RawTable, schema: Schema, label: str, by: Sequence[str]) -> list[Division]:
-    names = dict.fromkeys(table.require(name, "to make subgroups by") for name in by)
-    if len(names) > MAX_BY_COLUMNS:
-        raise InputError(
-            f"Subgroups by {len(names):,} columns were asked for, and the limit is "
-            f"{MAX_BY_COLUMNS}. Name fewer."
-        )
-    if label in names:
-        raise table.error(label, "it is the label, so each subgroup would hold only one class.")
-    # Of a pair such as 120/80, the first number counts.
-    trained = {table.find(column.heading): column for column in reversed(schema.columns)}
-    return [
-        _divide(table, name, trained.get(name) or describe(table, name, None)[0]) for name in names
+def subgroup_results(draws: list[Decided], cases: Cases) -> dict[str, dict[str, Subgroup]]:
+    """By each column of `Schema.by`, then by name. `draws` are of `cases`."""
+    divisions = [one.shown(cases.groups) for one in divisions_of(draws[0].schema, cases)]
+    flags = target_flags(draws, divisions)
+    flags += in_most_draws([subgroup_flags(one, divisions) for one in draws])
+
+    def result(division: Division, index: int) -> Subgroup:
+        rows, place = division.members == index, (division.column, division.names[index])
+        own = [flag for flag in flags if (flag.column, flag.subgroup) == place]
+        return Subgroup(int(rows.sum()), pooled([figures_of(one[rows]) for one in draws]), own)
+
+    return {d.column: {name: result(d, i) for i, name in enumerate(d.names)} for d in divisions}
+
+
+def target_flags(draws: list[Decided], divisions: list[Division]) -> list[Flag]:
+    """For each subgroup in which the policy caught less than its target."""
+    target, positive, flags = draws[0].schema.sensitivity, draws[0].positive, []
+    if target is None or positive is None:
+        return []
+    for division in divisions:
+        for index, name in enumerate(division.names):
+            hits = [rates(one[division.members == index], positive)["sensitivity"] for one in draws]
+            found = pooled([share(caught, groups) for caught, groups in hits])
+            if found and found.value < target:
+                clear = found.high < target
+                message = (
+                    f"{_title(division.column, name)} {'misses' if clear else 'may miss'} the "
+                    f"target, with a sensitivity of {PERCENT.full(found)}."
+                )
+                kind = "misses_target" if clear else "may_miss_target"
+                flags.append(Flag(kind, message, division.column, name))
+    return flags
+
+
+def in_every_subgroup(check: TargetCheck, flags: list[Flag], unchecked: list[str]) -> TargetCheck:
+    """No better than in the worst subgroup. `flags` are `target_flags`; `unchecked` are columns
+    of `Schema.by` that the table lacks.
+    """
+    doubts = [flag.message for flag in flags if flag.kind == "misses_target"]
+    verdict = "not_met" if doubts or check.verdict == "not_met" else "unclear"
+    doubts = doubts or [flag.message for flag in flags]
+    doubts += [
+        f"The table lacks {named(c)}, whose subgroups were promised it too." for c in unchecked
     ]
-
-
-def _divide(table: RawTable, name: str, column: Column) -> Division:
-    table = table.with_missing(name, column.missing)
-    if column.kind == "categorical":
-        column = replace(column, categories=_categories(table, name))
-    values = encode_column(table, name, column, " Correct it, or empty the cell.")
-    filled = ~np.isnan(values)
-    distinct = np.unique(values[filled])
-    if column.kind == "categorical" or len(distinct) <= FEW_VALUES:
-        members = distinct.searchsorted(values)
-        names = [_name(table, name, column, values, value) for value in distinct]
-    else:
-        cuts = _cuts(values[filled], column)
-        members = cuts.searchsorted(values, "right")
-        names = _range_names([_written(column, cut) for cut in cuts], column)
-    members[~filled] = len(names)
-    names.append(_unused(EMPTY, names))
-    present, members = np.unique(members, return_inverse=True)
-    return Division(name, tuple(names[index] for index in present), members)
-
-
-def _unused(name: str, names: list[str]) -> str:
-    return _unused(f"({name})", names) if name in names else name
-
-
-def _categories(table: RawTable, name: str) -> tuple[str, ...]:
-    """This table's own: a ward or hospital that training never saw is still a subgroup."""
-    cells = table.cells(name)
-    # The first test spares a column of ids the slow merging of spellings.
-    if cells.n_unique() <= 100 * MAX_SUBGROUPS:
-        names = Categories.of(cells).names
-        if len(names) <= MAX_SUBGROUPS:
-            return names
-    raise table.error(
-        name,
-        f"it has more than {MAX_SUBGROUPS} different values, the limit for subgroups. Merge some, "
-        "or name another column.",
-    )
-
-
-def _name(table: RawTable, name: str, column: Column, values: np.ndarray, value: float) -> str:
-    if column.kind == "yes_no":  # in the table's own word
-        return str(table.text(name).filter(values == value).mode().min())
-    return _written(column, value)
-
-
-def _written(column: Column, value: float) -> str:
-    if column.kind == "numeric":  # not as float32, in which two long codes could be one
-        return np.format_float_positional(value + 0.0, 12, fractional=False, trim="-")
-    return decode_value(column, value)
-
-
-def _cuts(values: np.ndarray, column: Column) -> np.ndarray:
-    """Round numbers near the quartiles, each with some value below it."""
-    levels = np.arange(1, RANGES) / RANGES
-    above = values[values > values.min()]
-    cuts = np.quantile(values, levels, method="higher")
-    if cuts[-1] == values.min():  # mostly one value, such as 0: set it apart, and halve the rest
-        cuts = np.quantile(above, [0, 0.5], method="higher")
-    cuts = np.unique(np.maximum(cuts, above.min()))
-    if column.kind == "numeric":
-        gap = np.diff(cuts, prepend=values.min()).min()
-        cuts = np.round(cuts, -int(np.floor(np.log10(gap / 4))))
-    return cuts
-
-
-def _range_names(cuts: list[str], column: Column) -> list[str]:
-    under, onwards = ("before", "or later") if column.kind == "date" else ("under", "or more")
-    between = [f"{start} to {under} {end}" for start, end in pairwise(cuts)]
-    return [f"{under} {cuts[0]}", *between, f"{cuts[-1]} {onwards}"]
+    if not doubts:
+        return check
+    message = f"{' '.join(doubts[:3])} Over all cases: {check.message}"
+    return replace(check, verdict=verdict, message=message)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from afa.reading.images.pixels import (
     fit_image,
 )
 from afa.reading.images.sources import Collection, Images
+from afa.reading.mean_budget import with_mean_budget
 from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.image_libraries import read_preset
@@ -53,6 +54,7 @@ TABLE_ONLY = (
     "group",
     "split_by",
     "compare",
+    "by",
     "results",
     *RECORD_KEYS,
     "columns",
@@ -128,6 +130,7 @@ def load_images(
         *_split_notes(splits, patients, originals),
         *collection.notes,
     ]
+    dataset = with_mean_budget(dataset, spec.mean_budget, notes)
     dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes)), notes

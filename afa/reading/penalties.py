@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from afa.core.dataset import Dataset
+from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.schema import Label
 from afa.reading.cells.kinds import indices
@@ -133,11 +133,15 @@ def positives_needed(target: float) -> int:
     return math.ceil(math.log(RISK) / math.log(target))
 
 
+def independent_positives(cases: Cases, positive: int) -> Cases:
+    """Those that can set a threshold: of a group only one, as its bound needs independence."""
+    cases = cases[np.random.default_rng(0).permutation(np.flatnonzero(cases.labels == positive))]
+    return cases if cases.groups is None else cases[np.unique(cases.groups, True)[1]]
+
+
 def _refuse_unsupported(dataset: Dataset, positive: int, target: float) -> None:
-    """The threshold is set on the positive validation cases, of which a group counts once."""
-    cases = dataset.validation[dataset.validation.labels == positive]
-    count = len(cases) if cases.groups is None else len(set(cases.groups.tolist()))
-    if count >= (needed := positives_needed(target)):
+    cases = independent_positives(dataset.validation, positive)
+    if (count := len(cases)) >= (needed := positives_needed(target)):
         return
     rows = len(dataset.train) + len(dataset.validation) + len(dataset.test)
     units = "cases" if cases.groups is None else "groups (a group counts once)"

@@ -28,6 +28,13 @@ class TableKeys(Section):
     budget: float | None = Field(
         default=None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
     )
+    mean_budget: float | None = Field(
+        default=None,
+        gt=0,
+        le=MAX_MONEY,
+        strict=True,
+        description="the most that cases may cost on average",
+    )
     encoding: str | None = Field(
         default=None, description="of text files that are not Unicode or Western, such as cp1251"
     )
@@ -43,6 +50,9 @@ class TableKeys(Section):
     )
     compare: tuple[str, ...] = Field(
         default=(), description="existing scores to set beside the policy; they are not features"
+    )
+    by: tuple[str, ...] = Field(
+        default=(), description="columns that make subgroups; a sensitivity then holds in each"
     )
     columns: dict[str, ColumnKind] = Field(
         default_factory=dict, description="column: numeric, categorical, yes_no or date"
@@ -110,7 +120,7 @@ class TableKeys(Section):
             value = dict(str(entry).split("=", 1) for entry in entries)
         return {str(k): str(v) for k, v in value.items()} if isinstance(value, Mapping) else value
 
-    @field_validator("ignore", "allow", "compare", "missing", "columns", "at", mode="before")
+    @field_validator("ignore", "allow", "compare", "by", "missing", "columns", "at", mode="before")
     @classmethod
     def _as_listed(cls, value: Any, info: ValidationInfo) -> Any:
         """One name may stand for a list of one, and a data frame's headings may be numbers."""

@@ -26,6 +26,7 @@ from afa.reading.cells.spelling import quote
 from afa.reading.cells.suspects import Outcomes, is_named_as_person, numbers_the_rows
 from afa.reading.feature_columns import Screening, learn_columns, read_columns
 from afa.reading.files.sources import TableSource, read_table
+from afa.reading.mean_budget import with_mean_budget
 from afa.reading.not_ordered import with_not_ordered
 from afa.reading.ordering_rules import with_ordering_rules, with_round_limit
 from afa.reading.penalties import read_penalties, with_positive_class
@@ -42,6 +43,7 @@ from afa.reading.splits.groups import (
 )
 from afa.reading.splits.shifted import placed_rows, read_split_column, shifted_split
 from afa.reading.splits.splitting import TEST, check_splits, split_notes, split_rows
+from afa.reading.subgroups import with_subgroups
 
 IMPOSSIBLE_IN_TRAINING = (
     " Correct it, or declare it with --missing. If it is real, widen `low` and `high`: they are "
@@ -99,7 +101,8 @@ def dataset_from_table(
 
     # The label, and the rows that have one.
     measured = [name for name in names if not is_named_as_person(name)]
-    measured += filter(None, [split_by, *scored])
+    divided = [raw.require(name, "to make subgroups by") for name in keys.by]
+    measured = list(dict.fromkeys(filter(None, [*measured, split_by, *scored, *divided])))
     raw = declare_missing(raw, keys.missing, label, measured, notes)
     refuse_split_cases(raw, label, [name for name in names if name not in allow])
     raw = raw.keep(labelled_rows(raw, label, notes))
@@ -206,7 +209,10 @@ def dataset_from_table(
     if recorded:
         dataset = recorded.complete(dataset, raw)
         summaries, notes = recorded.summaries + recorded.brief(summaries), recorded.brief(notes)
+    dataset = with_mean_budget(dataset, keys.mean_budget, notes)
     dataset = with_positive_class(dataset, keys.positive, keys.sensitivity, notes)
+    if divided:
+        dataset = with_subgroups(dataset, raw, divided, kinds=kinds, notes=notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
     return replace(dataset, notes=tuple(notes), shift=shift), summaries + notes
 

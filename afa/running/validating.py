@@ -33,17 +33,18 @@ from afa.metrics.measure import (
     run_policy,
 )
 from afa.metrics.pooling import pooled
-from afa.metrics.subgroups import Division, divide, subgroup_flags
+from afa.metrics.subgroups import in_every_subgroup, subgroup_flags, target_flags
 from afa.metrics.support import support_of
 from afa.metrics.validation import Validation, performance_of
 from afa.models.tables.filling import filled, gaps_of
 from afa.reading.cells.encoding import encode_column, unseen_cells
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import close_match, listing
+from afa.reading.cells.spelling import Names, close_match, listing
 from afa.reading.files.sources import TableSource, read_table
 from afa.reading.records.joined import join_for_policy
 from afa.reading.scores import read_scores
 from afa.reading.splits.groups import FEWEST_PEOPLE, find_patients
+from afa.reading.subgroups import Division, divide
 from afa.running.limits import within
 from afa.running.unusual import read_checked
 
@@ -70,7 +71,7 @@ def read_labelled(
     results: TableSource | None = None,
     outcomes: Literal["required", "optional", "ignored"] = "required",
 ) -> LabelledTable:
-    """`label` and `group` default to the policy's. `by` names the columns that make subgroups."""
+    """`label` and `group` default to the policy's. `by` adds to its columns for subgroups."""
     schema = method.schema
     if not schema.columns:
         raise InputError(
@@ -89,6 +90,7 @@ def read_labelled(
         label = whole.require(label, role)
     if label in map(whole.find, inputs):
         raise whole.error(label, "the policy reads it, so it cannot be the label too.")
+    by = [*filter(whole.find, (own.column.heading for own in schema.by)), *by]
     # What `--missing` declared for every column in training holds for the other columns too.
     codes = set.intersection(*(set(column.missing) for column in schema.columns))
     for name in filter(None, map(whole.find, by)):
@@ -108,12 +110,19 @@ def read_labelled(
     group_columns, groups = _patients(table, schema, group, skip)
     if joined and groups is None:  # too few cases for their ids to be known as such
         group_columns, groups = _patients(table, schema, joined.key, skip)
-    divisions = [division.shown(groups) for division in divide(table, schema, label, by)]
+    divided = {division.column: division for division in divide(table, schema, label, by)}
+    divisions = [division.shown(groups) for division in divided.values()]
     values, notes = read_checked(method, table, allow)
     if not labelled.all():
         notes.append(f"The first row without a label is row {whole.rows[labelled.argmin()]}.")
     cases = replace(Cases.unlabelled(values), ids=table.rows, groups=groups)
     cases = replace(cases, scores=read_scores(table, schema, notes))
+    if schema.by:
+        members = np.full((len(table), len(schema.by)), -1)
+        for index, own in enumerate(schema.by):
+            if name := table.find(own.column.heading):
+                members[:, index] = divided[name].among(own.names)
+        cases = replace(cases, subgroups=members)
     if joined:
         cases = replace(cases, billed=joined.billed(schema, table, values))
     if has_outcomes:
@@ -217,13 +226,21 @@ def validate(
     support = support_of(method.stopping(budget=budget), cases)
     flags += size_flags(decided) + support_flags(support) + calibration_flags(decided, overall)
     flags += in_most_draws([subgroup_flags(one, table.divisions) for one in draws])
+    new = [one[~seen] for one in draws]
+    if target := check_target(method, new, bool(seen.any()), support):
+        short = target_flags(new, [replace(d, members=d.members[~seen]) for d in table.divisions])
+        columns_here = Names(division.column for division in table.divisions)
+        lacking = [
+            by.column.heading for by in schema.by if not columns_here.find(by.column.heading)
+        ]
+        target, flags = in_every_subgroup(target, short, lacking), flags + short
     compared = cases[~seen] if has_new else cases
     return replace(
         found,
         flags=gravest_first(flags),
         calibration=calibration_bins(*draws),
         decision_curve=pooled([decision_curve(one) for one in draws]),
-        target=check_target(method, [one[~seen] for one in draws], bool(seen.any()), support),
+        target=target,
         support=support,
         baselines=baselines_of(method, budget, compared, method.practice, method.score_rules),
     )

@@ -314,6 +314,7 @@ class LearnedRounds(Part, kind="learned_rounds"):
     # By the rounds left, from one on; the last serves any more. An option → what is still lost
     # or spent after it, as a share of the expected loss. None where no case had anything to order.
     remainders: list[Trees | None]
+    markup: float = 0.0  # on each price, to keep a mean budget
 
     def plan(self, state: State, choices: Choices) -> Plan:
         assert state.rounds_left
@@ -322,6 +323,7 @@ class LearnedRounds(Part, kind="learned_rounds"):
         trees = self.remainders[min(state.rounds_left, len(self.remainders)) - 1]
         least = loss.astype(np.float64) if stops else np.full(len(loss), np.inf)
         picked, picked_sizes = np.zeros((2, len(loss)), dtype=np.int64)
+        paid = np.zeros(len(loss))
         for which, queue in enumerate(queues):
             sizes, valid = queue.options()
             remainders = np.ones(sizes.shape)
@@ -330,12 +332,15 @@ class LearnedRounds(Part, kind="learned_rounds"):
             if not stops and state.rounds_left == 1:  # as one at a time, the budget is spent
                 valid &= sizes == queue.lengths[:, None]
             prices = np.take_along_axis(queue.prices, sizes, axis=1) / UNITS_PER_MONEY
-            totals = np.where(valid, prices + remainders * loss[:, None], np.inf)
+            totals = np.where(
+                valid, (1 + self.markup) * prices + remainders * loss[:, None], np.inf
+            )
             better = totals.min(axis=1) < least
             least[better], picked[better] = totals.min(axis=1)[better], which
             picked_sizes[better] = sizes[better, totals.argmin(axis=1)[better]]
+            paid[better] = prices[better, totals.argmin(axis=1)[better]]
         plan = round_of(queues, picked, picked_sizes)
-        return replace(plan, saving=loss - least) if stops else plan
+        return replace(plan, saving=loss - least + self.markup * paid) if stops else plan
 
 
 def predicted(trees: Trees, figures: np.ndarray) -> np.ndarray:

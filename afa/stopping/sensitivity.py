@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.method import Method
-from afa.core.stop_rules import SensitivityRule, log_odds
+from afa.core.stop_rules import ProbabilityRule, SensitivityRule, log_odds
 from afa.metrics.pooling import between_draws
 from afa.metrics.sweeps import sweeps
 from afa.reading.penalties import RISK
@@ -29,7 +29,7 @@ LOWER_TAIL = np.linspace(0.02, 0.3, 15)  # shares of misses, over which draws ar
 
 
 class UnstoppedRun(NamedTuple):
-    probabilities: np.ndarray  # [cases, steps + 1, 2]
+    probabilities: np.ndarray  # [cases, steps + 1, classes]
     spent: np.ndarray  # [cases, steps + 1]
     ends: np.ndarray  # [cases]: the last step
 
@@ -38,7 +38,7 @@ class UnstoppedRun(NamedTuple):
         odds = log_odds(self.probabilities, rule.positive)
         return critical_thresholds(odds, self.ends, rule.width, rule.early_from)
 
-    def spent_under(self, rule: SensitivityRule) -> np.ndarray:  # [cases]
+    def spent_under(self, rule: ProbabilityRule) -> np.ndarray:  # [cases]
         over = np.arange(self.spent.shape[1]) >= self.ends[:, None]
         last = (rule.reached(self.probabilities) | over).argmax(axis=1)
         return self.spent[np.arange(len(last)), last]
@@ -68,7 +68,9 @@ def with_threshold(method: SomeMethod, rule: SensitivityRule, positives: Cases) 
     method = method.stopping(budget=rule.budget, price=None, sensitivity=rule)
     assert method.schema.sensitivity is not None
     critical = np.array([critical_thresholds_of(method, draw) for draw in positives.draws])
-    threshold, promised = bounded_threshold(critical, method.schema.sensitivity)
+    threshold, promised = bounded_threshold(
+        critical, method.schema.sensitivity, positives.subgroups
+    )
     rule = replace(rule, threshold=threshold, positives=len(positives), promised=promised)
     return method.stopping(sensitivity=rule)
 
@@ -86,13 +88,31 @@ def critical_thresholds(
     return np.where(reached, np.minimum(caught_up_to, got_here_up_to), -np.inf).max(axis=1)
 
 
-def bounded_threshold(critical: np.ndarray, target: float) -> tuple[float, float]:
+def all_and_each(count: int, subgroups: np.ndarray | None) -> list[np.ndarray]:
+    """The rows of all `count` cases, and of each subgroup that has any: see `Cases.subgroups`."""
+    columns = () if subgroups is None else subgroups.T
+    each = [np.flatnonzero(c == index) for c in columns for index in np.unique(c[c >= 0])]
+    return [np.arange(count), *each]
+
+
+def bounded_threshold(
+    critical: np.ndarray, target: float, subgroups: np.ndarray | None = None
+) -> tuple[float, float]:
     """From independent positive cases: a threshold, and the sensitivity that it can promise.
 
     `critical` is [cases], or [draws, cases] where results are filled in. With too few cases the
     promise is less than `target`, and the threshold catches them all.
+
+    The lowest of the subgroups' thresholds fails only if that of the truly hardest one does. So it
+    holds in all of them at once, with no correction for their number.
     """
     critical = np.atleast_2d(critical)
+    parts = all_and_each(critical.shape[1], subgroups)
+    threshold, promised = np.min([_bound(critical[:, rows], target) for rows in parts], axis=0)
+    return float(threshold), float(promised)
+
+
+def _bound(critical: np.ndarray, target: float) -> tuple[float, float]:
     count, ordered = _effective_cases(critical), np.sort(critical, axis=None)
     missed = np.arange(critical.size) * count / critical.size
     bounds = betaincinv(count - missed, missed + 1, RISK)

@@ -18,6 +18,7 @@ SEVERAL = {"action": "extend", "nargs": "+"}
 FLAGS: dict[str, dict[str, Any]] = {
     "label": {"metavar": "COLUMN"},
     "budget": {"metavar": "N", "type": float},
+    "mean_budget": {"metavar": "N", "type": float},
     "prices": {"metavar": "FILE", "type": Path},
     "penalties": {"metavar": "FILE", "type": Path},
     "ignore": {"metavar": "COLUMN", **SEVERAL},
@@ -26,6 +27,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "group": {"metavar": "COLUMN"},
     "split_by": {"metavar": "COLUMN"},
     "compare": {"metavar": "COLUMN", **SEVERAL},
+    "by": {"metavar": "COLUMN", **SEVERAL},
     "missing": {"metavar": "CODE", **SEVERAL},
     "empty": {"choices": ("not_ordered", "unavailable")},
     "positive": {"metavar": "CLASS"},

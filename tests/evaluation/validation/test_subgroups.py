@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from afa import InputError
-from afa.metrics.subgroups import Division, divide, subgroup_flags
+from afa.metrics.subgroups import subgroup_flags
 from afa.reading.files.sources import read_table
+from afa.reading.subgroups import Division, divide
 from tests import toy
 from tests.evaluation.validation.samples import made_up
 
