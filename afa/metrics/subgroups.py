@@ -7,7 +7,7 @@ import numpy as np
 
 from afa.core.dataset import Cases
 from afa.core.privacy import FEWEST_SHOWN
-from afa.metrics.flags import Flag, TargetCheck, in_most_draws, named, named_class
+from afa.metrics.flags import Flag, Kind, TargetCheck, in_most_draws, named, named_class
 from afa.metrics.formats import PERCENT, SCORE, Format, formats_for
 from afa.metrics.intervals import effective_counts, figure_is_lower, holm, share, share_is_lower
 from afa.metrics.measure import Decided, Figures, absolute_error, class_auroc, figures_of, rates
@@ -57,7 +57,7 @@ def target_flags(draws: list[Decided], divisions: list[Division]) -> list[Flag]:
                     f"{_title(division.column, name)} {'misses' if clear else 'may miss'} the "
                     f"target, with a sensitivity of {PERCENT.full(found)}."
                 )
-                kind = "misses_target" if clear else "may_miss_target"
+                kind: Kind = "misses_target" if clear else "may_miss_target"
                 flags.append(Flag(kind, message, division.column, name))
     return flags
 
@@ -67,7 +67,7 @@ def in_every_subgroup(check: TargetCheck, flags: list[Flag], unchecked: list[str
     of `Schema.by` that the table lacks.
     """
     doubts = [flag.message for flag in flags if flag.kind == "misses_target"]
-    verdict = "not_met" if doubts or check.verdict == "not_met" else "unclear"
+    failed = bool(doubts) or check.verdict == "not_met"
     doubts = doubts or [flag.message for flag in flags]
     doubts += [
         f"The table lacks {named(c)}, whose subgroups were promised it too." for c in unchecked
@@ -75,7 +75,7 @@ def in_every_subgroup(check: TargetCheck, flags: list[Flag], unchecked: list[str
     if not doubts:
         return check
     message = f"{' '.join(doubts[:3])} Over all cases: {check.message}"
-    return replace(check, verdict=verdict, message=message)
+    return replace(check, verdict="not_met" if failed else "unclear", message=message)
 
 
 @dataclass(frozen=True)

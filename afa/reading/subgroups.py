@@ -49,9 +49,9 @@ class Division:
 
     def among(self, names: tuple[str, ...]) -> np.ndarray:
         """`members` as indices into other `names`, however they are spelt."""
-        places = indices(pl.Series(self.names, dtype=pl.String), names)
+        spelt = indices(pl.Series(self.names, dtype=pl.String), names)
         places = [
-            names.index(n) if n in names else at for n, at in zip(self.names, places, strict=True)
+            names.index(n) if n in names else at for n, at in zip(self.names, spelt, strict=True)
         ]
         return np.nan_to_num([*places, -1], nan=-1).astype(np.int64)[self.members]
 

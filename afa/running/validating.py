@@ -120,8 +120,8 @@ def read_labelled(
     if schema.by:
         members = np.full((len(table), len(schema.by)), -1)
         for index, own in enumerate(schema.by):
-            if name := table.find(own.column.heading):
-                members[:, index] = divided[name].among(own.names)
+            if heading := table.find(own.column.heading):
+                members[:, index] = divided[heading].among(own.names)
         cases = replace(cases, subgroups=members)
     if joined:
         cases = replace(cases, billed=joined.billed(schema, table, values))
