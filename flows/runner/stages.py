@@ -22,7 +22,14 @@ from afa.core.errors import InputError
 from flows.runner.environment import MLFLOW_ADDRESS
 from flows.runner.run_workspace import Document, Remote, narrowed, with_params
 from pipeline.system.failures import Exit, TemporaryError, describe
-from pipeline.workspace.running import Outcome, Show, cache_folder, require_written, run_dvc
+from pipeline.workspace.running import (
+    CHATTER,
+    Outcome,
+    Show,
+    cache_folder,
+    require_written,
+    run_dvc,
+)
 
 Graph = dict[str, list[str]]  # by stage, those that it needs; in an order in which they can run
 
@@ -30,8 +37,8 @@ BAD_CONFIG = 251  # DVC's exit status
 MISSING_PLUGIN = "to be installed"
 LINES_OF_REASON = 3
 NOT_SHOWN = re.compile(
-    r"> exec |(Generating|Updating) lock file |WARNING: 'data/budgeted' is empty|Use `dvc push`"
-    r"|Data and pipelines are up to date|Having any troubles|ERROR: .*, exited with "
+    rf"{CHATTER.pattern}|WARNING: 'data/budgeted' is empty|Having any troubles"
+    r"|ERROR: .*, exited with "
     r"|ERROR: failed to transfer '.*\.tmp'"  # another machine was still writing it
 )
 QUOTED = re.compile(r'"(.+?)"')

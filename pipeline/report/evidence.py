@@ -74,14 +74,16 @@ class Evidence(Recommendation):
     @property
     def chosen_on(self) -> str:
         evaluation = self.evaluation
-        count, validation = evaluation.choice_cases, evaluation.cohorts["validation"].cases
+        count, cohorts = evaluation.choice_cases, evaluation.cohorts
         if evaluation.sensitivity:
             return f"{count:,} training {self.cases} that its models had not learned from"
-        if count > validation:
-            return f"{count:,} training and validation {self.cases}, by cross-validation"
-        return (
-            f"{f'{count:,} of ' * (count < validation)}the {validation:,} validation {self.cases}"
-        )
+        total, which = cohorts["validation"].cases, f"validation {self.cases}"
+        if count > total:
+            total, which = (
+                total + cohorts["train"].cases,
+                f"training and {which}, by cross-validation",
+            )
+        return f"{f'{count:,} of ' * (count < total)}the {total:,} {which}"
 
     def why(self) -> list[str]:
         evaluation, pays = self.evaluation, self.evaluation.adapting.verdict == "pays"
@@ -124,11 +126,12 @@ class Evidence(Recommendation):
         )
 
     def lists(self) -> list[str]:
-        """The chosen one is on the first page."""
+        """But for the chosen list, which is on the first page."""
+        lists = self.evaluation.lists
         return [
             f"The {TITLES[name].lower()} orders {named(features) or 'nothing'}."
-            for name, features in self.evaluation.lists.items()
-            if name != self.evaluation.chosen
+            for name, features in lists.items()
+            if features != lists.get(self.evaluation.chosen)
         ]
 
     # The two questions.

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from threading import Thread
 
 import psutil
 
@@ -31,6 +32,10 @@ STAGE_FAILED = re.compile(rf"failed to run: .*{re.escape(LAUNCHER)} .*, exited w
 DVC_OUT_OF_ROOM = re.compile(rf"ERROR: .*(?:{NO_ROOM.pattern}|disk I/O error)(?:: '(.+?)')?")
 SITE_CACHE = "/var/tmp/dvc"  # DVC's default for its databases, on Linux
 SLOW_PROGRESS_BARS = {"TQDM_MININTERVAL": "10"}  # in a log, each redrawing becomes a line
+CHATTER = re.compile(
+    r"> exec |(Generating|Updating) lock file |Use `dvc push`|Data and pipelines are up to date"
+    r"|To (track the changes|enable auto staging)|\t(git add|dvc config) "
+)
 STAGE_LOCKS = ".dvc/tmp/rwlock"
 DAMAGE = {
     LOCK_FILE: re.compile(r"'(\./)?dvc\.lock'( is invalid| validation failed|, YAML file)"),
@@ -87,7 +92,8 @@ def _run(root: Path, arguments: tuple[str, ...], show: Show | None) -> Outcome:
     if show is None:
         columns, lines = shutil.get_terminal_size()  # progress bars cannot ask a pipe
         variables |= {"COLUMNS": str(columns), "LINES": str(lines)}
-        streams = {"stderr": subprocess.PIPE}
+        variables["TQDM_LEAVE"] = ""  # a finished bar is wiped
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     else:
         variables |= SLOW_PROGRESS_BARS
         streams = {
@@ -96,21 +102,31 @@ def _run(root: Path, arguments: tuple[str, ...], show: Show | None) -> Outcome:
             "stderr": subprocess.STDOUT,
         }
     with supervised(command, cwd=root, env=variables, errors="replace", **streams) as dvc:
-        log = _pass_errors_on(dvc) if show is None else _show_lines(dvc, show)
+        log = _pass_on(dvc) if show is None else _show_lines(dvc, show)
         # DVC logs some failed writes and goes on, to train what it cannot keep. This ends it.
         return Outcome(Exit.DISK if DVC_OUT_OF_ROOM.search(log) else dvc.wait(), log)
 
 
-def _pass_errors_on(dvc: "subprocess.Popen[str]") -> str:
-    """Piece by piece, for the progress bars; up to DVC's first error for want of room."""
+def _pass_on(dvc: "subprocess.Popen[str]") -> str:
+    """Errors go piece by piece, for the progress bars; up to DVC's first for want of room."""
     assert dvc.stderr
+    printing = Thread(target=_print_without_chatter, args=[dvc.stdout], daemon=True)
+    printing.start()
     pieces, full = [], None
     while not full and (piece := os.read(dvc.stderr.fileno(), 2**16)):
         pieces.append(text := piece.decode(errors="replace"))
         full = DVC_OUT_OF_ROOM.search(text)
         sys.stderr.buffer.write(text[: full.start()].encode() if full else piece)
         sys.stderr.flush()
+    printing.join(0 if full else None)
     return "".join(pieces)
+
+
+def _print_without_chatter(lines: Iterable[str]) -> None:
+    with suppress(ValueError, BrokenPipeError):  # an interrupted run closes either end
+        for line in lines:
+            if line.strip() and not CHATTER.match(line):
+                print(line, end="", flush=True)
 
 
 def _show_lines(dvc: "subprocess.Popen[str]", show: Show) -> str:

@@ -46,7 +46,7 @@ def test_a_full_disk_under_dvc_keeps_the_lock_file_and_is_one_line(root):
     command, limit = [sys.executable, "-c", REPRODUCE], file_size_limit(250_000)
     full = subprocess.run(command, cwd=root, capture_output=True, text=True, preexec_fn=limit)
 
-    assert "Updating lock file" in full.stdout
+    assert "Running stage 'second'" in full.stdout and "lock file" not in full.stdout
     assert (full.returncode, full.stderr) == (Exit.DISK, f"afa: {root}: File too large\n")
     assert (root / "dvc.lock").read_bytes() == before
 
