@@ -44,10 +44,13 @@ class Curves(Part, kind="curves"):
         )
 
     def figure(self, marked: str) -> "Figure":
+        from matplotlib import colormaps
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6.4, 3.8), layout="constrained")
         axes = figure.subplots()
+        pairs = colormaps["tab20"](np.arange(20))  # the usual ten colours would repeat
+        axes.set_prop_cycle(color=[*pairs[::2], *pairs[1::2]])
         for name, scores, spent in zip(self.methods, self.scores, self.spent, strict=True):
             width = 2.5 if name == marked else 1.2
             axes.plot(spent, scores, marker="o", markersize=3, linewidth=width, label=name)

@@ -8,7 +8,7 @@ BLUE, ORANGE, GREY, INK = "#0b6bcb", "#d55e00", "#9aa3ad", "#1c2530"
 # Adaptive methods are cool, what a ward can follow on paper is warm, and controls are dull.
 BUILT_IN = {
     "refined": BLUE,
-    "stage2": "#7a5bbd",
+    "stage2": "#9148d6",
     "stage1": "#56b4e9",
     "exact_tree": "#009e73",
     "gdfs": "#8fd0b8",
@@ -22,9 +22,9 @@ BUILT_IN = {
     "two_step_list": "#f09aa8",
     "flowchart": "#d12fa0",
     "random": GREY,
-    "stage1_long": "#8fb3c7",
-    "stage2_random": "#b5adc4",
-    "stage2_global": "#6f6585",
+    "stage1_long": "#0f6f7a",
+    "stage2_random": "#b8b35a",
+    "stage2_global": "#5c1a66",
     "oracle": "#6b4f2a",
     "all_features": INK,
     "current_practice": "#5d6975",

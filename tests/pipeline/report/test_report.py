@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from afa.graph import METHODS
 from afa.metrics.behaviour import common_paths
@@ -97,7 +98,8 @@ def test_a_path_of_few_patients_is_counted_but_not_shown():
 
 
 def test_every_method_has_a_colour_of_its_own():
-    assert len({COLOURS[name] for name in [*METHODS, "all_features"]}) == len(METHODS) + 1
+    colours = [list(bytes.fromhex(COLOURS[name][1:])) for name in [*METHODS, "all_features"]]
+    assert pdist(colours).min() > 40  # near shades read as one
 
 
 @pytest.mark.parametrize(
