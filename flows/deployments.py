@@ -18,6 +18,7 @@ from afa.core.errors import InputError
 from flows.budgeted import budgeted
 from flows.cell import cell
 from flows.cluster.workers import cancel_cells, read_runs
+from flows.monitor import monitor
 from flows.runner.environment import PREFECT_HOME
 from flows.sweep import sweep
 from flows.train import train
@@ -50,7 +51,7 @@ def deploy(home: Workspace, name: str | None, cell_pool: str) -> str:
             _create_pool(client, pool)
         _end_orphans(client, own_pool)
     _apply(cell, cell_pool, cell_pool, "Started by sweeps.")
-    for flow in (train, sweep, budgeted):
+    for flow in (train, sweep, budgeted, monitor):
         _apply(flow, own_name, own_pool, owner)
     write_whole(memo, owner)
     return own_pool

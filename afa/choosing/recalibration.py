@@ -38,7 +38,7 @@ from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.flowchart.following import Flowchart
 from afa.stopping.fitting import MAX_CASES, best_candidate
 from afa.stopping.price import WorthItsPrice
-from afa.stopping.rounds import LearnedRounds
+from afa.stopping.rounds import LearnedRounds, TwoSteps
 from afa.stopping.sensitivity import bounded_threshold
 from afa.stopping.training import in_rounds, stop_when_not_worth_it
 
@@ -189,13 +189,21 @@ def _with_stop_rule(method: Candidate, cases: Cases) -> Candidate:
     """The old rule reads the new probabilities, and learned from more cases. So one that is learned
     from these has to beat it on a third of them.
     """
-    schema, rounds, held = method.schema, method.stop.rounds, folds(cases, 3) == 0
-    learned, new = cases[~held].draws[0].sample(MAX_CASES, 0), method
-    if schema.minimises_cost and method.stop.price:
+    schema, rounds, cases = method.schema, method.stop.rounds, cases.draws[0]
+    if not schema.minimises_cost:
+        return method
+    if isinstance(rounds, TwoSteps):  # one number, for which no cases need be held out
+        doubts = method.expected_penalty(method.run(cases).probabilities)
+        cuts = [0, *np.quantile(doubts, np.arange(1, 10) / 10).tolist(), 2 * float(doubts.max())]
+        rivals = [method.stopping(rounds=replace(rounds, least_penalty=cut)) for cut in cuts]
+        return best_candidate([method, *rivals], Dataset(schema, cases, cases, cases[:0]), seed=0)
+    held = folds(cases, 3) == 0
+    learned, new = cases[~held].sample(MAX_CASES, 0), method
+    if method.stop.price:
         new = stop_when_not_worth_it(new, learned, seed=0)
-    if schema.minimises_cost and isinstance(rounds, LearnedRounds):
+    if isinstance(rounds, LearnedRounds):
         new = in_rounds(new, learned, rounds.count, seed=0)
-    dataset = Dataset(schema, learned, cases[held].draws[0], cases[:0])
+    dataset = Dataset(schema, learned, cases[held], cases[:0])
     return method if new is method else best_candidate([method, new], dataset, seed=0)
 
 

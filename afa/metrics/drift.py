@@ -71,10 +71,14 @@ class _Share:
 
 
 def compare_columns(
-    schema: Schema, profile: TrainingProfile, values: np.ndarray, groups: Groups = None
+    schema: Schema,
+    profile: TrainingProfile,
+    values: np.ndarray,
+    groups: Groups = None,
+    false_flag_rate: float = FALSE_FLAG_RATE,
 ) -> tuple[dict[str, ColumnDrift], list[Flag]]:
     """`values` is [cases, width]."""
-    rate = FALSE_FLAG_RATE / (2 * schema.width)  # each column's values, and its empty cells
+    rate = false_flag_rate / (2 * schema.width)  # each column's values, and its empty cells
 
     def has_moved(share: _Share, trained: float, groups: Groups, tests: int) -> bool:
         if share.effect < SMALLEST_EFFECT:

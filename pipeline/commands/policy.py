@@ -1,6 +1,5 @@
 """The commands that run a saved policy. Each imports what it needs when it runs."""
 
-import json
 import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -62,8 +61,8 @@ class Evaluate:
         from afa.running.limits import SensitivityWarning
         from afa.running.validating import read_labelled, validate
         from afa.saved import load
-        from pipeline.report.validation import WRITER, render, summary
-        from pipeline.system.outputs import checked_output, keep_private, signed_by, write_whole
+        from pipeline.report.validation import WRITER, summary, write_evaluation
+        from pipeline.system.outputs import checked_output, keep_private, signed_by
 
         inputs = [arguments.policy, arguments.table, arguments.results]
         keep_private(inputs)
@@ -87,9 +86,7 @@ class Evaluate:
         # The summary says so itself when a budget breaks the promise.
         with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
             found = validate(method, policy.name, table, arguments.budget)
-        figures = json.dumps({"written_by": WRITER, **found.metrics()}, indent=1, allow_nan=False)
-        write_whole(report, render(found, arguments.table.name).encode(errors="replace"))
-        write_whole(metrics, figures + "\n")
+        write_evaluation(found, arguments.table.name, report, metrics)
         print(summary(found))
         print(f"Wrote {arguments.out / report.name} and {arguments.out / metrics.name}.")
 

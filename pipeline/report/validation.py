@@ -1,5 +1,8 @@
 """What `afa evaluate` shows: a page for a committee, and a summary for the terminal."""
 
+import json
+from pathlib import Path
+
 from afa.core.layouts import Column
 from afa.metrics.drift import ColumnSummary, written_value
 from afa.metrics.flags import named_class
@@ -7,6 +10,7 @@ from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.validation import Validation
 from pipeline.report import fill, plots
 from pipeline.report.baselines import against
+from pipeline.system.outputs import write_whole
 
 # Near the start of both of its files. A training run's results have the same names.
 WRITER = "afa evaluate"
@@ -170,6 +174,12 @@ def render(validation: Validation, table_name: str) -> str:
             steady=[column for column in validation.schema.columns if column.name not in moved],
             plots=plots,
         )
+
+
+def write_evaluation(found: Validation, table_name: str, report: Path, metrics: Path) -> None:
+    figures = json.dumps({"written_by": WRITER, **found.metrics()}, indent=1, allow_nan=False)
+    write_whole(report, render(found, table_name).encode(errors="replace"))
+    write_whole(metrics, figures + "\n")
 
 
 def summary(validation: Validation) -> str:
