@@ -3,7 +3,8 @@
 python -m benchmarks.monitoring [heart_sites] [physionet2012] [alarms] [--years 100] [--work DIR]
 
 It reads both data sets from $AFA_DATA. A stay of physionet2012 (sets A and B) is the last result of
-each test in its first day, and an empty cell is unavailable. Training is cut down to `REDUCED`.
+each test in its first day, and an empty cell is unavailable. Training is cut down to `REDUCED`,
+and to 2,500 rows.
 """
 
 import argparse
@@ -30,7 +31,7 @@ REDUCED = {
     "refine": {"effort": 0.1, "max_cases": 1500, "tables": {"max_updates": 50}},
     "evaluate": {"max_cases": 600},
 }
-HALVINGS, RATIOS = 5, (0.85, 1.15)
+RATIOS = 0.85, 1.15
 TRAINED, REFERENCE, MONTH, YEARS_PER_REFERENCE = 2500, 500, 300, 10
 CHANGES = {
     "Creatinine in µmol/L": pl.col("Creatinine") * 88.4,
@@ -80,16 +81,19 @@ def physionet2012(data: Path) -> tuple[pl.DataFrame, dict[str, Any]]:
 def trained(folder: Path, table: pl.DataFrame, options: dict[str, Any]) -> afa.Policy:
     if not folder.exists():
         options = options | {"empty": "unavailable", "method": "refined", "params": REDUCED}
-        afa.fit(table.drop("site"), "y", positive=1, verbose=False, **options).save(folder)
+        table = table.sample(min(len(table), TRAINED), seed=0).drop("site")
+        afa.fit(table, "y", positive=1, verbose=False, **options).save(folder)
     return afa.load(folder)
 
 
-def repairs(name: str, table: pl.DataFrame, options: dict[str, Any], work: Path) -> None:
+def repairs(
+    name: str, table: pl.DataFrame, options: dict[str, Any], work: Path, halvings: int
+) -> None:
     rows = []
     for site in table["site"].unique(maintain_order=True):
         old = trained(work / f"{name} {site}", table.filter(pl.col("site") != site), options)
         own, found = table.filter(site=site).drop("site"), []
-        for seed in range(HALVINGS):
+        for seed in range(halvings):
             shuffled = own.sample(fraction=1, shuffle=True, seed=seed)
             half, other = shuffled[: len(own) // 2], shuffled[len(own) // 2 :]
             # A site that records a test otherwise is what is to be repaired.
@@ -109,7 +113,7 @@ def repairs(name: str, table: pl.DataFrame, options: dict[str, Any], work: Path)
                 f"{len(half):,}",
                 "{:.2f} → {:.2f}".format(*means("observed_to_expected")),
                 f"{min(values):.2f} to {max(values):.2f}",
-                f"{sum(within)}, {sum(met)} of {HALVINGS}: {verdict(all(met))}",
+                f"{sum(within)}, {sum(met)} of {halvings}: {verdict(all(met))}",
                 "{:.1f} → {:.1f}".format(*means("mean_spend")),
                 "{:.0f} → {:.0f}".format(*means("mean_cost")),
             ]
@@ -124,7 +128,9 @@ def alarmed(policy: afa.Policy, months: list[pl.DataFrame]) -> list[list[str]]:
     for month in months:
         try:
             table = read_labelled(method, month)
-            periods.append(Period({}, drift(method, table, 12), evidence(method, table)))
+            periods.append(
+                Period({}, drift(method, table, 12), evidence(method, table, table.cases))
+            )
         except afa.InputError as error:
             periods.append(Period(faults=[str(error)]))
     return alarms(periods, 12)
@@ -160,6 +166,7 @@ def false_alarms(table: pl.DataFrame, options: dict[str, Any], work: Path, years
 def main() -> None:
     parser, tables = argparse.ArgumentParser(description=__doc__), (heart_sites, physionet2012)
     parser.add_argument("parts", nargs="*", default=[*(t.__name__ for t in tables), "alarms"])
+    parser.add_argument("--halvings", type=int, default=5, help="of each site's rows")
     parser.add_argument("--years", type=int, default=100)
     parser.add_argument("--work", type=Path, help="keeps the trained policies for another run")
     arguments = parser.parse_args()
@@ -170,7 +177,7 @@ def main() -> None:
         work = arguments.work or Path(scratch)
         for read in tables:
             if read.__name__ in arguments.parts:
-                repairs(read.__name__, *read(data), work)
+                repairs(read.__name__, *read(data), work, arguments.halvings)
         if "alarms" in arguments.parts:
             false_alarms(*physionet2012(data), work, arguments.years)
 

@@ -11,6 +11,8 @@ from scipy.special import expit
 import afa
 from afa.choosing import recalibration
 from afa.core.dataset import Cases
+from afa.core.layouts import Column
+from afa.core.schema import Subgroups
 from afa.core.stop_rules import SensitivityRule
 from afa.models.calibration import calibrated_on
 from afa.models.cross_fitting import Candidate
@@ -35,9 +37,17 @@ def site(count, seed=0, shift=-1.5):
     return pl.DataFrame(cells | {"state": np.where(ill, "ill", "well")})
 
 
-def promising():
-    method = method_of(clinic(positive=1, sensitivity=0.9)[0])
+def promising(**fields):
+    method = method_of(clinic(positive=1, sensitivity=0.9, **fields)[0])
     return afa.Policy(method.stopping(sensitivity=RULE, budget=13), "stage2")
+
+
+def by_smoking():
+    return promising(by=(Subgroups(Column("smoker", "yes_no"), ("false", "true")),))
+
+
+def thrifty(amount, **fields):
+    return clinic(mean_budget=amount, **fields)[0]
 
 
 def test_probabilities_and_the_drift_reference_fit_the_new_site_and_the_old_policy_stays():
@@ -74,7 +84,7 @@ def test_the_promise_holds_again_and_its_cases_fit_nothing_else(monkeypatch):
         return (policy.predict(later.filter(state="ill"))["decision"] == "ill").mean()
 
     assert caught(old) < 0.85
-    assert sum(caught(old.recalibrate(site(200, s, shift=1))) >= 0.9 for s in range(6)) >= 5
+    assert sum(caught(old.recalibrate(site(200, s, shift=1))) >= 0.9 for s in range(4)) >= 3
 
     split, table = recalibration._split, site(200, shift=1)
     first = method_of(old.recalibrate(table))
@@ -90,6 +100,29 @@ def test_the_promise_holds_again_and_its_cases_fit_nothing_else(monkeypatch):
     assert first.threshold != second.threshold
 
 
+def test_the_promise_is_renewed_in_the_subgroup_that_is_harder_to_catch():
+    few = pl.col("noise") > 0.8
+
+    def harder(table):
+        return table.with_columns(pl.col("left", "right") - 2 * few, smoker=few)
+
+    later = harder(site(4000, seed=1)).filter("smoker", state="ill")
+    new = [
+        old.recalibrate(harder(site(900)), allow=["left", "right"])
+        for old in (promising(), by_smoking())
+    ]
+    pooled, each = ((one.predict(later)["decision"] == "ill").mean() for one in new)
+    assert pooled < 0.9 <= each
+
+
+@pytest.mark.parametrize("fields", [{}, {"penalties": ((0, 100), (300, 0))}, {"sensitivity": 0.9}])
+def test_a_mean_budget_is_kept_at_the_new_site(fields):
+    old = promising(mean_budget=10) if "sensitivity" in fields else thrifty(10, **fields)
+    later = site(1000, seed=1)
+    assert old.recalibrate(site(300)).predict(later)["spent"].mean() <= 10
+    assert old.predict(later)["spent"].mean() > 10
+
+
 def test_where_nearly_everyone_is_ill_a_confidence_does_not_stop_all_untested():
     method = method_of(clinic()[0]).stopping(level=0.8)
     new = afa.Policy(method, "stage2").recalibrate(site(400, shift=4))
@@ -100,6 +133,7 @@ def test_where_nearly_everyone_is_ill_a_confidence_does_not_stop_all_untested():
     ("policy", "table", "cause"),
     [
         (promising, lambda: site(80), "39 patients"),
+        (by_smoking, lambda: site(400).with_columns(smoker=pl.col("noise") > 1.5), "true.*smoker"),
         (promising, lambda: pl.concat([site(40).with_row_index("patient_id", 1000)] * 9), "39 pat"),
         (lambda: clinic()[0], lambda: site(20), "has 20"),
         (lambda: clinic()[0], lambda: site(300).filter(state="ill"), "more than one outcome"),

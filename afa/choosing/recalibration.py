@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from afa.choosing.aims import SensitivityAim
+from afa.choosing.aims import NEVER, CostAim, ScoreAim, SensitivityAim
 from afa.choosing.frontier import Limits
+from afa.choosing.mean_budget import ceiling
 from afa.choosing.settings import EvaluateSettings
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
@@ -31,8 +32,9 @@ from afa.metrics.sweeps import outcomes_at, sample_cases
 from afa.metrics.validation import curves_of
 from afa.models.calibration import Calibrated, calibrated_on
 from afa.models.cross_fitting import Candidate
-from afa.reading.penalties import positives_needed
+from afa.reading.penalties import independent_positives, positives_needed
 from afa.reading.scores import FEWEST_SCORED
+from afa.running.monitoring import promised_rows
 from afa.running.validating import LabelledTable, trained_on
 from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.flowchart.following import Flowchart
@@ -85,6 +87,7 @@ def recalibrated(
         # The threshold's own cases must not sway where the others stop.
         method = _with_limits(method, start, replace(dataset, validation=fitted))
     method = _with_limits(_with_stop_rule(method, fitted), start, dataset)
+    method = _within_mean_budget(method, replace(dataset, train=fitted))
     _require_promise(method, cases)
 
     profile = TrainingProfile.of(schema, cases.as_recorded)
@@ -128,22 +131,24 @@ def _split(method: Method, cases: Cases) -> Dataset:
     schema, rule = method.schema, method.stop.sensitivity
     if rule is None or schema.sensitivity is None:
         return Dataset(schema, cases, cases[:0], cases[:0])
-    patients = np.arange(len(cases)) if cases.groups is None else cases.groups
-    positives = np.unique(patients[cases.labels == rule.positive])
-    needed = positives_needed(schema.sensitivity)
-    if len(positives) < needed + FEWEST_FITTED:
-        raise InputError(
-            f"renewing the promise of {100 * schema.sensitivity:g}% sensitivity takes "
-            f"{needed + FEWEST_FITTED:,} patients with {named_class(schema, rule.positive)}: "
-            f"{needed:,} for the threshold, and {FEWEST_FITTED} others for the calibration. This "
-            f"table has {len(positives):,}; collect more cases"
-        )
-    # The same share of either kind, so that both parts keep the table's prevalence.
-    share, random = max(needed / len(positives), 0.5), np.random.default_rng(0)
-    kinds = positives, np.setdiff1d(patients, positives)
-    kept = [random.permutation(kind)[: round(share * len(kind))] for kind in kinds]
-    is_kept = np.isin(patients, np.concatenate(kept))
-    return Dataset(schema, cases[~is_kept], cases[is_kept], cases[:0])
+    random, needed = np.random.default_rng(0), positives_needed(schema.sensitivity)
+    positives = independent_positives(cases, rule.positive)
+    positives = positives[random.permutation(len(positives))]
+    count = len(positives) // 2
+    for whom, rows in promised_rows(schema, positives).items():
+        if rows.sum() < needed + FEWEST_FITTED:
+            raise InputError(
+                f"renewing the promise of {100 * schema.sensitivity:g}% sensitivity{whom} takes "
+                f"{needed + FEWEST_FITTED:,} patients with {named_class(schema, rule.positive)}: "
+                f"{needed:,} for the threshold, and {FEWEST_FITTED} others for the calibration. "
+                f"This table has {rows.sum():,}; collect more cases, or train for this site"
+            )
+        count = max(count, np.flatnonzero(rows)[needed - 1] + 1)
+    # The same share of the others, so that both parts keep the table's prevalence.
+    every, ill = (one.ids if one.groups is None else one.groups for one in (cases, positives))
+    others = random.permutation(np.setdiff1d(every, ill))
+    kept = np.isin(every, [*ill[:count], *others[: round(len(others) * count / len(ill))]])
+    return Dataset(schema, cases[~kept], cases[kept], cases[:0])
 
 
 def _beliefs(old: Method, stopped: Method, cases: Cases) -> np.ndarray:
@@ -207,6 +212,19 @@ def _with_stop_rule(method: Candidate, cases: Cases) -> Candidate:
     return method if new is method else best_candidate([method, new], dataset, seed=0)
 
 
+def _within_mean_budget(method: Candidate, dataset: Dataset) -> Candidate:
+    """If it would spend more than that here, with the best limits that do not."""
+    schema, cases, rule = method.schema, dataset.train.draws[0], method.stop.sensitivity
+    most = schema.mean_budget
+    if most is None or ceiling(method.run(cases, ends_only=True).spent[:, -1], cases) <= most:
+        return method
+    kind = SensitivityAim if rule else CostAim if schema.minimises_cost else ScoreAim
+    aim = kind(dataset, EvaluateSettings(), cases)
+    stops = rule.width < NEVER if rule else method.stop.level is not None
+    frontier = aim.frontier(method.stopping(level=None), stops)
+    return aim.limited(method, aim.recommended(frontier, target=np.inf))
+
+
 def _require_promise(method: Method, cases: Cases) -> None:
     """Results that nobody ordered make the positive cases count for less."""
     rule, target = method.stop.sensitivity, method.schema.sensitivity
@@ -228,9 +246,9 @@ def _practice(practice: Method, dataset: Dataset) -> SavedMethod:
     found = recorded_probabilities(practice, dataset.train)[:, None]
     new = SavedMethod.of(_calibrated(_candidate(practice), found, dataset.train))
     if (rule := new.stop.sensitivity) and (target := new.schema.sensitivity):
-        positives = SensitivityAim(dataset, EvaluateSettings(), dataset.train).threshold_cases
+        positives = independent_positives(dataset.validation, rule.positive)
         odds = log_odds(recorded_probabilities(new, positives), rule.positive)
-        threshold, promised = bounded_threshold(odds, target)
+        threshold, promised = bounded_threshold(odds, target, positives.subgroups)
         rule = replace(rule, threshold=threshold, positives=len(positives), promised=promised)
     return new.stopping(sensitivity=rule)
 
@@ -267,8 +285,9 @@ def _changes(old: SavedMethod, new: SavedMethod, cases: Cases) -> list[str]:
             f"It promises {rule.promised:.1%} sensitivity, from {rule.positives:,} positive cases "
             "that set nothing but its threshold."
         )
-    if new.stop.level != old.stop.level:
-        lines.append(f"To keep its score, it stops at a confidence of {new.stop.level or 1:g}.")
+    if (new.budget, new.stop.level) != (old.budget, old.stop.level):
+        sure = new.stop.level and f", and stops once {new.sure_at(new.stop.level).description}"
+        lines.append(f"It now has a budget of {new.budget:,.15g}{sure or ''}.")
     if old.profile is None:
         lines.append("Warning: the old policy cannot recognise its training rows; keep them out.")
     lines += [f"Warning: {flag.message}" for flag in size_flags(runs[1][0])]

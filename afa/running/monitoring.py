@@ -13,19 +13,24 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from afa.core.dataset import Cases
+from afa.core.schema import Schema
 from afa.core.stop_rules import COVERAGE
 from afa.core.tasks import SMALLEST_PROBABILITY
 from afa.core.training_profile import SavedMethod
 from afa.metrics.drift import compare_columns
-from afa.metrics.intervals import Groups, Z, design_effect
-from afa.metrics.measure import FEWEST_SHOWN, Decided, forecasts, rates, run_policy
+from afa.metrics.flags import named
+from afa.metrics.intervals import Groups, Z, among, design_effect
+from afa.metrics.measure import FEWEST_SHOWN, forecasts, rates, run_policy
 from afa.metrics.validation import Validation
 from afa.reading.files.sources import TableSource
+from afa.reading.subgroups import divisions_of
 from afa.running.validating import LabelledTable, read_labelled, trained_on, validate
 
 # False alarms in a year. The rest of the 5% is for tables that reading refuses by chance.
 OF_DRIFT, OF_OUTCOMES = 0.025, 0.02
 BROKEN = 2.0  # times the odds that were stated; evidence grows from about its square root on
+STAKE = 0.1  # bet on each case's spend: a likelihood ratio for any spread of spends
 NEARLY_ALL = 0.95  # of the outcomes. Deaths are known sooner than recoveries
 
 
@@ -54,7 +59,12 @@ def review(
             for index, own in enumerate(one.classes.values()):
                 figures |= {f"flagged/{index}": own["flagged"].value} if own["flagged"] else {}
     faults = drift(method, every, per_year, reading.get("allow", ()))
-    return found, Period(figures | {"moved": len(faults)}, faults, evidence(method, table))
+    for by in divisions_of(method.schema, every.cases) if method.stop.sensitivity else ():
+        if (by.members < 0).all():
+            faults.append(f"No case is in a subgroup of {named(by.column)} that has the promise.")
+    return found, Period(
+        figures | {"faults": len(faults)}, faults, evidence(method, table, every.cases)
+    )
 
 
 def drift(
@@ -70,27 +80,41 @@ def drift(
     return [f.message for f in flags if f.column not in expected or f.kind == "moved_empty"]
 
 
-def evidence(method: SavedMethod, table: LabelledTable) -> dict[str, float]:
-    """That each promise is broken, from the rows that the policy has not learned from."""
-    cases = table.cases[~trained_on(method, table.cases)]
-    if table.label is None or not len(cases):
-        return {}
-    complete = len(table.cases) >= NEARLY_ALL * (len(table.cases) + table.unlabelled)
-    draws = [
-        dict(_evidence(method, run_policy(method, method.budget, d), complete)) for d in cases.draws
-    ]
-    return {key: float(np.mean([draw[key] for draw in draws])) for key in draws[0]}
+def promised_rows(schema: Schema, cases: Cases) -> dict[str, np.ndarray]:
+    """[cases] bool for all and for each subgroup that has the promise, by words that name it."""
+    found = {"": np.ones(len(cases), dtype=bool)}
+    for by in divisions_of(schema, cases):
+        for index, name in enumerate(by.names):
+            found[f" in the subgroup {named(name)} of {named(by.column)}"] = by.members == index
+    return found
 
 
-def _evidence(method: SavedMethod, decided: Decided, complete: bool) -> Iterator[tuple[str, float]]:
+def evidence(method: SavedMethod, table: LabelledTable, every: Cases) -> dict[str, float]:
+    """That each promise is broken. `every` case counts for spend, also without an outcome."""
+    draws = [dict(_of_outcomes(method, table, draw)) for draw in table.cases.draws]
+    found = {key: float(np.mean([draw[key] for draw in draws])) for key in draws[0]}
+    if most := method.schema.mean_budget:
+        spent = run_policy(method, method.budget, every).spent
+        excess = _total(np.log1p(STAKE * (spent / most - 1)), every.groups)
+        found[f"Spend is above the mean budget of {most:,.15g}"] = excess
+    return found
+
+
+def _of_outcomes(
+    method: SavedMethod, table: LabelledTable, cases: Cases
+) -> Iterator[tuple[str, float]]:
+    """The same findings in every period. Rows that the policy has learned from do not count."""
     assert method.profile is not None
-    learned_from = method.profile.cases
+    decided, learned_from = run_policy(method, method.budget, cases), method.profile.cases
+    counted = ~trained_on(method, table.cases) & (table.label is not None)
+    complete = counted & (len(cases) >= NEARLY_ALL * (len(cases) + table.unlabelled))
 
     def beyond(events: np.ndarray, stated: np.ndarray) -> float:
         """What was stated is itself an estimate, so it gets the benefit of that doubt."""
         stated = stated.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
         doubt = Z / np.sqrt(learned_from * np.mean(stated * (1 - stated)))
-        return complete * _likelier(events, expit(logit(stated) + doubt), decided.groups)
+        stated = expit(logit(stated[complete]) + doubt)
+        return _likelier(events[complete], stated, among(cases.groups, complete))
 
     if decided.ends is not None:
         outside = np.full(len(decided), 1 - COVERAGE)
@@ -100,14 +124,18 @@ def _evidence(method: SavedMethod, decided: Decided, complete: bool) -> Iterator
         yield "The stated probabilities are too low", beyond(happened, stated)
         yield "The stated probabilities are too high", beyond(~happened, 1 - stated)
     if rule := method.stop.sensitivity:  # a promise is a lower bound already
-        caught, groups = rates(decided, rule.positive)["sensitivity"]
-        finding = f"Sensitivity is below the promised {rule.promised:.1%}"
-        yield finding, _likelier(~caught, 1 - rule.promised, groups)
+        for whom, rows in promised_rows(method.schema, cases).items():
+            caught, groups = rates(decided[rows & counted], rule.positive)["sensitivity"]
+            finding = f"Sensitivity{whom} is below the promised {rule.promised:.1%}"
+            yield finding, _likelier(~caught, 1 - rule.promised, groups)
 
 
 def _likelier(events: np.ndarray, stated: np.ndarray | float, groups: Groups) -> float:
     """The log likelihood ratio of `events` [cases] bool, at `BROKEN` times the stated odds."""
-    each = events * np.log(BROKEN) - np.log1p((BROKEN - 1) * stated)
+    return _total(events * np.log(BROKEN) - np.log1p((BROKEN - 1) * stated), groups)
+
+
+def _total(each: np.ndarray, groups: Groups) -> float:
     return float(each.sum() / design_effect(each, groups))
 
 

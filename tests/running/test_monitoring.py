@@ -4,7 +4,7 @@ import polars as pl
 from afa.policy import method_of
 from afa.running.monitoring import Period, _likelier, alarms, review
 from tests.evaluation.validation.samples import clinic
-from tests.test_recalibration import promising, site
+from tests.test_recalibration import by_smoking, promising, site, thrifty
 
 
 def watched(policy, tables, **reading):
@@ -47,6 +47,21 @@ def test_outcomes_that_come_first_for_the_ill_are_no_drift_and_no_miscalibration
     assert partly.figures["outcomes"] < partly.figures["cases"] == whole.figures["outcomes"]
 
 
+def test_a_subgroup_and_a_mean_budget_are_watched():
+    policy, table = by_smoking().recalibrate(site(1000)), site(1000, seed=1)
+    hidden = pl.col("smoker") & (pl.col("noise") > 0.8)
+    _, found = watched(
+        policy,
+        [table, table.with_columns(state=pl.when(hidden).then(pl.lit("ill")).otherwise("state"))],
+    )
+    assert not found[0] and "“true” of “smoker”" in found[1] and "“false”" not in found[1]
+    unknown = clinic()[2].drop("state")
+    assert ["mean budget" in watched(thrifty(m), [unknown])[1][0] for m in (10, 30)] == [
+        True,
+        False,
+    ]
+
+
 def test_a_period_of_very_few_patients_has_no_figures():
     (period,), _ = watched(clinic()[0], [site(3)])
-    assert period.figures.keys() == {"cases", "outcomes", "moved"}
+    assert period.figures.keys() == {"cases", "outcomes", "faults"}
