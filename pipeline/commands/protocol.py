@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     from afa.selectors.flowchart.chart import Protocol
     from afa.selectors.flowchart.distilling import protocol_from_table
     from pipeline.report.drawing import Drawing
-    from pipeline.report.protocol import WRITER, cautions, render, table, worded
+    from pipeline.report.protocol import WRITER, cautions, is_the_policy, render, table, worded
     from pipeline.serving.messages import load_identified
 
     inputs = [arguments.policy, arguments.table, arguments.results]
@@ -75,8 +75,9 @@ def run(arguments: argparse.Namespace) -> None:
     write_whole(target, page.encode(errors="replace"))
     if tested := protocol.tested:
         print(f"On {counted(tested.cases, 'test case')}, with 95% intervals:")
+        alike = is_the_policy(tested, method)
         for name, own, theirs, _ in table(tested, method):
-            print(f"  {name}: {own}; the policy's {theirs}")
+            print(f"  {name}: {own}" + f"; the policy's {theirs}" * (not alike))
     for line in (*cautions(protocol.chart, tested, method), *remarks):
         print(line)
     size = protocol.chart.size

@@ -35,14 +35,16 @@ STYLE: dict[Any, Any] = {"text.parse_math": False, "svg.fonttype": "none", "svg.
 DOTS_PER_INCH = 130
 MAX_LEAVES = 300
 # Pale, so that the type stays black on white in a photocopy.
-FILLS = ("#d7ecfa", "#fde0c8", "#d5f0e3", "#f3dcec", "#f7f0c4", "#e2dcf5")
+FILLS = ("#d7ecfa", "#fbd5cc", "#e2dcf5", "#f3dcec", "#eadfcf", "#d3efee")
+REFERRED = -1  # in place of a decision
+ORDER_FILL, REFERRED_FILL = "#e6e9ed", "#fff0b8"
 
 PIXELS_PER_INCH = 96  # the unit of the lengths below
 PAGE_WIDTH, PAGE_HEIGHT = 700, 680  # what A4 and Letter both leave to a protocol's chart
 TREE_WIDTH, TREE_MARGIN = 1000, 16
 TITLE, TEXT, SMALL, LEADING = 13.0, 12.0, 10.0, 1.22
 PADDING, GAP, RAIL, INDENT = 5, 6, 14, 26
-QUESTIONS_END, DECISIONS_START = 0.42, 0.69  # as shares of the width
+QUESTIONS_END, ORDERS_END, DECISIONS_START = 0.42, 0.53, 0.72  # as shares of the width
 # In ems, of the widest common sans-serif type: an svg cannot know the reader's.
 NARROW, WIDE = " \N{NO-BREAK SPACE}iljtfrI.,:;!|'()[]/-", "mwMW@%&#<>=≤+"
 
@@ -88,9 +90,12 @@ class Text:
 class Drawing:
     """A chart that is laid out. Lengths run from the top left, and names become ids in an svg."""
 
-    def __init__(self, chart: Worded, width: float, heading: Sequence[Text] = ()) -> None:
-        self.width = width
+    def __init__(
+        self, chart: Worded, width: float, heading: Sequence[Text] = (), end: float = QUESTIONS_END
+    ) -> None:
+        self.width, self._questions_end = width, end * width
         self._boxes: dict[str, tuple[float, float, float, float, int | None]] = {}
+        self._bands: list[tuple[float, float, float, float, str]] = []
         self._arrows: dict[str, list[tuple[float, float]]] = {}
         self._lines: dict[str, tuple[float, float, str, Text]] = {}
         top = self._write("heading", heading, 0, 0) + 2 * GAP * bool(heading)
@@ -102,7 +107,11 @@ class Drawing:
     @staticmethod
     def on_a_page(chart: Worded) -> "Drawing":
         """A wider drawing wraps less, so with long names it can be printed larger."""
-        drawings = (Drawing(chart, PAGE_WIDTH * 1.1**step) for step in range(12))
+        drawings = (
+            Drawing(chart, PAGE_WIDTH * 1.1**step, end=end)
+            for step in range(12)
+            for end in (ORDERS_END, QUESTIONS_END)
+        )
         return max(drawings, key=lambda drawing: drawing.scale)
 
     @property
@@ -115,10 +124,10 @@ class Drawing:
 
     def _question(self, box: Worded, x: float, top: float) -> float:
         """Place a question and all that follows it. Returns the lowest point."""
-        right, left, y = QUESTIONS_END * self.width, DECISIONS_START * self.width, top
+        right, left, y = self._questions_end, DECISIONS_START * self.width, top
         for result, end in (arrow for arrow in box.arrows if not arrow[1].arrows):
             label = wrap(result, left - right - 20, TEXT)
-            height = _height(_texts(end, self.width - left))
+            height = _height(_texts(end, self.width - left)[1])
             line = y + max(label.height + 3, height / 2)  # the result stands on its arrow
             self._arrow([(right, line), (left, line)], label, right + 6, line - label.height - 2)
             start = line - height / 2
@@ -140,10 +149,19 @@ class Drawing:
         return y
 
     def _box(self, box: Worded, x: float, y: float, width: float, least_height: float = 0) -> float:
-        name, texts = f"box-{len(self._boxes)}", _texts(box, width)
-        height = max(least_height, _height(texts))
+        """Its orders stand in a band at the top, and the way without a result in one below."""
+        name, (orders, texts, last) = f"box-{len(self._boxes)}", _texts(box, width)
+        above, below = (_height(band) - PADDING if band else 0 for band in (orders, last))
+        height, left = max(least_height, above + _height(texts) + below), x + PADDING + 2
         self._boxes[name] = x, y, width, height, box.decision
-        self._write(name, texts, x + PADDING + 2, y + PADDING + (height - _height(texts)) / 2)
+        if orders:
+            self._bands.append((x, y, width, above, ORDER_FILL))
+        if box.otherwise:
+            self._bands.append((x, y + height - below, width, below, _fill(box.otherwise.decision)))
+        middle = y + PADDING + (height + above - below - _height(texts)) / 2
+        self._write(f"{name}-order", orders, left, y + PADDING / 2)
+        self._write(name, texts, left, middle)
+        self._write(f"{name}-otherwise", last, left, y + height - below + PADDING / 2)
         return y + height
 
     def _arrow(self, points: list[tuple[float, float]], label: Text, x: float, y: float) -> None:
@@ -166,12 +184,12 @@ class Drawing:
         axes.set_axis_off()
         figure.set_figwidth((right + 2 * margin) / PIXELS_PER_INCH)
         figure.set_figheight((bottom + 2 * margin) / PIXELS_PER_INCH)
+        for x, y, width, height, fill in self._bands:
+            axes.add_artist(patches.Rectangle((x, y), width, height, fc=fill, lw=0))
         for name, (x, y, width, height, decision) in self._boxes.items():
-            shape, fill = "square,pad=0", "white"
-            if decision is not None:
-                shape, fill = "round,pad=0,rounding_size=9", FILLS[decision % len(FILLS)]
-            box = patches.FancyBboxPatch((x, y), width, height, shape, fc=fill, lw=0.8, gid=name)
-            axes.add_artist(box)
+            shape = "square,pad=0" if decision is None else "round,pad=0,rounding_size=9"
+            look: dict[str, Any] = {"fc": _fill(decision), "lw": 0.8, "gid": name}
+            axes.add_artist(patches.FancyBboxPatch((x, y), width, height, shape, **look))
         style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 10, "color": "k", "lw": 0.8}
         for name, points in self._arrows.items():
             axes.add_artist(patches.FancyArrowPatch(path=path.Path(points), gid=name, **style))
@@ -190,11 +208,21 @@ def draw_tree(chart: Worded, heading: str, remark: str, suffix: str) -> bytes:
     return Drawing(chart, TREE_WIDTH, above).render(suffix, TREE_MARGIN)
 
 
-def _texts(box: Worded, width: float) -> list[Text]:
-    inner = width - 2 * PADDING - 4
-    orders = [wrap(order, inner, TEXT) for order in box.orders]
+def _fill(decision: int | None) -> str:
+    if decision is None:
+        return "none"
+    return REFERRED_FILL if decision == REFERRED else FILLS[decision % len(FILLS)]
+
+
+def _texts(box: Worded, width: float) -> tuple[list[Text], list[Text], list[Text]]:
+    """Of its orders, of the box itself, and of the way without a result."""
+    inner, end = width - 2 * PADDING - 4, box.otherwise
     detail = [wrap(box.detail, inner, SMALL)] if box.detail else []
-    return [*orders, wrap(box.title, inner, TITLE, bold=True), *detail]
+    return (
+        [wrap(order, inner, TEXT) for order in box.orders],
+        [wrap(box.title, inner, TITLE, bold=True), *detail],
+        [wrap(f"No result: {end.title} ({end.detail})", inner, SMALL + 1)] if end else [],
+    )
 
 
 def _height(texts: list[Text]) -> float:
@@ -206,7 +234,7 @@ def wrap(text: str, width: float, size: float, bold: bool = False) -> Text:
     room, lines = width / size / (1.14 if bold else 1), [""]
     text = re.sub(r"[\x00-\x20\x7f-\x9f\ud800-\udfff]+", " ", text)
     text = re.sub(
-        r"([≤>=]|\(price|\bno) ", "\\1\N{NO-BREAK SPACE}", text
+        r"([≤>=]|\(price|\+ fee|\bno) ", "\\1\N{NO-BREAK SPACE}", text
     )  # stays with what follows
     for word in re.findall(r"[^ _]*[ _]|[^ _]+", text):
         for piece in [word] if _ems(word) <= room else word:

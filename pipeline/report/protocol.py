@@ -1,6 +1,10 @@
 """The page of `afa protocol`: its flowchart in the data's own words, its rules, and how it did."""
 
 from collections.abc import Sequence
+from datetime import date
+from statistics import mode
+
+import numpy as np
 
 from afa.budgeted.trees.flowchart import Worded, counted, describe, money, percent
 from afa.core.layouts import Column
@@ -19,7 +23,7 @@ from afa.selectors.flowchart.chart import (
     Rules,
 )
 from pipeline.report import fill
-from pipeline.report.drawing import Drawing
+from pipeline.report.drawing import REFERRED, Drawing
 
 WRITER = "afa protocol"
 
@@ -45,43 +49,57 @@ def render(
         schema=policy.schema,
         svg=f'<svg aria-label="Flowchart" preserveAspectRatio="xMidYMin"{svg}',
         limits=_limits(protocol.chart, policy),
-        header=HEADER,
+        header=HEADER[:1] if is_the_policy(protocol.tested, policy) else HEADER,
         rows=protocol.tested and table(protocol.tested, policy),
         cautions=cautions(protocol.chart, protocol.tested, policy),
         aim=_aim(policy),
         identity=identity,
+        today=date.today(),
         remarks=remarks,
     )
 
 
 def worded(chart: Box, policy: Method) -> Worded:
-    return _worded(chart, Rules(policy), Path())
+    """The first colour is calm: it goes to the negative class of two, or to the commonest."""
+    schema = policy.schema
+    colours = np.argsort(chart.probabilities or np.zeros(len(schema.classes)))[::-1].tolist()
+    if schema.is_binary:
+        colours = [1 - schema.positive_class, schema.positive_class]
+    return _worded(chart, Rules(policy), Path(), colours)
 
 
-def _worded(box: Box, rules: Rules, path: Path) -> Worded:
+def _worded(box: Box, rules: Rules, path: Path, colours: list[int]) -> Worded:
     schema = rules.schema
     if box.question is None:
         label = f"{schema.label} = " if len(schema.label) <= LONGEST_LABEL else ""
+        decision = f"{label}{schema.classes[box.decision]}"
+        if box.referred:
+            return Worded("Ask a clinician", detail=f"until then, {decision}", decision=REFERRED)
         detail = f"true of {percent(box.right / box.cases)} of {box.cases:,} in training"
-        return Worded(
-            f"Decide {label}{schema.classes[box.decision]}", detail=detail, decision=box.decision
-        )
+        return Worded(decision, detail=detail, decision=colours.index(box.decision))
     orders: list[str] = []
     for features in box.orders:
         after = rules.after(path, (features,))
         verb = "Then order" if orders else "Order"
         verb = f"Round {after.rounds}: order" if rules.rounds else verb
-        price = money((after.spent - path.spent) / UNITS_PER_MONEY)
         names = ", ".join(_feature_name(rules, feature) for feature in features)
-        orders.append(f"{verb} {names}" + f" (price {price})" * schema.priced)
+        orders.append(f"{verb} {names}" + _bill(rules, features, after.spent - path.spent))
         path = after
-    column = schema.columns[box.question.column]
+    column, end = schema.columns[box.question.column], box.otherwise
     name = f"{column.name} (first number)" if column.form == "first_of_pair" else column.name
     arrows = tuple(
-        (_arrow(column, box.question, index), _worded(branch, rules, path))
+        (_arrow(column, box.question, index), _worded(branch, rules, path, colours))
         for index, branch in enumerate(box.branches)
+        if not (end and index == box.question.missing)
     )
-    return Worded(f"{name}?", tuple(orders), arrows=arrows)
+    otherwise = end and _worded(end, rules, path, colours)
+    return Worded(f"Read {name}", tuple(orders), arrows=arrows, otherwise=otherwise)
+
+
+def _bill(rules: Rules, features: tuple[int, ...], units: int) -> str:
+    own = int(rules.prices.prices[list(features)].sum())
+    fees = f" + fee {money((units - own) / UNITS_PER_MONEY)}" if units > own else ""
+    return f" (price {money(own / UNITS_PER_MONEY)}{fees})" if rules.schema.priced else ""
 
 
 def _feature_name(rules: Rules, feature: int) -> str:
@@ -98,7 +116,7 @@ def _arrow(column: Column, question: Question, branch: int) -> str:
     if len(outcomes) == len(question.routes):
         return "any result"
     text = describe(column, question.cuts, outcomes)
-    if question.cuts is None and takes_missing and len(outcomes) > MOST_NAMED:
+    if question.cuts is None and len(outcomes) > MOST_NAMED and branch == mode(question.routes):
         text = "any other"
     return f"{text}, or {NO_RESULT}" if takes_missing else text
 
@@ -121,6 +139,11 @@ def table(tested: Comparison, policy: Method) -> list[list[str]]:
     return rows
 
 
+def is_the_policy(tested: Comparison | None, policy: Method) -> bool:
+    figures = tested.figures.values() if tested else ()
+    return hasattr(policy.selector, "chart") and all(f.protocol == f.policy for f in figures)
+
+
 def _positive(policy: Method) -> Label:
     return policy.schema.classes[policy.schema.positive_class]
 
@@ -133,8 +156,9 @@ def _limits(chart: Box, policy: Method) -> str:
         text = f"The longest path orders {most} of at most {cap} tests."
     if rules.rounds:
         text += f" A case has at most {counted(rules.rounds, 'round')} of orders."
-    if any(feature.group_fee for feature in schema.features):
-        text += f" Prices include shared fees, paid once a {'round' if rules.rounds else 'case'}."
+    fees = {feature.group: feature.group_fee for feature in schema.features if feature.group_fee}
+    if listed := ", ".join(f"{group} {money(fee)}" for group, fee in fees.items()):
+        text += f" Fees, paid once a {'round' if rules.rounds else 'case'}: {listed}."
     return text
 
 
@@ -161,6 +185,11 @@ def cautions(chart: Box, tested: Comparison | None, policy: Method) -> list[str]
     found = [] if tested else [UNTESTED]
     if policy.schema.caveat:
         found.append(policy.schema.caveat)
+    if not chart.probabilities:
+        found.append(
+            "An earlier release made this chart, and may have guessed where “no result” leads. "
+            "Ask a clinician in such a case, or train the policy again."
+        )
     if chart.question is None:
         found.append("No chart that fits a page did better than one decision for every case.")
     if tested is None:

@@ -1,6 +1,7 @@
 import re
 import shutil
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,7 @@ def test_a_copied_folder_needs_nothing_else(method, capsys):
         for span in (error.protocol, error.policy):
             assert "{:.1f}% ({:.1f} to {:.1f})".format(*(100 * end for end in span)) in text
     assert load_identified(Path("policy"))[1].id in page()
+    assert str(date.today()) in page() and "Signature" in page()
 
 
 def test_the_figures_come_with_the_positive_class_and_the_caveat(method, capsys):
@@ -150,7 +152,8 @@ def full_page(method, shape, name):
 
     def ask(slot, *branches):
         cuts, routes = tuple(0.125 + cut for cut in range(len(branches) - 1)), range(len(branches))
-        return Box(0, ((slot,),), Question(slot, cuts, tuple(routes), 0), branches)
+        branches += (Box(1, referred=True),)
+        return Box(0, ((slot,),), Question(slot, cuts, tuple(routes), len(routes)), branches)
 
     no, yes = (Box(decision, cases=12_345, right=12_000) for decision in (0, 1))
     chart = ask(0, *[no, yes] * 7) if shape == "fan" else yes
@@ -170,7 +173,7 @@ def test_a_full_chart_prints_on_one_page_and_keeps_text_as_text(trained):
             assert tab.locator("[id^=box-] > path").count() == 15
             assert tab.locator("img").count() == 0
             words = "".join(tab.locator("svg text").all_text_contents()).replace("\xa0", " ")
-            assert MARKUP in words and f"{name}0?" in words
+            assert MARKUP in words and f"Read {name}0" in words
             assert tab.evaluate(MISPLACED) == []
             assert drawing.scale > 0.65 or len(name) == 300
             for paper in ("A4", "Letter"):

@@ -1,15 +1,20 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from afa.core.layouts import Column
+from afa.core.method import Method
+from afa.core.prerequisites import Requirement
 from afa.core.prices import Feature
+from afa.policy import Policy
 from afa.selectors.flowchart import distilling
 from afa.selectors.flowchart.chart import Box, Question
 from afa.selectors.flowchart.distilling import protocol_of
-from afa.selectors.flowchart.following import compare
+from afa.selectors.flowchart.following import Flowchart, compare
 from afa.selectors.flowchart.questions import round_cuts
+from afa.stopping.rounds import AllAtOnce
 from tests.evaluation.handmade import methods, routed, saved_of
 from tests.protocol.worlds import listed, split, world
 from tests.toy import plain_schema
@@ -67,6 +72,40 @@ def test_a_result_that_was_never_missing_falls_back_on_the_cheaper_error(decisio
     chart = protocol_of(*problem(lambda x: x[:, 0] > 0.5, penalties=penalties)).chart
     assert chart.size == 3
     assert chart.decide(np.full((1, 3), np.nan, dtype=np.float32)) == decision
+
+
+@pytest.mark.parametrize(("lacking", "ill", "referred"), [(2, 0, 1), (24, 5, 1), (120, 0, 0)])
+def test_a_missing_result_is_called_well_only_if_training_shows_that(lacking, ill, referred):
+    policy, data = problem(lambda x: x[:, 0] > 0.7, penalties=((0, 800), (2000, 0)))
+    data.train.values[:lacking, 0] = np.nan
+    data.train.labels[:lacking] = np.arange(lacking) < ill
+    chart = protocol_of(policy, data).chart
+    assert (chart.otherwise.referred, chart.otherwise.decision) == (referred, referred)
+    assert all(end.right == end.cases for end in chart.branches if end is not chart.otherwise)
+
+    reader = Flowchart(policy.schema, chart)
+    case = Policy(Method(policy.schema, reader, reader), "flowchart").start()
+    case.observe({"x0": None})
+    assert case.decision == referred
+
+
+def test_a_question_that_only_chooses_the_next_test_is_asked_first():
+    values = np.random.default_rng(0).random((1800, 4))
+    values[:, 0] = (3 * values[:, 0]).astype(int)
+    rows = np.arange(len(values))
+    labels = values[rows, 1 + values[:, 0].astype(int)] > 0.6
+    features = tuple(Feature(f"x{i}", (f"x{i}",), 50 if i else 1) for i in range(4))
+    fields = {"features": features, "priced": True, "penalties": ((0, 800), (2000, 0))}
+    schema = replace(plain_schema(4, 151), rounds=2, **fields)
+    schema = replace(schema, requirements=(Requirement("x3", "x0"),))
+    ends = Box(0, probabilities=(1, 0)), Box(1, probabilities=(0, 1))
+    ask = partial(Box, probabilities=(0.6, 0.4))
+    tests = tuple(ask(0, ((i,),), Question(i, (0.6,), (0, 1), 1), ends) for i in (1, 2, 3))
+    reader = Flowchart(schema, ask(0, ((0,),), Question(0, (0.5, 1.5), (0, 1, 2), 0), tests))
+    policy = Method(schema, reader, reader).stopping(rounds=AllAtOnce(schema, 2))
+    assert (
+        protocol_of(policy, split(schema, values, labels)).tested.figures["cost"].protocol[0] < 60
+    )
 
 
 def test_test_cases_only_report():

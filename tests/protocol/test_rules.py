@@ -44,13 +44,14 @@ class Reader:
         features = {feature.name: feature for feature in self.schema.features}
         known = {c: chart[c] for f in features.values() if not f.price for c in f.columns}
         box, received, spent, fees, rounds, printed = self.boxes[0], [], 0, set(), 0, 0
+        words = None
         while self.arrows[box]:
-            *orders, question = self._texts(box)
+            orders, read = self._texts(f"{box}-order"), self._texts(box)[0].removeprefix("Read ")
             for order in orders:
                 rounds, before = rounds + 1, dict(known)
                 fees = set() if self.schema.rounds else fees
                 names, price = re.fullmatch(r".*rder (.*) \(price (.*)\)", order).groups()
-                printed += float(price)
+                printed += sum(map(float, price.split(" + fee ")))
                 for name, needs in re.findall(
                     r"(x\d)(?: \[only with a result for (.*?)\])?", names
                 ):
@@ -65,9 +66,12 @@ class Reader:
                         received.append(name)
                         spent += feature.price + feature.group_fee * (feature.group not in fees)
                         fees.add(feature.group)
-            box = self._next(box, question[:-1], known[question[:-1]])
+            if np.isnan(known[read]) and (words := self._texts(f"{box}-otherwise")):
+                break
+            box, words = self._next(box, read, known[read]), None
         assert spent <= printed <= self.schema.budget
-        return int(self._texts(box)[0].removeprefix("Decide y = ")), received, spent, rounds
+        decision = re.search(r"y = (\d)", " ".join(words or self._texts(box)))[1]
+        return int(decision), received, spent, rounds
 
     def _next(self, box, name, value):
         column = next(column for column in self.schema.columns if column.name == name)
@@ -96,7 +100,7 @@ class Reader:
         return features[name].columns if name in features else [name]
 
     def _texts(self, owner):
-        texts = groupby(self._named(f"{owner}-.*"), lambda name: name.rpartition("-")[0])
+        texts = groupby(self._named(rf"{owner}-\d.*"), lambda name: name.rpartition("-")[0])
         joined = ("".join(self.groups[line][0].text for line in lines) for _, lines in texts)
         return [text.replace("\xa0", " ") for text in joined]
 
@@ -158,8 +162,15 @@ def test_the_search_prices_a_chart_as_the_loop_does(seed):
     cases, free = gappy(data.test), np.zeros_like(policy.schema.penalty_matrix)
     expected = follow(protocol.chart, policy, cases)[0].spent[:, -1]
     np.testing.assert_allclose(Examples.of(policy, cases).costs(protocol.chart, free), expected)
-    counts = [box.cases for box in protocol.chart.boxes() if not box.branches]
-    assert sum(counts) == len(data.development) and min(counts) >= FEWEST_CASES
+    reached = [(protocol.chart, np.arange(len(data.development)))]
+    examples = Examples.of(policy, data.development)
+    for box, rows in reached:
+        reached += box.parted(examples.values, rows)
+        if len(rows) < FEWEST_CASES:
+            assert box.referred and not box.cases
+        elif not box.branches:
+            right = (examples.labels[rows] == box.decision).sum()
+            assert (box.cases, box.right) == (len(rows), right)
 
 
 def test_the_worlds_put_every_rule_to_work():

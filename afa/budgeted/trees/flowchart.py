@@ -25,8 +25,9 @@ class Worded:
     title: str
     orders: tuple[str, ...] = ()  # to be placed before the question is asked
     detail: str = ""
-    decision: int | None = None
+    decision: int | None = None  # which colour it takes
     arrows: tuple[tuple[str, "Worded"], ...] = ()
+    otherwise: "Worded | None" = None  # what to do without a result
 
     @property
     def size(self) -> int:
@@ -54,7 +55,8 @@ def describe(column: Column, cuts: Sequence[float] | None, outcomes: Sequence[in
         " and ".join([f"{above} {low}"] * bool(low) + [f"{up_to} {high}"] * bool(high))
         for low, high in zip(lows, highs, strict=True)
     )
-    return f"{text} {column.unit or ''}".rstrip() if text else "any value"
+    unit = f"×{column.unit}" if (column.unit or "").startswith("10") else column.unit
+    return f"{text} {unit or ''}".rstrip() if text else "any value"
 
 
 def _value(column: Column, cut: float) -> str:

@@ -14,7 +14,7 @@ from afa.core.prices import to_units
 from afa.core.schema import Schema
 
 MOST_BOXES = 15  # questions and decisions together: what a page holds in ordinary type
-MOST_NAMED = 4  # categories on one arrow; the arrow for a missing result stands for any more
+MOST_NAMED = 4  # categories on one arrow; "any other" stands for more
 FEWEST_CASES = 5  # behind an arrow, so that no box tells of a single patient
 
 # Each set of features is ordered together, once the results of the set before it are in.
@@ -52,7 +52,7 @@ class Box:
     cases: int = 0  # of a decision: the training cases that end here
     right: int = 0  # and those of them that it is true of
     probabilities: tuple[float, ...] = ()  # by class, of the training cases that get here
-    knows_missing: bool = False  # whether enough of them lacked the result to show the way
+    referred: bool = False  # to a clinician: training shows no way, so `decision` is the safe one
 
     def boxes(self) -> Iterator["Box"]:
         yield self
@@ -60,8 +60,16 @@ class Box:
             yield from branch.boxes()
 
     @property
+    def otherwise(self) -> "Box | None":
+        """The decision that only a missing result leads to. It is a line in this box."""
+        if self.question is None or self.question.missing in self.question.routes:
+            return None
+        end = self.branches[self.question.missing]
+        return None if end.question else end
+
+    @property
     def size(self) -> int:
-        return sum(1 for _ in self.boxes())
+        return sum(box.otherwise is None for box in self.boxes())
 
     def parted(self, values: np.ndarray, rows: np.ndarray) -> list[tuple["Box", np.ndarray]]:
         """Each branch, with those of `rows` that take it. `values` is [cases, width]."""
@@ -166,6 +174,17 @@ class Rules:
         everything = np.ones((1, len(self.schema.features)), dtype=bool)
         spent = path.spent + int(self.price(path.features, orders, everything)[0])
         return Path(path.features.union(*orders), spent, path.rounds + len(orders))
+
+    def next_prices(self, path: Path) -> np.ndarray:
+        """What `place` would add to the spend for each feature [features]; inf where it fails."""
+        ordered = self._mask(path.features)
+        units = self.prices.costs(ordered & (not self.rounds)).astype(np.float64)
+        units[(path.spent + units > self.budget) | (path.rounds == self.rounds)] = np.inf
+        units[ordered | self.prices.free] = 0
+        for feature in self._needs:
+            placed = self.place(path, frozenset([feature]))
+            units[feature] = placed[1].spent - path.spent if placed else np.inf
+        return units
 
     def dearest(self, box: Box, path: Path) -> int:
         """The most that a case can have spent by the end of the chart, in units."""

@@ -9,7 +9,8 @@ from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
-from afa.selectors.flowchart.chart import FEWEST_CASES, MOST_NAMED, Box, Question, Rules
+from afa.metrics.intervals import bounded_mean
+from afa.selectors.flowchart.chart import FEWEST_CASES, Box, Question, Rules
 
 # The policy's probabilities are far less noisy than labels; the labels correct its mistakes.
 POLICY_SHARE = 0.5
@@ -60,8 +61,8 @@ class Examples:
 
 
 def tidied(chart: Box, examples: Examples, penalties: np.ndarray) -> Box:
-    chart = _without_idle_orders(_merged(chart), examples.rules)
-    return counted(_with_fallbacks(chart, examples, penalties, ()), examples)
+    chart = _with_fallbacks(_merged(chart), examples, penalties, ())
+    return counted(_without_idle_orders(chart, examples.rules), examples)
 
 
 def _merged(box: Box) -> Box:
@@ -112,36 +113,72 @@ def _without_idle_orders(box: Box, rules: Rules) -> Box:
 def _with_fallbacks(
     box: Box, examples: Examples, penalties: np.ndarray, before: tuple[int, ...]
 ) -> Box:
-    """Where too few cases lacked a result to show the way: the way that is best if all lack it."""
+    """A missing result gets a decision of its own, unless it is shown to do well further on."""
     if (question := box.question) is None:
         return box
-    ordered = sum(box.orders, before)
-    branches = tuple(
+    ordered, branches = sum(box.orders, before), list(box.branches)
+    referral = Box(_safe_class(examples), referred=True)
+    lacking = examples[np.isnan(examples.values[:, question.column])]
+    way = branches[question.missing]
+    if way.question is None:
+        way = Box(int((lacking.targets @ penalties).sum(axis=0).argmin()))
+    if not _is_shown(way, referral.decision, lacking, penalties, ordered):
+        way = referral
+    if question.missing not in question.routes:
+        branches[question.missing] = way
+    elif way.question is None:
+        question, branches = replace(question, missing=len(branches)), [*branches, way]
+    box = replace(box, question=question, branches=tuple(branches))
+    branches = [
         _with_fallbacks(branch, examples[rows], penalties, ordered)
+        if len(rows) >= FEWEST_CASES
+        else referral
         for branch, rows in box.parted(examples.values, np.arange(len(examples)))
-    )
-    shown = np.isnan(examples.values[:, question.column]).sum() >= FEWEST_CASES
-    stands_for_others = (
-        question.cuts is None and question.routes.count(question.missing) > MOST_NAMED
-    )
-    box = replace(box, branches=branches)
-    if shown or stands_for_others:
-        return box
-    values = examples.values.copy()
-    values[:, question.column] = np.nan
-    lacking = replace(examples, values=values)
-    costs = [lacking.costs(branch, penalties, ordered).sum() for branch in branches]
-    other = replace(box, question=replace(question, missing=int(np.argmin(costs))))
-    # The few that did lack it change branches, and must not leave a decision with too few cases.
-    fewest = min(end.cases for end in counted(other, examples).boxes() if not end.branches)
-    return other if fewest >= FEWEST_CASES else box
+    ]
+    return replace(box, branches=tuple(branches))
 
 
-def counted(box: Box, examples: Examples) -> Box:
-    box = replace(box, probabilities=tuple(examples.targets.mean(axis=0).round(4).tolist()))
-    if box.question is None:
-        return replace(box, cases=len(examples), right=int((examples.labels == box.decision).sum()))
+def _safe_class(examples: Examples) -> int:
+    """The positive one of two. Of more, the likeliest of those whose worst penalty is least."""
+    schema = examples.rules.schema
+    if schema.is_binary:
+        return schema.positive_class
+    worst = schema.penalty_matrix.max(axis=0)
+    return int(np.where(worst == worst.min(), examples.targets.sum(axis=0), -1).argmax())
+
+
+def _is_shown(
+    way: Box, safe: int, cases: Examples, penalties: np.ndarray, ordered: tuple[int, ...]
+) -> bool:
+    """Whether, beyond chance, `cases` cost less this way than with the safe decision; or, if
+    that is the way, than with the next best.
+    """
+    if len(cases) < FEWEST_CASES:
+        return False
+    cases = replace(cases, targets=np.eye(len(penalties))[cases.labels])
+    others = cases.targets @ penalties  # [cases, decisions]
+    rival = safe
+    if way == Box(safe):
+        rival = next(one for one in others.sum(axis=0).argsort().tolist() if one != safe)
+    ends = [end.decision for end in way.boxes() if end.question is None]
+    possible = penalties[:, [rival]] - penalties[:, ends]
+    gains = others[:, rival] - cases.costs(way, penalties, ordered)
+    return bounded_mean(gains, min(possible.min(), gains.min()), possible.max()).low > 0
+
+
+def counted(box: Box, examples: Examples, above: np.ndarray | None = None) -> Box:
+    """With each box's cases. One that too few reach keeps the probabilities `above` it."""
+    shares, is_counted = above, above is None or len(examples) >= FEWEST_CASES
+    if shares is None or is_counted:
+        shares = examples.targets.mean(axis=0)
     parts = box.parted(examples.values, np.arange(len(examples)))
-    lacking = int(np.isnan(examples.values[:, box.question.column]).sum())
-    branches = tuple(counted(branch, examples[rows]) for branch, rows in parts)
-    return replace(box, branches=branches, knows_missing=lacking >= FEWEST_CASES)
+    branches = tuple(counted(branch, examples[rows], shares) for branch, rows in parts)
+    if box.referred:  # a policy decides by its probabilities, so they lean just far enough
+        sure = np.eye(len(shares))[box.decision]
+        leaning = shares + np.linspace(0, 1, 101)[:, None] * (sure - shares)
+        decided = examples.rules.schema.task.decide(leaning.round(4).astype(np.float32))
+        shares = leaning[(decided == box.decision).argmax()]
+    box = replace(box, branches=branches, probabilities=tuple(shares.round(4).tolist()))
+    if branches or not is_counted:
+        return box
+    return replace(box, cases=len(examples), right=int((examples.labels == box.decision).sum()))

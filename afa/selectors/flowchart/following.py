@@ -33,15 +33,10 @@ FIGURES = {
 
 @dataclass(frozen=True)
 class Flowchart(Part, kind="flowchart"):
-    """Orders what the boxes say, and believes what was true of the training cases in each.
-
-    Where a case lacks a result that hardly any training case lacked, no branch describes it. It
-    then ends at that box, unless the chart is followed `as_printed`.
-    """
+    """Orders what the boxes say, and believes what was true of the training cases in each."""
 
     schema: Schema
     chart: Box
-    as_printed: bool = False
     reads_absence: ClassVar[bool] = True  # "no result" is an arrow like any other
     reads_probabilities: ClassVar[bool] = False
 
@@ -64,6 +59,10 @@ class Flowchart(Part, kind="flowchart"):
             probabilities[rows] = box.probabilities
         return probabilities
 
+    def refers(self, state: State) -> bool:
+        """Whether any case has ended where training shows no way."""
+        return any(box.referred and len(rows) for box, rows, _ in self._positions(state))
+
     def _positions(self, state: State) -> Iterator[tuple[Box, np.ndarray, tuple[int, ...]]]:
         """Each box with the cases that have got that far, and the features that they await."""
         settled = state.mask | state.unavailable
@@ -76,11 +75,9 @@ class Flowchart(Part, kind="flowchart"):
                 done = settled[np.ix_(rows, np.array(features))].all(axis=1)
                 yield box, rows[~done], features
                 rows = rows[done]
-            ends = np.full(len(rows), box.question is None)
-            if box.question and not (self.as_printed or box.knows_missing):
-                ends = np.isnan(state.known[rows, box.question.column])
-            yield box, rows[ends], ()
-            waiting += box.parted(state.known, rows[~ends])
+            if box.question is None:
+                yield box, rows, ()
+            waiting += box.parted(state.known, rows)
 
 
 def rounds_of(policy: Method) -> AllAtOnce | None:
@@ -90,7 +87,7 @@ def rounds_of(policy: Method) -> AllAtOnce | None:
 
 def follow(chart: Box, policy: Method, cases: Cases) -> tuple[Trace, np.ndarray]:
     """The printed chart under its policy's rules: the trace, and the decisions [cases]."""
-    schema, reader = policy.schema, Flowchart(policy.schema, chart, as_printed=True)
+    schema, reader = policy.schema, Flowchart(policy.schema, chart)
     trace = acquire(schema, reader, None, cases, policy.budget, rounds=rounds_of(policy))
     seen = (trace.order[..., None] == schema.owners).any(axis=1)
     seen |= schema.price_list.free[schema.owners]

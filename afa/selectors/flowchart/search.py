@@ -193,8 +193,7 @@ class Search:
 
     def _column_prices(self, path: Path) -> np.ndarray:
         """About what each column costs a case [columns]; inf for one that cannot be ordered."""
-        placed = (self.rules.place(path, frozenset([owner])) for owner in self._owners)
-        units = np.array([one[1].spent - path.spent if one else np.inf for one in placed])
+        units = self.rules.next_prices(path)[self._owners]
         return units / UNITS_PER_MONEY * np.maximum(self._available, 1e-9)
 
     def _policy_orders(self, node: Node, share: float) -> list[int]:

@@ -142,11 +142,24 @@ def ask(folder, monkeypatch, *lines, known=()):
 
 
 def test_ask_takes_other_tests_typos_gaps_and_undo(folder, monkeypatch, capsys):
-    lines = ["old", "Pending", "50", "Smoker=no", "3", "east", ":undo", "west", ":list", "", "-1"]
+    lines = [
+        "old",
+        "50",
+        "Smoker=no",
+        "Pending",
+        "Smoker=no",
+        "3",
+        "east",
+        ":undo",
+        "west",
+        ":list",
+        "",
+        "-1",
+    ]
     assert ask(folder, monkeypatch, *lines) == 0
     said = capsys.readouterr().out
     assert "Not recorded: Column 'age': 'old' is not a number" in said
-    assert "Not recorded: 'age' is pending" in said
+    assert "Not recorded: 'noise' is pending" in said
     assert "Took back route" in said and "  left, price 12.10" in said
     assert "Bought: noise, route, left\nIn all: spent 17.20 of 20.00" in said
 
