@@ -52,32 +52,48 @@ class Evaluate:
         add("--out", metavar="DIR", type=Path, required=True, help="for report.html, metrics.json")
         add("--label", metavar="COLUMN", help="the outcome's column (default: as in training)")
         add("--group", metavar="COLUMN", help="each row's patient (default: found as in training)")
+        add("--log", metavar="FILE", type=Path, help="of `afa serve`; TABLE then has the outcomes")
         add_names(parser, "--by", "COLUMN", help="also report subgroups by these, such as sex")
         add_reading_arguments(parser)
 
     @staticmethod
     def run(arguments: Namespace) -> None:
-        from afa.policy import limited
+        from afa.policy import limited, method_of
         from afa.running.limits import SensitivityWarning
         from afa.running.validating import read_labelled, validate
-        from afa.saved import load
         from pipeline.report.validation import WRITER, summary, write_evaluation
+        from pipeline.serving.messages import load_identified
+        from pipeline.serving.pilot import PATIENT, read_pilot
         from pipeline.system.outputs import checked_output, keep_private, signed_by
 
-        inputs = [arguments.policy, arguments.table, arguments.results]
+        inputs = [arguments.policy, arguments.table, arguments.results, arguments.log]
         keep_private(inputs)
         report, metrics = (
             checked_output(arguments.out / name, inputs, signed_by(WRITER))
             for name in ("report.html", "metrics.json")
         )
-        policy = load(arguments.policy, trusted=arguments.trust)
-        method, _ = limited(policy, None, arguments.confidence, arguments.width)
+        policy, identity = load_identified(arguments.policy, arguments.trust)
+        limits = arguments.budget, arguments.confidence, arguments.width
+        source, group, pilot = arguments.table, arguments.group, None
+        if logged := read_pilot(
+            arguments.table,
+            arguments.log,
+            method_of(policy).schema,
+            identity.id,
+            label=arguments.label,
+            others=[*arguments.by, *filter(None, [group])],
+            encoding=arguments.encoding,
+        ):
+            (pilot, source), group = logged, group or PATIENT
+            limits = pilot.limits if set(limits) == {None} else limits
+        budget, confidence, width = limits
+        method, _ = limited(policy, None, confidence, width)
         table = read_labelled(
             method,
-            arguments.table,
+            source,
             label=arguments.label,
             by=arguments.by,
-            group=arguments.group,
+            group=group,
             allow=arguments.allow,
             encoding=arguments.encoding,
             results=arguments.results,
@@ -85,9 +101,9 @@ class Evaluate:
         )
         # The summary says so itself when a budget breaks the promise.
         with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
-            found = validate(method, policy.name, table, arguments.budget)
-        write_evaluation(found, arguments.table.name, report, metrics)
-        print(summary(found))
+            found = validate(method, policy.name, table, budget)
+        write_evaluation(found, arguments.table.name, report, metrics, pilot)
+        print(summary(found), *(pilot.sentences() if pilot else ()), sep="\n")
         print(f"Wrote {arguments.out / report.name} and {arguments.out / metrics.name}.")
 
 

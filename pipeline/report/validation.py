@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from afa.core.layouts import Column
 from afa.metrics.drift import ColumnSummary, written_value
@@ -161,7 +162,7 @@ class Wording:
         return ", ".join(shown[:MOST_CATEGORIES] + ["…"] * (len(shown) > MOST_CATEGORIES)) or "–"
 
 
-def render(validation: Validation, table_name: str) -> str:
+def render(validation: Validation, table_name: str, pilot: Any = None) -> str:
     moved = {name for name, drift in (validation.columns or {}).items() if drift.moved}
     with plots.report_style():
         return fill(
@@ -170,15 +171,22 @@ def render(validation: Validation, table_name: str) -> str:
             found=validation,
             words=Wording(validation),
             table_name=table_name,
+            pilot=pilot,
             moved=[column for column in validation.schema.columns if column.name in moved],
             steady=[column for column in validation.schema.columns if column.name not in moved],
             plots=plots,
         )
 
 
-def write_evaluation(found: Validation, table_name: str, report: Path, metrics: Path) -> None:
-    figures = json.dumps({"written_by": WRITER, **found.metrics()}, indent=1, allow_nan=False)
-    write_whole(report, render(found, table_name).encode(errors="replace"))
+def write_evaluation(
+    found: Validation, table_name: str, report: Path, metrics: Path, pilot: Any = None
+) -> None:
+    """`pilot` has the agreement with clinicians, if the table came from a log."""
+    agreement = {"pilot": pilot.metrics()} if pilot else {}
+    figures = json.dumps(
+        {"written_by": WRITER, **found.metrics(), **agreement}, indent=1, allow_nan=False
+    )
+    write_whole(report, render(found, table_name, pilot).encode(errors="replace"))
     write_whole(metrics, figures + "\n")
 
 
