@@ -31,6 +31,7 @@ Kind = Literal[
     "absent_class",
     "few_cases",
     "miscalibrated",
+    "over_mean_budget",
     "worse_subgroup",
     "may_miss_target",
     "moved_range",
@@ -120,6 +121,14 @@ def size_flags(decided: Decided) -> list[Flag]:
         )
         flags.append(Flag("few_cases", message))
     return flags
+
+
+def spend_flags(schema: Schema, performance: Performance) -> list[Flag]:
+    spend, most = performance.figures["mean_spend"], schema.mean_budget
+    if not (most and spend and spend.low > most):
+        return []
+    message = f"Cases cost {spend.value:,.4g} on average, over the mean budget of {most:,.15g}."
+    return [Flag("over_mean_budget", message)]
 
 
 def calibration_flags(decided: Decided, performance: Performance) -> list[Flag]:

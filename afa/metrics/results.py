@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,8 @@ from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases, Untes
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import CalibrationBin, Figures
 from afa.metrics.practice import PRACTICE
+from afa.metrics.stability import Stability
+from afa.metrics.subgroups import Subgroup
 from afa.metrics.support import Support
 from afa.metrics.verdict import Comparison
 
@@ -65,6 +68,7 @@ class Evaluation(BaseModel):
     metric: Metric
     modality: str
     budget: float
+    mean_budget: float | None = None
     priced: bool
     has_penalties: bool
     penalties: tuple[tuple[float, ...], ...] | None  # [true class][decided class]
@@ -107,6 +111,9 @@ class Evaluation(BaseModel):
     paths: list[CommonPath]
     path_count: int
     absences: Absences | None
+    subgroups: dict[str, dict[str, Subgroup]] = {}  # by column, then name
+
+    stability: Stability | None = None  # from the training and validation cases
 
     @property
     def policy(self) -> Row:
@@ -138,6 +145,17 @@ class Evaluation(BaseModel):
             metrics[PRACTICE] = self._as_method(practice.figures) | practice.metrics(_flat)
         if scores := self.baselines.scores:
             metrics["compared"] = {name: found.metrics(_flat) for name, found in scores.items()}
+        if self.subgroups:
+            metrics["subgroups"] = {
+                column: {
+                    name: {"cases": one.cases, "flags": [flag.kind for flag in one.flags]}
+                    | _flat(one.figures)
+                    for name, one in subgroups.items()
+                }
+                for column, subgroups in self.subgroups.items()
+            }
+        if self.stability:
+            metrics["stability"] = asdict(self.stability)
         path.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
 
     def write_curves(self, path: Path) -> None:
@@ -156,6 +174,7 @@ class Evaluation(BaseModel):
     def _operating_point(self) -> dict[str, Any]:
         policy = self.policy
         point: dict[str, Any] = {"budget": policy.budget, "threshold": policy.threshold}
+        point["mean_budget"] = self.mean_budget
         point["width" if self.numbers else "confidence"] = policy.level
         others = {f"{name}_": self.rows[name] for name in (*self.lists, "no_purchase")}
         for prefix, row in {"": policy, **others}.items():

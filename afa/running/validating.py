@@ -22,6 +22,7 @@ from afa.metrics.flags import (
     named,
     overlap_flags,
     size_flags,
+    spend_flags,
     support_flags,
 )
 from afa.metrics.intervals import Groups
@@ -196,7 +197,7 @@ def validate(
     seen, columns = trained_on(method, cases), None
     if profile is not None:
         columns, flags = compare_columns(schema, profile, cases.as_recorded.values, cases.groups)
-    flags += overlap_flags(profile, seen)
+    flags += overlap_flags(profile, seen) + spend_flags(schema, overall)
     has_new = decided[~seen].group_count >= FEWEST_SHOWN
     found = Validation(
         schema=schema,

@@ -107,6 +107,8 @@ class Evidence(Recommendation):
 
     def how_limited(self) -> str:
         evaluation = self.evaluation
+        if most := evaluation.mean_budget:
+            return f"Each has its best limits for a mean of at most {most:,.15g}{self.unit}."
         if evaluation.aim == "cost":
             return "Each may spend up to the cap, and aims at the least price plus penalty."
         if evaluation.aim == "sensitivity":

@@ -46,12 +46,18 @@ class Recommendation(Wording):
         evaluation, caught = self.evaluation, self.evaluation.policy.figures.get("sensitivity")
         if caught and caught.high < (evaluation.sensitivity or 0):
             return "Do not adopt: the policy clearly missed its sensitivity target"
+        if self._subgroup_flags("misses_target"):
+            return "Do not adopt: the policy clearly missed its sensitivity target in a subgroup"
         if evaluation.baselines.practice:
             practice = self.baselines[0]
             keys = ["mean_cost"] if evaluation.aim == "cost" else practice.keys
             if "better" not in map(practice.standing, keys):
                 return "No recommendation: the policy is not shown to beat current practice"
         return None
+
+    def _subgroup_flags(self, *kinds: str) -> list[str]:
+        subgroups = (one for by in self.evaluation.subgroups.values() for one in by.values())
+        return [flag.message for one in subgroups for flag in one.flags if flag.kind in kinds]
 
     def opening(self) -> list[str]:
         evaluation, practice = self.evaluation, self.evaluation.baselines.practice
@@ -109,6 +115,12 @@ class Recommendation(Wording):
     def warnings(self) -> list[str]:
         evaluation, figures = self.evaluation, self.evaluation.policy.figures
         found = [evaluation.caveat] if evaluation.caveat else []
+        found += (self._subgroup_flags("misses_target") + self._subgroup_flags("worse_subgroup"))[
+            :3
+        ]
+        spend, most = figures["mean_spend"], evaluation.mean_budget
+        if most and spend and spend.low > most:
+            found.append(f"It clearly spent more than its mean budget of {most:,.15g}.")
         caught = figures.get("sensitivity")
         told = evaluation.has_penalties or evaluation.sensitivity
         if caught and not told and caught.value < LOW_SENSITIVITY:
@@ -117,7 +129,7 @@ class Recommendation(Wording):
                 "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
             )
         score = figures[evaluation.metric]
-        if evaluation.aim == "score" and score and score.high < evaluation.target:
+        if evaluation.aim == "score" and not most and score and score.high < evaluation.target:
             cause = "they are too tight. Train on more cases, or run it with --confidence 1."
             if evaluation.shift:
                 cause = "the limits are too tight, or these cases differ from the training ones."
@@ -190,6 +202,8 @@ class Recommendation(Wording):
         sentences = [f"It flags {self.positive} from a probability of {100 * threshold:.3g}%."]
         if evaluation.sensitivity:
             like = "the validation ones" if evaluation.shift else "these"
+            if evaluation.subgroups:
+                like += f", in each subgroup of {named([*evaluation.subgroups])}"
             unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
             sentences.append(
                 f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
@@ -213,6 +227,8 @@ class Recommendation(Wording):
             cap = f"Up to {evaluation.budget:,.15g}{self.unit} per {self.case} was allowed"
         elif evaluation.policy.budget != evaluation.budget:
             cap += f", of the {evaluation.budget:,.15g} that were allowed"
+        if evaluation.mean_budget:
+            cap += f"; the mean is held to {evaluation.mean_budget:,.15g}"
         if not evaluation.priced:
             return (
                 f"No prices were given, so each of the {len(sold):,} {self.things} counts 1. {cap}."

@@ -1,5 +1,6 @@
 """`--by` in training: a sensitivity holds in each subgroup, and no banner hides one that fails."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -10,10 +11,13 @@ import pytest
 from afa import InputError, Policy
 from afa.core.dataset import Dataset
 from afa.core.training_profile import SavedMethod
+from afa.metrics.results import Evaluation
 from afa.reading.table_dataset import dataset_from_table
 from afa.stopping.sensitivity import bounded_threshold
-from tests.evaluation.handmade import choice_of
+from pipeline.report.page import Chapter
+from tests.evaluation.handmade import choice_of, evaluate
 from tests.evaluation.validation.samples import validated
+from tests.pipeline.report.test_report import page_of
 
 AIM = {"positive": "ill", "sensitivity": 0.9, "ignore": ["unit"]}
 
@@ -57,6 +61,27 @@ def test_no_green_banner_stands_above_a_subgroup_that_fails_or_is_not_checked():
     assert "misses_target" in found.flags_of("unit", "hard")
     unchecked = validated(trained(by="unit"), new.drop("unit")).target
     assert unchecked.verdict == "unclear" and "“unit”" in unchecked.message
+
+
+@pytest.mark.slow
+def test_a_run_shows_subgroups_stability_and_the_mean_budget(tmp_path):
+    table = patients(1500, share=0.4).with_columns(pl.col("unit").replace("hard", "<b>hard"))
+    dataset, _ = dataset_from_table(table, "state", by="unit", mean_budget=3.5, **AIM)
+    # Among the test cases alone, the unit's results point the wrong way.
+    test, hard = dataset.test, dataset.schema.by[0].names.index("<b>hard")
+    values = np.where((test.subgroups == hard) & np.isin(range(6), [1, 2]), -2, test.values)
+    evaluation = evaluate(replace(dataset, test=replace(test, values=values)), tmp_path)
+    evaluation.write_metrics(tmp_path / "metrics.json")
+    evaluation.write_details(tmp_path / "evaluation.json")
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    units = metrics["subgroups"]["unit"]
+    assert "misses_target" in units["<b>hard"]["flags"] and units["easy"]["sensitivity"] > 0.9
+    assert metrics["stability"]["chosen"]["left"] > 0.9
+    assert metrics["stability"]["cases"] == len(dataset.development)
+
+    page = page_of(Chapter("clinic", {0: Evaluation.load(tmp_path)}))
+    assert "Adopt" not in page and "<b>" not in page and "“&lt;b&gt;hard” of “unit” misses" in page
+    assert "Chosen in resamples" in page and "held to 3.5" in page
 
 
 def test_one_threshold_holds_in_all_subgroups_at_once_in_19_of_20():
