@@ -84,8 +84,8 @@ class Frontier:
 
 
 def candidate_budgets(schema: Schema) -> list[float]:
-    """Zero and the curve's, rounded down as far as buys the same: 38.3955 becomes 38.39."""
+    """The least and the curve's, rounded down as far as buys the same: 38.3955 becomes 38.39."""
     prices = schema.price_list
     step = max(1, int(np.gcd.reduce([*prices.prices, *prices.fees])))
-    units = {to_units(budget) // step * step for budget in (0, *schema.curve_budgets)}
+    units = {to_units(b) // step * step for b in (schema.least_budget, *schema.curve_budgets)}
     return [amount / UNITS_PER_MONEY for amount in sorted(units)]

@@ -1,18 +1,22 @@
 """The one acquisition loop, for training rollouts, evaluation, batches and live cases.
 
-It alone enforces the budget, shared fees, availability, prerequisites, rounds, stop rules and no
-repeats, and it hands selectors and predictors the received and given values only. It goes round by
-round; without a planner, a round holds one feature.
+It alone enforces the budget, shared fees, availability, prerequisites, conditions, mandatory
+features, rounds, stop rules and no repeats, and it hands selectors and predictors the received and
+given values only. It goes round by round; without a planner, a round holds one feature.
+
+Mandatory features come first, and no stop rule holds until they are in. The limits that training
+tries are raised to what they need; a user's are refused before they get here.
 """
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
+from dataclasses import replace
 
 import numpy as np
 
 from afa.core.dataset import Cases
 from afa.core.prerequisites import Chains
-from afa.core.prices import UNITS_PER_MONEY, to_unit_array
+from afa.core.prices import UNITS_PER_MONEY, to_unit_array, to_units
 from afa.core.schema import Schema
 from afa.core.state import (
     STOP,
@@ -25,7 +29,7 @@ from afa.core.state import (
     StopRule,
     reads_absence,
 )
-from afa.core.trace import Round, Trace
+from afa.core.trace import Round, Trace, front
 
 VALUES_PER_BATCH = 2**22
 
@@ -55,7 +59,10 @@ class Acquisition:
         self._selector, self._predictor, self._stop_rules = selector, predictor, stop_rules
         self._slots, self._prices = schema.slots, schema.price_list
         self._prerequisites, self._rounds = schema.prerequisites, rounds
+        self._overlaps, self._always = schema.overlaps, schema.is_always if schema.always else None
         self._scores: np.ndarray | None = None
+        if schema.always:
+            budget = np.maximum(budget, to_units(schema.least_budget))
         count, free = len(values), self._prices.free
         if unavailable is None:
             unavailable = free & ~schema.layout.available(values)
@@ -76,7 +83,7 @@ class Acquisition:
             spent=np.zeros(count, dtype=np.int64),
             active=np.ones(count, dtype=bool),
             given=given,
-            rounds_left=None if rounds is None else rounds.count,
+            rounds_left=None if rounds is None else max(rounds.count, schema.least_rounds),
         )
         self._reprice()
         self._predict()
@@ -86,13 +93,30 @@ class Acquisition:
         """[cases, features]. Pending orders hold their money until their results come."""
         state = self.state
         fits = state.affordable
-        if self.pending.any():
-            left = state.budget - state.spent - self.price_of(self.pending)
-            costs = self._prices.costs(self._paid | self.pending)
-            fits = fits & ~self.pending & (costs <= left[:, None])
+        due, reserved = self.mandatory()
+        if due is not None or self.pending.any():
+            held = self.pending if due is None else self.pending | due
+            left = state.budget - state.spent - self.price_of(held) - reserved
+            costs = self._prices.costs(self._paid | held)
+            fits = fits & ~self.pending & (held | (costs <= left[:, None]))
         if self.chains is not None:
             fits = fits & (self.chains.waits == 0)
         return fits & state.active[:, None]
+
+    @property
+    def owed(self) -> np.ndarray:
+        """[cases, features]: mandatory, and neither had nor ruled out."""
+        if self._always is None:
+            return np.zeros_like(self.pending)
+        owed = self._always & ~(self.state.mask | self.state.unavailable)
+        return np.asarray(owed if self.chains is None else owed & ~self.chains.hopeless)
+
+    def mandatory(self) -> tuple[np.ndarray | None, np.ndarray | int]:
+        """What is due now [cases, features], and the money [cases] kept for what must wait."""
+        if self._always is None or not (owed := self.owed).any():
+            return None, 0
+        waiting = owed & (self.chains is not None and self.chains.waits > 0)
+        return owed & ~waiting, waiting @ (self._prices.prices + self._prices.fees)
 
     def price_of(self, features: np.ndarray) -> np.ndarray:
         """Of ordering these [cases, features] now, with their unpaid fees: [cases], in units."""
@@ -102,22 +126,45 @@ class Acquisition:
         """What each case may want next, once the stop rules have had their say."""
         state, allowed = self.state, self.orderable
         if self.chains is not None:
-            allowed |= (self.chains.waits > 0) & state.affordable & state.active[:, None]
+            later = (self.chains.waits > 0) & ~self.owed
+            allowed |= later & state.affordable & state.active[:, None]
         allowed &= ~state.unavailable
         if not allowed.any():
             return Choices(np.full(allowed.shape, -np.inf), allowed, self.chains)
         if self._scores is None:
             self._scores = self._selector.score(state)
-        scores = np.where(allowed, self._scores, -np.inf)
+        scores = wanted = np.where(allowed, self._scores, -np.inf)
         for rule in self._stop_rules:
             scores = rule.restrict(state, scores)
-        return Choices(scores, allowed, self.chains)
+        due, reserved = self.mandatory()
+        if due is not None:
+            due = due & allowed
+            scores = np.where(due.any(axis=1, keepdims=True), wanted, scores)
+            scores[due & (scores == -np.inf)] = 0
+        return Choices(scores, allowed, self.chains, due, reserved, self._overlaps)
 
     def plan(self) -> Plan:
         choices = self.choices()
         if self._rounds is None or (choices.scores == -np.inf).all():
-            return choices.best()
-        return self._rounds.plan(self.state, choices)
+            return self._cheapest(choices.best(), choices)
+        return self._cheapest(self._rounds.plan(self.state, choices), choices)
+
+    def _cheapest(self, plan: Plan, choices: Choices) -> Plan:
+        """The round's columns for the least money, as with a panel in place of its parts."""
+        if (overlaps := self._overlaps) is None:
+            return plan
+        planned = (plan.features[..., None] == np.arange(len(self._slots))).any(axis=1)
+        needed = overlaps.columns(planned) & np.isnan(self.state.known)
+        best = overlaps.cheapest(planned, needed, choices.allowed & self.orderable, self.price_of)
+        if (same := (best == planned).all(axis=1, keepdims=True)).all():
+            return plan
+        ordered = front(best)
+        features = np.full(plan.features.shape, STOP)
+        features[:, : ordered.shape[1]] = np.where(
+            np.take_along_axis(best, ordered, 1), ordered, STOP
+        )
+        kept = (np.where(same, old, features) for old in (plan.features, plan.wanted))
+        return replace(plan, features=next(kept), wanted=next(kept))
 
     def order(self, features: np.ndarray) -> None:
         rows, places = np.nonzero(features != STOP)
@@ -197,11 +244,11 @@ class Acquisition:
         return other
 
     def _drop_unavailable(self, asked: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Notes where `asked` [cases] brings nothing that was not given, and returns that."""
+        """Notes where `asked` [cases] brings nothing new, and returns that."""
         cells = np.arange(len(asked))[:, None], self._slots[asked]
         nothing = np.isnan(values[cells])
-        if self.state.given is not None:
-            nothing |= self.state.given[cells]
+        if self.state.given is not None or self._overlaps:
+            nothing |= ~np.isnan(self.state.known[cells])
         missing = (asked != STOP) & nothing.all(axis=1)
         self.pending[missing, asked[missing]] = False
         self.state.unavailable[missing, asked[missing]] = True
@@ -222,6 +269,12 @@ class Acquisition:
 
     def _reprice(self) -> None:
         state, left = self.state, self.state.rounds_left
+        if overlaps := self._overlaps:  # what has nothing new to ask for is settled
+            filled, asked = ~np.isnan(state.known), state.mask | state.unavailable
+            settled = overlaps.within(filled | overlaps.columns(asked)) & overlaps.shared
+            settled &= ~(asked | self.pending)
+            state.mask |= settled & overlaps.touching(filled)
+            state.unavailable |= settled & ~state.mask
         if self._prerequisites is None:
             state.costs = self._prices.costs(self._paid)
             state.barred = np.ones_like(state.mask) if left == 0 else None

@@ -40,11 +40,15 @@ class Condition:
     def columns(self) -> set[str]:
         return {one.column for alternative in self.alternatives for one in alternative}
 
-    def holds(self, known: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-        """[cases, width] → [cases]."""
+    def holds(
+        self, known: np.ndarray, columns: Sequence[Column], to_come: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[cases, width] → [cases]. Or whether it may yet hold, with the values `to_come`."""
         slots = {column.name: slot for slot, column in enumerate(columns)}
-        each = [
-            np.all([one.holds(known[:, slots[one.column]]) for one in alternative], axis=0)
-            for alternative in self.alternatives
-        ]
+
+        def passes(one: Comparison) -> np.ndarray:
+            slot = slots[one.column]
+            return one.holds(known[:, slot]) | (False if to_come is None else to_come[:, slot])
+
+        each = [np.all(list(map(passes, ones)), axis=0) for ones in self.alternatives]
         return np.asarray(np.any(each, axis=0))

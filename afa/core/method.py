@@ -57,7 +57,8 @@ class Method(Part, kind="method"):
 
     @property
     def budget(self) -> float:
-        return self.schema.budget if self.stop.budget is None else self.stop.budget
+        budget = self.schema.budget if self.stop.budget is None else self.stop.budget
+        return max(budget, self.schema.least_budget)
 
     @property
     def threshold(self) -> float:

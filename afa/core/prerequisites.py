@@ -1,14 +1,17 @@
-"""Features that may be ordered only once other results are in."""
+"""Features that may be ordered only once other results are in, or only if those allow it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afa.core.layouts import Column
-from afa.core.prices import PriceList
+from afa.core.conditions import Condition
 from afa.core.state import STOP, State
+
+if TYPE_CHECKING:
+    from afa.core.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Chains:
 
     missing: dict[int, np.ndarray]  # by dependent feature: [cases, features], direct or not
     waits: np.ndarray  # [cases, features]: the rounds that must pass first
-    hopeless: np.ndarray  # [cases, features]: something that it requires cannot be had
+    hopeless: np.ndarray  # [cases, features]: what it requires cannot be had, or rules it out
 
     def missing_for(self, features: np.ndarray) -> np.ndarray:
         """[cases] → [cases, features]."""
@@ -45,17 +48,22 @@ class Chains:
 
 
 class Prerequisites:
-    def __init__(
-        self, requirements: Sequence[Requirement], prices: PriceList, columns: Sequence[Column]
-    ) -> None:
-        self._prices = prices
-        features = {feature.name: index for index, feature in enumerate(prices.features)}
-        slots = {column.name: index for index, column in enumerate(columns)}
-        direct: dict[int, list[tuple[int, int | None]]] = {}
-        for one in requirements:
-            slot = None if one.column is None else slots[one.column]
-            direct.setdefault(features[one.feature], []).append((features[one.required], slot))
-        graph = {feature: [other for other, _ in needs] for feature, needs in direct.items()}
+    """Until a condition holds, its feature requires those that bring the columns that it reads."""
+
+    def __init__(self, schema: "Schema") -> None:
+        self._prices, self._columns = schema.price_list, schema.columns
+        features = {feature.name: index for index, feature in enumerate(schema.features)}
+        slots = {column.name: index for index, column in enumerate(schema.columns)}
+        # By feature: what it requires, which column of that, and for which condition.
+        direct: dict[int, list[tuple[int, int | None, Condition | None]]] = {}
+        for one in schema.requirements:
+            need = features[one.required], None if one.column is None else slots[one.column], None
+            direct.setdefault(features[one.feature], []).append(need)
+        for condition in schema.conditions:
+            read = sorted(slots[name] for name in condition.columns)
+            needs = [(int(schema.owners[slot]), slot, condition) for slot in read]
+            direct.setdefault(features[condition.feature], []).extend(needs)
+        graph = {feature: [need[0] for need in needs] for feature, needs in direct.items()}
         order = TopologicalSorter(graph).static_order()
         self._direct = {feature: direct[feature] for feature in order if feature in direct}
 
@@ -65,7 +73,7 @@ class Prerequisites:
         depths = np.zeros(len(self._prices.features), dtype=np.int64)
         for feature, needs in self._direct.items():
             depths[feature] = max(
-                depths[other] + (not self._prices.free[other]) for other, _ in needs
+                depths[other] + (not self._prices.free[other]) for other, *_ in needs
             )
         return depths
 
@@ -75,7 +83,7 @@ class Prerequisites:
 
         def place(feature: int) -> None:
             if feature not in placed and not self._prices.free[feature]:
-                for required, _ in self._direct.get(feature, ()):
+                for required, *_ in self._direct.get(feature, ()):
                     place(required)
                 placed[feature] = None
 
@@ -89,14 +97,22 @@ class Prerequisites:
         has = state.mask & ~state.unavailable  # a free feature is in the mask even when empty
         for feature, needs in self._direct.items():
             own = missing[feature] = np.zeros_like(state.mask)
-            for required, slot in needs:
+            held = {c: c.holds(state.known, self._columns) for *_, c in needs if c}
+            to_come = np.zeros(state.known.shape, dtype=bool) if held else None
+            for required, slot, condition in needs:
                 unmet = ~has[:, required] if slot is None else np.isnan(state.known[:, slot])
                 over = state.mask[:, required] | state.unavailable[:, required]
-                hopeless[:, feature] |= unmet & (over | hopeless[:, required])
+                over |= hopeless[:, required]
+                if condition and to_come is not None:
+                    to_come[:, slot] = unmet = unmet & ~over
+                    unmet = unmet & ~held[condition]
+                hopeless[:, feature] |= unmet & over
                 waits[:, feature] = np.maximum(waits[:, feature], unmet * (waits[:, required] + 1))
                 own[:, required] |= unmet
                 if required in missing:
                     own |= missing[required] & unmet[:, None]
+            for condition in held:
+                hopeless[:, feature] |= ~condition.holds(state.known, self._columns, to_come)
         return Chains(missing, waits, hopeless)
 
     def costs(self, chains: Chains, paid: np.ndarray, in_rounds: bool) -> np.ndarray:

@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 
 from afa.core.conditions import Condition
 from afa.core.layouts import Column, ImageLayout, TableLayout
+from afa.core.overlaps import Overlaps
 from afa.core.prerequisites import Prerequisites, Requirement
-from afa.core.prices import Feature, PriceList, to_units
+from afa.core.prices import UNITS_PER_MONEY, Feature, PriceList, to_units
 from afa.core.records import Records
 from afa.core.tasks import Classes, Metric, Numbers
 
@@ -64,9 +65,34 @@ class Schema:
 
     @cached_property
     def prerequisites(self) -> Prerequisites | None:
-        if not self.requirements:
+        return Prerequisites(self) if self.requirements or self.conditions else None
+
+    @cached_property
+    def overlaps(self) -> Overlaps | None:
+        """None unless some column can be bought in several ways."""
+        if self.image or self.real_slots.sum() == self.width:
             return None
-        return Prerequisites(self.requirements, self.price_list, self.columns)
+        return Overlaps(self.slots, self.width, self.price_list)
+
+    @cached_property
+    def is_always(self) -> np.ndarray:  # [features]
+        return np.isin([feature.name for feature in self.features], self.always)
+
+    @cached_property
+    def least_rounds(self) -> int:
+        """That the mandatory features need."""
+        return 1 + int(self._waits[self.is_always].max()) if self.always else 0
+
+    @cached_property
+    def least_budget(self) -> float:
+        """That the mandatory features need. One that has to wait may pay its fee again."""
+        prices, later = self.price_list, self.is_always & (self._waits > 0)
+        units = prices.total(self.is_always & ~later) + (prices.prices + prices.fees)[later].sum()
+        return int(units) / UNITS_PER_MONEY
+
+    @property
+    def _waits(self) -> np.ndarray:  # [features]
+        return self.prerequisites.depths if self.prerequisites else np.zeros(len(self.features))
 
     @cached_property
     def layout(self) -> TableLayout | ImageLayout:
@@ -95,11 +121,42 @@ class Schema:
         return self.slots[feature, : len(self.features[feature].columns)]
 
     @cached_property
+    def real_slots(self) -> np.ndarray:
+        """[features, widest feature]: False where `slots` repeats."""
+        return np.asarray((self.slots != self.slots[:, :1]) | (np.arange(self.slots.shape[1]) == 0))
+
+    @cached_property
     def owners(self) -> np.ndarray:
-        """The feature that each value belongs to: [width]."""
-        owners = np.empty(self.width, dtype=np.int64)
-        owners[self.slots] = np.arange(len(self.features))[:, None]
+        """The feature that brings each value, or the cheapest of several: [width]."""
+        owners, prices = np.empty(self.width, dtype=np.int64), self.price_list
+        for feature in np.argsort(prices.prices + prices.fees, kind="stable")[::-1]:
+            owners[self.slots[feature]] = feature
         return owners
+
+    def shown(self, mask: np.ndarray, combine: np.ufunc = np.maximum) -> np.ndarray:
+        """The values that a mask gives, however they are bought: [..., features] → [..., width]."""
+        if self.overlaps is None:
+            return mask[..., self.owners]
+        columns, features = np.nonzero(self.overlaps.holds.T)
+        return combine.reduceat(mask[..., features], columns.searchsorted(range(self.width)), -1)
+
+    def settled(self, mask: np.ndarray) -> np.ndarray:
+        """`mask` [..., features], and the features that would bring nothing beside it."""
+        return mask if self.overlaps is None else self.overlaps.within(self.shown(mask))
+
+    def by_feature(self, amounts: np.ndarray) -> np.ndarray:
+        """The sums over each feature's values: [..., width] → [..., features]."""
+        sizes = self.real_slots.sum(axis=1)
+        return np.add.reduceat(
+            amounts[..., self.slots[self.real_slots]], sizes.cumsum() - sizes, -1
+        )
+
+    def bill(self, values: np.ndarray) -> np.ndarray:
+        """[cases, width] → [cases], in units: for ordering at once all that has a result."""
+        mask = self.layout.available(values)
+        if self.overlaps:
+            mask = self.overlaps.cheapest(mask, ~np.isnan(values), mask)
+        return self.price_list.totals(mask)
 
     @cached_property
     def is_not_ordered(self) -> np.ndarray:  # [features]
@@ -161,7 +218,8 @@ class Schema:
     def curve_budgets(self) -> list[float]:
         """The budgets that `mean_score` averages over."""
         if self.priced:
-            return [self.budget * step / CURVE_POINTS for step in range(1, CURVE_POINTS + 1)]
+            least, steps = self.least_budget, range(1, CURVE_POINTS + 1)
+            return [least + (self.budget - least) * step / CURVE_POINTS for step in steps]
         return [float(step) for step in range(1, self.most_steps + 1)]
 
     def to_json(self) -> str:

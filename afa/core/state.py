@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
+    from afa.core.overlaps import Overlaps
     from afa.core.prerequisites import Chains
 
 STOP = -1
@@ -17,7 +18,7 @@ class State:
 
     ids: np.ndarray  # [cases]: for controls and cross-fitting; never for a saved policy
     known: np.ndarray  # [cases, width] float32: NaN unless received, given or free
-    mask: np.ndarray  # [cases, features]: received, wholly given, or free
+    mask: np.ndarray  # [cases, features]: received, free, or wholly known otherwise
     unavailable: np.ndarray  # [cases, features]: asked for, and not to be had
     order: np.ndarray  # [cases, step]: what each step received; STOP for nothing
     costs: np.ndarray  # [cases, features]: each price now, with unpaid fees and prerequisites
@@ -27,7 +28,7 @@ class State:
     probabilities: np.ndarray | None = None  # [cases, classes]: the predictor's, for this step
     memory: dict[Any, Any] = field(default_factory=dict)  # caches, keyed by their owner's id
     given: np.ndarray | None = None  # [cases, width]: known from the start, though not free
-    barred: np.ndarray | None = None  # [cases, features]: ruled out by a prerequisite or by rounds
+    barred: np.ndarray | None = None  # [cases, features]: ruled out by other results or by rounds
     rounds_left: int | None = None  # with the one that is being planned; None without rounds
 
     @property
@@ -85,10 +86,13 @@ class Choices:
     scores: np.ndarray  # [cases, features]: the selector's; -inf for what is not allowed
     allowed: np.ndarray  # [cases, features]: now, or after prerequisites that time and money allow
     chains: "Chains | None"
+    due: np.ndarray | None = None  # [cases, features]: mandatory, and to be ordered now
+    reserved: np.ndarray | int = 0  # [cases], in units: for mandatory features that must wait
+    overlaps: "Overlaps | None" = None
 
     def best(self) -> "Plan":
         """A round of one: the most wanted feature, or a prerequisite of it."""
-        scores = self.scores.copy()
+        scores = self.scores.copy() if self.due is None else np.where(self.due, np.inf, self.scores)
         wanted = _highest(scores)
         scores[np.arange(len(scores)), wanted] = -np.inf
         first = wanted

@@ -1,10 +1,11 @@
 """The record of a batch of cases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from afa.core.schema import Schema
 from afa.core.state import STOP
 
 
@@ -66,6 +67,25 @@ class Trace:
             asked, spent, probabilities[rows, ended], rounds=numbers if numbered else None
         )
         return by_ask if (asked == received).all() else by_ask._of_purchases(received != STOP)
+
+    def held_until(self, mandatory: np.ndarray) -> "Trace":
+        """For cutting short. No case stops before the last round that has a step in `mandatory`
+        [cases, steps], so its earlier spend and probabilities become those after that round.
+        """
+        rounds = self.step_rounds
+        last = (rounds * mandatory).max(axis=1, keepdims=True, initial=0)
+        earliest = ((rounds > 0) & (rounds <= last)).sum(axis=1, keepdims=True)
+        cells = (
+            np.arange(len(rounds))[:, None],
+            np.maximum(np.arange(rounds.shape[1] + 1), earliest),
+        )
+        return replace(self, spent=self.spent[cells], probabilities=self.probabilities[cells])
+
+    def seen(self, schema: Schema) -> np.ndarray:
+        """[cases, width]: the values that were bought, or are free."""
+        mask = np.tile(np.append(schema.price_list.free, False), (len(self.order), 1))
+        np.put_along_axis(mask, self.order, True, axis=1)
+        return schema.shown(mask[:, :-1])  # STOP was the last
 
     def __getitem__(self, rows: np.ndarray) -> "Trace":
         asks = self.asks and self.asks[rows]

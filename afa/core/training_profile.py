@@ -23,6 +23,12 @@ SMALLEST_FACTOR = 1.5  # between two units; years and temperatures move by less
 FAR_SMALLER = 5  # a value is far out from this many times under nearly all magnitudes
 LARGEST_FACTOR = 10  # by which a tail is taken to go on, where the profile does not say
 
+# A case is far out if its three most extreme values go further, together, than in all but this
+# share of the training cases, whose every result counts.
+FAR_CASES, EXTREMES = 0.01, 3
+TAIL = 0.002  # a value goes 1 far once it leaves all but this share of its column behind
+LEAST_FAR = 2.0  # in a small table, a new case easily passes all the others
+
 CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
 FEW_VALUES = 20  # a column with no more is like a category
 MOST_REPEATS = 1e-4  # of the cases
@@ -49,6 +55,9 @@ class TrainingProfile(Part, kind="training_profile"):
     # [columns]: a round number below nearly all magnitudes but zero. Formats 2 and 3 have none.
     smallest: np.ndarray | None = None
     group_size: float = 1.0  # how many rows a row's patient has, on average
+    # [columns, 2]: from each outer quantile to its `TAIL`; NaN for times, and without quantiles
+    tails: np.ndarray | None = None
+    farthest: float = LEAST_FAR
 
     @staticmethod
     def of(schema: Schema, cases: Cases) -> "TrainingProfile":
@@ -56,7 +65,8 @@ class TrainingProfile(Part, kind="training_profile"):
         sample = cases.sample(MOST_SUMMARISED, seed=0).values
         quantiles, below, at_most = np.full((3, schema.width, len(LEVELS)), np.nan)
         bounds = np.full((schema.width, 2), np.nan)
-        smallest = np.full(schema.width, np.nan)
+        smallest, tails = np.full(schema.width, np.nan), bounds.copy()
+        clocks = schema.records.clocks if schema.records else ()
         category_shares: list[list[float]] = []
         for index, column in enumerate(schema.columns):
             filled = np.sort(sample[~np.isnan(sample[:, index]), index])
@@ -73,10 +83,17 @@ class TrainingProfile(Part, kind="training_profile"):
                 least = floor if column.low is None else column.low
                 bounds[index] = _bounds(numbers).clip(least, column.high)
                 smallest[index] = _smallest(np.abs(numbers[numbers != 0]))
+                if (
+                    column.kind == "numeric"
+                    and column.form != "hours"
+                    and column.name not in clocks
+                ):
+                    lengths = (_ends(numbers, TAIL) - quantiles[index, [0, -1]]) * [-1, 1]
+                    tails[index] = [float(f"{max(length, 0):.1e}") for length in lengths]
         fingerprints = _distinctive_fingerprints(cases.values)
         patients = cases.ids if cases.groups is None else cases.groups
         sizes = np.unique_counts(patients).counts
-        return TrainingProfile(
+        profile = TrainingProfile(
             cases=len(cases),
             class_counts=np.bincount(cases.labels, minlength=len(schema.classes)),
             empty=np.isnan(cases.values).mean(axis=0),
@@ -89,13 +106,35 @@ class TrainingProfile(Part, kind="training_profile"):
             bounds=bounds,
             smallest=smallest,
             group_size=float(sizes @ sizes / len(cases)),
+            tails=tails,
         )
+        farthest = np.quantile(profile._extremes_of(sample)[1].sum(axis=1), 1 - FAR_CASES)
+        return replace(profile, farthest=max(LEAST_FAR, round(float(farthest), 2)))
+
+    def far_results(self, known: np.ndarray) -> np.ndarray:
+        """Those of `known` [cases, width] that put a case far from the training cases."""
+        assert self.tails is not None
+        slots, distances = self._extremes_of(known)
+        jointly = np.zeros(known.shape, dtype=bool)
+        far = distances.sum(axis=1, keepdims=True) > self.farthest
+        np.put_along_axis(jointly, slots, far & (distances > 0), axis=1)
+        return jointly | (self.far_out(known) & ~np.isnan(self.tails[:, 0]))
+
+    def _extremes_of(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each case's most extreme columns, and how far they go: both [cases, EXTREMES]."""
+        assert self.tails is not None
+        low, high = self.quantiles[:, [0, -1]].T.astype(np.float32)
+        down, up = np.where(self.tails > 0, self.tails, np.nan).T.astype(np.float32)
+        distances = np.fmax(np.fmax((low - values) / down, (values - high) / up), 0)
+        count = min(EXTREMES, values.shape[1])
+        slots = np.argpartition(-distances, count - 1, axis=1)[:, :count]
+        return slots, np.take_along_axis(distances, slots, axis=1)
 
     def renewed(self, new: "TrainingProfile") -> "TrainingProfile":
         """With `new` as the reference for drift. A row or a value that either knows stays known."""
         few = np.isnan(new.quantiles)
         bounds, smallest = self.bounds, self.smallest
-        assert new.bounds is not None and new.smallest is not None
+        assert new.bounds is not None and new.smallest is not None and new.tails is not None
         if bounds is not None:
             low, high = np.minimum(bounds, new.bounds)[:, 0], np.maximum(bounds, new.bounds)[:, 1]
             bounds = np.where(few[:, :1], bounds, np.column_stack([low, high]))
@@ -113,6 +152,8 @@ class TrainingProfile(Part, kind="training_profile"):
             bounds=bounds,
             smallest=None if smallest is None else np.fmin(smallest, new.smallest),
             group_size=new.group_size,
+            tails=new.tails if self.tails is None else np.where(few[:, :1], self.tails, new.tails),
+            farthest=max(self.farthest, new.farthest),
         )
 
     @cached_property
@@ -275,3 +316,25 @@ class SavedMethod(Method, kind="saved_method"):
         if isinstance(method, SavedMethod):
             return method
         return SavedMethod(**{field.name: getattr(method, field.name) for field in fields(Method)})
+
+
+def can_alert(method: Method) -> bool:
+    """Not a policy for images, nor one that an earlier release saved."""
+    return _tailed(method) is not None or not np.isnan(method.schema.critical_limits).all()
+
+
+def far_results(method: Method, known: np.ndarray) -> np.ndarray:
+    """As `TrainingProfile.far_results`, for any method: [..., width] → the same."""
+    if (profile := _tailed(method)) is None:
+        return np.zeros(known.shape, dtype=bool)
+    return profile.far_results(np.atleast_2d(known)).reshape(known.shape)
+
+
+def alerted(method: Method, known: np.ndarray) -> np.ndarray:
+    """[cases, width] → [cases]: with a critical result, or far from the training cases."""
+    return np.asarray(method.schema.critical(known).any(1) | far_results(method, known).any(1))
+
+
+def _tailed(method: Method) -> TrainingProfile | None:
+    profile = method.profile if isinstance(method, SavedMethod) else None
+    return profile if profile and profile.tails is not None else None

@@ -12,6 +12,7 @@ from afa.core.method import Method
 from afa.core.privacy import FEWEST_SHOWN as FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.tasks import SMALLEST_PROBABILITY
+from afa.core.training_profile import alerted, can_alert
 from afa.metrics.intervals import (
     FEWEST_FOR_BOOTSTRAP,
     Groups,
@@ -47,6 +48,7 @@ class Decided:
     spent: np.ndarray  # [cases]
     ends: np.ndarray | None = None  # [2, cases]: of a number's interval
     groups: Groups = None
+    alerted: np.ndarray | None = None  # [cases], of a policy that can raise an alert
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -60,6 +62,7 @@ class Decided:
             spent=self.spent[rows],
             ends=None if self.ends is None else self.ends[:, rows],
             groups=among(self.groups, rows),
+            alerted=None if self.alerted is None else self.alerted[rows],
         )
 
     @property
@@ -96,14 +99,26 @@ def run_policy(method: Method, budget: float, cases: Cases) -> Decided:
     probabilities, spent = np.empty((len(cases), len(schema.classes))), np.empty(len(cases))
     truth = schema.task.truth(cases)
     decisions = np.empty_like(truth)
+    alerts = np.zeros(len(cases), dtype=bool) if can_alert(method) else None
     for rows in batch_slices(schema, len(cases)):
         trace = method.run(unlabelled[rows], budget, ends_only=True)
         probabilities[rows], spent[rows] = trace.probabilities[:, -1], trace.spent[:, -1]
         decisions[rows] = method.decide(trace.probabilities[:, -1])
+        if alerts is not None:
+            alerts[rows] = alerted(method, np.where(trace.seen(schema), cases.values[rows], np.nan))
     threshold = method.threshold if schema.is_binary else None
     ends = method.intervals.of(probabilities) if method.intervals else None
     return Decided(
-        schema, budget, threshold, truth, decisions, probabilities, spent, ends, cases.groups
+        schema,
+        budget,
+        threshold,
+        truth,
+        decisions,
+        probabilities,
+        spent,
+        ends,
+        cases.groups,
+        alerts,
     )
 
 
@@ -119,8 +134,9 @@ class Performance:
 def measure(decided: Decided) -> Performance:
     """Every figure of these cases, with its 95% interval."""
     cases, groups = len(decided), decided.group_count
+    alerts = {} if decided.alerted is None else {"alerts": share(decided.alerted, decided.groups)}
     if decided.schema.numbers:
-        return Performance(cases, groups, decided.confusion, _number_figures(decided), {})
+        return Performance(cases, groups, decided.confusion, _number_figures(decided) | alerts, {})
     classes = decided.schema.classes
     figures = {} if decided.positive is None else _against_the_rest(decided, decided.positive)
     figures["accuracy"] = share(decided.labels == decided.decisions, decided.groups)
@@ -129,7 +145,7 @@ def measure(decided: Decided) -> Performance:
         str(name): _against_the_rest(decided, index)
         for index, name in enumerate(classes if len(classes) > 2 else ())
     }
-    return Performance(cases, groups, decided.confusion, figures, each)
+    return Performance(cases, groups, decided.confusion, figures | alerts, each)
 
 
 def figures_of(decided: Decided) -> Figures:

@@ -44,7 +44,7 @@ def run_practice(method: Method, cases: Cases) -> Decided:
     schema, prices = method.schema, method.schema.price_list
     probabilities, spent = recorded_probabilities(method, cases), cases.billed
     if spent is None:
-        spent = prices.totals(schema.layout.available(cases.as_recorded.values)) / UNITS_PER_MONEY
+        spent = schema.bill(cases.as_recorded.values) / UNITS_PER_MONEY
     return Decided(
         schema,
         budget=max(prices.total() / UNITS_PER_MONEY, float(spent.max())),

@@ -122,7 +122,8 @@ def _chances(method: Method, cases: Cases, trace: Trace, recorded: np.ndarray) -
     known_from = np.full((len(cases), len(schema.features)), trace.order.shape[1])
     known_from[rows, trace.order[rows, steps]] = steps + 1
     # Clinicians also saw what nearly everyone has, whether or not the policy orders it.
-    known_from = np.where(cases.filled.mean(axis=0) < HARDLY_EVER, 0, known_from[:, schema.owners])
+    known_from = schema.shown(known_from, np.minimum)
+    known_from = np.where(cases.filled.mean(axis=0) < HARDLY_EVER, 0, known_from)
     columns = np.argsort(known_from.mean(axis=0), kind="stable")[:MOST_COLUMNS]
     known = known_from[:, columns][rows] <= steps[:, None]
     values = np.where(known, cases.values[:, columns][rows], np.nan)

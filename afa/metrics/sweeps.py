@@ -29,9 +29,20 @@ class Sweep:
     rows: np.ndarray  # [cases, budgets]: the row of `trace`
     steps: np.ndarray  # [cases, budgets]: the step of `trace.by_ask` at which that row is read
 
+    @property
+    def stoppable(self) -> Trace:
+        """`trace.by_ask`, to be cut where a stop rule is first met."""
+        schema, asks = self.method.schema, self.trace.by_ask
+        if not schema.always:
+            return asks
+        # A panel may bring a mandatory feature's columns; only the first that does so counts.
+        columns = schema.shown(np.eye(len(schema.features), dtype=bool))
+        brings = np.pad(columns[:, schema.shown(schema.is_always)], ((0, 1), (0, 0)))[asks.order]
+        return asks.held_until((brings & (brings.cumsum(axis=1) == 1)).any(axis=2))
+
     def outcomes(self, levels: Sequence[float | None] = (None,)) -> Outcomes:
         """The points are budgets × stop levels; a level cuts a trace short."""
-        schema, trace, cuts = self.method.schema, self.trace.by_ask, []
+        schema, trace, cuts = self.method.schema, self.stoppable, []
         for level in levels:
             reached = np.zeros(trace.spent.shape, dtype=bool)
             if level is not None:
@@ -60,9 +71,8 @@ class Sweep:
             bought = self.trace.order[:, None, :] == asks.order[..., None]
             bought = bought.any(axis=2) & (asks.order != STOP)
             steps = np.pad(bought.cumsum(axis=1), ((0, 0), (1, 0)))[self.rows, steps]
-        return replace(
-            self, trace=acquire(self.method.schema, replay, predictor, cases), steps=steps
-        )
+        schema = replace(self.method.schema, always=())  # or it would reorder the purchases
+        return replace(self, trace=acquire(schema, replay, predictor, cases), steps=steps)
 
 
 def sweeps(

@@ -8,6 +8,7 @@ import numpy as np
 
 from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
+from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.reading.cells.spelling import heading_key, listing, quote
 from afa.reading.prices import PriceFile, settle_budget
@@ -27,7 +28,7 @@ def with_not_ordered(
 ) -> Dataset:
     """Notes the features in the schema, and leaves out those that were hardly ever ordered."""
     schema, cases = dataset.schema, dataset.development
-    meanings = [_meaning(feature.columns, listed) or keys.empty for feature in schema.features]
+    meanings = [_meaning(feature, listed) or keys.empty for feature in schema.features]
     wanted = ~schema.price_list.free & [meaning != "unavailable" for meaning in meanings]
     counts = (~np.isnan(cases.values)).sum(axis=0)
     rare = wanted[schema.owners] & (counts < max(RAREST_ORDER * len(cases), FEWEST_RESULTS))
@@ -35,10 +36,8 @@ def with_not_ordered(
     # What a rule needs stays, however rare.
     required = {one.required for one in schema.requirements} | set(schema.always)
     allow = set(allow).union(*(condition.columns for condition in schema.conditions))
-    rare &= [
-        column.heading not in allow and schema.features[owner].name not in required
-        for column, owner in zip(schema.columns, schema.owners, strict=True)
-    ]
+    rare &= ~schema.shown(np.array([feature.name in required for feature in schema.features]))
+    rare &= [column.heading not in allow for column in schema.columns]
     if rare.any():
         names = listing(column.name for column in np.array(schema.columns)[rare])
         if (rare | schema.price_list.free[schema.owners]).all():
@@ -64,12 +63,12 @@ def with_not_ordered(
     return replace(dataset, schema=kept, train=train, validation=validation, test=test)
 
 
-def _meaning(columns: tuple[str, ...], listed: PriceFile | None) -> str | None:
+def _meaning(feature: Feature, listed: PriceFile | None) -> str | None:
     """By the price list's `empty`. A panel's may be given on any of its rows."""
     if listed is None or "empty" not in listed.table.columns:
         return None
     table, found = listed.table, None
-    for row in (listed.row_of[name] for name in columns if name in listed.row_of):
+    for row in listed.rows[feature.name]:
         if (written := table.text("empty")[row]) is None:
             continue
         if (meaning := heading_key(written)) not in get_args(Empty):
@@ -84,7 +83,7 @@ def _meaning(columns: tuple[str, ...], listed: PriceFile | None) -> str | None:
 def _only(schema: Schema, kept: np.ndarray) -> Schema:
     """With the `kept` [columns], and the features that have any of them."""
     columns = tuple(column for column, keep in zip(schema.columns, kept, strict=True) if keep)
-    names, places = {column.name for column in columns}, np.unique(schema.owners[kept])
+    names, places = {column.name for column in columns}, np.flatnonzero(schema.by_feature(kept))
     features = tuple(
         replace(feature, columns=tuple(name for name in feature.columns if name in names))
         for feature in (schema.features[place] for place in places)

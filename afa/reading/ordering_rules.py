@@ -10,7 +10,7 @@ import polars as pl
 from afa.core.conditions import Condition
 from afa.core.errors import InputError
 from afa.core.prerequisites import Requirement
-from afa.core.prices import Feature, PriceList
+from afa.core.prices import PriceList, to_units
 from afa.core.schema import Schema
 from afa.reading.cells.dates import is_clock, read_hours
 from afa.reading.cells.numbers import read_numbers
@@ -42,7 +42,7 @@ _AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
 
 
 def with_ordering_rules(schema: Schema, listed: PriceFile, notes: list[str]) -> Schema:
-    requirements = read_requirements(listed.table, listed.features, listed.row_of)
+    requirements = read_requirements(listed)
     notes += [f"{quote(r.feature)} requires {quote(r.column or r.required)}" for r in requirements]
     schema = replace(
         schema,
@@ -53,7 +53,31 @@ def with_ordering_rules(schema: Schema, listed: PriceFile, notes: list[str]) -> 
     )
     notes += [f"{quote(name)} is always ordered" for name in schema.always]
     notes += [f"{quote(one.feature)} is allowed only if {one.text}" for one in schema.conditions]
+    _check_together(schema, listed.table)
     return schema
+
+
+def _check_together(schema: Schema, table: RawTable) -> None:
+    try:
+        prerequisites = schema.prerequisites
+    except CycleError as error:
+        names = listing(schema.features[index].name for index in error.args[1][1:])
+        problem = f"{names} wait for each other, so none could be ordered. Remove a rule."
+        raise table.error("only_if", problem) from None
+    for index in np.flatnonzero(schema.is_always).tolist():
+        chain = prerequisites.with_required([index]) if prerequisites else []
+        needed = [schema.features[other].name for other in chain]
+        if optional := [name for name in needed if name not in schema.always]:
+            problem = (
+                f"{quote(schema.features[index].name)} is always ordered, and waits for "
+                f"{listing(optional)}. Write yes for that too."
+            )
+            raise table.error("always", problem)
+    if to_units(schema.budget) < to_units(schema.least_budget):
+        raise InputError(
+            f"A budget of {schema.budget:,.10g} does not cover the tests that are always ordered, "
+            f"{listing(schema.always)}. Raise it to {schema.least_budget:,.10g} or more."
+        )
 
 
 def _read_always(listed: PriceFile) -> tuple[str, ...]:
@@ -70,8 +94,10 @@ def _read_always(listed: PriceFile) -> tuple[str, ...]:
 def _read_conditions(schema: Schema, listed: PriceFile) -> tuple[Condition, ...]:
     table, written = listed.table, has_rule(listed.table, "only_if")
     conditions = []
-    for feature, free in zip(schema.features, schema.price_list.free, strict=True):
-        for row in (row for row in listed.rows[feature.name] if written[row]):
+    if not written.any():
+        return ()
+    for feature, free in zip(listed.features, schema.price_list.free, strict=True):
+        for row in (row for row in listed.ruling(feature) if written[row]):
             text = table.text("only_if")[row]
             try:
                 condition = Condition(feature.name, text, parse_condition(text, schema.columns))
@@ -85,20 +111,20 @@ def _read_conditions(schema: Schema, listed: PriceFile) -> tuple[Condition, ...]
     return tuple(dict.fromkeys(conditions))
 
 
-def read_requirements(
-    table: RawTable, features: tuple[Feature, ...], row_of: dict[str, int]
-) -> tuple[Requirement, ...]:
-    """A cell names features, or single columns of a panel. `row_of` has each column's row."""
+def read_requirements(listed: PriceFile) -> tuple[Requirement, ...]:
+    """A cell names features, or single columns of a panel."""
+    features, table = listed.features, listed.table
     if "requires" not in table.columns:
         return ()
+    dearest_first = sorted(features, key=lambda feature: -feature.price - feature.group_fee)
     targets: dict[str, tuple[str, str | None]] = {
-        column: (feature.name, column) for feature in features for column in feature.columns
+        column: (feature.name, column) for feature in dearest_first for column in feature.columns
     }
     targets |= {feature.name: (feature.name, None) for feature in features}
     names, cells = Names(targets), table.text("requires")
     rows: dict[Requirement, int] = {}
     for feature, free in zip(features, PriceList(features).free, strict=True):
-        for row in (row_of[column] for column in feature.columns):
+        for row in listed.ruling(feature):
             for written in _split(cells[row] or "", names):
                 if (name := names.find(written)) is None:
                     problem = (
@@ -149,15 +175,15 @@ def _refuse_cycle(table: RawTable, rows: dict[Requirement, int]) -> None:
 
 def _read_minutes(listed: PriceFile, notes: list[str]) -> tuple[float, ...]:
     """For each feature; a panel takes as long as its slowest column. Empty if none is given."""
-    features, table, row_of, _ = listed
+    features, table, _, rows = listed
     if "minutes" not in table.columns:
         return ()
-    table = table.keep(used := np.isin(np.arange(len(table)), list(row_of.values())))
+    table = table.keep(used := np.isin(np.arange(len(table)), np.concatenate(list(rows.values()))))
     minutes = np.full(len(used), np.nan)
     minutes[used] = _durations(table)
     if np.isnan(minutes).all():
         return ()
-    found = [np.fmax.reduce([minutes[row_of[c]] for c in f.columns]) for f in features]
+    found = [np.fmax.reduce(minutes[rows[f.name]]) for f in features]
     untimed = [f.name for f, m in zip(features, found, strict=True) if np.isnan(m) and f.price]
     if untimed:
         raise InputError(

@@ -27,6 +27,8 @@ from afa.reading.files.sources import TableSource, read_table
 HEADINGS = ("column", "price", "panel", "group", "group_fee")
 RULE_HEADINGS = ("always", "only_if", "critical_low", "critical_high")
 CLINICAL_HEADINGS = ("requires", "minutes", "unit", "low", "high", "empty", "code", *RULE_HEADINGS)
+# What the list says of a column's values, however they are bought.
+OF_THE_VALUES = ("unit", "low", "high", "critical_low", "critical_high", "code")
 OTHER_SPELLINGS = {"units": "unit", "prerequisite": "requires", "prerequisites": "requires"}
 OTHER_SPELLINGS |= {"codes": "code"}
 _DESCRIPTIVE = re.compile(
@@ -42,8 +44,14 @@ _LOST_RULE = (
 class PriceFile(NamedTuple):
     features: tuple[Feature, ...]
     table: RawTable  # the rows that are needed, under the standard headings
-    row_of: dict[str, int]  # by each column in use
+    row_of: dict[str, int]  # by each column in use: the row that describes its values
     rows: dict[str, list[int]]  # by feature
+
+    def ruling(self, feature: Feature) -> list[int]:
+        """Its rows, and those of the features that it holds whole, or it would get round a rule."""
+        panel = set(feature.columns)
+        held = (f for f in self.features if panel.issuperset(f.columns)) if len(panel) > 1 else ()
+        return sorted({*self.rows[feature.name]}.union(*(self.rows[f.name] for f in held)))
 
 
 def read_price_file(
@@ -60,21 +68,25 @@ def read_price_file(
     table = read_table(source, "the price list", HEADINGS[:2], encoding, ragged=True)
     notes += table.notes
     table = _needed_rows(with_standard_headings(table, notes), data, used, notes)
-    row_of = _rows_by_column(table, data)
+    ways = _rows_by_column(table, data)
     panels, groups = _names(table, "panel"), _names(table, "group")
     prices = _shared_amounts(table, "price", panels, "panel")
-    in_use = np.isin(np.arange(len(table)), [row_of[name] for name in used])
+    in_use = np.isin(np.arange(len(table)), [row for name in used for row in ways[name]])
     table.refuse_first(
         "price", np.isnan(prices) & in_use, "is no price. Write 0 for a free column."
     )
     fees = _fees(table, groups)
 
-    members: dict[str, list[str]] = {}
-    for name in used:
-        members.setdefault(panels[row_of[name]] or name, []).append(name)
+    members: dict[str, list[tuple[str, int]]] = {}
+    for name, row in ((one, at) for one in used for at in ways[one]):
+        members.setdefault(panels[row] or name, []).append((name, row))
+        if len(ways[name]) > 1 and prices[row] + fees[row] == 0:
+            problem = f"{quote(name)} is free here, and so never bought. Remove its other rows."
+            raise table.error("price", problem, row)
     features, rows_of = [], {}
-    for name, columns in members.items():
-        rows = rows_of[name] = [row_of[column] for column in columns]
+    for name, own in members.items():
+        columns, rows = [column for column, _ in own], [row for _, row in own]
+        rows_of[name] = rows
         _check_panel(table, name, rows, panels, groups)
         group_row = next((row for row in rows if groups[row]), rows[0])
         price, fee = float(prices[rows[0]]), float(fees[group_row])
@@ -87,7 +99,7 @@ def read_price_file(
         raise InputError(f"{table.name}: the prices add up to over {MAX_MONEY:,.0f}, the limit.")
     notes.append(f"Prices: {len(features)} features, {total:,.10g} for all of them.")
     notes += _summary(features)
-    return PriceFile(tuple(features), table, {name: row_of[name] for name in used}, rows_of)
+    return PriceFile(tuple(features), table, _describing(table, ways, used), rows_of)
 
 
 def _summary(features: list[Feature]) -> list[str]:
@@ -196,14 +208,37 @@ def _refuse_unpriced(
     )
 
 
-def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, int]:
-    row_of: dict[str, int] = {}
+def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, list[int]]:
+    """A column has a row for each way to get it: alone, and in each of its panels."""
+    ways: dict[str, dict[str | None, int]] = {}
+    panels = _names(table, "panel")
     for row, written in enumerate(table.text("column")):
         if (name := data.find(written)) is None:
             continue
-        if (first := row_of.setdefault(name, row)) != row:
+        if (first := ways.setdefault(name, {}).setdefault(panels[row], row)) != row:
             problem = f"{quote(name)} is already priced in row {table.rows[first]}. Remove one."
             raise table.error("column", problem, row)
+    return {name: list(rows.values()) for name, rows in ways.items()}
+
+
+def by_fullness(table: RawTable) -> list[int]:
+    """Its rows, those that say the most about their columns' values last."""
+    filled = (table.text(h).is_not_null().to_numpy() for h in OF_THE_VALUES if h in table.columns)
+    return np.argsort(sum(filled, np.zeros(len(table))), kind="stable").tolist()
+
+
+def _describing(table: RawTable, ways: dict[str, list[int]], used: list[str]) -> dict[str, int]:
+    fullness = np.argsort(by_fullness(table))
+    row_of = {name: max(ways[name], key=fullness.__getitem__) for name in used}
+    for heading in (heading for heading in OF_THE_VALUES if heading in table.columns):
+        cells = table.text(heading).to_list()
+        for name, row in ((one, at) for one in used for at in ways[one]):
+            if cells[row] and value_key(cells[row]) != value_key(cells[row_of[name]] or ""):
+                problem = (
+                    f"row {table.rows[row_of[name]]} describes {quote(name)} differently. Give "
+                    "its unit, limits and code on one of its rows, or alike on all."
+                )
+                raise table.error(heading, problem, row)
     return row_of
 
 

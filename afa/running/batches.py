@@ -13,9 +13,10 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.records import DECISION_TIME
 from afa.core.trace import Trace
-from afa.core.training_profile import SavedMethod
+from afa.core.training_profile import SavedMethod, alerted, can_alert
 from afa.reading.files.sources import read_table
 from afa.reading.records.joined import join_for_policy
+from afa.running.alerts import alerts_of
 from afa.running.forms import ImageForm
 from afa.running.observations import known_columns
 from afa.running.unusual import read_checked
@@ -68,6 +69,8 @@ def predict_batch(
     for note in batch.notes:
         logger.warning(note)
     results = decide_batch(method, budget, batch.values, given)
+    if "alerts" in results.columns and (count := results["alerts"].count()):
+        logger.warning(f"Warning: cases that a clinician must see: {count:,}. See `alerts`.")
     if clashes := sorted(batch.carried.keys() & {"case", *results.columns}):
         raise InputError(
             f"column {clashes[0]!r} cannot be kept, as the result has one of that name"
@@ -82,9 +85,31 @@ def decide_batch(
     """For stored `values` [cases, width]. It logs nothing."""
     cases = Cases.unlabelled(values)
     return pl.concat(
-        _results(method, method.run(cases[rows], budget, given, ends_only=True))
+        _decided(method, budget, cases[rows], given)
         for rows in batch_slices(method.schema, len(cases))
     )
+
+
+def _decided(
+    method: SavedMethod, budget: float, cases: Cases, given: np.ndarray | None
+) -> pl.DataFrame:
+    trace = method.run(cases, budget, given, ends_only=True)
+    if not can_alert(method):
+        return _results(method, trace)
+    # A critical result that the table holds is reported even if the policy did not order it.
+    schema, texts = method.schema, dict[int, str]()
+    seen = trace.seen(schema) | (False if given is None else given)
+    known = np.where(seen, cases.values, np.nan)
+    unseen = np.where(seen, np.nan, cases.values)
+    for row in np.flatnonzero(
+        alerted(method, known) | schema.critical(unseen).any(axis=1)
+    ).tolist():
+        others = (one for one in alerts_of(method, unseen[row]) if one.kind == "critical")
+        sentences = [one.text for one in alerts_of(method, known[row])]
+        sentences += [f"{one.text[:-1]} (not ordered by the policy)." for one in others]
+        texts[row] = " ".join(sentences)
+    alerts = pl.Series("alerts", list(map(texts.get, range(len(cases)))), dtype=pl.String)
+    return _results(method, trace).with_columns(alerts)
 
 
 def _results(method: SavedMethod, trace: Trace) -> pl.DataFrame:

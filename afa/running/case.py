@@ -29,7 +29,9 @@ class Case:
         self._method, self._schema, self._budget = method, method.schema, to_units(budget)
         self._free = np.flatnonzero(self._schema.price_list.free).tolist()
         values = encode_known(self._schema, known)
-        self._entries = Entries(self._schema, values, given=~np.isnan(values))
+        self._entries = Entries(
+            self._schema, values, given=~np.isnan(values), sources=np.full(len(values), STOP)
+        )
         self._replayed: Progress | None = None
 
     def next_round(self) -> list[Feature]:
@@ -94,8 +96,10 @@ class Case:
 
     @property
     def stopped(self) -> Stopped | None:
-        """None while something is to be ordered; else why nothing is."""
-        return None if self.next_round() else why_stopped(self._method, self._progress.running).kind
+        """None while something is to be ordered; else why nothing is, or "alert" if it has any."""
+        if self.next_round():
+            return None
+        return "alert" if self.alerts else why_stopped(self._method, self._progress.running).kind
 
     @property
     def reason(self) -> Reason:
@@ -127,18 +131,23 @@ class Case:
             return [index for index in self._progress.plan.features[0].tolist() if index != STOP]
         awaited: list[int] = []
         for index in entries.planned:  # what was not suggested may have taken its money
-            total = self._progress.spend_with([*entries.received, *awaited, index])
-            if index not in entries.entered and total <= self._budget:
+            total = self._progress.needs_with([*entries.received, *awaited, index])
+            if not (index in entries.entered or entries.is_known(index)) and total <= self._budget:
                 awaited.append(index)
         return awaited
 
     def _observe(self, values: Mapping[str, Any], as_one_round: bool) -> None:
         before = self._entries
-        results = encode_observation(
-            self._schema, values, np.where(before.given, before.values, np.nan)
-        )
+        preferred = []
+        if self._schema.overlaps:
+            allowed = np.flatnonzero(self._progress.running.orderable[0]).tolist()
+            preferred = [self._free + self._awaited(), self._free + allowed]
+        results = encode_observation(self._schema, values, before.values, preferred)
         try:
             self._take(results, as_one_round)
+            if as_one_round:
+                end_round(self)
+                self._check_mandatory()
         except InputError:
             self._rewrite(before)
             raise
@@ -220,17 +229,39 @@ class Case:
 
     def _check(self, index: int) -> None:
         name, rounds = self._schema.features[index].name, self._method.stop.rounds
-        if rounds and len(self._entries.ended) == rounds.count:
+        state = self._progress.running.state
+        if state.mask[0, index]:
+            raise InputError(f"{name!r} came with a wider panel; to change it, start a new case")
+        for one in (one for one in self._schema.conditions if one.feature == name):
+            if not one.holds(state.known, self._schema.columns)[0]:
+                raise InputError(
+                    f"{name!r} is allowed only once it is known that {one.text}; if the chart "
+                    "already holds its result, give it as known at the start"
+                )
+        if rounds and state.rounds_left == 0:
             raise InputError(f"{name!r} would need another round, over the limit of {rounds.count}")
         if missing := self._missing(index):
             raise InputError(
                 f"{name!r} can be ordered only once the results of {listing(missing)} are in; "
                 "if the chart already holds it, give it as known at the start"
             )
-        if (total := self._progress.spend_with([*self._entries.received, index])) > self._budget:
+        if (total := self._progress.needs_with([*self._entries.received, index])) > self._budget:
+            owed = " with the mandatory tests" * bool(self._progress.running.owed.any())
             raise InputError(
-                f"{name!r} would bring the spend to {total / UNITS_PER_MONEY:.15g}, "
+                f"{name!r} would bring the spend to {total / UNITS_PER_MONEY:.15g}{owed}, "
                 f"over the budget of {self._budget / UNITS_PER_MONEY:.15g}"
+            )
+
+    def _check_mandatory(self) -> None:
+        running = self._progress.running
+        owed, barred = running.owed, running.state.barred
+        if self._progress.needs_with([]) > self._budget or (
+            barred is not None and barred[owed].any()
+        ):
+            names = listing(self._schema.features[index].name for index in np.flatnonzero(owed))
+            raise InputError(
+                f"this would leave no round or money for the mandatory {names}; give the results "
+                "with this round, empty if they cannot be had"
             )
 
     def _end_round(self) -> None:
@@ -252,7 +283,6 @@ def end_round(case: Case) -> None:
 def observe_round(case: Case, values: Mapping[str, Any]) -> None:
     """Like `observe`, for all that was ordered in one round, whatever the policy suggested."""
     case._observe(values, as_one_round=True)
-    end_round(case)
 
 
 def reason_if_decided(case: Case) -> Reason:

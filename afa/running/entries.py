@@ -29,6 +29,7 @@ class Entries:
     schema: Schema
     values: np.ndarray  # [width]: NaN unless entered
     given: np.ndarray  # [width]: known from the start
+    sources: np.ndarray  # [width]: the feature that brought each value; STOP for none
     at_start: frozenset[int] = frozenset()  # answered outside any round: free, or unavailable
     ended: tuple[tuple[int, ...], ...] = ()  # rounds
     planned: tuple[int, ...] = ()  # the round that has begun
@@ -36,11 +37,12 @@ class Entries:
 
     def has_result(self, feature: int) -> bool:
         """Whether anything came of asking for it."""
-        slots = self.schema.slots[feature]
-        return not (np.isnan(self.values[slots]) | self.given[slots]).all()
+        return bool((self.sources[self.schema.slots[feature]] == feature).any())
 
     def is_known(self, feature: int) -> bool:
-        return self.has_result(feature) or bool(self.given[self.schema.slots[feature]].all())
+        return (
+            self.has_result(feature) or not np.isnan(self.values[self.schema.slots[feature]]).any()
+        )
 
     @property
     def received(self) -> list[int]:
@@ -48,9 +50,11 @@ class Entries:
         return list(filter(self.has_result, self.entered))
 
     def with_values(self, feature: int, values: np.ndarray) -> "Entries":
-        slots, changed = self.schema.slots[feature, : len(values)], self.values.copy()
-        changed[slots] = np.where(self.given[slots], changed[slots], values)
-        return replace(self, values=changed)
+        slots = self.schema.slots[feature, : len(values)]
+        new = np.isnan(self.values[slots]) & ~np.isnan(values)
+        changed, sources = self.values.copy(), self.sources.copy()
+        changed[slots[new]], sources[slots[new]] = values[new], feature
+        return replace(self, values=changed, sources=sources)
 
 
 class Progress:
@@ -98,11 +102,15 @@ class Progress:
         return self._plan
 
     def end_round(self, features: tuple[int, ...], entries: Entries) -> None:
-        running, values, self._plan = self.running, entries.values[None], None
+        running, self._plan = self.running, None
         received = list(filter(entries.has_result, features))
         self.steps += self.held_steps(received)
         running.order(np.array([[*received, STOP]]))
         if features:
+            # Of a column that several features hold, a later one may have brought the value.
+            values = np.where(
+                np.isin(entries.sources, features), entries.values, running.state.known
+            )
             running.receive(np.array([features]), values)
         running.end_round()
         last = self.steps.pop()
@@ -113,6 +121,13 @@ class Progress:
         """In units, were these bought in the next round."""
         wanted = np.isin([range(len(self._schema.features))], features)
         return int((self.running.state.spent + self.running.price_of(wanted))[0])
+
+    def needs_with(self, features: list[int]) -> int:
+        """`spend_with` these, and the money that mandatory features then still need."""
+        due, reserved = self.running.mandatory()
+        if due is not None:
+            features = [*features, *np.flatnonzero(due[0]).tolist()]
+        return self.spend_with(features) + int(np.sum(reserved))
 
     def held_steps(self, received: list[int]) -> list[Step]:
         """The purchases of a round that has not ended, which leave the probabilities alone."""

@@ -6,6 +6,7 @@ from afa.core.errors import InputError
 from afa.core.method import broken_promise
 from afa.core.prices import MAX_MONEY, is_finite_number, to_units
 from afa.core.training_profile import SavedMethod
+from afa.reading.cells.spelling import listing
 
 
 class SensitivityWarning(UserWarning):
@@ -50,6 +51,11 @@ def _checked_budget(method: SavedMethod, budget: float) -> float:
     schema = method.schema
     if not (is_finite_number(budget) and budget >= 0):
         raise InputError(f"budget must be a number, 0 or more, not {budget!r}")
+    if to_units(min(budget, MAX_MONEY)) < to_units(schema.least_budget):
+        raise InputError(
+            f"budget {budget} does not cover the tests that are always ordered, "
+            f"{listing(schema.always)}; give at least {schema.least_budget:.15g}"
+        )
     buys_everything = to_units(schema.budget) >= schema.price_list.total()
     if to_units(min(budget, 2 * MAX_MONEY)) > to_units(schema.budget) and not buys_everything:
         raise InputError(

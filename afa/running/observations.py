@@ -1,6 +1,6 @@
 """Turning what a user enters for one case into stored values."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,30 @@ from afa.running.forms import form_of
 
 
 def encode_observation(
-    schema: Schema, values: Mapping[str, Any], given: np.ndarray | None = None
+    schema: Schema,
+    values: Mapping[str, Any],
+    given: np.ndarray | None = None,
+    preferred: Iterable[Sequence[int]] = (),
 ) -> dict[int, np.ndarray]:
     """The float32 values of each feature that `values` covers, by its index; NaN for missing.
 
-    `given` [width] holds what was known at the start, and NaN elsewhere. Those columns of a panel
-    may be left out, or repeated; they come back as NaN.
+    `given` [width] holds what is known already, and NaN elsewhere. Those columns of a panel
+    may be left out, or repeated; they come back as NaN. Where features overlap, the values are
+    taken as the cheapest of the first `preferred` set of features that covers them.
     """
     values, owners = _by_column(schema, values)
-    encoded = {}
-    for index in sorted({owners[name] for name in values}):
+    encoded, features = {}, {owners[name] for name in values}
+    if overlaps := schema.overlaps:
+        named = np.array([column.name in values for column in schema.columns])
+        new = named if given is None else named & np.isnan(given)
+        whole = overlaps.within(named if given is None else named | ~np.isnan(given))
+        whole &= overlaps.touching(new)
+        ways = (whole & np.isin(np.arange(len(whole)), way) for way in preferred)
+        way = next((way for way in ways if overlaps.columns(way)[new].all()), whole)
+        way = overlaps.cheapest(way, new, way)
+        rest = schema.owners[named & ~overlaps.columns(way)]  # each is refused below, or known
+        features = {*np.flatnonzero(way).tolist(), *rest.tolist()}
+    for index in sorted(features):
         feature, slots = schema.features[index], schema.slots_of(index)
         known = np.full(len(slots), np.nan) if given is None else given[slots]
         has = {name for name, one in zip(feature.columns, known, strict=True) if not np.isnan(one)}

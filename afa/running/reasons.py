@@ -13,12 +13,13 @@ from afa.core.schema import Label
 from afa.core.state import STOP
 from afa.core.tasks import entropy
 from afa.core.training_profile import TrainingProfile
+from afa.running.alerts import NOT_CLEARED, alerts_of
 from afa.running.entries import Entries, Progress
 
 MOST_MOVES = 4  # in the sentence
 SLIGHT = 0.05  # of the doubt: an order that settles less needs another reason
 
-Stopped = Literal["decided", "budget", "rounds", "unavailable"]
+Stopped = Literal["decided", "budget", "rounds", "unavailable", "alert"]
 
 
 class Stop(NamedTuple):
@@ -60,26 +61,29 @@ class Reason(str):
     threshold: float | None = None  # of `about`, where the less likely of two classes is decided
 
 
-def _reason(sentences: Iterable[str], **figures: Any) -> Reason:
-    reason = Reason(" ".join(sentences))
-    vars(reason).update(figures)
-    return reason
-
-
 @dataclass(frozen=True)
 class Explanation:
     method: Method
     progress: Progress
     entries: Entries
 
+    @property
+    def _alerts(self) -> list[str]:
+        return [alert.text for alert in alerts_of(self.method, self.entries.values)]
+
+    def _reason(self, sentences: Iterable[str], **figures: Any) -> Reason:
+        reason = Reason(" ".join([*self._alerts, *sentences]))
+        vars(reason).update(figures)
+        return reason
+
     def of_free(self, features: list[int]) -> Reason:
         names = self._names(features)
-        return _reason([f"First what is free: {_joined(names)}."], features=names, price=0.0)
+        return self._reason([f"First what is free: {_joined(names)}."], features=names, price=0.0)
 
     def of_waiting(self, features: list[int]) -> Reason:
         names = self._names(features)
         sentence = f"Waiting for {_joined(names)}: a round's results count once all are in."
-        return _reason([sentence], features=names)
+        return self._reason([sentence], features=names)
 
     def of_order(self) -> Reason:
         method, state, plan = self.method, self.progress.running.state, self.progress.plan
@@ -91,6 +95,9 @@ class Explanation:
         if rounds:
             order += f", in round {len(self.entries.ended) + 1} of at most {rounds.count}"
         sentences = [f"{order}."]
+        if due := self._names(np.flatnonzero(self.progress.running.owed[0])):
+            sentences.append(f"Mandatory: {_joined(due)}.")
+            return self._reason(sentences, features=names, price=price, needed_for=later)
         if later:
             first = self._names(np.extract(~np.isin(wanted, features), features))
             sentences.append(f"It needs {_joined(first)} before it can order {_joined(later)}.")
@@ -110,7 +117,7 @@ class Explanation:
             sentences.append(f"Next on its list is {runner_up}.")
         elif runner_up:
             sentences.append(f"{'First left out' if rounds else 'Second'} was {runner_up}.")
-        return _reason(
+        return self._reason(
             sentences,
             features=names,
             price=price,
@@ -121,7 +128,10 @@ class Explanation:
         )
 
     def of_stop(self) -> Reason:
-        return self.of_decision(*why_stopped(self.method, self.progress.running))
+        kind, sentence = why_stopped(self.method, self.progress.running)
+        if self._alerts:
+            kind, sentence = "alert", "It orders nothing more." if kind == "decided" else sentence
+        return self.of_decision(kind, sentence)
 
     def of_decision(self, stopped: Stopped | None, opening: str) -> Reason:
         method, numbers = self.method, self.method.schema.numbers
@@ -130,7 +140,8 @@ class Explanation:
             penalty = float(method.expected_penalty(self.progress.probabilities))
             sentences.append(f"The expected penalty is {_money(penalty)}.")
             figures["expected_penalty"] = penalty
-        return _reason([opening, *sentences], stopped=stopped, **figures)
+        opening = f"{NOT_CLEARED} {opening}" if self._alerts else opening
+        return self._reason([opening, *sentences], stopped=stopped, **figures)
 
     def _of_class(self) -> tuple[list[str], dict[str, Any]]:
         method, schema, probabilities = self.method, self.method.schema, self.progress.probabilities

@@ -73,7 +73,7 @@ class ListSearch:
         self._screens: dict[frozenset[int], np.ndarray] = {}
 
     def columns(self, order: Order) -> np.ndarray:
-        return np.flatnonzero(mask_of(self.schema, order)[self.schema.owners])
+        return np.flatnonzero(self.schema.shown(mask_of(self.schema, order)))
 
     def grow(self, budget: int, per_price: bool) -> list[Trial]:
         """One greedy path, from the empty list on."""
@@ -169,7 +169,7 @@ class ListSearch:
 
     def _screen(self, current: Trial) -> np.ndarray:
         """Cheap guesses at each feature's gain, from the current errors: [screens, features]."""
-        targets, owners = self.targets, self.schema.owners
+        targets, by_feature = self.targets, self.schema.by_feature
         logits = self._logits(frozenset(current.order), current.by_trees)
         residuals = self.objective.residuals(logits, targets)
 
@@ -180,8 +180,8 @@ class ListSearch:
         novel = everything - held @ (inverse @ (held.T @ everything))
         explained = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1)
         fit = explained / ((novel**2).sum(axis=0) + 1)
-        term_owners = np.repeat(owners, [block.shape[1] for block in self.blocks])
-        screens = [np.bincount(term_owners, fit)]
+        columns = np.repeat(np.arange(len(self.blocks)), [block.shape[1] for block in self.blocks])
+        screens = [by_feature(np.bincount(columns, fit))]
         if current.by_trees or len(current.order) < 2:
             # Trees on the errors also find thresholds and interactions.
             booster = boost(
@@ -195,7 +195,7 @@ class ListSearch:
                 max_bin=31,
                 feature_fraction=0.7,
             )
-            screens.append(np.bincount(owners, booster.feature_importance("gain")))
+            screens.append(by_feature(booster.feature_importance("gain")))
         return np.stack(screens)
 
 
@@ -250,7 +250,9 @@ class _Lists:
                 kept = kept[: len(_worth_their_cost(schema, kept)[-1].order) + 1]
             self.selector = FixedOrder(list(kept[-1].order))
         orders = sorted((t.order for t in kept if len(search.columns(t.order))), key=len)
-        self.masks = np.array([mask_of(schema, order) for order in orders], dtype=bool)
+        self.masks = np.array(
+            [schema.settled(mask_of(schema, order)) for order in orders], dtype=bool
+        )
         self.columns = [search.columns(order) for order in orders]
 
     def predictor(self, models: list[Model], classifier: Classifier) -> ModelPerList:

@@ -71,7 +71,7 @@ def _boost(dataset: Dataset, cases: Cases, rounds: int, seed: int) -> tuple[Tree
         max_bin=63 if len(cases) < 10 * schema.width else 255,
         seed=seed,
     )
-    return Trees.of(booster), np.bincount(schema.owners, booster.feature_importance("gain"))
+    return Trees.of(booster), schema.by_feature(booster.feature_importance("gain"))
 
 
 def _pretrain(

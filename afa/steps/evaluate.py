@@ -158,7 +158,7 @@ class Evaluator:
         prices = schema.price_list
         batches = [test.values[rows] for rows in batch_slices(schema, len(test))]
         probabilities = np.concatenate([self.classifier.complete.probabilities(b) for b in batches])
-        spent = np.concatenate([prices.totals(schema.layout.available(b)) for b in batches])
+        spent = np.concatenate([schema.bill(b) for b in batches])
         decisions = schema.task.decide(probabilities)
         threshold = penalty_threshold(schema) if schema.is_binary else None
         if (odds := self.selection.complete_threshold) is not None:

@@ -62,7 +62,6 @@ def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Ru
     # Only a case's own class is explained, so the other classes' trees are left out of its work.
     boosters = classifier.explained.by_class()
     explainers = [shap.TreeExplainer(booster) for booster in boosters]
-    membership = schema.owners[:, None] == np.arange(len(schema.features))  # [columns, features]
 
     def explain(cases: Cases) -> np.ndarray:
         attributions = np.empty(cases.values.shape)
@@ -71,7 +70,7 @@ def tree_shap(dataset: Dataset, classifier: Classifier, _: RankSettings, run: Ru
             values = cases.values[outputs == output]
             explanation = explainers[output](values, check_additivity=False)
             attributions[outputs == output] = explanation.values
-        return attributions @ membership
+        return schema.by_feature(attributions)
 
     return explain
 

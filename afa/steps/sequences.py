@@ -84,7 +84,7 @@ def choose_opening(dataset: Dataset, backbone: Backbone, length: int, seed: int)
         if not clearly_positive(checked[:, best], 1, held_out.groups):
             return {}
         # A shallow tree on what is known may pick better than one feature for everyone.
-        known = mask_of(schema, order)[schema.owners]
+        known = schema.shown(mask_of(schema, order))
         picks = _tree_picks(train.values[:, known], rates, held_out.values[:, known])
         advantage = checked[np.arange(len(held_out)), picks] - checked[:, best]
         if clearly_positive(advantage, 2, held_out.groups):

@@ -78,6 +78,7 @@ class Queue:
     prices: np.ndarray  # of the features before this place, in units
     # [cases, features], where the selector says: the share of the doubt that each should settle
     settles: np.ndarray | None = None
+    due: np.ndarray | int = 0  # [cases]: so many of the first are mandatory
 
     @property
     def lengths(self) -> np.ndarray:  # [cases]
@@ -87,6 +88,7 @@ class Queue:
         """Rising sizes [cases, options], and which of them are neither 0 nor a repeat."""
         longest = self.lengths.max()
         sizes = np.minimum(np.append(SIZES[longest > SIZES], longest), self.lengths[:, None])
+        sizes = np.maximum(sizes, np.reshape(self.due, (-1, 1)))
         return sizes, np.diff(sizes, axis=1, prepend=0) > 0
 
     def settled(self) -> np.ndarray:
@@ -103,6 +105,7 @@ def round_of(queues: list[Queue], picked: np.ndarray, sizes: np.ndarray) -> Plan
     for which, queue in enumerate(queues):
         rows, places = picked == which, slice(queue.features.shape[1])
         features[rows, places], wanted[rows, places] = queue.features[rows], queue.wanted[rows]
+        sizes = np.maximum(sizes, queue.due)
     kept = np.arange(max(1, sizes.max())) < sizes[:, None]
     return Plan(
         features=np.where(kept, features[:, : kept.shape[1]], STOP),
@@ -133,7 +136,9 @@ def queue_up(
     count, chains = len(worth), choices.chains
     rows, waiting = np.arange(count), choices.allowed & (worth > -np.inf)
     worth = np.maximum(worth, SMALLEST_WORTH, dtype=np.float64)
-    left = state.budget - state.spent
+    left, due = state.budget - state.spent - choices.reserved, choices.due
+    if due is not None:
+        waiting, most = waiting | due, None if most is None else most + prices.totals(due)
     left = left if most is None else np.minimum(left, most)
     ordered, covered = np.zeros_like(waiting), np.zeros(waiting.shape, dtype=np.int64)
     places = []
@@ -147,12 +152,16 @@ def queue_up(
         if not fits.any():
             break
         keys = worth * state.costs / np.maximum(costs, 1) if overlap else worth
+        keys = keys if due is None else np.where(due, np.inf, keys)
         wanted = np.where(fits.any(axis=1), np.where(fits, keys, -1).argmax(axis=1), STOP)
         features = wanted if chains is None else chains.first_for(wanted, ordered)
         adding = np.flatnonzero(features != STOP)
         cells, price = (adding, features[adding]), own[rows, features] * (features != STOP)
         ordered[cells], waiting[cells], covered[cells] = True, False, price[adding]
         left = left - price
+        if choices.overlaps:
+            had = choices.overlaps.columns(ordered) | ~np.isnan(state.known)
+            waiting &= ~choices.overlaps.within(had) | (False if due is None else due)
         if chains is not None:
             later = np.where(features == STOP, wanted, STOP)
             chain = chains.missing_for(later) & (covered == 0)
@@ -162,7 +171,8 @@ def queue_up(
         if overlap:
             overlap.discount(worth, wanted)
         places.append(np.stack([features, np.where(features == STOP, STOP, wanted), price]))
-    return _closed_up(np.stack(places, axis=2) if places else np.empty((3, count, 0), np.int64))
+    queue = _closed_up(np.stack(places, axis=2) if places else np.empty((3, count, 0), np.int64))
+    return queue if due is None else replace(queue, due=(due & ordered).sum(axis=1))
 
 
 def _closed_up(places: np.ndarray) -> Queue:
@@ -322,6 +332,7 @@ class LearnedRounds(Part, kind="learned_rounds"):
         stops = self.options.schema.minimises_cost
         trees = self.remainders[min(state.rounds_left, len(self.remainders)) - 1]
         least = loss.astype(np.float64) if stops else np.full(len(loss), np.inf)
+        least[np.broadcast_to(queues[0].due, len(loss)) > 0] = np.inf  # it cannot decide yet
         picked, picked_sizes = np.zeros((2, len(loss)), dtype=np.int64)
         paid = np.zeros(len(loss))
         for which, queue in enumerate(queues):

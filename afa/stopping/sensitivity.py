@@ -50,7 +50,7 @@ def unstopped_runs(method: Method, cases: Cases, budgets: list[float]) -> list[U
     longest = max(sweep.trace.by_ask.order.shape[1] for sweep in batches)
     by_budget: list[list[tuple[np.ndarray, ...]]] = [[] for _ in budgets]
     for sweep in batches:
-        trace = sweep.trace.by_ask.padded(longest)
+        trace = sweep.stoppable.padded(longest)
         for parts, rows, ends in zip(by_budget, sweep.rows.T, sweep.steps.T, strict=True):
             parts.append((trace.probabilities[rows], trace.spent[rows], ends))
     return [UnstoppedRun(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_budget]

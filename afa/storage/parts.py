@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -111,7 +112,8 @@ class KeptNetwork:
         cases = Cases.unlabelled(np.asarray(known, dtype=np.float32))
         buys_nothing = resolve(KINDS["order_policy"])([])
         given = ~np.isnan(cases.values)
-        trace = acquire(self.schema, buys_nothing, self.network, cases, given=given)
+        schema = replace(self.schema, always=()) if self.schema.always else self.schema  # buys none
+        trace = acquire(schema, buys_nothing, self.network, cases, given=given)
         return trace.probabilities[:, -1]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from afa.core.prices import Feature
 from afa.core.training_profile import SavedMethod
 from afa.reading.cells.measurements import with_second_numbers
 from afa.reading.cells.spelling import Names, quote, suggestion
-from afa.running.case import Case, end_round, reason_if_decided
+from afa.running.case import Case, end_round, reason_if_decided, received_columns
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, encode_observation
 from afa.running.unusual import unusual_values
@@ -36,7 +36,8 @@ class Dialogue:
         self._identity = identity
         self._entered: list[Entry] = []
         self._form = form_of(self._schema)
-        self._owners = {name: f for f in self._schema.features for name in f.columns}
+        dearest_first = sorted(self._schema.features, key=lambda f: -f.price - f.group_fee)
+        self._owners = {name: f for f in dearest_first for name in f.columns}
         self._names = Names(self._owners)
 
     def run(self, known: Sequence[str] = ()) -> None:
@@ -88,7 +89,8 @@ class Dialogue:
 
     def _enter(self, feature: Feature, line: str) -> None:
         values = self._assignment(line) or {self._unknown(feature)[0]: line}
-        feature = self._owners[next(iter(values))]
+        if (first := next(iter(values))) not in feature.columns:
+            feature = self._owners[first]
         # Refuse a typo at once, not after the rest of a panel has been typed.
         encode_observation(self._schema, dict.fromkeys(feature.columns) | values)
         for column in self._unknown(feature):
@@ -148,6 +150,8 @@ class Dialogue:
         """Its columns that the chart has not given."""
         stored = encode_known(self._schema, _chart(self._entered))
         known = {c.name for c, v in zip(self._schema.columns, stored, strict=False) if not isnan(v)}
+        if self._schema.overlaps:
+            known |= set(received_columns(self._case))
         return [column for column in feature.columns if column not in known]
 
     def _read(self, name: str) -> str:

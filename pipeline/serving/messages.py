@@ -108,11 +108,18 @@ class Outcome(BaseModel):
     spent: float
 
 
+class Alert(BaseModel):
+    kind: Literal["critical", "unusual"]
+    columns: list[str]
+    text: str
+
+
 class CaseAnswer(Answer, Outcome):
     next: Offer | None = Field(description="The first of `round`; null when it is time to decide")
     round: list[Offer] = Field(description="To order together. The first pays a shared fee")
     reason: str = Field(description="Why this order, or why this stop and decision")
     stopped: Stopped | None
+    alerts: list[Alert] = Field(description="With any, a clinician must see the case")
     steps: list[Step]
     affordable: dict[str, float] = Field(description="What can be entered now, with its price")
     chart: list[str] = Field(description="The columns that were taken as known already")
@@ -124,6 +131,7 @@ class CaseAnswer(Answer, Outcome):
 class Result(Outcome):
     case: int = Field(description="Its place in `cases`, from 0")
     features: list[str] = Field(description="What was bought, in order")
+    alerts: str | None = Field(None, description="Why a clinician must see the case, or null")
 
 
 class BatchAnswer(Answer):

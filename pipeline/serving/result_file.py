@@ -34,7 +34,7 @@ def _is_results(path: Path) -> bool:
             names = list(pl.read_parquet_schema(io.BytesIO(path.read_bytes())))
     except (UnicodeError, csv.Error, pl.exceptions.PolarsError):
         return False
-    own = [name for name in names if not name.startswith("probability_")]
+    own = [name for name in names if not name.startswith("probability_") and name != "alerts"]
     return names[:1] == ["case"] and any(own[-len(last) :] == last for last in LAST_COLUMNS)
 
 

@@ -23,6 +23,7 @@ from afa.running.forms import form_of
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
 from pipeline.serving.messages import (
+    Alert,
     BatchAnswer,
     BatchRequest,
     CaseAnswer,
@@ -115,6 +116,7 @@ class Service:
             round=offers,
             reason=str(case.reason),
             stopped=case.stopped,
+            alerts=[Alert(**alert._asdict()) for alert in case.alerts],
             decision=case.decision,
             probabilities=_by_name(case.probabilities),
             spent=case.spent,
@@ -159,6 +161,8 @@ class Service:
 
 def _result(schema: Schema, index: int, row: dict[str, Any]) -> Result:
     purchases = {"case": index, "spent": row["spent"], "features": row["features"]}
+    if "alerts" in row:
+        purchases["alerts"] = row["alerts"]
     if schema.numbers:
         interval = row["low"], row["high"]
         return Result(decision=row["prediction"], interval=interval, probabilities={}, **purchases)

@@ -75,9 +75,12 @@ def read_study(path: Path, ledger: Ledger, folder: Path, notes: list[str]) -> St
         read += _read_heading(raw, name, [kept.get(case) for case in cases], is_old, notes)
     columns, values = tuple(column for column, _ in read), np.column_stack([v for _, v in read])
     listed = read_price_file(folder / options.prices, raw, names, notes, encoding)
-    if read_requirements(listed.table, listed.features, listed.row_of):
+    if read_requirements(listed):
         problem = "a study and its policy know no prerequisites. Give a price list without them."
         raise listed.table.error("requires", problem)
+    if sum(map(len, listed.rows.values())) > len(names):
+        problem = "a study and its policy know no panels that overlap. List each column once."
+        raise listed.table.error("panel", problem)
     for heading in RULE_HEADINGS:
         problem = "is a rule, and a study and its policy know none. Give a price list without it."
         if (written := has_rule(listed.table, heading)).any():

@@ -81,7 +81,9 @@ class Bins:
     def outcomes(self, values: np.ndarray) -> np.ndarray:
         """[cases, width] → [cases, features]; MISSING also for a combination without an outcome."""
         outcomes = np.full((len(values), len(self._slots)), MISSING)
-        for feature in np.unique(self.schema.owners[~np.isnan(values).all(axis=0)]):
+        for feature in np.flatnonzero(
+            self.schema.by_feature(~np.isnan(values).all(axis=0))
+        ).tolist():
             codes = self._codes(values, feature)
             if codes.shape[1] == 1:
                 outcomes[:, feature] = codes[:, 0] - 1
@@ -109,11 +111,11 @@ class Bins:
 
 def most_outcomes(schema: Schema, values: np.ndarray, count: int) -> np.ndarray:
     """A quick bound on the outcomes that each feature shows, before any cut is chosen."""
-    logs = np.zeros(len(schema.features))
-    for column, owner, cells in zip(schema.columns, schema.owners, values.T, strict=True):
+    logs = np.zeros(schema.width)
+    for slot, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
         distinct = max(1, len(np.unique(cells[~np.isnan(cells)])))
-        logs[owner] += math.log(min(distinct, count) if is_ordered(column) else distinct)
-    return np.exp(np.minimum(logs, math.log(len(values)))).round()
+        logs[slot] = math.log(min(distinct, count) if is_ordered(column) else distinct)
+    return np.exp(np.minimum(schema.by_feature(logs), math.log(len(values)))).round()
 
 
 def is_ordered(column: Column) -> bool:

@@ -44,6 +44,11 @@ class Absence(Part, kind="absence"):
         """The feature of each column, the added ones last: [columns + telling]."""
         return np.concatenate([self.schema.owners, self.schema.owners[self.columns]])
 
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """The table's column that each stands for: [columns + telling]."""
+        return np.concatenate([np.arange(self.schema.width), self.columns])
+
     def extend(self, values: np.ndarray) -> np.ndarray:
         """For cases that were asked everything: [cases, columns] → [cases, columns + telling]."""
         if not len(self.columns):
@@ -57,6 +62,9 @@ class Absence(Part, kind="absence"):
         features = self.schema.owners[self.columns]
         answered = ~np.isnan(state.known[:, self.schema.slots[features]]).all(axis=2)
         asked = state.unavailable[:, features] | (state.mask[:, features] & answered)
+        if overlaps := self.schema.overlaps:
+            settled = (state.mask | state.unavailable) & overlaps.shared
+            asked |= overlaps.columns(settled)[:, self.columns]
         absent = np.isnan(state.known[:, self.columns])
         added = np.where(absent & ~asked, np.nan, absent)
         return np.hstack([state.known, added], dtype=np.float32)
@@ -205,6 +213,10 @@ class CoveredColumns(Part, kind="covered_columns"):
 
     def owners(self, schema: Schema) -> np.ndarray:  # [covered]
         return (self.absence or schema).owners[self.columns]
+
+    @property
+    def slots(self) -> np.ndarray:  # [covered]: see `Absence.slots`
+        return self.columns if self.absence is None else self.absence.slots[self.columns]
 
     def narrowed(self, positions: np.ndarray) -> "CoveredColumns":
         return replace(

@@ -37,7 +37,7 @@ class EmbeddingRows:
         self.counts = 1 + np.where(self.categories > 0, self.categories, BENDS)
         self.first = self.counts.cumsum() - self.counts
         # [features, widest]: False where `schema.slots` is padding
-        self.real_slots = np.arange(schema.slots.shape[1]) < np.bincount(schema.owners)[:, None]
+        self.real_slots = schema.real_slots
 
     def of(self, values: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The embeddings that make up each term of `features` [cases, count], and their shares.
@@ -86,18 +86,22 @@ class TableNetwork(MaskedNetwork, Layers, Part, kind="table_backbone"):
         given, free = cache.get("given"), self.schema.price_list.free
         if order.shape[1]:
             new = known if given is None else np.where(given, np.nan, known)
-            cache["sum"] = cache["sum"] + self._terms(new, order[:, -1])
+            cache["sum"] = cache["sum"] + self._terms(new, order[:, -1], cache)
         else:
             first = np.flatnonzero(free)
             if given is not None:
                 known = np.where(given | free[self.schema.owners], known, np.nan)
                 first = np.union1d(first, self.schema.owners[given.any(axis=0)])
-            terms = (self._terms(known, np.full(len(known), feature)) for feature in first)
+            terms = (self._terms(known, np.full(len(known), feature), cache) for feature in first)
             cache["sum"] = sum(terms, np.tile(self.weights["bias"], (len(known), 1)))
         return _reading(self, cache["sum"])
 
-    def _terms(self, known: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def _terms(self, known: np.ndarray, features: np.ndarray, cache: dict[str, Any]) -> np.ndarray:
         """In the first layer, of one feature per case: [cases, units]."""
+        if overlaps := self.schema.overlaps:  # a column counts once, however it was bought
+            known = np.where(counted := cache.get("counted", False), np.nan, known)
+            brought = (overlaps.holds[features] > 0) & (features != STOP)[:, None]
+            cache["counted"] = counted | (brought & ~np.isnan(known))
         rows, shares = self._embedding_rows.of(known, features[:, None])
         return (shares @ self.weights["table"][rows[:, 0]])[:, 0]
 

@@ -75,7 +75,7 @@ class OwnPredictor(Part, kind="own_predictor"):
 
     def given(self, cases: Cases, mask: np.ndarray) -> np.ndarray:
         """`mask` is [features] or [cases, features] → probabilities [cases, classes]."""
-        return self.probabilities(np.where(mask[..., self.schema.owners], cases.values, np.nan))
+        return self.probabilities(np.where(self.schema.shown(mask), cases.values, np.nan))
 
     def refitted(
         self, cases: Cases, *, held_out: Cases, seed: int, order: Sequence[int] = ()
@@ -163,7 +163,7 @@ def _masked(schema: Schema, cases: Cases, order: Sequence[int], seed: int) -> Ca
     keys[listed, list(order)] = places + np.linspace(-1e-6, 0, len(order))
     sizes = random.integers(schema.most_steps + 1, size=(len(cases), 1))
     known = (keys.argsort(axis=1).argsort(axis=1) < sizes) | free
-    return replace(cases, values=np.where(known[:, schema.owners], cases.values, np.nan))
+    return replace(cases, values=np.where(schema.shown(known), cases.values, np.nan))
 
 
 def _typical_values(schema: Schema, cases: Cases) -> np.ndarray:

@@ -1,11 +1,14 @@
 """The masked network of `network`, for training on many steps of a case at once."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.schema import Schema
+from afa.core.state import STOP
 from afa.models.backbone import Backbone, TorchLayers, load_weights, weights_of
 from afa.models.masked_network import Array, hidden_layers
 from afa.models.scaling import NormalScores
@@ -102,8 +105,24 @@ class TableBackbone(TorchMlp, Backbone):
         free = torch.tensor(np.flatnonzero(self.schema.price_list.free)).expand(len(values), -1)
         return self.bias + self.embed_features(values, free).sum(dim=1)
 
+    def _embed_order(self, values: Tensor, order: Tensor) -> Iterator[Tensor]:
+        """As `embed_features`, in parts, where a column counts only at its first purchase."""
+        if self.schema.overlaps is None or not order.shape[1]:
+            yield self.embed_features(values, order)
+            return
+        for step in order.split(1, dim=1):
+            yield self.embed_features(values, step)
+            values = self._without(values, step)
+
+    def _without(self, values: Tensor, order: Tensor) -> Tensor:
+        if (overlaps := self.schema.overlaps) is None:
+            return values
+        steps = order.cpu().numpy()
+        had = (overlaps.holds[steps] * (steps != STOP)[..., None]).any(axis=1)
+        return values.masked_fill(torch.as_tensor(had, device=values.device), torch.nan)
+
     def embed_prefixes(self, values: Tensor, order: Tensor, steps: Tensor | None = None) -> Tensor:
-        terms = [self.embed_start(values)[:, None], self.embed_features(values, order)]
+        terms = [self.embed_start(values)[:, None], *self._embed_order(values, order)]
         sums = torch.cat(terms, dim=1).cumsum(dim=1)  # [cases, length + 1, units]
         if steps is not None:
             sums = sums.take_along_dim(steps[..., None], dim=1)
@@ -111,6 +130,8 @@ class TableBackbone(TorchMlp, Backbone):
         return embeddings
 
     def try_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
-        so_far = self.embed_start(values) + self.embed_features(values, order).sum(dim=1)
-        added = self.embed_features(values, candidates.expand(len(values), -1))
+        so_far = self.embed_start(values) + sum(t.sum(1) for t in self._embed_order(values, order))
+        added = self.embed_features(
+            self._without(values, order), candidates.expand(len(values), -1)
+        )
         return self.classify(so_far[:, None] + F.pad(added, (0, 0, 1, 0)))

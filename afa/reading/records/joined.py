@@ -34,28 +34,23 @@ class Joined:
         A feature, or a fee, is paid once for each time at which a sample was collected for it.
         What is priced among the cases' own columns is paid once, where it is filled in.
         """
-        price_list, units = schema.price_list, np.zeros(len(self.table), dtype=np.int64)
-        tests = {
-            index: [name for name in feature.columns if name in self.orders]
-            for index, feature in enumerate(schema.features)
-            if not price_list.free[index]
-        }
-
-        def samples(names: list[str]) -> np.ndarray:
-            orders = pl.concat(self.orders[name] for name in names).unique()
-            return np.bincount(orders["row"].to_numpy(), minlength=len(units))
-
-        sharing: dict[int, list[str]] = {}
-        for index, names in tests.items():
-            if names:
-                units += price_list.prices[index] * samples(names)
-                if price_list.fees[index]:
-                    sharing.setdefault(price_list.fee_groups[index], []).extend(names)
-        for first, names in sharing.items():
-            units += price_list.fees[first] * samples(names)
-        own = np.isin(np.arange(len(schema.features)), [i for i in tests if not tests[i]])
+        paid, units = ~schema.shown(schema.price_list.free), np.zeros(len(self.table), np.int64)
+        tested = paid & [column.name in self.orders for column in schema.columns]
+        orders = [
+            self.orders[schema.columns[slot].name].with_columns(slot=pl.lit(slot))
+            for slot in np.flatnonzero(tested).tolist()
+        ]
+        if orders and len(taken := pl.concat(orders)):
+            samples = taken.group_by("row", "collected").agg(pl.col("slot").unique().sort())
+            alike = samples.group_by("slot").agg("row")  # few sets of tests are usual
+            results = np.full((len(alike), schema.width), np.nan, dtype=np.float32)
+            for index, slots in enumerate(alike["slot"].to_list()):
+                results[index, slots] = 0
+            bills = schema.bill(results).repeat(alike["row"].list.len())
+            np.add.at(units, np.concatenate(alike["row"].to_list()), bills)
+        own = ~schema.shown(schema.by_feature(tested) > 0)
         units = units if kept.positions is None else units[kept.positions]
-        return (units + price_list.totals(schema.layout.available(values) & own)) / UNITS_PER_MONEY
+        return (units + schema.bill(np.where(own, values, np.nan))) / UNITS_PER_MONEY
 
 
 def join_for_policy(

@@ -18,7 +18,13 @@ from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import Names, close_match, listing, quote, tidy
 from afa.reading.cells.suspects import is_named_as_id
 from afa.reading.files.sources import TableSource, read_table
-from afa.reading.prices import HEADINGS, read_price_file, with_standard_headings
+from afa.reading.prices import (
+    HEADINGS,
+    OF_THE_VALUES,
+    by_fullness,
+    read_price_file,
+    with_standard_headings,
+)
 from afa.reading.records.headings import holds_dates, read_headings, refuse_unnamed
 from afa.reading.records.joined import Joined, counts, derived_names, join
 from afa.reading.records.results import Results, Timeline, read_timeline
@@ -30,8 +36,6 @@ DEFAULT_AT, DEFAULT_WINDOW = 0, 24  # hours
 MOST_DECISIONS = 1000
 MOST_COMPARED = 300  # names, to find one that is misspelt
 FEWEST_TO_COPY = 8  # results
-# What the price list says of a test's values, and so of its earlier ones.
-OF_THE_VALUES = ("unit", "low", "high", "critical_low", "critical_high", "code")
 _BIRTH = re.compile("(?i)birth|born|dob")
 
 
@@ -176,7 +180,8 @@ def _listed_tests(
 
     ignored, tests = set(map(names.find, keys.ignore)), {}
     units = listed.text("unit") if "unit" in listed.columns else [None] * len(listed)
-    for row, (cell, code, unit) in enumerate(zip(written, codes, units, strict=True)):
+    for row in by_fullness(listed):
+        cell, code, unit = written[row], codes[row], units[row]
         if cell is None or (name := str(names.find(cell))) in ignored:
             continue
         if (read := read_unit(str(unit)) if names_a_unit(unit) else (None, ())) is None:
@@ -269,13 +274,15 @@ def _with_earlier_results(listed: RawTable, table: RawTable, records: Records) -
     costless = dict.fromkeys(listed.columns) | {"price": "0"}
     of_values = {name: cell for name, cell in costless.items() if name not in OF_THE_VALUES}
     added: list[tuple[int, dict[str, str | None]]] = []
-    for row, cell in enumerate(listed.text("column")):
+    written = listed.text("column")
+    describing = {names.find(written[row]): row for row in by_fullness(listed)}
+    for row, cell in enumerate(written):
         test = tests.get(names.find(cell) or "")
         unit = {"unit": test.unit} if test else {}
         if test is None or not test.free:
             sources.append(row)
             changes.append(unit)
-        if test is not None:
+        if test is not None and row == describing[test.name]:
             panel = f"Last {test.name}" if test.age in table.columns else None
             added.append((row, of_values | unit | {"column": test.last, "panel": panel}))
             added.append((row, costless | {"column": test.age, "panel": panel, "unit": "h"}))

@@ -62,7 +62,7 @@ class _Examples:
         self.terms = tensor(basis(knots, scores))  # [cases, covered, 1 + knots]
         self.case_of, self.labels = tensor(case_of), tensor(cases.labels)  # [rollouts]
         self.lengths = tensor(rollouts.lengths)  # [rollouts]
-        self.known_from = tensor(rollouts.known_from[:, covered.owners(self.schema)])
+        self.known_from = tensor(rollouts.columns_known_from[:, covered.slots])
 
     def loss(self, network: TorchMlp, rows: Tensor, offsets: Tensor) -> Tensor:
         """On steps spread over each rollout, shifted by `offsets` [rows, 1] from 0 to 1."""
@@ -179,7 +179,7 @@ class TreeFitter:
         self.covered, self.models, self.schema = covered, models, schema
         self.objective = objective_of(schema)
         self.classes = self.objective.classes or 2  # as far as the work goes
-        uses = (rollouts.known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.owners]
+        uses = (rollouts.columns_known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.slots]
         self.columns = np.sort(np.argsort(-uses, kind="stable")[: max(1, int(COLUMNS * effort))])
         categories = np.pad(category_counts(schema), (0, len(absence.columns)))
         self.categorical = categories[self.columns] > 0

@@ -86,6 +86,11 @@ class Rollouts:
         steps[:, np.flatnonzero(self.schema.price_list.free)] = 0
         return steps[:, :-1]
 
+    @cached_property
+    def columns_known_from(self) -> np.ndarray:
+        """The same for each column, however it was bought: [cases, width]."""
+        return self.schema.shown(self.known_from, np.minimum)
+
     @property
     def step_weights(self) -> np.ndarray:
         """[cases, steps + 1]: equal over the purchases, or all on the end if there was none."""
@@ -106,7 +111,7 @@ class Rollouts:
         cases = np.arange(len(self.cases))[:, None]
         draws = ((np.arange(count) + random.random((len(cases), count))) / count) ** 1.3
         steps = (draws * (self.lengths[:, None] + 1)).astype(int)  # [cases, count]
-        known = self.known_from[:, None, covered.absence.owners[columns]] <= steps[..., None]
+        known = self.columns_known_from[:, None, covered.absence.slots[columns]] <= steps[..., None]
         values = covered.absence.extend(self.cases.values)[:, None, columns]
         return Snapshots(
             values=np.where(known, values, np.float32("nan")).reshape(steps.size, -1),

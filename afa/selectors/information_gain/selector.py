@@ -130,6 +130,8 @@ class InformationGain(Part, kind="planner"):
     def _gains(self, state: State, rows: np.ndarray) -> np.ndarray:  # [rows, features]
         by_feature, features, starts = self._panels
         by_column = np.mean([model.gains(state, rows) for model in self.models], axis=0)
+        if self.schema.overlaps:  # a panel is worth what it adds
+            by_column = by_column * np.isnan(self.models[0].covered.scores(state)[rows])
         by_column = (by_column * self._chances[0])[:, by_feature]
         if len(starts) < len(by_feature):  # a panel's columns overlap: all but its best count half
             best = np.maximum(np.maximum.reduceat(by_column, starts, axis=1), 0)
@@ -141,9 +143,12 @@ class InformationGain(Part, kind="planner"):
     @cached_property
     def _panels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The covered columns sorted by feature, those features, and where each one's begin."""
-        owners = self.models[0].covered.owners(self.schema)
-        by_feature = owners.argsort(kind="stable")
-        features, starts = np.unique(owners[by_feature], return_index=True)
+        covered = self.models[0].covered
+        by_feature = covered.owners(self.schema).argsort(kind="stable")
+        holders = covered.owners(self.schema)[by_feature]
+        if overlaps := self.schema.overlaps:
+            holders, by_feature = np.nonzero(overlaps.holds[:, covered.slots])
+        features, starts = np.unique(holders, return_index=True)
         return by_feature, features, starts
 
     @cached_property

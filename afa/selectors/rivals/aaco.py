@@ -123,7 +123,7 @@ def advise(
 def neighbours(pair: TorchPair, states: States, cases: EncodedCases) -> Tensor:
     """The other cases that are nearest in what each state knows: [states, neighbours]."""
     searched = torch.randperm(len(cases))[:MAX_SEARCHED]
-    terms, shown = cases.terms[searched], states.mask[:, pair.encoding.owners].float()
+    terms, shown = cases.terms[searched], pair.term_mask(states.mask.float())
     # Squared distances, less the state's own square: [states, searched]
     distances = shown @ terms.square().T - 2 * (shown * states.terms) @ terms.T
     distances += torch.rand(len(states), 1).sub(torch.rand(len(searched))).abs_() * TIE_BREAK

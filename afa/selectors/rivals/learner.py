@@ -129,10 +129,19 @@ class TorchPair(nn.Module):
     def encode(self, cases: Cases) -> EncodedCases:
         return EncodedCases(self.schema, self.encoding, self.shortlist.narrowed(cases))
 
+    def term_mask(self, mask: Tensor) -> Tensor:
+        """[..., features] → [..., terms], both float."""
+        if overlaps := self.schema.overlaps:
+            return (mask @ torch.from_numpy(overlaps.holds[:, self.encoding.columns])).clamp(max=1)
+        return mask if self._one_term_each else mask[..., self._owners]
+
     def masked(self, terms: Tensor, mask: Tensor) -> Tensor:
         """`mask` [..., features] may be soft: [..., terms + features]."""
         mask = mask.float()
-        shown = terms * (mask if self._one_term_each else mask[..., self._owners])
+        if overlaps := self.schema.overlaps:  # as in the loop, a panel also gives what it holds
+            settled = overlaps.within(overlaps.columns(mask.detach().numpy() >= 1))
+            mask = torch.maximum(mask, torch.from_numpy(settled).float())
+        shown = terms * self.term_mask(mask)
         return torch.cat([shown, mask.expand(*shown.shape[:-1], -1)], dim=-1)
 
     def case_losses(self, terms: Tensor, labels: Tensor, mask: Tensor) -> Tensor:

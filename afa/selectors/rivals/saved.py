@@ -119,6 +119,8 @@ class Eddi(NetworkPair, kind="eddi"):
         by_column = np.concatenate([self._by_column(part) for part in parts])
         information = np.zeros((len(firsts), len(self.schema.features)))
         np.add.at(information.T, self.config["owners"], by_column.T)
+        if overlaps := self.schema.overlaps:  # a panel also tells what those within it do
+            information = information @ overlaps.within(overlaps.holds > 0).T
         return information[which]
 
     def _by_column(self, inputs: np.ndarray) -> np.ndarray:  # [cases, columns]

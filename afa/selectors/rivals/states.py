@@ -74,7 +74,10 @@ class EncodedCases:
     def states(self, rows: Tensor, mask: Tensor) -> States:
         prices, bought = self.schema.price_list, mask.numpy()
         costs, left = prices.costs(bought), self.budget - prices.totals(bought)
-        on_offer = torch.from_numpy(~bought & (costs <= left[:, None])) & self.available[rows]
+        on_offer = (
+            torch.from_numpy(~self.schema.settled(bought) & (costs <= left[:, None]))
+            & self.available[rows]
+        )
         shares = torch.from_numpy(costs.astype(np.float32)) / self.budget
         return States(rows, self.terms[rows], self.labels[rows], mask, on_offer, shares)
 
@@ -136,10 +139,13 @@ class Shortlist:
         length = prices.free.sum() + max(SHORTEST, by_data, FEATURES_PER_STEP * schema.most_steps)
         if length >= len(schema.features):
             return Shortlist(schema, np.arange(len(schema.features)))
-        gains = np.bincount(schema.owners, _gains(schema, dataset.train.sample(MAX_CASES, seed)))
+        gains = schema.by_feature(_gains(schema, dataset.train.sample(MAX_CASES, seed)))
         worth = np.where(prices.free, np.inf, gains / np.maximum(prices.prices + prices.fees, 1))
         worth[prices.prices + prices.fees > to_units(schema.budget)] = -1
         kept = np.argsort(-worth, kind="stable")[:length].tolist()
+        kept += np.flatnonzero(schema.is_always).tolist()
+        if schema.overlaps:
+            kept += np.flatnonzero(schema.overlaps.shared).tolist()
         if schema.prerequisites:
             kept += schema.prerequisites.with_required(kept)
         return Shortlist(schema, np.unique(kept))
@@ -154,9 +160,9 @@ class Shortlist:
         columns = tuple(self.whole.columns[index] for index in self.columns)
         names = {feature.name for feature in features}
         required = tuple(one for one in self.whole.requirements if one.feature in names)
-        return replace(
-            self.whole, features=features, columns=columns, requirements=required, minutes=()
-        )
+        conditions = tuple(one for one in self.whole.conditions if one.feature in names)
+        narrowed = replace(self.whole, features=features, columns=columns, minutes=())
+        return replace(narrowed, requirements=required, conditions=conditions)
 
     def narrowed(self, cases: Cases) -> Cases:
         return replace(cases, values=cases.values[:, self.columns])
