@@ -151,7 +151,8 @@ def _require_kept_promise(method: Method, dataset: Dataset) -> None:
     support = support_of(method, dataset.validation, dataset.train) if rule else None
     if rule is None or target is None or support is None:
         return
-    problem = f"A sensitivity of {100 * target:g}% cannot be promised."
+    where = " in every subgroup of --by" * bool(dataset.schema.by)
+    problem = f"A sensitivity of {100 * target:g}% cannot be promised{where}."
     if support.seldom_taken:
         raise InputError(f"{problem} {support.withheld}")
     if rule.promised < target:

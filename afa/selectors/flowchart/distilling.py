@@ -21,7 +21,7 @@ from afa.selectors.flowchart.chart import FEWEST_CASES, MOST_BOXES, Box, Path, P
 from afa.selectors.flowchart.examples import Examples, counted, tidied
 from afa.selectors.flowchart.following import Flowchart, compare, rounds_of
 from afa.selectors.flowchart.search import Search, exact_chart
-from afa.stopping.sensitivity import bounded_threshold
+from afa.stopping.sensitivity import all_and_each, bounded_threshold
 
 MOST_CASES = 5000
 FOLDS = 3
@@ -143,18 +143,22 @@ def _sensitive_chart(
     examples: Examples, penalties: np.ndarray, boxes: int, held: Cases
 ) -> tuple[Box, np.ndarray]:
     """Raise the penalty for a miss until the chart misses no more of the `held` positive cases
-    than the policy's own threshold was allowed to.
+    than the policy's own threshold was allowed to, in any subgroup.
     """
     rules, positive = examples.rules, examples.rules.schema.positive_class
-    values = rules.obtainable(held.values[held.labels == positive])
+    held = held[held.labels == positive]
+    values, parts = rules.obtainable(held.values), all_and_each(len(held), held.subgroups)
     assert rules.schema.sensitivity is not None
     # Of scores 0, 1, 2, … the threshold leaves as many below it as may be missed.
-    allowed = round(bounded_threshold(np.arange(len(values)), rules.schema.sensitivity)[0])
+    allowed = [
+        round(bounded_threshold(np.arange(len(p)), rules.schema.sensitivity)[0]) for p in parts
+    ]
     penalties = penalties.copy()
     penalties[positive] /= MISS_FACTOR
     for _ in range(MISS_STEPS):
         chart = _chart(examples, penalties, boxes, SCANS_IN_A_FOLD)
-        if (chart.decide(values) != positive).sum() <= allowed:
+        missed = chart.decide(values) != positive
+        if all(missed[rows].sum() <= most for rows, most in zip(parts, allowed, strict=True)):
             return chart, penalties
         penalties[positive] *= MISS_FACTOR
     return tidied(Box(positive), examples, penalties), penalties
