@@ -13,6 +13,7 @@ from tqdm import tqdm
 from afa.choosing.aims import at_operating_point
 from afa.choosing.selection import EVERYTHING, Contrast, Selection
 from afa.choosing.settings import EvaluateSettings
+from afa.choosing.stability import stability_of
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.method import Method, Stopping, penalty_threshold
@@ -28,6 +29,7 @@ from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost
 from afa.metrics.pooling import pooled
 from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
 from afa.metrics.scores import Measured, Outcomes
+from afa.metrics.subgroups import subgroup_results
 from afa.metrics.support import Support, support_of
 from afa.metrics.sweeps import sample_cases, sweeps
 from afa.metrics.traces import open_traces, trace_table
@@ -68,6 +70,7 @@ class Evaluator:
             metric=schema.metric,
             modality=schema.modality,
             budget=schema.budget,
+            mean_budget=schema.mean_budget,
             priced=schema.priced,
             has_penalties=schema.has_penalties,
             penalties=schema.penalties,
@@ -108,6 +111,8 @@ class Evaluator:
             absences=behaviour.absences(
                 policy, dataset.development, self._sample, trace, self.classifier.absence
             ),
+            subgroups=subgroup_results(draws, dataset.test),
+            stability=stability_of(policy, dataset.development),
         )
 
     def rows(self) -> dict[str, Row]:
