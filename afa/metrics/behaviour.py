@@ -38,14 +38,14 @@ def cohort(schema: Schema, cases: Cases) -> Cohort:
 
 
 class Untested(BaseModel):
-    """The cases that are decided with no purchase."""
+    """The cases that are decided with no purchase but the mandatory ones."""
 
     cases: int
     confusion: list[list[int]]  # [true class][decided class]
 
 
-def untested(decided: Decided) -> Untested:
-    own = decided[decided.spent == 0]
+def untested(decided: Decided, no_purchase: Decided) -> Untested:
+    own = decided[decided.spent <= no_purchase.spent]
     return Untested(cases=len(own), confusion=own.confusion.tolist())
 
 

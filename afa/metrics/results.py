@@ -74,6 +74,8 @@ class Evaluation(BaseModel):
     penalties: tuple[tuple[float, ...], ...] | None  # [true class][decided class]
     sensitivity: float | None  # the target
     features: list[Feature]
+    mandatory: list[str]  # features that even `no_purchase` orders
+    rules: list[str]  # in sentences
     cohorts: dict[str, Cohort]  # by split
     caveat: str | None  # the schema's, and why the records support no claim
     support: Support | None = None  # where results are filled in
@@ -107,6 +109,7 @@ class Evaluation(BaseModel):
     # The saved policy on them.
     confusion: list[list[int]]  # [true class][decided class]
     untested: Untested
+    alerts: Interval | None  # the share of cases that raise one
     calibration: list[CalibrationBin]
     paths: list[CommonPath]
     path_count: int

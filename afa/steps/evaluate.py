@@ -21,6 +21,7 @@ from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.core.stop_rules import log_odds
 from afa.core.trace import Trace
+from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import METHODS
 from afa.metrics import behaviour
 from afa.metrics.baselines import baselines_of, differences
@@ -35,6 +36,7 @@ from afa.metrics.sweeps import sample_cases, sweeps
 from afa.metrics.traces import open_traces, trace_table
 from afa.metrics.verdict import Comparer, Comparison
 from afa.models.classifier import Classifier
+from afa.running.alerts import rules_in_words
 from afa.selectors.lists import departures
 from afa.stopping.rounds import AllAtOnce
 
@@ -58,7 +60,12 @@ class Evaluator:
     def evaluate(self, traces_path: Path) -> Evaluation:
         dataset, schema, selection = self.dataset, self.dataset.schema, self.selection
         policy = selection.limited[selection.chosen]
-        draws = [run_policy(policy, policy.budget, draw) for draw in dataset.test.draws]
+        saved, least = SavedMethod.of(policy), selection.no_purchase
+        if schema.columns:  # as in the policy's folder, to alert on cases far from these
+            profile = TrainingProfile.of(schema, dataset.development.as_recorded)
+            saved = replace(saved, profile=profile)
+        draws = [run_policy(saved, saved.budget, draw) for draw in dataset.test.draws]
+        bare = [run_policy(least, least.budget, draw) for draw in dataset.test.draws]
         trace = policy.run(self._sample)
         paths, path_count = behaviour.common_paths(policy, self._sample, trace)
         withheld = self.support.withheld if self.support else None
@@ -76,6 +83,8 @@ class Evaluator:
             penalties=schema.penalties,
             sensitivity=schema.sensitivity,
             features=list(schema.features),
+            mandatory=list(schema.always),
+            rules=rules_in_words(schema),
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
             caveat=" ".join(filter(None, [schema.caveat, withheld])) or None,
             support=self.support,
@@ -104,7 +113,8 @@ class Evaluator:
             gain_over_nothing=self._comparer.gain_over_nothing(self._measure(policy)),
             by_rounds=pooled([draw._by_rounds() for draw in self._draws]),
             confusion=pooled([decided.confusion for decided in draws]).tolist(),
-            untested=pooled([behaviour.untested(decided) for decided in draws]),
+            untested=pooled(list(map(behaviour.untested, draws, bare))),
+            alerts=pooled([figures_of(decided).get("alerts") for decided in draws]),
             calibration=calibration_bins(*draws),
             paths=paths,
             path_count=path_count,

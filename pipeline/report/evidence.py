@@ -42,12 +42,13 @@ class Evidence(Recommendation):
         """The policy, what it would replace, and doing without."""
         evaluation, practice = self.evaluation, self.evaluation.baselines.practice
         basis = "from what is free" if evaluation.free_features else "one answer for all"
+        basis *= not evaluation.mandatory
         rows = [
             TableRow("The policy", "", evaluation.policy.figures, chosen=True),
             TableRow("Current practice", "its orders, read by a model", practice.figures)
             if practice
             else self._everything,
-            TableRow(f"No {self.things}", basis, evaluation.rows[NOTHING].figures),
+            TableRow(self.nothing.capitalize(), basis, evaluation.rows[NOTHING].figures),
         ]
         return rows[:2] if self.orders_nothing else rows
 

@@ -5,13 +5,13 @@ from functools import cached_property
 from afa.choosing.selection import EVERYTHING
 from afa.core.prices import Feature
 from afa.core.stop_rules import COVERAGE
-from afa.metrics.formats import Format
+from afa.metrics.formats import PERCENT, Format
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import Figures
 from pipeline.report.wording import NOTHING, Wording, in_rounds, named
 
 LOW_SENSITIVITY = 0.8
-MOST_PRICES, MOST_PENALTIES = 12, 6  # in a sentence; more are left to a table
+MOST_PRICES, MOST_PENALTIES, MOST_RULES = 12, 6, 4  # so that the page stays one sheet
 
 
 class Recommendation(Wording):
@@ -22,7 +22,8 @@ class Recommendation(Wording):
         if self.evaluation.support and self.evaluation.support.withheld:
             return "No recommendation: the records cannot show how the policy would do"
         if self.orders_nothing:
-            return f"No {self.thing} was worth ordering for this question"
+            further = "further " * bool(self.evaluation.mandatory)
+            return f"No {further}{self.thing} was worth ordering for this question"
         return self._against_nothing or self._objection or f"Adopt {self.policy_name}"
 
     @property
@@ -36,9 +37,9 @@ class Recommendation(Wording):
         if self.orders_nothing:
             return None
         if gain.value <= 0 or all(found.value >= 0 for _, found in self._errors(gaps)):
-            return f"No recommendation: ordering no {self.things} did as well as the policy"
+            return f"No recommendation: ordering {self.nothing} did as well as the policy"
         if gain.low <= 0:
-            return f"No recommendation: the policy is not shown to beat ordering no {self.things}"
+            return f"No recommendation: the policy is not shown to beat ordering {self.nothing}"
         return None
 
     @property
@@ -64,9 +65,7 @@ class Recommendation(Wording):
         if evaluation.support and evaluation.support.withheld:
             return []
         if self._against_nothing:
-            return self._against(
-                f"ordering no {self.things}", evaluation.rows[NOTHING].policy_vs_row
-            )
+            return self._against(f"ordering {self.nothing}", evaluation.rows[NOTHING].policy_vs_row)
         if practice:
             return self._against("current practice", practice.differences)
         return [
@@ -115,9 +114,8 @@ class Recommendation(Wording):
     def warnings(self) -> list[str]:
         evaluation, figures = self.evaluation, self.evaluation.policy.figures
         found = [evaluation.caveat] if evaluation.caveat else []
-        found += (self._subgroup_flags("misses_target") + self._subgroup_flags("worse_subgroup"))[
-            :3
-        ]
+        flags = self._subgroup_flags("misses_target") + self._subgroup_flags("worse_subgroup")
+        found += flags[:3] + ["More subgroups are flagged on the next page."] * (len(flags) > 3)
         spend, most = figures["mean_spend"], evaluation.mean_budget
         if most and spend and spend.low > most:
             found.append(f"It clearly spent more than its mean budget of {most:,.15g}.")
@@ -136,7 +134,7 @@ class Recommendation(Wording):
             found.append(f"It fell clearly short of the quality that its limits aim at: {cause}")
         if (coverage := figures.get("coverage")) and coverage.high < COVERAGE:
             found.append(f"Its 90% intervals held only {coverage.value:.1%} of the held-out cases.")
-        for name, amount in ((NOTHING, "nothing"), (EVERYTHING, "everything")):
+        for name, amount in ((NOTHING, self.nothing), (EVERYTHING, "everything")):
             if (extra := evaluation.rows[name].policy_vs_row.get("mean_cost")) and extra.low > 0:
                 found.append(f"With penalties counted, ordering {amount} clearly cost less.")
         if evaluation.chosen == evaluation.best_adaptive and evaluation.adapting.reason == "worse":
@@ -152,8 +150,10 @@ class Recommendation(Wording):
         """By heading."""
         found = {
             "What it orders": " ".join(self._orders()),
-            f"Who gets no {self.things}": self._untested(),
+            f"Who gets {self.nothing}": self._untested(),
             "How it decides": " ".join(self._threshold()),
+            "Rules": self._rules(),
+            "Alerts": self._alerts(),
             "Prices and cap": self._prices(),
             "Penalties": self._penalties(),
         }
@@ -165,7 +165,7 @@ class Recommendation(Wording):
         if evaluation.free_features:
             sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
         if self.orders_nothing:
-            return [*sentences, f"It orders no {self.things}."]
+            return [*sentences, f"It orders {self.nothing}."]
         if rounds := policy.most_rounds:
             times = "once" if rounds == 1 else f"at most {rounds} times"
             sentences.append(f"It orders {self.things} together, {times}.")
@@ -183,16 +183,15 @@ class Recommendation(Wording):
         if self.orders_nothing:
             return ""
         if not untested.cases:
-            return f"Nobody: every held-out {self.case} got at least one."
+            return f"No held-out {self.case}."
         said = f"{untested.cases / evaluation.test_cases:.1%} of {self.cases}"
         positive = evaluation.positive
         if positive is None or not (ill := sum(evaluation.confusion[positive])):
             return f"{said}."
         flagged, missed = (untested.confusion[positive][k] for k in (positive, 1 - positive))
         return (
-            f"{said}, and {(flagged + missed) / ill:.1%} of the {self.positive} cases: of those "
-            f"{ill:,}, {flagged:,} were flagged without a {self.thing} and {missed:,} missed "
-            "without one."
+            f"{said}, and {(flagged + missed) / ill:.1%} of the {ill:,} {self.positive} cases. Of "
+            f"those, {flagged:,} were flagged all the same, and {missed:,} missed."
         )
 
     def _threshold(self) -> list[str]:
@@ -211,6 +210,25 @@ class Recommendation(Wording):
                 f"kept aside to set it{unit}."
             )
         return sentences
+
+    @property
+    def has_rule_list(self) -> bool:
+        return len(self.evaluation.rules) > MOST_RULES
+
+    def _rules(self) -> str:
+        rules = self.evaluation.rules
+        if self.has_rule_list:
+            return f"It keeps {len(rules):,} rules: see “The terms in full”."
+        return " ".join(rules)
+
+    def _alerts(self) -> str:
+        if (alerts := self.evaluation.alerts) is None:
+            return ""
+        return (
+            f"{PERCENT.full(alerts)} of {self.cases} go to a clinician, for a result that is "
+            "critical or far from the training cases. The figures above count the policy’s own "
+            "decision for them."
+        )
 
     @property
     def for_sale(self) -> list[Feature]:

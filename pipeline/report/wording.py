@@ -34,6 +34,7 @@ class Wording:
         repeated = (test.groups or test.cases) < test.cases  # a patient has several rows
         self.case = "image" if images else "case" if repeated else "patient"
         self.cases = f"{self.case}s"
+        self.nothing = f"{'only the mandatory' if evaluation.mandatory else 'no'} {self.things}"
         self.spend = "Spend" if evaluation.priced else self.things.capitalize()
         self.unit = "" if evaluation.priced else f" {self.things}"  # after an amount
         self.classes = [

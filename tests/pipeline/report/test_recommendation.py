@@ -59,6 +59,21 @@ def test_it_says_who_gets_no_tests(tmp_path):
     assert said.startswith("20.0%") and f"{labels[:60].sum() / labels.sum():.1%}" in said
 
 
+def test_it_states_the_rules_and_how_often_they_alert(tmp_path):
+    dataset = routed(300, penalties=PENALTIES)
+    *others, age = dataset.schema.columns
+    schema = replace(
+        dataset.schema, columns=(*others, replace(age, critical_high=69.5)), always=("route",)
+    )
+    words = Evidence(evaluate(replace(dataset, schema=schema), tmp_path))
+    terms, old = words.terms(), (dataset.test.values[:, 5] > 69.5).mean()
+    assert "route" in terms["Rules"] and "69.5" in terms["Rules"]
+    assert old <= words.evaluation.alerts.value < old + 0.03  # a few are far out
+    assert f"{words.evaluation.alerts.value:.1%}" in terms["Alerts"]
+    least = words.first_rows()[-1]
+    assert "mandatory" in least.title and least.figures["mean_spend"].value == pytest.approx(0.1)
+
+
 @pytest.mark.slow
 def test_the_page_to_sign_is_one_sheet_and_nothing_is_cut_off(evaluation, tmp_path):
     html = page_of(Chapter("clinic", {0: evaluation}, policy_id="0123abcd"))
