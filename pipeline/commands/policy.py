@@ -131,13 +131,38 @@ class Serve:
         add = parser.add_argument
         add("--port", type=int, default=8000, help="0 for any free one (default: 8000)")
         add("--host", default="127.0.0.1", help="where to listen (default: this machine only)")
+        add("--clients", metavar="FILE", type=Path, help="the keys of those who may call")
+        add("--log", metavar="FILE", type=Path, help="append each case and its advice to this file")
+        add("--silent", action="store_true", help="advise nobody, and only write the --log")
+        add("--window", metavar="TIME", help="how old a result in a hook may be (default: 24h)")
 
     @staticmethod
     def run(arguments: Namespace) -> None:
+        from afa.core.errors import InputError
+        from afa.policy import method_of
+        from afa.reading.records.times import read_duration
+        from pipeline.serving.clients import Clients
+        from pipeline.serving.log import Log
         from pipeline.serving.messages import load_identified
         from pipeline.serving.service import Service
-        from pipeline.serving.web import serve
+        from pipeline.serving.web import PAGE_FOLDER, serve
 
+        if arguments.silent and not arguments.log:
+            raise InputError("--silent would advise nobody and keep nothing; give --log FILE too")
+        window = arguments.window and read_duration(arguments.window, "--window")
+        if window == 0:
+            raise InputError("--window: no result is that new. Give a time such as 24h.")
         policy, identity = load_identified(arguments.policy, arguments.trust)
-        service = Service(policy, identity, arguments.budget, arguments.confidence, arguments.width)
-        serve(service, arguments.host, arguments.port)
+        if arguments.log and method_of(policy).schema.image:
+            raise InputError("this policy is for images, and --log is for tables")
+        clients = arguments.clients and Clients(arguments.clients)
+        service = Service(
+            policy,
+            identity,
+            budget=arguments.budget,
+            confidence=arguments.confidence,
+            width=arguments.width,
+            log=arguments.log and Log(arguments.log, [arguments.policy], PAGE_FOLDER),
+            silent=arguments.silent,
+        )
+        serve(service, arguments.host, arguments.port, clients, window)

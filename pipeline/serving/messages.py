@@ -54,6 +54,7 @@ class Request(BaseModel):
 
 
 class CaseRequest(Request):
+    case_id: str | int | None = Field(None, description="The case's id in the server's `--log`")
     chart: Values = Field({}, description="Results that were known already, and so are free")
     known: Values | list[Values] = Field(
         {},
@@ -71,6 +72,7 @@ class BatchRequest(Request):
         max_length=MAX_BATCH_CASES,
         description="Raw values by column; or whole images, as [height][width][channels] of 0–255",
     )
+    case_ids: list[str | int] | None = Field(None, description="Their ids in the server's `--log`")
     chart: list[str] = Field([], description="Columns or panels that are free wherever filled")
     allow: list[str] = Field([], description="Columns to use though they have moved as a whole")
 

@@ -55,7 +55,7 @@ class Pilot:
     def __init__(self, path: Path, schema: Schema, policy: str) -> None:
         self.counts, self._schema = Counter(dict.fromkeys(COUNTS, 0)), schema
         rows: dict[tuple[str, float | None], Seen] = {}
-        limits, verdicts = Counter[Any](), {}
+        limits, verdicts = Counter[Any](), dict[Any, Any]()
         for line in self._lines(path, policy):
             verdicts |= {one.get("card"): one.get("outcome") for one in line.feedback}
             if line.case is None:
@@ -193,7 +193,7 @@ def read_pilot(
     if not (log or is_log(table)):
         return None
     pilot, label = Pilot(log or table, schema, policy), label or schema.label
-    outcomes = log and read_table(table, expected=[CASE_ID, label], encoding=encoding)
+    outcomes = read_table(table, expected=[CASE_ID, label], encoding=encoding) if log else None
     frame = pilot.table(outcomes, label, [*others, *(column.name for column in schema.compared)])
     return pilot, read_table(frame, f"{log} with {table}" if log else str(table))
 

@@ -1,4 +1,4 @@
-"""What the service answers, apart from HTTP. It keeps nothing between requests."""
+"""What the service answers, apart from HTTP. It keeps nothing between requests but a log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from afa.running.case import Case, observe_round, received_columns
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
+from pipeline.serving.following import Known, follow, logged_advice, logged_values, priced_with
+from pipeline.serving.log import Line, Log
 from pipeline.serving.messages import (
     Alert,
     BatchAnswer,
@@ -51,9 +53,11 @@ class Service:
     budget: float | None = None
     confidence: float | None = None
     width: float | None = None
+    log: Log | None = None
+    silent: bool = False  # only the log is told
 
     def describe(self) -> Description:
-        method, budget, _ = self._limits(Request())
+        method, budget, _ = self.limits(Request())
         schema, form = method.schema, form_of(method.schema)
         positive, parts = schema.classes[schema.positive_class], form.description()
         two = schema.is_binary
@@ -90,7 +94,7 @@ class Service:
         )
 
     def advance(self, request: CaseRequest) -> CaseAnswer:
-        method, budget, warning = self._limits(request)
+        method, budget, warning = self.limits(request)
         observations = request.known if isinstance(request.known, list) else [request.known]
         # A feature can be marked unavailable, and then turn up after all.
         if len(observations) > (most := 2 * len(method.schema.features)):
@@ -133,21 +137,67 @@ class Service:
             answer.interval = case.interval
         if warning:
             answer.warning = warning
+        if self.log:
+            self.record_case(request, given=case)
         return answer
+
+    def record_case(self, request: CaseRequest, given: Case | None = None) -> None:
+        """`given` has any advice that was sent. Clinicians' own orders keep to no budget."""
+        method, budget, _ = self.limits(request)
+        schema, line = method.schema, self.line("next", request, request.case_id)
+        observations = request.known if isinstance(request.known, list) else [request.known]
+        values = {name: value for one in observations for name, value in one.items()}
+        line.chart = logged_values(schema, encode_known(schema, request.chart))
+        line.known = logged_values(schema, encode_known(schema, values))
+        line.ordered = [f.name for f in priced_with(schema, line.known.keys() - line.chart.keys())]
+        find = Names(column.name for column in schema.columns).find
+        known = Known({str(find(name)): None for name in values} | line.known)
+        vars(line).update(logged_advice(schema, follow(method, budget, known, line.chart)[0]))
+        if given:  # it may have used results that it would not have asked for
+            vars(line).update(logged_advice(schema, given), advised=line.advised)
+        self.record(line)
+
+    def line(self, route: str, request: Request, case: str | int | None) -> Line:
+        if self.silent and case is None:
+            raise InputError("a silent pilot needs each case's id: give `case_id` or `case_ids`")
+        stop = self if request.confidence is None and request.width is None else request
+        budget = self.budget if request.budget is None else request.budget
+        return Line(
+            policy=self.identity.id,
+            route=route,
+            silent=self.silent,
+            case=None if case is None else str(case),
+            limits=(budget, stop.confidence, stop.width),
+        )
+
+    def record(self, *lines: Line) -> None:
+        if self.log:
+            self.log.append(*lines)
 
     def decide(self, request: BatchRequest) -> BatchAnswer:
         """Not through `afa.batch.predict`, which logs its warnings: they quote values."""
-        method, budget, warning = self._limits(request)
-        given = known_columns(method.schema, request.chart)
+        method, budget, warning = self.limits(request)
+        given, ids = known_columns(method.schema, request.chart), request.case_ids
+        if ids is not None and len(ids) != len(request.cases):
+            raise InputError("'case_ids' must have one id for each of 'cases'")
         schema = method.schema
         source = _images(request.cases) if schema.image else _table(schema, request.cases)
         batch = read_batch(method, source, allow=request.allow)
         rows = decide_batch(method, budget, batch.values, given).to_dicts()
         results = [_result(schema, index, row) for index, row in enumerate(rows)]
         warnings = list(filter(None, [*batch.notes, warning]))
+        if self.log:
+            lines = [self.line("batch", request, ids[r.case] if ids else None) for r in results]
+            charted = {c.name for c in np.array(schema.columns)[given]} if request.chart else set()
+            for line, result, stored in zip(lines, results, batch.values, strict=True):
+                line.known, line.advised = logged_values(schema, stored), result.features
+                line.ordered = [f.name for f in priced_with(schema, line.known.keys() - charted)]
+                line.decision, line.probabilities = result.decision, result.probabilities
+                line.alerts = [result.alerts] if result.alerts else []
+            self.record(*lines)
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 
-    def _limits(self, request: Request) -> tuple[SavedMethod, float, str | None]:
+    def limits(self, request: Request) -> tuple[SavedMethod, float, str | None]:
         """The method and the budget to run with, and a warning if they void a promise."""
         if request.policy_id not in (None, self.identity.id):
             raise OtherPolicyError(

@@ -1,23 +1,26 @@
 """The HTTP server: the service's routes, the page, and what is done around every request."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import socket
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ValidationError
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -26,8 +29,12 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from afa.core.errors import InputError
 from afa.policy import method_of
 from afa.reading.cells.spelling import listing, quote
+from pipeline.serving.clients import Clients
+from pipeline.serving.fhir import IncompleteError
+from pipeline.serving.hooks import SERVICE_ID, FeedbackRequest, HookRequest, Hooks
 from pipeline.serving.messages import (
     MAX_REQUEST_BYTES,
+    Answer,
     BatchAnswer,
     BatchRequest,
     CaseAnswer,
@@ -42,10 +49,11 @@ from pipeline.serving.service import OtherPolicyError, Service
 
 PAGE_FOLDER = Path(__file__).parent / "page"
 POLICY_HEADER = "Afa-Policy"
+CDS_HOOKS = "the CDS Hooks specification"
 CLIENT_SECONDS = 15.0  # to send a whole request, and again to take its answer
 CLOSING_SECONDS = 2.0  # the same, once the server has been told to stop
 SUMMARY = (
-    "A saved afa policy. The server keeps nothing: send the whole case each time. `GET /policy` "
+    "A saved afa policy. The server keeps no case: send the whole case each time. `GET /policy` "
     f"lists the columns, with their units. Every answer has the policy's id in `{POLICY_HEADER}`."
 )
 HEADERS = {
@@ -58,7 +66,10 @@ logger = logging.getLogger(__name__)
 Body = TypeVar("Body", bound=BaseModel)
 
 
-def serve(service: Service, host: str, port: int) -> None:
+def serve(
+    service: Service, host: str, port: int, clients: Clients | None, window: float | None
+) -> None:
+    hooks = Hooks(service, window)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -71,15 +82,25 @@ def serve(service: Service, host: str, port: int) -> None:
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback
         name = f"[{address}]" if family == socket.AF_INET6 else address
-        app = create_app(service, hosts=["localhost", name] if is_local else ["*"])
+        hosts = ["localhost", name, *([str(urlsplit(clients.url).hostname)] if clients else [])]
+        app = create_app(service, hosts if is_local else ["*"], clients, hooks)
         if not is_local:
-            print("Warning: other machines can connect, with no login or TLS.", file=sys.stderr)
+            lacks = "TLS" if clients else "login or TLS"
+            print(f"Warning: other machines can connect, with no {lacks}.", file=sys.stderr)
+        if hooks.unfit and (clients or service.log or window or hooks.has_codes):
+            print(f"Note: {hooks.unfit}.", file=sys.stderr)
         policy = service.identity.id
         print(f"Serving http://{name}:{port}  (policy {policy}; Ctrl-C stops it)", flush=True)
+        gc.freeze()  # or a collection walks through all that was imported, and delays an answer
         create_server(app).run([listener])
 
 
-def create_app(service: Service, hosts: Sequence[str]) -> FastAPI:
+def create_app(
+    service: Service,
+    hosts: Sequence[str],
+    clients: Clients | None = None,
+    hooks: Hooks | None = None,
+) -> FastAPI:
     """`hosts` are the names that it answers to."""
     identity, description = service.identity, service.describe()
     schema = method_of(service.policy).schema
@@ -92,12 +113,25 @@ def create_app(service: Service, hosts: Sequence[str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES)
+    app.add_middleware(_Gate, service=service, clients=clients)
+    if clients and clients.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=clients.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization"],
+        )
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     app.add_middleware(_Envelope, identity=identity)
 
     @app.exception_handler(InputError)
     async def refuse(request: Request, error: InputError) -> JSONResponse:
-        return _refusal(identity, 409 if isinstance(error, OtherPolicyError) else 422, str(error))
+        status = {OtherPolicyError: 409, IncompleteError: 412}.get(type(error), 422)
+        return _refusal(identity, status, str(error))
+
+    async def silently(record: Callable[[Any], object], request: BaseModel) -> Any:
+        await run_in_threadpool(record, request)
+        return JSONResponse(Answer(policy=identity).model_dump(), 202)
 
     @app.get("/health")
     async def health() -> Health:
@@ -112,7 +146,10 @@ def create_app(service: Service, hosts: Sequence[str]) -> FastAPI:
     @app.post("/next", **_posted(CaseRequest, {"known": {}, "budget": description.budget}))
     async def advance(request: Request) -> CaseAnswer:
         """What to order next for one case, or its decision, and why."""
-        return await run_in_threadpool(service.advance, await _parse(request, CaseRequest))
+        case = await _parse(request, CaseRequest)
+        if service.silent:
+            return await silently(service.record_case, case)
+        return await run_in_threadpool(service.advance, case)
 
     if image := schema.image:
         example: object = [[[0] * image.channels] * image.width] * image.height
@@ -122,21 +159,49 @@ def create_app(service: Service, hosts: Sequence[str]) -> FastAPI:
     @app.post("/batch", **_posted(BatchRequest, {"cases": [example]}))
     async def decide(request: Request) -> BatchAnswer:
         """Decide cases whose values are all at hand. The policy sees only what it buys."""
-        return await run_in_threadpool(service.decide, await _parse(request, BatchRequest))
+        batch = await _parse(request, BatchRequest)
+        if service.silent:
+            return await silently(service.decide, batch)
+        return await run_in_threadpool(service.decide, batch)
 
-    app.mount("/", StaticFiles(directory=PAGE_FOLDER, html=True))
+    _add_hooks(app, hooks or Hooks(service, window=None), identity)
+    if not service.silent:
+        app.mount("/", StaticFiles(directory=PAGE_FOLDER, html=True))
     return app
 
 
-async def _parse(request: Request, kind: type[Body]) -> Body:
+def _add_hooks(app: FastAPI, hooks: Hooks, identity: Identity) -> None:
+    """CDS Hooks has its own specification, so OpenAPI leaves these routes out."""
+    address = f"/cds-services/{SERVICE_ID}"
+
+    @app.get("/cds-services", include_in_schema=False)
+    async def discover() -> JSONResponse:
+        return JSONResponse(hooks.discover())
+
+    @app.post(address, include_in_schema=False)
+    async def call(request: Request) -> JSONResponse:
+        if hooks.unfit:
+            return _refusal(identity, 404, hooks.unfit)
+        hook = await _parse(request, HookRequest, CDS_HOOKS)
+        return JSONResponse(await run_in_threadpool(hooks.answer, hook))
+
+    @app.post(f"{address}/feedback", include_in_schema=False)
+    async def take_feedback(request: Request) -> JSONResponse:
+        feedback = await _parse(request, FeedbackRequest, CDS_HOOKS)
+        await run_in_threadpool(hooks.take_feedback, feedback)
+        return JSONResponse({})
+
+
+async def _parse(request: Request, kind: type[Body], guide: str = "/openapi.json") -> Body:
     try:
         return kind.model_validate_json(await request.body())
     except ValidationError as error:
         first = error.errors()[0]
-        where = quote(first["loc"][0]) if first["loc"] else "the request"
+        path = first["loc"] if guide == CDS_HOOKS else first["loc"][:1]
+        where = ".".join(map(quote, path)) or "the request"
         raise InputError(
             f"{where}: {first['msg']}. Send a JSON object with keys from "
-            f"{listing(kind.model_fields)}; /openapi.json describes them"
+            f"{listing(kind.model_fields)}; {guide} describes them"
         ) from error
 
 
@@ -146,6 +211,7 @@ def _posted(kind: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": body}}},
         "responses": {
+            202: {"model": Answer, "description": "With `--silent`: logged, and no advice"},
             409: {"model": Refusal, "description": "`policy_id` names another policy"},
             413: {"description": f"The request is over {MAX_REQUEST_BYTES >> 20} MiB"},
             422: {"model": Refusal, "description": "Bad input, such as an impossible value"},
@@ -156,6 +222,27 @@ def _posted(kind: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
 
 def _refusal(identity: Identity, status: int, error: str) -> JSONResponse:
     return JSONResponse(Refusal(policy=identity, error=error).model_dump(), status)
+
+
+class _Gate:
+    """Turns a caller away before its request is read."""
+
+    def __init__(self, app: ASGIApp, service: Service, clients: Clients | None) -> None:
+        self._app, self._service, self._clients = app, service, clients
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer, service, headers = self._app, self._service, Headers(scope=scope)
+        origin = headers.get("origin")
+        if self._clients and scope["path"] != "/health":
+            if not self._clients.admit(headers.get("authorization", ""), scope["path"]):
+                answer = _refusal(service.identity, 401, "this needs a valid signed token")
+                answer.headers["WWW-Authenticate"] = "Bearer"
+        elif service.log and origin and origin.partition("://")[2] != headers.get("host"):
+            # A browser lets any site post here, though not read the answer.
+            answer = _refusal(service.identity, 403, "another site's page may not write to the log")
+        if service.silent and scope["path"] == "/":
+            answer = _refusal(service.identity, 403, "this is a silent pilot, which has no page")
+        await answer(scope, receive, send)
 
 
 class _Envelope:

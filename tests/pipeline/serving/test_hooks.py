@@ -1,0 +1,300 @@
+"""CDS Hooks, as a record system calls it."""
+
+import socket
+from dataclasses import dataclass, replace
+from datetime import UTC, date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from afa.core.method import Method
+from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.policy import Policy
+from afa.running.observations import encode_known
+from afa.selectors.lists import FixedOrder
+from pipeline.serving.chart import Reader
+from pipeline.serving.fhir import Resource
+from tests.pipeline.serving.helpers import client, ward_policy
+from tests.pipeline.serving.record_system import (
+    PANEL,
+    ROUTE,
+    ago,
+    bundle,
+    call_of,
+    cards,
+    checked,
+    coded_policy,
+    concept,
+    lines,
+    observation,
+    order,
+    server,
+    suggested,
+)
+from tests.reading.records import samples
+
+EAST = observation("route", "east")
+ABSENT = {"dataAbsentReason": concept("not-performed", "urn:absent")}
+
+
+@pytest.fixture(scope="module")
+def ward():
+    return server()
+
+
+def known(tmp_path, *observations, policy=None, **prefetch):
+    cards(server(policy, log=tmp_path / "log"), call_of(*observations, **prefetch))
+    return lines(tmp_path / "log")[-1]["known"]
+
+
+def test_discovery_asks_for_the_listed_codes(ward):
+    services = ward.get("/cds-services").json()["services"]
+    assert [(one["id"], one["hook"]) for one in services] == [
+        ("afa", "patient-view"),
+        ("afa", "order-select"),
+    ]
+    search = services[0]["prefetch"]["observations"]
+    assert search.startswith("Observation?patient={{context.patientId}}&")
+    assert "http://loinc.org%7C2-2" in search and PANEL not in search
+
+
+def test_a_policy_whose_free_columns_cannot_be_read_is_not_offered():
+    for one in client(ward_policy()), server(coded_policy(age={"codes": (PANEL,)})):
+        assert one.get("/cds-services").json() == {"services": []}
+        refused = one.post(ROUTE, json=call_of())
+        assert refused.status_code == 404 and "`code`" in refused.text
+
+
+def test_a_case_goes_from_order_to_order_to_its_decision(ward):
+    assert suggested(cards(ward, call_of())) == ["1-1"]
+    (card,) = cards(ward, call_of(EAST))
+    assert suggested([card]) == ["2-2"] and "12.10" in card["suggestions"][0]["label"]
+    request = card["suggestions"][0]["actions"][0]["resource"]
+    assert request["subject"] == {"reference": "Patient/p1"} and request["reasonCode"]
+    for value, decision in (-1, "well"), (1, "ill"):
+        (card,) = cards(ward, call_of(EAST, observation("left", value)))
+        assert card["summary"].endswith(decision) and "suggestions" not in card
+
+
+def test_a_round_suggests_only_what_is_still_to_order():
+    rounds = server(coded_policy(rounds=1))
+    assert suggested(cards(rounds, call_of())) == ["1-1", "2-2", "3-3"]
+    assert suggested(cards(rounds, call_of(EAST, drafts=[order("2-2")]))) == ["3-3"]
+    assert suggested(cards(rounds, call_of(orders=bundle([order("3-3", "active")])))) == [
+        "1-1",
+        "2-2",
+    ]
+
+
+def test_a_panel_is_ordered_by_its_own_code_or_else_test_by_test(ward):
+    call = call_of(EAST, observation("left", 0), observation("right", 0))
+    assert suggested(cards(ward, call)) == [PANEL]
+    apart = server(coded_policy(smoker={"codes": ("5-5",)}))
+    assert suggested(cards(apart, call)) == ["4-4", "5-5"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "codes"),
+    [
+        ({"value": -1, "status": "entered-in-error"}, ["2-2"]),
+        ({"value": -1, "hours": 25}, ["2-2"]),
+        ({"value": -1, "hours": -3}, ["2-2"]),
+        ({"value": -1, "code": concept("2-2", "urn:local")}, ["2-2"]),
+        ({"value": -1, "status": "preliminary"}, []),
+        ({"status": "registered"}, []),
+        ({"dataAbsentReason": concept("temp-unknown", "urn:absent")}, []),
+        (ABSENT, ["3-3"]),
+        ({"value": -1, "status": "cancelled"}, ["3-3"]),
+        ({"valueString": "haemolysed"}, ["3-3"]),
+    ],
+)
+def test_only_a_final_and_recent_result_decides(ward, fields, codes):
+    found = cards(ward, call_of(EAST, observation("left", **fields)))
+    assert suggested(found) == codes and len(found) == len(codes)
+
+
+def test_a_longer_window_keeps_an_older_result():
+    call = call_of(EAST, observation("left", -1, hours=25))
+    assert cards(server(window=48), call)[0]["summary"].endswith("well")
+
+
+@pytest.mark.parametrize(
+    ("fields", "value"),
+    [
+        ({"value": 0.002, "unit": "[IU]/L"}, 2),
+        ({"value": 2, "unit": "u[iU]/mL"}, 2),
+        ({"valueQuantity": {"value": 3, "comparator": "<", "unit": "mU/l"}}, 1.5),
+        ({"valueQuantity": {"value": 3, "comparator": ">=", "unit": "mU/l"}}, 3),
+        ({"value": 2, "effectiveDateTime": str(date.today())}, 2),
+    ],
+)
+def test_values_are_read_in_the_columns_unit(tmp_path, fields, value):
+    assert known(tmp_path, observation("left", **fields))["left"] == pytest.approx(value)
+
+
+def test_components_count_and_the_latest_report_of_the_latest_sample(tmp_path):
+    parts = [
+        {"code": concept("4-4"), "valueInteger": 3},
+        {"code": concept("5-5"), "valueBoolean": True},
+    ]
+    taken = {"effectiveDateTime": ago(3)}
+    found = known(
+        tmp_path,
+        observation(PANEL, component=parts),
+        observation("left", 1, status="corrected", issued=ago(1), **taken),
+        observation("left", 2, issued=ago(2), **taken),
+        observation("left", 3, hours=5),
+    )
+    assert found == {"age": 50, "noise": 3, "smoker": "yes", "left": 1}
+
+
+@pytest.mark.parametrize(
+    ("newest", "cause"),
+    [
+        (observation("left", 1, "mg/dL"), "mg/dL"),
+        (observation("left", valueQuantity={"value": 1}), "no unit"),
+        (observation("left", valueString="1,5"), "left"),
+        (observation("left", valueRange={"low": {"value": 1}}), "range"),
+        (observation("left", -70), "left"),
+        (observation("route", "north", hours=0.5), "categories"),
+    ],
+)
+def test_a_result_that_cannot_be_read_gives_no_advice(ward, newest, cause):
+    answer = ward.post(ROUTE, json=call_of(EAST, observation("left", -1, hours=4), newest)).json()
+    assert all(card["summary"].startswith("Not checked") for card in answer["cards"])
+    assert cause in answer["extension"]["afa.withheld"]
+
+
+def test_no_card_without_an_age_for_the_dead_or_for_the_patient(ward):
+    patient = call_of()["prefetch"]["patient"]
+    for change in {"birthDate": "1970"}, {"deceasedBoolean": True}:
+        assert cards(ward, call_of(patient=patient | change)) == []
+    call = call_of()
+    call["context"]["userId"] = "Patient/p1"
+    assert cards(ward, call) == []
+
+
+def test_sex_is_read_only_where_its_spelling_is_certain(tmp_path):
+    assert known(tmp_path, policy=coded_policy(smoker={"codes": ("male=no", "female=yes")})) == {
+        "age": 50,
+        "smoker": "no",
+    }
+    worded = coded_policy(route={"codes": ("46098-0",), "categories": ("F", "M")})
+    assert known(tmp_path, policy=worded)["route"] == "M"
+    assert "noise" not in known(tmp_path, policy=coded_policy(noise={"codes": ("46098-0",)}))
+
+
+def test_a_critical_value_comes_first_though_the_policy_never_asked_for_it(ward):
+    west = observation("route", "west"), observation("right", -1)
+    critical = observation("left", 30, status="preliminary")
+    first, decision = cards(ward, call_of(*west, critical, drafts=[order(PANEL)]))
+    assert first["indicator"] == "critical" and "30" in first["summary"]
+    assert decision["indicator"] == "warning" and "Sure" not in decision["detail"]
+    unchecked = cards(ward, call_of(*west, observation("left", 30, "mg/dL")))
+    assert [card["indicator"] for card in unchecked] == ["warning", "warning"]
+    unreadable = observation("route", "north")
+    assert [card["indicator"] for card in cards(ward, call_of(unreadable, critical))] == [
+        "critical"
+    ]
+
+
+def test_a_test_adds_little_only_once_the_policy_is_sure(ward):
+    drafts = [order(PANEL), order("3-3")]
+    _, card = cards(ward, call_of(EAST, observation("left", -1), drafts=drafts))
+    assert "noise" in card["summary"]
+    assert card["suggestions"][0]["actions"][0]["resourceId"] == f"ServiceRequest/o{PANEL}"
+    assert suggested(found := cards(ward, call_of(EAST, drafts=drafts))) == ["2-2"]
+    assert len(found) == 1
+
+
+def test_an_incomplete_prefetch_gets_412_and_nothing_is_fetched(ward):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        more = {"link": [{"relation": "next", "url": address}]}
+        issue = {"severity": "error", "code": "timeout"}
+        failure = checked({"resourceType": "OperationOutcome", "issue": [issue]})
+        partial = bundle([EAST], **more), bundle([EAST], total=2), failure, bundle([EAST, failure])
+        calls = [call_of(observations=one) for one in partial]
+        for call in *calls, call_of(patient=None), call_of() | {"prefetch": {}}:
+            assert ward.post(ROUTE, json=call | {"fhirServer": address}).status_code == 412
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    far_enough = bundle([EAST, observation("left", 1, hours=99)], **more)
+    assert suggested(cards(ward, call_of(observations=far_enough))) == ["2-2"]
+    assert suggested(cards(ward, call_of(observations=None))) == ["1-1"]
+
+
+def test_a_faulty_request_is_refused_by_its_place(ward):
+    other = call_of(EAST | {"subject": {"reference": "Patient/p2"}})
+    zoneless = call_of(EAST)
+    zoneless["prefetch"]["observations"]["entry"][0]["resource"] = EAST | {
+        "effectiveDateTime": "2024-01-31T08:30:00"
+    }
+    faults = (other, "another patient"), (zoneless, "effectiveDateTime"), ({}, "hook")
+    for call, cause in faults:
+        answer = ward.post(ROUTE, json=call)
+        assert answer.status_code == 422 and cause in answer.json()["error"]
+
+
+@dataclass(frozen=True)
+class Even:
+    def predict(self, state):
+        return np.tile([0.4, 0.6], (len(state.known), 1))
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    units = [samples.UNITS.get(name) for name in samples.PRICES["column"]]
+    prices = samples.PRICES.with_columns(code="column", unit=pl.Series(units))
+    cases, results = samples.hospital()
+    # Between two words for one sample, training's choice is arbitrary.
+    twice = ~pl.struct("stay_id", "test", "collected").is_first_distinct()
+    results = results.filter(~twice | (pl.col("test") != "urine"))
+    dataset, _ = samples.read(cases, results, prices, at=["12h", "36h"], window="12h")
+    schema = dataset.schema
+    lactate = FixedOrder([[feature.name for feature in schema.features].index("lactate")])
+    method = SavedMethod.of(Method(schema, lactate, Even()))
+    profile = TrainingProfile.of(schema, samples.in_order(dataset))
+    return replace(method, profile=profile), cases, results, samples.in_order(dataset)
+
+
+def test_a_stay_is_read_as_training_read_it(recorded):
+    method, cases, results, trained = recorded
+    reader = Reader(method, window=None)
+    for row in range(2, len(trained)):
+        stay, start = row // 2, samples.began(row // 2).replace(tzinfo=UTC)
+        own = [
+            observation(
+                test,
+                float(value) if unit else value,
+                unit,
+                effectiveDateTime=f"{collected.isoformat()}Z",
+                issued=f"{reported.isoformat()}Z",
+            )
+            for _, test, value, unit, collected, reported in results.filter(stay_id=stay).rows()
+        ]
+        born = f"{start.year - cases['age'][stay]}-01-01"
+        chart = reader.read(
+            Resource(resourceType="Patient", birthDate=born),
+            [Resource.model_validate(one) for one in own],
+            start,
+            now=start + timedelta(hours=(24, 48)[row % 2]),
+        )
+        np.testing.assert_allclose(encode_known(method.schema, chart.values), trained.values[row])
+
+
+def test_a_policy_for_records_advises_only_within_its_windows(recorded):
+    icu = server(Policy(recorded[0], "fixed_list"))
+
+    def at(hours, *observations, status="in-progress"):
+        stay = {"resourceType": "Encounter", "status": status, "class": {"code": "IMP"}}
+        return call_of(*observations, encounter=checked(stay | {"period": {"start": ago(hours)}}))
+
+    assert [len(cards(icu, at(hours))) for hours in (11, 13, 25, 37, 49)] == [0, 1, 0, 1, 0]
+    assert cards(icu, at(13, status="finished")) == []
+    before, since = (observation("lactate", 2, "mmol/L", hours=hours) for hours in (3, 1))
+    assert suggested(cards(icu, at(14, before))) == ["lactate"]
+    assert suggested(cards(icu, at(14, since))) == []
+    assert icu.post(ROUTE, json=call_of()).status_code == 412
