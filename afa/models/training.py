@@ -136,6 +136,7 @@ def train(
     validate: Callable[[], float] | None = None,
     optimizer: torch.optim.Optimizer | None = None,  # AdamW unless given
     may_keep_start: bool = False,  # the weights that it came with count as a checkpoint
+    updates_per_check: int = 1,  # at least, where `validate` is dear
 ) -> None:
     """Fit `network` in place, and leave it in eval mode at its lowest `validate()`.
 
@@ -167,6 +168,7 @@ def train(
             best_loss, best_weights = validate(), copy.deepcopy(network.state_dict())
 
     done = len(history)
+    between_checks = math.ceil(max(epochs / MAX_VALIDATIONS, updates_per_check / updates))
     bar = tqdm(range(done, epochs), name, epochs, initial=done, disable=not run.progress)
     bar.mininterval = 2
     for epoch in bar:
@@ -176,7 +178,7 @@ def train(
         paces = [_pace(epoch * updates + i, epochs * updates) for i in range(updates)]
         record = _run_epoch(network, optimizer, batches, paces, schedule.learning_rate, run)
         network.eval()
-        if validate and (epochs - 1 - epoch) % math.ceil(epochs / MAX_VALIDATIONS) == 0:
+        if validate and (epochs - 1 - epoch) % between_checks == 0:
             with torch.no_grad():
                 record["validation_loss"] = validate()
             if record["validation_loss"] < best_loss:
@@ -218,6 +220,7 @@ def _run_epoch(
     run: Run,
 ) -> dict[str, float]:
     seen: dict[str, list[Tensor]] = {}
+    parameters = list(network.parameters())
     for pace in paces:
         run.pace = pace
         with run.autocast():
@@ -228,7 +231,7 @@ def _run_epoch(
             group["lr"] = peak_rate * pace * group.get("share", 1)
         optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         optimizer.step()
         for name, loss in losses.items():
             seen.setdefault(name, []).append(loss.detach())

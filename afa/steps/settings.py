@@ -43,7 +43,7 @@ class Stage1Settings(Schedules):
     window: int = Field(
         default=0, ge=0, description="train on random windows this long; 0 for whole"
     )
-    tables: Schedule = table_schedule(20, 300, 2e-3, batch_size=32)
+    tables: Schedule = table_schedule(10, 60, 4e-3, batch_size=32)
     images: Schedule = image_schedule(4, 800, 1e-3)
 
     @model_validator(mode="after")
@@ -62,5 +62,5 @@ class Stage2Settings(Schedules):
     window: int = Field(
         default=0, ge=0, description="train on random windows this long; 0 for whole"
     )
-    tables: Schedule = table_schedule(20, 500, 2e-3, batch_size=32)
+    tables: Schedule = table_schedule(10, 120, 4e-3, batch_size=32)
     images: Schedule = image_schedule(8, 1500, 1e-3)

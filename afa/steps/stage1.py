@@ -27,7 +27,8 @@ from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer, next
 from afa.steps.sequences import Sequences, Steps
 from afa.steps.settings import Stage1Settings
 
-MAX_VALIDATION_CASES = 2000
+MAX_VALIDATION_CASES = {"tables": 300, "images": 2000}
+CHECKED = 40  # after this many updates at the soonest
 
 
 def train_stage1(
@@ -60,13 +61,16 @@ def train_stage1(
     # An epoch sees as many sequences as there are cases, whatever the number of views.
     cases = len(sequences.train) // feeder.views
     validate = rollout_loss(network, dataset, run.seed)
-    train("stage1", network, schedule, run, cases, epoch_losses, validate)
+    train(
+        "stage1", network, schedule, run, cases, epoch_losses, validate, updates_per_check=CHECKED
+    )
     return network.as_method()
 
 
 def rollout_loss(network: "TorchTransformer", dataset: Dataset, seed: int) -> Callable[[], float]:
     """On the policy's own purchases. A ranking's masks would reward reading the label from them."""
-    cases = dataset.validation.sample(network.backbone.sample_size(MAX_VALIDATION_CASES), seed)
+    most = MAX_VALIDATION_CASES[dataset.schema.modality]
+    cases = dataset.validation.sample(network.backbone.sample_size(most), seed)
 
     def validate() -> float:
         method, steps = network.as_method(), network.config["steps"] - 1
@@ -175,8 +179,10 @@ class TrainingSteps:
         excluded = self._excluded(rows, bought, self.remaining[batch])
         steps = None
         if 0 < window < targets.shape[1]:
-            starts = (reached.sum(dim=1, keepdim=True) - window + 1).clamp(min=1)
-            starts = (starts * torch.rand(len(batch), 1).to(starts.device)).long()
+            # Windows that would stick out are pushed in, or the ends would seldom be learned.
+            last = (reached.sum(dim=1, keepdim=True) - window).clamp(min=0)
+            draws = (last + 2 * window - 1) * torch.rand(len(batch), 1).to(last.device)
+            starts = (draws.long() - window + 1).clamp(min=0).minimum(last)
             steps = starts + torch.arange(window, device=starts.device)
             targets, reached = targets.gather(1, steps), reached.gather(1, steps)
             excluded = excluded.take_along_dim(steps[..., None], dim=1)

@@ -16,7 +16,7 @@ from afa.selectors.transformer import DecisionTransformer
 from afa.steps.ranking_summary import summarise
 from afa.steps.sequences import Sequences, StepMaker, Steps, ranked
 from afa.steps.settings import Stage2Settings
-from afa.steps.stage1 import TorchTransformer, TrainingSteps, rollout_loss
+from afa.steps.stage1 import CHECKED, TorchTransformer, TrainingSteps, rollout_loss
 
 # The masks are made anew after this many updates, or each epoch if that comes sooner.
 UPDATES_PER_ROLLOUT = 32
@@ -54,7 +54,16 @@ def train_stage2(
                 yield steps.losses(batch, settings.window) | {"prior_loss": backbone.prior_loss()}
 
     validate = rollout_loss(network, dataset, run.seed)
-    train("stage2", network, schedule, run, len(usable), epoch_losses, validate)
+    train(
+        "stage2",
+        network,
+        schedule,
+        run,
+        len(usable),
+        epoch_losses,
+        validate,
+        updates_per_check=CHECKED,
+    )
 
     method = network.as_method()
 
