@@ -66,7 +66,9 @@ def physionet2012(data: Path) -> tuple[pl.DataFrame, dict[str, Any]]:
     sets = (lzma.decompress((folder / f"set-{s}.csv.xz").read_bytes()) for s in "ab")
     results = pl.concat(pl.read_csv(text, infer_schema=False) for text in sets)
     results = results.with_columns(pl.col("Value").cast(float), pl.col("RecordID").cast(int))
-    first_day = results.filter(pl.col("Time") < "24:00", pl.col("Value") >= 0)
+    first_day = results.filter(
+        pl.col("Time") < "24:00", pl.col("Value") >= 0, pl.col("Parameter") != "RecordID"
+    )
     stays = first_day.pivot(
         "Parameter", index="RecordID", values="Value", aggregate_function="last"
     )
