@@ -206,11 +206,11 @@ def track(
         lines.append(f"{step}. {name}: {' '.join(found[name]) or 'no alarm'}")
         for key, value in (period.figures | {"alarms": len(found[name])}).items():
             series.setdefault(f"period/{key}", []).append((step, value))
-    alarmed = [name for name in found if found[name]]
-    status = f"alarm in {listing(alarmed)}" if alarmed else f"no alarm up to {[*found][-1]}"
+    alarmed, last = [name for name in found if found[name]], list(found)[-1]
+    status = f"alarm in {listing(alarmed)}" if alarmed else f"no alarm up to {last}"
     tags = tags | {"monitor": status, "mlflow.note.content": "\n".join(lines)[:4000]}
     with open_store(home, "could not log to MLflow") as client:
-        run = sync(client, home, Record(dataset, f"monitor {tags['policy']}", {}, series, tags))
+        run = sync(client, home, Record(dataset, f"monitor up to {last}", {}, series, tags))
         experiment = client.get_run(run).info.experiment_id
         for old in client.search_runs([experiment], f"tags.`{SERIES_TAG}` = '{tags[SERIES_TAG]}'"):
             if old.info.run_id != run:

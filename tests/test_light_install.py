@@ -127,6 +127,8 @@ def test_it_asks_serves_and_evaluates(run, start):
     cases.with_columns(outcomes).write_csv("labelled.csv")
     run("afa", "evaluate", "policies/refined", "labelled.csv", "--label", "seen", "--out", "check")
     assert "mean_spend" in json.loads(Path("check/metrics.json").read_text())
+    pl.concat([cases.with_columns(outcomes)] * 3).write_csv("more.csv")
+    run("afa", "recalibrate", "policies/refined", "more.csv", "--label", "seen", "--out", "new")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from afa.core.stop_rules import log_odds
 from afa.core.tasks import softmax
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.metrics.existing_scores import ScoreRule, fit_rule
-from afa.metrics.flags import calibration_flags, named_class, size_flags
+from afa.metrics.flags import calibration_flags, named, named_class, size_flags
 from afa.metrics.formats import formats_for
 from afa.metrics.intervals import count_groups
 from afa.metrics.measure import measure, run_policy
@@ -288,6 +288,8 @@ def _changes(old: SavedMethod, new: SavedMethod, cases: Cases) -> list[str]:
     if (new.budget, new.stop.level) != (old.budget, old.stop.level):
         sure = new.stop.level and f", and stops once {new.sure_at(new.stop.level).description}"
         lines.append(f"It now has a budget of {new.budget:,.15g}{sure or ''}.")
+    if lost := old.schema.compared[len(new.score_rules) :]:
+        lines.append(f"Too few rows have {named(lost[0].name)} for it to be compared any longer.")
     if old.profile is None:
         lines.append("Warning: the old policy cannot recognise its training rows; keep them out.")
     lines += [f"Warning: {flag.message}" for flag in size_flags(runs[1][0])]

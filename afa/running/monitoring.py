@@ -23,6 +23,7 @@ from afa.metrics.flags import named
 from afa.metrics.intervals import Groups, Z, among, design_effect
 from afa.metrics.measure import FEWEST_SHOWN, forecasts, rates, run_policy
 from afa.metrics.validation import Validation
+from afa.reading.cells.spelling import Names
 from afa.reading.files.sources import TableSource
 from afa.reading.subgroups import divisions_of
 from afa.running.validating import LabelledTable, read_labelled, trained_on, validate
@@ -76,7 +77,7 @@ def drift(
     _, flags = compare_columns(
         schema, method.profile, cases.values, cases.groups, OF_DRIFT / per_year
     )
-    expected = {c.name for c in schema.columns if c.kind == "date" or c.heading in allow}
+    expected = {c.name for c in schema.columns if c.kind == "date" or Names(allow).find(c.heading)}
     return [f.message for f in flags if f.column not in expected or f.kind == "moved_empty"]
 
 

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from afa.core.layouts import ColumnKind
 from afa.core.schema import Label
-from afa.policy import Policy
+from afa.policy import Policy, id_of
 from afa.running.reasons import Stopped
 from afa.saved import load
-from afa.storage.policy_folder import MANIFEST_FILE, policy_id
+from afa.storage.policy_folder import MANIFEST_FILE
 
 MAX_REQUEST_BYTES = 2 * 1024**2
 MAX_BATCH_CASES = 1000
@@ -34,10 +34,8 @@ class Identity(BaseModel):
 
 
 def load_identified(folder: Path, trusted: Collection[str] = ()) -> tuple[Policy, Identity]:
-    while True:
-        digest, policy = policy_id(folder), load(folder, trusted=trusted)
-        if digest == policy_id(folder):  # or else a save has replaced the policy meanwhile
-            return policy, Identity(id=digest, method=policy.name, afa=metadata.version("afa"))
+    policy = load(folder, trusted=trusted)
+    return policy, Identity(id=id_of(policy), method=policy.name, afa=metadata.version("afa"))
 
 
 class Request(BaseModel):

@@ -13,7 +13,7 @@ from flows.train import train
         (sweep, {"datasets": ["digits"], "seeds": [1], "overrides": ["device=cpu"]}),
         (sweep, {"vary": [{"key": "device", "values": "cpu, auto"}]}),
         (budgeted, {"experiments": ["coins"], "overrides": ["budgeted.flips=3"]}),
-        (monitor, {"folder": "months", "dataset": "ward", "since": "2027-03", "by": ["sex"]}),
+        (monitor, {"folder": "months", "since": "w3", "periods_per_year": 52, "by": ["sex"]}),
     ],
 )
 def test_forms_that_users_have_saved_in_schedules_stay_valid(flow, form):

@@ -9,6 +9,7 @@ import pytest
 import afa
 from afa.core.errors import InputError
 from afa.policy import method_of
+from afa.running.monitoring import review
 from afa.running.validating import read_labelled
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
@@ -107,3 +108,11 @@ def test_a_workspace_follows_the_results(trained, tmp_path, capsys):
     assert files["results"] in spec.input_files()
     assert (spec.at, spec.headings) == (("12h", "24:00"), {"end": "discharged_at"})
     assert "'lactate (last)': numeric" in capsys.readouterr().out
+
+
+def test_it_is_recalibrated_on_records_and_watched_by_them(trained):
+    cases = CASES.with_columns(pl.col("age") + 1)  # so that they are no training rows
+    new = trained[0].recalibrate(cases, results=RESULTS)
+    assert new.evaluate(cases, results=RESULTS)["trained_on"] > len(cases)
+    _, period = review(method_of(new), new.name, cases.drop("outcome"), 12, results=RESULTS)
+    assert not period.faults and period.figures["outcomes"] == 0
