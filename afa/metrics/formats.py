@@ -48,7 +48,7 @@ def formats_for(budget: float, numbers: Numbers | None) -> dict[str, Format]:
     amounts = ("mean_spend", "mean_cost", "mean_cost_untested", "mean_saving")
     error = Format(decimals_for(numbers.deviation)) if numbers else PERCENT
     return {
-        **dict.fromkeys((*shares, "flagged"), PERCENT),
+        **dict.fromkeys((*shares, "flagged", "alerts"), PERCENT),
         **dict.fromkeys(amounts, Format(4 if 0 < budget < 1 else 2)),
         **dict.fromkeys(("auroc", "r2"), SCORE),
         **dict.fromkeys(("error", "rmse", "mae", "bias", "mean_width", "mean_prediction"), error),

@@ -44,8 +44,9 @@ def performance_of(decided: Decided, has_outcomes: bool) -> Performance:
         found = measure(decided)
     else:
         spend = bounded_mean(decided.spent, 0, decided.budget, groups)
-        no_counts = np.empty((0, 0), dtype=np.int64)
-        found = Performance(len(decided), decided.group_count, no_counts, {"mean_spend": spend}, {})
+        no_counts, figures = np.empty((0, 0), dtype=np.int64), {"mean_spend": spend}
+        alerts = {} if decided.alerted is None else {"alerts": share(decided.alerted, groups)}
+        found = Performance(len(decided), decided.group_count, no_counts, figures | alerts, {})
     if schema.numbers:
         mean = unbounded_mean(decided.decisions, groups)
         return replace(found, figures=found.figures | {"mean_prediction": mean})

@@ -44,7 +44,8 @@ def with_not_ordered(
             raise InputError(f"Hardly any row has a result for {names}. {_OTHERWISE}")
         notes.append(
             f"Warning: {names} left out: hardly any row has a result, so the records cannot show "
-            "what others would get. To use one all the same, name it with --allow."
+            "what others would get, and no value raises an alert. To use one all the same, name it "
+            "with --allow."
         )
     bought = wanted[schema.owners] & ~rare
     if (counts[bought] < len(cases)).any():

@@ -46,6 +46,7 @@ FIGURES = {
     "mean_width": ("Mean width", "of those intervals"),
     "flagged": ("Flagged", "of all cases, the share decided as {}"),
     "mean_prediction": ("Mean prediction", "of all cases"),
+    "alerts": ("Alerts", "of all cases, the share with a critical or far-out result"),
     "mean_spend": ("Mean spend", "per case"),
     "mean_cost": ("Price plus penalty", "spend and the penalties for errors, per case"),
     "mean_cost_untested": (
@@ -71,7 +72,7 @@ class Wording:
     def main_figures(self) -> list[str]:
         """Those that the terminal and the tables of subgroups lead with."""
         keys = ["r2", "rmse", "mae", "coverage", "auroc", "sensitivity", "specificity", "brier"]
-        keys += ["mean_spend", "mean_cost"]
+        keys += ["mean_spend", "mean_cost", "alerts"]
         if self.validation.label is None:
             keys += ["flagged", "mean_prediction"]
         elif len(self.validation.schema.classes) > 2:

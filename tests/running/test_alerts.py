@@ -14,6 +14,7 @@ from afa.reading.table_dataset import dataset_from_table
 from afa.selectors.flowchart.chart import Box
 from afa.selectors.flowchart.following import Flowchart
 from afa.selectors.lists import FixedOrder
+from pipeline.cli import main
 
 WELL = {"lactate": 1.5, "potassium": 4.1, "ph": 7.4}
 DYING = {"lactate": 12, "potassium": 7.5, "ph": 7.0}
@@ -72,6 +73,14 @@ def test_a_batch_and_the_figures_show_the_alerts(policy):
     shown = policy.predict(new[cases.ids])["alerts"].str.contains(r"^(Far|[^(]*\d\.( |$))")
     assert decided.alerted.tolist() == shown.fill_null(False).to_list()
     assert measure(decided).figures["alerts"].value == decided.alerted.mean() > 0
+
+
+@pytest.mark.parametrize("dropped", [[], ["died"]])
+def test_afa_evaluate_counts_the_alerts(policy, tmp_path, capsys, dropped):
+    policy.save(folder := tmp_path / "policy")
+    ward(300, 3).drop(dropped).write_csv(table := tmp_path / "new.csv")
+    main(["evaluate", str(folder), str(table), "--out", str(tmp_path / "out")])
+    assert "Alerts" in capsys.readouterr().out
 
 
 def test_without_limits_a_far_case_is_an_alert_and_an_ordinary_one_hardly_ever():
