@@ -145,6 +145,21 @@ stages:
     outs:
       - data/${item.dataset}/seed-${item.seed}/refine
 
+  student:
+    matrix: *cells
+    cmd: exec sh stage.sh student '${item.dataset}' '${item.seed}'
+    deps:
+      - data/.inputs/student.json
+      - data/${item.dataset}/seed-${item.seed}/dataset
+      - data/${item.dataset}/seed-${item.seed}/stage2
+      - data/${item.dataset}/seed-${item.seed}/refine
+    params:
+      - device
+      - effort
+      - student
+    outs:
+      - data/${item.dataset}/seed-${item.seed}/student
+
   select:
     matrix: *cells
     cmd: exec sh stage.sh select '${item.dataset}' '${item.seed}'
@@ -159,6 +174,7 @@ stages:
       - data/${item.dataset}/seed-${item.seed}/fixed_list
       - data/${item.dataset}/seed-${item.seed}/rivals
       - data/${item.dataset}/seed-${item.seed}/refine
+      - data/${item.dataset}/seed-${item.seed}/student
     params:
       - device
     outs:

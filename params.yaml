@@ -11,12 +11,14 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   prices: column, price[, panel, group, group_fee, requires, minutes, unit, …]
   #   penalties: a file with true, decided, penalty
   #   budget: the most that one case may cost
+  #   mean_budget: the most that cases may cost on average
   #   encoding: of text files that are not Unicode or Western, such as cp1251
   #   ignore: columns to leave out
   #   allow: columns to use as they are, which afa would leave out or refuse
   #   group: rows that agree in this column share a split
   #   split_by: test on the latest cases by this date, or on unseen sites
   #   compare: existing scores to set beside the policy; they are not features
+  #   by: columns that make subgroups; a sensitivity then holds in each
   #   columns: column: numeric, categorical, yes_no or date
   #   missing: codes that stand for a missing value; COLUMN=CODE for one column
   #   empty: what a test's empty cell means: not_ordered, or unavailable
@@ -89,10 +91,10 @@ sequences:  # The opening, and stage 1's mask/target steps.
 
 stage1:  # The decision transformer, and its training on masks that follow the rankings.
   tables:
-    epochs: 20
-    max_updates: 300
+    epochs: 10
+    max_updates: 60
     batch_size: 32
-    learning_rate: 0.002
+    learning_rate: 0.004
     weight_decay: 0.01
   images:
     epochs: 4
@@ -108,10 +110,10 @@ stage1:  # The decision transformer, and its training on masks that follow the r
 
 stage2:  # Training on the policy's own masks, which are made anew as it learns.
   tables:
-    epochs: 20
-    max_updates: 500
+    epochs: 10
+    max_updates: 120
     batch_size: 32
-    learning_rate: 0.002
+    learning_rate: 0.004
     weight_decay: 0.01
   images:
     epochs: 8
@@ -200,6 +202,15 @@ refine:  # afa's own learner, for the least loss per money spent.
   enabled: true
   effort: 1.0  # tables: multiplies the cases, columns, components and updates used
   max_cases: 60000  # training cases used; more are sampled
+
+student:  # Tables: stage 2's transformer learns to rank as `refined` does, and takes its predictor.
+  enabled: true
+  tables:
+    epochs: 16
+    max_updates: 160
+    batch_size: 64
+    learning_rate: 0.01
+    weight_decay: 0.01
 
 evaluate:  # The choice of method and operating point on validation cases, and the test scores.
   confidence: null  # stop once a class is this probable; 1 spends the budget; null picks a level

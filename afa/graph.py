@@ -1,9 +1,11 @@
 """The steps of training and their order: the one definition for `dvc.yaml`, `afa.fit` and the
 benchmarks.
 
-    classifier ─┬─ rank ─ sequences ─ stage1 ─ stage2 ─┐    the paper (Guney et al., ICML 2025)
-                ├─ fixed_list ─ refine ────────────────┼─ select ─ evaluate
-                └─ rivals ─────────────────────────────┘
+    classifier ─┬─ rank ─ sequences ─ stage1 ─ stage2 ─┬─ student ─┬─ select ─ evaluate
+                ├─ fixed_list ─ refine ────────────────┘           │
+                └─ rivals ─────────────────────────────────────────┘
+
+The top row, up to stage2, is the paper (Guney et al., ICML 2025).
 """
 
 import re
@@ -45,6 +47,7 @@ _FOR_TABLES = {
     "classifier": "afa.steps.classifier:train_classifier",
     "fixed_list": "afa.selectors.fixed_list:train_fixed_list",
     "refined": "afa.selectors.information_gain.tables:refine",
+    "student": "afa.steps.student:train_student",
     "exact_tree": "afa.selectors.rivals.exact_tree:train",
     "gdfs": "afa.selectors.rivals.gdfs:train_gdfs",
     "dime": "afa.selectors.rivals.dime:train_dime",
@@ -66,6 +69,7 @@ _DESCRIPTIONS = {
     "stage2_global": "Both stages, trained on one ranking for all: that of the mean attributions",
     "fixed_list": "The same list for everyone, bought to its end",
     "refined": "Buys the most information per price, with a predictor refitted to its purchases",
+    "student": "The decision transformer, taught by refined's planner, with its predictor",
     "exact_tree": "The optimal tree for the binned training and validation cases",
     "gdfs": "Greedy dynamic feature selection (Covert et al.)",
     "dime": "Buys the most estimated information per price (Gadgil et al.)",
@@ -140,6 +144,7 @@ RIVALS = (
 REFINED = _method(
     "refined", "refine", needs=("classifier", "fixed_list"), enabled=attrgetter("enabled")
 )
+STUDENT = _method("student", "student", needs=("stage2", "refined"), enabled=attrgetter("enabled"))
 DERIVED = (
     _method("stopped_list", LAST_STAGE, adapts=False),
     _method("fixed_panel", LAST_STAGE, adapts=False, stops=False),
@@ -179,7 +184,7 @@ def installed_methods() -> dict[str, metadata.EntryPoint]:
 # Each comes after those that it needs. Installed methods go between the two last groups.
 _SHARED = (CLASSIFIER, RANKINGS, SEQUENCES)
 _EARLIER = (STAGE1, STAGE2, *ABLATION, FIXED_LIST, *RIVALS)
-_LATER = (REFINED, *DERIVED, *CONTROLS)
+_LATER = (REFINED, STUDENT, *DERIVED, *CONTROLS)
 TAKEN_NAMES = {"all_features", *(step.name for step in (*_SHARED, *_EARLIER, *_LATER))}
 _INSTALLED = [
     own_spec(name, entry, f"A method of the package {entry.module.partition('.')[0]}")
@@ -247,6 +252,8 @@ def run_steps(
     """Run the steps that the settings want, by default all; `given` holds earlier results."""
     results = dict(given or {})
     for step in wanted(steps() if only is None else only, dataset.schema, settings):
+        if not all(name in results for name in step.needs):  # one of them is switched off
+            continue
         if (result := runner(step, dataset, results, settings, run)) is not None:
             results[step.name] = result
     return results

@@ -101,7 +101,8 @@ def _steps_for(names: list[str], settings: Settings) -> tuple[list[Step], Settin
     names = names + [n for n in settings.rivals.methods if n not in Settings().rivals.methods]
     if any(METHODS[name] in graph.DERIVED for name in names):  # they take its predictor
         names.append(REFINED.name)
-    settings = _with(_with(settings, "refine", enabled=True), "rivals", methods=tuple(names))
+    settings = _with(_with(settings, "refine", enabled=True), "student", enabled=True)
+    settings = _with(settings, "rivals", methods=tuple(names))
     return graph.needed_for([FIXED_LIST, STOPPED_LIST, *names]), settings
 
 

@@ -10,7 +10,13 @@ from afa.core.step import RIVALS_STAGE
 from afa.graph import METHODS
 from afa.models.settings import ClassifierSettings
 from afa.selectors.settings import FixedListSettings, RefineSettings, RivalSettings
-from afa.steps.settings import RankSettings, SequenceSettings, Stage1Settings, Stage2Settings
+from afa.steps.settings import (
+    RankSettings,
+    SequenceSettings,
+    Stage1Settings,
+    Stage2Settings,
+    StudentSettings,
+)
 
 
 def _rivals() -> list[str]:
@@ -48,4 +54,5 @@ class Settings(Section):
     fixed_list: FixedListSettings = FixedListSettings()
     rivals: ListedRivals = ListedRivals()
     refine: RefineSettings = RefineSettings()
+    student: StudentSettings = StudentSettings()
     evaluate: EvaluateSettings = EvaluateSettings()

@@ -20,7 +20,7 @@ RIVALS = [
     for name, spec in METHODS.items()
     if spec.stage == RIVALS_STAGE and name not in DEFAULTS.rivals.methods
 ]
-DEFAULT_METHODS = ["stage1", "stage2", "fixed_list", "stopped_list", "refined"]
+DEFAULT_METHODS = ["stage1", "stage2", "fixed_list", "stopped_list", "refined", "student"]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ TINY = {
     "stage2": _SHORT,
     "fixed_list": {"candidates": 1, "images": _SHORT["images"]},
     "refine": _SHORT,
+    "student": {"tables": _SHORT["tables"]},
 }
 
 

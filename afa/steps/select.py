@@ -29,7 +29,7 @@ from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.step import MethodSpec
 from afa.core.training_profile import SavedMethod, TrainingProfile
-from afa.graph import CLASSIFIER, METHODS
+from afa.graph import CLASSIFIER, METHODS, REFINED
 from afa.metrics.support import support_of
 from afa.metrics.sweeps import sample_cases
 from afa.models.cross_fitting import Candidate, shared_folds
@@ -54,7 +54,8 @@ def choose(
     derived from them. The method that is `imposed` is saved in any case.
     """
     view, schema, candidates = training_view(dataset), dataset.schema, {}
-    for name, spec in specs.items():
+    # The last adaptive method is preferred, and that is not to be the student of `refined`.
+    for name, spec in sorted(specs.items(), key=lambda item: item[0] == REFINED.name):
         if trained := results.get(name):
             if not spec.self_contained:
                 trained = with_stop_rule(trained, view, seed, spec.stops)

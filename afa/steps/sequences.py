@@ -125,7 +125,7 @@ class Steps:
     ids: np.ndarray  # [sequences]: the case
     views: np.ndarray  # [sequences]: the image's view; 0 for tables
     bought: np.ndarray  # [sequences, steps], padded with STOP
-    targets: np.ndarray  # [sequences, steps], padded with STOP
+    targets: np.ndarray  # likewise; or [sequences, steps, choices], the best first
     remaining: np.ndarray  # [sequences, steps]: the budget left, in units
 
     def __len__(self) -> int:

@@ -64,3 +64,10 @@ class Stage2Settings(Schedules):
     )
     tables: Schedule = table_schedule(10, 120, 4e-3, batch_size=32)
     images: Schedule = image_schedule(8, 1500, 1e-3)
+
+
+class StudentSettings(Section):
+    """Tables: stage 2's transformer learns to rank as `refined` does, and takes its predictor."""
+
+    enabled: bool = True
+    tables: Schedule = table_schedule(16, 160, 1e-2)

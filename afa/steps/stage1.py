@@ -28,6 +28,7 @@ from afa.steps.sequences import Sequences, Steps
 from afa.steps.settings import Stage1Settings
 
 MAX_VALIDATION_CASES = {"tables": 300, "images": 2000}
+NEXT_CHOICE = 0.15  # of several targets, each counts this share of the one before it
 CHECKED = 40  # after this many updates at the soonest
 
 
@@ -174,7 +175,8 @@ class TrainingSteps:
         rows, bought = self.rows[batch], self.bought[batch]
         values = self.feeder.values(rows, self.views[batch])
         # The predictor also learns from the last mask, which has no target.
-        targets = F.pad(self.targets[batch], (0, 1), value=STOP)  # [batch, length + 1]
+        targets = self.targets[batch].view(*bought.shape, -1)
+        targets = F.pad(targets, (0, 0, 0, 1), value=STOP)  # [batch, length + 1, choices]
         reached = F.pad(bought != STOP, (1, 0), value=True)
         excluded = self._excluded(rows, bought, self.remaining[batch])
         steps = None
@@ -184,17 +186,18 @@ class TrainingSteps:
             draws = (last + 2 * window - 1) * torch.rand(len(batch), 1).to(last.device)
             starts = (draws.long() - window + 1).clamp(min=0).minimum(last)
             steps = starts + torch.arange(window, device=starts.device)
-            targets, reached = targets.gather(1, steps), reached.gather(1, steps)
-            excluded = excluded.take_along_dim(steps[..., None], dim=1)
+            cells = torch.arange(len(batch), device=steps.device)[:, None], steps
+            targets, reached, excluded = targets[cells], reached[cells], excluded[cells]
 
         feature_logits, class_logits = self.network.along(values, bought, steps)
-        feature_logits = feature_logits.float().masked_fill(excluded, -1e9).flatten(0, 1)
-        policy = F.cross_entropy(
-            feature_logits, targets.flatten(), ignore_index=STOP, reduction="sum"
+        logs = feature_logits.float().masked_fill(excluded, -1e9).log_softmax(dim=-1)
+        shares = (targets != STOP) * NEXT_CHOICE ** torch.arange(
+            targets.shape[2], device=logs.device
         )
+        policy = -(logs.gather(2, targets.clamp(min=0)) * shares).sum()
         labels = self.feeder.labels[rows, None].masked_fill(~reached, STOP)
         return {
-            "policy_loss": policy / (targets != STOP).sum().clamp(min=1),
+            "policy_loss": policy / shares.sum().clamp(min=1),
             "predictor_loss": predictor_loss(self.schema, class_logits.float(), labels),
         }
 

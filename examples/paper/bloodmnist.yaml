@@ -28,6 +28,7 @@ device:
 effort:
 sequences:
 rivals:
+student:
 evaluate:
 budgeted:
   experiments: []

@@ -30,6 +30,7 @@ device:
 effort:
 sequences:
 rivals:
+student:
 evaluate:
 budgeted:
   experiments: []

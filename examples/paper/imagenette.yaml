@@ -29,6 +29,7 @@ device:
 effort:
 sequences:
 rivals:
+student:
 evaluate:
 budgeted:
   experiments: []

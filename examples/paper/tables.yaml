@@ -28,6 +28,7 @@ sequences:
 fixed_list:
 rivals:
 refine:
+student:
 evaluate:
 budgeted:
   experiments: []

@@ -9,6 +9,7 @@ BLUE, ORANGE, GREY, INK = "#0b6bcb", "#d55e00", "#9aa3ad", "#1c2530"
 BUILT_IN = {
     "refined": BLUE,
     "stage2": "#9148d6",
+    "student": "#00c2a0",
     "stage1": "#56b4e9",
     "exact_tree": "#009e73",
     "gdfs": "#8fd0b8",

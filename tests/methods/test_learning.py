@@ -52,7 +52,8 @@ def test_adaptive_methods_beat_the_fixed_list_where_one_column_says_which_matter
     scores = {
         name: curve(method, dataset.test)[-1] for name, method in trained.items() if name in METHODS
     }
-    for name, margin in {"stage2": 0.08, "refined": 0.08, "gdfs": 0.03, "dime": 0.03}.items():
+    margins = {"stage2": 0.08, "refined": 0.08, "student": 0.08, "gdfs": 0.03, "dime": 0.03}
+    for name, margin in margins.items():
         assert scores[name] > scores["fixed_list"] + margin, scores
 
 

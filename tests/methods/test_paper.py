@@ -11,6 +11,7 @@ import torch
 
 from afa import graph
 from afa.metrics.rankings import RankingSummary
+from afa.models.cross_fitting import Candidate
 from afa.models.training import Run
 from afa.selectors.lists import FixedOrder
 from afa.selectors.rankings import Rankings
@@ -54,6 +55,26 @@ def test_each_control_differs_from_stage_2_in_one_thing(monkeypatch):
     assert orders[1:] == [4 * 3, 1]  # every pair of the other features, and one
     assert all(results[name].selector.opening == results["sequences"].opening for name in CONTROLS)
     assert len(run.by_products) == 1 and len(run.histories["stage2"]) == 3
+
+
+def test_the_student_follows_its_teacher_and_is_judged_by_what_has_not_seen_validation():
+    dataset = toy.gated()
+    settings = toy.settings(toy.TINY | {"student": {"tables": {"max_updates": 40}}})
+    results = graph.run_steps(dataset, settings, Run(), graph.needed_for(["stage2"]))
+    unseen, final = (
+        Candidate(dataset.schema, FixedOrder(order), results[name].predictor)
+        for order, name in (([4, 0, 2], "stage1"), ([4, 0, 1], "stage2"))
+    )
+    results["refined"] = unseen.refitted(final)
+    student = graph.run_step(graph.STUDENT, dataset, results, settings, Run())
+    for own, teacher in ((student.out_of_fold(), unseen), (student, final)):
+        assert own.predictor is teacher.predictor
+        assert (own.run(dataset.test).order == teacher.selector.order).mean() > 0.95
+
+
+def test_there_is_no_student_without_a_teacher():
+    given = {"stage2": None}
+    assert graph.run_steps(toy.gated(), toy.settings({}), Run(), [graph.STUDENT], given) == given
 
 
 def summary_of(dataset, importance_of):
