@@ -220,7 +220,7 @@ def validate(
         new_rows=measured(~seen) if seen.any() and has_new else None,
         columns=columns,
         flags=flags,
-        notes=table.notes + _stop_notes(method),
+        notes=table.notes + _policy_notes(method),
     )
     if table.label is None:
         return replace(found, flags=gravest_first([_no_outcomes(schema, cases), *flags]))
@@ -265,6 +265,8 @@ def _no_outcomes(schema: Schema, cases: Cases) -> Flag:
     return Flag("no_outcomes", message)
 
 
-def _stop_notes(method: SavedMethod) -> list[str]:
-    level = method.stop.level
-    return [f"A case stops once {method.sure_at(level).description}."] if level else []
+def _policy_notes(method: SavedMethod) -> list[str]:
+    level, origin = method.stop.level, method.recalibrated_from
+    notes = [f"A case stops once {method.sure_at(level).description}."] if level else []
+    lineage = f"The policy was recalibrated from {origin}; “training” is the table used for that."
+    return notes + [lineage] * bool(origin)
