@@ -30,6 +30,11 @@ class Stop(NamedTuple):
 NO_WORTH = Stop("decided", "Sure enough: nothing that is left is worth its price.")
 NO_MONEY = Stop("budget", "Out of money: what it would order next does not fit the budget.")
 NO_RESULT = Stop("unavailable", "None of the tests that it asked for could be had.")
+NO_ARROW = Stop(
+    "unavailable",
+    "Ask a clinician: training does not show the way for a case with these results, or without "
+    "them. The flowchart errs on the safe side, so its probability is no estimate.",
+)
 NO_ROUND = Stop("rounds", "Out of rounds: there is none left for what it would order next.")
 
 
@@ -256,6 +261,8 @@ def _percent(probability: float) -> str:
 def why_stopped(method: Method, running: Acquisition) -> Stop:
     """For the one case of `running`, which orders nothing more."""
     stop, state, free = _limit_met(method, running), running.state, method.schema.price_list.free
+    if (refers := getattr(method.selector, "refers", None)) and refers(state):
+        return NO_ARROW
     untested = state.unavailable[0, ~free].any() and not state.mask[0, ~free].any()
     return NO_RESULT if stop.kind == "decided" and untested else stop
 

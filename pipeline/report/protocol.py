@@ -1,6 +1,7 @@
 """The page of `afa protocol`: its flowchart in the data's own words, its rules, and how it did."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from statistics import mode
 
@@ -10,9 +11,10 @@ from afa.budgeted.trees.flowchart import Worded, counted, describe, money, perce
 from afa.core.layouts import Column
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
-from afa.core.schema import Label
+from afa.core.schema import Label, Schema
 from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.intervals import Interval
+from afa.running.alerts import rules_in_words
 from afa.selectors.flowchart.chart import (
     MOST_NAMED,
     Box,
@@ -48,6 +50,7 @@ def render(
         protocol=protocol,
         schema=policy.schema,
         svg=f'<svg aria-label="Flowchart" preserveAspectRatio="xMidYMin"{svg}',
+        rules=_rules(protocol.chart, policy.schema),
         limits=_limits(protocol.chart, policy),
         header=HEADER[:1] if is_the_policy(protocol.tested, policy) else HEADER,
         rows=protocol.tested and table(protocol.tested, policy),
@@ -70,13 +73,6 @@ def worded(chart: Box, policy: Method) -> Worded:
 
 def _worded(box: Box, rules: Rules, path: Path, colours: list[int]) -> Worded:
     schema = rules.schema
-    if box.question is None:
-        label = f"{schema.label} = " if len(schema.label) <= LONGEST_LABEL else ""
-        decision = f"{label}{schema.classes[box.decision]}"
-        if box.referred:
-            return Worded("Ask a clinician", detail=f"until then, {decision}", decision=REFERRED)
-        detail = f"true of {percent(box.right / box.cases)} of {box.cases:,} in training"
-        return Worded(decision, detail=detail, decision=colours.index(box.decision))
     orders: list[str] = []
     for features in box.orders:
         after = rules.after(path, (features,))
@@ -85,6 +81,13 @@ def _worded(box: Box, rules: Rules, path: Path, colours: list[int]) -> Worded:
         names = ", ".join(_feature_name(rules, feature) for feature in features)
         orders.append(f"{verb} {names}" + _bill(rules, features, after.spent - path.spent))
         path = after
+    if box.question is None:
+        label = f"{schema.label} = " if len(schema.label) <= LONGEST_LABEL else ""
+        decision = f"{label}{schema.classes[box.decision]}"
+        if box.referred:
+            return Worded("Ask a clinician", detail=f"until then, {decision}", decision=REFERRED)
+        detail = f"true of {percent(box.right / box.cases)} of {box.cases:,} in training"
+        return Worded(decision, tuple(orders), detail, colours.index(box.decision))
     column, end = schema.columns[box.question.column], box.otherwise
     name = f"{column.name} (first number)" if column.form == "first_of_pair" else column.name
     arrows = tuple(
@@ -105,7 +108,21 @@ def _bill(rules: Rules, features: tuple[int, ...], units: int) -> str:
 def _feature_name(rules: Rules, feature: int) -> str:
     name = rules.schema.features[feature].name
     needs = [one.column or one.required for one in rules.schema.requirements if one.feature == name]
-    return f"{name} [only with a result for {' and '.join(needs)}]" if needs else name
+    notes = [f"only with a result for {' and '.join(needs)}"] * bool(needs)
+    notes += [f"only if {one.text}" for one in rules.schema.conditions if one.feature == name]
+    return name + "".join(f" [{note}]" for note in notes)
+
+
+def _rules(chart: Box, schema: Schema) -> list[str]:
+    """Those about a test that the chart orders, or that is free."""
+    met = schema.price_list.free.copy()
+    met[[f for box in chart.boxes() for features in box.orders for f in features]] = True
+    names = {feature.name for feature, is_met in zip(schema.features, met, strict=True) if is_met}
+    columns = tuple(
+        column for column, is_met in zip(schema.columns, schema.shown(met), strict=True) if is_met
+    )
+    conditions = tuple(one for one in schema.conditions if one.feature in names)
+    return rules_in_words(replace(schema, columns=columns, conditions=conditions))
 
 
 def _arrow(column: Column, question: Question, branch: int) -> str:

@@ -86,7 +86,7 @@ def test_a_missing_result_is_called_well_only_if_training_shows_that(lacking, il
     reader = Flowchart(policy.schema, chart)
     case = Policy(Method(policy.schema, reader, reader), "flowchart").start()
     case.observe({"x0": None})
-    assert case.decision == referred
+    assert case.decision == referred and ("clinician" in case.reason) == referred
 
 
 def test_a_question_that_only_chooses_the_next_test_is_asked_first():

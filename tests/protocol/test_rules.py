@@ -7,17 +7,21 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from afa.core.layouts import Column
+from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.reading.cells.encoding import decode_value
 from afa.selectors.flowchart.chart import FEWEST_CASES
+from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.following import follow
 from afa.selectors.flowchart.questions import round_cuts
 from pipeline.report.drawing import Drawing
 from pipeline.report.protocol import render, worded
-from tests.protocol.worlds import SEEDS, world
+from tests.core.test_hospital_rules import random_schema as hospital_schema
+from tests.protocol.worlds import SEEDS, listed, split, world
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -171,6 +175,42 @@ def test_the_search_prices_a_chart_as_the_loop_does(seed):
         elif not box.branches:
             right = (examples.labels[rows] == box.decision).sum()
             assert (box.cases, box.right) == (len(rows), right)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_chart_orders_only_what_the_hospital_allows_and_all_that_it_demands(seed):
+    random = np.random.default_rng(seed)
+    schema = replace(hospital_schema(random), penalties=((0, 200), (300, 0)))
+    schema = replace(schema, rounds=max(schema.least_rounds, 2) if seed % 2 else None)
+    values, weights = random.normal(size=(300, schema.width)), random.normal(size=schema.width)
+    policy = listed(schema, lambda known: expit(np.nan_to_num(known) @ np.outer(weights, [-3, 3])))
+    data = split(schema, values, values @ weights > 0)
+    protocol = protocol_of(policy, data)
+    trace, decisions = follow(protocol.chart, policy, data.test)
+    conditions = {one.feature: one for one in schema.conditions}
+    for case, values in enumerate(data.test.values[:, None]):
+        box, known, paid, ordered = protocol.chart, schema.shown(schema.price_list.free), 0, set()
+        while box:
+            for features in box.orders:
+                names = {f: schema.features[f].name for f in features}
+                seen, allowed = (
+                    np.where(known, values, np.nan),
+                    np.zeros(len(schema.features), bool),
+                )
+                for f, name in names.items():
+                    rule = conditions.get(name)
+                    allowed[f] = not rule or rule.holds(seen, schema.columns)[0]
+                known, ordered = known | schema.shown(allowed), ordered | {*names.values()}
+                paid += schema.price_list.total(allowed) / UNITS_PER_MONEY
+            leaf, parts = box, box.parted(np.where(known, values, np.nan), np.arange(1))
+            box = next((branch for branch, rows in parts if len(rows)), None)
+        assert leaf.decision == decisions[case]
+        assert set(schema.always) <= {column for name in ordered for column in name.split("+")}
+        spent = trace.spent[case, -1]  # the loop may find a panel that costs less
+        assert spent == paid if schema.rounds and not schema.overlaps else spent <= paid
+    page = render(protocol, Drawing.on_a_page(worded(protocol.chart, policy)), policy, "a policy")
+    assert all(f"{name} is always ordered" in page for name in schema.always)
+    assert all(f"{name} is allowed only if" in page for name in ordered & conditions.keys())
 
 
 def test_the_worlds_put_every_rule_to_work():

@@ -146,6 +146,11 @@ class Rules:
             slots = [columns[one.column]] if one.column else self.schema.slots_of(required).tolist()
             if not self.prices.free[feature]:
                 self._needs.setdefault(feature, []).append((required, slots))
+        self._conditions = {features[one.feature]: one for one in self.schema.conditions}
+        for feature, condition in self._conditions.items():  # it alone says which results will do
+            read = (self.schema.owners[columns[name]] for name in sorted(condition.columns))
+            self._needs.setdefault(feature, []).extend((int(owner), []) for owner in read)
+        self.mandatory = frozenset(self.with_required(features[one] for one in self.schema.always))
 
     def with_required(self, features: Iterable[int]) -> set[int]:
         """Those of them that are for sale, and all that they require."""
@@ -153,12 +158,15 @@ class Rules:
         return found.union(*(self.with_required(self._required(feature)) for feature in found))
 
     def obtainable(self, values: np.ndarray) -> np.ndarray:
-        """`values` [cases, width], without the results whose prerequisites cannot be had."""
+        """`values` [cases, width], without the results that may not be ordered."""
         values = values.copy()
         for feature in sorted(self._needs, key=lambda one: len(self.with_required([one]))):
-            for _, slots in self._needs[feature]:
-                lacking = np.isnan(values[:, slots]).all(axis=1)
-                values[np.ix_(lacking, self.schema.slots_of(feature))] = np.nan
+            barred = np.zeros(len(values), dtype=bool)
+            for slots in (slots for _, slots in self._needs[feature] if slots):
+                barred |= np.isnan(values[:, slots]).all(axis=1)
+            if condition := self._conditions.get(feature):
+                barred |= ~condition.holds(values, self.schema.columns)
+            values[np.ix_(barred, self.schema.slots_of(feature))] = np.nan
         return values
 
     def price(self, before: Iterable[int], orders: Orders, had: np.ndarray) -> np.ndarray:
@@ -180,8 +188,8 @@ class Rules:
         ordered = self._mask(path.features)
         units = self.prices.costs(ordered & (not self.rounds)).astype(np.float64)
         units[(path.spent + units > self.budget) | (path.rounds == self.rounds)] = np.inf
-        units[ordered | self.prices.free] = 0
-        for feature in self._needs:
+        units[self.schema.settled(ordered) | self.prices.free] = 0
+        for feature in range(len(units)) if self.mandatory and not path.features else self._needs:
             placed = self.place(path, frozenset([feature]))
             units[feature] = placed[1].spent - path.spent if placed else np.inf
         return units
@@ -193,16 +201,30 @@ class Rules:
 
     def _place(self, path: Path, wanted: frozenset[int]) -> tuple[Orders, Path] | None:
         """The orders that get `wanted`, and where they lead; None if that could break a rule."""
-        left, orders = self.with_required(wanted) - path.features, []
+        settled = self.schema.settled(self._mask(path.features))
+        left = self.with_required(f for f in wanted | self.mandatory if not settled[f])
+        left, orders = left - path.features, list[tuple[int, ...]]()
         if not left:
             return (), path
         while left:
-            orders.append(tuple(sorted(f for f in left if left.isdisjoint(self._required(f)))))
-            left -= set(orders[-1])
+            now = {f for f in left if left.isdisjoint(self._required(f))}
+            orders.append(self._cheapest(now, path.features.union(*orders)))
+            left -= now
+        orders = list(filter(None, orders))
         after = self.after(path, tuple(orders))
         if after.spent > self.budget or (self.rounds and after.rounds > self.rounds):
             return None
         return tuple(orders), after
+
+    def _cheapest(self, features: set[int], before: frozenset[int]) -> tuple[int, ...]:
+        """A panel in place of its parts, where that costs less and no other order depends on it."""
+        if (overlaps := self.schema.overlaps) is None:
+            return tuple(sorted(features))
+        named = set(self._needs).union(*map(self._required, self._needs))
+        mask = self._mask(features - named)
+        needed = overlaps.columns(mask) & ~overlaps.columns(self._mask(before | features & named))
+        best = overlaps.cheapest(mask, needed, ~self._mask(named | before) & ~self.prices.free)
+        return tuple(sorted({*np.flatnonzero(best).tolist(), *features & named}))
 
     def _required(self, feature: int) -> list[int]:
         return [required for required, _ in self._needs.get(feature, ())]

@@ -10,7 +10,7 @@ from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.metrics.intervals import bounded_mean
-from afa.selectors.flowchart.chart import FEWEST_CASES, Box, Question, Rules
+from afa.selectors.flowchart.chart import FEWEST_CASES, Box, Path, Question, Rules
 
 # The policy's probabilities are far less noisy than labels; the labels correct its mistakes.
 POLICY_SHARE = 0.5
@@ -61,7 +61,10 @@ class Examples:
 
 
 def tidied(chart: Box, examples: Examples, penalties: np.ndarray) -> Box:
-    chart = _with_fallbacks(_merged(chart), examples, penalties, ())
+    chart = _merged(chart)
+    if chart.question is None and (placed := examples.rules.place(Path(), frozenset())):
+        chart = replace(chart, orders=placed[0])  # what is mandatory
+    chart = _with_fallbacks(chart, examples, penalties, ())
     return counted(_without_idle_orders(chart, examples.rules), examples)
 
 
@@ -102,9 +105,10 @@ def _merged(box: Box) -> Box:
 
 
 def _without_idle_orders(box: Box, rules: Rules) -> Box:
-    owners = rules.schema.owners
-    read = (int(owners[below.question.column]) for below in box.boxes() if below.question)
-    needed = rules.with_required(read)
+    read = [below.question.column for below in box.boxes() if below.question]
+    read += rules.schema.slots[list(rules.mandatory)].ravel().tolist()
+    below = {f for one in box.boxes() for features in one.orders for f in features}
+    needed = rules.with_required(f for f in below if np.isin(rules.schema.slots[f], read).any())
     orders = (tuple(f for f in features if f in needed) for features in box.orders)
     branches = tuple(_without_idle_orders(branch, rules) for branch in box.branches)
     return replace(box, orders=tuple(filter(None, orders)), branches=branches)

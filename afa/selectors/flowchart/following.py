@@ -89,8 +89,8 @@ def follow(chart: Box, policy: Method, cases: Cases) -> tuple[Trace, np.ndarray]
     """The printed chart under its policy's rules: the trace, and the decisions [cases]."""
     schema, reader = policy.schema, Flowchart(policy.schema, chart)
     trace = acquire(schema, reader, None, cases, policy.budget, rounds=rounds_of(policy))
-    seen = (trace.order[..., None] == schema.owners).any(axis=1)
-    seen |= schema.price_list.free[schema.owners]
+    received = (trace.order[..., None] == np.arange(len(schema.features))).any(axis=1)
+    seen = schema.shown(received | schema.price_list.free)
     return trace, chart.decide(np.where(seen, cases.values, np.nan))
 
 

@@ -66,6 +66,8 @@ class Search:
         self._scans: dict[bytes, tuple[Best, Best]] = {}
         self._prices = cache(self._column_prices)
         self.root = self._node(np.arange(len(examples)), Path(), MOST_BOXES)
+        if placed := self.rules.place(Path(), frozenset()):  # a lone decision pays these too
+            self.root.costs += self.rules.price((), placed[0], examples.had).sum() / UNITS_PER_MONEY
 
     def improve(self, boxes: int, scans: int) -> None:
         """Work on the chart of at most `boxes`, until `scans` sets of cases have been looked at."""

@@ -43,13 +43,15 @@ function picture({ size, top, left }) {
   return frame;
 }
 
-function testFields(test, answer, kept, onRemove) {
+// `taken` holds the columns that have a result, or a field in another test; this adds its own.
+function testFields(test, answer, kept, taken, onRemove) {
   const feature = features.get(test);
   const typed = new Map(Object.entries(kept.typed));
   const charted = feature.columns.filter((name) => answer.chart.includes(name));
   const fields = policy.image
     ? [patchField(feature, typed.get(test))]
-    : feature.columns.filter((name) => !charted.includes(name)).map((name) => field(name, typed.get(name)));
+    : feature.columns.filter((name) => !taken.has(name)).map((name) => field(name, typed.get(name)));
+  feature.columns.forEach((name) => taken.add(name));
   const detail = [policy.priced && price(feature.price), dueFee(feature, answer) && `+ ${feature.group} fee`];
   const minutes = feature.minutes ? ` · ${feature.minutes} min` : "";
   const absent = element("input", { type: "checkbox", checked: kept.absent[test] === true });
@@ -75,9 +77,12 @@ function testFields(test, answer, kept, onRemove) {
 }
 
 export function showTests(tests, answer, kept, onRemove) {
-  byId("tests").replaceChildren(...tests.map((test) => testFields(test, answer, kept, tests.length > 1 && onRemove)));
+  const taken = new Set([...answer.chart, ...answer.results]);
+  byId("tests").replaceChildren(...tests.map((test) => testFields(test, answer, kept, taken, tests.length > 1 && onRemove)));
 }
 
+// Where panels overlap, the server charges for the cheapest tests that bring the results.
+const overlap = !policy.image && policy.features.flatMap((one) => one.columns).length > columns.size;
 const dueFee = ({ name, price, group_fee }, answer) => (answer.affordable[name] > price ? group_fee : 0);
 
 // What Record will charge for the tests on show. One that cannot be had is free.
@@ -87,7 +92,7 @@ export function charge(answer, budget) {
   const total = [...bought.map((one) => one.price), ...fees.values()].reduce((sum, amount) => sum + amount, 0);
   const shares = [...fees].map(([group, fee]) => `the ${group} fee of ${money(fee)}`).join(" and ");
   const over = answer.spent + total > budget + 1e-7 ? ` Only ${money(budget - answer.spent)} of the budget is left.` : "";
-  return total && policy.priced ? `This will cost ${money(total)}${shares && `, with ${shares}`}.${over}` : "";
+  return total && policy.priced ? `This will cost ${overlap ? "at most " : ""}${money(total)}${shares && `, with ${shares}`}.${over}` : "";
 }
 
 // The columns that have no result yet. "120/80" also answers for the second number.

@@ -1,10 +1,10 @@
 // What the page does when it is used. A change is kept only once the server has accepted it.
-import { advance, forget, policy, requestFor, restore, store } from "./case.js";
+import { advance, features, forget, policy, requestFor, restore, store } from "./case.js";
 import { byId, confirmed, element, row, say } from "./dom.js";
 import { awaited, charge, firstField, showChart, showTests, typedIn, typedTests } from "./forms.js";
 import { saveRecord, showRecord } from "./record.js";
-import { DECISION, belief, cautions, confidencePercent, decisionRule, decisionText, ending } from "./wording.js";
-import { likeliest, money, percent, price, span, terms } from "./wording.js";
+import { belief, cautions, confidencePercent, decisionRule, decisionText, ending } from "./wording.js";
+import { likeliest, money, percent, price, span, terms, verdict } from "./wording.js";
 
 const main = document.querySelector("main");
 const { kept, dropped } = restore();
@@ -56,12 +56,15 @@ function showError(form, message, field) {
 
 function showEntry(tests) {
   const offered = new Map(Object.entries(answer.affordable));
-  const shown = tests.filter((name) => offered.has(name));
+  // A test whose columns all come with a panel on show would bring nothing.
+  const within = (name, other) => features.get(name).columns.every((column) => features.get(other).columns.includes(column));
+  const shown = tests.filter((name, at) => offered.has(name) && !tests.slice(at + 1).some((other) => within(name, other)));
   showTests(shown, answer, kept, (name) => edit(shown.filter((other) => other !== name)));
   byId("record").hidden = shown.length === 0;
   byId("record").textContent = shown.length > 1 ? "Record these" : "Record";
 
-  shown.forEach((name) => offered.delete(name));
+  const covered = (name) => shown.some((other) => (policy.rounds ? within(name, other) : name === other));
+  [...offered.keys()].filter(covered).forEach((name) => offered.delete(name));
   const option = ([name, cost]) => new Option(policy.priced ? `${name} (${price(cost)})` : name, name);
   byId("feature").replaceChildren(...[...offered].map(option));
   byId("other").hidden = offered.size === 0;
@@ -98,13 +101,14 @@ function beliefRows(answer) {
 function showAdvice(answer, budget) {
   const decision = decisionText(answer);
   const order = answer.round.map((offer) => offer.name).join(", ");
-  say("advice", answer.stopped ? `${DECISION}: ${decision}` : `Next: ${order}`);
+  say("advice", answer.stopped ? `${verdict(answer)}: ${decision}` : `Next: ${order}`);
   const { text, tone } = ending(answer);
   say("ending", text);
   byId("ending").dataset.tone = tone;
   byId("alerts").replaceChildren(...cautions(answer).map((line) => element("p", {}, line)));
   byId("alerts").hidden = cautions(answer).length === 0;
-  say("reason", answer.reason);
+  const stated = [...answer.alerts.map((alert) => `${alert.text} `), `${text} `]; // in the banners
+  say("reason", stated.reduce((reason, sentence) => (reason.startsWith(sentence) ? reason.slice(sentence.length) : reason), answer.reason));
   say("spent", `Spent ${money(answer.spent)} of ${money(budget)}`);
   say("leaning", (answer.stopped ? "" : `Deciding now would give: ${decision}. `) + decisionRule(answer));
   byId("probabilities").replaceChildren(...beliefRows(answer));

@@ -2,8 +2,8 @@
 import { columns, policy, requestFor } from "./case.js";
 import { byId, element, quiet, row } from "./dom.js";
 import { awaited } from "./forms.js";
-import { DECISION, cautions, className, confidencePercent, decisionRule, decisionText, ending, terms } from "./wording.js";
-import { figure, likeliest, money, percent, span } from "./wording.js";
+import { DECISION, cautions, className, confidencePercent, decisionRule, decisionText, ending } from "./wording.js";
+import { figure, likeliest, money, percent, span, terms, verdict } from "./wording.js";
 
 const MOST_LETTERS = 200; // of a value: a patch has hundreds of numbers
 
@@ -62,7 +62,7 @@ export function showRecord({ events, reference }, answer) {
     ["Reference", reference.trim()],
     ...cautions(answer).map((text) => ["Alert", element("strong", { className: "alert" }, text)]),
     answer.stopped
-      ? [DECISION, element("strong", {}, `${decision}. ${ending(answer).text}`)]
+      ? [verdict(answer), element("strong", {}, `${decision}. ${ending(answer).text}`)]
       : ["Not finished", `The policy asks for more. Deciding now would give: ${decision}.`],
     ["Reason", answer.stopped && answer.reason],
     ["Probabilities", likeliest(answer).map(([label, value]) => `${label}: ${percent(value)}`).join("; ")],

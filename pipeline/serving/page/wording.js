@@ -11,13 +11,17 @@ const ENDINGS = {
 
 export function ending(answer) {
   if (!answer.stopped) return { text: "", tone: "" };
-  if (cautions(answer).length) return { text: "Do not rely on this: a clinician must judge the case.", tone: "alert" };
+  if (cautions(answer).length) return { text: "A clinician must see this case: the model's estimate does not clear it.", tone: "alert" };
   if (!answer.chart.length && !answer.results.length)
     return { text: "No result has been entered, so this says little about this case.", tone: "doubt" };
   return { text: ENDINGS[answer.stopped], tone: answer.stopped === "decided" ? "plain" : "doubt" };
 }
 
-export const cautions = (answer) => Object.values(answer.unusual).map((query) => query.replace(/ Is it right\?$/, ""));
+// A policy of an earlier format has no alerts, but still queries a far-out value.
+export function cautions({ alerts, unusual }) {
+  const queried = Object.entries(unusual).filter(([column]) => !alerts.some((alert) => alert.columns.includes(column)));
+  return [...alerts.map((alert) => alert.text), ...queried.map(([, query]) => query.replace(/ Is it right\?$/, ""))];
+}
 
 export const money = (amount) =>
   amount.toLocaleString("en", { minimumFractionDigits: policy.priced ? 2 : 0, maximumFractionDigits: 6 });
@@ -43,6 +47,7 @@ export const figure = (value) => {
 export const span = (interval) => interval.map(figure).join(" to ");
 
 export const DECISION = policy.number ? "Prediction" : "Decision";
+export const verdict = (answer) => (cautions(answer).length ? "The model’s estimate" : DECISION);
 export const decisionText = (answer) => (policy.number ? figure(answer.decision) : className(answer.decision, answer));
 // What the record shows before and after an entry.
 export const belief = (answer) => (policy.number ? answer.decision : answer.probabilities);

@@ -11,8 +11,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import afa
+from afa.core.prices import Feature
 from afa.policy import Policy, method_of
 from afa.saved import load
+from afa.stopping.rounds import AllAtOnce
 from pipeline.serving.messages import load_identified
 from tests import toy
 from tests.evaluation.handmade import methods, routed
@@ -162,10 +164,10 @@ def test_known_results_and_a_round_by_keyboard_on_a_phone(page, site):
     keys.press("Tab")
     submit()
 
-    expect(page.locator("#advice")).to_have_text("Decision: ill")
+    expect(page.locator("#advice")).to_contain_text("estimate: ill")
     expect(page.locator("#advice")).to_be_focused()
     expect(page.locator("#ending")).to_have_attribute("data-tone", "alert")
-    expect(page.locator("#alerts")).to_contain_text("40 mU/l is far from")
+    expect(page.locator("#alerts")).to_contain_text("40 mU/l")
     expect(page.locator("#spent")).to_have_text("Spent 12.20 of 40.00")
     for line in ("age: 50 years", "40 mU/l (far out; confirmed)", "right: cannot be had"):
         expect(record).to_contain_text(line)
@@ -272,6 +274,34 @@ def test_a_case_without_results_ends_in_doubt(page, site):
         enter(page, {})
     expect(page.locator("#ending")).to_have_attribute("data-tone", "doubt")
     expect(page.locator("#reason")).not_to_contain_text("complete")
+
+
+def test_a_critical_result_stays_in_view_and_a_column_has_one_field(page, site):
+    method = method_of(ward_policy(rounds=2))
+    schema = replace(
+        method.schema,
+        columns=tuple(
+            replace(c, critical_high=1) if c.name == "left" else c for c in method.schema.columns
+        ),
+        features=(*method.schema.features, Feature("both", ("left", "right"), 25)),
+        minutes=(),
+    )
+    method = replace(method, schema=schema).stopping(rounds=AllAtOnce(schema, 2))
+    visit(page, site.serve(Policy(method, "stage2")))
+    enter(page, {"age": 50})
+    fill(page, {"left": 1.5})
+    page.select_option("#feature", "both")
+    press(page, "Add")
+    expect(field(page, "left")).to_have_value("1.5")
+    expect(page.locator("#charge")).to_contain_text("at most 25.10")
+    enter(page, {"route": "west", "right": -1})
+    expect(page.locator("#spent")).to_contain_text("22.20")
+    expect(page.locator("#alerts")).to_be_in_viewport()
+    enter(page, {"noise": 1, "smoker": "no"})
+    expect(page.locator("#alerts")).to_contain_text("Critical: left")
+    expect(page.locator("#case-record")).to_contain_text("Critical: left")
+    expect(page.locator("#ending")).to_have_attribute("data-tone", "alert")
+    expect(page.locator("#advice")).not_to_contain_text("Decision")
 
 
 def test_a_hung_request_shows_and_can_be_sent_again(page, site):
