@@ -77,34 +77,41 @@ class Paper:
         summary = self.summary
         found = {"by_class": _by_class(summary)} if summary.by_class else {}
         found["by_case"] = _by_case(summary)
-        found |= {f"{name}_steps": _steps(w) for name, w in summary.walks.items() if w.bought}
+        found |= {f"{name}_steps": _steps(name, w) for name, w in summary.walks.items() if w.bought}
         rates = summary.hit_rates
         return found | ({"hit_rate": _hit_rates(rates)} if any(rates.values()) else {})
 
 
-def _plot(features: Sequence[str] = ()) -> tuple[Figure, Axes]:
+def _plot(title: str, features: Sequence[str] = ()) -> tuple[Figure, Axes]:
     """With a line for each of `features`, from the top."""
     figure = Figure(figsize=HALF_PAGE, layout="constrained")
     axes = figure.subplots()
+    figure.suptitle(title)
     if features:
         axes.set_yticks(range(len(features)), [shorten(name, LONGEST_NAME) for name in features])
         axes.set_ylim(len(features) - 0.5, -0.5)
     return figure, axes
 
 
+def _rotation(labels: list[str]) -> int:
+    return 90 * (len(labels) * (1 + max(map(len, labels))) > 28)
+
+
 def _by_class(summary: RankingSummary) -> Figure:
-    figure, axes = _plot(summary.features)
+    figure, axes = _plot("Rankings by class", summary.features)
     shares = np.transpose(list(summary.by_class.values()))
     mesh = axes.imshow(shares, "Blues", vmin=0, aspect="auto", interpolation="nearest")
     classes = [shorten(name, 12) for name in summary.by_class]
-    axes.set_xticks(range(len(classes)), classes, rotation=90 * (len(classes) > 2))
-    bar = figure.colorbar(mesh, format=PercentFormatter(1), label="Share of the attribution")
+    axes.set_xticks(range(len(classes)), classes, rotation=_rotation(classes))
+    bar = figure.colorbar(
+        mesh, format=PercentFormatter(1, decimals=0), label="Share of the attribution"
+    )
     bar.outline.set_visible(False)
     return figure
 
 
 def _by_case(summary: RankingSummary) -> Figure:
-    figure, axes = _plot(summary.features)
+    figure, axes = _plot("Rankings from case to case", summary.features)
     lines = range(len(summary.features))
     first, lower, median, upper, last = np.transpose(summary.places)
     axes.hlines(lines, first, last, GREY, linewidth=1)
@@ -115,27 +122,28 @@ def _by_case(summary: RankingSummary) -> Figure:
     return figure
 
 
-def _steps(walk: Walk) -> Figure:
+def _steps(stage: str, walk: Walk) -> Figure:
     bought, targets = walk.bought[:MOST_STEPS], walk.targets[:MOST_STEPS]
     names, steps = list(dict.fromkeys(bought + targets)), range(len(bought))
-    figure, axes = _plot(names)
+    figure, axes = _plot(f"Masks and targets of {stage}", names)
     masks = [[name in bought[:step] for step in steps] for name in names]
     axes.imshow(masks, "Blues", vmin=0, vmax=3, aspect="auto", interpolation="nearest")
     axes.plot(steps, [*map(names.index, bought)], "o", color=BLUE, markersize=6, label="bought")
     axes.plot(steps, [*map(names.index, targets)], "o", ms=13, mfc="none", c=ORANGE, label="target")
-    axes.set_xticks(steps, [f"{left:,.6g}" for left in walk.remaining[:MOST_STEPS]], rotation=90)
+    left = [f"{money:,.6g}" for money in walk.remaining[:MOST_STEPS]]
+    axes.set_xticks(steps, left, rotation=_rotation(left))
     axes.set_xlabel("Budget left at each step")
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
 def _hit_rates(rates: Mapping[str, Mapping[int, float]]) -> Figure:
-    figure, axes = _plot()
+    figure, axes = _plot("Purchases that were their target")
     for name, found in rates.items():
         axes.plot([*found], [*found.values()], "o-", ms=3, c=COLOURS.get(name, GREY), label=name)
     axes.set(xlabel="Step", ylabel="Hit rate", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid()
-    figure.legend(loc="outside upper center", ncols=3, columnspacing=1)
+    figure.legend(loc="outside lower center", ncols=3, columnspacing=1)
     return figure

@@ -66,12 +66,13 @@ def test_keeps_the_budget_and_buys_only_what_can_be_had_once(trained, methods, n
 def test_ignores_labels_and_unbought_values(trained, methods, name):
     dataset, _ = trained
     schema, cases = dataset.schema, dataset.test
-    trace = methods[name].run(cases)
+    budget = schema.budget - 0.1 * schema.priced  # so that no method can buy everything
+    trace = methods[name].run(cases, budget)
     seen = (bought_mask(schema, trace.order) | schema.price_list.free)[:, schema.owners]
     hidden = ~seen & ~np.isnan(cases.values)
     assert hidden.any()
     altered = replace(cases, values=np.where(hidden, 1, cases.values), labels=1 - cases.labels)
-    again = methods[name].run(altered)
+    again = methods[name].run(altered, budget)
     np.testing.assert_array_equal(again.order, trace.order)
     np.testing.assert_array_equal(again.probabilities, trace.probabilities)
 
