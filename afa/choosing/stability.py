@@ -123,7 +123,7 @@ def _design(
     truth = schema.task.truth(cases)
     targets = truth[:, None] if schema.numbers else np.eye(len(schema.classes))[truth]
     everyones = mask_of(schema, ())
-    known = [blocks[c] for f in np.flatnonzero(everyones) for c in schema.slots_of(f)]
+    known = [blocks[c] for f in np.flatnonzero(everyones).tolist() for c in schema.slots_of(f)]
     basis, lengths, _ = np.linalg.svd(np.hstack([np.ones((len(cases), 1)), *known]), False)
     basis = basis[:, lengths > 1e-6 * lengths[0]]
 

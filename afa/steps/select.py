@@ -189,7 +189,10 @@ def _contrasts(choice: Choice, name: str, baseline: str) -> list[Contrast]:
     """
     own, other = choice.frontier(name), choice.frontier(baseline).without_margins()
     qualities = dict([own.levelling_off(choice.aim.tolerance)])
-    qualities.setdefault(choice.limits(name), choice.target(choice.chosen))
+    qualities.setdefault(limits := choice.limits(name), choice.target(choice.chosen))
+    if choice.aim.mean_budget:  # the user has named the spend
+        at = own.budgets.index(limits.budget), own.stops.index(limits.stop)
+        qualities = {limits: float(own.scores[at])}
     contrasts = []
     for limits, quality in qualities.items():
         mix = other.best_for(own.spend_at(limits))
