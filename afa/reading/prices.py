@@ -175,6 +175,9 @@ def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[s
             sold = {panel for panel, use in zip(panels, in_use, strict=True) if panel and use}
             lost = ~in_use & ([p in sold for p in panels] if heading == "only_if" else True)
             table.refuse_first(heading, lost & has_rule(table, heading), _LOST_RULE)
+    for heading in (heading for heading in RULE_HEADINGS if heading in table.columns):
+        broken = table.text(heading).str.starts_with("#").fill_null(False).to_numpy() & in_use
+        table.refuse_first(heading, broken, "is a formula's error. Write the rule, or nothing.")
     limited = has_rule(table, "critical_low") | has_rule(table, "critical_high")
     if unwatched := [found[row] for row in np.flatnonzero(limited & ~in_use) if found[row]]:
         notes.append(f"Warning: {listing(unwatched)}: not in use, so no value raises an alert.")

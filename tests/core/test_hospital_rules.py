@@ -14,12 +14,14 @@ from afa.core.errors import InputError
 from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
+from afa.core.stop_rules import SensitivityRule
 from afa.metrics.sweeps import outcomes_at
 from afa.models.cross_fitting import Candidate
 from afa.running.case import observe_round
 from afa.selectors.lists import FixedOrder
 from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
+from afa.stopping.sensitivity import critical_thresholds_of
 from tests.core.test_clinic_rules import Linear, World
 
 
@@ -183,12 +185,17 @@ def test_whatever_is_entered_the_mandatory_features_can_still_be_had(worlds, obs
     assert len(refusals) == 3
 
 
-def test_a_trace_that_is_cut_at_a_confidence_equals_the_run_that_stops_there(worlds):
+def test_a_trace_that_is_cut_by_a_stop_rule_equals_the_run_under_it(worlds):
     for world in (world for world in worlds if world.schema.always):
         unstopped, budget = world.method.stopping(level=None), world.schema.budget
         cut = outcomes_at(unstopped, world.cases, [budget], levels=[0.7])
         run = unstopped.stopping(level=0.7).run(world.cases)
         np.testing.assert_allclose(cut.spent[:, 0], run.spent[:, -1])
+
+        rule = SensitivityRule(1, threshold=-0.5, width=0.6, budget=budget, early_from=0)
+        stopped = unstopped.stopping(sensitivity=rule)
+        caught = stopped.decide(stopped.run(world.cases).probabilities[:, -1]) == 1
+        np.testing.assert_array_equal(critical_thresholds_of(stopped, world.cases) >= -0.5, caught)
 
 
 def chemistry():

@@ -60,6 +60,7 @@ def test_a_condition_holds_only_of_known_values(text, holds):
         ({"only_if": [None, "(" * 400]}, "brackets"),
         ({"only_if": [None, "ct > 0"]}, "its own result"),
         ({"only_if": ["ct > 0", "K (serum) > 0"]}, "each other"),
+        ({"critical_high": ["#REF!", None]}, "formula"),
         ({"always": [None, "sometimes"]}, "neither yes nor no"),
         ({"always": [None, "yes"], "only_if": [None, "K (serum) > 5"]}, "waits for 'K"),
         ({"always": ["yes", "yes"], "budget": 94}, "95 or more"),
