@@ -109,7 +109,9 @@ class Explanation:
         settles = self._settles(wanted)
         is_slight = settles is None or max(settles.values()) < SLIGHT
         if is_slight and (picked := self._picked(features)):
-            sentences.append(f"What this shows picks the next test, among {_joined(picked)}.")
+            sentences.append(
+                f"What this shows picks the next test, such as {' or '.join(picked[:3])}."
+            )
         elif settles:
             best = max(settles, key=settles.__getitem__)
             share = f"about {settles[best]:.0%}" if settles[best] >= 0.01 else "under 1%"

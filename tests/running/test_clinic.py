@@ -158,7 +158,7 @@ def test_with_penalties_a_limit_is_blamed_only_if_it_held_something_back():
 
 def test_a_first_test_says_that_it_picks_the_next():
     case = ward_policy().start(known={"age": 50})
-    assert "picks the next test, among left and right" in case.reason
+    assert "picks the next test, such as left or right" in case.reason
     assert case.spent == 0 and names(case.next_round()) == ["route"]
     method = method_of(ward_policy())
     blind = Policy(replace(method, selector=Router(adaptive=False)), "stage2")

@@ -52,14 +52,13 @@ function testFields(test, answer, kept, taken, onRemove) {
     ? [patchField(feature, typed.get(test))]
     : feature.columns.filter((name) => !taken.has(name)).map((name) => field(name, typed.get(name)));
   feature.columns.forEach((name) => taken.add(name));
-  const detail = [policy.priced && price(feature.price), dueFee(feature, answer) && `+ ${feature.group} fee`];
-  const minutes = feature.minutes ? ` · ${feature.minutes} min` : "";
+  const detail = [policy.priced && priceText(feature, answer), feature.minutes && `${feature.minutes} min`];
   const absent = element("input", { type: "checkbox", checked: kept.absent[test] === true });
   const remove = { type: "button", ariaLabel: `Not ordered: ${test}`, onclick: () => onRemove(test) };
   const box = element(
     "fieldset",
     {},
-    element("legend", {}, test, " ", quiet(detail.filter(Boolean).join(" ") + minutes)),
+    element("legend", {}, test, " ", quiet(detail.filter(Boolean).join(" · "))),
     policy.image && picture(feature),
     charted.length > 0 && quiet(`In the chart: ${charted.join(", ")}`, "p"),
     element("div", { className: "fields" }, ...fields),
@@ -84,6 +83,7 @@ export function showTests(tests, answer, kept, onRemove) {
 // Where panels overlap, the server charges for the cheapest tests that bring the results.
 const overlap = !policy.image && policy.features.flatMap((one) => one.columns).length > columns.size;
 const dueFee = ({ name, price, group_fee }, answer) => (answer.affordable[name] > price ? group_fee : 0);
+export const priceText = (one, answer) => (dueFee(one, answer) ? `price ${money(one.price)} + ${one.group} fee` : price(one.price));
 
 // What Record will charge for the tests on show. One that cannot be had is free.
 export function charge(answer, budget) {

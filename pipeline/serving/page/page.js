@@ -1,10 +1,10 @@
 // What the page does when it is used. A change is kept only once the server has accepted it.
 import { advance, features, forget, policy, requestFor, restore, store } from "./case.js";
 import { byId, confirmed, element, row, say } from "./dom.js";
-import { awaited, charge, firstField, showChart, showTests, typedIn, typedTests } from "./forms.js";
+import { awaited, charge, firstField, priceText, showChart, showTests, typedIn, typedTests } from "./forms.js";
 import { saveRecord, showRecord } from "./record.js";
 import { belief, cautions, confidencePercent, decisionRule, decisionText, ending } from "./wording.js";
-import { likeliest, money, percent, price, span, terms, verdict } from "./wording.js";
+import { likeliest, money, percent, span, terms, verdict } from "./wording.js";
 
 const main = document.querySelector("main");
 const { kept, dropped } = restore();
@@ -65,7 +65,7 @@ function showEntry(tests) {
 
   const covered = (name) => shown.some((other) => (policy.rounds ? within(name, other) : name === other));
   [...offered.keys()].filter(covered).forEach((name) => offered.delete(name));
-  const option = ([name, cost]) => new Option(policy.priced ? `${name} (${price(cost)})` : name, name);
+  const option = ([name]) => new Option(policy.priced ? `${name} (${priceText(features.get(name), answer)})` : name, name);
   byId("feature").replaceChildren(...[...offered].map(option));
   byId("other").hidden = offered.size === 0;
   const adds = policy.rounds || !shown.length;

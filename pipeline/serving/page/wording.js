@@ -47,7 +47,7 @@ export const figure = (value) => {
 export const span = (interval) => interval.map(figure).join(" to ");
 
 export const DECISION = policy.number ? "Prediction" : "Decision";
-export const verdict = (answer) => (cautions(answer).length ? "The model’s estimate" : DECISION);
+export const verdict = (answer) => (cautions(answer).length ? "The model's estimate" : DECISION);
 export const decisionText = (answer) => (policy.number ? figure(answer.decision) : className(answer.decision, answer));
 // What the record shows before and after an entry.
 export const belief = (answer) => (policy.number ? answer.decision : answer.probabilities);
