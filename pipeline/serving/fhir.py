@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from afa.core.errors import InputError
 
@@ -70,7 +70,7 @@ class Concept(Element):
 
 
 class Quantity(Element):
-    value: Annotated[FiniteFloat, Field(strict=True)] | None = None
+    value: Annotated[float, Field(strict=True, gt=-1e30, lt=1e30)] | None = None
     comparator: Literal["<", "<=", ">=", ">"] | None = None
     unit: str | None = None
     code: str | None = None
@@ -92,7 +92,7 @@ class Link(Element):
 class Component(Element):
     code: Concept = Concept()
     valueQuantity: Quantity | None = None
-    valueInteger: int | None = None
+    valueInteger: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = None
     valueString: str | None = None
     valueBoolean: bool | None = None
     valueDateTime: str | None = None

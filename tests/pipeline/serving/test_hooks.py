@@ -15,6 +15,8 @@ from afa.running.observations import encode_known
 from afa.selectors.lists import FixedOrder
 from pipeline.serving.chart import Reader
 from pipeline.serving.fhir import Resource
+from pipeline.serving.following import Known, follow
+from tests.core.test_hospital_rules import random_world
 from tests.pipeline.serving.helpers import client, ward_policy
 from tests.pipeline.serving.record_system import (
     PANEL,
@@ -236,6 +238,17 @@ def test_a_faulty_request_is_refused_by_its_place(ward):
     for call, cause in faults:
         answer = ward.post(ROUTE, json=call)
         assert answer.status_code == 422 and cause in answer.json()["error"]
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(18) if seed % 3 < 2])
+def test_following_a_record_keeps_the_rules_as_a_batch_does(seed):
+    world = replace(random_world(seed), given=np.zeros((30, 7), dtype=bool))
+    trace = world.run()
+    for row in range(8):
+        values = {name: None if np.isnan(v) else v for name, v in world.chart(row).items()}
+        case, _ = follow(world.method, world.method.budget, Known(values))
+        assert not case.next_round() and case.spent == trace.spent[row, -1]
+        assert case.probabilities[1] == pytest.approx(trace.probabilities[row, -1, 1], abs=1e-6)
 
 
 @dataclass(frozen=True)
