@@ -204,7 +204,8 @@ def _sexes(test: RecordedTest, column: Column) -> dict[str, str]:
 
 def _of_patient(source: Source, patient: Resource, day: date) -> Any:
     if source.of_patient == "sex":
-        return _sexes(source.test, source.column).get(patient.gender or "")
+        sex = _sexes(source.test, source.column).get(patient.gender or "")
+        return float(sex) if sex and sex.isdecimal() and source.column.kind == "numeric" else sex
     try:
         born = date.fromisoformat(patient.birthDate or "")
     except ValueError:

@@ -129,6 +129,8 @@ def _read_value(column: Column, raw: object) -> float:
     if column.kind == "numeric" and isinstance(raw, int | float) and abs(raw) < 1e38:
         coded = np.float32(raw) in map(np.float32, numeric_codes(column.missing))
         return math.nan if coded else float(np.float32(raw))
+    if isinstance(raw, str) and raw in column.categories:  # the rules below take milliseconds
+        return float(column.categories.index(raw))
     if isinstance(raw, Sized) and not isinstance(raw, str):
         raise InputError(f"Column {quote(column.name)}: give one value, not {quote(raw)}.")
     text = str(raw).encode(errors="replace").decode()
