@@ -68,12 +68,12 @@ def curves_plot(seeds: list[Evaluation], by_budget: bool) -> Figure:
         spent = np.mean([curve.spent for curve in curves], axis=0)
         across = curves[0].budgets if by_budget else spent
         axes.plot(across, scores, ms=3, linewidth=2.2 if name == first.chosen else 1.1, **style)
-    if not by_budget:
-        spend, score = (
-            np.mean([one.value if (one := seed.policy.figures[key]) else np.nan for seed in seeds])
-            for key in ("mean_spend", first.metric)
-        )
-        axes.plot(spend, score, "*", ms=14, color=INK, mec="white", label="the policy")
+    spend, score = (
+        np.mean([one.value if (one := seed.policy.figures[key]) else np.nan for seed in seeds])
+        for key in ("mean_spend", first.metric)
+    )
+    cap = np.mean([seed.policy.budget or 0 for seed in seeds])
+    axes.plot(cap if by_budget else spend, score, "*", ms=14, c=INK, mec="w", label="the policy")
     axes.set(xlabel="Budget" if by_budget else f"{words.spend} per case", ylabel=words.metric_title)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=not first.priced))
     if first.metric == "accuracy":

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from afa.core.prices import Feature
 from afa.metrics.intervals import Interval
 from pipeline.report.evidence import Evidence
 from pipeline.report.page import Chapter
@@ -72,6 +73,16 @@ def test_it_states_the_rules_and_how_often_they_alert(tmp_path):
     assert f"{words.evaluation.alerts.value:.1%}" in terms["Alerts"]
     least = words.first_rows()[-1]
     assert "mandatory" in least.title and least.figures["mean_spend"].value == pytest.approx(0.1)
+
+
+def test_long_terms_move_off_the_page_to_sign(evaluation):
+    features = [Feature(f"assay {n}", (f"assay {n}",), 7.5 + n) for n in range(30)]
+    long = {"features": features, "rules": [f"Rule {n}." for n in range(9)]}
+    long |= {"classes": ["well", "ill", "worse"], "penalties": [[776, 777, 778]] * 3}
+    html = page_of(Chapter("clinic", {0: evaluation.model_copy(update=long)}))
+    assert all(
+        html.index(part) > html.index("Signature") for part in ("assay 29", "Rule 8", "778 for")
+    )
 
 
 @pytest.mark.slow
