@@ -294,4 +294,5 @@ def _changes(old: SavedMethod, new: SavedMethod, cases: Cases) -> list[str]:
         lines.append("Warning: the old policy cannot recognise its training rows; keep them out.")
     lines += [f"Warning: {flag.message}" for flag in size_flags(runs[1][0])]
     flags = calibration_flags(runs[1][0], after)
-    return lines + [f"Warning: this is not repaired; train anew. {flag.message}" for flag in flags]
+    way_out = "That remains after recalibrating; if other rows show it too, train anew."
+    return lines + [f"Warning: {flag.message} {way_out}" for flag in flags]
