@@ -115,6 +115,7 @@ class ScoreAim:
             scores=shares.mean(axis=0).reshape(shape),
             spent=outcomes.spent.mean(axis=0).reshape(shape),
             margins=CAUTION * np.hypot(seen, unseen).reshape(shape),
+            shares=shares.reshape(-1, *shape),
         )
         return self._with_ceilings(frontier, ceiling(outcomes.spent, self.cases).reshape(shape))
 
@@ -247,12 +248,13 @@ class SensitivityAim(ScoreAim):
                 ends=(CLEARANCE, DISTANCES[0]),
             )
         distances = [None, *sorted(tried, reverse=True)]
-        scores, spent, ceilings = np.zeros((3, len(budgets), len(distances)))
-        for cell in np.ndindex(scores.shape):
-            critical, each = stopped(runs[cell[0]], distances[cell[1]])
-            scores[cell], spent[cell] = self._quality(critical), each.mean()
-            ceilings[cell] = ceiling(each, self.cases)
-        frontier = Frontier(budgets, distances, scores, spent, np.zeros_like(scores))
+        spent, ceilings = np.zeros((2, len(budgets), len(distances)))
+        shares = np.zeros((len(self.cases), *spent.shape))
+        for row, column in np.ndindex(spent.shape):
+            critical, each = stopped(runs[row], distances[column])
+            shares[:, row, column] = specificity_shares(critical, positive, self._target)
+            spent[row, column], ceilings[row, column] = each.mean(), ceiling(each, self.cases)
+        frontier = Frontier(budgets, distances, shares.mean(axis=0), spent, 0 * spent, shares)
         return self._with_ceilings(frontier, ceilings)
 
     def _preferred(self, frontier: Frontier, target: float) -> Limits:

@@ -1,8 +1,9 @@
 """Which candidate becomes the saved policy, and under which limits. No test case has a say.
 
-The simpler method is kept unless held-out cases show a gain beyond noise: the fixed list before
-the stopped list, and either before an adaptive method. What is derived from that leader for use by
-hand (a panel, a two-step list, a flowchart) replaces it where it costs less.
+Candidates are compared where the policy will run: by price plus penalty, or by their quality for
+the same mean spend, around the least that reaches the target. The best is saved, but an adaptive
+method has to lead the better list by a standard error. That is a choice, and no claim: the verdict
+asks for a significant gain on test cases.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from afa.choosing.aims import CostAim, ScoreAim, SensitivityAim, at_operating_point
 from afa.choosing.frontier import Frontier, Limits
@@ -20,19 +21,19 @@ from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import rotations, training_view
 from afa.core.method import Method
-from afa.core.significance import clearly_positive, winner
+from afa.core.significance import winner
 from afa.core.step import MethodSpec
 from afa.graph import METHODS
 from afa.metrics.curves import Curves
-from afa.metrics.scores import Measured, Outcomes
+from afa.metrics.scores import Outcomes
 from afa.metrics.sweeps import objective_budgets, objectives, outcomes_at, sample_cases
 from afa.models.classifier import FullModel
 from afa.models.cross_fitting import Candidate, common_held_out
 from afa.stopping.fitting import BUDGET_STRIDE
 
-FALSE_GAIN = 0.05  # the chance that noise passes for a gain, shared among the challengers
-SMALLEST_SAVING = 0.05  # of the spend: less is no reason to change method
-BY_HAND_MARGIN = 1.0  # standard errors, as these were tuned on the cases that judge them
+MARGIN = 1.0  # standard errors
+# Of the operating point's spend. One point alone would be noisy, and was picked with some luck.
+SPENDS_AROUND = (0.5, 0.75, 1.0, 1.25)
 
 
 @dataclass
@@ -85,34 +86,29 @@ class Choice:
 
     @cached_property
     def adaptive(self) -> str:
-        """The best adaptive method, saved or not: the last, unless another is clearly better."""
+        """The best adaptive method, saved or not: the last, unless another is better.
+
+        Only on the validation cases are all out of fold, so they are compared over every budget,
+        and the challengers share the chance of leading by luck.
+        """
         names = self.adaptive_names[::-1]
         losses = np.stack([self.losses(name, self.validation) for name in names])
-        return names[winner(losses, _margin(len(names)), self.validation.groups)]
+        margin = -float(ndtri(ndtr(-MARGIN) / max(1, len(names) - 1)))
+        return names[winner(losses, margin, self.validation.groups)]
 
     @cached_property
     def leader(self) -> str:
-        """Of the trained methods and the stopped list. An adaptive one has to beat both lists."""
+        """Of the trained methods and the stopped list."""
         if self.imposed and self.imposed not in BY_HAND:
             return self.imposed
         lists = [name for name in (FIXED_LIST, STOPPED_LIST) if self._may_be_saved(name)]
-        if all(self._beats(self.adaptive, name) for name in lists):
-            return self.adaptive
-        if FIXED_LIST not in lists or self._saves(STOPPED_LIST, than=FIXED_LIST):
-            return STOPPED_LIST
-        return self._better(FIXED_LIST, STOPPED_LIST, challengers=1)
+        return self._best([self._best(lists, margin=0), self.adaptive], MARGIN)
 
     @cached_property
     def chosen(self) -> str:
-        if self.imposed:
-            return self.imposed
-        names = [name for name in BY_HAND if self._may_be_saved(name)]
-        if self.aim.name != "cost":
-            cheaper = [name for name in names if self._saves(name, than=self.leader)]
-            return min(cheaper, key=self._spend, default=self.leader)
-        names.insert(0, self.leader)
-        losses = np.stack([self.losses(name) for name in names])
-        return names[winner(losses, BY_HAND_MARGIN, self.aim.cases.groups)]
+        """What a ward can follow by hand was tuned on the cases that judge it, so it has to lead."""
+        by_hand = [name for name in BY_HAND if self._may_be_saved(name)]
+        return self.imposed or self._best([self.leader, *by_hand], MARGIN)
 
     # Under which limits.
 
@@ -184,53 +180,26 @@ class Choice:
         rounds, most = self.candidates[name].stop.rounds, self.dataset.schema.rounds
         return not (rounds and most and rounds.count > most)
 
-    def _better(self, simpler: str, other: str, challengers: int) -> str:
-        losses = np.stack([self.losses(simpler), self.losses(other)])
-        return (simpler, other)[winner(losses, _margin(challengers), self.aim.cases.groups)]
+    def _best(self, names: list[str], margin: float) -> str:
+        """The first, unless another leads it by `margin` standard errors."""
+        losses = np.stack([self._operating_losses(name) for name in names])
+        return names[winner(losses, margin, self.aim.cases.groups)]
 
-    def _beats(self, adaptive: str, listed: str) -> bool:
-        """By the objective; or, if not worse by that, at equal spend where its curve levels off.
+    def _operating_losses(self, name: str) -> np.ndarray:  # [aim.cases]
+        aim, frontier = self.aim, self.frontier(name)
+        if aim.mean_budget:  # the user has named the spend
+            limits = aim.recommended(frontier, self.target(name))
+            method = aim.limited_for_choice(self.candidate(name).out_of_fold(), limits)
+            return -at_operating_point(method, aim.cases, aim.name).quality
+        if aim.name == "cost":
+            return self.losses(name)
+        spends = self._operating_spend * np.array(SPENDS_AROUND)
+        return np.asarray(-np.mean([frontier.shares_for(spend) for spend in spends], axis=0))
 
-        `mean_score` dilutes a gain with the budgets at which every order has bought everything.
-        """
-        count, own = len(self.adaptive_names), self.frontier(adaptive)
-        if own.scores.size == 1:
-            return self._better(listed, adaptive, count) == adaptive
-        if self._better(listed, adaptive, 2 * count) == adaptive:
-            return True
-        if self._better(adaptive, listed, 1) == listed:
-            return False
-        limits, _ = own.levelling_off(self.aim.tolerance)
-        mix = self.frontier(listed).best_for(own.spend_at(limits))
-        theirs = sum(share * self._measured(listed, at).quality for at, share in mix.items())
-        gains = self._measured(adaptive, limits).quality - theirs
-        return clearly_positive(gains, _margin(2 * count), self.aim.cases.groups)
-
-    def _saves(self, name: str, than: str) -> bool:
-        """Whether it is no worse by the objective, and clearly cheaper at the other's quality.
-
-        `mean_score` runs every budget to its end, and so cannot see what stopping saves.
-        """
-        if self.aim.name == "cost" or self._better(name, than, 1) == than:
-            return False
-        own, other, target = self.frontier(name), self.frontier(than), self.target(than)
-        limits = own.cheapest(target)
-        if not own.reaches(target) or (name == STOPPED_LIST and limits.stop is None):
-            return False
-        enough = (1 - SMALLEST_SAVING) * self._measured(than, other.cheapest(target)).spent
-        saving = enough - self._measured(name, limits).spent
-        return clearly_positive(saving, _margin(1), self.aim.cases.groups)
-
-    def _spend(self, name: str) -> float:
-        """At the leader's quality."""
-        frontier = self.frontier(name)
-        return frontier.spend_at(frontier.cheapest(self.target(self.leader)))
-
-    def _measured(self, name: str, limits: Limits) -> Measured:
-        method = self.aim.limited_for_choice(self.candidate(name).out_of_fold(), limits)
-        return at_operating_point(method, self.aim.cases, self.aim.name)
-
-
-def _margin(challengers: int) -> float:
-    """In standard errors."""
-    return float(ndtri(1 - FALSE_GAIN / challengers))
+    @cached_property
+    def _operating_spend(self) -> float:
+        """The least mean spend at which a list or the adaptive method reaches the best target."""
+        targets = {name: self.target(name) for name in (FIXED_LIST, STOPPED_LIST, self.adaptive)}
+        target = max(targets.values())
+        frontiers = [own for own in map(self.frontier, targets) if own.reaches(target)]
+        return min(own.spend_at(self.aim.recommended(own, target)) for own in frontiers)

@@ -26,6 +26,7 @@ class Frontier:
     scores: np.ndarray  # [budgets, stops]
     spent: np.ndarray  # [budgets, stops]
     margins: np.ndarray  # [budgets, stops]: how much of each score may be luck
+    shares: np.ndarray | None = None  # [cases, budgets, stops]: their mean is the score
 
     @property
     def credited(self) -> np.ndarray:
@@ -75,12 +76,22 @@ class Frontier:
         dearer = float(share[row, column])
         return {self.limits(int(below[row])): 1 - dearer, self.limits(int(above[column])): dearer}
 
+    def shares_for(self, spend: float) -> np.ndarray:
+        """Each case's share in the best score for a mean `spend`: [cases]."""
+        assert self.shares is not None
+        mix = self.best_for(spend)
+        rows, columns = zip(*map(self._place, mix), strict=True)
+        return np.asarray(self.shares[:, rows, columns] @ list(mix.values()))
+
     def limits(self, flat_index: int | np.integer) -> Limits:
         row, column = divmod(int(flat_index), len(self.stops))
         return Limits(self.budgets[row], self.stops[column])
 
     def spend_at(self, limits: Limits) -> float:
-        return float(self.spent[self.budgets.index(limits.budget), self.stops.index(limits.stop)])
+        return float(self.spent[self._place(limits)])
+
+    def _place(self, limits: Limits) -> tuple[int, int]:
+        return self.budgets.index(limits.budget), self.stops.index(limits.stop)
 
 
 def candidate_budgets(schema: Schema) -> list[float]:

@@ -53,7 +53,8 @@ class Method(Part, kind="method"):
     @property
     def budgets_are_prefixes(self) -> bool:
         """Whether a smaller budget only cuts the full one's trace short."""
-        return not self.schema.priced and self.stop.rounds is None
+        plans = self.stop.rounds or getattr(self.selector, "reads_budget", False)
+        return not (self.schema.priced or plans)
 
     @property
     def budget(self) -> float:

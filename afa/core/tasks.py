@@ -72,10 +72,6 @@ class Classes:
         """What training and selection minimise: [cases, ..., classes] → [cases, ...]."""
         return log_loss(probabilities, cases.labels)
 
-    def slopes(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
-        """Of `losses`, by the logits: [cases, classes] → the same."""
-        return probabilities - np.eye(probabilities.shape[1])[cases.labels]
-
 
 @dataclass(frozen=True)
 class Numbers:
@@ -153,12 +149,6 @@ class Numbers:
     def losses(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
         errors = ((probabilities @ self.positions).T - self.standardised(self.truth(cases))).T
         return log_loss(probabilities, cases.labels) + SQUARED_ERROR_WEIGHT * np.square(errors)
-
-    def slopes(self, probabilities: np.ndarray, cases: "Cases") -> np.ndarray:
-        predicted = probabilities @ self.positions
-        errors = predicted - self.standardised(self.truth(cases))
-        pulls = 2 * SQUARED_ERROR_WEIGHT * errors[:, None] * (self.positions - predicted[:, None])
-        return probabilities * (1 + pulls) - np.eye(len(self.means))[cases.labels]
 
     def written(self, number: float) -> str:
         """To about a hundredth of the label's standard deviation."""

@@ -62,6 +62,8 @@ def calibrated_on(
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
     power, offsets = float(np.exp(best.x)), None
+    if method.schema.numbers:  # a temperature would move the mean; intervals mend the spread
+        power = 1.0
     if intercepts:
         start = np.append(best.x, np.zeros(logits.shape[-1]))
         found = minimize(lambda x: objective(x[0], x[1:]) / len(cases), start, method="L-BFGS-B").x

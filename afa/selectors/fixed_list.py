@@ -22,7 +22,16 @@ from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
 from afa.models.tables.gates import GateSearch
 from afa.models.tables.objectives import linear_logits, objective_of
 from afa.models.tables.own_predictor import OwnPredictor
-from afa.models.tables.subsets import Model, ModelPerList, Recipe, SubsetFitter, Terms
+from afa.models.tables.subsets import (
+    FLOOR,
+    Model,
+    ModelPerList,
+    Recipe,
+    SubsetFitter,
+    Terms,
+    forest_of,
+    has_many_classes,
+)
 from afa.models.tables.trees import boost, tree_logits
 from afa.models.training import Run
 from afa.selectors.forward_selection import Order, forward_selection, mask_of, singly
@@ -40,6 +49,7 @@ QUICK_TREES: dict[str, Any] = {
 PATIENCE = 2
 LEADING = 4  # after these, half as many candidates are refitted, as they differ little
 INVERSE_RIDGE = 0.3
+SCREENED_CASES = 500
 PAIRS, SEARCHED_COLUMNS = 3, 2000
 
 
@@ -70,6 +80,11 @@ class ListSearch:
         self.trials: dict[tuple[frozenset[int], bool], Trial] = {}
         self.pairs = self._hidden_pairs(terms)
         self._logits = lru_cache(4 * candidates + 2 * PAIRS)(self._held_out_logits)
+        self._forests = {
+            fold: forest_of(schema, cases[self.folds != fold], seed=0)
+            for fold in np.unique(self.folds)
+            if has_many_classes(schema)
+        }
         self._screens: dict[frozenset[int], np.ndarray] = {}
 
     def columns(self, order: Order) -> np.ndarray:
@@ -141,7 +156,10 @@ class ListSearch:
         for fold in np.unique(self.folds):
             held = self.folds == fold
             seen, targets = inputs[~held], self.targets[~held]
-            if by_trees:
+            if by_trees and self._forests:
+                given = self._forests[fold].given(self.cases.values[held], columns)
+                logits[held] = np.log(given + FLOOR)
+            elif by_trees:
                 booster = boost(
                     (seen, targets), objective.classes, self.categorical[columns], **QUICK_TREES
                 )
@@ -182,6 +200,13 @@ class ListSearch:
         fit = explained / ((novel**2).sum(axis=0) + 1)
         columns = np.repeat(np.arange(len(self.blocks)), [block.shape[1] for block in self.blocks])
         screens = [by_feature(np.bincount(columns, fit))]
+        if self._forests:
+            fold, forest = next(iter(self._forests.items()))
+            some = self.cases[self.folds == fold].sample(SCREENED_CASES, 0)
+            gains = forest.mean_gains(some.values, self.columns(current.order))
+            return np.stack(
+                [by_feature(np.bincount(forest.covered.slots, gains, self.schema.width)), *screens]
+            )
         if current.by_trees or len(current.order) < 2:
             # Trees on the errors also find thresholds and interactions.
             booster = boost(
@@ -206,19 +231,21 @@ def train_fixed_list(
     schema, held = dataset.schema, classifier.held_out(dataset)
     if isinstance(classifier.explained, OwnPredictor):
         return _for_estimator(classifier.explained, dataset, held, run.seed)
-    selectors, predictors = [], []
+    selectors, predictors, boosts = [], [], True
     recipes: list[tuple[int, Recipe]] = []  # each with its list's number of columns
     for rotation in tqdm(held, "fixed list", disable=not run.progress):
-        found = _Lists(schema, rotation.train, settings, run.seed)
+        found = _Lists(schema, rotation.train, settings, run.seed, boosts)
+        if has_many_classes(schema) and not selectors:
+            boosts = found.keeps_boosting(rotation.validation)
         tuned = [found.fitter.tune(columns, rotation.validation) for columns in found.columns]
         recipes += [(len(model.columns), recipe) for model, recipe in tuned]
         selectors.append(found.selector)
         predictors.append(found.predictor([model for model, _ in tuned], classifier))
 
     if len(dataset.train) < settings.max_cases:  # or a new search would see no more cases
-        found = _Lists(schema, dataset.development, settings, run.seed)
+        found = _Lists(schema, dataset.development, settings, run.seed, boosts)
     else:
-        found.fitter = SubsetFitter(schema, dataset.development, run.seed)
+        found.fitter = SubsetFitter(schema, dataset.development, run.seed, boosts)
     models = [found.fitter.refit(c, _recipe_for(len(c), recipes)) for c in found.columns]
     cross_fitted = CrossFitted.of(selectors, ByFold.of(predictors, held), held)
     return Candidate(
@@ -230,9 +257,9 @@ class _Lists:
     """The lists that a search on `cases` keeps."""
 
     def __init__(
-        self, schema: Schema, cases: Cases, settings: FixedListSettings, seed: int
+        self, schema: Schema, cases: Cases, settings: FixedListSettings, seed: int, boosts: bool
     ) -> None:
-        self.schema, self.fitter = schema, SubsetFitter(schema, cases, seed)
+        self.schema, self.fitter = schema, SubsetFitter(schema, cases, seed, boosts)
         sample = cases.sample(settings.max_cases, seed)
         search = ListSearch(schema, sample, self.fitter.terms, settings.candidates)
         budget = to_units(schema.budget)
@@ -254,6 +281,16 @@ class _Lists:
             [schema.settled(mask_of(schema, order)) for order in orders], dtype=bool
         )
         self.columns = [search.columns(order) for order in orders]
+
+    def keeps_boosting(self, held_out: Cases) -> bool:
+        """Only if it beats the forest on the list of middle length; else that takes its place."""
+        other = SubsetFitter(self.schema, self.fitter.cases, self.fitter.seed, boosts=False)
+        for columns in self.columns[len(self.columns) // 2 :][:1]:
+            boosted, mixed = (one.tune(columns, held_out)[1].loss for one in (self.fitter, other))
+            if boosted < mixed:
+                return True
+        self.fitter = other
+        return False
 
     def predictor(self, models: list[Model], classifier: Classifier) -> ModelPerList:
         """Its models read a gap as absence, so without that they serve only complete lists."""

@@ -226,6 +226,17 @@ class CoveredColumns(Part, kind="covered_columns"):
             scaling=self.scaling.of_columns(positions),
         )
 
+    def unbent(self, values: np.ndarray) -> "CoveredColumns":
+        """With each column only shifted and stretched, to fit `values` [cases, all columns]."""
+        straight = replace(self, scaling=replace(self.scaling, scores=self.scaling.knots))
+        seen = np.ma.masked_invalid(straight.transform(values).astype(np.float64))
+        mean, spread = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
+        span = np.ptp(self.scaling.knots.astype(np.float64), axis=1)
+        scores = (self.scaling.knots - mean[:, None]) / (np.maximum(spread, span / 20) + 1e-30)[
+            :, None
+        ]
+        return replace(self, scaling=replace(self.scaling, scores=scores.astype(np.float32)))
+
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Of cases that have been asked everything: [cases, all columns] → [cases, covered]."""
         values = self.absence.extend(values) if self.absence else values

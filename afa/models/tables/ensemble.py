@@ -31,7 +31,7 @@ class MaskedTrees(Part, kind="masked_trees"):
     """Trees on the known values, NaN elsewhere, and on the predictions of `stacked_on`."""
 
     columns: np.ndarray
-    stacked_on: list[Predictor]
+    stacked_on: list[Predictor]  # only in policies of formats 1 to 3
     trees: Trees
     absence: Absence | None = None  # its added columns count as the table's last
     spread: Spread | None = None  # if the trees predict a number
@@ -56,31 +56,18 @@ class MaskedTrees(Part, kind="masked_trees"):
 
 @dataclass(frozen=True)
 class Pool(Part, kind="pool"):
-    """A weighted geometric mean."""
+    """A weighted geometric mean; or an arithmetic one, which averages a number's predictions."""
 
     members: list[Predictor]
     weights: list[float]
+    arithmetic: bool = False
 
     @property
     def reads_absence(self) -> bool:
         return reads_absence(*self.members)
 
     def predict(self, state: State) -> np.ndarray:
-        return softmax(np.array(self.weights, np.float32) @ log_predictions(self.members, state))
-
-
-@dataclass(frozen=True)
-class CrossFittedPool(Part, kind="cross_fitted_pool"):
-    """For judging a `Pool` on the cases that fitted its weights. It is never in a saved policy."""
-
-    members: list[Predictor]
-    weights: np.ndarray  # [cases + 1, members]: fitted without each case; last, for any other
-    ids: np.ndarray  # [cases], sorted
-
-    @property
-    def reads_absence(self) -> bool:
-        return reads_absence(*self.members)
-
-    def predict(self, state: State) -> np.ndarray:
-        rows = np.where(np.isin(state.ids, self.ids), self.ids.searchsorted(state.ids), -1)
-        return softmax((self.weights[rows, None] @ log_predictions(self.members, state))[:, 0])
+        weights = np.array(self.weights, np.float32)
+        if self.arithmetic:
+            return np.asarray(weights @ np.stack([one.predict(state) for one in self.members], 1))
+        return softmax(weights @ log_predictions(self.members, state))

@@ -11,7 +11,7 @@ from afa.core.state import State
 from afa.core.tasks import softmax
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.gates import Gate, cells_of
-from afa.models.tables.mixture import ALL, Rows, entropy_mass
+from afa.models.tables.mixture import ALL, Doubt, Rows, entropy_mass
 
 # Where a column's next value is imagined, in standard deviations.
 NODES = np.array([-2, -1, 0, 1, 2], dtype=np.float32)
@@ -19,7 +19,7 @@ SMALLEST_VARIANCE = 1e-3
 # Working on this many values at a time keeps them in the processor's cache.
 VALUES_PER_CHUNK = 2**16
 
-NOISE_VARIANCE = 0.02
+NOISE_VARIANCE = 0.002
 # In a column's variance: how near a cell's class mean lies to none, to the overall one, or neither.
 PRIOR_VARIANCES = np.array([0.005, 0.005, 1.0])
 EM_STEPS = 15
@@ -85,20 +85,24 @@ class Gaussian(Part, kind="gaussian_classes"):
     def predict(self, state: State) -> np.ndarray:
         return softmax(self._conditioned(state)["logits"])
 
-    def gains(self, state: State, rows: Rows = ALL) -> np.ndarray:
+    def gains(self, state: State, rows: Rows = ALL, doubt: Doubt = entropy_mass) -> np.ndarray:
         """Each column's information on the class, given what is known: [rows, columns]."""
         memory, classes = self._conditioned(state), self.predict(state)[rows]
         offsets = memory["means"][rows] / _spread(memory["variances"][rows])[:, None]
         size = max(1, VALUES_PER_CHUNK // (self.means.size * len(NODES)))
         chunks = (slice(start, start + size) for start in range(0, len(classes), size))
-        return np.concatenate([_information(classes[part], offsets[part]) for part in chunks])
+        return np.concatenate(
+            [_information(classes[part], offsets[part], doubt) for part in chunks]
+        )
 
 
 def _spread(variances: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))
 
 
-def _information(classes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _information(
+    classes: np.ndarray, offsets: np.ndarray, doubt: Doubt = entropy_mass
+) -> np.ndarray:
     """`offsets` [cases, classes, columns] are class means in standard deviations."""
     prior = classes.T[..., None]  # [classes, cases, 1]
     offsets = np.ascontiguousarray(offsets.swapaxes(0, 1))  # [classes, cases, columns]
@@ -109,7 +113,7 @@ def _information(classes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     joint *= -0.5
     np.exp(np.maximum(joint, -25, out=joint), out=joint)
     joint *= prior[:, None] / joint.sum(axis=1, keepdims=True)
-    return entropy_mass(prior) - entropy_mass(joint).sum(axis=0)
+    return doubt(prior) - doubt(joint).sum(axis=0)
 
 
 def fit_gaussian(

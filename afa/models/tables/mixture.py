@@ -5,6 +5,7 @@ what every feature would reveal comes from one matrix product. Starting from lea
 components on what separates the classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,7 @@ WEIGHTS_PER_CHUNK = 2**16
 
 Rows = slice | np.ndarray
 ALL = slice(None)
+Doubt = Callable[[np.ndarray], np.ndarray]  # as `entropy_mass`
 
 FEWEST_TREES, MAX_TREES = 8, 20
 CASES_PER_COMPONENT = 16
@@ -83,17 +85,43 @@ class Forest(Part, kind="forest_mixture"):
     def predict(self, state: State) -> np.ndarray:
         return self.posterior(state)[1]
 
-    def gains(self, state: State, rows: Rows = ALL) -> np.ndarray:
-        """Each column's information on the class, given what is known: [rows, columns]."""
-        classes = self.predict(state)[rows].T  # [classes, cases]
-        table = self.histograms.reshape(*self.histograms.shape[:2], -1)
-        joint = self.expect(state, table, rows).reshape(*classes.shape, self.bins, -1)
-        return entropy_mass(classes)[:, None] - entropy_mass(joint).sum(axis=1)
+    def given(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Probabilities [cases, classes] from these `columns` of `values` [cases, all columns]."""
+        return self._posterior_given(values, columns)[1]
 
-    def expect(self, state: State, table: np.ndarray, rows: Rows = ALL) -> np.ndarray:
-        """Outcomes' probabilities [classes, components, outcomes] → [classes, cases, outcomes]."""
-        weights = self.posterior(state)[0][rows]
-        return weights.reshape(*weights.shape[:2], -1).swapaxes(0, 1) @ table
+    def mean_gains(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """What each covered column would add to these `columns`, over the cases: [covered]."""
+        return np.asarray(
+            self._gains(*self._posterior_given(values, columns), entropy_mass).mean(axis=0)
+        )
+
+    def _posterior_given(
+        self, values: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        used = np.flatnonzero(np.isin(self.covered.slots, columns))
+        scores = self.covered.narrowed(used).transform(values)
+        rows = used * self.bins + (scores[..., None] > self.edges[used]).sum(axis=2)
+        weights = np.exp(self.log_weights)[None].repeat(len(values), 0)
+        for step, row in enumerate(np.where(np.isnan(scores), -1, rows).T):
+            weights *= self._likelihoods[row]
+            if step % 4 == 3:  # before they underflow
+                _normalise(weights)
+        return weights, _normalise(weights)
+
+    def gains(self, state: State, rows: Rows = ALL, doubt: Doubt | None = None) -> np.ndarray:
+        """Each column's information on the class, given what is known: [rows, columns]."""
+        weights, probabilities = self.posterior(state)
+        return self._gains(weights[rows], probabilities[rows], doubt or entropy_mass)
+
+    def _gains(self, weights: np.ndarray, probabilities: np.ndarray, doubt: Doubt) -> np.ndarray:
+        classes, table = probabilities.T, self.histograms.reshape(*self.histograms.shape[:2], -1)
+        joint = expected(weights, table).reshape(*classes.shape, self.bins, -1)
+        return doubt(classes)[:, None] - doubt(joint).sum(axis=1)
+
+
+def expected(weights: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Outcomes' probabilities [classes, components, outcomes] → [classes, cases, outcomes]."""
+    return np.asarray(weights.reshape(*weights.shape[:2], -1).swapaxes(0, 1) @ table)
 
 
 def _normalise(weights: np.ndarray) -> np.ndarray:
@@ -113,6 +141,12 @@ def entropy_mass(joint: np.ndarray) -> np.ndarray:
     np.log(terms, out=terms)
     terms *= joint
     return -terms.sum(axis=0)
+
+
+def variance_mass(positions: np.ndarray, joint: np.ndarray) -> np.ndarray:
+    """The same of the variance of a number, whose levels lie at `positions`."""
+    total, first, second = np.tensordot(positions ** np.arange(3)[:, None], joint, 1)
+    return np.asarray(second - first**2 / (total + TINY))
 
 
 def fit_forest(

@@ -129,6 +129,9 @@ class KnownNetwork(Layers, Part, kind="known_network"):
         return self.covered.reads_absence
 
     def predict(self, state: State) -> np.ndarray:
+        return _reading(self, self.first_layer(state))[1]
+
+    def first_layer(self, state: State) -> np.ndarray:  # [cases, units]
         if id(self) not in state.memory:
             state.memory[id(self)] = [0, np.tile(self.weights["bias"], (len(state.known), 1))]
         used, sums = memory = state.memory[id(self)]
@@ -136,4 +139,4 @@ class KnownNetwork(Layers, Part, kind="known_network"):
             terms = basis(self.knots[column[found]], score[found])
             sums[found] += (terms[:, None] @ self.weights["table"][column[found]])[:, 0]
             memory[0] += 1
-        return _reading(self, sums)[1]
+        return np.asarray(sums)

@@ -4,7 +4,6 @@ Both give logits [cases, outputs]. As the log odds of two classes are, a standar
 held as the second of two outputs less the first.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,8 +13,6 @@ from afa.core.dataset import Cases
 from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.tasks import Numbers, log_loss, softmax
-
-ABSENT_CLASS_LOGIT = -15.0
 
 TILTS = 401
 SMALLEST_ERROR = 0.01
@@ -77,18 +74,30 @@ class ClassObjective:
 
     def linear(self, design: np.ndarray, targets: np.ndarray, inverse_ridge: float) -> np.ndarray:
         """[cases, terms] → [terms + 1, classes], also when some classes have no case."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
+        from scipy.optimize import minimize
 
-        weights = np.zeros((design.shape[1] + 1, self.classes))
-        seen = np.unique(targets)
-        weights[-1, np.setdiff1d(np.arange(self.classes), seen)] = ABSENT_CLASS_LOGIT
-        if len(seen) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression(C=inverse_ridge, tol=1e-3).fit(design, targets)
-            fitted = np.vstack([model.coef_.T, model.intercept_])
-            weights[:, seen if len(seen) > 2 else seen[1:]] = fitted
-        return weights
+        # Two classes share their log odds between two outputs, which halves the squares.
+        ridges = np.append(
+            np.full(design.shape[1], (1 + (self.classes == 2)) / inverse_ridge), 0.01
+        )
+        design = np.column_stack([design, np.ones(len(design), np.float32)])
+        # On terms that are whitened by a bound on the curvature it takes a third of the steps.
+        curvature = (design.T @ design).astype(np.float64) / (4 * self.classes) + np.diag(ridges)
+        sizes, directions = np.linalg.eigh(curvature)
+        whitening = directions / np.sqrt(sizes.clip(ridges.min()))
+        terms, cells = (design @ whitening.astype(np.float32)).T, (targets, np.arange(len(targets)))
+        penalty = whitening.T @ (ridges[:, None] * whitening)
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = flat.reshape(self.classes, -1)
+            errors, pulls = softmax(weights.astype(np.float32) @ terms, axis=0), weights @ penalty
+            loss = np.vdot(pulls, weights) / 2 - np.log(errors[cells] + 1e-30).sum(dtype=np.float64)
+            errors[cells] -= 1
+            return loss, (errors @ terms.T + pulls).ravel()
+
+        start, limits = np.zeros(self.classes * len(terms)), {"ftol": 1e-4, "maxiter": 60}
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=limits)
+        return np.asarray(whitening @ found.x.reshape(self.classes, -1).T)
 
     def losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:  # [cases]
         return log_loss(softmax(logits), targets)

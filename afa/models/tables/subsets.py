@@ -11,6 +11,8 @@ from afa.core.schema import Schema
 from afa.core.state import Predictor, State
 from afa.core.tasks import softmax
 from afa.models.scaling import NormalScores, category_counts
+from afa.models.tables.columns import Absence, CoveredColumns
+from afa.models.tables.mixture import Forest, fit_forest
 from afa.models.tables.objectives import Spread, as_number, linear_logits, objective_of
 from afa.models.tables.trees import Rows, Trees, boost
 
@@ -22,6 +24,7 @@ LEARNING_RATE = 0.1
 MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 INVERSE_RIDGES = (0.03, 0.3, 3.0)
 TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
+MOST_BOOSTED_CLASSES, FOREST_COLUMNS = 6, 300
 FLOOR = 1e-7
 
 
@@ -96,6 +99,33 @@ class SubsetModel(Part, kind="subset_model"):
         return softmax(self.share * np.log(own + FLOOR) + (1 - self.share) * np.log(other + FLOOR))
 
 
+@dataclass(frozen=True)
+class ForestModel(Part, kind="forest_model"):
+    """With many classes boosting fits trees for each, while one mixture serves every list."""
+
+    columns: np.ndarray
+    forest: Forest
+    linear: Logistic
+    share: float  # of the forest, in a geometric mean
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        """[cases, all columns] → [cases, classes]."""
+        logs = np.log(self.forest.given(values, self.columns) + FLOOR)
+        linear = self.linear.logits(values[:, self.columns])
+        return softmax(self.share * logs + (1 - self.share) * linear)
+
+
+def has_many_classes(schema: Schema) -> bool:
+    return (objective_of(schema).classes or 1) > MOST_BOOSTED_CLASSES
+
+
+def forest_of(schema: Schema, cases: Cases, seed: int) -> Forest:
+    absence = Absence.fit(schema, cases)
+    covered = CoveredColumns.fit(schema, cases, np.zeros(schema.width), absence, FOREST_COLUMNS)
+    scores, repeats = covered.transform(cases.values), len(cases) / len(cases.each_once)
+    return fit_forest(covered, scores, cases.labels, len(schema.classes), seed, repeats=repeats)
+
+
 class Recipe(NamedTuple):
     """What held-out cases chose."""
 
@@ -110,16 +140,18 @@ class Recipe(NamedTuple):
         return Recipe(rounds.mean(), np.exp(np.log(ridges).mean()), shares.mean(), losses.mean())
 
 
-Model = SubsetModel | NumberModel
+Model = SubsetModel | NumberModel | ForestModel
 
 
 class SubsetFitter:
-    def __init__(self, schema: Schema, cases: Cases, seed: int) -> None:
+    def __init__(self, schema: Schema, cases: Cases, seed: int, boosts: bool = True) -> None:
+        """Unless it `boosts`, a forest takes the place of the trees."""
         self.cases, self.objective = cases.sample(MAX_TRAINING_CASES, seed), objective_of(schema)
         self.targets = self.objective.targets(self.cases)
         values, self.seed = self.cases.values, seed
         scaling = NormalScores.fit(values, self.cases.measured)
         self.terms = Terms(scaling, category_counts(schema), np.isnan(values).any(axis=0))
+        self.forest = None if boosts else forest_of(schema, self.cases, seed)
 
     def tune(self, columns: np.ndarray, held_out: Cases) -> tuple[Model, Recipe]:
         held_out = held_out.sample(MAX_VALIDATION_CASES, self.seed)
@@ -129,15 +161,19 @@ class SubsetFitter:
         def loss(logits: np.ndarray) -> float:
             return float(self.objective.losses(logits, targets).mean())
 
-        trees = self._trees(columns, None, (values, targets))
+        trees = self.forest or self._trees(columns, None, (values, targets))
+        if isinstance(trees, Forest):
+            rounds, by_trees = 0, np.log(trees.given(held_out.values, columns) + FLOOR)
+        else:
+            rounds, by_trees = trees.booster.current_iteration(), trees.logits(values)
         training = np.hstack(terms.blocks(self.cases.values[:, columns]))
-        design, by_trees = np.hstack(terms.blocks(values)), trees.logits(values)
+        design = np.hstack(terms.blocks(values))
         weights = {r: self.objective.linear(training, self.targets, r) for r in INVERSE_RIDGES}
         linear = {ridge: linear_logits(design, w) for ridge, w in weights.items()}
         ridge = min(linear, key=lambda ridge: loss(linear[ridge]))
         losses = {s: loss(s * by_trees + (1 - s) * linear[ridge]) for s in TREE_SHARES}
         share = min(losses, key=losses.__getitem__)
-        recipe = Recipe(trees.booster.current_iteration(), ridge, share, losses[share])
+        recipe = Recipe(rounds, ridge, share, losses[share])
         return self._model(columns, trees, Logistic(terms, weights[ridge]), recipe), recipe
 
     def refit(self, columns: np.ndarray, recipe: Recipe) -> Model:
@@ -145,11 +181,15 @@ class SubsetFitter:
         design = np.hstack(terms.blocks(self.cases.values[:, columns]))
         weights = self.objective.linear(design, self.targets, recipe.inverse_ridge)
         rounds = int(np.ceil(MORE_ROUNDS * recipe.rounds)) if recipe.tree_share else 1
-        trees = self._trees(columns, rounds, None)
+        trees = self.forest or self._trees(columns, rounds, None)
         return self._model(columns, trees, Logistic(terms, weights), recipe)
 
-    def _model(self, columns: np.ndarray, trees: Trees, linear: Logistic, recipe: Recipe) -> Model:
+    def _model(
+        self, columns: np.ndarray, trees: Trees | Forest, linear: Logistic, recipe: Recipe
+    ) -> Model:
         share = float(recipe.tree_share)
+        if isinstance(trees, Forest):
+            return ForestModel(columns, trees, linear, share)
         if spread := self.objective.spread(recipe.loss):
             return NumberModel(columns, trees, linear, share, spread)
         if 0 < share < 1:

@@ -20,6 +20,7 @@ FEWEST_ROWS = 10
 MANY_CLASSES = 10  # with more, numbers were probably not meant as classes
 FEWEST_LEVELS, MOST_LEVELS = 4, 10
 SMALLEST_LEVEL = 0.03  # of the rows
+TAIL, FEWEST_IN_TAIL = 0.002, 5  # a share of the rows, and of the variance
 CLUSTERING_STEPS = 30
 
 
@@ -193,4 +194,21 @@ def _edges(ordered: np.ndarray) -> np.ndarray:
         if len(moved := with_enough_rows((means[1:] + means[:-1]) / 2)) < len(ends):
             break
         ends = moved
+    ends = np.union1d(ends, _tails(ordered, ends))
     return (ordered[ends - 1] + ordered[ends]) / 2
+
+
+def _tails(ordered: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """No prediction lies beyond the outer levels' means, so a long tail gets a level of its own."""
+    count = max(FEWEST_IN_TAIL, int(TAIL * len(ordered)))
+    if len(ordered) < 20 * count:
+        return ends
+    low = ordered.searchsorted(ordered[count - 1], "right")
+    high = ordered.searchsorted(ordered[-count])
+    tails = {low: (ordered[:low], ordered[: ends[0]]), high: (ordered[high:], ordered[ends[-1] :])}
+    lost = {
+        end: len(tail) * (tail.mean() - level.mean()) ** 2 / (len(ordered) * ordered.var())
+        for end, (tail, level) in tails.items()
+        if 2 * len(tail) <= len(level)
+    }
+    return np.array([end for end, share in lost.items() if share > TAIL], dtype=np.int64)

@@ -1,7 +1,7 @@
 """Fitting a network and boosted trees to the masks that the selectors make, and pooling them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,21 +10,21 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from afa.core.folds import folds
+from afa.core.dataset import Cases
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
 from afa.core.state import Predictor
-from afa.core.tasks import softmax
+from afa.core.tasks import Numbers, log_loss, softmax
 from afa.models.backbone import load_weights, predictor_loss, weights_of
 from afa.models.scaling import category_counts
 from afa.models.tables.columns import CoveredColumns
-from afa.models.tables.ensemble import CrossFittedPool, MaskedTrees, Pool, stacked_inputs
+from afa.models.tables.ensemble import MaskedTrees, Pool
 from afa.models.tables.network import KnownNetwork, basis
 from afa.models.tables.objectives import objective_of
 from afa.models.tables.torch_network import TorchMlp
 from afa.models.tables.trees import Rows, Trees, boost
 from afa.models.training import Losses, Run, shuffled_batches, train
-from afa.selectors.information_gain.rollouts import Rollouts, Snapshots
+from afa.selectors.information_gain.rollouts import Rollouts
 
 FEWEST_KNOTS, MOST_KNOTS = 5, 16
 SCALED_RANGE = 2.0
@@ -48,7 +48,6 @@ MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 # How firmly, in cases, the weights hold to their defaults.
 PRIOR_PRECISION = 50.0
 SMALLEST_WEIGHT = 0.04
-FOLDS = 3
 
 
 class _Examples:
@@ -89,17 +88,10 @@ def fit_network(
     """From `start` it trains half as long."""
     cases = len(np.unique(rollouts.cases.ids))
     growth = max(1.0, cases / TYPICAL_CASES)
-    knots = start.knots if start else _knots(covered, rollouts, cases)
+    knots = start.knots if start else knots_of(covered, rollouts.cases)
     units = 32 * max(1, round(UNITS / 32 * (effort * max(1, cases / 2000)) ** 0.5))
-    slopes = np.tile(np.arange(knots.shape[1] + 1) == 0, (len(knots), 1))  # [covered, 1 + knots]
-    network = TorchMlp(
-        slopes=slopes,
-        bends=np.isnan(covered.category_ranks[:, :1]) & ~slopes,
-        units=len(start.weights["bias"]) if start else min(units, MOST_UNITS),
-        classes=len(rollouts.schema.classes),
-        dropout=DROPOUT / growth**1.5,
-        prior=PRIOR / cases,
-    )
+    units = len(start.weights["bias"]) if start else min(units, MOST_UNITS)
+    network = known_mlp(rollouts.schema, covered, knots, units, DROPOUT / growth**1.5, cases)
     if start:
         load_weights(network, start.weights)
     network.to(run.device)
@@ -130,10 +122,30 @@ def fit_network(
     return KnownNetwork(covered, knots, weights_of(network))
 
 
-def _knots(covered: CoveredColumns, rollouts: Rollouts, cases: int) -> np.ndarray:
+def known_mlp(
+    schema: Schema,
+    covered: CoveredColumns,
+    knots: np.ndarray,
+    units: int,
+    dropout: float,
+    cases: int,
+) -> TorchMlp:
+    """A `KnownNetwork` to be trained on so many `cases`."""
+    slopes = np.tile(np.arange(knots.shape[1] + 1) == 0, (len(knots), 1))  # [covered, 1 + knots]
+    return TorchMlp(
+        slopes=slopes,
+        bends=np.isnan(covered.category_ranks[:, :1]) & ~slopes,
+        units=units,
+        classes=len(schema.classes),
+        dropout=dropout,
+        prior=PRIOR / cases,
+    )
+
+
+def knots_of(covered: CoveredColumns, cases: Cases) -> np.ndarray:
     """[covered, knots]: at a column's values if they are few enough, else evenly spaced."""
-    scores = covered.transform(rollouts.cases.sample(TYPICAL_CASES, 0).values)
-    even = int(np.clip(cases ** (1 / 3) / 2.5, FEWEST_KNOTS, MOST_KNOTS))
+    scores = covered.transform(cases.sample(TYPICAL_CASES, 0).values)
+    even = int(np.clip(len(np.unique(cases.ids)) ** (1 / 3) / 2.5, FEWEST_KNOTS, MOST_KNOTS))
     values = [np.unique(column[~np.isnan(column)]) for column in scores.T]
     limits = np.where(np.isnan(covered.category_ranks[:, 0]), even, MOST_KNOTS)
     spaced = np.linspace(-SCALED_RANGE, SCALED_RANGE, even)
@@ -143,41 +155,13 @@ def _knots(covered: CoveredColumns, rollouts: Rollouts, cases: int) -> np.ndarra
     return np.array(padded, dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class TreeKind:
-    weight: float  # in the pool, unless held-out cases speak against it
-    stacked: bool  # on the generative models' predictions, which it then corrects
-    settings: dict[str, Any]
-
-
-_STUMPS = {"num_leaves": 2, "max_bin": 63}
-_RANDOMISED = {"feature_fraction": 0.4, "extra_trees": True, "max_bin": 63}
-KINDS = (
-    TreeKind(weight=0.15, stacked=False, settings={"learning_rate": 0.15}),
-    TreeKind(weight=0.1, stacked=False, settings={"learning_rate": 0.4, **_STUMPS}),
-    TreeKind(weight=0.3, stacked=True, settings={"learning_rate": 0.15, **_RANDOMISED}),
-)
-
-
-def tree_kinds(schema: Schema) -> tuple[TreeKind, ...]:
-    return KINDS if (objective_of(schema).classes or 1) <= MOST_CLASSES else ()
-
-
 class TreeFitter:
-    """`rollouts` hold `models`' out-of-fold predictions."""
-
     def __init__(
-        self,
-        covered: CoveredColumns,
-        models: list[Predictor],
-        rollouts: Rollouts,
-        effort: float,
-        seed: int,
+        self, covered: CoveredColumns, rollouts: Rollouts, effort: float, seed: int
     ) -> None:
         schema, absence = rollouts.schema, covered.absence
         assert absence is not None
-        self.covered, self.models, self.schema = covered, models, schema
-        self.objective = objective_of(schema)
+        self.covered, self.objective = covered, objective_of(schema)
         self.classes = self.objective.classes or 2  # as far as the work goes
         uses = (rollouts.columns_known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.slots]
         self.columns = np.sort(np.argsort(-uses, kind="stable")[: max(1, int(COLUMNS * effort))])
@@ -187,81 +171,69 @@ class TreeFitter:
         count = int(np.clip(effort * ROWS // len(rollouts.cases), 1, 3))
         self.rows = rollouts.snapshots(covered, self.columns, count, self.random)
         # A case gives many rows, which must not count as that many independent cases.
-        self.repeats = len(self.rows.targets) / len(np.unique(rollouts.cases.ids))
+        self.repeats = len(self.rows[1]) / len(np.unique(rollouts.cases.ids))
         # What trees can learn is limited by the cases outside the commonest class.
         uncommon = np.bincount(rollouts.cases.labels) * count / self.repeats
         leaves = int((uncommon.sum() - uncommon.max()) / CASES_PER_LEAF)
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "num_leaves": int(np.clip(leaves, 4, 24 if self.classes == 2 else 12)),
             "min_data_in_leaf": int(3 * self.repeats),
             "lambda_l2": 2 * self.repeats,
             "feature_fraction": 0.4 if len(self.columns) > 30 else 1.0,
+            "learning_rate": 0.15,
             "seed": seed,
         }
 
     def stopped_on(self, held_out: Rollouts) -> list[MaskedTrees]:
+        """None with many classes."""
+        if self.classes > MOST_CLASSES:
+            return []
         rows = held_out.snapshots(self.covered, self.columns, 5, self.random)
-        rounds = min(MAX_ROUNDS, MAX_TREES // self.classes)
-        return [self._fit(kind, rounds, rows) for kind in tree_kinds(self.schema)]
+        trees = self._fit(min(MAX_ROUNDS, MAX_TREES // self.classes), rows)
+        error = float(self.objective.losses(trees.logits(rows[0]), rows[1]).mean())
+        spread = self.objective.spread(error)
+        return [MaskedTrees(self.columns, [], trees, self.covered.absence, spread)]
 
-    def as_long_as(self, kind: int, earlier: list[MaskedTrees]) -> MaskedTrees:
+    def as_long_as(self, earlier: Sequence[MaskedTrees]) -> MaskedTrees:
         rounds = np.mean([one.trees.booster.current_iteration() for one in earlier])
-        fitted = self._fit(KINDS[kind], int(np.ceil(MORE_ROUNDS * rounds)), None)
-        return replace(fitted, spread=earlier[0].spread)
+        trees = self._fit(int(np.ceil(MORE_ROUNDS * rounds)), None)
+        return MaskedTrees(self.columns, [], trees, self.covered.absence, earlier[0].spread)
 
-    def _fit(self, kind: TreeKind, rounds: int, held_out: Snapshots | None) -> MaskedTrees:
-        spread = self.objective.spread(1)
-
-        def inputs(rows: Snapshots) -> Rows:
-            below = [stacked_inputs(rows.logs, spread)] if kind.stacked else []
-            return np.hstack([rows.values, *below]), rows.targets
-
-        settings: dict[str, Any] = self.settings | kind.settings
-        if settings["num_leaves"] == 2:
-            settings["min_data_in_leaf"] = int(min(20 * self.repeats, len(self.rows.targets) / 20))
-        checked = inputs(held_out) if held_out else None
-        booster = boost(
-            inputs(self.rows), self.objective.classes, self.categorical, rounds, checked, **settings
+    def _fit(self, rounds: int, held_out: Rows | None) -> Trees:
+        classes = self.objective.classes
+        return Trees.of(
+            boost(self.rows, classes, self.categorical, rounds, held_out, **self.settings)
         )
-        trees, below = Trees.of(booster), self.models if kind.stacked else []
-        if spread and checked:
-            errors = self.objective.losses(trees.logits(checked[0]), checked[1])
-            spread = replace(spread, error=float(errors.mean()))
-        return MaskedTrees(self.columns, below, trees, self.covered.absence, spread)
 
 
-def fit_pool(
-    members: list[Predictor],
-    out_of_fold: list[Predictor],
-    defaults: list[float],
-    rollouts: Rollouts,
-) -> tuple[Pool, CrossFittedPool]:
-    """`rollouts` hold the predictions of `out_of_fold`: each member, fitted without those cases."""
-    cases = rollouts.cases
-    weights = _fit_weights(defaults, rollouts, np.ones(len(cases), dtype=bool))
-    kept = np.flatnonzero(weights)
-    fold_of_case, by_id = folds(cases, FOLDS), cases.ids.argsort()
-    by_fold = np.stack([_fit_weights(defaults, rollouts, fold_of_case != f) for f in range(FOLDS)])
-    by_case = np.vstack([by_fold[fold_of_case[by_id]], weights]).astype(np.float32)
-    used = np.flatnonzero(by_case.any(axis=0))
-    return (
-        Pool([members[index] for index in kept], weights[kept].tolist()),
-        CrossFittedPool([out_of_fold[index] for index in used], by_case[:, used], cases.ids[by_id]),
-    )
-
-
-def _fit_weights(defaults: list[float], rollouts: Rollouts, rows: np.ndarray) -> np.ndarray:
-    """[members]; 0 for one that is not worth its time."""
-    cases, steps = np.nonzero(rollouts.step_weights * rows[:, None])
-    predictions = rollouts.predictions[cases, steps].astype(np.float64)  # [steps, members, classes]
+def fit_pool(defaults: np.ndarray, rollouts: Rollouts) -> Callable[[list[Predictor]], Pool]:
+    """What pools some members, from their out-of-fold predictions in `rollouts`."""
+    cases, steps = np.nonzero(rollouts.step_weights)
+    logs = rollouts.predictions[cases, steps].astype(np.float64)  # [steps, members, classes]
     shares, task = rollouts.step_weights[cases, steps], rollouts.schema.task
     truth = replace(rollouts.cases, values=rollouts.cases.values[:, :0])[cases]
+    arithmetic, one_hot = isinstance(task, Numbers), np.eye(logs.shape[2])[truth.labels]
+    if isinstance(task, Numbers):
+        likelihoods = np.exp(np.einsum("nmk,nk->nm", logs, one_hot))
+        errors = np.exp(logs) @ task.positions - task.standardised(task.truth(truth))[:, None]
+        errors /= np.sqrt(np.average(errors**2, 0, shares).min() + 1e-9)
+
+    def loss_and_slopes(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        if not arithmetic:
+            pooled = softmax(weights @ logs)
+            slopes = np.einsum("nk,nmk->m", (pooled - one_hot) * shares[:, None], logs)
+            return log_loss(pooled, truth.labels) @ shares, slopes
+        # The squared error relative to the best member's, and the log loss of the levels.
+        mix = weights / (total := weights.sum() + 1e-9)
+        error, likelihood = errors @ mix, likelihoods @ mix + 1e-9
+        slopes = 2 * (shares * error) @ errors - (shares / likelihood) @ likelihoods
+        return shares @ (error**2 - np.log(likelihood)), (slopes - slopes @ mix) / total
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        pooled, moved = softmax(np.einsum("m,nmk->nk", weights, predictions)), weights - defaults
-        loss = task.losses(pooled, truth) @ shares + PRIOR_PRECISION * moved @ moved / 2
-        slope = np.einsum("nk,nmk->m", task.slopes(pooled, truth) * shares[:, None], predictions)
-        return loss, slope + PRIOR_PRECISION * moved
+        (loss, slopes), moved = loss_and_slopes(weights), weights - defaults
+        return loss + PRIOR_PRECISION * moved @ moved / 2, slopes + PRIOR_PRECISION * moved
 
-    weights = minimize(objective, defaults, jac=True, bounds=[(0, 2)] * len(defaults)).x
-    return np.where(weights >= min(SMALLEST_WEIGHT, weights.max()), np.maximum(weights, 1e-6), 0)
+    weights = minimize(objective, defaults, jac=True, bounds=[(1e-6, 2)] * len(defaults)).x
+    kept = np.flatnonzero(weights >= min(SMALLEST_WEIGHT, weights.max()))  # worth their time
+    weights = weights[kept] / (weights[kept].sum() if arithmetic else 1)
+    return lambda members: Pool([members[index] for index in kept], weights.tolist(), arithmetic)

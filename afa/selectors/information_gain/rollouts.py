@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from afa.core.trace import Trace
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import log_predictions
 from afa.models.tables.objectives import objective_of
+from afa.models.tables.trees import Rows
 from afa.selectors.lists import RandomOrder
 
 MAX_STEPS = 35
@@ -34,14 +35,6 @@ class _SideBySide:
         return log_predictions(self.predictors, state).reshape(len(state.known), -1)
 
 
-class Snapshots(NamedTuple):
-    """Rows to fit trees on."""
-
-    values: np.ndarray  # [rows, columns]; NaN for unknown
-    logs: np.ndarray  # [rows, predictors, classes]
-    targets: np.ndarray  # [rows]
-
-
 @dataclass(frozen=True)
 class Rollouts:
     schema: Schema
@@ -54,9 +47,8 @@ class Rollouts:
     ) -> "Rollouts":
         """The same cases get the same budgets, so that selectors can be compared."""
         budgets = draw_budgets(schema, len(cases), np.random.default_rng(0))
-        trace = acquire(
-            schema, selector, _SideBySide(predictors), cases, budgets, max_steps=MAX_STEPS
-        )
+        judges = _SideBySide(predictors) if predictors else None
+        trace = acquire(schema, selector, judges, cases, budgets, max_steps=MAX_STEPS)
         return Rollouts(schema, cases, trace.by_ask)
 
     @staticmethod
@@ -105,19 +97,15 @@ class Rollouts:
 
     def snapshots(
         self, covered: CoveredColumns, columns: np.ndarray, count: int, random: np.random.Generator
-    ) -> Snapshots:
-        """`count` steps of each rollout, more often early ones."""
+    ) -> Rows:
+        """For trees: `count` steps of each rollout, more often early ones, NaN for unknown."""
         assert covered.absence is not None
-        cases = np.arange(len(self.cases))[:, None]
-        draws = ((np.arange(count) + random.random((len(cases), count))) / count) ** 1.3
+        draws = ((np.arange(count) + random.random((len(self.cases), count))) / count) ** 1.3
         steps = (draws * (self.lengths[:, None] + 1)).astype(int)  # [cases, count]
         known = self.columns_known_from[:, None, covered.absence.slots[columns]] <= steps[..., None]
         values = covered.absence.extend(self.cases.values)[:, None, columns]
-        return Snapshots(
-            values=np.where(known, values, np.float32("nan")).reshape(steps.size, -1),
-            logs=self.predictions[cases, steps].reshape(steps.size, -1, len(self.schema.classes)),
-            targets=objective_of(self.schema).targets(self.cases).repeat(count),
-        )
+        targets = objective_of(self.schema).targets(self.cases).repeat(count)
+        return np.where(known, values, np.float32("nan")).reshape(steps.size, -1), targets
 
 
 @dataclass(frozen=True)

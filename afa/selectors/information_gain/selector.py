@@ -1,7 +1,7 @@
 """The refined selector: the most information per price, given what is known."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from afa.core.schema import Schema
 from afa.core.state import Selector, State
 from afa.core.tasks import softmax
 from afa.models.tables.gaussian import Gaussian
-from afa.models.tables.mixture import Forest, entropy_mass
+from afa.models.tables.mixture import Forest, entropy_mass, expected, variance_mass
 
 LOOKAHEAD_COLUMNS = 8
 PAIRED_PER_CHUNK = 128  # a case's pairs of outcomes take thousands of values
@@ -27,7 +27,10 @@ PURCHASES_AFTER_GATE = 3
 
 @dataclass(frozen=True)
 class PairLookahead(Part, kind="pair_lookahead"):
-    """Values a leading column together with the best one to follow each of its outcomes."""
+    """Values a leading column together with the best one to follow each of its outcomes.
+
+    Only policies of formats 1 to 3 hold it.
+    """
 
     schema: Schema
     forest: Forest
@@ -50,7 +53,7 @@ class PairLookahead(Part, kind="pair_lookahead"):
 
     def _rates(self, state: State, rows: slice) -> np.ndarray:
         count, classes = len(self.features), self.forest.predict(state)[rows].T
-        joint = self.forest.expect(state, self._pairs, rows)
+        joint = expected(self.forest.posterior(state)[0][rows], self._pairs)
         joint = joint.reshape(*classes.shape, *(self.forest.bins, count) * 2)
         first = joint[..., 0].sum(axis=4)  # [classes, cases, bin, column]
         chance, left = first.sum(axis=0), entropy_mass(first)
@@ -84,6 +87,7 @@ class InformationGain(Part, kind="planner"):
     lookahead: PairLookahead | None = None
     # Late results move the gains little, so they are kept until the results grow by this share.
     replan_after: float = 0.0
+    positions: np.ndarray | None = None  # of a number's levels: it then gains by the variance
     reads_probabilities: ClassVar[bool] = False
 
     @property
@@ -129,7 +133,7 @@ class InformationGain(Part, kind="planner"):
 
     def _gains(self, state: State, rows: np.ndarray) -> np.ndarray:  # [rows, features]
         by_feature, features, starts = self._panels
-        by_column = np.mean([model.gains(state, rows) for model in self.models], axis=0)
+        by_column = np.mean([self._of(model, state, rows) for model in self.models], axis=0)
         if self.schema.overlaps:  # a panel is worth what it adds
             by_column = by_column * np.isnan(self.models[0].covered.scores(state)[rows])
         by_column = (by_column * self._chances[0])[:, by_feature]
@@ -139,6 +143,14 @@ class InformationGain(Part, kind="planner"):
         gains = np.zeros((len(rows), len(self.schema.features)), dtype=np.float32)
         gains[:, features] = by_column
         return gains
+
+    def _of(self, model: Forest | Gaussian, state: State, rows: np.ndarray) -> np.ndarray:
+        """[rows, covered]. Of a number, the share of the variance stands for one of the entropy."""
+        if self.positions is None:
+            return model.gains(state, rows)
+        variance, levels = partial(variance_mass, self.positions), model.predict(state)[rows].T
+        nats = entropy_mass(levels) / np.maximum(variance(levels), SMALLEST_GAIN)
+        return np.asarray(model.gains(state, rows, variance) * nats[:, None])
 
     @cached_property
     def _panels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
