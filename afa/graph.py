@@ -49,6 +49,7 @@ _FOR_TABLES = {
     "refined": "afa.selectors.information_gain.tables:refine",
     "student": "afa.steps.student:train_student",
     "exact_tree": "afa.selectors.rivals.exact_tree:train",
+    "naive_bayes": "afa.selectors.rivals.naive_bayes:train",
     "gdfs": "afa.selectors.rivals.gdfs:train_gdfs",
     "dime": "afa.selectors.rivals.dime:train_dime",
     "eddi": "afa.selectors.rivals.eddi:train_eddi",
@@ -71,6 +72,7 @@ _DESCRIPTIONS = {
     "refined": "Buys the most information per price, with a predictor refitted to its purchases",
     "student": "The decision transformer, taught by refined's planner, with its predictor",
     "exact_tree": "The optimal tree for the binned training and validation cases",
+    "naive_bayes": "Naive Bayes on binned columns, which buys the most information per price",
     "gdfs": "Greedy dynamic feature selection (Covert et al.)",
     "dime": "Buys the most estimated information per price (Gadgil et al.)",
     "eddi": "Buys the most information per price under a partial VAE (Ma et al.)",
@@ -135,6 +137,7 @@ ABLATION = tuple(
 FIXED_LIST = _method("fixed_list", "fixed_list", needs=("classifier",), adapts=False, stops=False)
 RIVALS = (
     _method("exact_tree", RIVALS_STAGE, self_contained=True),
+    _method("naive_bayes", RIVALS_STAGE, needs=("classifier",)),
     _method("gdfs", RIVALS_STAGE, needs=("classifier",)),
     _method("dime", RIVALS_STAGE),
     _method("eddi", RIVALS_STAGE),

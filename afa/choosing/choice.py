@@ -106,7 +106,7 @@ class Choice:
 
     @cached_property
     def chosen(self) -> str:
-        """What a ward can follow by hand was tuned on the cases that judge it, so it has to lead."""
+        """What a ward can follow by hand was tuned on the cases that judge it, so it must lead."""
         by_hand = [name for name in BY_HAND if self._may_be_saved(name)]
         return self.imposed or self._best([self.leader, *by_hand], MARGIN)
 

@@ -231,7 +231,8 @@ def train_fixed_list(
     schema, held = dataset.schema, classifier.held_out(dataset)
     if isinstance(classifier.explained, OwnPredictor):
         return _for_estimator(classifier.explained, dataset, held, run.seed)
-    selectors, predictors, boosts = [], [], True
+    selectors: list[Selector] = []
+    predictors, boosts = [], True
     recipes: list[tuple[int, Recipe]] = []  # each with its list's number of columns
     for rotation in tqdm(held, "fixed list", disable=not run.progress):
         found = _Lists(schema, rotation.train, settings, run.seed, boosts)

@@ -12,6 +12,7 @@ BUILT_IN = {
     "student": "#00c2a0",
     "stage1": "#56b4e9",
     "exact_tree": "#009e73",
+    "naive_bayes": "#7a9e1e",
     "gdfs": "#8fd0b8",
     "dime": "#17becf",
     "eddi": "#23307a",

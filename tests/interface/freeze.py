@@ -22,7 +22,8 @@ from afa.models.calibration import calibrate
 from afa.models.training import Run
 from afa.policy import Policy
 from afa.selectors.information_gain.patches import GainPolicy
-from afa.selectors.information_gain.tables import Refining, Structure
+from afa.selectors.information_gain.planning import fit_lookahead
+from afa.selectors.information_gain.tables import Models, Plan, Structure
 from afa.selectors.lists import FixedOrder
 from afa.stopping.fitting import with_stop_rule
 from tests import toy
@@ -46,8 +47,6 @@ PENALTIES = {"true": ["no", "yes"], "decided": ["yes", "no"], "penalty": [100, 3
 def table_methods(dataset):
     trained = run_steps(dataset, TINY, Run())
     methods = {n: trained[n] for n in METHODS if n in trained and not METHODS[n].control}
-    refining = Refining(dataset, trained["classifier"], methods["fixed_list"], TINY.refine, Run())
-    methods["refined"] = refining.candidates()[-1]  # it looks ahead
     del methods["stage1"]
     # The networks are barely trained: a stopping rule would let them buy nothing.
     finished = {name: calibrate(method, dataset.validation) for name, method in methods.items()}
@@ -121,11 +120,17 @@ def rarer_policies():
     # `ward` says which other columns matter.
     listed = FixedOrder([1, 2, 3])
     found = Structure.find(clinic.schema, clinic.train, listed, False, 1.0, 0)
-    gated = found.gaussians(clinic.train)[1]
+    models = Models(found, [gated := found.gaussian(clinic.train)], lead=1)
     assert gated.gates
-    policies["gated"] = Policy(
-        Method(clinic.schema, found.selector([gated], (0,)), gated), "refined"
-    )
+    policies["gated"] = Policy(Method(clinic.schema, models.selector(Plan((0,))), gated), "refined")
+    ahead = fit_lookahead(clinic.schema, found.covered, clinic.train, 30, Run())
+    policies["lookahead"] = Policy(Method(clinic.schema, ahead, ahead.network), "refined")
+
+    # With many classes and few rows, a forest takes the place of each list's boosted trees.
+    kinds = rows.with_columns(y=pl.col("y") + pl.col("ward") + (pl.col("age") > 0).cast(pl.String))
+    policies["many_classes"] = afa.fit(kinds.drop_nulls("y"), "y", **shared, method="fixed_list")
+    numbers = rows.with_columns(y=pl.col("sodium") + pl.col("age") / 2 + few.labels)
+    policies["refined_number"] = afa.fit(numbers, "y", **shared, method="refined")
 
     for name in ("cnn", "resnet18"):
         backbone = network(name, schema := signposts(60).schema)

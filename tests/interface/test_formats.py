@@ -29,7 +29,16 @@ UNUSUAL = ("stopped_list", "one_round", "own_method", "gated", "images_cnn", "im
 RARER = {
     "format3_rarer": UNUSUAL,
     "format3_kept_network": ("kept_network",),
-    "format4_rarer": (*UNUSUAL, "kept_network", "flowchart", "two_step_list", "not_ordered"),
+    "format4_rarer": (
+        *UNUSUAL,
+        "kept_network",
+        "flowchart",
+        "two_step_list",
+        "not_ordered",
+        "lookahead",
+        "many_classes",
+        "refined_number",
+    ),
 }
 TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]
 

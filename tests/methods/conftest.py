@@ -16,7 +16,7 @@ LONGER = {"epochs": 15, "learning_rate": 0.02}
 CLASSIFIER = {"width": 16, "trees": 10, "held_out_cases": 100, "tables": LONGER}
 NEURAL_RIVALS = ["gdfs", "dime", "eddi", "aaco", "dqn"]
 ALL_RIVALS = {
-    "methods": ["exact_tree", *NEURAL_RIVALS],
+    "methods": ["exact_tree", "naive_bayes", *NEURAL_RIVALS],
     "width": 32,
     "pretraining": {"max_updates": 30, "learning_rate": 0.02},
     **dict.fromkeys(NEURAL_RIVALS, SHORT),

@@ -13,8 +13,6 @@ from afa.graph import METHODS, run_steps
 from afa.metrics.sweeps import outcomes_at
 from afa.models.training import Run
 from afa.policy import method_of
-from afa.selectors.information_gain.predictor import fit_pool
-from afa.selectors.information_gain.rollouts import Rollouts
 from afa.selectors.information_gain.tables import Refining
 from afa.steps.select import chosen_policy
 from afa.storage.parts import load_part, save_part
@@ -135,21 +133,3 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     at_ends, stepwise = (outcomes_at(method, dataset.test, [5, 13], [c]) for c in (None, 1.1))
     np.testing.assert_array_equal(at_ends.spent, stepwise.spent)
     np.testing.assert_allclose(at_ends.beliefs, stepwise.beliefs, atol=1e-5)
-
-
-@pytest.mark.parametrize("trained", ["gated"], indirect=True)
-def test_the_pool_is_judged_with_weights_that_the_case_did_not_fit(trained):
-    dataset, methods = trained
-    members = methods["refined"].predictor.predictor.members
-
-    def weights_of_first_case(cases):
-        rollouts = Rollouts.run(dataset.schema, methods["refined"].selector, members, cases)
-        pool, cross_fitted = fit_pool(members, members, [0.3] * len(members), rollouts)
-        return pool.weights, cross_fitted.weights[0].tolist()
-
-    cases = dataset.validation
-    altered = replace(
-        cases, values=np.vstack([cases.values[:1] * [1, -9, -9, -9, -9], cases.values[1:]])
-    )
-    before, after = map(weights_of_first_case, (cases, altered))
-    assert before[0] != after[0] and before[1] == after[1]

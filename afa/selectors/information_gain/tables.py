@@ -83,10 +83,10 @@ class Structure:
         gates = [replace(gate, column=i) for i, gate in enumerate(gating.gates if gating else [])]
         return Structure(schema, covered, gates, fixed_list, effort, seed)
 
-    def plain(self, _: Cases) -> "Structure":
+    def plain(self, cases: Cases) -> "Structure":
         return replace(self, gates=[])
 
-    def gated(self, _: Cases) -> "Structure":
+    def gated(self, cases: Cases) -> "Structure":
         return self
 
     def linear(self, cases: Cases) -> "Structure":
@@ -138,7 +138,7 @@ class Models:
         gated = any(isinstance(model, Gaussian) and model.gates for model in used)
         lead = self.lead if plan.led and not gated else 1
         schema, listed = structure.schema, structure.fixed_list
-        positions = schema.numbers and schema.numbers.positions.astype(np.float32)
+        positions = schema.numbers.positions.astype(np.float32) if schema.numbers else None
         return InformationGain(schema, used, listed, lead, None, REPLAN_AFTER, positions)
 
 
@@ -281,7 +281,8 @@ class Refining:
         rollouts = Rollouts.join([planned, *others])
 
         fit = partial(fit_network, schedule=self.settings.tables, effort=effort, run=self.run)
-        networks, trees, members, held_out = [], [], [], []
+        networks, trees, held_out = [], [], []
+        members: list[list[Predictor]] = []
         for index, (fold, models) in enumerate(zip(folds, self.by_fold, strict=True)):
             seen = rollouts[~np.isin(rollouts.cases.ids, fold.validation.ids)]
             checked = planned[np.isin(planned.cases.ids, fold.validation.ids)][:MAX_HELD_OUT_CASES]

@@ -33,7 +33,7 @@ def _fit(schema: Schema, cases: Cases) -> Forest:
     rows, columns = np.nonzero(~np.isnan(scores))
     bins = (scores[..., None] > edges).sum(axis=2)[rows, columns]
     counts = np.zeros((classes, 1, edges.shape[1] + 1, len(edges)), dtype=np.float32)
-    np.add.at(counts, (cases.labels[rows], 0, bins, columns), 1)
+    np.add.at(counts, (cases.labels[rows], 0 * rows, bins, columns), 1)
     used = counts.any(axis=0)
     counts += (used + 1e-4) / np.maximum(used.sum(axis=1), 1)
     sizes = np.bincount(cases.labels, minlength=classes).astype(np.float32) + 0.5
