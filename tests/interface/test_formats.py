@@ -30,14 +30,8 @@ RARER = {
     "format3_rarer": UNUSUAL,
     "format3_kept_network": ("kept_network",),
     "format4_rarer": (
-        *UNUSUAL,
-        "kept_network",
-        "flowchart",
-        "two_step_list",
-        "not_ordered",
-        "lookahead",
-        "many_classes",
-        "refined_number",
+        *(*UNUSUAL, "kept_network", "flowchart", "two_step_list", "not_ordered"),
+        *("lookahead", "many_classes", "refined_number"),
     ),
 }
 TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]

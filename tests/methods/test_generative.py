@@ -80,7 +80,7 @@ def test_looking_ahead_buys_xor_with_two_to_spend_and_the_decoy_with_one():
     assert greedy.score(state_after(schema, values[:1], [])).argmax() == 2
 
     (run := Run()).reseed()
-    ahead = fit_lookahead(schema, forest.covered, dataset.train, 150, run)
+    ahead = fit_lookahead(schema, forest.covered, dataset.train, 300, run)
     method = Method(schema, ahead, ahead.network)
     assert (method.run(dataset.test, 1).order == 2).all()
     assert (np.sort(method.run(dataset.test, 2).order) == [0, 1]).all()
@@ -90,12 +90,12 @@ def test_looking_ahead_buys_xor_with_two_to_spend_and_the_decoy_with_one():
 def test_a_number_is_planned_by_its_variance_and_a_long_tail_is_predicted():
     """The bulk's ranks follow x0, which so tells most of the level; x1 makes the large values."""
     x = np.random.default_rng(0).normal(size=(3000, 3))
-    y = x[:, 0] + np.where(x[:, 1] > 1.5, 30 * (x[:, 1] - 1.3) ** 2, 0)
+    y = x[:, 0] + x[:, 2] / 2 + np.where(x[:, 1] > 1.5, 30 * (x[:, 1] - 1.3) ** 2, 0)
     table = pl.DataFrame(x).with_columns(y=y)
     small = toy.TINY | {"refine": {"effort": 0.5}}
     policy = afa.fit(table, "y", budget=2, method="refined", params=small, verbose=False)
     assert policy.start().next_feature().name == "column_1"
-    predicted = policy.predict(table, confidence=1)["decision"].to_numpy()
+    predicted = policy.predict(table, confidence=1)["prediction"].to_numpy()
     assert predicted.max() > 2 * y[y > np.quantile(y, 0.97)].mean()
 
 

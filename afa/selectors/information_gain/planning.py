@@ -33,6 +33,8 @@ STEPS_PER_CASE = 6
 TRIED_PER_BATCH = 2000  # purchases
 AT_RANDOM = 0.15  # the share of cases that explore
 SMALLEST_GAIN = 1e-4  # nats: errors count relative to the best gain of their case, or to this
+PLAN_WEIGHT = 1.0  # more would hold the predictor back
+SLOPE_SCALE = 5  # a network that starts nearly linear is slow to find interactions
 EXCLUDED = -1e3
 
 
@@ -51,6 +53,7 @@ class _Planning:
         self.network.planning = nn.Linear(UNITS, UNITS)
         self.network.plans = outputs = nn.Linear(UNITS, 2 * HORIZON * len(self.features))
         with torch.no_grad():  # small gains, and later purchases at the typical price
+            self.network.table.mul_(SLOPE_SCALE)
             outputs.weight.zero_()
             outputs.bias.view(2, -1).copy_(torch.tensor([[-3.0], [0.0]]))
 
@@ -112,7 +115,8 @@ class _Planning:
             targets = torch.stack([torch.cat([told, told + gain], -1), mean_price], 1).mT
             scale = (logs + EXCLUDED * (1 - is_open)).amax(dim=-1, keepdim=True).exp()
         logs = logs * is_open
-        return ((logs.exp() - targets * logs) * is_open / (scale + SMALLEST_GAIN)).mean() * 6
+        losses = (logs.exp() - targets * logs) * is_open / (scale + SMALLEST_GAIN)
+        return PLAN_WEIGHT * losses.mean()
 
 
 def fit_lookahead(
