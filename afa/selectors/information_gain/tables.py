@@ -47,7 +47,7 @@ NETWORK_WEIGHT, TREES_WEIGHT, MODEL_WEIGHT = 0.35, 0.35, 0.15
 # Looking ahead is learned from this many cases; from a tenth of them, where gates have shown that
 # some feature pays only later.
 CASES_TO_LOOK_AHEAD = 20_000
-FEWEST_UPDATES, CASES_PER_UPDATE = 600, 40
+FEWEST_UPDATES, CASES_PER_UPDATE = 600, 20
 
 
 class Plan(NamedTuple):
