@@ -39,7 +39,7 @@ def test_scaling_stores_no_value_of_one_patient(dataset):
 def test_a_flowchart_counts_each_patient_once(dataset):
     teacher = Candidate(dataset.schema, FixedOrder([1]), ByLactate())
     chart = flowchart_candidate(teacher, [training_view(dataset)]).selector.chart
-    counts = [box.cases for box in chart.boxes() if not box.branches]
+    counts = [box.cases for box in chart.boxes() if box.cases]
     assert sum(counts) == len(dataset.development) and min(counts) >= 5
 
 

@@ -95,7 +95,7 @@ def _worded(box: Box, rules: Rules, path: Path, colours: list[int]) -> Worded:
         for index, branch in enumerate(box.branches)
         if not (end and index == box.question.missing)
     )
-    otherwise = end and _worded(end, rules, path, colours)
+    otherwise = _worded(end, rules, path, colours) if end else None
     return Worded(f"Read {name}", tuple(orders), arrows=arrows, otherwise=otherwise)
 
 

@@ -101,7 +101,7 @@ class Search:
 
     def _steer(self, node: Node, questions: int) -> None:
         """Ask first what tells the policy which test to order, though it may tell nothing else."""
-        ends, offers = [node], {}
+        ends, offers = [node], dict[Node, tuple[float, Question]]()
         for asked in range(1, min(questions, MOST_STEERING + 1)):
             offers |= {end: self._steering(end) for end in ends if end not in offers}
             end = max(ends, key=lambda end: offers[end][0])
