@@ -23,7 +23,8 @@ def predict(
     results: TableSource | None = None,
 ) -> pl.DataFrame:
     """One row per case: `case`, the columns to `keep`, `decision`, `spent`, `features`, and
-    `probability_<class>`. A number has `prediction`, `low` and `high`, and no `decision`.
+    `probability_<class>`. A number has `prediction`, `low` and `high`, and no `decision`. Under
+    critical limits, a case with `alerts` has a null `decision`, unless that is the positive class.
 
     `source` is a table; for an image policy it is a path, or an array of images. The `known`
     columns cost nothing, wherever they are filled. A column that has moved as a whole, as into

@@ -132,8 +132,17 @@ class AcquisitionClassifier(ClassifierMixin, _Acquisition):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """With penalties or a sensitivity, this need not be the likeliest class."""
-        decisions, read = self._results(X)["decision"], method_of(self.policy_).schema.classes
+        """With penalties or a sensitivity, this need not be the likeliest class. Under critical
+        limits, a case with an alert gets the positive one.
+        """
+        decisions, schema = self._results(X)["decision"], method_of(self.policy_).schema
+        if decisions.has_nulls() and not schema.is_binary:
+            raise InputError(
+                "a case with an alert gets no decision, and `predict` must give one: use "
+                "`policy_.predict`, which has `alerts`, or a price list without critical limits"
+            )
+        read = schema.classes
+        decisions = decisions.fill_null(read[schema.positive_class])
         own = {read[place]: index for index, place in enumerate(self._places)}
         return self.classes_[decisions.replace_strict(own).to_numpy()]
 

@@ -206,9 +206,8 @@ def main() -> None:
             decisions = [server.decision(request) for request in requests]
             last = {line["case"]: line for line in map(json.loads, log.read_text().splitlines())}
             rows = speed(server, requests, arguments.calls, log)
-    equal = sum(
-        one == str(other) for one, other in zip(decisions, expected["decision"], strict=True)
-    )
+    estimates = expected["decision"].fill_null(0)  # an alert withholds a negative one
+    equal = sum(one == str(other) for one, other in zip(decisions, estimates, strict=True))
     risks = [line.get("probabilities", {}).get("1", np.nan) for line in last.values()]
     apart = np.nanmax(np.abs(risks - expected["probability_1"].to_numpy()))
     found = f"{equal:,} of {len(stays):,}, and {decisions.count(None)} without a card"

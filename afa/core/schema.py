@@ -168,6 +168,10 @@ class Schema:
         limits = [(column.critical_low, column.critical_high) for column in self.columns]
         return np.array(limits, dtype=np.float32).reshape(-1, 2).T
 
+    @property
+    def has_critical_limits(self) -> bool:
+        return not np.isnan(self.critical_limits).all()
+
     def critical(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [..., width] lie beyond a critical limit: [..., columns]."""
         (low, high), cells = self.critical_limits, values[..., : len(self.columns)]

@@ -320,14 +320,13 @@ class SavedMethod(Method, kind="saved_method"):
 
 def can_alert(method: Method) -> bool:
     """Not a policy for images, nor one that an earlier release saved."""
-    return _tailed(method) is not None or not np.isnan(method.schema.critical_limits).all()
+    return _tailed(method) is not None or method.schema.has_critical_limits
 
 
 def far_results(method: Method, known: np.ndarray) -> np.ndarray:
-    """As `TrainingProfile.far_results`, for any method: [..., width] → the same."""
-    if (profile := _tailed(method)) is None:
-        return np.zeros(known.shape, dtype=bool)
-    return profile.far_results(np.atleast_2d(known)).reshape(known.shape)
+    """As `TrainingProfile.far_results`, for any method."""
+    profile = _tailed(method)
+    return profile.far_results(known) if profile else np.zeros(known.shape, dtype=bool)
 
 
 def alerted(method: Method, known: np.ndarray) -> np.ndarray:

@@ -38,14 +38,14 @@ def with_not_ordered(
     allow = set(allow).union(*(condition.columns for condition in schema.conditions))
     rare &= ~schema.shown(np.array([feature.name in required for feature in schema.features]))
     rare &= [column.heading not in allow for column in schema.columns]
+    rare &= np.isnan(schema.critical_limits).all(axis=0)
     if rare.any():
         names = listing(column.name for column in np.array(schema.columns)[rare])
         if (rare | schema.price_list.free[schema.owners]).all():
             raise InputError(f"Hardly any row has a result for {names}. {_OTHERWISE}")
         notes.append(
             f"Warning: {names} left out: hardly any row has a result, so the records cannot show "
-            "what others would get, and no value raises an alert. To use one all the same, name it "
-            "with --allow."
+            "what others would get. To use one all the same, name it with --allow."
         )
     bought = wanted[schema.owners] & ~rare
     if (counts[bought] < len(cases)).any():

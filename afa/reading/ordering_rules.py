@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 
 import numpy as np
 import polars as pl
@@ -61,9 +61,11 @@ def _check_together(schema: Schema, table: RawTable) -> None:
     try:
         prerequisites = schema.prerequisites
     except CycleError as error:
-        names = listing(schema.features[index].name for index in error.args[1][1:])
-        problem = f"{names} wait for each other, so none could be ordered. Remove a rule."
-        raise table.error("only_if", problem) from None
+        first, *others = (quote(schema.features[index].name) for index in error.args[1][::-1])
+        raise InputError(
+            f"{table.name}: {first} requires {', which requires '.join(others)}, so it could "
+            "never be ordered. Remove one of these from `requires` or `only_if`."
+        ) from None
     for index in np.flatnonzero(schema.is_always).tolist():
         chain = prerequisites.with_required([index]) if prerequisites else []
         needed = [schema.features[other].name for other in chain]
@@ -92,10 +94,7 @@ def _read_always(listed: PriceFile) -> tuple[str, ...]:
 
 
 def _read_conditions(schema: Schema, listed: PriceFile) -> tuple[Condition, ...]:
-    table, written = listed.table, has_rule(listed.table, "only_if")
-    conditions = []
-    if not written.any():
-        return ()
+    table, written, conditions = listed.table, has_rule(listed.table, "only_if"), []
     for feature, free in zip(listed.features, schema.price_list.free, strict=True):
         for row in (row for row in listed.ruling(feature) if written[row]):
             text = table.text("only_if")[row]
@@ -122,7 +121,7 @@ def read_requirements(listed: PriceFile) -> tuple[Requirement, ...]:
     }
     targets |= {feature.name: (feature.name, None) for feature in features}
     names, cells = Names(targets), table.text("requires")
-    rows: dict[Requirement, int] = {}
+    found = []
     for feature, free in zip(features, PriceList(features).free, strict=True):
         for row in listed.ruling(feature):
             for written in _split(cells[row] or "", names):
@@ -138,9 +137,8 @@ def read_requirements(listed: PriceFile) -> tuple[Requirement, ...]:
                         f"wait for {quote(name)}. Give it a price, or put both in one panel."
                     )
                     raise table.error("requires", problem, row)
-                rows.setdefault(Requirement(feature.name, *targets[name]), row)
-    _refuse_cycle(table, rows)
-    return tuple(rows)
+                found.append(Requirement(feature.name, *targets[name]))
+    return tuple(dict.fromkeys(found))
 
 
 def _split(cell: str, names: Names) -> list[str]:
@@ -153,24 +151,6 @@ def _split(cell: str, names: Names) -> list[str]:
         if names.find(written) or name_key(written) not in _NOTHING:
             found.append(written)
     return found
-
-
-def _refuse_cycle(table: RawTable, rows: dict[Requirement, int]) -> None:
-    graph: TopologicalSorter[str] = TopologicalSorter()
-    for one in rows:
-        graph.add(one.feature, one.required)
-    try:
-        graph.prepare()
-    except CycleError as error:
-        first, *others = error.args[1][::-1]
-        row = next(
-            r for one, r in rows.items() if (one.feature, one.required) == (first, others[0])
-        )
-        problem = (
-            f"{quote(first)} requires {', which requires '.join(map(quote, others))}, so it could "
-            "never be ordered. Remove one of these requirements."
-        )
-        raise table.error("requires", problem, row) from None
 
 
 def _read_minutes(listed: PriceFile, notes: list[str]) -> tuple[float, ...]:

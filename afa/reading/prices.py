@@ -8,6 +8,7 @@ import numpy as np
 
 from afa.core.errors import InputError
 from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList, to_units
+from afa.core.records import LAST
 from afa.core.schema import DEFAULT_BUDGET
 from afa.reading.cells.numbers import read_amounts
 from afa.reading.cells.raw_table import RawTable
@@ -36,8 +37,8 @@ _DESCRIPTIVE = re.compile(
     r"(_|$)|^(test_|full_)?name$"
 )
 _LOST_RULE = (
-    "is a rule for a column that is not in use, so no policy could keep it. Use the column, put "
-    "the rule on another row of its panel, or empty the cell."
+    "is a rule for a column that is not in use, so no policy could keep it. Use the column (name "
+    "it with --allow if afa leaves it out), or empty the cell."
 )
 
 
@@ -169,18 +170,16 @@ def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[s
         shared = {owner for owner, name in zip(owners, found, strict=True) if owner and name}
         needed |= [owner in shared for owner in owners]
     in_use = np.array([name in used for name in found])
-    for heading in ("always", "only_if"):  # a panel's rule may be given on any of its rows too
-        if heading in table.columns:
-            panels = _names(table, "panel")
-            sold = {panel for panel, use in zip(panels, in_use, strict=True) if panel and use}
-            lost = ~in_use & ([p in sold for p in panels] if heading == "only_if" else True)
-            table.refuse_first(heading, lost & has_rule(table, heading), _LOST_RULE)
+    panels = _names(table, "panel")
+    sold = {panel for panel, use in zip(panels, in_use, strict=True) if panel and use}
+    # A test's last earlier result only repeats its limits, and there may be none.
+    in_table = [name is not None and not name.endswith(LAST) for name in found]
+    matters = {"always": [True] * len(table), "only_if": [panel in sold for panel in panels]}
     for heading in (heading for heading in RULE_HEADINGS if heading in table.columns):
+        lost = has_rule(table, heading) & ~in_use & matters.get(heading, in_table)
+        table.refuse_first(heading, lost, _LOST_RULE)
         broken = table.text(heading).str.starts_with("#").fill_null(False).to_numpy() & in_use
         table.refuse_first(heading, broken, "is a formula's error. Write the rule, or nothing.")
-    limited = has_rule(table, "critical_low") | has_rule(table, "critical_high")
-    if unwatched := [found[row] for row in np.flatnonzero(limited & ~in_use) if found[row]]:
-        notes.append(f"Warning: {listing(unwatched)}: not in use, so no value raises an alert.")
     return table.keep(needed)
 
 

@@ -20,18 +20,21 @@ class Alert(NamedTuple):
 
 def alerts_of(method: Method, known: np.ndarray) -> list[Alert]:
     """Of one case's stored values [width], the critical ones first."""
-    schema, alerts = method.schema, []
-    for slot in np.flatnonzero(schema.critical(known)).tolist():
-        column, value = schema.columns[slot], float(known[slot])
-        low = value < schema.critical_limits[0, slot]
-        limit = with_unit(column, float(schema.critical_limits[int(not low), slot]))
-        beyond = f"{with_unit(column, value)}, {'below' if low else 'above'} {limit}"
+    columns, alerts = method.schema.columns, critical_alerts(method.schema, known)
+    if far := np.flatnonzero(far_results(method, known[None])).tolist():
+        results = ", ".join(f"{columns[s].name} {with_unit(columns[s], known[s])}" for s in far)
+        names = tuple(columns[slot].name for slot in far)
+        alerts.append(Alert("unusual", names, f"Far from the training cases: {results}."))
+    return alerts
+
+
+def critical_alerts(schema: Schema, values: np.ndarray, remark: str = "") -> list[Alert]:
+    alerts = []
+    for slot in np.flatnonzero(schema.critical(values)).tolist():
+        column, (low, high) = schema.columns[slot], schema.critical_limits[:, slot]
+        side, limit = ("below", low) if values[slot] < low else ("above", high)
+        beyond = f"{with_unit(column, values[slot])}, {side} {with_unit(column, limit)}{remark}"
         alerts.append(Alert("critical", (column.name,), f"Critical: {column.name} is {beyond}."))
-    if far := [schema.columns[slot] for slot in np.flatnonzero(far_results(method, known))]:
-        values = (with_unit(one, known[schema.columns.index(one)]) for one in far)
-        results = ", ".join(f"{one.name} {value}" for one, value in zip(far, values, strict=True))
-        text = f"Far from the training cases: {results}."
-        alerts.append(Alert("unusual", tuple(column.name for column in far), text))
     return alerts
 
 

@@ -16,7 +16,7 @@ from afa.core.trace import Trace
 from afa.core.training_profile import SavedMethod, alerted, can_alert
 from afa.reading.files.sources import read_table
 from afa.reading.records.joined import join_for_policy
-from afa.running.alerts import alerts_of
+from afa.running.alerts import alerts_of, critical_alerts
 from afa.running.forms import ImageForm
 from afa.running.observations import known_columns
 from afa.running.unusual import read_checked
@@ -94,22 +94,23 @@ def _decided(
     method: SavedMethod, budget: float, cases: Cases, given: np.ndarray | None
 ) -> pl.DataFrame:
     trace = method.run(cases, budget, given, ends_only=True)
+    schema, results = method.schema, _results(method, trace)
     if not can_alert(method):
-        return _results(method, trace)
+        return results
     # A critical result that the table holds is reported even if the policy did not order it.
-    schema, texts = method.schema, dict[int, str]()
     seen = trace.seen(schema) | (False if given is None else given)
-    known = np.where(seen, cases.values, np.nan)
-    unseen = np.where(seen, np.nan, cases.values)
-    for row in np.flatnonzero(
-        alerted(method, known) | schema.critical(unseen).any(axis=1)
-    ).tolist():
-        others = (one for one in alerts_of(method, unseen[row]) if one.kind == "critical")
-        sentences = [one.text for one in alerts_of(method, known[row])]
-        sentences += [f"{one.text[:-1]} (not ordered by the policy)." for one in others]
-        texts[row] = " ".join(sentences)
-    alerts = pl.Series("alerts", list(map(texts.get, range(len(cases)))), dtype=pl.String)
-    return _results(method, trace).with_columns(alerts)
+    known, unseen = (np.where(part, cases.values, np.nan) for part in (seen, ~seen))
+    rows = alerted(method, known) | schema.critical(unseen).any(axis=1)
+    texts: list[str | None] = [None] * len(cases)
+    for row in np.flatnonzero(rows):
+        others = critical_alerts(schema, unseen[row], " (not ordered by the policy)")
+        texts[row] = " ".join(one.text for one in alerts_of(method, known[row]) + others)
+    if schema.has_critical_limits and not schema.numbers:
+        # Whoever reads only `decision` must neither clear such a case nor lose a flagged one.
+        if schema.is_binary:
+            rows &= method.decide(trace.probabilities[:, -1]) != schema.positive_class
+        results = results.with_columns(decision=pl.when(pl.Series(~rows)).then("decision"))
+    return results.with_columns(pl.Series("alerts", texts, dtype=pl.String))
 
 
 def _results(method: SavedMethod, trace: Trace) -> pl.DataFrame:

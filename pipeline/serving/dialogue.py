@@ -58,6 +58,7 @@ class Dialogue:
         _say(reason_if_decided(self._case) if asked_to_stop else self._case.reason)
         numbers, decision = self._schema.numbers, self._case.decision
         title = "Prediction" if numbers else "Decision"
+        title = "The model's estimate" if self._case.alerts else title
         _say(f"{title}: {numbers.written(float(decision)) if numbers else decision}")
         bought = ", ".join(str(step.feature) for step in self._case.steps[1:])
         _say(f"Bought: {bought or 'nothing'}")

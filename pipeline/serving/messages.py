@@ -102,7 +102,7 @@ class Step(BaseModel):
 
 
 class Outcome(BaseModel):
-    decision: Label = Field(description="The class, or the predicted number")
+    decision: Label | None = Field(description="The class or number; in a batch, see `alerts`")
     probabilities: Probabilities
     interval: Interval = None
     spent: float

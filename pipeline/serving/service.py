@@ -194,6 +194,9 @@ class Service:
                 line.ordered = [f.name for f in priced_with(schema, line.known.keys() - charted)]
                 line.decision, line.probabilities = result.decision, result.probabilities
                 line.alerts = [result.alerts] if result.alerts else []
+                if line.decision is None:  # a pilot judges the model's estimate
+                    estimate = method.decide(np.array([*result.probabilities.values()]))
+                    line.decision = schema.task.label(estimate)
             self.record(*lines)
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 

@@ -13,8 +13,9 @@ from pipeline.workspace.cell import Cell
 
 def run(cell: Cell) -> None:
     dataset, notes = load_or_download(cell.params.datasets[cell.name], cell.seed, cell.root)
-    if cell.seed == cell.params.seeds[0]:
-        print(*notes, sep="\n")
+    if cell.seed == cell.params.seeds[0]:  # `afa init` has shown the rest
+        for note in (note for note in notes if note.startswith(("Rows: ", "Warning"))):
+            print(note)
     dataset.save(cell.output("dataset"))
 
 

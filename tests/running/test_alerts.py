@@ -66,6 +66,7 @@ def test_a_batch_and_the_figures_show_the_alerts(policy):
     table = pl.DataFrame([WELL, DYING, WELL | {"ph": 7.1}])
     well, dying, unordered = policy.predict(table)["alerts"]
     assert well is None and "potassium is 7.5" in dying and "not ordered" in unordered
+    assert policy.predict(table)["decision"].to_list() == [False, None, None]
     assert policy.predict(table, known=["ph"])["alerts"][2].startswith("Critical: ph is 7.1, b")
 
     cases = dataset_from_table(new := ward(500, 1), "died")[0].train
@@ -73,6 +74,19 @@ def test_a_batch_and_the_figures_show_the_alerts(policy):
     shown = policy.predict(new[cases.ids])["alerts"].str.contains(r"^(Far|[^(]*\d\.( |$))")
     assert decided.alerted.tolist() == shown.fill_null(False).to_list()
     assert measure(decided).figures["alerts"].value == decided.alerted.mean() > 0
+
+
+def test_an_alert_leaves_a_positive_decision_and_the_estimator_gives_one(policy):
+    table, method = pl.DataFrame([WELL, DYING]), method_of(policy)
+    wary = replace(method, predictor=Flowchart(method.schema, Box(1, probabilities=(0.2, 0.8))))
+    assert Policy(wary, "list").predict(table)["decision"].to_list() == [True, True]
+
+    estimator = afa.AcquisitionClassifier()
+    fitted = {"classes_": np.array([False, True]), "_places": [0, 1], "_allowed": []}
+    vars(estimator).update(
+        fitted, policy_=policy, n_features_in_=3, feature_names_in_=np.array([*WELL])
+    )
+    assert estimator.predict(table).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("dropped", [[], ["died"]])

@@ -1,6 +1,8 @@
 """A price list's `unit`, `code` and limits, and refusing what is impossible."""
 
 from dataclasses import replace
+from operator import ge, gt
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,48 +26,35 @@ def with_possible_values(
     if not {"unit", "low", "high", "code", *_CRITICAL} & set(table.columns):
         return columns
     rows = np.array([row_of[column.heading] for column in columns])
-    lows, highs = (_limits(table, heading, columns, rows) for heading in ("low", "high"))
-    units = table.text("unit") if "unit" in table.columns else [None] * len(table)
+    limits = {name: _limits(table, name, columns, rows) for name in ("low", "high", *_CRITICAL)}
     described = []
-    for column, row, low, high in zip(columns, rows.tolist(), lows, highs, strict=True):
-        unit = None if name_key(units[row] or "") in MISSING else tidy(units[row] or "")
-        if low is not None and high is not None and low > high:
-            raise table.error("low", f"for {quote(column.name)} it is above `high`.", row)
-        described.append(column := replace(column, unit=column.unit or unit, low=low, high=high))
-        if possible := possible_range(column):
-            notes.append(f"Possible values of {quote(column.name)}: {possible}")
-    limits = zip(*(_limits(table, heading, columns, rows) for heading in _CRITICAL), strict=True)
-    return tuple(
-        replace(_with_critical(table, row, column, pair, notes), codes=_codes(table, row, column))
-        for column, row, pair in zip(described, rows.tolist(), limits, strict=True)
-    )
+    for index, (column, row) in enumerate(zip(columns, rows.tolist(), strict=True)):
+        own: dict[str, Any] = {name: found[index] for name, found in limits.items()}
+        for heading in _CRITICAL:
+            cell = _cell(table, heading, row)
+            if column.kind in ("categorical", "yes_no") and name_key(cell) not in ("", "none"):
+                problem = f"{quote(column.name)} does not hold numbers, so it can have no limit."
+                raise table.error(heading, problem, row)
+            if column.form == "second_of_pair" and "/" not in cell:
+                own[heading] = None  # a lone limit for a blood pressure is the first number's
+        for low, high, crossed in (("low", "high", gt), (*_CRITICAL, ge)):
+            if None not in (own[low], own[high]) and crossed(own[low], own[high]):
+                raise table.error(low, f"for {quote(column.name)} it is not below `{high}`.", row)
+        unit, codes = tidy(_cell(table, "unit", row)) or None, _codes(table, row, column)
+        described.append(column := replace(column, unit=column.unit or unit, codes=codes, **own))
+        ranges = {"Possible": possible_range(column), "Critical": critical_range(column)}
+        notes += [f"{kind} values of {quote(column.name)}: {r}" for kind, r in ranges.items() if r]
+    return tuple(described)
 
 
-def _with_critical(
-    table: RawTable, row: int, column: Column, limits: tuple[float | None, ...], notes: list[str]
-) -> Column:
-    found = []
-    for heading, limit in zip(_CRITICAL, limits, strict=True):
-        cell = (table.text(heading)[row] if heading in table.columns else None) or ""
-        if column.kind in ("categorical", "yes_no") and name_key(cell) not in {*MISSING, "none"}:
-            problem = f"{quote(column.name)} does not hold numbers, so it can have no limit."
-            raise table.error(heading, problem, row)
-        # A lone limit for a blood pressure is the first number's.
-        found.append(None if column.form == "second_of_pair" and "/" not in cell else limit)
-    low, high = found
-    if low is not None and high is not None and low >= high:
-        problem = f"for {quote(column.name)} it is not below `critical_high`."
-        raise table.error("critical_low", problem, row)
-    column = replace(column, critical_low=low, critical_high=high)
-    if critical := critical_range(column):
-        notes.append(f"Critical values of {quote(column.name)}: {critical}")
-    return column
+def _cell(table: RawTable, heading: str, row: int) -> str:
+    cell = (table.text(heading)[row] if heading in table.columns else None) or ""
+    return "" if name_key(cell) in MISSING else cell
 
 
 def _codes(table: RawTable, row: int, column: Column) -> tuple[str, ...]:
     """Several are parted by ";". For a pair of numbers, "8480-6/8462-4" gives each its own."""
-    cell = (table.text("code")[row] if "code" in table.columns else None) or ""
-    codes = cell.split(";")
+    codes = _cell(table, "code", row).split(";")
     if column.form.endswith("_of_pair"):
         codes = [code.split("/")[-(column.form == "second_of_pair")] for code in codes]
     return tuple(tidy(code) for code in codes if name_key(code) not in MISSING)

@@ -74,7 +74,7 @@ def test_minutes_are_read_with_or_without_a_unit(cell):
         ({"minutes": {"scan": "5", "urea": "5", "bp": "0"}}, "no minutes for 'biopsy'"),
         ({"minuts": {"scan": "5"}}, "'minuts'.*Did you mean 'minutes'"),
         ({"minutes": {"scan": "-5"}}, "negative"),
-        ({"low": {"temp": "45"}, "high": {"temp": "30"}}, "'temp' it is above `high`"),
+        ({"low": {"temp": "45"}, "high": {"temp": "30"}}, "'temp' it is not below `high`"),
         ({"high": {"temp": "45 °C"}}, "Put its unit in `unit`"),
         ({"high": {"temp": "37.5"}, "unit": {"temp": "°C"}}, "37.6 °C is impossible.*not what is"),
     ],

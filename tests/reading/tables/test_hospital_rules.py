@@ -59,7 +59,7 @@ def test_a_condition_holds_only_of_known_values(text, holds):
         ({"only_if": [None, "print('x')"]}, "cannot be read"),
         ({"only_if": [None, "(" * 400]}, "brackets"),
         ({"only_if": [None, "ct > 0"]}, "its own result"),
-        ({"only_if": ["ct > 0", "K (serum) > 0"]}, "each other"),
+        ({"only_if": ["ct > 0", "K (serum) > 0"]}, "which requires"),
         ({"critical_high": ["#REF!", None]}, "formula"),
         ({"always": [None, "sometimes"]}, "neither yes nor no"),
         ({"always": [None, "yes"], "only_if": [None, "K (serum) > 5"]}, "waits for 'K"),
@@ -75,6 +75,14 @@ def test_a_rule_that_cannot_be_kept_is_refused(given, cause):
 def test_a_mandatory_test_must_be_in_the_table():
     with pytest.raises(InputError, match="not in use"):
         schema_of({"column": "swab", "price": 1, "always": "yes"})
+
+
+def test_a_critical_limit_is_kept_for_a_rare_test_and_refused_for_an_unused_one():
+    prices = pl.DataFrame({"column": ["age", "ct"], "price": 5, "critical_high": [None, 3]})
+    table = TABLE.select("age", "ill", pl.when(pl.col("age") < 8).then("ct"))
+    assert dataset_from_table(table, "ill", prices=prices)[0].schema.has_critical_limits
+    with pytest.raises(InputError, match=r"critical_high.*not in use"):
+        dataset_from_table(table, "ill", prices=prices, ignore=["ct"])
 
 
 def test_a_panel_may_hold_what_is_sold_alone_and_inherits_its_rules():
