@@ -15,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from afa.core.dataset import Cases
+from afa.core.overlaps import Overlaps
 from afa.core.prerequisites import Chains
 from afa.core.prices import UNITS_PER_MONEY, to_unit_array, to_units
 from afa.core.schema import Schema
@@ -29,7 +30,8 @@ from afa.core.state import (
     StopRule,
     reads_absence,
 )
-from afa.core.trace import Round, Trace, front
+from afa.core.stop_rules import ProbabilityRule
+from afa.core.trace import Round, Trace
 
 VALUES_PER_BATCH = 2**22
 
@@ -139,32 +141,43 @@ class Acquisition:
         due, reserved = self.mandatory()
         if due is not None:
             due = due & allowed
+            if self._overlaps and self._rounds is None:  # a round is weighed as a whole
+                due = self._with_panel(due, np.where(due, -np.inf, wanted), self._overlaps)
             scores = np.where(due.any(axis=1, keepdims=True), wanted, scores)
             scores[due & (scores == -np.inf)] = 0
         return Choices(scores, allowed, self.chains, due, reserved, self._overlaps)
 
+    def _with_panel(self, due: np.ndarray, scores: np.ndarray, overlaps: Overlaps) -> np.ndarray:
+        """`due`, with the panel that is wanted next in place of what it holds of that.
+
+        The case might have stopped before the panel, so this may add no more than it can save.
+        """
+        for rule in self._stop_rules:
+            if not isinstance(rule, ProbabilityRule):  # which must only cut a trace short
+                scores = rule.restrict(self.state, scores)
+        panel = np.arange(due.shape[1]) == scores.argmax(axis=1, keepdims=True)
+        panel &= (scores > -np.inf) & self.orderable
+        held = due & overlaps.within(overlaps.columns(panel))
+        pays = self.price_of(panel) <= 2 * self.price_of(held)
+        return np.where(pays[:, None], due & ~held | panel, due)
+
     def plan(self) -> Plan:
+        """A round's columns come for the least money, as by a panel in place of its parts."""
         choices = self.choices()
         if self._rounds is None or (choices.scores == -np.inf).all():
-            return self._cheapest(choices.best(), choices)
-        return self._cheapest(self._rounds.plan(self.state, choices), choices)
-
-    def _cheapest(self, plan: Plan, choices: Choices) -> Plan:
-        """The round's columns for the least money, as with a panel in place of its parts."""
+            plan = choices.best()
+        else:
+            plan = self._rounds.plan(self.state, choices)
         if (overlaps := self._overlaps) is None:
             return plan
         planned = (plan.features[..., None] == np.arange(len(self._slots))).any(axis=1)
         needed = overlaps.columns(planned) & np.isnan(self.state.known)
         best = overlaps.cheapest(planned, needed, choices.allowed & self.orderable, self.price_of)
-        if (same := (best == planned).all(axis=1, keepdims=True)).all():
-            return plan
-        ordered = front(best)
-        features = np.full(plan.features.shape, STOP)
-        features[:, : ordered.shape[1]] = np.where(
-            np.take_along_axis(best, ordered, 1), ordered, STOP
-        )
-        kept = (np.where(same, old, features) for old in (plan.features, plan.wanted))
-        return replace(plan, features=next(kept), wanted=next(kept))
+        ordered = np.argsort(~best, axis=1, kind="stable")[:, : plan.features.shape[1]]
+        cheaper = np.where(np.take_along_axis(best, ordered, axis=1), ordered, STOP)
+        same = (best == planned).all(axis=1, keepdims=True)
+        features, wanted = np.where(same, [plan.features, plan.wanted], cheaper)
+        return replace(plan, features=features, wanted=wanted)
 
     def order(self, features: np.ndarray) -> None:
         rows, places = np.nonzero(features != STOP)

@@ -186,9 +186,8 @@ def dataset_from_table(
     if penalties is not None:
         schema = replace(schema, penalties=read_penalties(penalties, classes, notes, keys.encoding))
     if listed:
-        schema = with_ordering_rules(schema, listed, notes)
         limited = with_possible_values(listed.table, schema.columns, listed.row_of, notes)
-        schema = replace(schema, columns=limited)
+        schema = with_ordering_rules(replace(schema, columns=limited), listed, notes)
     if keys.rounds:
         schema = with_round_limit(schema, keys.rounds, notes)
     for column, cells in zip(schema.columns, values.T, strict=True):

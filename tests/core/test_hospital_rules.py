@@ -228,6 +228,13 @@ def test_what_is_wanted_is_bought_in_the_cheapest_way(wanted, together, bought):
     assert [schema.features[index].name for index in trace.order[0]] == bought
 
 
+@pytest.mark.parametrize(("wanted", "bought"), [(3, ["basic"]), (4, ["creatinine"])])
+def test_a_panel_of_up_to_twice_the_price_stands_in_for_a_mandatory_feature(wanted, bought):
+    schema = replace(chemistry(), always=("creatinine",))
+    trace = acquire(schema, FixedOrder([wanted]), None, Cases.unlabelled(np.ones((1, 3), "f4")))
+    assert [schema.features[trace.order[0, 0]].name] == bought
+
+
 def test_recorded_results_are_billed_once_in_the_cheapest_way():
     values = np.array([[1, np.nan, np.nan], [1, 1, np.nan], [1, np.nan, 1], [1, 1, 1]])
     assert (chemistry().bill(values) / 1e6).tolist() == [5.12, 8.46, 10.07, 10.56]

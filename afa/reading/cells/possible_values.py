@@ -73,11 +73,14 @@ def _limits(
     if heading not in table.columns:
         return [None] * len(columns)
     cells, every_row = table.cells(heading), np.arange(len(table))
+    if heading in _CRITICAL and cells.dtype == pl.String:  # as a laboratory lists them
+        cells = cells.str.replace(rf"^\s*{'<>'[_CRITICAL.index(heading)]}\s*", "")
     cells = blank(cells, cells.cast(pl.String).str.contains(_NO_LIMIT))
     plain = np.array([column.kind == "numeric" and column.form == "plain" for column in columns])
     # Together, so that one cell settles another's decimal mark.
     numbers = blank(cells, pl.Series(~np.isin(every_row, rows[plain])))
-    limits = read_numbers(table, heading, numbers, " Put its unit in `unit`.")[rows]
+    fix = " Write only the number. Put its unit in `unit`."
+    limits = read_numbers(table, heading, numbers, fix)[rows]
     for index in np.flatnonzero(~plain & cells.is_not_null().to_numpy()[rows]):
         column, row = columns[index], table.keep(every_row == rows[index])
         if column.kind == "date":

@@ -72,6 +72,13 @@ def test_a_rule_that_cannot_be_kept_is_refused(given, cause):
         schema_of(**given)
 
 
+def test_limits_may_have_their_signs_and_a_condition_its_units():
+    limits = {"critical_low": ["<2.8", None], "critical_high": ["> 6.2", None]}
+    schema = schema_of(only_if=[None, "K (serum) < 5 mmol/L"], unit=["mmol/L", None], **limits)
+    assert schema.critical_limits[:, 2] == pytest.approx([2.8, 6.2])
+    assert schema.conditions[0].alternatives[0][0].value == 5
+
+
 def test_a_mandatory_test_must_be_in_the_table():
     with pytest.raises(InputError, match="not in use"):
         schema_of({"column": "swab", "price": 1, "always": "yes"})
