@@ -60,7 +60,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
   width: 128  # units per layer of the predictor for tables
   dropout: 0.3  # in the predictor for tables
   prior: 1.0  # its L2 penalty is this over the training cases
-  trees: 200  # most boosting rounds of the explained model
+  trees: 80  # most boosting rounds of the explained model
   held_out_cases: 750  # with fewer validation cases, choices are cross-validated
   absence: true  # whether a feature's being unavailable counts as evidence
   backbone:  # The masked predictor for images.
@@ -77,7 +77,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
 rank:  # Each case's features, in order of their attribution to its true class.
   tables: tree_shap  # tree_shap, sampling_shap (on the masked predictor) or random
   images: fast_shap  # fast_shap or random
-  max_cases: 50000  # training cases ranked; more are sampled
+  max_cases: null  # training cases ranked; null for 4,000 rows or 50,000 images
   fast_shap:
     epochs: 10
     max_updates: 1200
@@ -135,7 +135,7 @@ fixed_list:  # The baseline that buys the same features for everyone.
     weight_decay: 0.05
 
 rivals:  # More methods; only gdfs runs on images. exact_tree takes part where its search fits.
-  methods: [exact_tree]  # of exact_tree, gdfs, dime, eddi, aaco, dqn
+  methods: [exact_tree]  # of exact_tree, naive_bayes, gdfs, dime, eddi, aaco, dqn
   exact_tree:
     distribution: empirical  # empirical or naive_bayes: what the tree is optimal for
     prices: auto  # counted, or only bounded; auto counts them where there are penalties

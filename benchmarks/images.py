@@ -25,6 +25,7 @@ from pipeline.workspace.workspace import Workspace
 
 METHODS = ("random", "stage1", "stage2", "gdfs", "fixed_list", "stopped_list", "refined")
 AFA = (sys.executable, "-m", "pipeline.cli")
+DEEPER = ("effort=2.5",)  # three layers; a little under four times the default's time
 VIT = ("classifier.backbone.name=vit",)
 
 
@@ -36,6 +37,7 @@ class ImageRun:
     gigabytes: float | None = None
     score: float | None = None
     lead: float | None = None  # of `refined` over the list; 0 for a significant one
+    stage2_behind: float | None = None  # the saved policy, at most
 
 
 RUNS = {
@@ -43,8 +45,8 @@ RUNS = {
     "fashion_mnist": ImageRun((60_000, 10_000), ("rivals.methods=[gdfs]",), 60, 4, lead=1.5),
     "imagenette": ImageRun((9469, 3925), VIT, 180, 8, score=79),
     "imagenette_few": ImageRun((500, 200), VIT),
-    "cifar10": ImageRun((50_000, 10_000), (), 180, 8),
-    "cifar100": ImageRun((50_000, 10_000), (), 180, 8),
+    "cifar10": ImageRun((50_000, 10_000), DEEPER, 180, 8, score=72, stage2_behind=3),
+    "cifar100": ImageRun((50_000, 10_000), DEEPER, 180, 8, score=44, stage2_behind=3),
     "pneumoniamnist": ImageRun((5232, 624)),
 }
 
@@ -94,6 +96,9 @@ def print_run(name: str, metrics: dict, used: dict[str, float]) -> None:
         row(method, f"{score:.2f}")
     chosen = scores[metrics["chosen"]]
     row(f"Saved: {metrics['chosen']}", f"{chosen:.2f}", run.score, chosen >= (run.score or 0))
+    behind, lead = chosen - scores["stage2"], scores["stage2"] - scores["random"]
+    row("Saved − stage2", f"{behind:+.2f}", run.stage2_behind, behind <= (run.stage2_behind or 0))
+    row("stage2 − random", f"{lead:+.2f}", "above 0", lead > 0)
     for baseline in ("fixed_list", "stopped_list"):
         key = f"score_vs_{baseline}"
         lead, low, high = (100 * methods["refined"][key + end] for end in ("", "_low", "_high"))

@@ -78,7 +78,7 @@ class ClassifierSettings(Schedules):
     prior: float = Field(
         default=1.0, ge=0, description="its L2 penalty is this over the training cases"
     )
-    trees: int = Field(default=200, ge=1, description="most boosting rounds of the explained model")
+    trees: int = Field(default=80, ge=1, description="most boosting rounds of the explained model")
     held_out_cases: int = Field(
         default=750, ge=0, description="with fewer validation cases, choices are cross-validated"
     )

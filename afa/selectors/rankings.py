@@ -78,7 +78,9 @@ class Oracle(Part, kind="oracle"):
 
     def score(self, state: State) -> np.ndarray:
         if id(self) not in state.memory:
-            state.memory[id(self)] = priorities(self.rankings.places(state.ids), self.opening)
+            # A stop rule may be tuned on training cases beyond the ranked sample.
+            ids = np.where(np.isin(state.ids, self.rankings.ids), state.ids, self.rankings.ids[0])
+            state.memory[id(self)] = priorities(self.rankings.places(ids), self.opening)
         return state.memory[id(self)]
 
 

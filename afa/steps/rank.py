@@ -21,6 +21,7 @@ from afa.steps.settings import RankSettings
 # Cases → signed attributions to each one's true class, or to its prediction: [cases, features].
 Explainer = Callable[[Cases], np.ndarray]
 
+MAX_CASES = {"tables": 4000, "images": 50_000}  # about as many as the default schedules use
 CASES_PER_CHUNK = 1024
 PERMUTATIONS = 2
 
@@ -31,10 +32,10 @@ def rank(dataset: Dataset, classifier: Classifier, settings: RankSettings, run: 
     ranker = estimator_shapley if own else RANKERS[getattr(settings, schema.modality)]
     run.reseed()
     explain = ranker(dataset, classifier, settings, run)
-    splits = (dataset.train.sample(settings.max_cases, run.seed), dataset.validation, dataset.test)
+    train = dataset.train.sample(settings.max_cases or MAX_CASES[schema.modality], run.seed)
     chunks = [
         cases[start : start + CASES_PER_CHUNK]
-        for cases in splits
+        for cases in (train, dataset.validation, dataset.test)
         for start in range(0, len(cases), CASES_PER_CHUNK)
     ]
     parts = [

@@ -18,8 +18,10 @@ class RankSettings(Section):
     images: Literal["fast_shap", "random"] = Field(
         default="fast_shap", description="fast_shap or random"
     )
-    max_cases: int = Field(
-        default=50_000, ge=2, description="training cases ranked; more are sampled"
+    max_cases: int | None = Field(
+        default=None,
+        ge=2,
+        description="training cases ranked; null for 4,000 rows or 50,000 images",
     )
     fast_shap: Schedule = image_schedule(10, 1200, 4e-3)
 

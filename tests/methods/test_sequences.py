@@ -11,7 +11,7 @@ from afa.core.state import STOP
 from afa.models.training import Feeder
 from afa.selectors.forward_selection import forward_selection, singly
 from afa.selectors.lists import FixedOrder
-from afa.selectors.rankings import Rankings, order_by_value
+from afa.selectors.rankings import Oracle, Rankings, order_by_value
 from afa.steps.sequences import Sequences, StepMaker, hit_rate
 from tests import toy
 
@@ -41,6 +41,11 @@ def test_stage_2_keeps_its_target_until_the_policy_buys_it():
 def test_the_hit_rate_counts_those_steps():
     trace = acquire(SCHEMA, FixedOrder([1, 2, 3, 0, 4]), None, CASES)
     assert hit_rate(SCHEMA, RANKINGS, [], CASES, trace) == 3 / 7
+
+
+def test_the_oracle_also_runs_on_a_case_that_was_not_ranked():
+    unranked = Cases(np.array([7]), CASES.values[:1], CASES.labels[:1])
+    assert acquire(SCHEMA, Oracle(RANKINGS, [4]), None, unranked).order.tolist() == [[4, 3, 1, 0]]
 
 
 def test_the_files_hold_names_and_money_and_load_again(tmp_path):
