@@ -35,7 +35,8 @@ quick: install
 bench: install
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
-# Rewrites params.yaml with the defaults and dvc.yaml with the graph, after a change to either.
+# Rewrites the files that follow the code: after a change to a default, a flag or the graph.
 params: install
 	$(BIN)/python -m pipeline.workspace.params > params.yaml.new && mv params.yaml.new params.yaml
 	$(BIN)/python -m pipeline.workspace.scaffolding > dvc.yaml.new && mv dvc.yaml.new dvc.yaml
+	$(BIN)/python -m tests.interface.options > options.md.new && mv options.md.new docs/options.md

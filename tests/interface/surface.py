@@ -93,23 +93,35 @@ def python():
         yield from parameters(f"{function.__module__}.{function.__name__}", function)
 
 
-def commands():
+def parsers():
+    """By command, such as `afa budgeted tree`."""
+    found = {}
     for name in cli.COMMANDS:
         stop = mock.patch.object(
             argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit
         )
         with stop as parse, contextlib.suppress(SystemExit):
             cli.main([name])
-        yield from _arguments("afa", parse.call_args.args[0], name)
+        found["afa"] = parse.call_args.args[0]
+        parser = subcommands(found["afa"])[name]
+        found |= {own.prog: own for own in (parser, *subcommands(parser).values())}
+    return found
 
 
-def _arguments(command, parser, only=None):
+def subcommands(parser):
+    actions = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    return next((action.choices for action in actions), {})
+
+
+def commands():
+    for command, parser in parsers().items():
+        yield from _arguments(command, parser)
+
+
+def _arguments(command, parser):
     yield command
     for position, action in enumerate(a for a in parser._actions if not a.option_strings):
-        if isinstance(action, argparse._SubParsersAction):
-            for name in [only] if only else action.choices:
-                yield from _arguments(f"{command} {name}", action.choices[name])
-        else:
+        if not isinstance(action, argparse._SubParsersAction):
             need = "required" if action.required else "optional"
             yield f"{command}(argument) {position} {need}"
     for action in parser._actions:
