@@ -67,9 +67,9 @@ def make_patients(count: int, seed: int) -> pl.DataFrame:
     )
 
 
-def write_example(folder: Path) -> None:
+def write_example(folder: Path, seed: int = 0) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    make_patients(PATIENTS, seed=0).write_csv(folder / "patients.csv")
+    make_patients(PATIENTS, seed).write_csv(folder / "patients.csv")
     (folder / "prices.csv").write_text(PRICES, encoding="utf-8")
     (folder / "penalties.csv").write_text(PENALTIES, encoding="utf-8")
 
@@ -77,4 +77,5 @@ def write_example(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path(), help="default: here")
-    write_example(parser.parse_args().folder)
+    parser.add_argument("--seed", type=int, default=0, help="another gives other patients")
+    write_example(**vars(parser.parse_args()))
