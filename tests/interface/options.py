@@ -28,12 +28,13 @@ A flag without an explanation has one further up.
 
 ## Settings
 
-These are the defaults. [`params.yaml`](../params.yaml) explains each key, as does a workspace's
-`.afa/defaults.yaml`. An unknown key is an error.
+These are the other keys of `params.yaml`, with their defaults. A section sets the stage of its
+name, and `evaluate` also sets `select`. An unknown key is an error.
 
 {settings}
 
-A schedule has these keys, with defaults of its own:
+**A schedule** has these keys. [`params.yaml`](../params.yaml) and a workspace's
+`.afa/defaults.yaml` show their defaults.
 
 {schedule}
 """
@@ -68,9 +69,14 @@ def settings(section, path=()):
     values = section.model_dump(mode="json", exclude={"datasets"})
     inner = {name: value for name, value in section if isinstance(value, BaseModel)}
     schedules = [name for name, value in inner.items() if isinstance(value, Schedule)]
-    plain = (f"`{k}={json.dumps(v)}`".replace('"', "") for k, v in values.items() if k not in inner)
-    line = f"- **{'.'.join(path) or 'Top level'}:** {', '.join(plain)}"
-    yield line + f"; schedules: `{'`, `'.join(schedules)}`" * bool(schedules)
+    if path:
+        yield f"\n**`{'.'.join(path)}`**\n"
+    for name, field in type(section).model_fields.items():
+        if name in values and name not in inner:
+            default = json.dumps(values[name]).replace('"', "")
+            yield f"- `{name}={default}`" + f": {field.description}" * bool(field.description)
+    if schedules:
+        yield f"- Schedules: `{'`, `'.join(schedules)}`"
     for name, value in inner.items():
         if name not in schedules:
             yield from settings(value, (*path, name))
