@@ -47,7 +47,7 @@ QUICK_TREES: dict[str, Any] = {
 }
 # With prices, a list ends after this many purchases in a row that do not help.
 PATIENCE = 2
-LEADING = 4  # after these, half as many candidates are refitted, as they differ little
+LEADING = 4  # after these, half as many candidates are refitted, and then a third
 INVERSE_RIDGE = 0.3
 SCREENED_CASES = 500
 PAIRS, SEARCHED_COLUMNS = 3, 2000
@@ -176,7 +176,7 @@ class ListSearch:
 
     def _shortlist(self, current: Trial, fits: np.ndarray, weights: np.ndarray) -> list[int]:
         """The features worth a refit: the best of each screen in turn."""
-        count = self.candidates if len(current.order) < LEADING else (self.candidates + 1) // 2
+        count = -(-self.candidates // min(3, 1 + len(current.order) // LEADING))
         if len(fits) <= count:
             return fits.tolist()
         key = frozenset(current.order)

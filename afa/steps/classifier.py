@@ -13,7 +13,7 @@ from torch import Tensor
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import held_out_rotations
-from afa.models.backbone import Backbone
+from afa.models.backbone import Backbone, predictor_loss
 from afa.models.classifier import Classifier
 from afa.models.scaling import NormalScores, category_counts
 from afa.models.settings import ClassifierSettings
@@ -28,6 +28,7 @@ MAX_TREE_CASES = 200_000
 MAX_TREES = 1200  # each class has its own, and explaining them takes time
 MAX_VALIDATION_CASES = 2000
 LONGEST_RANDOM_MASK = 35
+STEPS_PER_CASE = 6  # neighbouring steps would teach much the same
 
 
 def train_classifier(
@@ -97,10 +98,11 @@ def _pretrain(
     def epoch_losses(_: int) -> Iterator[Losses]:
         for rows in shuffled_batches(len(feeder), settings.tables.batch_size):
             values, labels = feeder.values(rows), feeder.labels[rows]
-            yield {
-                "predictor_loss": backbone.prefix_loss(values, random_orders(len(rows)), labels),
-                "prior_loss": backbone.prior_loss(),
-            }
+            shares = (torch.arange(STEPS_PER_CASE) + torch.rand(len(rows), 1)) / STEPS_PER_CASE
+            steps = (shares * (length + 1)).long().to(run.device)
+            logits = backbone.head(backbone.embed_prefixes(values, random_orders(len(rows)), steps))
+            loss = predictor_loss(schema, logits, labels)
+            yield {"predictor_loss": loss, "prior_loss": backbone.prior_loss()}
 
     def validate() -> float:
         return float(backbone.prefix_loss(held_out_values, held_out_orders, held_out.labels))
