@@ -226,6 +226,12 @@ class CoveredColumns(Part, kind="covered_columns"):
             scaling=self.scaling.of_columns(positions),
         )
 
+    @property
+    def bends(self) -> bool:
+        """Whether some ordered column has enough values for its scaling to matter."""
+        graded = np.count_nonzero(np.diff(self.scaling.knots), axis=1) > 3
+        return bool((graded & np.isnan(self.category_ranks[:, 0])).any())
+
     def unbent(self, values: np.ndarray) -> "CoveredColumns":
         """With each column only shifted and stretched, to fit `values` [cases, all columns]."""
         straight = replace(self, scaling=replace(self.scaling, scores=self.scaling.knots))

@@ -27,6 +27,7 @@ ALL = slice(None)
 Doubt = Callable[[np.ndarray], np.ndarray]  # as `entropy_mass`
 
 FEWEST_TREES, MAX_TREES = 8, 20
+TREES_PER_LEAF = 3  # trees with few leaves are much alike
 CASES_PER_COMPONENT = 16
 # Planning one purchase takes a product for every component, bin and column: this many, at
 # `TYPICAL_CASES` and an effort of 1.
@@ -100,12 +101,14 @@ class Forest(Part, kind="forest_mixture"):
     ) -> tuple[np.ndarray, np.ndarray]:
         used = np.flatnonzero(np.isin(self.covered.slots, columns))
         scores = self.covered.narrowed(used).transform(values)
-        rows = used * self.bins + (scores[..., None] > self.edges[used]).sum(axis=2)
-        weights = np.exp(self.log_weights)[None].repeat(len(values), 0)
-        for step, row in enumerate(np.where(np.isnan(scores), -1, rows).T):
-            weights *= self._likelihoods[row]
-            if step % 4 == 3:  # before they underflow
-                _normalise(weights)
+        bins = np.where(np.isnan(scores), -1, (scores[..., None] > self.edges[used]).sum(axis=2))
+        found = (bins[..., None] == np.arange(self.bins)).reshape(len(values), -1)
+        rows = (used[:, None] * self.bins + np.arange(self.bins)).ravel()
+        logs = found @ np.log(self._likelihoods[rows].reshape(len(rows), self.log_weights.size))
+        logs += self.log_weights.ravel()
+        logs -= logs.max(axis=1, keepdims=True)
+        weights = np.exp(logs.clip(np.log(SMALLEST_WEIGHT), out=logs), out=logs)
+        weights = weights.reshape(-1, *self.log_weights.shape)
         return weights, _normalise(weights)
 
     def gains(self, state: State, rows: Rows = ALL, doubt: Doubt | None = None) -> np.ndarray:
@@ -126,12 +129,13 @@ def expected(weights: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 def _normalise(weights: np.ndarray) -> np.ndarray:
     """Scale [cases, classes, trees, leaves] in place; returns the totals [cases, classes]."""
-    leaves = np.ones(weights.shape[3], dtype=weights.dtype)
-    totals = (weights.reshape(-1, len(leaves)) @ leaves).reshape(weights.shape[:3])
-    scale = 1 / (totals.sum(axis=1, keepdims=True) * weights.shape[2])
-    weights *= scale[..., None]
-    np.maximum(weights, SMALLEST_WEIGHT, out=weights)
-    return (totals * scale).sum(axis=2)
+    count, classes, trees, leaves = weights.shape
+    flat = weights.reshape(count, classes, -1)  # NumPy is slow along a short last axis
+    totals = flat.sum(axis=1).reshape(-1, leaves) @ np.full(leaves, trees, dtype=weights.dtype)
+    flat *= (1 / totals).repeat(leaves).reshape(count, 1, -1)
+    np.maximum(flat, SMALLEST_WEIGHT, out=flat)
+    ones = np.ones(trees * leaves, dtype=weights.dtype)
+    return np.asarray(flat.reshape(count * classes, -1) @ ones).reshape(count, classes)
 
 
 def entropy_mass(joint: np.ndarray) -> np.ndarray:
@@ -168,7 +172,9 @@ def fit_forest(
     leaves = max(
         2, int(min(components / FEWEST_TREES, len(labels) / CASES_PER_COMPONENT) / classes)
     )
-    trees = int(np.clip(components // (leaves * classes), 1, MAX_TREES))
+    trees = int(
+        np.clip(components // (leaves * classes), 1, min(MAX_TREES, TREES_PER_LEAF * leaves))
+    )
     # A leaf holds few of many classes, so each class keeps the leaves that it fills most.
     forest = RandomForestClassifier(
         trees,

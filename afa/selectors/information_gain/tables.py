@@ -40,7 +40,7 @@ LEAD_PER_ERROR = 20.0
 REPLAN_AFTER = 0.26
 
 MAX_HELD_OUT_CASES = 4000
-CASES_TO_COMPARE = 1000
+CASES_TO_COMPARE, CELLS_TO_COMPARE = 1000, 15_000  # cases × classes
 MOST_LISTED_CASES = 10_000
 CLEARLY_LESS, A_LITTLE_LESS = 0.95, 0.99  # of a loss
 NETWORK_WEIGHT, TREES_WEIGHT, MODEL_WEIGHT = 0.35, 0.35, 0.15
@@ -216,7 +216,9 @@ class Refining:
 
     def _loss(self, selectors: Sequence[Selector], judges: Sequence[list[Any]]) -> float:
         """On held-out cases, under whichever blend of each fold's `judges` suits the purchases."""
-        most = CASES_TO_COMPARE // len(self.folds)
+        most = min(CASES_TO_COMPARE, CELLS_TO_COMPARE // len(self.schema.classes)) // len(
+            self.folds
+        )
         rollouts = Rollouts.join(
             [
                 Rollouts.run(self.schema, selector, own, fold.validation.sample(most, 0))
@@ -230,7 +232,7 @@ class Refining:
     def _best_form(self, found: list[Structure]) -> Callable[[Structure, Cases], Structure]:
         """By how a Gaussian does alone. The plain one stays unless another is clearly better."""
         bars, losses = {Structure.plain: 1.0}, {}
-        if any(column.kind != "categorical" for column in self.schema.columns):
+        if found[0].covered.bends:
             bars[Structure.linear] = A_LITTLE_LESS
         if any(structure.gates for structure in found):
             bars[Structure.gated] = CLEARLY_LESS
