@@ -26,7 +26,7 @@ Rows = slice | np.ndarray
 ALL = slice(None)
 Doubt = Callable[[np.ndarray], np.ndarray]  # as `entropy_mass`
 
-FEWEST_TREES, MAX_TREES = 8, 20
+FEWEST_TREES, MAX_TREES = 8, 12
 TREES_PER_LEAF = 3  # trees with few leaves are much alike
 CASES_PER_COMPONENT = 16
 # Planning one purchase takes a product for every component, bin and column: this many, at
