@@ -23,6 +23,7 @@ from afa.models.tables.gates import GateSearch
 from afa.models.tables.objectives import linear_logits, objective_of
 from afa.models.tables.own_predictor import OwnPredictor
 from afa.models.tables.subsets import (
+    ENOUGH_CASES,
     FLOOR,
     Model,
     ModelPerList,
@@ -243,12 +244,14 @@ def train_fixed_list(
         selectors.append(found.selector)
         predictors.append(found.predictor([model for model, _ in tuned], classifier))
 
+    cross_fitted = CrossFitted.of(selectors, ByFold.of(predictors, held), held)
+    if len(dataset.train) >= max(ENOUGH_CASES, settings.max_cases):
+        return Candidate(schema, selectors[0], predictors[0], cross_fitted=cross_fitted)
     if len(dataset.train) < settings.max_cases:  # or a new search would see no more cases
         found = _Lists(schema, dataset.development, settings, run.seed, boosts)
     else:
         found.fitter = SubsetFitter(schema, dataset.development, run.seed, boosts)
     models = [found.fitter.refit(c, _recipe_for(len(c), recipes)) for c in found.columns]
-    cross_fitted = CrossFitted.of(selectors, ByFold.of(predictors, held), held)
     return Candidate(
         schema, found.selector, found.predictor(models, classifier), cross_fitted=cross_fitted
     )

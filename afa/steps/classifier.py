@@ -25,7 +25,8 @@ from afa.models.tables.trees import Trees, boost
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
 
 MAX_TREE_CASES = 200_000
-MAX_TREES = 1200  # each class has its own, and explaining them takes time
+# Trees, and trees × cases. Each class has its own, and explaining them takes time.
+MAX_TREES, MAX_WORK = 1200, 15_000_000
 MAX_VALIDATION_CASES = 2000
 LONGEST_RANDOM_MASK = 35
 STEPS_PER_CASE = 6  # neighbouring steps would teach much the same
@@ -61,11 +62,12 @@ def _boost(dataset: Dataset, cases: Cases, rounds: int, seed: int) -> tuple[Tree
     """Trees on every column, and what each feature gains them: [features]."""
     schema, objective = dataset.schema, objective_of(dataset.schema)
     held_out = dataset.validation.sample(MAX_TREE_CASES // 4, seed)
+    trees = min(MAX_TREES, max(rounds, MAX_WORK // len(cases)))
     booster = boost(
         (cases.values, objective.targets(cases)),
         classes=objective.classes,
         categorical=category_counts(schema) > 0,
-        rounds=min(rounds, max(20, MAX_TREES // (objective.classes or 1))),
+        rounds=min(rounds, max(20, trees // (objective.classes or 1))),
         validation=(held_out.values, objective.targets(held_out)),
         # Correlated columns then share the credit, which steadies the rankings.
         feature_fraction=0.5 if schema.width > 30 else 1.0,

@@ -19,8 +19,9 @@ from afa.models.tables.trees import Rows, Trees, boost
 MAX_TRAINING_CASES = 60_000
 MAX_VALIDATION_CASES = 10_000
 MAX_ROUNDS = 400
-MAX_TREES = 1500  # with many classes, fewer rounds at a higher rate
+MAX_TREES, MAX_WORK = 1500, 20_000_000  # trees, and trees × cases: then fewer rounds, faster
 LEARNING_RATE = 0.1
+ENOUGH_CASES = 30_000  # from so many, a last fit with the validation cases would add little
 MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 INVERSE_RIDGES = (0.03, 0.3, 3.0)
 TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
@@ -199,14 +200,17 @@ class SubsetFitter:
     def _trees(self, columns: np.ndarray, rounds: int | None, held_out: Rows | None) -> Trees:
         classes = self.objective.classes
         several = classes if classes and classes > 2 else 0  # trees to a round
-        most = min(MAX_ROUNDS, MAX_TREES // several + 20) if several else MAX_ROUNDS
+        trees = min(MAX_TREES, MAX_WORK // len(self.cases))
+        most = min(MAX_ROUNDS, trees // several + 20) if several else MAX_ROUNDS
         booster = boost(
             (self.cases.values[:, columns], self.targets),
             classes,
             self.terms.categories[columns] > 0,
             rounds or most,
             held_out,
-            num_leaves=int(np.clip(len(self.cases) // 100, 6, 15 if several else 31)),
+            num_leaves=int(
+                np.clip(len(self.cases) // 100, 6, 15 if several and trees == MAX_TREES else 31)
+            ),
             learning_rate=LEARNING_RATE * (MAX_ROUNDS / most) ** 0.4,
             feature_fraction=0.5 if len(columns) > 30 else 1.0,
             max_bin=63 if len(self.cases) < 10 * len(columns) else 255,
@@ -219,6 +223,8 @@ def fit_complete(dataset: Dataset, held: list[Dataset], seed: int) -> tuple[Mode
     """On every column: from all the rows, and without each of `held`."""
     schema, columns = dataset.schema, np.arange(dataset.schema.width)
     tuned = [SubsetFitter(schema, one.train, seed).tune(columns, one.validation) for one in held]
+    if len(dataset.train) >= ENOUGH_CASES:
+        return tuned[0][0], [model for model, _ in tuned]
     recipe = Recipe.mean([recipe for _, recipe in tuned])
     final = SubsetFitter(schema, dataset.development, seed).refit(columns, recipe)
     return final, [model for model, _ in tuned]

@@ -44,9 +44,7 @@ CASES_TO_COMPARE, CELLS_TO_COMPARE = 1000, 15_000  # cases × classes
 MOST_LISTED_CASES = 10_000
 CLEARLY_LESS, A_LITTLE_LESS = 0.95, 0.99  # of a loss
 NETWORK_WEIGHT, TREES_WEIGHT, MODEL_WEIGHT = 0.35, 0.35, 0.15
-# Looking ahead is learned from this many cases; from a tenth of them, where gates have shown that
-# some feature pays only later.
-CASES_TO_LOOK_AHEAD = 20_000
+CASES_TO_LOOK_AHEAD = 2000
 FEWEST_UPDATES, CASES_PER_UPDATE = 600, 20
 
 
@@ -258,10 +256,10 @@ class Refining:
         return unled if loss(unled) < A_LITTLE_LESS * losses[best] else best
 
     def _lookahead(self, greedy: Selector) -> Lookahead | None:
-        """Where it finds what buying the most information at each step cannot."""
+        """Tried where gates have shown that some feature pays only later."""
         cases, models = self.folds[0].train, self.by_fold[0]
-        fewest = CASES_TO_LOOK_AHEAD / (10 if models.structure.gates else 1)
-        if len(self.folds) > 1 or len(cases.each_once) < fewest:
+        enough = len(self.folds) == 1 and len(cases.each_once) >= CASES_TO_LOOK_AHEAD
+        if not (enough and models.structure.gates):
             return None
         updates = self.settings.effort * max(FEWEST_UPDATES, len(cases) / CASES_PER_UPDATE)
         ahead = fit_lookahead(self.schema, models.structure.covered, cases, int(updates), self.run)
