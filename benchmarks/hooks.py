@@ -37,31 +37,25 @@ OBSERVATIONS, MOST_MILLISECONDS, CLIENTS = 200, 100, 32
 SEEN_HOURS = 47  # a stay is called half an hour later, while its window is still open
 URL, ISSUER, ROUTE = "https://afa.example", "https://records.example", "/cds-services/afa"
 LOCAL = "urn:example:physionet"
-# The price list's code and unit; then the unit that is sent, with how to get it.
-TESTS = {
-    "BUN": ("3094-0", "mg/dL", "mg/dL", 1, 0),
-    "Creatinine": ("2160-0", "mg/dL = 88.4 umol/L", "umol/L", 88.4, 0),
-    "Glucose": ("2345-7", "mg/dL", "g/L", 0.01, 0),
-    "WBC": ("6690-2", "10^9/L", "10*3/uL", 1, 0),
-    "HR": ("8867-4", "/min", "{beats}/min", 1, 0),
-    "Temp": ("8310-5", "°C", "[degF]", 1.8, 32),
-    "Age": ("30525-0", "years", None, 1, 0),
-    "Gender": ("male=1;female=0", None, None, 1, 0),
+PRICES = pl.read_csv(EXAMPLE / "prices.csv").with_columns(
+    pl.col("code").fill_null(f"{LOCAL}|" + pl.col("column"))
+)
+TESTS = {row["column"]: row for row in PRICES.to_dicts()}
+# Units that are sent in place of the price list's, with how to get them.
+OTHER_UNITS = {
+    "Glucose": ("g/L", 0.01, 0),
+    "WBC": ("10*9/L", 1, 0),
+    "HR": ("{beats}/min", 1, 0),
+    "Temp": ("[degF]", 1.8, 32),
 }
 
 
-def test_of(name: str) -> tuple[str, str | None, str | None, float, float]:
-    return TESTS.get(name, (f"{LOCAL}|{name}", None, None, 1, 0))
-
-
 def train(folder: Path, **keys: object) -> None:
-    prices = pl.read_csv(EXAMPLE / "prices.csv").select("column", "price", "panel")
-    codes, units = zip(*(test_of(name)[:2] for name in prices["column"]), strict=True)
     afa.fit(
         RECORDS / "Outcomes-a.txt",
         "In-hospital_death",
         results=RECORDS / "set-a.csv.xz",
-        prices=prices.with_columns(code=pl.Series(codes), unit=pl.Series(units)),
+        prices=PRICES,
         penalties=EXAMPLE / "penalties.csv",
         at="24h",
         headings={"end": ""},
@@ -72,8 +66,9 @@ def train(folder: Path, **keys: object) -> None:
 
 
 def observation(name: str, value: float | None, moment: datetime) -> dict:
-    code, _, unit, scale, shift = test_of(name)
-    system, _, code = code.rpartition("|")
+    test = TESTS.get(name, {"code": f"{LOCAL}|{name}", "unit": None})
+    unit, scale, shift = OTHER_UNITS.get(name, (test["unit"], 1, 0))
+    system, _, code = test["code"].split(";")[0].rpartition("|")
     found: dict = {"dataAbsentReason": {"coding": [{"code": "not-performed"}]}}
     if value is not None and name == "ICUType":
         found = {"valueCodeableConcept": {"coding": [{"code": f"{value:g}"}]}}

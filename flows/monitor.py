@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from traceback import format_exc
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
@@ -25,7 +26,8 @@ from flows.runner.stages import publish_results, retrying_task, without_tracebac
 from pipeline.system.outputs import in_turn, keep_private, remove, write_whole
 from pipeline.workspace.workspace import Workspace, digest_of, path_digest
 
-SHOWN = ("mean_spend", "flagged", "sensitivity", "observed_to_expected", "bias", "coverage")
+SHOWN = ["cases", "outcomes", "mean_spend", "flagged", "sensitivity", "observed_to_expected"]
+SHOWN += ["bias", "coverage"]  # of a number
 SERIES_TAG = "afa.series"
 
 
@@ -85,11 +87,7 @@ def monitor(
         logged = track(home, dataset, periods, found, tags, return_state=True)
     failed = {name: " ".join(own) for name, own in found.items() if own}
     failed |= {"MLflow": logged.message} if logged.is_failed() else {}
-    keys = [
-        "cases",
-        "outcomes",
-        *(k for k in SHOWN if any(k in p.figures for p in periods.values())),
-    ]
+    keys = [key for key in SHOWN if any(key in one.figures for one in periods.values())]
     rows = [
         [name, "alarm" if found[name] else "none", *(_cell(one.figures.get(key)) for key in keys)]
         for name, one in periods.items()
@@ -178,8 +176,9 @@ def evaluate(
     method = method_of(policy)
     try:
         found, period = review(method, policy.name, per_year=per_year, **files, **reading)
-    except InputError as error:
-        write_whole(out / "error.txt", f"{error}\n")
+    except Exception as error:  # whatever it says must not reach Prefect or MLflow
+        text = f"{error}\n" if isinstance(error, InputError) else format_exc()
+        write_whole(out / "error.txt", text)
         names = [*(column.heading for column in method.schema.columns), method.schema.label]
         named = {at: name for name in names if (at := str(error).find(quote(name))) >= 0}
         where = f", at the column {quote(named[min(named)])}" if named else ""

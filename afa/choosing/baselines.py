@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afa.choosing.aims import NEVER, SensitivityAim
+from afa.choosing.aims import NEVER
 from afa.choosing.choice import Choice
 from afa.choosing.selection import FIXED_LIST
 from afa.core.dataset import Cases, Dataset
@@ -18,6 +18,7 @@ from afa.metrics.sweeps import sample_cases
 from afa.models.calibration import calibrated_on, uncalibrated
 from afa.models.cross_fitting import ByFold, Candidate, CrossFitted, common_held_out, shared_folds
 from afa.models.tables.subsets import ModelPerList, fit_complete
+from afa.reading.penalties import independent_positives
 from afa.selectors.lists import FixedOrder
 from afa.stopping.sensitivity import bounded_threshold
 
@@ -44,10 +45,15 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
         losses.append(schema.task.losses(found, cases))
     best = fitted[int(np.argmin(np.mean(losses, axis=1)))]
     practice = SavedMethod(schema, FixedOrder([]), best.predictor, intervals=best.intervals)
-    if not isinstance(choice.aim, SensitivityAim):
+    return with_target(practice, dataset.validation)
+
+
+def with_target(practice: SavedMethod, cases: Cases) -> SavedMethod:
+    """With a threshold from `cases`, if the policy promises a sensitivity."""
+    schema, positive = practice.schema, practice.schema.positive_class
+    if schema.sensitivity is None:
         return practice
-    assert schema.sensitivity is not None
-    positives, positive = choice.aim.threshold_cases, schema.positive_class
+    positives = independent_positives(cases, positive)
     odds = log_odds(recorded_probabilities(practice, positives), positive)
     threshold, promised = bounded_threshold(odds, schema.sensitivity, positives.subgroups)
     rule = SensitivityRule(

@@ -4,11 +4,12 @@ Its probabilities get an intercept and a slope, and its stop rule is fitted to t
 cases that renew a promise of sensitivity fit nothing else.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from afa.choosing.aims import NEVER, CostAim, ScoreAim, SensitivityAim
+from afa.choosing.baselines import with_target
 from afa.choosing.frontier import Limits
 from afa.choosing.mean_budget import ceiling
 from afa.choosing.settings import EvaluateSettings
@@ -17,7 +18,6 @@ from afa.core.errors import InputError
 from afa.core.folds import folds
 from afa.core.method import Method
 from afa.core.schema import Schema
-from afa.core.stop_rules import log_odds
 from afa.core.tasks import softmax
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.metrics.existing_scores import ScoreRule, fit_rule
@@ -27,7 +27,6 @@ from afa.metrics.intervals import count_groups
 from afa.metrics.measure import measure, run_policy
 from afa.metrics.pooling import pooled
 from afa.metrics.practice import recorded_probabilities
-from afa.metrics.support import support_of
 from afa.metrics.sweeps import outcomes_at, sample_cases
 from afa.metrics.validation import curves_of
 from afa.models.calibration import Calibrated, calibrated_on
@@ -41,13 +40,14 @@ from afa.selectors.flowchart.following import Flowchart
 from afa.stopping.fitting import MAX_CASES, best_candidate
 from afa.stopping.price import WorthItsPrice
 from afa.stopping.rounds import LearnedRounds, TwoSteps
-from afa.stopping.sensitivity import bounded_threshold
+from afa.stopping.sensitivity import require_kept_promise
 from afa.stopping.training import in_rounds, stop_when_not_worth_it
 
 FEWEST_PATIENTS, MOST_CASES = 30, 20_000
 FEWEST_FITTED = 10  # positive patients for the calibration, beside those for a threshold
 PASSES = 3  # calibration moves where cases stop, and it is there that it has to hold
-SHOWN = ("observed_to_expected", "bias", "coverage", "sensitivity", "specificity", "mean_spend")
+SHOWN = ["observed_to_expected", "bias", "coverage", "sensitivity", "specificity"]
+SHOWN += ["mean_spend", "mean_cost"]
 
 
 def require_recalibratable(method: Method) -> None:
@@ -68,7 +68,8 @@ def recalibrated(
     cases, notes = _with_levels(schema, table.cases[~seen]), list(table.notes)
     if seen.any():
         notes.append(f"Rows that the policy has learned from, which are left out: {seen.sum():,}.")
-    if (count := _patients(cases)) < FEWEST_PATIENTS or len(np.unique(cases.labels)) < 2:
+    count = count_groups(cases.groups, len(cases))
+    if count < FEWEST_PATIENTS or len(np.unique(cases.labels)) < 2:
         raise InputError(
             f"recalibrating takes {FEWEST_PATIENTS} labelled patients that the policy has not "
             f"learned from, and more than one outcome among them; this table has {count:,}"
@@ -88,7 +89,7 @@ def recalibrated(
         method = _with_limits(method, start, replace(dataset, validation=fitted))
     method = _with_limits(_with_stop_rule(method, fitted), start, dataset)
     method = _within_mean_budget(method, replace(dataset, train=fitted))
-    _require_promise(method, cases)
+    require_kept_promise(method, dataset.validation, dataset.train)
 
     profile = TrainingProfile.of(schema, cases.as_recorded)
     new = replace(
@@ -106,14 +107,8 @@ def recalibrated(
     return new, notes + _changes(old, new, cases)
 
 
-def _patients(cases: Cases) -> int:
-    return count_groups(cases.groups, len(cases))
-
-
 def _candidate(method: Method) -> Candidate:
-    return Candidate(
-        method.schema, method.selector, method.predictor, method.stop, method.intervals
-    )
+    return Candidate(**{field.name: getattr(method, field.name) for field in fields(Method)})
 
 
 def _with_levels(schema: Schema, cases: Cases) -> Cases:
@@ -225,32 +220,11 @@ def _within_mean_budget(method: Candidate, dataset: Dataset) -> Candidate:
     return aim.limited(method, aim.recommended(frontier, target=np.inf))
 
 
-def _require_promise(method: Method, cases: Cases) -> None:
-    """Results that nobody ordered make the positive cases count for less."""
-    rule, target = method.stop.sensitivity, method.schema.sensitivity
-    if rule is None or target is None:
-        return
-    problem = f"the promise of {100 * target:g}% sensitivity cannot be renewed."
-    if (support := support_of(method, cases)) and support.seldom_taken:
-        raise InputError(f"{problem} {support.withheld}")
-    if rule.promised < target:
-        needed = np.log(rule.promised) / np.log(target) * rule.positives + FEWEST_FITTED
-        raise InputError(
-            f"{problem} With their gaps, {rule.positives:,} positive cases support "
-            f"{rule.promised:.1%}; it takes about {np.ceil(needed):,.0f} in the table"
-        )
-
-
 def _practice(practice: Method, dataset: Dataset) -> SavedMethod:
     """What the policy is compared with gets the same repair."""
     found = recorded_probabilities(practice, dataset.train)[:, None]
-    new = SavedMethod.of(_calibrated(_candidate(practice), found, dataset.train))
-    if (rule := new.stop.sensitivity) and (target := new.schema.sensitivity):
-        positives = independent_positives(dataset.validation, rule.positive)
-        odds = log_odds(recorded_probabilities(new, positives), rule.positive)
-        threshold, promised = bounded_threshold(odds, target, positives.subgroups)
-        rule = replace(rule, threshold=threshold, positives=len(positives), promised=promised)
-    return new.stopping(sensitivity=rule)
+    new = _calibrated(_candidate(practice), found, dataset.train)
+    return with_target(SavedMethod.of(new), dataset.validation)
 
 
 def _score_rules(method: Method, cases: Cases) -> list[ScoreRule]:
@@ -263,19 +237,16 @@ def _score_rules(method: Method, cases: Cases) -> list[ScoreRule]:
         if len(own) < FEWEST_SCORED or not (np.ptp(scores) and np.ptp(own.labels)):
             break
         caught = own.decisions[own.labels == own.positive] == own.positive
-        rules.append(
-            fit_rule(schema, scores, own.labels, caught.mean() if schema.is_binary else None)
-        )
+        sensitivity = caught.mean() if schema.is_binary else None
+        rules.append(fit_rule(schema, scores, own.labels, sensitivity))
     return rules
 
 
 def _changes(old: SavedMethod, new: SavedMethod, cases: Cases) -> list[str]:
     runs = [[run_policy(one, one.budget, draw) for draw in cases.draws] for one in (old, new)]
     before, after = (pooled([measure(one) for one in draws]) for draws in runs)
-    lines = [
-        f"Recalibrated policy {new.recalibrated_from} on {len(cases):,} rows. On these, which "
-        "flatter the new policy:"
-    ]
+    origin = new.recalibrated_from
+    lines = [f"Recalibrated {origin} on {len(cases):,} rows. On these, which flatter the new one:"]
     formats = formats_for(old.schema.budget, old.schema.numbers)
     for key in filter(after.figures.get, SHOWN):
         was, now = (formats[key].full(found.figures[key]) for found in (before, after))

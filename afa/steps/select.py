@@ -23,20 +23,19 @@ from afa.choosing.selection import (
 )
 from afa.choosing.settings import EvaluateSettings
 from afa.core.dataset import Dataset
-from afa.core.errors import InputError
 from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.prices import to_units
 from afa.core.step import MethodSpec
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import CLASSIFIER, METHODS, REFINED
-from afa.metrics.support import support_of
 from afa.metrics.sweeps import sample_cases
 from afa.models.cross_fitting import Candidate, shared_folds
 from afa.policy import Policy
 from afa.selectors.flowchart.distilling import flowchart_candidate, has_flowchart, protocol_of
 from afa.selectors.lists import list_of
 from afa.stopping.fitting import with_rounds, with_stop_rule
+from afa.stopping.sensitivity import require_kept_promise
 
 PANEL_CASES = 2000
 ROUND_COUNTS = (1, 2, 3)  # that the report compares
@@ -102,7 +101,7 @@ def chosen_policy(choice: Choice) -> Policy:
     method, dataset = choice.limited(choice.chosen), choice.dataset
     if not dataset.schema.columns:  # images have no profile or protocol
         return Policy(method, choice.chosen)
-    _require_kept_promise(method, dataset)
+    require_kept_promise(method, dataset.validation, dataset.train)
     # A chart that was distilled from the leader describes no other policy.
     chart = (
         choice.candidates.get(FLOWCHART) if choice.chosen in (choice.leader, FLOWCHART) else None
@@ -144,23 +143,6 @@ def selection(choice: Choice) -> Selection:
         practice=fit_practice(choice),
         score_rules=fit_score_rules(choice),
     )
-
-
-def _require_kept_promise(method: Method, dataset: Dataset) -> None:
-    """Reading has counted the positive cases, but not how many of their results were recorded."""
-    rule, target = method.stop.sensitivity, dataset.schema.sensitivity
-    support = support_of(method, dataset.validation, dataset.train) if rule else None
-    if rule is None or target is None or support is None:
-        return
-    where = " in every subgroup of --by" * bool(dataset.schema.by)
-    problem = f"A sensitivity of {100 * target:g}% cannot be promised{where}."
-    if support.seldom_taken:
-        raise InputError(f"{problem} {support.withheld}")
-    if rule.promised < target:
-        raise InputError(
-            f"{problem} The records hold {support.held:.0%} of the policy's orders, which supports "
-            f"{int(1000 * rule.promised) / 10:g}%. Ask for that, or add rows."
-        )
 
 
 def _leader(choice: Choice) -> Candidate:

@@ -16,6 +16,7 @@ from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.stop_rules import ProbabilityRule, SensitivityRule, log_odds
 from afa.metrics.pooling import between_draws
+from afa.metrics.support import support_of
 from afa.metrics.sweeps import sweeps
 from afa.reading.penalties import RISK
 
@@ -73,6 +74,23 @@ def with_threshold(method: SomeMethod, rule: SensitivityRule, positives: Cases) 
     )
     rule = replace(rule, threshold=threshold, positives=len(positives), promised=promised)
     return method.stopping(sensitivity=rule)
+
+
+def require_kept_promise(method: Method, cases: Cases, others: Cases) -> None:
+    """The positive ones of `cases` have been counted, but not how many results they recorded."""
+    rule, target = method.stop.sensitivity, method.schema.sensitivity
+    support = support_of(method, cases, others) if rule else None
+    if rule is None or target is None or support is None:
+        return
+    where = " in every subgroup of --by" * bool(method.schema.by)
+    problem = f"A sensitivity of {100 * target:g}% cannot be promised{where}."
+    if support.seldom_taken:
+        raise InputError(f"{problem} {support.withheld}")
+    if rule.promised < target:
+        raise InputError(
+            f"{problem} The records hold {support.held:.0%} of the policy's orders, which supports "
+            f"{int(1000 * rule.promised) / 10:g}%. Add rows, or train for that."
+        )
 
 
 def critical_thresholds(

@@ -59,11 +59,13 @@ class Evaluate:
     @staticmethod
     def run(arguments: Namespace) -> None:
         from afa.policy import limited, method_of
+        from afa.reading.files.sources import read_table
         from afa.running.limits import SensitivityWarning
         from afa.running.validating import read_labelled, validate
         from pipeline.report.validation import WRITER, summary, write_evaluation
+        from pipeline.serving.log import is_log
         from pipeline.serving.messages import load_identified
-        from pipeline.serving.pilot import PATIENT, read_pilot
+        from pipeline.serving.pilot import CASE_ID, PATIENT, Pilot
         from pipeline.system.outputs import checked_output, keep_private, signed_by
 
         inputs = [arguments.policy, arguments.table, arguments.results, arguments.log]
@@ -73,21 +75,18 @@ class Evaluate:
             for name in ("report.html", "metrics.json")
         )
         policy, identity = load_identified(arguments.policy, arguments.trust)
-        limits = arguments.budget, arguments.confidence, arguments.width
+        limits = {key: getattr(arguments, key) for key in ("budget", "confidence", "width")}
         source, group, pilot = arguments.table, arguments.group, None
-        if logged := read_pilot(
-            arguments.table,
-            arguments.log,
-            method_of(policy).schema,
-            identity.id,
-            label=arguments.label,
-            others=[*arguments.by, *filter(None, [group])],
-            encoding=arguments.encoding,
-        ):
-            (pilot, source), group = logged, group or PATIENT
-            limits = pilot.limits if set(limits) == {None} else limits
-        budget, confidence, width = limits
-        method, _ = limited(policy, None, confidence, width)
+        if log := arguments.log or (is_log(source) and source):
+            schema = method_of(policy).schema
+            pilot, label = Pilot(log, schema, identity.id), arguments.label or schema.label
+            outcomes = arguments.log and read_table(
+                source, expected=[CASE_ID, label], encoding=arguments.encoding
+            )
+            group = group or PATIENT
+            source = pilot.table(outcomes, label, [*arguments.by, group])
+            limits = pilot.limits if set(limits.values()) == {None} else limits
+        method, _ = limited(policy, None, limits["confidence"], limits["width"])
         table = read_labelled(
             method,
             source,
@@ -101,7 +100,7 @@ class Evaluate:
         )
         # The summary says so itself when a budget breaks the promise.
         with warnings.catch_warnings(action="ignore", category=SensitivityWarning):
-            found = validate(method, policy.name, table, budget)
+            found = validate(method, policy.name, table, limits["budget"])
         write_evaluation(found, arguments.table.name, report, metrics, pilot)
         print(summary(found), *(pilot.sentences() if pilot else ()), sep="\n")
         print(f"Wrote {arguments.out / report.name} and {arguments.out / metrics.name}.")

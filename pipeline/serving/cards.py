@@ -7,11 +7,9 @@ from typing import Any
 from uuid import uuid4
 
 from afa.core.prices import Feature
-from afa.core.schema import Schema
+from afa.core.schema import Label, Schema
 from afa.running.alerts import Alert
-from afa.running.case import Case
-from pipeline.serving.chart import Source
-from pipeline.serving.fhir import Coding
+from pipeline.serving.chart import Reader
 
 SUMMARY_LETTERS = 139
 ONE_QUESTION = "This is advice on one question, and no reason to withhold care."
@@ -22,7 +20,7 @@ Card = dict[str, Any]
 @dataclass(frozen=True)
 class Cards:
     schema: Schema
-    sources: dict[str, Source]
+    reader: Reader
     policy: str  # its id
     warning: str | None  # if the server's limits void a promise
 
@@ -38,28 +36,23 @@ class Cards:
         request["reasonCode"] = [{"text": f"{purpose}. {reason}"}]
         for feature, price in prices.items():
             actions = [
-                {
-                    "type": "create",
-                    "description": code["text"],
-                    "resource": request | {"code": code},
-                }
-                for code in self._orderable(feature)
+                {"type": "create", "description": name, "resource": request | {"code": code}}
+                for name, code in self._orderable(feature).items()
             ]
             label = f"Order {feature.name}" + f", for {price:,.2f}" * self.schema.priced
             suggestions.append({"label": label, "isRecommended": True, "actions": actions})
         names = ", ".join(feature.name for feature in prices)
         return self._advice(f"{purpose}, order {names}", "info", reason, *suggestions)
 
-    def decision(self, case: Case, reason: str, doubt: bool) -> Card:
-        label, numbers = self.schema.label, self.schema.numbers
-        decided = numbers.written(float(case.decision)) if numbers else case.decision
+    def decision(self, decision: Label, reason: str, doubt: bool) -> Card:
+        schema, label = self.schema, self.schema.label
+        decided = schema.numbers.written(float(decision)) if schema.numbers else decision
         if doubt:
             summary = f"Needs a clinician's review; the model's estimate of {label} is {decided}"
             return self._advice(summary, "warning", re.sub(r"^Sure enough:.*?\. ", "", reason))
-        caught = self.schema.is_binary and decided == case.reason.about
-        return self._advice(
-            f"Predicted {label}: {decided}", "warning" if caught else "info", reason
-        )
+        caught = schema.is_binary and decided == schema.classes[schema.positive_class]
+        indicator = "warning" if caught else "info"
+        return self._advice(f"Predicted {label}: {decided}", indicator, reason)
 
     def needless(self, features: list[Feature], order: str, reason: str) -> Card:
         names = ", ".join(feature.name for feature in features)
@@ -68,16 +61,17 @@ class Cards:
         summary = f"{names} adds little to predicting {self.schema.label}"
         return self._advice(summary, "info", reason, {"label": label, "actions": actions})
 
-    def _orderable(self, feature: Feature) -> list[dict[str, Any]]:
+    def _orderable(self, feature: Feature) -> dict[str, Card]:
         """A code that all of a panel's columns share orders it whole; else each is an order."""
-        sources = [self.sources[name] for name in feature.columns if name in self.sources]
-        whole = [c for c in sources[0].test.codes if all(c in s.test.codes for s in sources)]
-        codes = {s.test.name: [c for c in s.test.codes if s.is_named_by(c)] for s in sources}
-        concepts = []
-        for name, own in ({feature.name: whole} if whole and sources[1:] else codes).items():
-            codings = sorted(map(Coding.listed, own), key=lambda coding: not coding.system)
-            best = {"coding": [codings[0].model_dump(exclude_none=True)]} if codings else {}
-            concepts.append({"text": name} | best)
+        listed = {name: self.reader.sources[name].codings for name in feature.columns}
+        first, *others = listed.values()
+        whole = [one for code, one in first.items() if all(code in other for other in others)]
+        own = {n: [c[t] for t in c if t in self.reader.codes] for n, c in listed.items()}
+        concepts: dict[str, Card] = {}
+        for name, codings in ({feature.name: whole} if whole and others else own).items():
+            best = sorted(codings, key=lambda coding: not coding.system)[:1]
+            coded = {"coding": [best[0].model_dump(exclude_none=True)]} if best else {}
+            concepts[name] = {"text": name} | coded
         return concepts
 
     def _advice(self, summary: str, indicator: str, reason: str, *suggestions: Card) -> Card:

@@ -1,7 +1,7 @@
 """One patient's FHIR resources as a policy's columns, by the rules for records in training."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,51 +19,48 @@ from afa.reading.cells.encoding import encode_value
 from afa.reading.cells.measurements import unit_key
 from afa.reading.cells.missing import numeric_codes
 from afa.reading.cells.spelling import name_key, quote
-from afa.reading.records.units import conversion, read_unit
-from pipeline.serving.fhir import Coding, Component, Concept, Quantity, Resource, tokens
-from pipeline.serving.following import Known
+from afa.reading.records.units import conversion, is_known_unit, read_unit
+from pipeline.serving.fhir import Coding, Component, Concept, IncompleteError, Quantity, Resource
 
 HOUR = timedelta(hours=1)
 DEFAULT_WINDOW = 24  # hours
 CLOCK_ERROR = timedelta(minutes=5)  # by which the record system's clock may be ahead
-FINAL, NEVER = ("final", "amended", "corrected"), "entered-in-error"
+CORRECTED = ("amended", "corrected")
 # LOINC codes, and names for a column without a code, of what `Patient` tells.
 AGE = {"30525-0", "21612-7", "29553-5", "age"}
 SEX = {"46098-0", "76689-9", "sex", "gender"}
-_NUMBER = re.compile(r"\W*[0-9]")
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """Where one test's values come from."""
 
     test: RecordedTest
     column: Column  # one that it fills, by which its values are checked
-    codes: frozenset[str]  # as search tokens; none for what `Patient` tells
-    of_patient: str | None  # age or sex
-
-    def is_named_by(self, code: str) -> bool:
-        return Coding.listed(code).token in self.codes
+    codings: dict[str, Coding]  # by search token; none for what `Patient` tells
+    of_patient: str | None = None  # age or sex
 
 
 class Result(NamedTuple):
+    value: Any  # None if there is none, and the InputError if it cannot be read
     collected: datetime
     reported: datetime
-    final: bool
-    value: Any  # None if there is none, and the InputError if it cannot be read
+    final: bool = True
+    rank: tuple[Any, ...] = ()  # of one sample's results, the greatest counts
 
 
 @dataclass
-class Chart(Known):
+class Chart:
+    """By column. A test that is neither among the values nor pending has not been ordered."""
+
+    values: dict[str, Any] = field(default_factory=dict)  # as in `Result`
+    pending: set[str] = field(default_factory=set)
+    latest: dict[str, Any] = field(default_factory=dict)  # if recent, though it be preliminary
     hours: float | None = None  # the decision time, for a policy that was trained on records
     closed: str | None = None  # why the policy has no question to answer now
-    latest: dict[str, Any] = field(default_factory=dict)  # if recent, though it be preliminary
 
-    def enter(self, name: str, value: Any) -> None:
-        if isinstance(value, InputError):
-            self.unreadable[name] = str(value)
-        else:
-            self.values[name] = value
+    @property
+    def results(self) -> dict[str, Any]:
+        return {name: v for name, v in self.values.items() if isinstance(v, float | str)}
 
 
 class Reader:
@@ -74,119 +71,123 @@ class Reader:
         self._records, self._columns = schema.records, {c.name: c for c in schema.columns}
         if self._records and window:
             raise InputError("--window: this policy was trained on records, and keeps their window")
-        self.window = (self._records.window if self._records else window or DEFAULT_WINDOW) * HOUR
-        self._recorded = {test.name: test for test in self._records.tests} if self._records else {}
-        made = {DECISION_TIME, *(name for t in self._recorded.values() for name in t.columns)}
-        own = [_test_of(column) for column in schema.columns if column.name not in made]
-        tests = [*self._recorded.values(), *own]
-        # A code that several tests share is their panel's. It orders them, and names no result.
-        counts = Counter(token for test in tests for token in tokens(test.codes))
-        self._shared = {token for token, count in counts.items() if count > 1}
+        self._window = (self._records.window if self._records else window or DEFAULT_WINDOW) * HOUR
+        self._recorded = self._records.tests if self._records else ()
+        made = {DECISION_TIME, *(name for test in self._recorded for name in test.columns)}
+        tests = [*self._recorded, *(_test_of(c) for c in schema.columns if c.name not in made)]
         self.sources = {test.name: self._source(test) for test in tests}
-        self.codes = {code: name for name, s in self.sources.items() for code in s.codes}
+        # A code that several tests share is their panel's. It orders them, and names no result.
+        counts = Counter(code for source in self.sources.values() for code in source.codings)
+        self.codes = {c: n for n, s in self.sources.items() for c in s.codings if counts[c] == 1}
+        read = {*self.codes.values(), *(n for n, s in self.sources.items() if s.of_patient)}
+        self.unread = {name for test in tests if test.name not in read for name in test.columns}
         # Earlier results are stale from an age that is far beyond those of training.
         ages = [at for at, c in enumerate(schema.columns) if c.unit == "h" and c.name in made]
         self._oldest = np.nanmax([0, *(profile.extremes[ages, 1] if profile else ())]) * HOUR
 
     def _source(self, test: RecordedTest) -> Source:
-        column = next(self._columns[n] for n in (test.name, *test.columns) if n in self._columns)
+        column = next(self._columns[name] for name in test.columns if name in self._columns)
         marks = {code.rpartition("|")[2] for code in test.codes} or {name_key(test.name)}
         if marks & SEX or any(code.startswith(("male=", "female=")) for code in test.codes):
-            return Source(test, column, frozenset(), "sex" if _sexes(test, column) else None)
+            return Source(test, column, {}, "sex" if _sexes(test, column) else None)
         if marks & AGE:
-            return Source(test, column, frozenset(), "age" if column.kind == "numeric" else None)
-        return Source(test, column, frozenset(tokens(test.codes) - self._shared), None)
+            return Source(test, column, {}, "age" if column.kind == "numeric" else None)
+        return Source(test, column, {one.token: one for one in map(Coding.listed, test.codes)})
 
-    def is_read(self, column: str) -> bool:
-        found = (s for s in self.sources.values() if column in s.test.columns)
-        return all(source.codes or source.of_patient for source in found)
+    def ordered_by(self, orders: Iterable[Resource]) -> set[str]:
+        named = {token for order in orders if not order.doNotPerform for token in order.code.tokens}
+        return {name for name, source in self.sources.items() if named & source.codings.keys()}
 
     def read(
-        self, patient: Resource, observations: list[Resource], start: datetime, now: datetime
+        self,
+        patient: Resource,
+        observations: list[Resource],
+        orders: Iterable[Resource],
+        *,
+        start: datetime,  # the encounter's; without records, now
+        now: datetime,
+        paged: bool = False,
     ) -> Chart:
-        """`start` is the encounter's, and counts only for a policy for records."""
-        chart, (decision, since) = Chart(), self.moments(start, now)
-        if records := self._records:
+        chart, decision, since = Chart(), now, now - self._window
+        if self._records:
+            times = [start + hours * HOUR for hours in self._records.at]
+            decision = max((time for time in times if time <= now), default=times[0])
+            since = min(start, decision - self._oldest)
             chart.hours = round((decision - start) / HOUR, 6)
             if DECISION_TIME in self._columns:
                 chart.values[DECISION_TIME] = chart.hours
-            if not decision <= now <= decision + self.window:
+            if not decision <= now <= decision + self._window:
                 chart.closed = "It is outside the policy's decision times."
-        results = self._results(observations, now)
+        # Later pages do not matter once the newest come first, and reach back far enough.
+        times = [one.collected[0] for one in observations if one.collected]
+        if paged and not (times and times[-1] < since and times == sorted(times)[::-1]):
+            raise IncompleteError("the observations go on in another page; send them in one")
+
+        results = self._results(observations, since, now)
         for name, source in self.sources.items():
-            own = [result for result in results.get(name, ()) if result.collected >= since]
+            test, own = source.test, results[name]
             if source.of_patient:
-                moment = start if records else now
-                own = [Result(moment, moment, True, _of_patient(source, patient, moment.date()))]
-            recent = [r for r in own if r.value is not None and r.collected >= now - self.window]
-            if recent:
-                chart.latest[source.column.name] = max(recent, key=_recency).value
-            if name in self._recorded:
-                self._enter_recorded(chart, source.test, own, decision)
-            else:
-                self._enter(chart, name, own, first=False)
+                own = [Result(_of_patient(source, patient, start.date()), start, start)]
+            filled = [result for result in own if result.value is not None]
+            if filled and filled[-1].collected >= now - self._window:
+                chart.latest[source.column.name] = filled[-1].value
+            if test in self._recorded:  # as `History` chooses: the last before, and the first since
+                if known := [r for r in filled if r.final and r.reported <= decision]:
+                    last, hours = known[-1].value, (decision - known[-1].collected) / HOUR
+                    for column in self._columns.keys() & {test.last, test.age}:
+                        chart.values[column] = hours if column == test.age else last
+                if test.free or name not in self._columns:
+                    continue
+                own = [r for r in own if decision <= r.collected and r not in known]
+                own = [r for r in own if r.reported <= decision + self._window]
+                own.sort(key=lambda result: decision - result.collected)
+            if usable := [result for result in own if result.final and result.value is not None]:
+                chart.values[name] = usable[-1].value
+            elif not all(result.final for result in own):
+                chart.pending.add(name)
+            elif own:
+                chart.values[name] = None
+        for name, value in chart.results.items():
+            try:
+                encode_value(self._columns[name], value)
+            except InputError as error:  # it is impossible, and would spoil a pilot's table too
+                chart.values[name] = error
+        active = [
+            order
+            for order in orders
+            if order.status == "active"
+            and abs((order.authoredOn or [now])[-1] - decision) <= self._window
+        ]
+        chart.pending |= self.ordered_by(active) - chart.values.keys()
         return chart
 
-    def moments(self, start: datetime, now: datetime) -> tuple[datetime, datetime]:
-        """From when orders count as this case's, and from when results do."""
-        if not self._records:
-            return now - self.window, now - self.window
-        times = [start + hours * HOUR for hours in self._records.at]
-        decision = max((time for time in times if time <= now), default=times[0])
-        return decision, min(start, decision - self._oldest)
-
-    def _enter_recorded(
-        self, chart: Chart, test: RecordedTest, results: list[Result], decision: datetime
-    ) -> None:
-        """As `History` chooses: the last that was known at the decision, and the first since."""
-        known = [r for r in results if r.final and r.value is not None and r.reported <= decision]
-        if known:
-            last = max(known, key=_recency)
-            hours = (decision - last.collected) / HOUR
-            for name in self._columns.keys() & {test.last, test.age}:
-                chart.enter(name, hours if name == test.age else last.value)
-        if not test.free and test.name in self._columns:
-            closes = decision + self.window
-            bought = [r for r in results if r.collected >= decision and r.reported <= closes]
-            bought = [r for r in bought if r.reported > decision or not r.final]
-            self._enter(chart, test.name, bought, first=True)
-
-    def _enter(self, chart: Chart, name: str, results: list[Result], first: bool) -> None:
-        if usable := [result for result in results if result.final and result.value is not None]:
-            if first:
-                earliest = min(result.collected for result in usable)
-                usable = [result for result in usable if result.collected == earliest]
-            chart.enter(name, max(usable, key=_recency).value)
-        elif any(not result.final for result in results):
-            chart.pending.add(name)
-        elif results:
-            chart.values[name] = None
-
-    def _results(self, observations: Iterable[Resource], now: datetime) -> dict[str, list[Result]]:
-        results: dict[str, list[Result]] = {}
+    def _results(
+        self, observations: Iterable[Resource], since: datetime, now: datetime
+    ) -> dict[str, list[Result]]:
+        """By test, the latest last. Of one sample the last report counts, and then the greatest."""
+        results = defaultdict[str, list[Result]](list)
         # Where training had no times of reports, a result was known once it was collected.
         timed = not self._records or self._records.timed_reports
         for one in observations:
-            final = one.status in FINAL or one.status == "cancelled"
-            first, last = one.collected or (now, now)
-            if one.status == NEVER or (final and not one.collected) or last > now + CLOCK_ERROR:
+            final = one.status in ("final", "cancelled", *CORRECTED)
+            times = one.collected or one.issued or (None if final else (now, now))
+            if one.status == "entered-in-error" or not times:
                 continue
-            reported = max(last, one.issued[1]) if timed and one.issued else last
+            if times[0] < since or times[1] > now + CLOCK_ERROR:
+                continue
+            issued = max(times[1], (one.issued or times)[1])
             for part in (one, *one.component):
-                absent = part.dataAbsentReason
-                awaited = bool(absent and "temp-unknown" in absent.tokens)
+                done = final and not (part.absent and "temp-unknown" in part.absent.tokens)
                 for name in {self.codes[t] for t in part.code.tokens if t in self.codes}:
-                    nothing = absent or one.status == "cancelled"
+                    nothing = part.absent or one.status == "cancelled"
                     value = None if nothing else _value(part, self.sources[name])
-                    result = Result(first, reported, final and not awaited, value)
-                    results.setdefault(name, []).append(result)
+                    size = value if isinstance(value, float) else np.inf
+                    rank = times[0], issued, one.status in CORRECTED, size
+                    reported = issued if timed else times[1]
+                    results[name].append(Result(value, times[0], reported, done, rank))
+        for own in results.values():
+            own.sort(key=lambda result: result.rank)
         return results
-
-
-def _recency(result: Result) -> tuple[datetime, datetime, float]:
-    """Of one sample's results the last report counts, and then the greatest."""
-    size = result.value if isinstance(result.value, float) else np.inf
-    return result.collected, result.reported, size
 
 
 def _test_of(column: Column) -> RecordedTest:
@@ -219,54 +220,63 @@ def _of_patient(source: Source, patient: Resource, day: date) -> Any:
 
 def _value(part: Component, source: Source) -> Any:
     """A raw value in the column's unit or spelling; None; or the reason why it is neither."""
-    column, text = source.column, part.valueString or ""
-    try:
-        if part.valueInteger is not None:  # a count or a score, which has no unit to check
-            return _in_unit(Quantity(value=part.valueInteger, unit=source.test.unit), source)
-        if part.valueQuantity and part.valueQuantity.value is not None:
-            return _in_unit(part.valueQuantity, source)
-        if part.valueBoolean is not None:
-            return "yes" if part.valueBoolean else "no"
-        if column.kind == "date" or column.form == "hours":
-            return (part.valueDateTime or "")[:10] or part.valueTime
-        concept, numeric = part.valueCodeableConcept, column.kind == "numeric"
-        if part.valueRange or part.valueRatio or (numeric and (concept or _NUMBER.match(text))):
-            raise InputError(f"{quote(column.name)} is a range, ratio, code or text: no quantity.")
-        # Among numbers, a word such as "haemolysed" is no result.
-        return None if numeric else _category(concept or Concept(text=text), column)
-    except InputError as error:
-        return error
+    column, text = source.column, part.text
+    if (quantity := part.quantity or Quantity(value=part.count)).value is not None:
+        return _in_unit(quantity.value, quantity, source)
+    if isinstance(text, bool):
+        return "yes" if text else "no"
+    if column.kind == "date" or column.form == "hours":
+        return text and text.partition("T")[0]
+    numeric = column.kind == "numeric"
+    if part.unfit or (numeric and (part.concept or re.match(r"\W*[0-9]", text or ""))):
+        return InputError(f"{quote(column.name)} is a range, ratio, code or text: no quantity.")
+    if numeric or not (part.concept or text):  # among numbers, "haemolysed" is no result
+        return None
+    word = _category(part.concept or Concept(text=text), column)
+    unknown = f"{quote(column.name)} is none of the categories of training."
+    return InputError(unknown) if word == "" else word
 
 
 @lru_cache(maxsize=1024)  # reading a word takes milliseconds
 def _category(concept: Concept, column: Column) -> str | None:
-    for word in concept.words:
+    """None for a word that says there is no result, and empty if no word is known."""
+    named = (word for one in concept.coding for word in (one.display, one.code))
+    for word in filter(None, [concept.text, *named]):
         with suppress(InputError):
             return None if np.isnan(encode_value(column, word)) else word
-    if concept.words:
-        raise InputError(f"{quote(column.name)} is none of the categories of training.")
-    return None
+    return ""
 
 
-def _in_unit(quantity: Quantity, source: Source) -> float | None:
-    test, number = source.test, float(quantity.value or 0)
+def _in_unit(number: float, quantity: Quantity, source: Source) -> float | InputError | None:
+    test, limit = source.test, np.float32(source.column.critical_high)
     if test.missing and number in numeric_codes(test.missing):
         return None
     if number > 0 and quantity.comparator in ("<", "<="):
         number /= 2  # as `read_numeric` reads <5
-    target = _from_ucum(test.unit)
-    for unit in [quantity.code, quantity.unit] if quantity.code else [quantity.unit]:
-        if (plain := _from_ucum(unit)) == target and (unit or not quantity.code):
-            return number
-        if plain and target and (found := conversion(plain, target, test.equals)):
-            return number * found[0] + found[1]
-    raise InputError(
+    if found := _conversion(quantity.code, quantity.unit, test.unit, test.equals):
+        number = float(number * found[0] + found[1])
+        beyond = quantity.comparator == ">" and np.float32(number) == limit
+        return float(np.nextafter(limit, np.float32(np.inf))) if beyond else number
+    return InputError(
         f"{quote(test.name)} is in {quantity.code or quantity.unit or 'no unit'}, and the price "
         f"list's `unit` is {test.unit or 'empty'}."
     )
 
 
 @lru_cache(maxsize=1024)
+def _conversion(
+    code: str | None, shown: str | None, unit: str | None, equals: tuple[tuple[float, str], ...]
+) -> tuple[float, float] | None:
+    """By the unit's `code`; by how it is `shown` only if the code says nothing that afa knows."""
+    target, coded = _from_ucum(unit), _from_ucum(code or shown)
+    for plain in [coded] if not shown or is_known_unit(coded) else [coded, _from_ucum(shown)]:
+        if plain == target:
+            return 1, 0
+        if plain and target and (found := conversion(plain, target, equals)):
+            return found
+    return None
+
+
 def _from_ucum(unit: str | None) -> str:
     """As laboratories write it; empty for a plain number. An annotation in braces means nothing."""
     plain = re.sub(r"\{[^}]*\}|_(?:av|i)(?=\])", "", unit or "").strip()

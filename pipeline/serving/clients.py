@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jwt
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from afa.core.errors import InputError
 
@@ -23,19 +23,14 @@ LONGEST_SECONDS = 3600  # that a token may have left, as its `jti` is remembered
 logger = logging.getLogger(__name__)
 
 
-class Client(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Client(BaseModel, extra="forbid"):
     iss: str
     keys: list[dict[str, Any]] = Field(min_length=1)
 
 
-class ClientsFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ClientsFile(BaseModel, extra="forbid"):
     url: str = Field(pattern=r"^https?://[^/\s]+")  # a request's own Host could name any audience
     clients: list[Client] = Field(min_length=1)
-    origins: list[str] = []
 
 
 class Clients:
@@ -51,9 +46,7 @@ class Clients:
                 f'{first["msg"]}. Write {{"url": "https://…", "clients": [{{"iss": "…", '
                 '"keys": [a public JSON Web Key]}]}'
             ) from error
-        if any("*" in origin or "://" not in origin for origin in given.origins):
-            raise InputError(f"--clients {path}: name each of `origins` whole, as https://HOST")
-        self.url, self.origins = given.url.rstrip("/"), [o.rstrip("/") for o in given.origins]
+        self.url = given.url.rstrip("/")
         self._keys: dict[tuple[str, str], tuple[Any, list[str]]] = {}
         for client in given.clients:
             for key in (key for key in client.keys if key.get("use", "sig") == "sig"):

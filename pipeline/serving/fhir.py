@@ -1,11 +1,11 @@
 """The parts of FHIR R4 resources that a hook reads. All else in them is passed over."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, AliasPath, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from afa.core.errors import InputError
 
@@ -34,11 +34,12 @@ def _span(written: Any) -> Any:
 Span = Annotated[tuple[AwareDatetime, AwareDatetime], BeforeValidator(_span)]
 
 
-class Element(BaseModel):
-    model_config = ConfigDict(frozen=True)  # or pydantic copies each default, which is slow
+def _first(*paths: str) -> Any:
+    """The first of these elements that a resource has, or None."""
+    return Field(None, validation_alias=AliasChoices(*(AliasPath(*p.split(".")) for p in paths)))
 
 
-class Coding(Element):
+class Coding(BaseModel, frozen=True):
     system: str | None = None
     code: str | None = None
     display: str | None = None
@@ -54,7 +55,7 @@ class Coding(Element):
         return f"{self.system}|{self.code}" if self.system else str(self.code)
 
 
-class Concept(Element):
+class Concept(BaseModel, frozen=True):
     coding: tuple[Coding, ...] = ()
     text: str | None = None
 
@@ -63,44 +64,22 @@ class Concept(Element):
         """Each code with its system and without, as a search would find it."""
         return {token for one in self.coding if one.code for token in (one.token, one.code)}
 
-    @property
-    def words(self) -> list[str]:
-        named = (word for one in self.coding for word in (one.display, one.code))
-        return list(filter(None, [self.text, *named]))
 
-
-class Quantity(Element):
+class Quantity(BaseModel):
     value: Annotated[float, Field(strict=True, gt=-1e30, lt=1e30)] | None = None
     comparator: Literal["<", "<=", ">=", ">"] | None = None
     unit: str | None = None
     code: str | None = None
 
 
-class Period(Element):
-    start: Span | None = None
-    end: Span | None = None
-
-
-class Reference(Element):
-    reference: str = ""
-
-
-class Link(Element):
-    relation: str
-
-
-class Component(Element):
+class Component(BaseModel):
     code: Concept = Concept()
-    valueQuantity: Quantity | None = None
-    valueInteger: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = None
-    valueString: str | None = None
-    valueBoolean: bool | None = None
-    valueDateTime: str | None = None
-    valueTime: str | None = None
-    valueCodeableConcept: Concept | None = None
-    valueRange: Any = None  # these two are results, but none that a column can hold
-    valueRatio: Any = None
-    dataAbsentReason: Concept | None = None
+    quantity: Quantity | None = _first("valueQuantity")
+    count: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = _first("valueInteger")
+    text: bool | str | None = _first("valueBoolean", "valueString", "valueDateTime", "valueTime")
+    concept: Concept | None = _first("valueCodeableConcept")
+    unfit: Any = _first("valueRange", "valueRatio", "valueSampledData", "valuePeriod")
+    absent: Concept | None = _first("dataAbsentReason")
 
 
 class Resource(Component):
@@ -109,64 +88,49 @@ class Resource(Component):
     resourceType: str
     id: str | None = None
     status: str | None = None
-    subject: Reference = Reference()
-    # Observation
-    effectiveDateTime: Span | None = None
-    effectiveInstant: Span | None = None
-    effectivePeriod: Period | None = None
+    subject: str | None = _first("subject.reference")
+    # Observation. A timed collection is whole at its end.
+    collected: Span | None = _first(
+        "effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start"
+    )
     issued: Span | None = None
     component: tuple[Component, ...] = ()
     # Patient
     gender: str | None = None
     birthDate: str | None = None
-    deceasedBoolean: bool = False
-    deceasedDateTime: str | None = None
+    deceased: bool | str | None = _first("deceasedBoolean", "deceasedDateTime")
     # Encounter
-    period: Period = Period()
+    start: Span | None = _first("period.start")
+    end: Span | None = _first("period.end")
     # ServiceRequest
     authoredOn: Span | None = None
     doNotPerform: bool = False
     # Bundle
     total: int | None = None
-    link: tuple[Link, ...] = ()
+    link: tuple[dict[str, Any], ...] = ()  # a patient has others
     entry: tuple["Entry", ...] = ()
     # OperationOutcome
     issue: tuple[dict[str, Any], ...] = ()
 
     @property
-    def collected(self) -> tuple[datetime, datetime] | None:
-        period = self.effectivePeriod
-        ends = period and (period.end or period.start)  # a timed collection is whole at its end
-        return self.effectiveDateTime or self.effectiveInstant or ends or self.issued
-
-    @property
-    def has_failed(self) -> bool:
-        return any(issue.get("severity") in ("error", "fatal") for issue in self.issue)
-
-    @property
     def is_paged(self) -> bool:
-        more = any(link.relation == "next" for link in self.link)
+        more = any(link.get("relation") == "next" for link in self.link)
         return more or (self.total or 0) > len(self.entry)
 
     def resources(self, kind: str, patient: str) -> Iterator["Resource"]:
         """Of a bundle."""
         for resource in (entry.resource for entry in self.entry if entry.resource):
-            if resource.has_failed:
+            if any(issue.get("severity") in ("error", "fatal") for issue in resource.issue):
                 raise IncompleteError(f"the record system reports an error among the {kind}s")
             if resource.resourceType == kind:
                 yield resource.of(patient)
 
     def of(self, patient: str) -> "Resource":
-        named = re.search(r"(?:^|/)Patient/([^/]+)", self.subject.reference)
-        whose = self.id if self.resourceType == "Patient" else named and named[1]
-        if whose not in (None, patient):
+        whose = f"Patient/{self.id or patient}" if self.resourceType == "Patient" else self.subject
+        if whose and "/" in whose and f"/Patient/{patient}/" not in f"/{whose}/":
             raise InputError(f"the request has another patient's {self.resourceType}")
         return self
 
 
-class Entry(Element):
+class Entry(BaseModel):
     resource: Resource | None = None
-
-
-def tokens(codes: Iterable[str]) -> set[str]:
-    return {Coding.listed(code).token for code in codes}

@@ -6,10 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from afa.core.errors import InputError
-from afa.core.schema import Label
+from afa.core.schema import Label, Schema
+from afa.reading.cells.encoding import decode_value
+from afa.running.case import Case
+from pipeline.serving.following import priced_features
 from pipeline.system.outputs import checked_output
 
 START = b'{"afa_log":'  # of every line
@@ -24,15 +28,13 @@ class Line(BaseModel):
     case: str | None = None
     patient: str | None = None
     hours: float | None = None  # the decision time, for a policy that was trained on records
-    limits: tuple[float | None, float | None, float | None] | None = (
-        None  # budget, confidence, width
-    )
+    limits: dict[str, float | None] = {}  # budget, confidence and width
     # What it knew, by column:
     chart: dict[str, Any] = {}  # given as free
     known: dict[str, Any] = {}  # all other results
+    pending: list[str] = []  # ordered, but without a result that it can use
     # By feature:
-    ordered: list[str] = []  # priced ones that clinicians had ordered
-    advised: list[str] = []  # priced ones that the policy has asked for so far
+    advised: list[str] | None = None  # priced ones that the policy has asked for so far
     awaited: list[str] = []  # of those, the ones without a result
     decision: Label | None = None  # as things stood; final once nothing is awaited
     probabilities: dict[str, float] = {}
@@ -40,6 +42,23 @@ class Line(BaseModel):
     withheld: str | None = None  # why there was no advice
     cards: list[dict[str, Any]] = []  # shown, or held back by `silent`
     feedback: list[dict[str, Any]] = []
+
+    def advise(self, schema: Schema, case: Case) -> None:
+        self.awaited = [feature.name for feature in case.next_round()]
+        asked = [*(str(step.feature) for step in case.steps[1:]), *self.awaited]
+        priced = {feature.name for feature in priced_features(schema)}
+        self.advised = [name for name in asked if name in priced]
+        self.decision, self.alerts = case.decision, [alert.text for alert in case.alerts]
+        self.probabilities = {str(label): share for label, share in case.probabilities.items()}
+
+
+def logged_values(schema: Schema, stored: np.ndarray) -> dict[str, Any]:
+    """The filled ones of `stored` [width], spelt so that a table of them reads back the same."""
+    return {
+        column.name: (float if column.kind == "numeric" else str)(decode_value(column, value))
+        for column, value in zip(schema.columns, stored, strict=True)
+        if not np.isnan(value)
+    }
 
 
 def is_log(path: Path) -> bool:

@@ -13,18 +13,14 @@ from pydantic import ValidationError
 from afa.core.errors import InputError
 from afa.core.schema import Schema
 from afa.metrics.formats import PERCENT
-from afa.metrics.intervals import Interval, share
+from afa.metrics.intervals import share
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import quote
 from afa.reading.files.sources import read_table
+from pipeline.serving.following import priced_features, priced_with
 from pipeline.serving.log import Line, is_log
 
 CASE_ID, PATIENT = "case_id", "patient in the log"
-AGREEMENT = {
-    "same_tests": "Cases with just the tests that the policy asked for",
-    "advised_and_ordered": "Of the tests that the policy asked for, clinicians ordered",
-    "ordered_and_advised": "Of the tests that clinicians ordered, the policy asked for",
-}
 COUNTS = {
     "cases": "Cases in the log that it could advise on",
     "without_outcome": "Of these, still without an outcome",
@@ -38,56 +34,57 @@ COUNTS = {
     "accepted": "Cards that clinicians accepted",
     "overridden": "Cards that clinicians overrode",
 }
+AGREEMENT = {
+    "same_tests": "Cases with just the tests that the policy asked for",
+    "advised_and_ordered": "Of the tests that the policy asked for, clinicians ordered",
+    "ordered_and_advised": "Of the tests that clinicians ordered, the policy asked for",
+}
 
 
 @dataclass
 class Seen:
     """One case at one decision time, over all its lines."""
 
-    patient: str
-    values: dict[str, Any] = field(default_factory=dict)
-    ordered: set[str] = field(default_factory=set)
+    last: Line  # that knew anything
+    known: dict[str, Any] = field(default_factory=dict)
     advised: set[str] = field(default_factory=set)
     finished: bool | None = None  # None until there has been advice
 
 
 class Pilot:
     def __init__(self, path: Path, schema: Schema, policy: str) -> None:
-        self.counts, self._schema = Counter(dict.fromkeys(COUNTS, 0)), schema
-        rows: dict[tuple[str, float | None], Seen] = {}
-        limits, verdicts = Counter[Any](), dict[Any, Any]()
+        self.counts, self._schema = Counter[str](), schema
+        every: dict[tuple[str, float | None], Seen] = {}
+        limits, verdicts = Counter[Any](), dict[str, str]()
         for line in self._lines(path, policy):
-            verdicts |= {one.get("card"): one.get("outcome") for one in line.feedback}
+            verdicts |= {one["card"]: one["outcome"] for one in line.feedback}
             if line.case is None:
-                self.counts["without_id"] += line.route != "feedback"
+                self.counts["without_id"] += not line.feedback
                 continue
-            seen = rows.setdefault((line.case, line.hours), Seen(line.patient or line.case))
-            # Without decision times a chart moves on, and its later values would foretell the
-            # outcome. Otherwise each line has the whole case, and corrects those before it.
-            if line.patient and line.hours is None:
-                seen.values = line.known | seen.values
-            elif line.known or line.chart:
-                seen.values = line.chart | line.known
-            seen.ordered |= set(line.ordered)
-            if line.decision is not None and not line.withheld:
-                seen.advised |= set(line.advised)
-                seen.finished = not line.awaited
-                limits[line.limits] += 1
-        self._rows = {key: seen for key, seen in rows.items() if seen.finished is not None}
-        if not self._rows:
-            raise InputError(
-                f"{path} has no advice of policy {policy}. {' '.join(self._tallies())}"
-            )
-        self.limits, most = limits.most_common(1)[0]  # budget, confidence and width
-        cases = {case for case, _ in self._rows}
-        self.counts.update(verdicts.values())
+            seen = every.setdefault((line.case, line.hours), Seen(line))
+            if line.known or line.chart or line.pending:
+                # Without decision times a hook's chart moves on, and its later values would
+                # foretell the outcome. Otherwise a line has the whole case, and corrects the last.
+                moves_on = line.patient and line.hours is None
+                seen.last, seen.known = line, line.known | (seen.known if moves_on else {})
+            if line.advised is not None:
+                seen.advised, seen.finished = seen.advised | {*line.advised}, not line.awaited
+                limits[tuple(line.limits.items())] += 1
+        rows = self._rows = {key: seen for key, seen in every.items() if seen.finished is not None}
+        if not rows:
+            raise InputError(f"{path} has no advice of policy {policy}. {' '.join(self._counts())}")
+        usual, most = limits.most_common(1)[0]
+        self.limits, cases = dict(usual), {case for case, _ in rows}
         self.counts.update(
+            verdicts.values(),
             cases=len(cases),
             without_outcome=len(cases),
-            unfinished=len({case for (case, _), seen in self._rows.items() if not seen.finished}),
-            never_advised=len({case for case, _ in rows} - cases),
+            unfinished=len({case for (case, _), seen in rows.items() if not seen.finished}),
+            never_advised=len({case for case, _ in every} - cases),
             other_limits=limits.total() - most,
         )
+        self._patients = np.array([seen.last.patient or case for (case, _), seen in rows.items()])
+        self._compare(list(rows.values()))
 
     def _lines(self, path: Path, policy: str) -> Iterator[Line]:
         if not is_log(path):
@@ -95,28 +92,39 @@ class Pilot:
         with path.expanduser().open("rb") as file:
             for text in filter(bytes.strip, file):
                 try:
-                    line = Line.model_validate_json(text)
+                    if (line := Line.model_validate_json(text)).policy == policy:
+                        yield line
+                    self.counts["other_policy"] += line.policy != policy
                 except ValidationError:
                     self.counts["damaged"] += 1
-                    continue
-                self.counts["other_policy"] += line.policy != policy
-                if line.policy == policy:
-                    yield line
 
-    def table(self, outcomes: RawTable | None, label: str, others: Sequence[str]) -> pl.DataFrame:
+    def _compare(self, rows: list[Seen]) -> None:
+        features = priced_features(self._schema)
+        orders = [priced_with(self._schema, {*s.known, *s.last.pending}) for s in rows]
+        # Both are [rows, features].
+        advised = np.array([[f.name in seen.advised for f in features] for seen in rows], bool)
+        ordered = np.array([[f in own for f in features] for own in orders], bool)
+        sides = {"both": advised & ordered, "policy_only": advised & ~ordered}
+        sides["clinicians_only"] = ordered & ~advised
+        self.tests = {
+            features[index].name: {side: int(own[:, index].sum()) for side, own in sides.items()}
+            for index in np.flatnonzero((advised | ordered).any(axis=0))
+        }
+        hits = [(advised == ordered).all(axis=1), ordered[advised], advised[ordered]]
+        whose = [self._patients[at] for at in (..., advised.nonzero()[0], ordered.nonzero()[0])]
+        self.agreement = {
+            key: share(own, np.unique(patients, return_inverse=True)[1]) if len(own) else None
+            for key, own, patients in zip(AGREEMENT, hits, whose, strict=True)
+        }
+
+    def table(self, outcomes: RawTable | None, label: str, others: Sequence[str]) -> RawTable:
         """The policy's columns; and from `outcomes` the `label`, and those of `others` it has."""
-        rows = self._rows.values()
-        frame = pl.DataFrame({PATIENT: [seen.patient for seen in rows]}).with_columns(
-            pl.Series(
-                column.name,
-                [seen.values.get(column.name) for seen in rows],
-                dtype=pl.Float64 if column.kind == "numeric" else pl.String,
-                strict=False,
-            )
-            for column in self._schema.columns
-        )
+        rows = [seen.known | seen.last.chart for seen in self._rows.values()]
+        kinds = {c.name: float if c.kind == "numeric" else str for c in self._schema.columns}
+        frame = pl.DataFrame(rows, kinds, strict=False)
+        frame = frame.with_columns(pl.Series(PATIENT, self._patients))
         if outcomes is None:
-            return frame
+            return read_table(frame, "the log")
         key = outcomes.require(CASE_ID, "the case's id in the log, by which outcomes are joined")
         label = outcomes.require(label, "the label; if it has another name, give it with --label")
         logged = pl.Series([case for case, _ in self._rows]).str.strip_chars()
@@ -130,81 +138,25 @@ class Pilot:
         if len(outcomes) and not found.count():
             raise outcomes.error(key, f"none is in the log, whose first is {quote(logged[0])}.")
         known = outcomes.cells(label).is_not_null()
-        waiting = ~known.gather(found).fill_null(False)
-        self.counts["without_outcome"] = own.filter(waiting).n_unique()
+        self.counts["without_outcome"] -= own.filter(known.gather(found)).n_unique()
         self.counts["outcomes_without_case"] = int((known & ~ids.is_in(own.implode())).sum())
-        names = dict.fromkeys([label, *filter(None, map(outcomes.find, others))])
-        return frame.with_columns(
-            outcomes.text(name).gather(found).alias(name) for name in names if name not in frame
-        )
-
-    @property
-    def tests(self) -> dict[str, dict[str, int]]:
-        """By feature, in how many cases each side wanted it."""
-        sides = {
-            "both": (True, True),
-            "policy_only": (True, False),
-            "clinicians_only": (False, True),
-        }
-        found = Counter(
-            (name, name in seen.advised, name in seen.ordered)
-            for seen in self._rows.values()
-            for name in seen.advised | seen.ordered
-        )
-        names = sorted({name for name, _, _ in found})
-        return {n: {side: found[n, *wanted] for side, wanted in sides.items()} for n in names}
-
-    @property
-    def agreement(self) -> dict[str, Interval | None]:
-        rows = list(self._rows.values())
-        hits = {
-            "same_tests": [(s.patient, s.advised == s.ordered) for s in rows],
-            "advised_and_ordered": [(s.patient, n in s.ordered) for s in rows for n in s.advised],
-            "ordered_and_advised": [(s.patient, n in s.advised) for s in rows for n in s.ordered],
-        }
-        return {key: _share_by_patient(pairs) for key, pairs in hits.items()}
+        others = [*others, *(column.name for column in self._schema.compared)]
+        names = {label, *filter(None, map(outcomes.find, others))} - {*frame.columns}
+        added = {name: outcomes.text(name).gather(found) for name in sorted(names)}
+        return read_table(frame.with_columns(**added), f"the log with {outcomes.name}")
 
     def sentences(self) -> list[str]:
         found = self.agreement.items()
-        return self._tallies() + [
-            f"{AGREEMENT[key]}: {PERCENT.full(one)}." for key, one in found if one
-        ]
+        return self._counts() + [f"{AGREEMENT[key]}: {PERCENT.full(v)}." for key, v in found if v]
 
-    def _tallies(self) -> list[str]:
-        return [
-            f"{words}: {self.counts[key]:,}." for key, words in COUNTS.items() if self.counts[key]
-        ]
+    def _counts(self) -> list[str]:
+        return [f"{COUNTS[key]}: {self.counts[key]:,}." for key in COUNTS if self.counts[key]]
 
     def metrics(self) -> dict[str, Any]:
         agreement = {key: one and asdict(one) for key, one in self.agreement.items()}
         return {key: self.counts[key] for key in COUNTS} | agreement | {"tests": self.tests}
 
 
-def read_pilot(
-    table: Path,
-    log: Path | None,
-    schema: Schema,
-    policy: str,
-    label: str | None,
-    others: list[str],
-    encoding: str | None,
-) -> tuple[Pilot, RawTable] | None:
-    """`table` holds the outcomes for `log`, or is a log itself. None if neither is so."""
-    if not (log or is_log(table)):
-        return None
-    pilot, label = Pilot(log or table, schema, policy), label or schema.label
-    outcomes = read_table(table, expected=[CASE_ID, label], encoding=encoding) if log else None
-    frame = pilot.table(outcomes, label, [*others, *(column.name for column in schema.compared)])
-    return pilot, read_table(frame, f"{log} with {table}" if log else str(table))
-
-
 def _keys(ids: pl.Series) -> pl.Series:
     """A spreadsheet drops leading zeros, and pandas writes 7.0 in a column with gaps."""
     return ids.str.replace(r"^0*([0-9]+)(?:[.,]0)?$", "${1}")
-
-
-def _share_by_patient(pairs: list[tuple[str, bool]]) -> Interval | None:
-    if not pairs:
-        return None
-    patients, hits = zip(*pairs, strict=True)
-    return share(np.array(hits), np.unique(patients, return_inverse=True)[1])

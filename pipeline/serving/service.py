@@ -22,8 +22,8 @@ from afa.running.case import Case, observe_round, received_columns
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
-from pipeline.serving.following import Known, follow, logged_advice, logged_values, priced_with
-from pipeline.serving.log import Line, Log
+from pipeline.serving.following import follow
+from pipeline.serving.log import Line, Log, logged_values
 from pipeline.serving.messages import (
     Alert,
     BatchAnswer,
@@ -148,26 +148,22 @@ class Service:
         observations = request.known if isinstance(request.known, list) else [request.known]
         values = {name: value for one in observations for name, value in one.items()}
         line.chart = logged_values(schema, encode_known(schema, request.chart))
-        line.known = logged_values(schema, encode_known(schema, values))
-        line.ordered = [f.name for f in priced_with(schema, line.known.keys() - line.chart.keys())]
-        find = Names(column.name for column in schema.columns).find
-        known = Known({str(find(name)): None for name in values} | line.known)
-        vars(line).update(logged_advice(schema, follow(method, budget, known, line.chart)[0]))
+        known = logged_values(schema, encode_known(schema, values))
+        line.known = {name: value for name, value in known.items() if name not in line.chart}
+        answered = map(Names(column.name for column in schema.columns).find, values)
+        case, _ = follow(method, budget, dict.fromkeys(map(str, answered)) | known, (), line.chart)
+        line.advise(schema, case)
         if given:  # it may have used results that it would not have asked for
-            vars(line).update(logged_advice(schema, given), advised=line.advised)
+            line.decision, line.probabilities = given.decision, _by_name(given.probabilities)
+            line.alerts = [alert.text for alert in given.alerts]
         self.record(line)
 
     def line(self, route: str, request: Request, case: str | int | None) -> Line:
         if self.silent and case is None:
             raise InputError("a silent pilot needs each case's id: give `case_id` or `case_ids`")
-        stop = self if request.confidence is None and request.width is None else request
-        budget = self.budget if request.budget is None else request.budget
+        name, limits = None if case is None else str(case), self._asked(request)
         return Line(
-            policy=self.identity.id,
-            route=route,
-            silent=self.silent,
-            case=None if case is None else str(case),
-            limits=(budget, stop.confidence, stop.width),
+            policy=self.identity.id, route=route, silent=self.silent, case=name, limits=limits
         )
 
     def record(self, *lines: Line) -> None:
@@ -188,15 +184,13 @@ class Service:
         warnings = list(filter(None, [*batch.notes, warning]))
         if self.log:
             lines = [self.line("batch", request, ids[r.case] if ids else None) for r in results]
-            charted = {c.name for c in np.array(schema.columns)[given]} if request.chart else set()
+            free = False if given is None else given
             for line, result, stored in zip(lines, results, batch.values, strict=True):
-                line.known, line.advised = logged_values(schema, stored), result.features
-                line.ordered = [f.name for f in priced_with(schema, line.known.keys() - charted)]
-                line.decision, line.probabilities = result.decision, result.probabilities
+                line.chart = logged_values(schema, np.where(free, stored, np.nan))
+                line.known = logged_values(schema, np.where(free, np.nan, stored))
+                line.advised, line.decision = result.features, result.decision
+                line.probabilities = result.probabilities
                 line.alerts = [result.alerts] if result.alerts else []
-                if line.decision is None:  # a pilot judges the model's estimate
-                    estimate = method.decide(np.array([*result.probabilities.values()]))
-                    line.decision = schema.task.label(estimate)
             self.record(*lines)
         return BatchAnswer(policy=self.identity, results=results, warnings=warnings)
 
@@ -206,10 +200,13 @@ class Service:
             raise OtherPolicyError(
                 f"this server runs policy {self.identity.id}, and not the one that was asked for"
             )
+        method, budget = limited(self.policy, **(asked := self._asked(request)))
+        return method, budget, broken_promise(method_of(self.policy), budget, asked["confidence"])
+
+    def _asked(self, request: Request) -> dict[str, float | None]:
         budget = self.budget if request.budget is None else request.budget
         stop = self if request.confidence is None and request.width is None else request
-        method, budget = limited(self.policy, budget, stop.confidence, stop.width)
-        return method, budget, broken_promise(method_of(self.policy), budget, stop.confidence)
+        return {"budget": budget, "confidence": stop.confidence, "width": stop.width}
 
 
 def _result(schema: Schema, index: int, row: dict[str, Any]) -> Result:

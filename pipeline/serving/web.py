@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.middleware.cors import CORSMiddleware
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -49,7 +48,8 @@ from pipeline.serving.service import OtherPolicyError, Service
 
 PAGE_FOLDER = Path(__file__).parent / "page"
 POLICY_HEADER = "Afa-Policy"
-CDS_HOOKS = "the CDS Hooks specification"
+CDS_HOOKS, HOOK_ROUTE = "the CDS Hooks specification", f"/cds-services/{SERVICE_ID}"
+MAX_HOOK_BYTES = 8 * 1024**2  # a record system takes some kilobytes for each resource
 CLIENT_SECONDS = 15.0  # to send a whole request, and again to take its answer
 CLOSING_SECONDS = 2.0  # the same, once the server has been told to stop
 SUMMARY = (
@@ -87,7 +87,7 @@ def serve(
         if not is_local:
             lacks = "TLS" if clients else "login or TLS"
             print(f"Warning: other machines can connect, with no {lacks}.", file=sys.stderr)
-        if hooks.unfit and (clients or service.log or window or hooks.has_codes):
+        if hooks.unfit and (clients or service.log or window or hooks.reader.codes):
             print(f"Note: {hooks.unfit}.", file=sys.stderr)
         policy = service.identity.id
         print(f"Serving http://{name}:{port}  (policy {policy}; Ctrl-C stops it)", flush=True)
@@ -112,15 +112,7 @@ def create_app(
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_REQUEST_BYTES)
     app.add_middleware(_Gate, service=service, clients=clients)
-    if clients and clients.origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=clients.origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["Authorization"],
-        )
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     app.add_middleware(_Envelope, identity=identity)
 
@@ -172,20 +164,19 @@ def create_app(
 
 def _add_hooks(app: FastAPI, hooks: Hooks, identity: Identity) -> None:
     """CDS Hooks has its own specification, so OpenAPI leaves these routes out."""
-    address = f"/cds-services/{SERVICE_ID}"
 
     @app.get("/cds-services", include_in_schema=False)
     async def discover() -> JSONResponse:
         return JSONResponse(hooks.discover())
 
-    @app.post(address, include_in_schema=False)
+    @app.post(HOOK_ROUTE, include_in_schema=False)
     async def call(request: Request) -> JSONResponse:
         if hooks.unfit:
             return _refusal(identity, 404, hooks.unfit)
         hook = await _parse(request, HookRequest, CDS_HOOKS)
         return JSONResponse(await run_in_threadpool(hooks.answer, hook))
 
-    @app.post(f"{address}/feedback", include_in_schema=False)
+    @app.post(f"{HOOK_ROUTE}/feedback", include_in_schema=False)
     async def take_feedback(request: Request) -> JSONResponse:
         feedback = await _parse(request, FeedbackRequest, CDS_HOOKS)
         await run_in_threadpool(hooks.take_feedback, feedback)
@@ -231,12 +222,13 @@ class _Gate:
         self._app, self._service, self._clients = app, service, clients
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer, service, headers = self._app, self._service, Headers(scope=scope)
-        origin = headers.get("origin")
+        most = MAX_HOOK_BYTES if scope["path"] == HOOK_ROUTE else MAX_REQUEST_BYTES
+        answer: ASGIApp = RequestBodyLimitMiddleware(self._app, most)
+        service, origin = self._service, (headers := Headers(scope=scope)).get("origin")
         if self._clients and scope["path"] != "/health":
             if not self._clients.admit(headers.get("authorization", ""), scope["path"]):
-                answer = _refusal(service.identity, 401, "this needs a valid signed token")
-                answer.headers["WWW-Authenticate"] = "Bearer"
+                answer = refusal = _refusal(service.identity, 401, "the token is missing or bad")
+                refusal.headers["WWW-Authenticate"] = "Bearer"
         elif service.log and origin and origin.partition("://")[2] != headers.get("host"):
             # A browser lets any site post here, though not read the answer.
             answer = _refusal(service.identity, 403, "another site's page may not write to the log")

@@ -33,9 +33,9 @@ def coded_policy(rounds=None, **changes):
     return Policy(SavedMethod.of(method).stopping(level=0.95), "stage2")
 
 
-def server(policy=None, log=None, silent=False, clients=None, window=None):
+def server(policy=None, log=None, silent=False, clients=None, window=None, identity=IDENTITY):
     service = Service(
-        policy or coded_policy(), IDENTITY, log=log and Log(log, [], PAGE_FOLDER), silent=silent
+        policy or coded_policy(), identity, log=log and Log(log, [], PAGE_FOLDER), silent=silent
     )
     app = create_app(service, ["localhost"], clients, Hooks(service, window))
     return TestClient(app, base_url="http://localhost")

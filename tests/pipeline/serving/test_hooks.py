@@ -2,7 +2,7 @@
 
 import socket
 from dataclasses import dataclass, replace
-from datetime import UTC, date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -10,15 +10,17 @@ import pytest
 
 from afa.core.method import Method
 from afa.core.training_profile import SavedMethod, TrainingProfile
-from afa.policy import Policy
+from afa.policy import Policy, method_of
 from afa.running.observations import encode_known
 from afa.selectors.lists import FixedOrder
 from pipeline.serving.chart import Reader
 from pipeline.serving.fhir import Resource
-from pipeline.serving.following import Known, follow
+from pipeline.serving.following import follow
+from pipeline.serving.pilot import Pilot
 from tests.core.test_hospital_rules import random_world
-from tests.pipeline.serving.helpers import client, ward_policy
+from tests.pipeline.serving.helpers import IDENTITY, client, ward_policy
 from tests.pipeline.serving.record_system import (
+    CODES,
     PANEL,
     ROUTE,
     ago,
@@ -28,7 +30,6 @@ from tests.pipeline.serving.record_system import (
     checked,
     coded_policy,
     concept,
-    lines,
     observation,
     order,
     server,
@@ -45,9 +46,11 @@ def ward():
     return server()
 
 
-def known(tmp_path, *observations, policy=None, **prefetch):
-    cards(server(policy, log=tmp_path / "log"), call_of(*observations, **prefetch))
-    return lines(tmp_path / "log")[-1]["known"]
+def known(*observations, policy=None):
+    reader, now = Reader(method_of(policy or coded_policy()), None), datetime.now(UTC)
+    patient, found = map(Resource.model_validate, call_of(*observations)["prefetch"].values())
+    own = list(found.resources("Observation", "p1"))
+    return reader.read(patient, own, (), start=now, now=now).results
 
 
 def test_discovery_asks_for_the_listed_codes(ward):
@@ -131,24 +134,25 @@ def test_a_longer_window_keeps_an_older_result():
         ({"value": 2, "effectiveDateTime": str(date.today())}, 2),
     ],
 )
-def test_values_are_read_in_the_columns_unit(tmp_path, fields, value):
-    assert known(tmp_path, observation("left", **fields))["left"] == pytest.approx(value)
+def test_values_are_read_in_the_columns_unit(fields, value):
+    assert known(observation("left", **fields))["left"] == pytest.approx(value)
 
 
-def test_components_count_and_the_latest_report_of_the_latest_sample(tmp_path):
+def test_components_count_and_the_latest_report_of_the_latest_sample():
     parts = [
         {"code": concept("4-4"), "valueInteger": 3},
         {"code": concept("5-5"), "valueBoolean": True},
     ]
     taken = {"effectiveDateTime": ago(3)}
     found = known(
-        tmp_path,
         observation(PANEL, component=parts),
         observation("left", 1, status="corrected", issued=ago(1), **taken),
         observation("left", 2, issued=ago(2), **taken),
         observation("left", 3, hours=5),
+        observation("right", 1, status="amended", **taken),
+        observation("right", 2, **taken),
     )
-    assert found == {"age": 50, "noise": 3, "smoker": "yes", "left": 1}
+    assert found == {"age": 50, "noise": 3, "smoker": "yes", "left": 1, "right": 1}
 
 
 @pytest.mark.parametrize(
@@ -156,6 +160,8 @@ def test_components_count_and_the_latest_report_of_the_latest_sample(tmp_path):
     [
         (observation("left", 1, "mg/dL"), "mg/dL"),
         (observation("left", valueQuantity={"value": 1}), "no unit"),
+        (observation("left", valueInteger=1), "no unit"),
+        (observation("left", valueQuantity={"value": 1, "code": "mg/dL", "unit": "mU/L"}), "mg/dL"),
         (observation("left", valueString="1,5"), "left"),
         (observation("left", valueRange={"low": {"value": 1}}), "range"),
         (observation("left", -70), "left"),
@@ -177,14 +183,31 @@ def test_no_card_without_an_age_for_the_dead_or_for_the_patient(ward):
     assert cards(ward, call) == []
 
 
-def test_sex_is_read_only_where_its_spelling_is_certain(tmp_path):
-    assert known(tmp_path, policy=coded_policy(smoker={"codes": ("male=no", "female=yes")})) == {
+def test_a_merged_patient_with_a_long_history_is_served(ward):
+    call = call_of(EAST)
+    merged = {"other": {"reference": "Patient/p0"}, "type": "replaces"}
+    call["prefetch"]["patient"]["link"] = [merged]
+    old = {"resource": observation("left", 1, hours=99, text={"div": "x" * 3000})}
+    call["prefetch"]["observations"]["entry"] += [old] * 999
+    assert suggested(cards(ward, call)) == ["2-2"]
+
+
+def test_a_test_that_failed_is_worth_repeating_and_no_result_at_all_asks_for_a_review(ward):
+    sure = observation("left", -1), observation("right", -1), observation("noise", 1)
+    (card,) = cards(ward, call_of(observation("route", **ABSENT), *sure, drafts=[order("1-1")]))
+    assert card["summary"].startswith("Predicted")
+    (card,) = cards(ward, call_of(*(observation(name, **ABSENT) for name in CODES)))
+    assert "review" in card["summary"]
+
+
+def test_sex_is_read_only_where_its_spelling_is_certain():
+    assert known(policy=coded_policy(smoker={"codes": ("male=no", "female=yes")})) == {
         "age": 50,
         "smoker": "no",
     }
     worded = coded_policy(route={"codes": ("46098-0",), "categories": ("F", "M")})
-    assert known(tmp_path, policy=worded)["route"] == "M"
-    assert "noise" not in known(tmp_path, policy=coded_policy(noise={"codes": ("46098-0",)}))
+    assert known(policy=worded)["route"] == "M"
+    assert "noise" not in known(policy=coded_policy(noise={"codes": ("46098-0",)}))
 
 
 def test_a_critical_value_comes_first_though_the_policy_never_asked_for_it(ward):
@@ -195,6 +218,8 @@ def test_a_critical_value_comes_first_though_the_policy_never_asked_for_it(ward)
     assert decision["indicator"] == "warning" and "Sure" not in decision["detail"]
     unchecked = cards(ward, call_of(*west, observation("left", 30, "mg/dL")))
     assert [card["indicator"] for card in unchecked] == ["warning", "warning"]
+    over = observation("left", valueQuantity={"value": 20, "comparator": ">", "unit": "mU/L"})
+    assert cards(ward, call_of(*west, over))[0]["indicator"] == "critical"
     unreadable = observation("route", "north")
     assert [card["indicator"] for card in cards(ward, call_of(unreadable, critical))] == [
         "critical"
@@ -229,13 +254,15 @@ def test_an_incomplete_prefetch_gets_412_and_nothing_is_fetched(ward):
 
 
 def test_a_faulty_request_is_refused_by_its_place(ward):
-    other = call_of(EAST | {"subject": {"reference": "Patient/p2"}})
+    others = [
+        call_of(EAST | {"subject": {"reference": one}}) for one in ("Patient/p12", "Group/p1")
+    ]
     zoneless = call_of(EAST)
     zoneless["prefetch"]["observations"]["entry"][0]["resource"] = EAST | {
         "effectiveDateTime": "2024-01-31T08:30:00"
     }
-    faults = (other, "another patient"), (zoneless, "effectiveDateTime"), ({}, "hook")
-    for call, cause in faults:
+    faults = [(other, "another patient") for other in others]
+    for call, cause in *faults, (zoneless, "effectiveDateTime"), ({}, "hook"):
         answer = ward.post(ROUTE, json=call)
         assert answer.status_code == 422 and cause in answer.json()["error"]
 
@@ -246,7 +273,7 @@ def test_following_a_record_keeps_the_rules_as_a_batch_does(seed):
     trace = world.run()
     for row in range(8):
         values = {name: None if np.isnan(v) else v for name, v in world.chart(row).items()}
-        case, _ = follow(world.method, world.method.budget, Known(values))
+        case, _ = follow(world.method, world.method.budget, values)
         assert not case.next_round() and case.spent == trace.spent[row, -1]
         assert case.probabilities[1] == pytest.approx(trace.probabilities[row, -1, 1], abs=1e-6)
 
@@ -292,7 +319,8 @@ def test_a_stay_is_read_as_training_read_it(recorded):
         chart = reader.read(
             Resource(resourceType="Patient", birthDate=born),
             [Resource.model_validate(one) for one in own],
-            start,
+            (),
+            start=start,
             now=start + timedelta(hours=(24, 48)[row % 2]),
         )
         np.testing.assert_allclose(encode_known(method.schema, chart.values), trained.values[row])
@@ -311,3 +339,15 @@ def test_a_policy_for_records_advises_only_within_its_windows(recorded):
     assert suggested(cards(icu, at(14, before))) == ["lactate"]
     assert suggested(cards(icu, at(14, since))) == []
     assert icu.post(ROUTE, json=call_of()).status_code == 412
+
+
+def test_a_pilot_counts_only_the_orders_of_a_decisions_own_window(recorded, tmp_path):
+    icu = server(Policy(recorded[0], "fixed_list"), log=tmp_path / "log")
+    for case, calls in {"before": (11, 13), "within": (13,), "after": (13, 30)}.items():
+        for hours in calls:
+            stay = {"resourceType": "Encounter", "period": {"start": ago(hours)}}
+            placed = order("lactate", "active") | {"authoredOn": ago(0.5)}
+            orders = bundle([placed] if hours != 13 or case == "within" else [])
+            cards(icu, call_of(case=case, encounter=stay, orders=orders))
+    tests = Pilot(tmp_path / "log", recorded[0].schema, IDENTITY.id).tests
+    assert tests == {"lactate": {"both": 1, "policy_only": 2, "clinicians_only": 0}}

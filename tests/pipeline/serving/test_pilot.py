@@ -14,8 +14,8 @@ from afa.core.errors import InputError
 from pipeline.cli import main
 from pipeline.serving.clients import Clients
 from pipeline.serving.log import Log
+from pipeline.serving.messages import load_identified
 from pipeline.serving.web import PAGE_FOLDER
-from tests.pipeline.serving import record_system
 from tests.pipeline.serving.helpers import CHART
 from tests.pipeline.serving.record_system import (
     ROUTE,
@@ -34,7 +34,7 @@ EAST = observation("route", "east")
 
 
 def clients(tmp_path, key=PUBLIC, **changes):
-    written = {"url": URL, "clients": [{"iss": ISSUER, "keys": [key]}], "origins": [ORIGIN]}
+    written = {"url": URL, "clients": [{"iss": ISSUER, "keys": [key]}]}
     (tmp_path / "clients.json").write_text(json.dumps(written | changes), encoding="utf-8-sig")
     return Clients(tmp_path / "clients.json")
 
@@ -84,7 +84,6 @@ def test_an_rsa_key_need_not_name_its_algorithm(tmp_path):
         ({"key": PUBLIC | {"kid": None}}, "kid"),
         ({"key": PUBLIC | {"x": "AAAA"}}, "no JSON Web Key"),
         ({"url": "afa.example"}, "url"),
-        ({"origins": ["*"]}, "origins"),
     ],
 )
 def test_a_faulty_file_of_clients_is_refused(tmp_path, changes, cause):
@@ -92,13 +91,8 @@ def test_a_faulty_file_of_clients_is_refused(tmp_path, changes, cause):
         clients(tmp_path, **changes)
 
 
-def test_only_a_listed_site_may_call_from_a_browser(tmp_path):
-    guarded, log = server(clients=clients(tmp_path)), tmp_path / "log"
-    asking = {"Access-Control-Request-Method": "POST"}
-    asking["Access-Control-Request-Headers"] = "authorization,content-type"
-    for origin, allowed in (ORIGIN, ORIGIN), ("https://other.example", None):
-        answer = guarded.options(ROUTE, headers=asking | {"Origin": origin})
-        assert answer.headers.get("Access-Control-Allow-Origin") == allowed
+def test_another_sites_page_cannot_write_to_the_log(tmp_path):
+    log = tmp_path / "log"
     for origin, status in (ORIGIN, 403), ("http://localhost", 200):
         assert (
             server(log=log).post("/next", json={}, headers={"Origin": origin}).status_code == status
@@ -151,25 +145,29 @@ def test_the_log_replaces_nothing_and_is_never_served(tmp_path):
             Log(path, [], PAGE_FOLDER)
 
 
-@pytest.fixture
-def pilot(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def logged(tmp_path_factory):
     """A saved policy, and a log of 30 cases. A third lack the test that the policy asks for."""
-    from pipeline.serving.messages import load_identified
-
-    coded_policy().save(tmp_path / "policy")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(record_system, "IDENTITY", load_identified(tmp_path / "policy")[1])
-    ward = server(log=tmp_path / "log")
+    folder, policy = tmp_path_factory.mktemp("pilot"), coded_policy()
+    policy.save(folder / "policy")
+    ward = server(policy, log=folder / "log", identity=load_identified(folder / "policy")[1])
     for case in range(30):
         result = observation("left" if case % 3 else "right", case % 2 * 2 - 1 + case / 100)
         (card,) = cards(ward, call_of(EAST, result, case=f"{case:03}"))
     cards(ward, call_of(observation("route", "north"), case="unread"))
+    cards(ward, call_of(EAST, observation("left", -70), case="003"))  # ordered, but impossible
     overridden = {"card": card["uuid"], "outcome": "overridden"}
     feedback = {"feedback": [overridden | {"outcomeTimestamp": "2024-01-31T08:30:00Z"}] * 2}
     assert ward.post(f"{ROUTE}/feedback", json=feedback).status_code == 200
-    with (tmp_path / "log").open("a") as file:
+    with (folder / "log").open("a") as file:
         file.write('{"afa_log":1,')
-    return tmp_path
+    return folder
+
+
+@pytest.fixture
+def pilot(logged, monkeypatch):
+    monkeypatch.chdir(logged)
+    return logged
 
 
 def evaluated(folder, *words):
@@ -187,7 +185,7 @@ def test_the_log_is_evaluated_with_the_outcomes_that_have_arrived(pilot):
     counts |= {"outcomes_without_case": 1, "damaged": 1, "overridden": 1}
     assert found["pilot"].items() >= counts.items()
     assert (found["cases"], found["unlabelled"]) == (24, 6)
-    assert found["pilot"]["tests"]["left"] == {"both": 20, "policy_only": 10, "clinicians_only": 0}
+    assert found["pilot"]["tests"]["left"] == {"both": 21, "policy_only": 9, "clinicians_only": 0}
     assert found["pilot"]["same_tests"]["value"] == pytest.approx(2 / 3)
     assert "Clinicians only" in (pilot / "out/report.html").read_text()
 
