@@ -3,11 +3,15 @@
 It shares the work folder of `benchmarks.broad`.
 """
 
+import os
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+import afa
 from afa.metrics.results import Row
 from afa.metrics.sweeps import outcomes_at
 from benchmarks.cells import print_table, run_parts, verdict
@@ -43,6 +47,35 @@ def thyroid(work: Path, _: list[int]) -> None:
         stopping, adapting = evaluator.stopping(), evaluator.adapting()
         answers = f"stopping: {stopping.verdict}; adapting: {adapting.verdict}"
         print_table(f"Thyroid {title} ({answers})", HEADER, rows)
+
+
+def own_thyroid(work: Path, _: list[int]) -> None:
+    """The training file as a user's table with a price list, and the official test file."""
+    dataset = PROBLEMS["thyroid"].cell(work, 0).dataset
+    schema, folder = dataset.schema, Path(os.environ["AFA_DATA"], "thyroid")
+    names = [*(column.name for column in schema.columns), schema.label]
+    train, test = (
+        pl.DataFrame(np.loadtxt(folder / f"ann-{part}.data"), names).cast({schema.label: int})
+        for part in ("train", "test")
+    )
+    prices = pl.DataFrame(
+        [(f.columns[0], f.price, f.group, f.group_fee or None) for f in schema.features],
+        ["column", "price", "group", "group_fee"],
+        orient="row",
+    )
+    errors = [(true, decided, 1000) for true, decided in permutations(schema.classes, 2)]
+    penalties = pl.DataFrame(errors, ["true", "decided", "penalty"], orient="row")
+    policy = afa.fit(train, schema.label, prices=prices, penalties=penalties, verbose=False)
+    results = policy.predict(test)
+    wrong = (results["decision"] != test[schema.label]).to_numpy()
+    cost = float(np.mean(results["spent"].to_numpy() + 1000 * wrong))
+    row = [
+        f"`{policy.method}`",
+        f"${cost:.2f}, {wrong.mean():.2%} wrong",
+        "≤ $33",
+        verdict(cost <= 33),
+    ]
+    print_table("Thyroid as a user's own table: price plus penalty", HEADER, [row])
 
 
 def heart(work: Path, seeds: list[int]) -> None:
@@ -83,4 +116,4 @@ def absence(work: Path, _: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [thyroid, heart, absence])
+    run_parts(__doc__, [thyroid, own_thyroid, heart, absence])

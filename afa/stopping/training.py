@@ -37,6 +37,9 @@ USUAL_CASES = 1000
 MOST_STEPS = 40
 HORIZON = 4  # with more rounds left than this, a round is planned as if there were this many
 POLICY_ITERATIONS = 3
+# A predictor takes its own estimation error for information, so a purchase has to be worth its
+# price and this many times that over the root of the cases.
+OPTIMISM = 5.0
 LARGEST_SHARE = 20.0  # of the loss; a rare surprise after near certainty must not sway the fit
 TREES = 80  # of a round
 CASES_PER_LEAF = 3
@@ -76,6 +79,7 @@ def stop_when_not_worth_it(method: Candidate, cases: Cases, seed: int) -> Candid
     methods = [method.out_of_fold().stopping(rounds=None)]
     if methods[0].selector is not method.selector:
         methods.append(replace(methods[0], selector=method.selector))
+    markup = 1 + OPTIMISM / np.sqrt(len(np.unique(cases.each_once.ids)))
     if schema.priced:  # a case is repeated under other budgets
         cases = cases[np.resize(np.arange(len(cases)), max(len(cases), SEQUENCES // len(methods)))]
     rule, runs = WorthItsPrice(schema, None, method.intervals), []
@@ -85,6 +89,7 @@ def stop_when_not_worth_it(method: Candidate, cases: Cases, seed: int) -> Candid
             some = cases.sample(1 + int(len(cases) * KNOWN_STARTS / (1 - KNOWN_STARTS)), seed)
             given = draw_known(len(some), schema.width, random, share=1)
             runs.append(_roll_out(one, rule, some, MOST_STEPS, random, given))
+    runs = [[replace(trials, paid=markup * trials.paid) for trials in steps] for steps in runs]
     return method.stopping(price=replace(rule, saving=_fit_steps(runs)))
 
 
