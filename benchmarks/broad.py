@@ -27,7 +27,10 @@ TARGETS = {
     "letter": 0.69,
     "cube_nm_1000": 0.55,
     "cube_nm_10000": 0.60,
-    "thyroid": -32,
+    "thyroid": -31.6,
+    "heart": -308,
+    "twenty_pixels": 0.728,
+    "phmrc": 0.375,
 }
 
 
@@ -54,6 +57,7 @@ def problem_table(problem: str, cells: list[Cell], methods: list[str]) -> pl.Dat
                 "rank": float(ranks[name]),
                 "cpu_seconds": np.mean([s.cpu_seconds for s in own]),
                 "clearly_ahead_of_saved": gap(cells, own, found[SAVED]).low > 0,
+                "ahead_as_it_runs": gap(cells, own, found[SAVED], "operating").low > 0,
                 "saved_in_seeds": sum(s.method == name for s in found[SAVED]),
             }
         )
@@ -87,16 +91,20 @@ def print_leads(table: pl.DataFrame) -> None:
         kept = [
             f"{n} {row['saved_in_seeds']}" for n, row in by_name.items() if row["saved_in_seeds"]
         ]
-        ahead = own.filter("clearly_ahead_of_saved")["method"]
+        ahead = (
+            ", ".join(own.filter(column)["method"])
+            for column in ("clearly_ahead_of_saved", "ahead_as_it_runs")
+        )
         target = TARGETS.get(str(problem))
         met = [verdict(score >= target) for score in (refined["score"], saved)] if target else []
         aim = f"{abs(target)}: {', '.join(met)}" if target else ""
-        rows.append([problem, f"{lead} ({low} to {high})", ", ".join(kept), ", ".join(ahead), aim])
+        rows.append([problem, f"{lead} ({low} to {high})", ", ".join(kept), *ahead, aim])
     header = [
         "",
         "refined − stopped_list",
         "saved",
         "clearly ahead of it",
+        "and at its operating point",
         "target: refined, saved",
     ]
     print_table("Paired 95% intervals; a gain is positive", header, rows)

@@ -21,6 +21,7 @@ from benchmarks.standings import paired
 HEADER = ["", "measured", "target", ""]
 PLAIN_THYROID = Problem("thyroid_plain", partial(preset, "thyroid"), 1)
 MOST_POINTS_OFF = 3
+FTI = 20  # the column that is computed from two others, and has no price
 
 
 def thyroid_row(title: str, found: Row, most: float | None = None) -> list[str]:
@@ -55,7 +56,7 @@ def own_thyroid(work: Path, _: list[int]) -> None:
     schema, folder = dataset.schema, Path(os.environ["AFA_DATA"], "thyroid")
     names = [*(column.name for column in schema.columns), schema.label]
     train, test = (
-        pl.DataFrame(np.loadtxt(folder / f"ann-{part}.data"), names).cast({schema.label: int})
+        pl.DataFrame(np.delete(np.loadtxt(folder / f"ann-{part}.data"), FTI, 1), names)
         for part in ("train", "test")
     )
     prices = pl.DataFrame(
@@ -65,12 +66,13 @@ def own_thyroid(work: Path, _: list[int]) -> None:
     )
     errors = [(true, decided, 1000) for true, decided in permutations(schema.classes, 2)]
     penalties = pl.DataFrame(errors, ["true", "decided", "penalty"], orient="row")
+    train = train.cast({schema.label: int})
     policy = afa.fit(train, schema.label, prices=prices, penalties=penalties, verbose=False)
     results = policy.predict(test)
     wrong = (results["decision"] != test[schema.label]).to_numpy()
     cost = float(np.mean(results["spent"].to_numpy() + 1000 * wrong))
     row = [
-        f"`{policy.method}`",
+        f"`{policy.name}`",
         f"${cost:.2f}, {wrong.mean():.2%} wrong",
         "≤ $33",
         verdict(cost <= 33),

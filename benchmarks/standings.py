@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from afa import graph
+from afa.choosing.aims import at_operating_point
 from afa.core.folds import training_view
-from afa.core.method import Method
 from afa.core.step import LAST_STAGE, RIVALS_STAGE
 from afa.graph import METHODS
 from afa.metrics.intervals import Interval, bootstrap
 from afa.metrics.sweeps import case_objectives
+from afa.models.cross_fitting import Candidate
 from afa.stopping.fitting import with_stop_rule
 from benchmarks.cells import DEFAULTS, Cell
 
@@ -27,6 +28,7 @@ DEFAULT_METHODS = ["stage1", "stage2", "fixed_list", "stopped_list", "refined", 
 class Standing:
     method: str
     shares: np.ndarray  # [cases]: in `mean_score`; with penalties, minus price plus penalty
+    operating: np.ndarray  # [cases]: the same, at the mean spend of the saved policy as it runs
     cpu_seconds: float  # of training, with the steps that it needs
 
 
@@ -37,11 +39,11 @@ def standing(cell: Cell, name: str) -> Standing:
         np.savez(partial, **asdict(_measured(cell, name)))
         partial.rename(path)
     with np.load(path) as stored:
-        return Standing(str(stored["method"]), stored["shares"], float(stored["cpu_seconds"]))
+        method, seconds = str(stored["method"]), float(stored["cpu_seconds"])
+        return Standing(method, stored["shares"], stored["operating"], seconds)
 
 
 def _measured(cell: Cell, name: str) -> Standing:
-    method: Method
     if name in RIVALS:
         method = with_stop_rule(cell.result(name), training_view(cell.dataset), cell.seed)
         seconds = _training_seconds(cell, {name})
@@ -51,7 +53,24 @@ def _measured(cell: Cell, name: str) -> Standing:
         seconds = _training_seconds(cell, set(cell.results())) + cell.choice_seconds
     else:
         method, seconds = cell.choice.candidate(name), _training_seconds(cell, {name})
-    return Standing(name, -case_objectives(method, cell.dataset.test), seconds)
+    shares = -case_objectives(method, cell.dataset.test)
+    is_cost = cell.choice.aim.name == "cost"
+    return Standing(name, shares, shares if is_cost else _operating(cell, name, method), seconds)
+
+
+def _operating(cell: Cell, name: str, method: Candidate) -> np.ndarray:
+    """Under the limits that held-out cases find best for the saved policy's mean spend."""
+    choice, aim = cell.choice, cell.choice.aim
+    limits = choice.limits(choice.chosen)
+    mix = {limits: 1.0}
+    if name != choice.chosen:
+        known = name in choice.candidates
+        frontier = choice.frontier(name) if known else aim.frontier(method.out_of_fold(), True)
+        mix = frontier.best_for(choice.frontier(choice.chosen).spend_at(limits))
+    return sum(
+        share * at_operating_point(aim.limited(method, at), cell.dataset.test, aim.name).quality
+        for at, share in mix.items()
+    )
 
 
 def _training_seconds(cell: Cell, names: set[str]) -> float:
@@ -65,6 +84,10 @@ def paired(cells: list[Cell], gaps: np.ndarray) -> Interval:
     return bootstrap(gaps.mean() + np.bincount(which, gaps - gaps.mean()) / counts.mean())
 
 
-def gap(cells: list[Cell], own: list[Standing], other: list[Standing]) -> Interval:
+def gap(
+    cells: list[Cell], own: list[Standing], other: list[Standing], at: str = "shares"
+) -> Interval:
     pairs = zip(own, other, strict=True)
-    return paired(cells, np.concatenate([one.shares - two.shares for one, two in pairs]))
+    return paired(
+        cells, np.concatenate([getattr(one, at) - getattr(two, at) for one, two in pairs])
+    )
