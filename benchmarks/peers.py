@@ -26,7 +26,7 @@ from benchmarks.problems import PAPER, PROBLEMS
 PACKAGES = {"gdfs": "dynamic_selection", "dime": "dime"}
 TRAINERS = {"gdfs": peers_authors.fit_gdfs, "dime": peers_authors.fit_dime}
 COMPARABLE = (*PAPER, "letter")  # their code takes neither prices nor empty cells
-SHARE_OF_THEIR_TIME = 0.5
+SHARE_OF_THEIR_TIME = 0.2
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def speed(cell: Cell, checkout: Path) -> None:
     afa.fit(table, "label", seed=cell.seed, verbose=False)
     ours = time.process_time() - start
     met = verdict(ours <= SHARE_OF_THEIR_TIME * theirs)
-    header = ["`afa.fit`", "GDFS, its authors' code", "At most half"]
+    header = ["`afa.fit`", "GDFS, its authors' code", "At most a fifth"]
     print_table("CPU-seconds on Spambase", header, [[f"{ours:.0f}", f"{theirs:.0f}", met]])
 
 

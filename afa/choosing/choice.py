@@ -34,6 +34,7 @@ from afa.stopping.fitting import BUDGET_STRIDE
 MARGIN = 1.0  # standard errors
 # Of the operating point's spend. One point alone would be noisy, and was picked with some luck.
 SPENDS_AROUND = (0.5, 0.75, 1.0, 1.25)
+CASES_FOR_SPEND, LIKE_SPEND = 200, 0.75
 
 
 @dataclass
@@ -138,7 +139,17 @@ class Choice:
 
     def limits(self, name: str) -> Limits:
         """Those that bring the method to the chosen one's quality."""
-        return self.aim.recommended(self.frontier(name), self.target(self.chosen))
+        frontier = self.frontier(name)
+        limits = self.aim.recommended(frontier, self.target(self.chosen))
+        if not self.dataset.schema.priced or self.aim.mean_budget or self.aim.name == "cost":
+            return limits
+        # The refit may need a dearer feature than its folds did, which their cap would shut out.
+        final, cases = self.candidate(name).final(), self.aim.cases.sample(CASES_FOR_SPEND, 0)
+        enough = LIKE_SPEND * frontier.spend_at(Limits(limits.budget, frontier.stops[0]))
+        for budget in frontier.budgets[frontier.budgets.index(limits.budget) :]:
+            if final.run(cases, budget, ends_only=True).spent[:, -1].mean() >= enough:
+                return replace(limits, budget=budget)
+        return limits
 
     def limited(self, name: str, limits: Limits | None = None) -> Method:
         """As it would be saved with these limits; by default with `limits(name)`."""

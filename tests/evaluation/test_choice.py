@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from afa.choosing.choice import Choice
 from afa.choosing.selection import BY_HAND
+from afa.choosing.settings import EvaluateSettings
+from afa.core.prices import to_units
 from afa.models.cross_fitting import Candidate
 from afa.saved import load
-from afa.selectors.lists import FixedOrder
+from afa.selectors.lists import FixedOrder, ListPerBudget
 from afa.steps.select import chosen_policy
 from afa.stopping.rounds import AllAtOnce
+from tests import toy
 from tests.evaluation.handmade import (
     Belief,
     Router,
@@ -20,6 +24,24 @@ from tests.evaluation.handmade import (
     saved_of,
 )
 from tests.evaluation.validation.samples import as_table
+
+
+class Sign:
+    def predict(self, state):
+        return self.probabilities(state.known)
+
+    def probabilities(self, values):
+        ill = (1 + np.tanh(np.nansum(values, axis=1))) / 2
+        return np.column_stack([1 - ill, ill])
+
+
+def twins(prices):
+    """Two columns that each give the class away."""
+    labels = np.arange(300) % 2
+    plain = toy.plain_schema(2, 2)
+    features = tuple(replace(f, price=p) for f, p in zip(plain.features, prices, strict=True))
+    schema = replace(plain, features=features, budget=20, priced=True)
+    return toy.split(schema, np.outer(2 * labels - 1, [1, 1]), labels)
 
 
 def test_a_clear_gain_on_validation_wins_whatever_the_test_cases_say():
@@ -40,11 +62,23 @@ def test_controls_cannot_win_and_a_list_wins_a_tie():
     assert choice_of(dataset, contenders).chosen.endswith("_list")
 
 
-def test_a_gain_within_noise_does_not_win():
-    few = routed(12)
-    choice = choice_of(few)
+def test_a_cap_from_the_folds_does_not_shut_out_the_refits_dearer_feature():
+    dataset = twins(prices=(8, 10))
+    by_fold, refit = (ListPerBudget([[], [f]], [0, to_units(p)]) for f, p in enumerate((8, 10)))
+    listed = Candidate(dataset.schema, by_fold, Sign()).refitted(
+        Candidate(dataset.schema, refit, Sign())
+    )
+    candidates = dict.fromkeys(["fixed_list", "stopped_list"], listed)
+    choice = Choice(dataset, candidates, Sign(), EvaluateSettings())
+    assert choice.frontier(choice.chosen).cheapest(choice.wanted).budget < 10
+    assert (choice.limited(choice.chosen).run(dataset.test).spent[:, -1] == 10).all()
+
+
+@pytest.mark.parametrize(("cases", "saved"), [(12, "_list"), (60, "stage2")])
+def test_an_adaptive_method_is_saved_from_a_lead_of_one_standard_error(cases, saved):
+    choice = choice_of(routed(cases))
     assert choice.losses("stage2").mean() < choice.losses("fixed_list").mean()
-    assert choice.chosen.endswith("_list")
+    assert choice.chosen.endswith(saved)
 
 
 def test_the_stopped_list_wins_by_what_stopping_saves():
