@@ -21,7 +21,6 @@ from afa.choosing.mean_budget import (
     loosest,
     marked_up,
     refitted_within,
-    with_ceilings,
 )
 from afa.choosing.selection import AimName
 from afa.choosing.settings import EvaluateSettings
@@ -165,9 +164,10 @@ class ScoreAim:
         return frontier.credited
 
     def _with_ceilings(self, frontier: Frontier, ceilings: np.ndarray) -> Frontier:
-        if self.mean_budget is None:
-            return frontier
-        return with_ceilings(frontier, ceilings, self._merits(frontier))
+        """`ceilings` are [budgets, stops]."""
+        keys = ceilings.ravel(), -frontier.scores.ravel(), -self._merits(frontier).ravel()
+        found = {frontier.limits(at): float(ceilings.flat[at]) for at in np.lexsort(keys)}
+        return FrontierWithCeilings(**vars(frontier), ceilings=found)
 
 
 class CostAim(ScoreAim):
@@ -180,7 +180,7 @@ class CostAim(ScoreAim):
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
         nothing, budget = np.zeros((1, 1)), method.schema.budget
-        if self.mean_budget is None:
+        if (most := self.mean_budget) is None:
             return Frontier([budget], [None], nothing, nothing, nothing)
         tried: dict[Limits, tuple[float, float]] = {}  # the mean cost, and the ceiling
 
@@ -188,18 +188,16 @@ class CostAim(ScoreAim):
             found = outcomes_at(marked_up(method, markup or 0), self.cases, budgets)
             figures = zip(found.costs.mean(axis=0), ceiling(found.spent, self.cases), strict=True)
             tried.update(zip((Limits(one, markup) for one in budgets), figures, strict=True))
-            return tried[Limits(budgets[-1], markup)][1] <= (self.mean_budget or 0)
+            return tried[Limits(budgets[-1], markup)][1] <= most
 
         weighs_prices = marked_up(method, 1) is not method
-        binds = not keeps(
-            [*candidate_budgets(method.schema)[: -1 : 4 if weighs_prices else 1], budget]
-        )
-        if binds and weighs_prices:
-            loosest(lambda power: keeps([budget], 10**power), *LOG_MARKUPS, steps=HALVINGS)
-        if not binds:  # it stays as it is; the others are for a refit that spends more
+        lower = candidate_budgets(method.schema)[: -1 : 4 if weighs_prices else 1]
+        if keeps([*lower, budget]):  # it stays as it is; the others are for a dearer refit
             tried[Limits(budget)] = -np.inf, tried[Limits(budget)][1]
+        elif weighs_prices:
+            loosest(lambda power: keeps([budget], 10**power), *LOG_MARKUPS, steps=HALVINGS)
         ceilings = {at: tried[at][1] for at in sorted(tried, key=tried.__getitem__)}
-        best = affordable(ceilings, self.mean_budget)
+        best = affordable(ceilings, most)
         return FrontierWithCeilings(
             [best.budget], [best.stop], nothing, nothing, nothing, ceilings=ceilings
         )

@@ -37,13 +37,6 @@ def ceiling(spent: np.ndarray, cases: Cases) -> np.ndarray:
     return np.asarray(spent.mean(axis=0) + CAUTION * standard_errors(spent, cases.groups))
 
 
-def with_ceilings(frontier: Frontier, ceilings: np.ndarray, merits: np.ndarray) -> Frontier:
-    """Both arrays are [budgets, stops]."""
-    order = np.lexsort((ceilings.ravel(), -frontier.scores.ravel(), -merits.ravel()))
-    found = {frontier.limits(index): float(ceilings.flat[index]) for index in order}
-    return FrontierWithCeilings(**vars(frontier), ceilings=found)
-
-
 def affordable(ceilings: Ceilings, amount: float, preferred: Limits | None = None) -> Affordable:
     """`preferred`, unless that spends over `amount`: then the best limits that do not."""
     ordered = ceilings if preferred is None else {preferred: ceilings[preferred]} | ceilings

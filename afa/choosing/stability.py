@@ -74,9 +74,7 @@ def stability_of(policy: Method, development: Cases) -> Stability | None:
     if not usual:
         return None
     data, terms, targets = _design(schema, cases, usual)
-    _, patients = np.unique(
-        cases.ids if cases.groups is None else cases.groups, return_inverse=True
-    )
+    patients = np.unique_inverse(cases.ids if cases.groups is None else cases.groups)[1]
     random, count = np.random.default_rng(0), int(patients.max()) + 1
     block = random.permutation(count)[patients] % BLOCKS
     products = np.stack([data[block == b].T @ data[block == b] for b in np.unique(block)])

@@ -98,12 +98,12 @@ class Prerequisites:
         for feature, needs in self._direct.items():
             own = missing[feature] = np.zeros_like(state.mask)
             held = {c: c.holds(state.known, self._columns) for *_, c in needs if c}
-            to_come = np.zeros(state.known.shape, dtype=bool) if held else None
+            to_come = np.zeros(state.known.shape if held else 0, dtype=bool)
             for required, slot, condition in needs:
                 unmet = ~has[:, required] if slot is None else np.isnan(state.known[:, slot])
                 over = state.mask[:, required] | state.unavailable[:, required]
                 over |= hopeless[:, required]
-                if condition and to_come is not None:
+                if condition:
                     to_come[:, slot] = unmet = unmet & ~over
                     unmet = unmet & ~held[condition]
                 hopeless[:, feature] |= unmet & over

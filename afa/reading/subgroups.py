@@ -58,12 +58,9 @@ class Division:
 
 def divisions_of(schema: Schema, cases: Cases) -> list[Division]:
     """Those of `schema.by`. A subgroup may have none of these cases."""
-    members = (
-        np.full((len(schema.by), len(cases)), -1) if cases.subgroups is None else cases.subgroups.T
-    )
-    return [
-        Division(by.column.heading, by.names, m) for by, m in zip(schema.by, members, strict=True)
-    ]
+    members = np.full((len(cases), len(schema.by)), -1)
+    members = members if cases.subgroups is None else cases.subgroups
+    return [Division(by.column.heading, by.names, members[:, i]) for i, by in enumerate(schema.by)]
 
 
 def with_subgroups(
@@ -84,15 +81,10 @@ def with_subgroups(
     for name, column in _columns(table, schema, schema.label, by, kinds).items():
         division = _divide(table, name, column, _divide(learned, name, column).cuts)
         division = division if needed else division.shown(patients)  # or small ones are refused
-        names = division.names
-        if (
-            names[-1:] == (EMPTY,)
-            and (division.among(names)[counted] == len(names) - 1).sum() < needed
-        ):
+        names, last = division.names, len(division.names) - 1
+        if names[-1:] == (EMPTY,) and (division.members[counted] == last).sum() < needed:
             names = names[:-1]
-            notes.append(
-                f"Warning: too few rows lack {quote(name)} to be promised the sensitivity."
-            )
+            notes.append(f"Warning: too few rows lack {quote(name)} for a promise of their own.")
         found.append(Subgroups(replace(column, categories=()), names, division.cuts))
         members.append(division.among(names))
         notes.append(f"Subgroups by {quote(name)}: {len(names)}.")

@@ -80,10 +80,8 @@ class Evidence(Recommendation):
             return f"{count:,} training {self.cases} that its models had not learned from"
         total, which = cohorts["validation"].cases, f"validation {self.cases}"
         if count > total:
-            total, which = (
-                total + cohorts["train"].cases,
-                f"training and {which}, by cross-validation",
-            )
+            total += cohorts["train"].cases
+            which = f"training and {which}, by cross-validation"
         return f"{f'{count:,} of ' * (count < total)}the {total:,} {which}"
 
     def why(self) -> list[str]:

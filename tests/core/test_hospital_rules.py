@@ -143,7 +143,7 @@ def test_no_rule_is_broken(worlds):
 def test_a_live_case_equals_its_row_of_a_batch(worlds, whole_rounds):
     for world in worlds:
         trace = world.run()
-        for row in range(4):
+        for row in range(whole_rounds, 4, 2):
             case, chart = world.start(row), world.chart(row)
             while features := case.next_round():
                 assert features[0].name in case.reason

@@ -6,11 +6,18 @@ import numpy as np
 import polars as pl
 import pytest
 
+from afa.choosing.selection import FIXED_PANEL
+from afa.choosing.settings import EvaluateSettings
 from afa.core.acquisition import acquire
+from afa.graph import run_steps
+from afa.models.training import Run
 from afa.reading.table_dataset import dataset_from_table
 from afa.selectors.lists import FixedOrder
+from afa.steps.select import choose
+from afa.stopping import training
+from tests import toy
 from tests.core.test_hospital_rules import check_rules
-from tests.methods.conftest import choose_among_all
+from tests.methods.conftest import ALL_RIVALS, CLASSIFIER
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +44,14 @@ def trained():
     table = pl.DataFrame(values, names).with_columns(age=random.integers(5, 90, 400), ill=labels)
     errors = {"true": ["false", "true"], "decided": ["true", "false"], "penalty": [900, 900]}
     dataset, _ = dataset_from_table(table, "ill", prices=PRICES, penalties=pl.DataFrame(errors))
-    return dataset, choose_among_all(dataset).candidates
+    # Folds, tuning and good stop rules only take time here.
+    rivals = ALL_RIVALS | {"exact_tree": {"smoothing": 1}}
+    quick = toy.TINY | {"rivals": rivals, "classifier": CLASSIFIER | {"held_out_cases": 0}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "TREES", 4)
+        trained = run_steps(dataset, toy.settings(quick), Run())
+        choice = choose(dataset, trained, EvaluateSettings(), 0, imposed=FIXED_PANEL)
+    return dataset, choice.candidates
 
 
 def test_every_method_keeps_the_rules_under_any_budget(trained):
