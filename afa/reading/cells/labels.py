@@ -105,7 +105,8 @@ def refuse_stray_classes(
     common = [label for label, count in zip(classes, counts, strict=True) if count >= RARE_ROWS]
     for index in np.flatnonzero(counts < FEWEST_TO_SPLIT):
         word = str(classes[index])
-        if word.isalpha() and (meant := close_match(word, common)):
+        alike = [label for label in common if abs(len(str(label)) - len(word)) <= 2]
+        if word.isalpha() and (meant := close_match(word, alike)):
             problem = (
                 f"may be a slip for {quote(meant)}. Correct it, or name the label with --allow."
             )

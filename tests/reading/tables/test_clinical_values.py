@@ -261,6 +261,8 @@ def test_a_label_has_one_yes_and_one_no_and_no_slips():
     cases[6, "outcome"] = "wel"
     with pytest.raises(InputError, match=r"row 7: 'wel'.*'well'"):
         build(cases)
+    sites = pl.Series(["gallbladder", "lung"] * 29 + ["bladder"] * 2)
+    assert "bladder" in build(cases.with_columns(outcome=sites)).schema.classes
 
 
 @pytest.mark.parametrize("classes", [("False", "True"), ("0", "1"), ("no", "yes")])
