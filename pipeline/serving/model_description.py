@@ -71,7 +71,9 @@ def _description(schema: Schema, uri: str, results: Mapping[str, Any], shown: in
         f"The params `budget` and `{stop}` replace those limits; `confidence=1` spends the budget."
         + " `known` lists columns that the chart holds, and so are free; `allow`, those to accept "
         "although they have moved as a whole." * (not schema.image),
-        f"**Outputs,** a row per case: `case`, {outputs}, `spent`, and the `features` bought.",
+        f"**Outputs,** a row per case: `case`, {outputs}, `spent`, and the `features` bought."
+        + " A clinician must see a case with `alerts`, whose `decision` may then be empty."
+        * (not schema.image),
         inputs,
     ]
     return "\n\n".join(filter(None, paragraphs))

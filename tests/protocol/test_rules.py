@@ -10,16 +10,20 @@ import pytest
 from scipy.special import expit
 
 from afa.core.layouts import Column
+from afa.core.method import Method
+from afa.core.prerequisites import Requirement
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.reading.cells.encoding import decode_value
-from afa.selectors.flowchart.chart import FEWEST_CASES
+from afa.selectors.flowchart.chart import FEWEST_CASES, Path, Rules
 from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.following import follow
 from afa.selectors.flowchart.questions import round_cuts
+from afa.selectors.lists import FixedOrder
 from pipeline.report.drawing import Drawing
 from pipeline.report.protocol import render, worded
+from tests.core.test_hospital_rules import chemistry
 from tests.core.test_hospital_rules import random_schema as hospital_schema
 from tests.protocol.worlds import SEEDS, listed, split, world
 
@@ -198,6 +202,8 @@ def test_a_chart_orders_only_what_the_hospital_allows_and_all_that_it_demands(se
                     np.zeros(len(schema.features), bool),
                 )
                 for f, name in names.items():
+                    others = {c for o in features if o != f for c in schema.features[o].columns}
+                    assert set(schema.features[f].columns) - others
                     rule = conditions.get(name)
                     allowed[f] = not rule or rule.holds(seen, schema.columns)[0]
                 known, ordered = known | schema.shown(allowed), ordered | {*names.values()}
@@ -211,6 +217,13 @@ def test_a_chart_orders_only_what_the_hospital_allows_and_all_that_it_demands(se
     page = render(protocol, Drawing.on_a_page(worded(protocol.chart, policy)), policy, "a policy")
     assert all(f"{name} is always ordered" in page for name in schema.always)
     assert all(f"{name} is allowed only if" in page for name in ordered & conditions.keys())
+
+
+def test_a_panel_stands_in_for_a_prerequisite_that_it_holds():
+    ruled = replace(chemistry(), requirements=(Requirement("albumin", "creatinine"),))
+    ruled = replace(ruled, features=ruled.features[:4])
+    rules = Rules(Method(ruled, FixedOrder([]), None))
+    assert rules.place(Path(), frozenset([1, 2]))[0] == ((3,), (2,))
 
 
 def test_the_worlds_put_every_rule_to_work():

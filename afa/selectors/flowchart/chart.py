@@ -217,10 +217,10 @@ class Rules:
         return tuple(orders), after
 
     def _cheapest(self, features: set[int], before: frozenset[int]) -> tuple[int, ...]:
-        """A panel in place of its parts, where that costs less and no other order depends on it."""
+        """A panel in place of its parts, where that costs less. What has prerequisites stays."""
         if (overlaps := self.schema.overlaps) is None:
             return tuple(sorted(features))
-        named = set(self._needs).union(*map(self._required, self._needs))
+        named = set(self._needs)
         mask = self._mask(features - named)
         needed = overlaps.columns(mask) & ~overlaps.columns(self._mask(before | features & named))
         best = overlaps.cheapest(mask, needed, ~self._mask(named | before) & ~self.prices.free)

@@ -106,10 +106,11 @@ def _merged(box: Box) -> Box:
 
 def _without_idle_orders(box: Box, rules: Rules) -> Box:
     read = [below.question.column for below in box.boxes() if below.question]
-    read += rules.schema.slots[list(rules.mandatory)].ravel().tolist()
+    slots = rules.schema.slots
     below = {f for one in box.boxes() for features in one.orders for f in features}
-    needed = rules.with_required(f for f in below if np.isin(rules.schema.slots[f], read).any())
-    orders = (tuple(f for f in features if f in needed) for features in box.orders)
+    useful = [*rules.mandatory, *(f for f in below if np.isin(slots[f], read).any())]
+    needed = slots[list(rules.with_required(useful))]  # a panel may stand in for a prerequisite
+    orders = (tuple(f for f in some if np.isin(slots[f], needed).any()) for some in box.orders)
     branches = tuple(_without_idle_orders(branch, rules) for branch in box.branches)
     return replace(box, orders=tuple(filter(None, orders)), branches=branches)
 
