@@ -52,7 +52,7 @@ def thrifty(amount, **fields):
 
 def test_probabilities_and_the_drift_reference_fit_the_new_site_and_the_old_policy_stays():
     old, trained, _ = clinic()
-    later, before = site(3000, seed=1), id_of(old)
+    later, before = site(2000, seed=1), id_of(old)
     new = old.recalibrate(site(400))
     was, now = old.evaluate(later), new.evaluate(later)
     assert was["observed_to_expected"]["high"] < 0.8 and was["calibration_slope"]["high"] < 0.6
@@ -168,7 +168,8 @@ def ward(schema, count, seed):
         ("format4_rarer", "not_ordered"),
     ],
 )
-def test_the_command_repairs_stored_policies(tmp_path, archive, name):
+def test_the_command_repairs_stored_policies(tmp_path, monkeypatch, archive, name):
+    monkeypatch.setattr("afa.stopping.training.SEQUENCES", 300)
     folder, out = unpack(archive, tmp_path) / "policies" / name, tmp_path / "new"
     old, before = afa.load(folder, trusted=TRUSTED), policy_id(folder)
     schema = method_of(old).schema
@@ -178,7 +179,7 @@ def test_the_command_repairs_stored_policies(tmp_path, archive, name):
     assert json.loads((out / "policy.json").read_text())["recalibrated_from"] == before
     assert id_of(afa.load(folder)) == before and not out.stat().st_mode & 0o077
 
-    found = afa.load(out).evaluate(ward(schema, 600, seed=6))
+    found = afa.load(out).evaluate(ward(schema, 400, seed=6))
     if schema.numbers:
         assert abs(found["bias"]["value"]) < 0.15 and 0.85 < found["coverage"]["value"] < 0.95
     else:

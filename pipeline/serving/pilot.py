@@ -121,8 +121,8 @@ class Pilot:
         """The policy's columns; and from `outcomes` the `label`, and those of `others` it has."""
         rows = [seen.known | seen.last.chart for seen in self._rows.values()]
         kinds = {c.name: float if c.kind == "numeric" else str for c in self._schema.columns}
-        frame = pl.DataFrame(rows, kinds, strict=False)
-        frame = frame.with_columns(pl.Series(PATIENT, self._patients))
+        cells = [pl.Series(n, [row.get(n) for row in rows], kinds[n], strict=False) for n in kinds]
+        frame = pl.DataFrame([*cells, pl.Series(PATIENT, self._patients)])
         if outcomes is None:
             return read_table(frame, "the log")
         key = outcomes.require(CASE_ID, "the case's id in the log, by which outcomes are joined")

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,9 @@ from afa.core.errors import InputError
 from afa.policy import id_of
 from afa.running.monitoring import Period
 from afa.storage.policy_folder import policy_id
-from flows.monitor import _periods, _watched, track
+from flows.monitor import _periods, _watched, evaluate, track
 from pipeline.workspace.workspace import Workspace
+from tests.evaluation.validation.samples import clinic
 from tests.pipeline.conftest import copy  # noqa: F401
 
 POLICY = "data/ward_7/seed-0/policy"
@@ -26,21 +28,18 @@ def month(seed):
     return table.with_columns(ill=np.where(ill, "yes", "no"))
 
 
-def test_each_file_is_evaluated_once_and_an_alarm_fails_the_run(study):
+def test_a_period_with_an_alarm_fails_the_run(study):
     server, folder = study.server, study.home.root / "periods"
     folder.mkdir()
-    for number in (8, 9):
-        month(number).drop("ill").write_csv(folder / f"2027-{number}.csv")
-    assert server.finish(server.start("monitor", policy=POLICY))["name"] == "Completed"
-
-    month(9).write_csv(folder / "2027-9.csv")  # its outcomes have come
+    month(8).drop("ill").write_csv(folder / "2027-8.csv")
+    month(9).write_csv(folder / "2027-9.csv")
     month(10).with_columns(c=None).write_csv(folder / "2027-10.csv")
     month(11).with_columns(ill=pl.lit("Quimby")).write_csv(folder / "2027-11.csv")
     state = server.finish(run := server.start("monitor", policy=POLICY))
     assert state["name"] == "Failed"
     assert re.fullmatch(r"2027-10: “c”.*\n2027-11: .*'ill'.*", state["message"])
     tasks = server.settled_tasks(run, "track")
-    assert [tasks[f"2027-{n}"] for n in (8, 9, 10, 11)] == ["Cached", *["Completed"] * 2, "Failed"]
+    assert [tasks[f"2027-{n}"] for n in (8, 9, 10, 11)] == [*["Completed"] * 3, "Failed"]
 
     (logged,) = (r for r in study.home.runs() if "monitor" in r.data.tags)
     history = study.home.mlflow().get_metric_history
@@ -60,6 +59,15 @@ def test_the_champion_is_watched_and_its_page_says_how_it_stands(copy):  # noqa:
         assert track.fn(home, "ward_7", {"May": Period()}, {"May": ["Moved."]}, tags).is_completed()
     assert "May" in copy.mlflow().get_model_version("ward_7", version).tags["monitor"]
     assert sum("monitor" in run.data.tags for run in copy.runs()) == 1
+
+
+def test_a_file_is_evaluated_again_only_once_its_outcomes_have_come(tmp_path):
+    policy, _, table = clinic()
+    home, files = SimpleNamespace(root=tmp_path), {"source": tmp_path / "May.csv"}
+    early = table.drop("state")
+    for cases, state in (early, "Completed"), (early, "Cached"), (table, "Completed"):
+        cases.write_csv(files["source"])
+        assert evaluate.fn(home, policy, tmp_path / "May", files, {}, 12).name == state
 
 
 def test_periods_are_in_the_order_of_their_numbers(tmp_path):

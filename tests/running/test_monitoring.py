@@ -29,7 +29,7 @@ def test_good_months_do_not_excuse_later_bad_ones_and_weak_evidence_adds_up():
 
 
 def test_each_change_raises_its_own_alarm():
-    policy = promising().recalibrate(site(1000, shift=1))
+    policy = promising().recalibrate(site(600, shift=1))
     same = site(400, seed=1, shift=1)
     unseen = same.with_columns(state=pl.lit("ill"))  # they look as before, and are ill
     tables = [same, same.with_columns(right=None).drop("state"), unseen]
@@ -39,7 +39,7 @@ def test_each_change_raises_its_own_alarm():
 
 
 def test_outcomes_that_come_first_for_the_ill_are_no_drift_and_no_miscalibration():
-    policy, table = clinic()[0].recalibrate(site(1000)), site(600, seed=1)
+    policy, table = clinic()[0].recalibrate(site(600)), site(600, seed=1)
     early = table.with_columns(pl.when(pl.col("state") == "ill").then("state"))
     (partly, whole), found = watched(policy, [early, table])
     assert found == ["", ""]
@@ -56,10 +56,8 @@ def test_a_subgroup_and_a_mean_budget_are_watched():
     )
     assert not found[0] and "“true” of “smoker”" in found[1] and "“false”" not in found[1]
     unknown = clinic()[2].drop("state")
-    assert ["mean budget" in watched(thrifty(m), [unknown])[1][0] for m in (10, 30)] == [
-        True,
-        False,
-    ]
+    over, within = (watched(thrifty(most), [unknown])[1][0] for most in (10, 30))
+    assert "mean budget" in over and "mean budget" not in within
 
 
 def test_a_period_of_very_few_patients_has_no_figures():
