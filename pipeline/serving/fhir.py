@@ -88,7 +88,7 @@ class Resource(Component):
     resourceType: str
     id: str | None = None
     status: str | None = None
-    subject: str | None = _first("subject.reference")
+    subject: dict[str, Any] | None = None
     # Observation. A timed collection is whole at its end.
     collected: Span | None = _first(
         "effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start"
@@ -126,8 +126,9 @@ class Resource(Component):
                 yield resource.of(patient)
 
     def of(self, patient: str) -> "Resource":
-        whose = f"Patient/{self.id or patient}" if self.resourceType == "Patient" else self.subject
-        if whose and "/" in whose and f"/Patient/{patient}/" not in f"/{whose}/":
+        whose = str((self.subject or {}).get("reference"))
+        whose = f"Patient/{self.id or patient}" if self.resourceType == "Patient" else whose
+        if "/" in whose and f"/Patient/{patient}/" not in f"/{whose}/":
             raise InputError(f"the request has another patient's {self.resourceType}")
         return self
 

@@ -120,7 +120,8 @@ class Pilot:
     def table(self, outcomes: RawTable | None, label: str, others: Sequence[str]) -> RawTable:
         """The policy's columns; and from `outcomes` the `label`, and those of `others` it has."""
         rows = [seen.known | seen.last.chart for seen in self._rows.values()]
-        kinds = {c.name: float if c.kind == "numeric" else str for c in self._schema.columns}
+        columns = self._schema.columns
+        kinds = {c.name: pl.Float64 if c.kind == "numeric" else pl.String for c in columns}
         cells = [pl.Series(n, [row.get(n) for row in rows], kinds[n], strict=False) for n in kinds]
         frame = pl.DataFrame([*cells, pl.Series(PATIENT, self._patients)])
         if outcomes is None:
