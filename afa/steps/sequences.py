@@ -68,6 +68,9 @@ def ranking_sequences(
 def choose_opening(dataset: Dataset, backbone: Backbone, length: int, seed: int) -> list[int]:
     """Forward selection on training cases, ended where validation cases speak against it."""
     schema, price_list = dataset.schema, dataset.schema.price_list
+    if schema.minimises_cost and schema.priced:
+        # Forward selection would put dear features before a cheap one that says which are needed.
+        return []
     limit = backbone.opening_cases
     train, held_out = dataset.train.sample(limit, seed), dataset.validation.sample(limit, seed)
 

@@ -57,6 +57,24 @@ def test_each_control_differs_from_stage_2_in_one_thing(monkeypatch):
     assert len(run.by_products) == 1 and len(run.histories["stage2"]) == 3
 
 
+@pytest.mark.parametrize(("penalties", "opens"), [(None, True), (((0, 100), (300, 0)), False)])
+def test_there_is_no_opening_where_the_aim_is_price_plus_penalty(penalties, opens):
+    settings = toy.settings(
+        toy.TINY
+        | {
+            "classifier": {
+                "width": 16,
+                "trees": 10,
+                "held_out_cases": 0,
+                "tables": {"epochs": 8, "learning_rate": 0.02},
+            }
+        }
+    )
+    steps = graph.needed_for(["sequences"])
+    results = graph.run_steps(toy.clinic(1000, penalties=penalties), settings, Run(), steps)
+    assert bool(results["sequences"].opening) == opens
+
+
 def test_the_student_follows_its_teacher_and_is_judged_by_what_has_not_seen_validation():
     dataset = toy.gated()
     settings = toy.settings(toy.TINY | {"student": {"tables": {"max_updates": 40}}})
