@@ -59,19 +59,9 @@ def test_each_control_differs_from_stage_2_in_one_thing(monkeypatch):
 
 @pytest.mark.parametrize(("penalties", "opens"), [(None, True), (((0, 100), (300, 0)), False)])
 def test_there_is_no_opening_where_the_aim_is_price_plus_penalty(penalties, opens):
-    settings = toy.settings(
-        toy.TINY
-        | {
-            "classifier": {
-                "width": 16,
-                "trees": 10,
-                "held_out_cases": 0,
-                "tables": {"epochs": 8, "learning_rate": 0.02},
-            }
-        }
-    )
-    steps = graph.needed_for(["sequences"])
-    results = graph.run_steps(toy.clinic(1000, penalties=penalties), settings, Run(), steps)
+    dataset, steps = toy.gated(), graph.needed_for(["sequences"])
+    dataset = replace(dataset, schema=replace(dataset.schema, priced=True, penalties=penalties))
+    results = graph.run_steps(dataset, toy.settings(toy.TINY), Run(), steps)
     assert bool(results["sequences"].opening) == opens
 
 
