@@ -1,9 +1,9 @@
 """Which candidate becomes the saved policy, and under which limits. No test case has a say.
 
 Candidates are compared where the policy will run: by price plus penalty, or by their quality for
-the same mean spend, around the least that reaches the target. The best is saved, but an adaptive
-method has to lead the better list by a standard error. That is a choice, and no claim: the verdict
-asks for a significant gain on test cases.
+the same mean spend, around the least that reaches the target. A simpler one is kept only
+within a standard error of the best. That is a choice, and no claim: the verdict asks for a
+significant gain on test cases.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import rotations, training_view
 from afa.core.method import Method
-from afa.core.significance import winner
+from afa.core.significance import clearly_positive, winner
 from afa.core.step import MethodSpec
 from afa.graph import METHODS
 from afa.metrics.curves import Curves
@@ -99,17 +99,22 @@ class Choice:
 
     @cached_property
     def leader(self) -> str:
-        """Of the trained methods and the stopped list."""
+        """The simplest of the two lists and the adaptive method that is not behind the best."""
         if self.imposed and self.imposed not in BY_HAND:
             return self.imposed
         lists = [name for name in (FIXED_LIST, STOPPED_LIST) if self._may_be_saved(name)]
-        return self._best([self._best(lists, margin=0), self.adaptive], MARGIN)
+        losses = {name: self._operating_losses(name) for name in (*lists, self.adaptive)}
+        best, groups = min(losses.values(), key=np.mean), self.aim.cases.groups
+        return next(n for n in losses if not clearly_positive(losses[n] - best, MARGIN, groups))
 
     @cached_property
     def chosen(self) -> str:
         """What a ward can follow by hand was tuned on the cases that judge it, so it must lead."""
-        by_hand = [name for name in BY_HAND if self._may_be_saved(name)]
-        return self.imposed or self._best([self.leader, *by_hand], MARGIN)
+        if self.imposed:
+            return self.imposed
+        names = [self.leader, *(name for name in BY_HAND if self._may_be_saved(name))]
+        losses = np.stack([self._operating_losses(name) for name in names])
+        return names[winner(losses, MARGIN, self.aim.cases.groups)]
 
     # Under which limits.
 
@@ -190,11 +195,6 @@ class Choice:
             return False
         rounds, most = self.candidates[name].stop.rounds, self.dataset.schema.rounds
         return not (rounds and most and rounds.count > most)
-
-    def _best(self, names: list[str], margin: float) -> str:
-        """The first, unless another leads it by `margin` standard errors."""
-        losses = np.stack([self._operating_losses(name) for name in names])
-        return names[winner(losses, margin, self.aim.cases.groups)]
 
     def _operating_losses(self, name: str) -> np.ndarray:  # [aim.cases]
         aim, frontier = self.aim, self.frontier(name)
