@@ -23,7 +23,8 @@ MOST_CASES, TRACED_CASES = 20_000, 500
 MOST_FEATURES, MOST_TERMS = 40, 300
 USUAL = 0.1  # of the cases
 ALIKE = 0.8  # of what two features explain together, each explains this alone
-SETTLED, SMALL_SHORTFALL = 0.8, 0.05
+SEEN, SETTLED = 0.2, 0.8  # of the resamples
+SMALL_SHORTFALL = 0.05
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,11 @@ def stability_of(policy: Method, development: Cases) -> Stability | None:
     more_rows: MoreRows = "equal_tests" if shortfall < SMALL_SHORTFALL else "better_tests"
     if same_list >= SETTLED:
         more_rows = "same_tests"
-    if 2 * len(set(usual) & {f for one in (*lists, *pairs) for f in one}) < len(usual) or not best:
-        more_rows = "unknown"  # the policy uses what a linear model cannot see
     chosen = Counter(dict.fromkeys(usual, 0))
     chosen.update(feature for one in lists for feature in one)
+    seen = {f for f in usual if chosen[f] >= SEEN * RESAMPLES}.union(*pairs)
+    if 2 * len(seen & set(usual)) < len(usual):
+        more_rows = "unknown"  # the policy uses what a linear model cannot see
     names = [feature.name for feature in schema.features]
     return Stability(
         resamples=RESAMPLES,

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from afa.core.method import Method
+from afa.core.records import LAST
 from afa.core.schema import Schema
 from afa.core.training_profile import far_results
 from afa.reading.cells.possible_values import critical_range, with_unit
@@ -41,6 +42,8 @@ def critical_alerts(schema: Schema, values: np.ndarray, remark: str = "") -> lis
 def rules_in_words(schema: Schema) -> list[str]:
     """A sentence for each rule of the price list that a policy keeps."""
     conditional = {one.feature for one in schema.conditions}
+    # A test's last earlier result has the same limits.
+    critical = {column.name.removesuffix(LAST): critical_range(column) for column in schema.columns}
     return [
         *(
             f"{name} is always ordered{' where it is allowed' * (name in conditional)}."
@@ -48,8 +51,8 @@ def rules_in_words(schema: Schema) -> list[str]:
         ),
         *(f"{one.feature} is allowed only if {one.text}." for one in schema.conditions),
         *(
-            f"{column.name} {limits} is critical: a clinician must see the case."
-            for column in schema.columns
-            if (limits := critical_range(column))
+            f"{name} {limits} is critical: a clinician must see the case."
+            for name, limits in critical.items()
+            if limits
         ),
     ]

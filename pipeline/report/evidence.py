@@ -15,7 +15,7 @@ FEW_ERRORS = 10
 ANSWERS: dict[Verdict, str] = {"pays": "Yes", "unclear": "Not shown", "does_not_pay": "No"}
 REASONS = {
     "worse": "That is clearly worse.",
-    "dearer": "But it turned out to spend more.",
+    "dearer": "But the limits for that amount gave it more money on the held-out cases.",
     "no_gain": "That rules out a gain worth having.",
     "chance": "It is not clearly better than ordering nothing.",
     "unsupported": "But the records cannot support that.",
@@ -65,7 +65,7 @@ class Evidence(Recommendation):
             row = evaluation.rows[name]
             notes = [name] * (name not in TITLES)
             notes += [self.limits(row)] * (evaluation.aim != "cost")
-            notes += ["its best"] * (name in evaluation.short_of_target)
+            notes += ["at its best, which falls short"] * (name in evaluation.short_of_target)
             title = TITLES.get(name, "Adaptive")
             rows.append(TableRow(title, "; ".join(notes), row.figures, name == evaluation.chosen))
         return rows + [self._everything] * bool(evaluation.baselines.practice)

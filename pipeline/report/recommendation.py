@@ -11,7 +11,7 @@ from afa.metrics.measure import Figures
 from pipeline.report.wording import NOTHING, Wording, in_rounds, named
 
 LOW_SENSITIVITY = 0.8
-MOST_PRICES, MOST_PENALTIES, MOST_RULES = 12, 6, 4  # so that the page stays one sheet
+MOST_PRICES, MOST_PENALTIES, MOST_RULES, MOST_FREE = 12, 6, 4, 6  # so that the page stays one sheet
 
 
 class Recommendation(Wording):
@@ -33,12 +33,18 @@ class Recommendation(Wording):
     @cached_property
     def _against_nothing(self) -> str | None:
         """The headline, where the purchases have not earned their price."""
-        gain, gaps = self.evaluation.gain_over_nothing, self.evaluation.rows[NOTHING].policy_vs_row
+        evaluation, nothing = self.evaluation, self.evaluation.rows[NOTHING]
+        gains, gaps = [evaluation.gain_over_nothing], nothing.policy_vs_row
         if self.orders_nothing:
             return None
-        if gain.value <= 0 or all(found.value >= 0 for _, found in self._errors(gaps)):
+        caught, extra = nothing.figures.get("sensitivity"), gaps.get("mean_cost")
+        extra = extra or gaps.get("false_alarms")
+        if evaluation.sensitivity and caught and extra and caught.value >= evaluation.sensitivity:
+            gains.append(-extra)  # the target is met without tests, so they must gain in the rest
+        no_fewer_errors = all(found.value >= 0 for _, found in self._errors(gaps))
+        if no_fewer_errors or any(gain.value <= 0 for gain in gains):
             return f"No recommendation: ordering {self.nothing} did as well as the policy"
-        if gain.low <= 0:
+        if any(gain.low <= 0 for gain in gains):
             return f"No recommendation: the policy is not shown to beat ordering {self.nothing}"
         return None
 
@@ -162,8 +168,8 @@ class Recommendation(Wording):
     def _orders(self) -> list[str]:
         evaluation, policy = self.evaluation, self.evaluation.policy
         sentences = [f"It is {self.policy_name}."] * (not self.adopts and not self.orders_nothing)
-        if evaluation.free_features:
-            sentences.append(f"It starts from what is free: {named(evaluation.free_features)}.")
+        if free := named(evaluation.free_features, MOST_FREE):
+            sentences.append(f"It starts from what is free: {free}.")
         if self.orders_nothing:
             return [*sentences, f"It orders {self.nothing}."]
         if rounds := policy.most_rounds:

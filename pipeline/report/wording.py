@@ -97,9 +97,9 @@ class Wording:
         return f"a cap of {row.budget:,.15g}{stop}"
 
 
-def named(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+def named(names: list[str], most: int = MOST_NAMED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def in_rounds(path: CommonPath) -> list[list[str]]:

@@ -45,6 +45,15 @@ def test_a_gain_within_noise_is_no_recommendation(evaluation):
     assert not Evidence(unsure).adopts
 
 
+def test_a_target_that_is_met_more_cheaply_without_tests_is_no_recommendation(evaluation):
+    aimed = evaluation.model_copy(update={"sensitivity": 0.9}, deep=True)
+    nothing = aimed.rows["no_purchase"]
+    nothing.policy_vs_row["mean_cost"] = Interval(23, -5, 51)
+    for caught, adopts in ((0.85, True), (0.92, False)):
+        nothing.figures["sensitivity"] = Interval(caught, 0.8, 0.97)
+        assert Evidence(aimed).adopts == adopts
+
+
 def test_an_adaptive_policy_is_adopted_but_not_claimed_to_beat_the_list(evaluation):
     unclear = evaluation.adapting.model_copy(update={"verdict": "unclear", "reason": "few_cases"})
     words = Evidence(evaluation.model_copy(update={"adapting": unclear, "chosen": "stage2"}))
