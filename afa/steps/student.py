@@ -15,7 +15,9 @@ from afa.core.folds import draw_budgets
 from afa.core.method import Method
 from afa.core.sections import Schedule
 from afa.core.state import STOP, Selector, State
+from afa.models.calibration import uncalibrated
 from afa.models.cross_fitting import Candidate, CrossFitted
+from afa.models.tables.torch_network import TableBackbone
 from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
 from afa.selectors.transformer import DecisionTransformer
 from afa.steps.sequences import Steps
@@ -33,12 +35,14 @@ def train_student(
     """It decides by the predictor of `refined`, and like it ends by learning from every row."""
     assert isinstance(stage2.selector, DecisionTransformer)
     network = TorchTransformer.of(stage2.selector).to(run.device)
+    assert isinstance(network.backbone, TableBackbone)
     network.config["opening"], network.backbone.dropout_rate = [], 0
     schedule = settings.tables
     unseen = _imitate("student_0", network, refined.without(dataset), dataset.train, schedule, run)
     half = {key: -(-getattr(schedule, key) // 2) for key in ("epochs", "max_updates")}
     schedule = schedule.model_copy(update=half)
     selector = _imitate("student", network, refined, dataset.development, schedule, run)
+    refined = uncalibrated(refined)  # or `select` would take it for having its stop rule
     judged = CrossFitted(unseen, refined.out_of_fold().predictor)
     return Candidate(dataset.schema, selector, refined.predictor, cross_fitted=judged)
 

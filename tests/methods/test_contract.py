@@ -133,3 +133,11 @@ def test_predicting_only_at_the_end_gives_the_same_decisions():
     at_ends, stepwise = (outcomes_at(method, dataset.test, [5, 13], [c]) for c in (None, 1.1))
     np.testing.assert_array_equal(at_ends.spent, stepwise.spent)
     np.testing.assert_allclose(at_ends.beliefs, stepwise.beliefs, atol=1e-5)
+
+
+@pytest.mark.parametrize("trained", ["clinic"], indirect=True)
+def test_with_penalties_every_method_that_may_stop_has_a_stop_rule(trained):
+    _, methods = trained
+    stopping = [n for n in methods if METHODS[n].stops and not METHODS[n].self_contained]
+    assert "student" in stopping
+    assert all(methods[name].stop.price or methods[name].stop.rounds for name in stopping)
