@@ -214,9 +214,8 @@ class Refining:
 
     def _loss(self, selectors: Sequence[Selector], judges: Sequence[list[Any]]) -> float:
         """On held-out cases, under whichever blend of each fold's `judges` suits the purchases."""
-        most = min(CASES_TO_COMPARE, CELLS_TO_COMPARE // len(self.schema.classes)) // len(
-            self.folds
-        )
+        in_all = min(CASES_TO_COMPARE, CELLS_TO_COMPARE // len(self.schema.classes))
+        most = in_all // len(self.folds)
         rollouts = Rollouts.join(
             [
                 Rollouts.run(self.schema, selector, own, fold.validation.sample(most, 0))
