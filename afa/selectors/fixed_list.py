@@ -50,6 +50,7 @@ QUICK_TREES: dict[str, Any] = {
 PATIENCE = 2
 LEADING = 4  # after these, half as many candidates are refitted, and then a third
 INVERSE_RIDGE = 0.3
+FEW_PER_CLASS = 200  # with fewer cases, a forest judges the lists as well as boosting, and sooner
 SCREENED_CASES = 500
 PAIRS, SEARCHED_COLUMNS = 3, 2000
 
@@ -84,7 +85,7 @@ class ListSearch:
         self._forests = {
             fold: forest_of(schema, cases[self.folds != fold], seed=0)
             for fold in np.unique(self.folds)
-            if has_many_classes(schema)
+            if has_many_classes(schema) and len(cases) < FEW_PER_CLASS * len(schema.classes)
         }
         self._screens: dict[frozenset[int], np.ndarray] = {}
 
