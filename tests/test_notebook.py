@@ -20,7 +20,8 @@ def test_the_notebook_runs_shows_its_results_and_saves_an_adaptive_policy(tmp_pa
     assert sum("image/png" in data for data in shown) == 1
     pages = "".join(data.get("text/html", "") for data in shown)
     assert "(this one)" in pages and "complaint = cough" in pages
-    (warning,) = [output.text for output in outputs if output.get("name") == "stderr"]
-    assert "'crp'" in warning and len(warning.splitlines()) == 1  # as the notebook tells
+    warnings = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert "'crp'" in warnings  # as the notebook tells
+    assert all("'crp'" in line or "`alerts`" in line for line in warnings.splitlines())
     assert "admit for" in "".join(output.get("text", "") for output in outputs)
     assert afa.load(tmp_path / "walkthrough-policy").name not in ("fixed_list", "stopped_list")

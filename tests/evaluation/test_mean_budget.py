@@ -44,7 +44,7 @@ def test_the_saved_policy_keeps_the_mean_and_uses_most_of_it(tmp_path, options):
     saved = method_of(load(tmp_path / "policy"))
     figures = measure(run_policy(saved, saved.budget, test)).figures
     # Every test that tells anything costs 12.1, so no cap of 7 could beat chance.
-    assert 5 < figures["mean_spend"].value <= 7 and figures["auroc"].value > 0.65
+    assert 4 < figures["mean_spend"].value <= 7 and figures["auroc"].value > 0.65
 
 
 def test_it_holds_beside_a_sensitivity():

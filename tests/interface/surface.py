@@ -179,6 +179,7 @@ def outputs():
     for name, frame in tables.items():
         columns = (re.sub(r"(?<=^probability_).*", "<class>", column) for column in frame.columns)
         yield from (f"column {index} of {name}: {c}" for index, c in enumerate(columns))
+    metrics["stability"]["chosen"] = {}  # its keys are the data's own features
     yield from _keys(metrics | {"methods": {"*": metrics["methods"]["stage2"]}}, "metrics.json")
     checked = dict(afa.Policy(method, "stage2").evaluate(table, by="route"))
     checked["subgroups"] = {"*": {"*": checked["subgroups"]["route"]["east"]}}

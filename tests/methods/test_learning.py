@@ -87,8 +87,7 @@ def test_stage_1_learns_from_the_stored_steps(window):
     classifier = train_classifier(dataset, tiny.classifier, Run())
     rankings = rank(dataset, classifier, tiny.rank, Run())
     sequences = first_stage_sequences(dataset, classifier, rankings, tiny.sequences, Run())
-    for steps in (sequences.train, sequences.validation):
-        steps.bought[:] = steps.targets[:] = [4, 2, 3]
+    sequences.train.bought[:] = sequences.train.targets[:] = [4, 2, 3]
     method = train_stage1(
         dataset, classifier, sequences, settings({"stage1": {"window": window}}).stage1, Run()
     )

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from afa.core.dataset import Cases, Dataset
 from afa.core.layouts import Column
 from afa.core.stop_rules import SensitivityRule
-from afa.models.cross_fitting import Candidate
-from afa.models.tables.ensemble import CrossFittedPool
+from afa.models.cross_fitting import ByFold, Candidate
 from afa.selectors.lists import FixedOrder
 from pipeline.tracking.champion import Contender, Verdict, judge, row_keys
 from tests import toy
@@ -130,8 +129,7 @@ def test_neither_is_judged_with_weights_that_a_row_fitted():
     members = [Reads(0, 1), Reads(0, 0)]  # always right, always wrong
 
     def fitted_on(ids):
-        weights = np.float32([[0, 1]] * len(ids) + [[1, 0]])
-        unseen = replace(reader(SCHEMA, 0), predictor=CrossFittedPool(members, weights, ids))
+        unseen = replace(reader(SCHEMA, 0), predictor=ByFold(members, [ids]))
         return unseen.refitted(reader(SCHEMA, 0))
 
     assert scores(verdict_of(fitted_on(cases.ids), reader(SCHEMA, 0), cases)) == [0, 1]

@@ -52,7 +52,7 @@ def test_every_stage_of_the_graph_has_a_module():
         ("afa/reading/presets/preset.py", "ingest", "classifier stage2 refine"),
         ("afa/models/images/fast_shap.py", "rank", "ingest classifier"),
         (
-            "afa/models/tables/mixture.py",
+            "afa/selectors/information_gain/lookahead.py",
             "refine evaluate track",
             "classifier stage1 stage2 rivals",
         ),

@@ -17,7 +17,8 @@ import pytest
 from afa import graph
 from afa.graph import METHODS
 from afa.models.calibration import calibrate
-from afa.models.tables.ensemble import CrossFittedPool, Pool
+from afa.models.cross_fitting import ByFold
+from afa.models.tables.ensemble import Pool
 from afa.policy import Policy
 from afa.storage.parts import save_part
 from pipeline.stages import track
@@ -65,8 +66,7 @@ def test_a_version_keeps_the_weights_that_were_fitted_without_each_row(copy, wor
     dataset = cell.dataset()
     methods = cell.results(METHODS.values(), dataset.schema)
     members = [methods[name].predictor for name in ("stage2", "fixed_list")]
-    weights = np.float32([[0, 1]] * len(dataset.validation) + [[1, 0]])
-    cross_fitted = CrossFittedPool(members, weights, np.sort(dataset.validation.ids))
+    cross_fitted = ByFold(members, [dataset.validation.ids])
     unseen = replace(methods["stage2"], predictor=cross_fitted)
     pooled = unseen.refitted(replace(unseen, predictor=Pool(members, [1, 0])))
     saved = calibrate(pooled, dataset.validation)

@@ -84,7 +84,7 @@ def test_an_experiment_on_stage_2_and_sharing_it(copy, tmp_path):
     assert "faster" in table and "stage2.tables.learning_rate" in table and "mean_score" in table
 
     added = [run for run in copy.runs() if run.info.run_id not in before]
-    rates = {r.data.tags["method"]: r.data.params["stage2.tables.learning_rate"] for r in added}
+    rates = {r.data.tags["method"]: r.data.params.get("stage2.tables.learning_rate") for r in added}
     assert rates == dict.fromkeys(["stage2", "student", "stopped_list", "flowchart"], "0.05")
 
     copy.run("git", "commit", "-am", "Learn faster", **IDENTITY)

@@ -67,7 +67,8 @@ def test_a_whole_workspace_of_release_0_2_runs_on(wheel, tmp_path):
     assert_answers_as_it_did(predict(afa.load(study.root / "policies/ward_7/seed-0"), cases))
 
     assert study.run("afa", "run").ran[-4:] == ["select", "evaluate", "report", "track"]
-    assert (study.root / "params.yaml").read_text() == settings
+    # DVC needs the new sections to be there; empty, they have their defaults.
+    assert (study.root / "params.yaml").read_text() == settings + "effort:\nstudent:\n"
     # The old champion was opened to be compared, with the rows that its run had logged.
     assert "validation rows" in study.mlflow().get_model_version("ward_7", 2).tags["verdict"]
     mlflow.set_tracking_uri(sqlite_uri(study.root / "mlflow.db"))

@@ -48,10 +48,11 @@ class Gaussian(Part, kind="gaussian_classes"):
             return priors, means
         return np.vstack([self.cell_log_priors, priors]), np.vstack([self.cell_means, means])
 
-    def cell_gains(self) -> np.ndarray:
+    def cell_gains(self, doubt: Doubt = entropy_mass) -> np.ndarray:
         """Each column's information in each cell, with nothing else known: [cells, columns]."""
         priors, means = self._by_cell
-        return _information(softmax(priors), means / _spread(self.covariance.diagonal()))[:-1]
+        offsets = means / _spread(self.covariance.diagonal())
+        return _information(softmax(priors), offsets, doubt)[:-1]
 
     def _conditioned(self, state: State) -> dict[str, Any]:
         """Take in each finding as one more row of each case's Cholesky factor."""

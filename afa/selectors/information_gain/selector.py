@@ -192,6 +192,9 @@ class InformationGain(Part, kind="planner"):
         model = next(m for m in self.models if isinstance(m, Gaussian) and m.gates)
         assert model.cell_log_priors is not None
         gains = model.cell_gains()
+        if self.positions is not None:
+            variance, prior = partial(variance_mass, self.positions), softmax(model.log_prior)
+            gains = model.cell_gains(variance) * entropy_mass(prior) / variance(prior)
         shares = softmax(np.logaddexp.reduce(model.cell_log_priors, axis=1))
         prices = self.schema.price_list.prices[model.covered.owners(self.schema)]
         best = np.argsort(-gains / np.maximum(prices, 1), axis=1)[:, :PURCHASES_AFTER_GATE]

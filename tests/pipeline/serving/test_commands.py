@@ -179,7 +179,8 @@ def test_ask_takes_known_results_and_queries_odd_ones(tmp_path, monkeypatch, cap
     assert said.count("left of 40 mU/l is far from") == 2 and said.count("  Not recorded.\n") == 1
     assert "Order right, for 12.10" in said and "smoker (yes or no)" not in said
     assert "Nothing is left" in said and "the penalties put the threshold for ill at 20%" in said
-    assert "Decision: ill\nBought: right, noise\nIn all: spent 17.10" in said
+    # The far-out value that was confirmed hands the case to a clinician.
+    assert "The model's estimate: ill\nBought: right, noise\nIn all: spent 17.10" in said
 
     assert ask(tmp_path / "policy", monkeypatch, known=["aeg=50"]) == 2
     assert "COLUMN=VALUE, not 'aeg=50'" in capsys.readouterr().err

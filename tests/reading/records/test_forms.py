@@ -152,7 +152,7 @@ def test_meds_with_several_cases_of_a_subject_and_results_without_a_time():
 
     known = {"lactate (last)": "3", "lactate (hours ago)": "1", "SEX": "yes"}
     assert [row_of(dataset, row)[0] for row in (0, 1)] == [known, {"lactate": "3", "SEX": "yes"}]
-    assert dataset.schema.records.tests[0].unit == "mmol/L"
+    assert {test.name: test.unit for test in dataset.schema.records.tests}["lactate"] == "mmol/L"
 
 
 def test_offsets_under_headings_that_are_named(plain):
