@@ -17,6 +17,7 @@ from afa.models.cross_fitting import Candidate
 PRIOR_PRECISION = 8.0
 OFFSET_PRECISION = 2.0  # for two classes, a prior standard deviation of 1 in log-odds
 FLOOR = 1e-12
+SAME_ERROR = 1.01
 ERROR_SLOPES = (0.3, 2.0)  # a normal error has 0.8
 CASES_PER_GROUP, MOST_GROUPS = 200, 6  # of like spread, each with its own reach
 
@@ -62,13 +63,15 @@ def calibrated_on(
 
     best = minimize_scalar(objective, bounds=(-2.5, 1.5), method="bounded", options={"xatol": 1e-2})
     power, offsets = float(np.exp(best.x)), None
-    if method.schema.numbers:  # a temperature would move the mean; intervals mend the spread
-        power = 1.0
+    if numbers := method.schema.numbers:  # a temperature moves the mean too, which must not suffer
+        means = numbers.decide(softmax(np.stack([logits * power, logits])))
+        with_it, without = (np.square(means - numbers.truth(cases)[:, None]) * weights).sum((1, 2))
+        power = power if with_it <= SAME_ERROR * without else 1.0
     if intercepts:
         start = np.append(best.x, np.zeros(logits.shape[-1]))
         found = minimize(lambda x: objective(x[0], x[1:]) / len(cases), start, method="L-BFGS-B").x
         power, offsets = float(np.exp(found[0])), found[1:].astype(np.float32)
-    if numbers := method.schema.numbers:
+    if numbers:
         stated = softmax(logits * power + (0 if offsets is None else offsets))
         method = replace(
             method, intervals=_intervals(method.schema, numbers, stated, weights, cases)

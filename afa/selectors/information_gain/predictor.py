@@ -16,6 +16,7 @@ from afa.core.sections import Schedule
 from afa.core.state import Predictor
 from afa.core.tasks import Numbers, log_loss, softmax
 from afa.models.backbone import load_weights, predictor_loss, weights_of
+from afa.models.calibration import SAME_ERROR
 from afa.models.scaling import category_counts
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import MaskedTrees, Pool
@@ -212,28 +213,40 @@ def fit_pool(defaults: np.ndarray, rollouts: Rollouts) -> Callable[[list[Predict
     logs = rollouts.predictions[cases, steps].astype(np.float64)  # [steps, members, classes]
     shares, task = rollouts.step_weights[cases, steps], rollouts.schema.task
     truth = replace(rollouts.cases, values=rollouts.cases.values[:, :0])[cases]
-    arithmetic, one_hot = isinstance(task, Numbers), np.eye(logs.shape[2])[truth.labels]
-    if isinstance(task, Numbers):
-        likelihoods = np.exp(np.einsum("nmk,nk->nm", logs, one_hot))
-        errors = np.exp(logs) @ task.positions - task.standardised(task.truth(truth))[:, None]
-        errors /= np.sqrt(np.average(errors**2, 0, shares).min() + 1e-9)
+    one_hot = np.eye(logs.shape[2])[truth.labels]
 
-    def loss_and_slopes(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        if not arithmetic:
-            pooled = softmax(weights @ logs)
-            slopes = np.einsum("nk,nmk->m", (pooled - one_hot) * shares[:, None], logs)
-            return log_loss(pooled, truth.labels) @ shares, slopes
-        # The squared error relative to the best member's, and the log loss of the levels.
-        mix = weights / (total := weights.sum() + 1e-9)
-        error, likelihood = errors @ mix, likelihoods @ mix + 1e-9
-        slopes = 2 * (shares * error) @ errors - (shares / likelihood) @ likelihoods
-        return shares @ (error**2 - np.log(likelihood)), (slopes - slopes @ mix) / total
+    def log_losses(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        pooled = softmax(weights @ logs)
+        slopes = np.einsum("nk,nmk->m", (pooled - one_hot) * shares[:, None], logs)
+        return log_loss(pooled, truth.labels) @ shares, slopes
+
+    weights, arithmetic = _fit_weights(log_losses, defaults), False
+    if isinstance(task, Numbers):  # the sharper geometric mean stays only if it errs no more
+        numbers = task.standardised(task.truth(truth))
+        errors = np.exp(logs) @ task.positions - numbers[:, None]  # [steps, members]
+        least = np.average(errors**2, 0, shares).min() + 1e-9
+
+        def squared_errors(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            mix = weights / weights.sum()
+            slopes = 2 * (shares * (errors @ mix)) @ errors / least
+            return slopes @ mix / 2, (slopes - slopes @ mix) / weights.sum()
+
+        mix = _fit_weights(squared_errors, defaults)
+        geometric = shares @ np.square(softmax(weights @ logs) @ task.positions - numbers) / least
+        if geometric > SAME_ERROR * squared_errors(mix)[0]:
+            weights, arithmetic = mix / mix.sum(), True
+    kept = np.flatnonzero(weights)
+    return lambda members: Pool([members[i] for i in kept], weights[kept].tolist(), arithmetic)
+
+
+def _fit_weights(
+    loss_and_slopes: Callable[[np.ndarray], tuple[float, np.ndarray]], defaults: np.ndarray
+) -> np.ndarray:
+    """[members]; 0 for one that is not worth its time."""
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         (loss, slopes), moved = loss_and_slopes(weights), weights - defaults
         return loss + PRIOR_PRECISION * moved @ moved / 2, slopes + PRIOR_PRECISION * moved
 
     weights = minimize(objective, defaults, jac=True, bounds=[(1e-6, 2)] * len(defaults)).x
-    kept = np.flatnonzero(weights >= min(SMALLEST_WEIGHT, weights.max()))  # worth their time
-    weights = weights[kept] / (weights[kept].sum() if arithmetic else 1)
-    return lambda members: Pool([members[index] for index in kept], weights.tolist(), arithmetic)
+    return np.where(weights >= min(SMALLEST_WEIGHT, weights.max()), weights, 0)

@@ -201,7 +201,9 @@ class Refining:
         if ahead := self._lookahead(selectors[-1][1][0]):
             selectors = [(ahead, [ahead]), *selectors * self.schema.minimises_cost]
             shared.append(ahead.network)
-        predictor, out_of_fold = self._predictors(selectors[0][1], shared)
+        # The masks past a gate differ most from a list's, and so have to be learned.
+        taught = selectors[-1 if self.models.structure.gates and not ahead else 0]
+        predictor, out_of_fold = self._predictors(taught[1], shared)
         return [
             Candidate(
                 self.schema,
