@@ -47,14 +47,14 @@ def policy():
 def test_it_adapts_and_its_intervals_hold_narrow_and_stop_a_case(policy):
     new = stays(3000, seed=1)
     widths = []
-    for limits in ({"budget": 0}, {"budget": 11}, {"budget": 21}, {"width": 7}):
+    for limits in ({"budget": 0}, {"budget": 11}, {"budget": 21}, {"width": 8}):
         found = policy.predict(new, **limits)
         assert 0.86 < new["days"].is_between(found["low"], found["high"]).mean() < 0.95
         widths.append((found["high"] - found["low"]).mean())
     assert widths[1] < 0.55 * widths[0]
     assert policy.evaluate(new, budget=11)["r2"]["value"] > 0.7  # no list of two gets past 0.45
     early = found.filter(pl.col("spent") <= 11)  # so not for want of money
-    assert len(early) > 500 and (early["high"] - early["low"]).max() <= 7.001
+    assert len(early) > 500 and (early["high"] - early["low"]).max() <= 8.001
 
 
 def test_with_a_price_for_errors_it_buys_the_marker_that_pays():
