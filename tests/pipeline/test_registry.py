@@ -38,7 +38,7 @@ def workspace(copy):
 
 def test_only_a_better_policy_becomes_champion(copy, workspace):
     (cell,), client = workspace.cells(), copy.mlflow()
-    methods = cell.results(graph.steps()[:6], cell.dataset().schema)
+    methods = cell.results(graph.needed_for(["stage2", "fixed_list"]), cell.dataset().schema)
     runs = len(copy.runs())
 
     def champion_after(method, name):
@@ -131,7 +131,8 @@ def test_the_shown_call_works_from_another_folder_after_a_move(copy, workspace, 
 
 def test_mlflow_gets_the_model_and_nothing_about_single_rows(finished):
     files = [file for file in (finished.root / "mlartifacts").rglob("*") if file.is_file()]
-    assert files and all("models" in file.parts for file in files)
+    others = {(file.parent.name, file.suffix) for file in files if "models" not in file.parts}
+    assert len(files) > len(others) and others == {("rankings", ".png")}
 
 
 def test_mlflow_serves_the_champion_as_the_docs_say(finished, tmp_path):

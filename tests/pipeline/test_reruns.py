@@ -85,7 +85,9 @@ def test_an_experiment_on_stage_2_and_sharing_it(copy, tmp_path):
 
     added = [run for run in copy.runs() if run.info.run_id not in before]
     rates = {r.data.tags["method"]: r.data.params.get("stage2.tables.learning_rate") for r in added}
-    assert rates == dict.fromkeys(["stage2", "student", "stopped_list", "flowchart"], "0.05")
+    # The others are logged again only if the stopped list, which they are set against, has moved.
+    changed = {method: rate for method, rate in rates.items() if rate}
+    assert changed == dict.fromkeys(["stage2", "student", "stopped_list", "flowchart"], "0.05")
 
     copy.run("git", "commit", "-am", "Learn faster", **IDENTITY)
     copy.run("dvc", "push")
