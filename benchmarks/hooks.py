@@ -32,7 +32,7 @@ import afa
 from benchmarks.cells import print_table, verdict
 
 EXAMPLE = Path(__file__).parents[1] / "examples/physionet2012"
-RECORDS = Path(os.environ.get("AFA_DATA", "../shared/data")) / "physionet2012"
+RECORDS = Path(os.environ["AFA_DATA"], "physionet2012")
 OBSERVATIONS, MOST_MILLISECONDS, CLIENTS = 200, 100, 32
 SEEN_HOURS = 47  # a stay is called half an hour later, while its window is still open
 URL, ISSUER, ROUTE = "https://afa.example", "https://records.example", "/cds-services/afa"
