@@ -2,7 +2,7 @@
 
 import socket
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timedelta
 
 import numpy as np
 import polars as pl
@@ -131,11 +131,19 @@ def test_a_longer_window_keeps_an_older_result():
         ({"value": 2, "unit": "u[iU]/mL"}, 2),
         ({"valueQuantity": {"value": 3, "comparator": "<", "unit": "mU/l"}}, 1.5),
         ({"valueQuantity": {"value": 3, "comparator": ">=", "unit": "mU/l"}}, 3),
-        ({"value": 2, "effectiveDateTime": str(date.today())}, 2),
     ],
 )
 def test_values_are_read_in_the_columns_unit(fields, value):
     assert known(observation("left", **fields))["left"] == pytest.approx(value)
+
+
+def test_a_result_with_only_a_day_counts_while_all_of_that_day_is_in_the_window():
+    def offered(days_ago):
+        day = str(date.today() - timedelta(days=days_ago))
+        call = call_of(EAST, observation("left", -1, effectiveDateTime=day))
+        return cards(server(window=72), call)[0]["summary"]
+
+    assert offered(0).endswith("well") and not offered(4).endswith("well")
 
 
 def test_components_count_and_the_latest_report_of_the_latest_sample():
