@@ -2,7 +2,7 @@
 
 import socket
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
