@@ -47,7 +47,7 @@ class Choice:
     seed: int = 0
     specs: Mapping[str, MethodSpec] = field(default_factory=lambda: METHODS)
     imposed: str | None = None  # by the user
-    _outcomes: dict[tuple[str, int], Outcomes] = field(default_factory=dict)
+    _outcomes: dict[tuple[str, bytes], Outcomes] = field(default_factory=dict)
     _frontiers: dict[str, Frontier] = field(default_factory=dict)
     _limited: dict[tuple[str, Limits], Method] = field(default_factory=dict)
 
@@ -144,12 +144,18 @@ class Choice:
 
     def limits(self, name: str) -> Limits:
         """Those that bring the method to the chosen one's quality."""
-        frontier = self.frontier(name)
-        limits = self.aim.recommended(frontier, self.target(self.chosen))
+        target = self.target(self.chosen)
+        return self.for_refit(name, self.aim.recommended(self.frontier(name), target))
+
+    def for_refit(self, name: str, limits: Limits) -> Limits:
+        """The refit may need a dearer feature than its folds did, which their cap would shut out.
+
+        Then the cap is raised until the refit spends about as much as they did.
+        """
         if not self.dataset.schema.priced or self.aim.mean_budget or self.aim.name == "cost":
             return limits
-        # The refit may need a dearer feature than its folds did, which their cap would shut out.
-        final, cases = self.candidate(name).final(), self.aim.cases.sample(CASES_FOR_SPEND, 0)
+        frontier, final = self.frontier(name), self.candidate(name).final()
+        cases = self.aim.cases.sample(CASES_FOR_SPEND, 0)
         enough = LIKE_SPEND * frontier.spend_at(Limits(limits.budget, frontier.stops[0]))
         for budget in frontier.budgets[frontier.budgets.index(limits.budget) :]:
             if final.run(cases, budget, ends_only=True).spent[:, -1].mean() >= enough:
@@ -184,7 +190,7 @@ class Choice:
         return replace(curves, cases=len(self.validation.each_once))
 
     def _objective_outcomes(self, name: str, cases: Cases) -> Outcomes:
-        if (key := (name, len(cases))) not in self._outcomes:
+        if (key := (name, cases.ids.tobytes())) not in self._outcomes:
             method = self.candidate(name).out_of_fold()
             self._outcomes[key] = outcomes_at(method, cases, objective_budgets(method.schema))
         return self._outcomes[key]

@@ -170,19 +170,24 @@ def _contrasts(choice: Choice, name: str, baseline: str) -> list[Contrast]:
     levels off before a case could stop or leave the order.
     """
     own, other = choice.frontier(name), choice.frontier(baseline).without_margins()
-    qualities = dict([own.levelling_off(choice.aim.tolerance)])
+    limits, quality = own.levelling_off(choice.aim.tolerance)
+    qualities = {choice.for_refit(name, limits): quality}
     qualities.setdefault(limits := choice.limits(name), choice.target(choice.chosen))
     if choice.aim.mean_budget:  # the user has named the spend
         at = own.budgets.index(limits.budget), own.stops.index(limits.stop)
         qualities = {limits: float(own.scores[at])}
+
+    def baseline_at(limits: Limits) -> Method:
+        return choice.limited(baseline, choice.for_refit(baseline, limits))
+
     contrasts = []
     for limits, quality in qualities.items():
         mix = other.best_for(own.spend_at(limits))
         contrast = Contrast(
             method=choice.limited(name, limits),
-            equal_spend=[choice.limited(baseline, at) for at in mix],
+            equal_spend=[baseline_at(at) for at in mix],
             shares=list(mix.values()),
-            equal_quality=choice.limited(baseline, other.cheapest(quality)),
+            equal_quality=baseline_at(other.cheapest(quality)),
         )
         contrasts.append(contrast)
     return contrasts

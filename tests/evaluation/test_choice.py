@@ -7,10 +7,11 @@ from afa.choosing.choice import Choice
 from afa.choosing.selection import BY_HAND
 from afa.choosing.settings import EvaluateSettings
 from afa.core.prices import to_units
-from afa.models.cross_fitting import Candidate
+from afa.metrics.sweeps import case_objectives
+from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.saved import load
 from afa.selectors.lists import FixedOrder, ListPerBudget
-from afa.steps.select import chosen_policy
+from afa.steps.select import chosen_policy, selection
 from afa.stopping.rounds import AllAtOnce
 from tests import toy
 from tests.evaluation.handmade import (
@@ -36,12 +37,12 @@ class Sign:
 
 
 def twins(prices):
-    """Two columns that each give the class away."""
+    """Columns that each give the class away."""
     labels = np.arange(300) % 2
-    plain = toy.plain_schema(2, 2)
+    plain = toy.plain_schema(len(prices), 2)
     features = tuple(replace(f, price=p) for f, p in zip(plain.features, prices, strict=True))
     schema = replace(plain, features=features, budget=20, priced=True)
-    return toy.split(schema, np.outer(2 * labels - 1, [1, 1]), labels)
+    return toy.split(schema, np.outer(2 * labels - 1, np.ones(len(prices))), labels)
 
 
 def test_a_clear_gain_on_validation_wins_whatever_the_test_cases_say():
@@ -72,6 +73,34 @@ def test_a_cap_from_the_folds_does_not_shut_out_the_refits_dearer_feature():
     choice = Choice(dataset, candidates, Sign(), EvaluateSettings())
     assert choice.frontier(choice.chosen).cheapest(choice.wanted).budget < 10
     assert (choice.limited(choice.chosen).run(dataset.test).spent[:, -1] == 10).all()
+
+
+def test_nor_does_it_shut_out_that_of_a_list_in_a_verdict():
+    dataset = twins(prices=(8, 10, 2))
+
+    def listed(lists, prices):
+        selector = ListPerBudget([[], *lists], [0, *map(to_units, prices)])
+        return Candidate(dataset.schema, selector, Sign())
+
+    by_fold, refit = listed([[0], [0, 2]], (8, 10)), listed([[1]], (10,))
+    candidates = dict.fromkeys(["fixed_list", "stopped_list"], by_fold.refitted(refit))
+    candidates["stage2"] = listed([[0]], (8,))
+    found = selection(Choice(dataset, candidates, Sign(), EvaluateSettings()))
+    for contrast in (*found.stopping, *found.adapting):
+        for method in (contrast.method, contrast.equal_quality, *contrast.equal_spend):
+            assert method.run(dataset.test).lengths.all()
+
+
+def test_losses_are_of_the_cases_asked_for_where_two_samples_have_one_size():
+    dataset = routed(100, penalties=((0, 60), (60, 0)))
+    schema, candidates = dataset.schema, methods(dataset.schema)
+    for name, one in candidates.items():
+        parts = CrossFitted(one.selector, one.predictor, dataset.train.ids)
+        candidates[name] = Candidate(schema, one.selector, one.predictor, cross_fitted=parts)
+    choice = choice_of(dataset, candidates, max_cases=50)
+    for cases in (choice.validation, choice.aim.cases):
+        expected = case_objectives(candidates["stage2"], cases)
+        assert choice.losses("stage2", cases) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("cases", "saved"), [(12, "_list"), (60, "stage2")])
