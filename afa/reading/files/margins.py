@@ -35,7 +35,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     widest = max(map(len, filled))
     # A title may be the label's name, so a row that is mostly empty does not count.
     full = [index for index, cells in enumerate(filled) if len(cells) > widest / 2]
-    return max(full, key=lambda index: len(keys & set(map(loose_key, filled[index]))))
+    return max(full, key=lambda index: len(keys & set(map(loose_key, filled[index]))), default=0)
 
 
 def skipped_notes(

@@ -9,8 +9,10 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from afa.core.errors import InputError
 from afa.reading.cells.raw_table import MAX_FILE_BYTES, RawTable
@@ -53,14 +55,8 @@ def read_table(
     _check_encoding(encoding)
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        try:
+        with naming_errors(path):
             table = _read_path(path, expected, encoding, ragged)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-        except csv.Error as error:
-            raise InputError(
-                f"{path} is no CSV file, or has an unclosed quote: {error}."
-            ) from error
     else:
         table = read_frame(source, name, encoding)
     if len(table) == 0:
@@ -72,7 +68,7 @@ def read_table(
 
 def is_table_folder(path: Path) -> bool:
     """Whether `path` is a folder of Parquet parts, as Spark and Arrow write them."""
-    return any(parts_of(path)) and all(p.suffix.lower() in PARQUET_SUFFIXES for p in parts_of(path))
+    return any(_parts(path)) and all(p.suffix.lower() in PARQUET_SUFFIXES for p in _parts(path))
 
 
 def _check_encoding(encoding: str | None) -> None:
@@ -87,14 +83,10 @@ def _check_encoding(encoding: str | None) -> None:
 def _read_path(path: Path, expected: Sequence[str], encoding: str | None, ragged: bool) -> RawTable:
     name = str(path)
     if is_table_folder(path):
-        if (path / "_delta_log").exists():
-            raise InputError(f"{path} is a Delta table, whose parts include old rows. Export it.")
-        parts = sorted(parts_of(path))
+        parts = parts_to_read(path)
         _check_bytes(name, sum(part.stat().st_size for part in parts))
         return read_parquet(name, parts, encoding)
-    _check_bytes(name, path.stat().st_size)
     suffix, content = _unpacked(path)
-    _check_bytes(f"{name}, unpacked,", len(content))
     if not content:
         raise InputError(f"{path} is empty.")
     if suffix in PARQUET_SUFFIXES or content[:4] == content[-4:] == b"PAR1":
@@ -112,21 +104,42 @@ def _read_path(path: Path, expected: Sequence[str], encoding: str | None, ragged
 
 
 def _unpacked(path: Path) -> tuple[str, bytes]:
-    """The table's own suffix and its bytes. Unpacking stops one byte past the limit."""
+    """In blocks, so that unpacking stops at the limit."""
+    _check_bytes(str(path), path.stat().st_size)
+    content = BytesIO()
+    with unpacking(path) as (suffix, file):
+        while block := file.read(2**24):
+            content.write(block)
+            _check_bytes(f"{path}, unpacked,", content.tell())
+    return suffix, content.getvalue()
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    except csv.Error as error:
+        raise InputError(f"{path} is no CSV file, or has an unclosed quote: {error}.") from error
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """The table's own suffix, and its bytes. Nothing is unpacked to the disk."""
     suffix = path.suffix.lower()
     try:
-        if suffix in COMPRESSED:
-            with COMPRESSED[suffix](path) as file:
-                return Path(path.stem).suffix.lower(), file.read(MAX_FILE_BYTES + 1)
         if suffix == ".zip":
-            with zipfile.ZipFile(path) as archive, archive.open(only_table(path, archive)) as file:
-                return Path(file.name).suffix.lower(), file.read(MAX_FILE_BYTES + 1)
+            with zipfile.ZipFile(path) as archive, archive.open(_only_table(path, archive)) as file:
+                yield Path(file.name).suffix.lower(), file
+        else:
+            with COMPRESSED.get(suffix, open)(path, "rb") as file:
+                yield (Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix), file
     except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} is damaged or has a password. Give the table itself.") from error
-    return suffix, path.read_bytes()
 
 
-def only_table(path: Path, archive: zipfile.ZipFile) -> str:
+def _only_table(path: Path, archive: zipfile.ZipFile) -> str:
     files = [member.filename for member in archive.infolist() if not member.is_dir()]
     files = [file for file in files if not any(p.startswith(".") for p in Path(file).parts)]
     files = [file for file in files if not Path(file).name.lower().startswith("readme")]
@@ -137,7 +150,13 @@ def only_table(path: Path, archive: zipfile.ZipFile) -> str:
     return tables[0]
 
 
-def parts_of(folder: Path) -> Iterator[Path]:
+def parts_to_read(folder: Path) -> list[Path]:
+    if (folder / "_delta_log").exists():
+        raise InputError(f"{folder} is a Delta table, whose parts include old rows. Export it.")
+    return sorted(_parts(folder))
+
+
+def _parts(folder: Path) -> Iterator[Path]:
     """Without the writers' own records, such as _SUCCESS and .crc files."""
     for path in folder.rglob("*"):
         names = (name for name in path.relative_to(folder).parts if "=" not in name)

@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -23,7 +23,7 @@ from python_calamine import (
 from afa.core.errors import InputError
 from afa.reading.cells.dates import clock_text
 from afa.reading.cells.raw_table import RawTable, check_size, headed
-from afa.reading.cells.spelling import loose_key, quote, tidy
+from afa.reading.cells.spelling import loose_key, quote
 from afa.reading.files.margins import SAMPLE_ROWS, find_header, is_total, skipped_notes
 from afa.reading.files.workbook_xml import (
     Merged,
@@ -44,43 +44,33 @@ _LARGEST_EXACT = 2**53
 _ISO_DURATION = re.compile(r"(-?)PT(\d+)H(\d\d)M(\d\d(?:\.\d+)?)S")
 
 
-@dataclass(frozen=True)
 class Sheet:
-    cells: CalamineSheet
-    first_rows: list[list[str]]
-    header_row: int
-    merged: Sequence[Merged]
+    """What its first rows show of a sheet."""
 
-    @staticmethod
-    def of(
-        cells: CalamineSheet, expected: Sequence[str], merged: Sequence[Merged]
-    ) -> "Sheet | None":
-        """None if its first rows are empty. `merged` serves where the library finds none."""
-        merged = cells.merged_cell_ranges or merged
-        first_rows = [list(map(_cell_text, row)) for row in _rows(cells, merged, SAMPLE_ROWS)]
-        if not any(tidy(cell) for row in first_rows for cell in row):
-            return None
-        found = find_header(first_rows, expected)
+    def __init__(
+        self, cells: CalamineSheet, expected: Sequence[str], merged: Sequence[Merged]
+    ) -> None:
+        """`merged` serves where the library finds none."""
+        self.cells, self.merged = cells, cells.merged_cell_ranges or merged
+        self.first_rows = [list(map(_cell_text, row)) for row in self.rows(SAMPLE_ROWS)] or [[]]
+        found = find_header(self.first_rows, expected)
         # Headings merged downwards make a header of several rows; the last names every column.
-        ends = [last for (first, _), (last, _) in merged if first <= found <= last]
-        return Sheet(cells, first_rows, min(max(ends, default=found), len(first_rows) - 1), merged)
+        ends = [last for (first, _), (last, _) in self.merged if first <= found <= last]
+        self.header_row = min(max(ends, default=found), len(self.first_rows) - 1)
+        self.header = self.first_rows[self.header_row]
+        self.headings = set(map(loose_key, self.header)) - {""}
+        self.records = (cells.end or (0, 0))[0] - self.header_row
+        body = [cell for row in self.first_rows[self.header_row + 1 :] for cell in row if cell]
+        self.share_of_numbers = sum(bool(_NUMBER.fullmatch(c)) for c in body) / max(len(body), 1)
 
-    @property
-    def header(self) -> list[str]:
-        return self.first_rows[self.header_row]
-
-    @property
-    def headings(self) -> set[str]:
-        return set(map(loose_key, self.header)) - {""}
-
-    @property
-    def records(self) -> int:
-        return (self.cells.end or (0, 0))[0] - self.header_row
-
-    @property
-    def share_of_numbers(self) -> float:
-        cells = [cell for row in self.first_rows[self.header_row + 1 :] for cell in row if cell]
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+    def rows(self, most: int | None = None) -> list[list[Any]]:
+        """From cell A1. A cell that is merged downwards is repeated in each of its rows."""
+        rows = self.cells.to_python(skip_empty_area=False, nrows=most)
+        for (first, column), (last, _) in self.merged:
+            for row in rows[first + 1 : last + 1]:
+                if column < len(row):
+                    row[column] = rows[first][column]
+        return rows
 
 
 def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTable:
@@ -89,16 +79,16 @@ def read_workbook(name: str, content: bytes, expected: Sequence[str]) -> RawTabl
         workbook = CalamineWorkbook.from_filelike(BytesIO(content))
         merged = merged_downwards(archive) if archive else {}
         sheets = [
-            Sheet.of(workbook.get_sheet_by_name(sheet.name), expected, merged.get(sheet.name, ()))
+            Sheet(workbook.get_sheet_by_name(sheet.name), expected, merged.get(sheet.name, ()))
             for sheet in workbook.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]
-        if (sheet := _choose_sheet(list(filter(None, sheets)), expected)) is None:
+        if (sheet := _choose_sheet([s for s in sheets if s.headings], expected)) is None:
             raise InputError(f"{name} is empty.")
         only, title = len(workbook.sheet_names) == 1, sheet.cells.name
         place = name if only else f"{name}, sheet {quote(title)}"
         check_size(place, sheet.records, len(sheet.header))
-        rows = _rows(sheet.cells, sheet.merged, None)
+        rows = sheet.rows()
         table = _table(place, sheet, rows)
         formulas = uncalculated_formulas(archive, title) if archive else []
     except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
@@ -132,21 +122,11 @@ def _describes(sheet: Sheet, other: Sheet) -> bool:
     return sheet.records < other.records / 4 and (in_words or sheet.records == 0)
 
 
-def _rows(sheet: CalamineSheet, merged: Sequence[Merged], most: int | None) -> list[list[Any]]:
-    """From cell A1. A cell that is merged downwards is repeated in each of its rows."""
-    rows = sheet.to_python(skip_empty_area=False, nrows=most)
-    for (first, column), (last, _) in merged:
-        for row in rows[first + 1 : last + 1]:
-            if column < len(row):
-                row[column] = rows[first][column]
-    return rows
-
-
 def _table(name: str, sheet: Sheet, rows: list[list[object]]) -> RawTable:
     below = range(sheet.header_row + 1, len(rows))
     filled = [row for row in below if any(map(_is_filled, rows[row]))]
-    read = [_read_cells([rows[row][at] for row in filled]) for at in range(len(sheet.header))]
-    columns, numbers = [cells for cells, _ in read], [only for _, only in read]
+    read = (_read_cells([rows[row][at] for row in filled]) for at in range(len(sheet.header)))
+    columns, numbers = zip(*read, strict=True)
     table = headed(name, sheet.header, columns, np.array(filled) + 1, true_numbers=numbers)
     has_values = [cells.count() > 0 for cells in columns]
     notes = skipped_notes(name, sheet.first_rows[: sheet.header_row], sheet.header, has_values)

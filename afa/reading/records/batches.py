@@ -1,17 +1,12 @@
 """A table of any length, a part at a time. It has the forms that `read_table` reads."""
 
-import csv
-import lzma
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import IO, TextIO
+from typing import TextIO
 
 import numpy as np
 import polars as pl
@@ -22,13 +17,13 @@ from afa.reading.files.delimited import ENCODING_FIX, choose_encoding, find_layo
 from afa.reading.files.frames import joined_parts, read_frame
 from afa.reading.files.margins import SAMPLE_ROWS
 from afa.reading.files.sources import (
-    COMPRESSED,
     OTHER_SUFFIXES,
     WORKBOOK_SUFFIXES,
     TableSource,
-    only_table,
-    parts_of,
+    naming_errors,
+    parts_to_read,
     read_table,
+    unpacking,
 )
 
 BATCH_ROWS = 1_000_000
@@ -45,17 +40,9 @@ def read_batches(
         yield from _frame_batches(source, name, encoding)
         return
     path = Path(source).expanduser()
-    if (path / "_delta_log").exists():
-        raise InputError(f"{path} is a Delta table, whose parts include old rows. Export it.")
-    for part in sorted(parts_of(path)) if path.is_dir() else [path]:
-        try:
+    for part in parts_to_read(path) if path.is_dir() else [path]:
+        with naming_errors(part):
             yield from _file_batches(part, path if path.is_dir() else None, expected, encoding)
-        except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
-            raise InputError(f"{part} is damaged or has a password. Export it again.") from error
-        except OSError as error:
-            raise InputError(f"{part} cannot be read: {error.strerror or error}.") from error
-        except csv.Error as error:
-            raise InputError(f"{part} is no CSV file, or has an unclosed quote.") from error
 
 
 def _frame_batches(frame: TableSource, name: str, encoding: str | None) -> Iterator[RawTable]:
@@ -77,7 +64,7 @@ def _frame_batches(frame: TableSource, name: str, encoding: str | None) -> Itera
 def _file_batches(
     path: Path, folder: Path | None, expected: Sequence[str], encoding: str | None
 ) -> Iterator[RawTable]:
-    with _unpacking(path) as (suffix, file):
+    with unpacking(path) as (suffix, file):
         head = file.read(SAMPLE_BYTES)
     if head.startswith(b"PAR1") and suffix == path.suffix.lower():
         try:
@@ -96,23 +83,11 @@ def _file_batches(
         sample = head if b"\0" in head else whole_lines  # UTF-16 ends a line with two bytes
         chosen = choose_encoding(str(path), sample, encoding, notes)
         try:
-            with _unpacking(path) as (_, file):
+            with unpacking(path) as (_, file):
                 for table in _text_batches(str(path), TextIOWrapper(file, chosen), expected):
                     yield replace(table, notes=(*notes, *table.notes))
         except UnicodeError as error:
             raise InputError(f"{path} is not {chosen} text. {ENCODING_FIX}") from error
-
-
-@contextmanager
-def _unpacking(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """The table's own suffix, and its bytes. Nothing is unpacked to the disk."""
-    suffix = path.suffix.lower()
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive, archive.open(only_table(path, archive)) as member:
-            yield Path(member.name).suffix.lower(), member
-    else:
-        with COMPRESSED.get(suffix, open)(path, "rb") as file:
-            yield (Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix), file
 
 
 def _text_batches(name: str, file: TextIO, expected: Sequence[str]) -> Iterator[RawTable]:
