@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,15 @@ from afa.reading.cells.measurements import unit_key
 from afa.reading.cells.missing import numeric_codes
 from afa.reading.cells.spelling import name_key, quote
 from afa.reading.records.units import conversion, is_known_unit, read_unit
-from pipeline.serving.fhir import Coding, Component, Concept, IncompleteError, Quantity, Resource
+from pipeline.serving.fhir import (
+    Coding,
+    Component,
+    Concept,
+    IncompleteError,
+    Quantity,
+    Resource,
+    Span,
+)
 
 HOUR = timedelta(hours=1)
 DEFAULT_WINDOW = 24  # hours
@@ -42,9 +51,10 @@ class Source(NamedTuple):
 
 class Result(NamedTuple):
     value: Any  # None if there is none, and the InputError if it cannot be read
-    collected: datetime
+    collected: Span
     reported: datetime
     final: bool = True
+    misdated: bool = False  # one of its times is faulty
     rank: tuple[Any, ...] = ()  # of one sample's results, the greatest counts
 
 
@@ -54,7 +64,7 @@ class Chart:
 
     values: dict[str, Any] = field(default_factory=dict)  # as in `Result`
     pending: set[str] = field(default_factory=set)
-    latest: dict[str, Any] = field(default_factory=dict)  # if recent, though it be preliminary
+    latest: dict[str, list[Any]] = field(default_factory=dict)  # as `_may_be_latest` gives them
     hours: float | None = None  # the decision time, for a policy that was trained on records
     closed: str | None = None  # why the policy has no question to answer now
 
@@ -119,34 +129,24 @@ class Reader:
             if not decision <= now <= decision + self._window:
                 chart.closed = "It is outside the policy's decision times."
         # Later pages do not matter once the newest come first, and reach back far enough.
-        times = [one.collected[0] for one in observations if one.collected]
-        if paged and not (times and times[-1] < since and times == sorted(times)[::-1]):
+        spans = [one.collected for one in observations if one.collected]
+        newest_first = all(one.last >= other.first for one, other in pairwise(spans))
+        if paged and not (newest_first and spans and spans[-1].last < since):
             raise IncompleteError("the observations go on in another page; send them in one")
 
-        results = self._results(observations, since, now)
+        results = self._results(observations, min(since, now - self._window), now)
         for name, source in self.sources.items():
-            test, own = source.test, results[name]
+            own = results[name]
             if source.of_patient:
-                own = [Result(_of_patient(source, patient, start.date()), start, start)]
-            filled = [result for result in own if result.value is not None]
-            if filled and filled[-1].collected >= now - self._window:
-                chart.latest[source.column.name] = filled[-1].value
-            if test in self._recorded:  # as `History` chooses: the last before, and the first since
-                if known := [r for r in filled if r.final and r.reported <= decision]:
-                    last, hours = known[-1].value, (decision - known[-1].collected) / HOUR
-                    for column in self._columns.keys() & {test.last, test.age}:
-                        chart.values[column] = hours if column == test.age else last
-                if test.free or name not in self._columns:
-                    continue
-                own = [r for r in own if decision <= r.collected and r not in known]
-                own = [r for r in own if r.reported <= decision + self._window]
-                own.sort(key=lambda result: decision - result.collected)
-            if usable := [result for result in own if result.final and result.value is not None]:
-                chart.values[name] = usable[-1].value
-            elif not all(result.final for result in own):
-                chart.pending.add(name)
-            elif own:
-                chart.values[name] = None
+                value = _of_patient(source, patient, start.date())
+                own = [Result(value, Span(start, start), start)]
+            chart.latest[source.column.name] = _may_be_latest(own, now - self._window)
+            if any(result.misdated and result.collected.last >= since for result in own):
+                error = InputError(f"A time of {quote(name)} lacks its zone, or cannot be read.")
+                chart.values |= dict.fromkeys(self._columns.keys() & source.test.columns, error)
+            else:
+                usable = [result for result in own if result.collected.first >= since]
+                self._enter(chart, source.test, usable, decision)
         for name, value in chart.results.items():
             try:
                 encode_value(self._columns[name], value)
@@ -156,10 +156,32 @@ class Reader:
             order
             for order in orders
             if order.status == "active"
-            and abs((order.authoredOn or [now])[-1] - decision) <= self._window
+            and abs((order.authoredOn or Span(now, now)).end_by(now) - decision) <= self._window
         ]
         chart.pending |= self.ordered_by(active) - chart.values.keys()
         return chart
+
+    def _enter(
+        self, chart: Chart, test: RecordedTest, own: list[Result], decision: datetime
+    ) -> None:
+        """One test's results, the latest last."""
+        if test in self._recorded:  # as `History` chooses: the last before, and the first since
+            known = [r for r in own if r.final and r.value is not None and r.reported <= decision]
+            if known:
+                last, hours = known[-1].value, (decision - known[-1].collected.first) / HOUR
+                for column in self._columns.keys() & {test.last, test.age}:
+                    chart.values[column] = hours if column == test.age else last
+            if test.free or test.name not in self._columns:
+                return
+            own = [r for r in own if decision <= r.collected.first and r not in known]
+            own = [r for r in own if r.reported <= decision + self._window]
+            own.sort(key=lambda result: decision - result.collected.first)
+        if usable := [result for result in own if result.final and result.value is not None]:
+            chart.values[test.name] = usable[-1].value
+        elif not all(result.final for result in own):
+            chart.pending.add(test.name)
+        elif own:
+            chart.values[test.name] = None
 
     def _results(
         self, observations: Iterable[Resource], since: datetime, now: datetime
@@ -170,24 +192,32 @@ class Reader:
         timed = not self._records or self._records.timed_reports
         for one in observations:
             final = one.status in ("final", "cancelled", *CORRECTED)
-            times = one.collected or one.issued or (None if final else (now, now))
-            if one.status == "entered-in-error" or not times:
+            taken = one.collected or one.issued or (None if final else Span(now, now))
+            if one.status == "entered-in-error" or not taken:
                 continue
-            if times[0] < since or times[1] > now + CLOCK_ERROR:
+            if taken.last < since or taken.first > now + CLOCK_ERROR:
                 continue
-            issued = max(times[1], (one.issued or times)[1])
+            issued = max(taken.end_by(now), (one.issued or taken).end_by(now))
+            reported = issued if timed else taken.end_by(now)
+            misdated = taken.faulty or (one.issued or taken).faulty
             for part in (one, *one.component):
                 done = final and not (part.absent and "temp-unknown" in part.absent.tokens)
                 for name in {self.codes[t] for t in part.code.tokens if t in self.codes}:
                     nothing = part.absent or one.status == "cancelled"
                     value = None if nothing else _value(part, self.sources[name])
                     size = value if isinstance(value, float) else np.inf
-                    rank = times[0], issued, one.status in CORRECTED, size
-                    reported = issued if timed else times[1]
-                    results[name].append(Result(value, times[0], reported, done, rank))
+                    rank = taken.first, issued, one.status in CORRECTED, size
+                    results[name].append(Result(value, taken, reported, done, misdated, rank))
         for own in results.values():
             own.sort(key=lambda result: result.rank)
         return results
+
+
+def _may_be_latest(results: list[Result], since: datetime) -> list[Any]:
+    """The value of the last sample `since`, though it be preliminary; or of all that may be it."""
+    by_sample = {result.collected: result.value for result in results if result.value is not None}
+    newest = max([since, *(span.first for span in by_sample)])
+    return [value for span, value in by_sample.items() if span.last >= newest]
 
 
 def _test_of(column: Column) -> RecordedTest:
@@ -221,6 +251,8 @@ def _of_patient(source: Source, patient: Resource, day: date) -> Any:
 def _value(part: Component, source: Source) -> Any:
     """A raw value in the column's unit or spelling; None; or the reason why it is neither."""
     column, text = source.column, part.text
+    if isinstance(part.quantity, dict):
+        return InputError(f"{quote(column.name)} has a malformed quantity.")
     if (quantity := part.quantity or Quantity(value=part.count)).value is not None:
         return _in_unit(quantity.value, quantity, source)
     if isinstance(text, bool):

@@ -2,36 +2,54 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AliasChoices, AliasPath, AwareDatetime, BaseModel, BeforeValidator, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, PlainValidator
 
 from afa.core.errors import InputError
 
 LOINC = "http://loinc.org"
 _LOINC_CODE = re.compile(r"[0-9]{1,7}-[0-9]")
 _DAY = re.compile(r"([12][0-9]{3})(?:-([0-9]{2})(?:-([0-9]{2}))?)?")
+_EARLIEST_ZONE, _LATEST_ZONE = timezone(timedelta(hours=14)), timezone(timedelta(hours=-12))
 
 
 class IncompleteError(InputError):
     """The prefetch lacks what the policy needs, and afa fetches nothing itself."""
 
 
-def _span(written: Any) -> Any:
-    """A day, month or year is on the server's calendar; one that has begun ends by now."""
-    if not isinstance(written, str):
-        raise ValueError("a time is text, such as 2024-01-31T08:30:00+01:00")
-    if not (found := _DAY.fullmatch(written)):
-        return written, written
-    year, month, day = (int(part or 1) for part in found.groups())
-    first = datetime(year, month, day).astimezone()
-    days = 1 if found[3] else 31 if found[2] else 366
-    return first, max(first, min(first + timedelta(days, seconds=-1), datetime.now(UTC)))
+class Span(NamedTuple):
+    """The first and the last moment that a FHIR time may mean."""
+
+    first: datetime
+    last: datetime
+    faulty: bool = False  # it lacks its zone, or cannot be read at all
+
+    def end_by(self, now: datetime) -> datetime:
+        """What has been recorded on a day that has begun was over by now."""
+        return max(self.first, min(self.last, now))
 
 
-# The first and the last moment that a FHIR time may mean.
-Span = Annotated[tuple[AwareDatetime, AwareDatetime], BeforeValidator(_span)]
+def _span(written: Any) -> Span:
+    """A day, month or year is on the server's calendar. No time refuses a call, as that would
+    hide the chart's critical values.
+    """
+    try:
+        if found := _DAY.fullmatch(written):
+            year, month, day = (int(part or 1) for part in found.groups())
+            first = datetime(year, month, day).astimezone()
+            days = 1 if found[3] else 31 if found[2] else 366
+            return Span(first, first + timedelta(days, seconds=-1))
+        time = datetime.fromisoformat(written)
+    except (TypeError, ValueError):
+        return Span(datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC), faulty=True)
+    if time.tzinfo:
+        return Span(time, time)
+    return Span(time.replace(tzinfo=_EARLIEST_ZONE), time.replace(tzinfo=_LATEST_ZONE), faulty=True)
+
+
+Time = Annotated[Span, PlainValidator(_span)]
 
 
 def _first(*paths: str) -> Any:
@@ -74,7 +92,10 @@ class Quantity(BaseModel):
 
 class Component(BaseModel):
     code: Concept = Concept()
-    quantity: Quantity | None = _first("valueQuantity")
+    # A malformed one stays a dictionary, and spoils only its own test.
+    quantity: Quantity | dict[str, Any] | None = Field(
+        None, validation_alias="valueQuantity", union_mode="left_to_right"
+    )
     count: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = _first("valueInteger")
     text: bool | str | None = _first("valueBoolean", "valueString", "valueDateTime", "valueTime")
     concept: Concept | None = _first("valueCodeableConcept")
@@ -90,20 +111,20 @@ class Resource(Component):
     status: str | None = None
     subject: dict[str, Any] | None = None
     # Observation. A timed collection is whole at its end.
-    collected: Span | None = _first(
+    collected: Time | None = _first(
         "effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start"
     )
-    issued: Span | None = None
+    issued: Time | None = None
     component: tuple[Component, ...] = ()
     # Patient
     gender: str | None = None
     birthDate: str | None = None
     deceased: bool | str | None = _first("deceasedBoolean", "deceasedDateTime")
     # Encounter
-    start: Span | None = _first("period.start")
-    end: Span | None = _first("period.end")
+    start: Time | None = _first("period.start")
+    end: Time | None = _first("period.end")
     # ServiceRequest
-    authoredOn: Span | None = None
+    authoredOn: Time | None = None
     doNotPerform: bool = False
     # Bundle
     total: int | None = None

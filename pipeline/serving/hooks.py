@@ -142,34 +142,42 @@ class Hooks:
         return [*map(self._cards.alert, alerts), *advice]
 
     def _critical(self, chart: Chart) -> list[Alert]:
-        stored, unchecked = np.full(self._schema.width, np.nan, dtype=np.float32), []
+        alerts = []
         for slot, column in enumerate(self._schema.columns):
-            if isinstance(value := chart.latest.get(column.name), float):
-                stored[slot] = value
-            elif value and (column.critical_low, column.critical_high) != (None, None):
-                text = f"Not checked for a critical value: {value}"
-                unchecked.append(Alert("unusual", (column.name,), text))
-        return critical_alerts(self._schema, stored) + unchecked
+            if (column.critical_low, column.critical_high) == (None, None):
+                continue
+            for value in chart.latest.get(column.name, ()):
+                if isinstance(value, float):
+                    stored = np.full(self._schema.width, np.nan, dtype=np.float32)
+                    stored[slot] = value
+                    alerts += critical_alerts(self._schema, stored)
+                else:
+                    text = f"Not checked for a critical value: {value}"
+                    alerts.append(Alert("unusual", (column.name,), text))
+        return alerts
 
     def _read(self, request: HookRequest) -> Chart:
         now, whose = datetime.now(UTC), request.context.patientId
         patient = _prefetched(request, "patient", "Patient").of(whose)
-        start, ended = now, bool(patient.deceased)
+        stay = Resource(resourceType="Encounter")
         if self._schema.records:
             stay = _prefetched(request, "encounter", "Encounter").of(whose)
-            if stay.start is None or stay.start[0] < stay.start[1]:
-                raise IncompleteError("the encounter's start has no time, and decisions need one")
-            start, over = stay.start[0], stay.status in ("finished", "cancelled")
-            ended |= over or bool(stay.end and stay.end[1] < now)
+        start = stay.start.first if stay.start and stay.start.first == stay.start.last else None
         bundle = _prefetched(request, "observations", "Bundle")
         observations = list(bundle.resources("Observation", whose))
         # Without orders it only suggests a test again, so it does not insist on them.
         orders = (request.prefetch.get("orders") or NOTHING).resources("ServiceRequest", whose)
         chart = self.reader.read(
-            patient, observations, orders, start=start, now=now, paged=bundle.is_paged
+            patient, observations, orders, start=start or now, now=now, paged=bundle.is_paged
         )
-        if ended:
+        if self._schema.records and start is None:
+            closed = "The encounter's start lacks its time or its zone, and decisions need both."
+            chart = Chart(latest=chart.latest, closed=closed)
+        over = stay.status in ("finished", "cancelled") or (stay.end and stay.end.last < now)
+        if over or patient.deceased:
             chart.closed, chart.latest = "The case has ended.", {}
+        elif stay.end and stay.end.first < now:
+            chart.closed = "The case may have ended."
         return chart
 
     def _follow(self, chart: Chart) -> tuple[Case, set[str]]:

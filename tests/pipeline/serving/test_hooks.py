@@ -224,8 +224,8 @@ def test_a_critical_value_comes_first_though_the_policy_never_asked_for_it(ward)
     first, decision = cards(ward, call_of(*west, critical, drafts=[order(PANEL)]))
     assert first["indicator"] == "critical" and "30" in first["summary"]
     assert decision["indicator"] == "warning" and "Sure" not in decision["detail"]
-    unchecked = cards(ward, call_of(*west, observation("left", 30, "mg/dL")))
-    assert [card["indicator"] for card in unchecked] == ["warning", "warning"]
+    other_unit = cards(ward, call_of(*west, observation("left", 30, "mg/dL")))
+    assert [card["indicator"] for card in other_unit] == ["warning", "warning"]
     over = observation("left", valueQuantity={"value": 20, "comparator": ">", "unit": "mU/L"})
     assert cards(ward, call_of(*west, over))[0]["indicator"] == "critical"
     unreadable = observation("route", "north")
@@ -265,14 +265,61 @@ def test_a_faulty_request_is_refused_by_its_place(ward):
     others = [
         call_of(EAST | {"subject": {"reference": one}}) for one in ("Patient/p12", "Group/p1")
     ]
-    zoneless = call_of(EAST)
-    zoneless["prefetch"]["observations"]["entry"][0]["resource"] = EAST | {
-        "effectiveDateTime": "2024-01-31T08:30:00"
-    }
     faults = [(other, "another patient") for other in others]
-    for call, cause in *faults, (zoneless, "effectiveDateTime"), ({}, "hook"):
+    for call, cause in *faults, (unchecked(EAST | {"code": "1-1"}), "'code'"), ({}, "hook"):
         answer = ward.post(ROUTE, json=call)
         assert answer.status_code == 422 and cause in answer.json()["error"]
+
+
+def unchecked(*observations, **prefetch):
+    """A call with resources that break FHIR's rules."""
+    return call_of(observations=unchecked_bundle(*observations), **prefetch)
+
+
+def unchecked_bundle(*resources):
+    return {"resourceType": "Bundle", "entry": [{"resource": one} for one in resources]}
+
+
+def zoneless(hours):
+    return ago(hours).removesuffix("+00:00")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"effectiveDateTime": zoneless(1)}, "zone"),
+        ({"effectiveDateTime": zoneless(-9)}, "zone"),  # an hour ago, in Sydney
+        ({"effectiveDateTime": "yesterday"}, "time"),
+        ({"issued": zoneless(1)}, "zone"),
+        ({"valueQuantity": {"value": "1,5"}}, "quantity"),
+    ],
+)
+def test_a_faulty_result_withholds_the_advice_and_hides_no_critical_value(ward, fault, cause):
+    answer = ward.post(ROUTE, json=unchecked(EAST | fault, observation("left", 30))).json()
+    assert [card["indicator"] for card in answer["cards"]] == ["critical"]
+    assert all(word in answer["extension"]["afa.withheld"] for word in ("route", cause))
+
+
+@pytest.mark.parametrize("hours", [-9, 1, 30])
+def test_a_critical_value_is_told_if_in_any_zone_it_is_the_latest(ward, hours):
+    critical = observation("left", 30, effectiveDateTime=zoneless(hours))
+    (card,) = cards(ward, unchecked(EAST, critical, observation("left", 1, hours=20)))
+    assert card["indicator"] == "critical"
+
+
+def test_a_critical_value_is_told_if_part_of_its_day_is_in_the_window():
+    day = (datetime.now() - timedelta(hours=47.9)).date()
+    call = call_of(observation("left", 30, effectiveDateTime=str(day)))
+    assert cards(server(window=48), call)[0]["indicator"] == "critical"
+
+
+def test_a_time_without_a_zone_does_no_harm_where_no_zone_would_matter(ward):
+    old = observation("left", 30, effectiveDateTime=zoneless(40))
+    unasked = observation("noise", 1, effectiveDateTime=zoneless(1))
+    assert suggested(found := cards(ward, unchecked(EAST, old, unasked))) == ["2-2"]
+    assert len(found) == 1
+    placed = order("2-2", "active") | {"authoredOn": zoneless(1)}
+    assert cards(ward, call_of(EAST, orders=unchecked_bundle(placed))) == []
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(18) if seed % 3 < 2])
@@ -347,6 +394,17 @@ def test_a_policy_for_records_advises_only_within_its_windows(recorded):
     assert suggested(cards(icu, at(14, before))) == ["lactate"]
     assert suggested(cards(icu, at(14, since))) == []
     assert icu.post(ROUTE, json=call_of()).status_code == 412
+
+
+def test_a_stay_with_doubtful_times_gets_its_critical_values_and_no_advice(recorded):
+    schema = recorded[0].schema
+    columns = [replace(c, critical_high=4) if c.name == "lactate" else c for c in schema.columns]
+    method = replace(recorded[0], schema=replace(schema, columns=tuple(columns)))
+    icu, high = server(Policy(method, "fixed_list")), observation("lactate", 5, "mmol/L")
+    starts = [{"start": zoneless(13)}, {"start": str(date.today())}]
+    for period in *starts, {"start": ago(13), "end": zoneless(-2)}:
+        call = call_of(high, encounter={"resourceType": "Encounter", "period": period})
+        assert [card["indicator"] for card in cards(icu, call)] == ["critical"]
 
 
 def test_a_pilot_counts_only_the_orders_of_a_decisions_own_window(recorded, tmp_path):
