@@ -7,16 +7,20 @@ BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
 # dvc.lock holds the hashes of the outputs, and their bytes depend on the processor.
 run: install
-	$(BIN)/afa run
+	@echo "Training on the invented patients in examples/clinic. This takes about two minutes."
+	@$(BIN)/afa run
+	@echo "To get the command afa: source $(BIN)/activate"
 	@git diff --quiet -- dvc.lock 2> /dev/null; [ $$? != 1 ] || echo \
 	    "dvc.lock now records this machine's outputs; 'git restore dvc.lock' undoes that."
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt $(wildcard pipeline/requirements/*.txt)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	@echo "Installing about 7 GB into .venv. This takes some minutes."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+	    --editable '.[dev]'
+	@touch $@
 
 # One thread each, as two tests run at a time.
 test: install

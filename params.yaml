@@ -35,10 +35,12 @@ datasets:  # by name: a preset, or your own data with its label and prices
   #   patch: images only: a patch's side in pixels
   #   size: images only: resize to this square
   #   views: images only: 1, 2 to train on mirror images too, 8 to add quarter turns
-  breast_cancer:
-    preset: breast_cancer
-  digits:
-    preset: digits
+  clinic:
+    data: examples/clinic/patients.csv
+    label: outcome
+    prices: examples/clinic/prices.csv
+    penalties: examples/clinic/penalties.csv
+    budget: 150.0
 
 device: auto  # auto uses CUDA for images if present, and the CPU for tables
 
@@ -220,7 +222,7 @@ evaluate:  # The choice of method and operating point on validation cases, and t
   max_cases: 5000  # sample for choices, priced curves and the shared predictor
 
 budgeted:
-  experiments: [coins, synthetic]  # also mushroom, nursery, votes and heart, which need their data
+  experiments: []  # also mushroom, nursery, votes and heart, which need their data
   seed: 0  # of every simulation
   coins: 10  # coins to choose among
   flips: 40  # the largest budget of flips

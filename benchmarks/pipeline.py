@@ -1,5 +1,6 @@
 """The default run from a new workspace, `dvc repro` with nothing to do, and `afa --help`."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -7,8 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from pipeline.workspace.params import DEFAULT_PRESETS
-
+CHECKOUT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 REPEATS = 5
 
@@ -41,17 +41,11 @@ def median_seconds(workspace: Path, program: str, *words: str) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder)
-        presets = [f"--dataset={name}" for name in DEFAULT_PRESETS]
-        subprocess.run([BIN / "afa", "init", workspace, *presets], check=True, stdout=sys.stderr)
+        shutil.copy(CHECKOUT / "params.yaml", workspace)
+        shutil.copytree(CHECKOUT / "examples/clinic", workspace / "examples/clinic")
         total, stages = run_with_times(workspace)
-
-        def share(*parts: str) -> float:
-            return sum(s for name, s in stages.items() if any(part in name for part in parts))
-
         rows = [
-            ("The default run", 240, total),
-            ("Less its digits and budgeted stages", 120, total - share("@digits", "budgeted@")),
-            ("Its budgeted stages", 30, share("budgeted@")),
+            ("The default run", 150, total),
             ("`dvc repro` with nothing changed", 3, median_seconds(workspace, "dvc", "repro")),
             ("`afa --help`", 0.5, median_seconds(workspace, "afa", "--help")),
         ]

@@ -23,11 +23,12 @@ from flows.runner.stages import (
     without_tracebacks,
 )
 from pipeline.system.outputs import write_whole
-from pipeline.workspace.params import SIMULATIONS, validate_params
+from pipeline.workspace.params import validate_params
 from pipeline.workspace.workspace import Workspace, read_curves, results_file
 
 COLUMNS = ("Experiment", "Problem", "Policy", "Spent", "Regret or error", "Standard error")
 REPORT = "budgeted.html"
+SIMULATIONS = ("coins", "synthetic")  # the experiments that need no data
 
 
 @flow

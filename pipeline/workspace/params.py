@@ -22,10 +22,17 @@ from pipeline.system.outputs import write_whole
 from pipeline.workspace import DEFAULTS_FILE
 
 PARAMS_FILE = "params.yaml"
-DEFAULT_PRESETS = ("breast_cancer", "digits")
+EXAMPLE = {  # the checkout's `datasets`: a table with prices that needs no download
+    "clinic": {
+        "data": "examples/clinic/patients.csv",
+        "label": "outcome",
+        "prices": "examples/clinic/prices.csv",
+        "penalties": "examples/clinic/penalties.csv",
+        "budget": 150,
+    }
+}
 # A name becomes a folder, a DVC stage, a word in a shell command and an MLflow model.
 DATASET_NAME = re.compile(r"\w[\w-]{0,63}")
-SIMULATIONS = ("coins", "synthetic")  # the budgeted experiments that need no data
 RESERVED_NAME = "budgeted"
 FILE_KEYS = ("data", "results", "prices", "penalties")  # of a data set
 
@@ -112,10 +119,10 @@ def render_params(datasets: Mapping[str, Any]) -> str:
     return "\n".join([*lines, "budgeted:", "  experiments: []  # such as [coins, synthetic]", ""])
 
 
-def render_defaults(header: str = HEADER, experiments: Sequence[str] = ()) -> str:
+def render_defaults(datasets: Mapping[str, Any], header: str = HEADER) -> str:
     """Every key with its default and its description."""
-    datasets = {name: {"preset": name} for name in DEFAULT_PRESETS}
-    params = validate_params({"datasets": datasets, "budgeted": {"experiments": experiments}})
+    specs = {name: DatasetSpec(**keys) for name, keys in datasets.items()}
+    params = Params.model_construct(datasets=specs)
     explained: set[type] = set()
     keys = [*FIRST, *(key for key in Params.model_fields if key not in FIRST)]
     sections = ["\n".join(_lines(params, key, "", explained)) + "\n" for key in keys]
@@ -244,4 +251,4 @@ def _add_what_dvc_needs(document: MutableMapping[str, Any], params: Params) -> b
 
 
 if __name__ == "__main__":
-    print(render_defaults(experiments=SIMULATIONS), end="")  # the checkout's
+    print(render_defaults(EXAMPLE), end="")  # the checkout's

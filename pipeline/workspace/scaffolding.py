@@ -56,7 +56,7 @@ def update_scaffolding(root: Path) -> None:
     update_graph(root)
     if _is_unedited((root / LAUNCHER).read_text(encoding="utf-8")):
         _write_if_changed(root / LAUNCHER, files[LAUNCHER])
-    _write_if_changed(root / DEFAULTS_FILE, render_defaults(DEFAULTS_HEADER))
+    _write_if_changed(root / DEFAULTS_FILE, render_defaults({}, DEFAULTS_HEADER))
     if MARK_LINE.search((root / GRAPH_FILE).read_text(encoding="utf-8")):
         _open_params_to_experiments(root)
     _tell_dvc_about_git(root)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from dvc.utils.serialize import load_yaml, modify_yaml
@@ -8,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
+from examples.make_example import write_example
 from pipeline.cli import main
 from pipeline.workspace import DEFAULTS_FILE
 from pipeline.workspace.params import (
-    SIMULATIONS,
+    EXAMPLE,
     default_params,
     load_params,
     parse_yaml,
@@ -25,15 +27,22 @@ from tests.pipeline.sandbox import CHECKOUT
 
 @pytest.fixture
 def file(tmp_path):
-    (tmp_path / "params.yaml").write_text(render_defaults(), encoding="utf-8")
+    datasets = {name: {"preset": name} for name in ("breast_cancer", "digits")}
+    (tmp_path / "params.yaml").write_text(render_defaults(datasets), encoding="utf-8")
     return tmp_path / "params.yaml"
 
 
 def test_the_checkouts_params_are_the_defaults():
     fix = "run `make params` after changing a setting"
-    assert (CHECKOUT / "params.yaml").read_text(encoding="utf-8") == render_defaults(
-        experiments=SIMULATIONS
-    ), fix
+    assert (CHECKOUT / "params.yaml").read_text(encoding="utf-8") == render_defaults(EXAMPLE), fix
+
+
+def test_the_checkout_trains_on_the_manual_s_clinic(tmp_path):
+    write_example(tmp_path)
+    (spec,) = load_params(CHECKOUT / "params.yaml").datasets.values()
+    kept = {Path(file).name: (CHECKOUT / file).read_text() for file in spec.input_files()}
+    made = {file.name: file.read_text() for file in tmp_path.iterdir()}
+    assert kept == made, "run `python examples/make_example.py examples/clinic`"
 
 
 def leaves(values, prefix=""):
