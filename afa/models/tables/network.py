@@ -83,18 +83,31 @@ class TableNetwork(MaskedNetwork, Layers, Part, kind="table_backbone"):
         return {"given": state.given}
 
     def read(self, known: np.ndarray, order: np.ndarray, cache: dict[str, Any]) -> Reading:
-        given, free = cache.get("given"), self.schema.price_list.free
         if order.shape[1]:
-            new = known if given is None else np.where(given, np.nan, known)
+            new = known if cache.get("given") is None else np.where(cache["given"], np.nan, known)
             cache["sum"] = cache["sum"] + self._terms(new, order[:, -1], cache)
         else:
-            first = np.flatnonzero(free)
-            if given is not None:
-                known = np.where(given | free[self.schema.owners], known, np.nan)
-                first = np.union1d(first, self.schema.owners[given.any(axis=0)])
-            terms = (self._terms(known, np.full(len(known), feature), cache) for feature in first)
-            cache["sum"] = sum(terms, np.tile(self.weights["bias"], (len(known), 1)))
+            cache["sum"] = self._first_sums(known, cache)
         return _reading(self, cache["sum"])
+
+    def _first_sums(self, known: np.ndarray, cache: dict[str, Any]) -> np.ndarray:
+        """Of what is free or given: [cases, units].
+
+        A sweep holds each case once for every budget, so equal rows are summed once.
+        """
+        given, free = cache.get("given"), self.schema.price_list.free
+        first, shown = np.flatnonzero(free), free[self.schema.owners]
+        if given is not None:
+            first, shown = np.union1d(first, self.schema.owners[given.any(axis=0)]), shown | given
+        known = np.ascontiguousarray(np.where(shown, known, np.nan))
+        rows = known.view(f"V{known.shape[1] * known.itemsize}")[:, 0]
+        _, once, which = np.unique(rows, return_index=True, return_inverse=True)
+        known = known[once]
+        terms = (self._terms(known, np.full(len(once), feature), cache) for feature in first)
+        sums = sum(terms, np.tile(self.weights["bias"], (len(once), 1)))
+        if "counted" in cache:
+            cache["counted"] = cache["counted"][which]
+        return sums[which]
 
     def _terms(self, known: np.ndarray, features: np.ndarray, cache: dict[str, Any]) -> np.ndarray:
         """In the first layer, of one feature per case: [cases, units]."""
