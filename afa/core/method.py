@@ -1,6 +1,6 @@
 """What runs: a selector, the predictor that it decides by, and the rule that stops it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,13 @@ class Method(Part, kind="method"):
     predictor: Predictor
     stop: Stopping = Stopping()
     intervals: Intervals | None = None  # of a number, once the predictor is calibrated
+
+    @classmethod
+    def of(cls, method: "Method") -> Self:
+        """`method` itself if it is of this class; or else with only what runs."""
+        if isinstance(method, cls):
+            return method
+        return cls(**{field.name: getattr(method, field.name) for field in fields(Method)})
 
     def stopping(self, **changes: Any) -> Self:
         """With these fields of `stop` changed."""

@@ -1,8 +1,7 @@
 """What a policy remembers of its training table, so that another table can be compared with it."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.parts import Part
+from afa.core.row_fingerprints import distinctive_fingerprints, fingerprints_of
 from afa.core.schema import Schema
 
 LEVELS = np.arange(1, 20) / 20  # 5% to 95%; a stored format, like the fingerprints
 FEWEST_VALUES = 30  # with fewer, the outer quantiles would be single patients' extremes
 MOST_SUMMARISED = 100_000
-FINGERPRINT_BYTES = 5
 # A value is far out once it leaves all but this share of a column by half of their span.
 STRAYS = 0.001
 SMALL_STRAYS = 0.005  # the same among magnitudes, which come very near zero by chance
@@ -28,12 +27,6 @@ LARGEST_FACTOR = 10  # by which a tail is taken to go on, where the profile does
 FAR_CASES, EXTREMES = 0.01, 3
 TAIL = 0.002  # a value goes 1 far once it leaves all but this share of its column behind
 LEAST_FAR = 2.0  # in a small table, a new case easily passes all the others
-
-CHANCE_BITS = 16  # a new case equals some fingerprinted row about once in 2**16 cases, at most
-FEW_VALUES = 20  # a column with no more is like a category
-MOST_REPEATS = 1e-4  # of the cases
-BUCKET_BITS = 20
-ROWS_PER_CHUNK = 2**14
 
 
 @dataclass(frozen=True)
@@ -77,20 +70,20 @@ class TrainingProfile(Part, kind="training_profile"):
                 category_shares[index] = (counts / max(len(filled), 1)).tolist()
             elif len(filled) >= FEWEST_VALUES:
                 numbers = filled.astype(np.float64)
+                is_time = column.form == "hours" or column.name in clocks
                 quantiles[index] = rounded_quantiles(np.quantile(numbers, LEVELS))
-                below[index], at_most[index] = _shares_at(filled, quantiles[index])
+                # Compared as they are stored, so that a round quantile equals its value.
+                points = quantiles[index].astype(filled.dtype)
+                below[index] = filled.searchsorted(points, "left") / len(filled)
+                at_most[index] = filled.searchsorted(points, "right") / len(filled)
                 floor = -np.inf if (cases.values[:, index] < 0).any() else 0
                 least = floor if column.low is None else column.low
                 bounds[index] = _bounds(numbers).clip(least, column.high)
                 smallest[index] = _smallest(np.abs(numbers[numbers != 0]))
-                if (
-                    column.kind == "numeric"
-                    and column.form != "hours"
-                    and column.name not in clocks
-                ):
+                if column.kind == "numeric" and not is_time:
                     lengths = (_ends(numbers, TAIL) - quantiles[index, [0, -1]]) * [-1, 1]
                     tails[index] = [float(f"{max(length, 0):.1e}") for length in lengths]
-        fingerprints = _distinctive_fingerprints(cases.values)
+        fingerprints = distinctive_fingerprints(cases.values)
         patients = cases.ids if cases.groups is None else cases.groups
         sizes = np.unique_counts(patients).counts
         profile = TrainingProfile(
@@ -139,19 +132,14 @@ class TrainingProfile(Part, kind="training_profile"):
             low, high = np.minimum(bounds, new.bounds)[:, 0], np.maximum(bounds, new.bounds)[:, 1]
             bounds = np.where(few[:, :1], bounds, np.column_stack([low, high]))
         return replace(
-            self,
-            cases=new.cases,
-            class_counts=new.class_counts,
-            empty=new.empty,
+            new,
             quantiles=np.where(few, self.quantiles, new.quantiles),
             below=np.where(few, self.below, new.below),
             at_most=np.where(few, self.at_most, new.at_most),
-            category_shares=new.category_shares,
             fingerprints=np.union1d(self.fingerprints, new.fingerprints),
             recognisable=min(new.recognisable, new.cases * self.recognisable // self.cases),
             bounds=bounds,
             smallest=None if smallest is None else np.fmin(smallest, new.smallest),
-            group_size=new.group_size,
             tails=new.tails if self.tails is None else np.where(few[:, :1], self.tails, new.tails),
             farthest=max(self.farthest, new.farthest),
         )
@@ -184,28 +172,23 @@ class TrainingProfile(Part, kind="training_profile"):
     @cached_property
     def magnitudes(self) -> np.ndarray:
         """[columns, 2]: between these lie nearly all values but zero, whatever their sign."""
-        return np.array([self._magnitudes(slot) for slot in range(len(self.empty))])
-
-    def _magnitudes(self, slot: int) -> tuple[float, float]:
-        quantiles, (least, most) = self.quantiles[slot], self.extremes[slot]
-        sizes = np.abs(quantiles[quantiles != 0])
-        low, middle, high = (
-            np.quantile(sizes, [0, 0.5, 1]) if sizes[1:].size else np.full(3, np.nan)
-        )
+        sizes = np.full((3, len(self.empty)), np.nan)  # each column's least, median and largest
+        for slot, quantiles in enumerate(np.abs(self.quantiles)):
+            if np.count_nonzero(quantiles) > 1:
+                sizes[:, slot] = np.quantile(quantiles[quantiles != 0], [0, 0.5, 1])
+        (low, middle, high), (least, most) = sizes, self.extremes.T
         # Where an end was not stored, the tail goes on twice as far as from the median.
-        down, up = np.clip(np.square([middle / low, high / middle]), 1, LARGEST_FACTOR)
-        if quantiles[0] <= 0:
-            down = up = LARGEST_FACTOR
-        smallest = low / down if self.smallest is None else self.smallest[slot]
-        largest = high * up if np.isnan(most) else max(most, -least)
-        return (
-            float(np.fmin(smallest, low / SMALLEST_FACTOR)),
-            float(np.fmax(largest, high * SMALLEST_FACTOR)),
+        factors = np.square([middle / low, high / middle]).clip(1, LARGEST_FACTOR)
+        down, up = np.where(self.quantiles[:, 0] <= 0, LARGEST_FACTOR, factors)
+        smallest = low / down if self.smallest is None else self.smallest
+        largest = np.where(np.isnan(most), high * up, np.fmax(most, -least))
+        return np.column_stack(
+            [np.fmin(smallest, low / SMALLEST_FACTOR), np.fmax(largest, high * SMALLEST_FACTOR)]
         )
 
     def seen(self, values: np.ndarray) -> np.ndarray:
         """Which of `values` [cases, width] are known to be training rows: [cases] bool."""
-        return np.isin(_fingerprints(values), self.fingerprints)
+        return np.isin(fingerprints_of(values), self.fingerprints)
 
 
 def rounded_quantiles(quantiles: np.ndarray) -> np.ndarray:
@@ -241,64 +224,6 @@ def _smallest(sizes: np.ndarray) -> float:
     return float(step * np.floor(low / step))
 
 
-def _shares_at(ordered: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of the sorted values that are below each point, and that are at most it."""
-    points = points.astype(ordered.dtype)  # so that a round point equals the stored value
-    return (
-        ordered.searchsorted(points, "left") / len(ordered),
-        ordered.searchsorted(points, "right") / len(ordered),
-    )
-
-
-def _distinctive_fingerprints(values: np.ndarray) -> np.ndarray:
-    """One for each row that is too unusual for another case to equal it by chance."""
-    measured, categorical = _information(values)
-    needed = np.log2(len(values)) + CHANCE_BITS
-    distinctive = measured + categorical >= needed
-    fingerprints = _fingerprints(values)[distinctive]
-    # Categories that go together carry far less than their sum. Repeats among the rows that rely
-    # on categories show when that is so.
-    by_measurements = measured[distinctive] >= needed
-    others = fingerprints[~by_measurements]
-    if len(others) - len(np.unique(others)) > MOST_REPEATS * len(values):
-        return fingerprints[by_measurements]
-    return fingerprints
-
-
-def _information(values: np.ndarray) -> np.ndarray:
-    """Each row's -log2 frequency, summed over columns of many values and of few: [2, cases].
-
-    Empty cells add nothing, since whole panels are left out together.
-    """
-    bits = np.zeros((2, len(values)))
-    for column in values.T:
-        cells = _canonical(column)
-        # Counting in hashed buckets spares a sort; a shared bucket only understates.
-        hashed = cells.view("<u4") * np.uint32(2654435761) >> np.uint32(32 - BUCKET_BITS)
-        counts = np.bincount(hashed)
-        information = np.log2(len(cells) / counts[hashed])
-        bits[int(np.count_nonzero(counts) <= FEW_VALUES)] += information * np.isfinite(cells)
-    return bits
-
-
-def _fingerprints(values: np.ndarray) -> np.ndarray:
-    """[cases, width] → [cases] int64, the same on every machine."""
-    digests = (
-        hashlib.blake2b(row, digest_size=FINGERPRINT_BYTES).digest()
-        for start in range(0, len(values), ROWS_PER_CHUNK)
-        for row in _canonical(values[start : start + ROWS_PER_CHUNK])
-    )
-    return np.fromiter(map(int.from_bytes, digests), np.int64, len(values))
-
-
-def _canonical(values: np.ndarray) -> np.ndarray:
-    """A copy in which equal cells have equal bytes: zero has no sign, and empty is infinity."""
-    cells = np.array(values, dtype="<f4", order="C")
-    cells += 0
-    cells[np.isnan(cells)] = np.inf
-    return cells
-
-
 @dataclass(frozen=True)
 class SavedMethod(Method, kind="saved_method"):
     """A policy's method, and beside it what checks its input and what describes it."""
@@ -310,12 +235,6 @@ class SavedMethod(Method, kind="saved_method"):
     practice: Method | None = None
     score_rules: Sequence[Sequence[float]] = ()
     recalibrated_from: str | None = None  # that policy's id
-
-    @staticmethod
-    def of(method: Method) -> "SavedMethod":
-        if isinstance(method, SavedMethod):
-            return method
-        return SavedMethod(**{field.name: getattr(method, field.name) for field in fields(Method)})
 
 
 def can_alert(method: Method) -> bool:
