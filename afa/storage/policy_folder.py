@@ -15,7 +15,7 @@ from afa.core.privacy import withhold
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
 from afa.storage.migrations import FORMAT
-from afa.storage.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, save_part
+from afa.storage.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, encode_part
 
 MANIFEST_FILE = "policy.json"
 SCHEMA_FILE = "schema.json"
@@ -53,7 +53,9 @@ def write_policy(method: SavedMethod, name: str, folder: Path, withheld: int = 0
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder.parent) as temporary:
             draft = Path(temporary) / "policy"
-            _write_files(method, name, draft)
+            draft.mkdir()
+            for file, content in _contents(method, name).items():
+                (draft / file).write_bytes(content)
             for path in (draft, *draft.iterdir()):
                 withhold(path, withheld)
             if not folder.exists():
@@ -66,20 +68,19 @@ def write_policy(method: SavedMethod, name: str, folder: Path, withheld: int = 0
         raise InputError(f"cannot save the policy to {folder}: {error}") from error
 
 
-def _write_files(method: SavedMethod, name: str, folder: Path) -> None:
-    save_part(method, folder)
-    (folder / SCHEMA_FILE).write_text(method.schema.to_json(), encoding="utf-8")
-    checksums = {file: _checksum((folder / file).read_bytes()) for file in CONTENT_FILES}
+def _contents(method: SavedMethod, name: str) -> dict[str, bytes]:
+    """By file."""
+    stored = method.schema.to_json().encode(), *encode_part(method)
+    contents = dict(zip(CONTENT_FILES, stored, strict=True))
+    checksums = {file: _checksum(content) for file, content in contents.items()}
     origin = method.recalibrated_from
     manifest = _Manifest(format=FORMAT, method=name, sha256=checksums, recalibrated_from=origin)
     text = manifest.model_dump_json(indent=1, exclude_none=True)
-    (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
+    return contents | {MANIFEST_FILE: text.encode()}
 
 
 def id_once_saved(method: SavedMethod, name: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        _write_files(method, name, Path(folder))
-        return policy_id(Path(folder))
+    return _checksum(_contents(method, name)[MANIFEST_FILE])[:ID_LETTERS]
 
 
 def read_policy(folder: Path, trusted: Collection[str] = ()) -> tuple[SavedMethod, str]:

@@ -1,13 +1,13 @@
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from afa.core.errors import InputError
 from afa.policy import Policy, method_of
 from afa.saved import load
-from afa.storage import policy_folder
 from tests.pipeline.serving.helpers import CHART, work_through
 
 FILES = ["arrays.safetensors", "parts.json", "policy.json", "schema.json"]
@@ -72,12 +72,11 @@ def test_saving_refuses_a_folder_that_is_not_a_policy(policy, tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_policy(policy, folder, monkeypatch):
-    def fill_the_disk(method, draft):
-        draft.mkdir()
-        (draft / "parts.json").write_text("[")
+    def fill_the_disk(path, content):
+        path.write_text("[")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(policy_folder, "save_part", fill_the_disk)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(InputError, match="No space left"):
         Policy(method_of(policy), "refined").save(folder)
     assert load(folder).name == "stage2" and list(folder.parent.iterdir()) == [folder]
