@@ -4,26 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from afa.contract import check_method
-    from afa.core.errors import InputError
-    from afa.core.prices import Feature
-    from afa.estimators import AcquisitionClassifier, AcquisitionRegressor
-    from afa.fitting import fit
-    from afa.policy import Policy
-    from afa.running.case import Case
-    from afa.saved import load
-
-__all__ = [
-    "AcquisitionClassifier",
-    "AcquisitionRegressor",
-    "Case",
-    "Feature",
-    "InputError",
-    "Policy",
-    "check_method",
-    "fit",
-    "load",
-]
+    from afa.contract import check_method as check_method
+    from afa.core.errors import InputError as InputError
+    from afa.core.prices import Feature as Feature
+    from afa.estimators import AcquisitionClassifier as AcquisitionClassifier
+    from afa.estimators import AcquisitionRegressor as AcquisitionRegressor
+    from afa.fitting import fit as fit
+    from afa.policy import Policy as Policy
+    from afa.running.case import Case as Case
+    from afa.saved import load as load
 
 _MODULES = {
     "AcquisitionClassifier": "estimators",
@@ -36,6 +25,7 @@ _MODULES = {
     "fit": "fitting",
     "load": "saved",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

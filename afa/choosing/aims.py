@@ -14,7 +14,6 @@ from afa.choosing.frontier import Frontier, Limits, candidate_budgets
 from afa.choosing.mean_budget import (
     CAUTION,
     Affordable,
-    FrontierWithCeilings,
     affordable,
     ceiling,
     levels_spending,
@@ -121,7 +120,7 @@ class ScoreAim:
     def recommended(self, frontier: Frontier, target: float) -> Limits:
         """Those that reach `target` most cheaply; or else the best that keep the mean budget."""
         limits = self._preferred(frontier, target)
-        if self.mean_budget and isinstance(frontier, FrontierWithCeilings):
+        if self.mean_budget:
             return affordable(frontier.ceilings, self.mean_budget, limits)
         return limits
 
@@ -167,7 +166,7 @@ class ScoreAim:
         """`ceilings` are [budgets, stops]."""
         keys = ceilings.ravel(), -frontier.scores.ravel(), -self._merits(frontier).ravel()
         found = {frontier.limits(at): float(ceilings.flat[at]) for at in np.lexsort(keys)}
-        return FrontierWithCeilings(**vars(frontier), ceilings=found)
+        return replace(frontier, ceilings=found)
 
 
 class CostAim(ScoreAim):
@@ -198,9 +197,7 @@ class CostAim(ScoreAim):
             loosest(lambda power: keeps([budget], 10**power), *LOG_MARKUPS, steps=HALVINGS)
         ceilings = {at: tried[at][1] for at in sorted(tried, key=tried.__getitem__)}
         best = affordable(ceilings, most)
-        return FrontierWithCeilings(
-            [best.budget], [best.stop], nothing, nothing, nothing, ceilings=ceilings
-        )
+        return Frontier([best.budget], [best.stop], nothing, nothing, nothing, ceilings=ceilings)
 
     def _at(self, method: SomeMethod, limits: Limits) -> SomeMethod:
         return marked_up(method, limits.stop or 0).stopping(budget=limits.budget)
@@ -222,11 +219,13 @@ class SensitivityAim(ScoreAim):
         return SENSITIVITY_TOLERANCE * self.settings.tolerance
 
     def wanted(self, complete: np.ndarray) -> float:
-        return self._quality(log_odds(complete, self._positive)) - self.tolerance
+        odds = log_odds(complete, self._positive)
+        shares = specificity_shares(odds, self._is_positive, self._target)
+        return float(shares.mean()) - self.tolerance
 
     def frontier(self, method: Method, stops: bool) -> Frontier:
         budgets = candidate_budgets(method.schema)
-        runs, positive = unstopped_runs(method, self.cases, budgets), self._is_positive(self.cases)
+        runs, positive = unstopped_runs(method, self.cases, budgets), self._is_positive
         parts = all_and_each(positive.sum(), self.cases[positive].subgroups)
 
         def stopped(run: UnstoppedRun, distance: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -267,7 +266,7 @@ class SensitivityAim(ScoreAim):
         # The target fixes the missed cases, which leaves the price and the false alarms.
         penalties = schema.penalty_matrix[negative]
         per_alarm = penalties[self._positive] - penalties[negative]
-        alarms = (1 - frontier.credited) * np.mean(self.cases.labels == negative)
+        alarms = (1 - frontier.credited) * np.mean(~self._is_positive)
         return np.asarray(-frontier.spent - per_alarm * alarms)
 
     def _at(self, method: SomeMethod, limits: Limits) -> SomeMethod:
@@ -275,7 +274,7 @@ class SensitivityAim(ScoreAim):
 
     def limited_for_choice(self, method: SomeMethod, limits: Limits) -> SomeMethod:
         """With a threshold of their own, so that the cases kept for the real one sway no choice."""
-        return with_threshold(method, self._rule(limits), self.cases[self._is_positive(self.cases)])
+        return with_threshold(method, self._rule(limits), self.cases[self._is_positive])
 
     def complete_threshold(self, complete: FullModel) -> float | None:
         cases = self.threshold_cases
@@ -291,16 +290,13 @@ class SensitivityAim(ScoreAim):
         assert self.dataset.schema.sensitivity is not None
         return self.dataset.schema.sensitivity
 
-    def _is_positive(self, cases: Cases) -> np.ndarray:  # [cases]
-        return np.asarray(cases.labels == self._positive)
+    @property
+    def _is_positive(self) -> np.ndarray:  # [cases]
+        return np.asarray(self.cases.labels == self._positive)
 
     @cached_property
     def threshold_cases(self) -> Cases:
         return independent_positives(self.dataset.validation, self._positive)
-
-    def _quality(self, critical: np.ndarray) -> float:
-        shares = specificity_shares(critical, self._is_positive(self.cases), self._target)
-        return float(shares.mean())
 
     def _rule(self, limits: Limits) -> SensitivityRule:
         """Still without its threshold."""
@@ -313,3 +309,12 @@ class SensitivityAim(ScoreAim):
             budget=limits.budget,
             early_from=float(prior + distance / 2),
         )
+
+
+def aim_for(dataset: Dataset, settings: EvaluateSettings, held_out: Cases) -> ScoreAim:
+    """A sensitivity target overrules penalties, and so does a quality that the user asks for."""
+    if dataset.schema.sensitivity is not None:
+        return SensitivityAim(dataset, settings, held_out)
+    if dataset.schema.has_penalties and settings.quality is None:
+        return CostAim(dataset, settings, held_out)
+    return ScoreAim(dataset, settings, held_out)

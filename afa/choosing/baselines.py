@@ -8,7 +8,6 @@ from afa.choosing.aims import NEVER
 from afa.choosing.choice import Choice
 from afa.choosing.selection import FIXED_LIST
 from afa.core.dataset import Cases, Dataset
-from afa.core.folds import training_view
 from afa.core.stop_rules import SensitivityRule, log_odds
 from afa.core.training_profile import SavedMethod
 from afa.graph import REFINED
@@ -34,9 +33,8 @@ def fit_practice(choice: Choice) -> SavedMethod | None:
         return None
     names = dict.fromkeys([choice.chosen, REFINED.name, FIXED_LIST])
     candidates = [choice.candidates[name] for name in names if name in choice.candidates]
-    view = training_view(dataset)
-    cases = sample_cases(common_held_out(candidates, view), choice.settings.max_cases)
-    candidates.append(_fitted_to_records(choice, shared_folds(candidates, view)))
+    cases = sample_cases(common_held_out(candidates, choice.view), choice.settings.max_cases)
+    candidates.append(_fitted_to_records(choice, shared_folds(candidates, choice.view)))
     fitted, losses = [], []
     for candidate in map(uncalibrated, candidates):
         found = recorded_probabilities(candidate.out_of_fold(), cases)[:, None]
@@ -56,15 +54,8 @@ def with_target(practice: SavedMethod, cases: Cases) -> SavedMethod:
     positives = independent_positives(cases, positive)
     odds = log_odds(recorded_probabilities(practice, positives), positive)
     threshold, promised = bounded_threshold(odds, schema.sensitivity, positives.subgroups)
-    rule = SensitivityRule(
-        positive,
-        threshold,
-        width=NEVER,
-        budget=0,
-        early_from=NEVER,
-        positives=len(positives),
-        promised=promised,
-    )
+    unstopped = SensitivityRule(positive, threshold, width=NEVER, budget=0, early_from=NEVER)
+    rule = replace(unstopped, positives=len(positives), promised=promised)
     return practice.stopping(sensitivity=rule)
 
 

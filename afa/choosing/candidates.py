@@ -1,6 +1,6 @@
 """The candidates that are derived from trained methods: lists that stop, and fixed rounds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -77,106 +77,81 @@ def fixed_rounds(
     the lists to length.
     """
     schema = dataset.schema
-    orders = [_Order(list_of(m).at(to_units(schema.budget)), m) for m in (stopped, fixed_list)]
+    orders = [(one, list_of(one).at(to_units(schema.budget))) for one in (stopped, fixed_list)]
     if not schema.minimises_cost:
-        panel = fixed_list.stopping(rounds=AllAtOnce(schema, 1))
-        return panel, _PanelSearch(orders[:1], cases).two_steps()
+        panels = _panels(*orders[0], cases, rounds=2)
+        pairs = [(first, panels[-1]) for first in panels[1:] or panels]
+        return fixed_list.stopping(rounds=AllAtOnce(schema, 1)), _two_steps(pairs)
     planner = with_rounds(adaptive, dataset, schema.rounds or 1, seed).stop.rounds
     if isinstance(planner, LearnedRounds) and planner.options.overlap:
         usual = planner.options.usual
         commonest = np.argsort(-usual, kind="stable")[: np.count_nonzero(usual)]
-        orders.append(_Order(commonest.tolist(), adaptive))
-    search = _PanelSearch(orders, cases)
-    return search.one_step(), search.two_steps()
-
-
-@dataclass(frozen=True)
-class _Order:
-    features: list[int]
-    decider: Candidate  # whose predictor decides on them
-
-    def within(self, rounds: int) -> "_Order":
-        """With its prerequisites, and without what these leave no round for."""
-        if (prerequisites := self.decider.schema.prerequisites) is None:
-            return self
-        possible = [f for f in self.features if prerequisites.depths[f] < rounds]
-        return _Order(prerequisites.with_required(possible), self.decider)
-
-    def as_candidate(self, size: int, rounds: RoundPlanner) -> Candidate:
-        selector, parts = FixedOrder(self.features[:size]), self.decider.cross_fitted
-        return replace(
-            self.decider,
-            selector=selector,
-            stop=Stopping(rounds=rounds),
-            cross_fitted=parts and replace(parts, selector=selector),
-        )
+        orders.append((adaptive, commonest.tolist()))
+    singles: list[_Panel] = []
+    pairs = []
+    for decider, order in orders:
+        panels = _panels(decider, order, cases, rounds=2)
+        singles += _panels(decider, order, cases, rounds=1) if schema.prerequisites else panels
+        pairs += [*combinations(panels[1:], 2), (panels[-1], panels[-1])]
+    best = min(singles, key=lambda panel: panel.cost)
+    return best.ordered_in(AllAtOnce(schema, 1)), _two_steps(pairs)
 
 
 class _Panel(NamedTuple):
-    """The first `size` features of an order, on held-out cases."""
+    """Features that are ordered together, and how held-out cases fare on them."""
 
-    size: int
+    features: list[int]
+    decider: Candidate  # whose predictor decides on them
     bought: np.ndarray  # [cases, features]
-    prices: np.ndarray  # [cases]
     expected: np.ndarray  # [cases]: what the predictor expects to lose
     losses: np.ndarray  # [cases]: with penalties, half that and half what the labels show
+    cost: float  # the mean of price plus loss
+
+    def ordered_in(self, rounds: RoundPlanner) -> Candidate:
+        selector, parts = FixedOrder(self.features), self.decider.cross_fitted
+        parts = parts and replace(parts, selector=selector)
+        stop = Stopping(rounds=rounds)
+        return replace(self.decider, selector=selector, stop=stop, cross_fitted=parts)
 
 
-class _PanelSearch:
-    def __init__(self, orders: list[_Order], cases: Cases) -> None:
-        self._orders, self._cases, self._schema = orders, cases, orders[0].decider.schema
-        self._tried: dict[tuple[int, tuple[int, ...]], _Panel] = {}
+def _panels(decider: Candidate, order: list[int], cases: Cases, rounds: int) -> list[_Panel]:
+    """Ever more of `order`, with its prerequisites, and without what these leave no round for."""
+    if prerequisites := decider.schema.prerequisites:
+        order = prerequisites.with_required([f for f in order if prerequisites.depths[f] < rounds])
+    sizes = dict.fromkeys([0, *SIZES[len(order) > SIZES].tolist(), len(order)])
+    return [_panel(decider, order[:size], cases) for size in sizes]
 
-    def one_step(self) -> Candidate:
-        """Of least price plus penalty."""
-        trials = [
-            (float((panel.prices + panel.losses).mean()), order, panel.size)
-            for order in (one.within(1) for one in self._orders)
-            for panel in self._panels(order)
-        ]
-        _, order, size = min(trials, key=lambda trial: trial[0])
-        return order.as_candidate(size, AllAtOnce(self._schema, 1))
 
-    def two_steps(self) -> Candidate:
-        """Without penalties the second step is the rest of the list, and limits stop a case."""
-        schema, trials = self._schema, []
-        for order in (one.within(2) for one in self._orders):
-            panels = self._panels(order)
-            for first, both in [*combinations(panels[1:], 2), (panels[-1], panels[-1])]:
-                if schema.minimises_cost or both is panels[-1]:
-                    trials.append((*self._best_threshold(first, both), order, first, both))
-        _, threshold, order, first, both = min(trials, key=lambda trial: trial[0])
-        steps = TwoSteps(schema, order.features[: first.size], threshold * schema.minimises_cost)
-        return order.as_candidate(both.size, steps)
+def _panel(decider: Candidate, features: list[int], cases: Cases) -> _Panel:
+    schema, predictor = decider.schema, decider.out_of_fold().predictor
+    trace = acquire(schema, FixedOrder(features), predictor, cases, predict_last=True)
+    probabilities = trace.probabilities[:, -1]
+    prior = float(entropy(np.bincount(cases.labels) / len(cases)))
+    expected = losses = expected_loss(schema, probabilities, schema.budget, prior)
+    if schema.minimises_cost:
+        shown = schema.task.penalties(schema.task.truth(cases), decider.decide(probabilities))
+        losses = (decider.expected_penalty(probabilities) + shown) / 2
+    cost = float((trace.spent[:, -1] + losses).mean())
+    return _Panel(features, decider, trace.bought(schema), expected, losses, cost)
 
-    def _best_threshold(self, first: _Panel, both: _Panel) -> tuple[float, float]:
-        """The least mean cost, and the expected loss from which a case goes on for it."""
-        second = self._schema.price_list.totals(both.bought & ~first.bought) / UNITS_PER_MONEY
-        doubtful_first = np.argsort(-first.expected, kind="stable")
-        expected = first.expected[doubtful_first]
-        changes = (second + both.losses - first.losses)[doubtful_first].cumsum()
-        changes[:-1][expected[:-1] == expected[1:]] = np.inf  # a threshold cannot split a tie
-        last = int(changes.argmin())
-        cost = (first.prices + first.losses).mean() + changes[last] / len(expected)
-        return float(cost), float(expected[last] + np.append(expected, 0)[last + 1]) / 2
 
-    def _panels(self, order: _Order) -> list[_Panel]:
-        features = order.features
-        sizes = dict.fromkeys([0, *SIZES[len(features) > SIZES].tolist(), len(features)])
-        return [self._panel(order.decider, features[:size]) for size in sizes]
+def _two_steps(pairs: list[tuple[_Panel, _Panel]]) -> Candidate:
+    """The best pair of a first panel and one that holds it. Without penalties, every case goes on
+    to the second step, unless its limits stop it.
+    """
+    first, both = min(pairs, key=lambda pair: _best_threshold(*pair)[0])
+    schema = first.decider.schema
+    threshold = _best_threshold(first, both)[1] if schema.minimises_cost else 0.0
+    return both.ordered_in(TwoSteps(schema, first.features, threshold))
 
-    def _panel(self, decider: Candidate, features: list[int]) -> _Panel:
-        if (key := (id(decider), tuple(features))) in self._tried:
-            return self._tried[key]
-        schema, cases, predictor = self._schema, self._cases, decider.out_of_fold().predictor
-        trace = acquire(schema, FixedOrder(features), predictor, cases, predict_last=True)
-        probabilities = trace.probabilities[:, -1]
-        bought = np.zeros((len(cases), len(schema.features) + 1), dtype=bool)
-        np.put_along_axis(bought, trace.order, True, axis=1)
-        prior = float(entropy(np.bincount(cases.labels) / len(cases)))
-        expected = losses = expected_loss(schema, probabilities, schema.budget, prior)
-        if schema.minimises_cost:
-            shown = schema.task.penalties(schema.task.truth(cases), decider.decide(probabilities))
-            losses = (decider.expected_penalty(probabilities) + shown) / 2
-        panel = _Panel(len(features), bought[:, :-1], trace.spent[:, -1], expected, losses)
-        return self._tried.setdefault(key, panel)
+
+def _best_threshold(first: _Panel, both: _Panel) -> tuple[float, float]:
+    """The least mean cost, and the expected loss from which a case goes on for it."""
+    second = first.decider.schema.price_list.totals(both.bought & ~first.bought) / UNITS_PER_MONEY
+    doubtful_first = np.argsort(-first.expected, kind="stable")
+    expected = first.expected[doubtful_first]
+    changes = (second + both.losses - first.losses)[doubtful_first].cumsum()
+    changes[:-1][expected[:-1] == expected[1:]] = np.inf  # a threshold cannot split a tie
+    last = int(changes.argmin())
+    cost = first.cost + changes[last] / len(expected)
+    return float(cost), float(expected[last] + np.append(expected, 0)[last + 1]) / 2

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from afa.choosing.aims import CostAim, ScoreAim, SensitivityAim, at_operating_point
+from afa.choosing.aims import ScoreAim, aim_for, at_operating_point
 from afa.choosing.frontier import Frontier, Limits
 from afa.choosing.selection import BY_HAND, FIXED_LIST, STOPPED_LIST
 from afa.choosing.settings import EvaluateSettings
@@ -52,15 +52,13 @@ class Choice:
     _limited: dict[tuple[str, Limits], Method] = field(default_factory=dict)
 
     @cached_property
+    def view(self) -> Dataset:
+        return training_view(self.dataset)
+
+    @cached_property
     def aim(self) -> ScoreAim:
-        schema, aim = self.dataset.schema, ScoreAim
-        if schema.sensitivity is not None:
-            aim = SensitivityAim
-        elif schema.has_penalties and self.settings.quality is None:
-            aim = CostAim
         compared = [self.candidates[name] for name in (self.adaptive, FIXED_LIST, STOPPED_LIST)]
-        held_out = common_held_out(compared, training_view(self.dataset))
-        return aim(self.dataset, self.settings, held_out)
+        return aim_for(self.dataset, self.settings, common_held_out(compared, self.view))
 
     @property
     def stop_level(self) -> float | None:
@@ -75,7 +73,7 @@ class Choice:
     @cached_property
     def validation(self) -> Cases:
         """On these every candidate is out of fold. `aim.cases` may add training cases."""
-        return sample_cases(training_view(self.dataset).validation, self.settings.max_cases)
+        return sample_cases(self.view.validation, self.settings.max_cases)
 
     # Who wins.
 
@@ -127,7 +125,7 @@ class Choice:
     @cached_property
     def wanted(self) -> float:
         """The user's quality, or nearly that of ordering everything."""
-        cases, view = self.aim.cases, training_view(self.dataset)
+        cases, view = self.aim.cases, self.view
         models = self.complete_by_fold or [self.complete]
         held = rotations(view) if len(models) > 1 else [view]
         probabilities = np.empty((len(cases), len(view.schema.classes)))
@@ -141,6 +139,10 @@ class Choice:
         """`wanted`; or, where that is out of the method's reach, the best that it has."""
         frontier = self.frontier(name)
         return self.wanted if frontier.reaches(self.wanted) else frontier.best - self.aim.tolerance
+
+    def own_limits(self, name: str) -> Limits:
+        """Those that it would be saved with, as far as held-out cases can tell."""
+        return self.aim.recommended(self.frontier(name), self.target(name))
 
     def limits(self, name: str) -> Limits:
         """Those that bring the method to the chosen one's quality."""
@@ -203,14 +205,14 @@ class Choice:
         return not (rounds and most and rounds.count > most)
 
     def _operating_losses(self, name: str) -> np.ndarray:  # [aim.cases]
-        aim, frontier = self.aim, self.frontier(name)
+        aim = self.aim
         if aim.mean_budget:  # the user has named the spend
-            limits = aim.recommended(frontier, self.target(name))
+            limits = self.own_limits(name)
             method = aim.limited_for_choice(self.candidate(name).out_of_fold(), limits)
             return -at_operating_point(method, aim.cases, aim.name).quality
         if aim.name == "cost":
             return self.losses(name)
-        spends = self._operating_spend * np.array(SPENDS_AROUND)
+        frontier, spends = self.frontier(name), self._operating_spend * np.array(SPENDS_AROUND)
         return np.asarray(-np.mean([frontier.shares_for(spend) for spend in spends], axis=0))
 
     @cached_property

@@ -1,6 +1,6 @@
 """A method's validation quality and spend under each of its limits, and picking among those."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,9 @@ class Limits:
     stop: float | None = None
 
 
+Ceilings = dict[Limits, float]  # the mean spend that each may have on new cases; the best first
+
+
 @dataclass(frozen=True)
 class Frontier:
     """Budgets rise along the first axis; along the second, cases stop ever earlier."""
@@ -27,6 +30,7 @@ class Frontier:
     spent: np.ndarray  # [budgets, stops]
     margins: np.ndarray  # [budgets, stops]: how much of each score may be luck
     shares: np.ndarray | None = None  # [cases, budgets, stops]: their mean is the score
+    ceilings: Ceilings = field(default_factory=dict)  # to keep a mean budget by
 
     @property
     def credited(self) -> np.ndarray:
@@ -86,6 +90,9 @@ class Frontier:
     def limits(self, flat_index: int | np.integer) -> Limits:
         row, column = divmod(int(flat_index), len(self.stops))
         return Limits(self.budgets[row], self.stops[column])
+
+    def score_at(self, limits: Limits) -> float:
+        return float(self.scores[self._place(limits)])
 
     def spend_at(self, limits: Limits) -> float:
         return float(self.spent[self._place(limits)])

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from afa.choosing.frontier import Frontier, Limits
+from afa.choosing.frontier import Ceilings, Limits
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.significance import standard_errors
@@ -16,13 +16,6 @@ from afa.stopping.sensitivity import SomeMethod, UnstoppedRun
 
 CAUTION = 1.645  # standard errors: a one-sided 95% bound
 RESERVE = 0.92  # of the amount: to fall back on, if the refit spends more than its folds
-
-Ceilings = dict[Limits, float]  # the mean spend that each may have on new cases; the best first
-
-
-@dataclass(frozen=True)
-class FrontierWithCeilings(Frontier):
-    ceilings: Ceilings = field(kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ Its probabilities get an intercept and a slope, and its stop rule is fitted to t
 cases that renew a promise of sensitivity fit nothing else.
 """
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
-from afa.choosing.aims import NEVER, CostAim, ScoreAim, SensitivityAim
+from afa.choosing.aims import NEVER, aim_for
 from afa.choosing.baselines import with_target
 from afa.choosing.frontier import Limits
 from afa.choosing.mean_budget import ceiling
@@ -81,7 +81,7 @@ def recalibrated(
         )
     dataset = _split(old, cases)
     fitted = sample_cases(dataset.train, MOST_CASES)
-    start = method = _candidate(old)
+    start = method = Candidate.of(old)
     for _ in range(PASSES):
         ends = [_beliefs(start, method, draw) for draw in fitted.draws]
         method = _calibrated(start, np.stack(ends, axis=1), fitted)
@@ -105,10 +105,6 @@ def recalibrated(
         recalibrated_from=origin,
     )
     return new, notes + _changes(old, new, cases)
-
-
-def _candidate(method: Method) -> Candidate:
-    return Candidate(**{field.name: getattr(method, field.name) for field in fields(Method)})
 
 
 def _with_levels(schema: Schema, cases: Cases) -> Cases:
@@ -173,7 +169,7 @@ def _with_limits(method: Candidate, old: Method, dataset: Dataset) -> Candidate:
     """
     schema, settings = method.schema, EvaluateSettings()
     if rule := old.stop.sensitivity:
-        aim = SensitivityAim(dataset, settings, dataset.train)
+        aim = aim_for(dataset, settings, dataset.train)
         return aim.limited(method, Limits(rule.budget, rule.width))
     if old.stop.level is None or schema.numbers:
         return method
@@ -213,8 +209,7 @@ def _within_mean_budget(method: Candidate, dataset: Dataset) -> Candidate:
     most = schema.mean_budget
     if most is None or ceiling(method.run(cases, ends_only=True).spent[:, -1], cases) <= most:
         return method
-    kind = SensitivityAim if rule else CostAim if schema.minimises_cost else ScoreAim
-    aim = kind(dataset, EvaluateSettings(), cases)
+    aim = aim_for(dataset, EvaluateSettings(), cases)
     stops = rule.width < NEVER if rule else method.stop.level is not None
     frontier = aim.frontier(method.stopping(level=None), stops)
     return aim.limited(method, aim.recommended(frontier, target=np.inf))
@@ -223,7 +218,7 @@ def _within_mean_budget(method: Candidate, dataset: Dataset) -> Candidate:
 def _practice(practice: Method, dataset: Dataset) -> SavedMethod:
     """What the policy is compared with gets the same repair."""
     found = recorded_probabilities(practice, dataset.train)[:, None]
-    new = _calibrated(_candidate(practice), found, dataset.train)
+    new = _calibrated(Candidate.of(practice), found, dataset.train)
     return with_target(SavedMethod.of(new), dataset.validation)
 
 

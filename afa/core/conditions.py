@@ -1,8 +1,8 @@
 """Features that only some cases may have. A condition is data, and is never run as code."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import eq, ge, gt, le, lt, ne
 from typing import Literal
 
 import numpy as np
@@ -10,10 +10,7 @@ import numpy as np
 from afa.core.layouts import Column
 
 Operator = Literal["<", "<=", "=", "!=", ">=", ">"]
-_COMPARE = {
-    **{"<": operator.lt, "<=": operator.le, "=": operator.eq},
-    **{"!=": operator.ne, ">=": operator.ge, ">": operator.gt},
-}
+_COMPARE = {"<": lt, "<=": le, "=": eq, "!=": ne, ">=": ge, ">": gt}
 
 
 @dataclass(frozen=True)

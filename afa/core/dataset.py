@@ -41,12 +41,12 @@ class Cases:
 
     @staticmethod
     def join(parts: list["Cases"]) -> "Cases":
+        """With as many draws as they all have."""
         count = min(len(part.draws) for part in parts)
-        arrays = [part.with_draws(count)._arrays for part in parts]
+        arrays = [part._with_draws(count)._arrays for part in parts]
         return Cases(**{name: np.concatenate([a[name] for a in arrays]) for name in arrays[0]})
 
-    def with_draws(self, count: int) -> "Cases":
-        """With at most the first `count`."""
+    def _with_draws(self, count: int) -> "Cases":
         if self.redrawn is None:
             return self
         return replace(self, redrawn=self.redrawn[:, : count - 1] if count > 1 else None)

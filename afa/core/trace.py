@@ -81,11 +81,14 @@ class Trace:
         )
         return replace(self, spent=self.spent[cells], probabilities=self.probabilities[cells])
 
+    def bought(self, schema: Schema) -> np.ndarray:  # [cases, features]
+        mask = np.zeros((len(self.order), len(schema.features) + 1), dtype=bool)
+        np.put_along_axis(mask, self.order, True, axis=1)
+        return mask[:, :-1]  # STOP was the last
+
     def seen(self, schema: Schema) -> np.ndarray:
         """[cases, width]: the values that were bought, or are free."""
-        mask = np.tile(np.append(schema.price_list.free, False), (len(self.order), 1))
-        np.put_along_axis(mask, self.order, True, axis=1)
-        return schema.shown(mask[:, :-1])  # STOP was the last
+        return schema.shown(self.bought(schema) | schema.price_list.free)
 
     def __getitem__(self, rows: np.ndarray) -> "Trace":
         asks = self.asks and self.asks[rows]

@@ -30,7 +30,7 @@ from afa.core.step import MethodSpec
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import CLASSIFIER, METHODS, REFINED
 from afa.metrics.sweeps import sample_cases
-from afa.models.cross_fitting import Candidate, shared_folds
+from afa.models.cross_fitting import shared_folds
 from afa.policy import Policy
 from afa.selectors.flowchart.distilling import flowchart_candidate, has_flowchart, protocol_of
 from afa.selectors.lists import list_of
@@ -75,7 +75,7 @@ def choose(
 
 def with_derived(choice: Choice) -> Choice:
     """Adds the stopped list, and those that a ward can follow by hand, where they apply."""
-    view, schema, seed = training_view(choice.dataset), choice.dataset.schema, choice.seed
+    view, schema, seed = choice.view, choice.dataset.schema, choice.seed
     candidates, specs, imposed = choice.candidates, choice.specs, choice.imposed
     # Later methods build on earlier ones, so the last has the pooled predictor if any has.
     adaptive, pooled = candidates[choice.adaptive], candidates[choice.adaptive_names[-1]]
@@ -92,7 +92,10 @@ def with_derived(choice: Choice) -> Choice:
         candidates |= {name: panel if name == FIXED_PANEL else two_steps for name in names}
     if FLOWCHART in specs and has_flowchart(schema):
         folds = shared_folds([adaptive, fixed, stopped], view)
-        candidates[FLOWCHART] = flowchart_candidate(_leader(choice), folds)
+        # Under limits that owe nothing to the cases that set a real threshold.
+        leader, limits = choice.candidate(choice.leader), choice.own_limits(choice.leader)
+        teacher = choice.aim.limited_for_choice(leader, limits)
+        candidates[FLOWCHART] = flowchart_candidate(teacher, folds)
     return choice
 
 
@@ -145,13 +148,6 @@ def selection(choice: Choice) -> Selection:
     )
 
 
-def _leader(choice: Choice) -> Candidate:
-    """At its own operating point, which owes nothing to the cases that set a real threshold."""
-    aim, name = choice.aim, choice.leader
-    limits = aim.recommended(choice.frontier(name), choice.target(name))
-    return aim.limited_for_choice(choice.candidate(name), limits)
-
-
 def _planned(choice: Choice) -> str:
     """The leader, unless that is the fixed list, which has no use for a second round."""
     return choice.leader if choice.specs[choice.leader].stops else choice.adaptive
@@ -170,12 +166,13 @@ def _contrasts(choice: Choice, name: str, baseline: str) -> list[Contrast]:
     levels off before a case could stop or leave the order.
     """
     own, other = choice.frontier(name), choice.frontier(baseline).without_margins()
-    limits, quality = own.levelling_off(choice.aim.tolerance)
-    qualities = {choice.for_refit(name, limits): quality}
-    qualities.setdefault(limits := choice.limits(name), choice.target(choice.chosen))
+    recommended = choice.limits(name)
     if choice.aim.mean_budget:  # the user has named the spend
-        at = own.budgets.index(limits.budget), own.stops.index(limits.stop)
-        qualities = {limits: float(own.scores[at])}
+        qualities = {recommended: own.score_at(recommended)}
+    else:
+        limits, quality = own.levelling_off(choice.aim.tolerance)
+        qualities = {choice.for_refit(name, limits): quality}
+        qualities.setdefault(recommended, choice.target(choice.chosen))
 
     def baseline_at(limits: Limits) -> Method:
         return choice.limited(baseline, choice.for_refit(baseline, limits))
@@ -197,7 +194,7 @@ def _by_rounds(choice: Choice) -> list[tuple[str, Method]]:
     """The panel, the two-step list, and one method with ever more rounds; each by its name."""
     if not {FIXED_PANEL, TWO_STEP_LIST} <= choice.candidates.keys():
         return []
-    view, aim, name = training_view(choice.dataset), choice.aim, _planned(choice)
+    view, aim, name = choice.view, choice.aim, _planned(choice)
     found = [(fixed, choice.limited(fixed)) for fixed in (FIXED_PANEL, TWO_STEP_LIST)]
     for count in (*sorted({*ROUND_COUNTS, view.schema.rounds or 1}), None):
         if count == view.schema.rounds:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
@@ -239,11 +238,7 @@ class Options(Part, kind="round_options"):
     intervals: Intervals | None = None  # of a number
     # Whether an option is described by what it should tell this case. Otherwise a result counts
     # only if it moves the probabilities, and one that says which test matters is wasted.
-    reads_results: bool = True
-
-    @classmethod
-    def restore(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        return super().restore({"reads_results": False} | stored, schema)
+    reads_results: bool = False  # as in the policies that were stored without it
 
     @cached_property
     def _tracked(self) -> np.ndarray:

@@ -106,6 +106,7 @@ def in_rounds(method: Candidate, cases: Cases, count: int, seed: int) -> Candida
         scores_are_rates=hasattr(method.selector, "information"),
         prior_entropy=float(entropy(np.bincount(cases.labels) / len(cases))),
         intervals=method.intervals,
+        reads_results=True,
     )
     repeats, horizon = min(MOST_REPEATS, SEQUENCES // len(cases)), min(count, HORIZON)
     trying = unseen.stopping(rounds=AllAtOnce(schema, horizon))
