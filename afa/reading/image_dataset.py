@@ -1,11 +1,6 @@
-"""From a preset, an npz file or a folder of images to a data set whose pixels stay on disk.
+"""From a preset, an npz file or a folder of images to a data set whose pixels stay on disk."""
 
-`encode_images` reads new images in the same way, for a trained policy.
-"""
-
-import logging
 import tempfile
-from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, product
@@ -15,14 +10,13 @@ import numpy as np
 
 from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.errors import InputError
-from afa.core.layouts import DEEP_WHITE, ImageLayout, layout_of
+from afa.core.layouts import ImageLayout, layout_of
 from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
 from afa.reading.cells.raw_table import MAX_CLASSES
+from afa.reading.cells.spelling import listing
 from afa.reading.images import related, sources
-from afa.reading.images.files import decode, read_header
 from afa.reading.images.pixels import (
-    FAR_OUT,
     choose_layout,
     choose_range,
     detect_views,
@@ -35,7 +29,7 @@ from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.image_libraries import read_preset
 from afa.reading.prices import settle_budget
-from afa.reading.spec import RECORD_KEYS, DatasetSpec
+from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import (
     TEST,
     TRAIN,
@@ -45,29 +39,11 @@ from afa.reading.splits.splitting import (
     split_by_group,
 )
 
-logger = logging.getLogger(__name__)
-
-TABLE_ONLY = (
-    "label",
-    "prices",
-    "ignore",
-    "group",
-    "split_by",
-    "compare",
-    "by",
-    "results",
-    *RECORD_KEYS,
-    "columns",
-    "missing",
-    "rounds",
-    "error_price",
-    "width",
-)
+FOR_IMAGES = {"preset", "data", "patch", "size", "views", "allow", "task", "encoding"}
+FOR_IMAGES |= {"budget", "mean_budget", "penalties", "positive", "sensitivity"}
 ALLOWED = ("masks", "patients")
 LEFT_OUT = -1  # in place of a split
 NOT_PATIENTS = "If these are not patients, give --allow patients to split the images one by one."
-DARK_SHARE, DARK_IMAGES = 1 / 12, 20  # so many images, all so dark, have another scale
-SPOT_SHARE = 0.1  # of an image: a bright spot of this size is a finding, and no other scale
 VIEWS_IN_WORDS = {1: "as they are", 2: "also mirrored", 8: "also mirrored and turned"}
 
 
@@ -79,7 +55,7 @@ def load_images(
         f"tables, and {spec.data or spec.preset} holds images: remove it. Images bring their own "
         "classes, a class's subfolders are its patients, and each patch costs 1."
     )
-    spec.refuse(TABLE_ONLY, reason)
+    spec.refuse((key for key in DatasetSpec.model_fields if key not in FOR_IMAGES), reason)
     if spec.task == "regression":
         raise InputError(f"Regression is for {reason}")
     if unknown := [word for word in spec.allow if word not in ALLOWED]:
@@ -125,11 +101,8 @@ def load_images(
     layout = replace(layout, views=views or detect_views(layout, train))
     schema = Schema("class", classes, features, budget, penalties=penalties, image=layout)
     dataset = Dataset(schema, train, validation, test)
-    notes = [
-        *_describe(dataset, shapes[splits != LEFT_OUT]),
-        *_split_notes(splits, patients, originals),
-        *collection.notes,
-    ]
+    notes = _describe(dataset, shapes[splits != LEFT_OUT])
+    notes += _split_notes(splits, patients, originals) + collection.notes
     dataset = with_mean_budget(dataset, spec.mean_budget, notes)
     dataset = with_positive_class(dataset, spec.positive, spec.sensitivity, notes)
     notes.sort(key=lambda note: note.startswith("Warning"))  # last, where they are seen
@@ -155,18 +128,14 @@ def _patients(collection: Collection) -> np.ndarray | None:
         return None
     named = [part.patients for part in collection.parts if part.patients is not None]
     names, counts = np.unique(np.concatenate(list(map(np.unique, named))), return_counts=True)
-    if (counts > 1).any():
+    if spread := names[counts > 1].tolist():
         raise InputError(
-            f"{collection.name}: the images of {_some(names[counts > 1])} lie in more than one "
-            f"split. Move each patient's into one. {NOT_PATIENTS}"
+            f"{collection.name}: the images of {listing(spread)} lie in more than one split. "
+            f"Move each patient's into one. {NOT_PATIENTS}"
         )
     if len(named) < len(collection.parts):
         raise InputError(f"{collection.name} must give the patients of every split, or of none.")
     return np.concatenate(named)
-
-
-def _some(names: np.ndarray) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
 
 
 def _classes(collection: Collection) -> tuple[tuple[Label, ...], np.ndarray]:
@@ -229,8 +198,8 @@ def _check_splits(
             advice = "Give each class at least five images that are not copies of another."
             if patients is not None:
                 advice = (
-                    f"The images of each of {_some(np.unique(patients))} stay together, as one "
-                    f"patient's, and a class needs three patients. {NOT_PATIENTS}"
+                    f"The images of each of {listing(np.unique(patients).tolist())} stay "
+                    f"together, as one patient's, and a class needs three patients. {NOT_PATIENTS}"
                 )
             raise InputError(
                 f"{name} leaves fewer than two classes for its {SPLITS[split]} split. {advice}"
@@ -283,63 +252,3 @@ def _split_notes(
     if kept := len(splits) - left_out - len(np.unique(originals)):
         notes.append(f"{kept:,} images are near or exact copies of another in their split.")
     return notes
-
-
-def encode_images(schema: Schema, path: Path) -> tuple[list[str], np.ndarray]:
-    """The names and pixels [images, width] of an image file, a folder of them or an npz file."""
-    layout, path = layout_of(schema), path.expanduser()
-    if path.suffix.lower() == ".npz":
-        keys = sources.array_names(path)
-        usable = keys if len(keys) == 1 else [k for k in ("images", "test_images") if k in keys]
-        if not usable:
-            raise InputError(f"{path} must hold one array, or one named images or test_images.")
-        values = _fit_all(
-            path, lambda: sources.stream_images(path, usable[0], layout.is_deep), layout
-        )
-        return [f"{usable[0]}[{row}]" for row in range(len(values))], values
-    folder, files = (path, sources.list_files(path)[0]) if path.is_dir() else (path.parent, [path])
-    if not files:
-        raise InputError(f"{path} holds no {', '.join(sorted(sources.SUFFIXES))} files.")
-    if stacks := [file for file in files if read_header(file).has_more]:
-        _refuse_unless_trained_so(sources.several_frames(stacks), layout)
-    values = _fit_all(path, lambda: map(decode, files), layout)
-    return [file.relative_to(folder).as_posix() for file in files], values
-
-
-def _fit_all(
-    path: Path, read: Callable[[], Iterable[np.ndarray]], layout: ImageLayout
-) -> np.ndarray:
-    """Deep images must be on the scale that the policy has learned."""
-    values, highs = [], []
-    for pixels in read():
-        values.append(fit_image(pixels, layout))
-        highs.append(extremes_of(pixels)[1])
-    if not (highs := [high for high in highs if not np.isnan(high)]):
-        return np.stack(values)
-    if layout.is_deep and layout.value_range:
-        black, white = layout.value_range
-        shares = (np.array(highs) - black) / (white - black)
-        too_dark = shares.max() < (DARK_SHARE if len(highs) >= DARK_IMAGES else -FAR_OUT)
-        whites = np.median([(image == 255).mean() for image in values])
-        fits = not too_dark and (np.median(shares) <= 1 + FAR_OUT or whites <= SPOT_SHARE)
-    else:  # without a learned range, the values must show whether they fill 8 bits or 16
-        black, white = layout.value_range or (0, DEEP_WHITE)
-        fits = max(highs) > DEEP_WHITE / 4 or (max(highs) <= white < DEEP_WHITE)
-        if fits and max(highs) > white:
-            whole = replace(layout, value_range=(0, DEEP_WHITE))
-            values = [fit_image(pixels, whole) for pixels in read()]
-    if not fits:
-        problem = (
-            f"{path}: the 16-bit values reach {max(highs):,.0f}, but the policy reads {black:,} as "
-            f"black and {white:,} as white. Save the images on the scale of its training images, "
-            "or with 8 bits."
-        )
-        _refuse_unless_trained_so(problem, layout)
-    return np.stack(values)
-
-
-def _refuse_unless_trained_so(problem: str, layout: ImageLayout) -> None:
-    """A policy without a range may have learned from just such files."""
-    if layout.value_range:
-        raise InputError(problem)
-    logger.warning(f"Warning: this policy reads files as it did in training, but {problem}")

@@ -17,8 +17,6 @@ from afa.running.entries import Entries, Progress, Step
 from afa.running.observations import encode_known, encode_observation
 from afa.running.reasons import Explanation, Reason, Stopped, why_stopped
 
-__all__ = ["Case", "Step", "end_round", "observe_round", "reason_if_decided", "rounds_of"]
-
 
 class Case:
     """Ask `next_round` or `next_feature`, answer with `observe`, and read the decision any time."""
@@ -291,15 +289,20 @@ def reason_if_decided(case: Case) -> Reason:
     return explanation.of_decision(None, "Stopped early, on request.")
 
 
-def rounds_of(case: Case) -> list[list[Feature]]:
-    """What was asked for in each round that has ended, received or not."""
-    return [[case._schema.features[f] for f in features] for features in case._entries.ended]
+def round_prices(case: Case) -> dict[Feature, float]:
+    """What to order next. A shared fee is in its first feature's price, so the prices add up."""
+    alone, prices = case.affordable, dict[Feature, float]()
+    for feature in case.next_round():
+        paid = feature.group is not None and any(other.group == feature.group for other in prices)
+        prices[feature] = feature.price if paid else alone[feature]
+    return prices
 
 
-def received_columns(case: Case) -> list[str]:
-    """Those that have a result, and were not known from the start."""
+def filled_columns(case: Case) -> tuple[list[str], list[str]]:
+    """Those that were known from the start, and the others that have a result."""
     entries, schema = case._entries, case._schema
-    slots = np.flatnonzero(~np.isnan(entries.values) & ~entries.given)
+    received = np.flatnonzero(~np.isnan(entries.values) & ~entries.given)
     if schema.image:  # a patch is one column
-        return [schema.features[index].name for index in np.unique(schema.owners[slots])]
-    return [schema.columns[slot].name for slot in slots]
+        return [], [schema.features[index].name for index in np.unique(schema.owners[received])]
+    names = np.array([column.name for column in schema.columns], dtype=object)
+    return names[entries.given].tolist(), names[received].tolist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +41,8 @@ class TableForm:
         name, columns = self.schema.features[feature].name, self.schema.features[feature].columns
         return name if columns == (name,) else f"{name} ({', '.join(columns)})"
 
-    def description(self) -> dict[str, Any]:
-        """The keys `features`, `columns` and `image` of the JSON route."""
-        return {
-            "features": [asdict(feature) for feature in self.schema.features],
-            "columns": [
-                {"name": c.name, "kind": c.kind, "categories": c.categories}
-                for c in self.schema.columns
-            ],
-            "image": None,
-        }
+    def position(self, feature: int) -> dict[str, int]:
+        return {}
 
 
 class ImageForm:
@@ -77,7 +69,7 @@ class ImageForm:
     def read(
         self, source: Path | np.ndarray, keep: Sequence[str]
     ) -> tuple[np.ndarray, dict[str, pl.Series]]:
-        from afa.reading.image_dataset import encode_images  # tables need no image libraries
+        from afa.reading.images.new_images import encode_images  # tables need no image libraries
 
         layout = self.layout
         if keep:
@@ -99,25 +91,17 @@ class ImageForm:
 
     def title(self, feature: int) -> str:
         place = "{size} × {size} pixels, {top} from the top, {left} from the left"
-        return f"{self.schema.features[feature].name} ({place.format(**self._position(feature))})"
+        return f"{self.schema.features[feature].name} ({place.format(**self.position(feature))})"
 
-    def description(self) -> dict[str, Any]:
-        layout, features = self.layout, self.schema.features
-        return {
-            "features": [asdict(f) | self._position(index) for index, f in enumerate(features)],
-            "columns": [],
-            "image": {"height": layout.height, "width": layout.width, "channels": layout.channels},
-        }
+    def position(self, feature: int) -> dict[str, int]:
+        """Where a patch lies in the policy's image, in pixels from the top left."""
+        (row, column), size = divmod(feature, self.layout.grid[1]), self.layout.patch
+        return {"top": row * size, "left": column * size, "size": size}
 
     def _scaled(self, pixels: Any) -> np.ndarray:
         """A policy for deep images reads uint16 arrays as it reads 16-bit files."""
         array = np.asarray(pixels)
         return self.layout.to_bytes(array) if self.layout.is_deep else array
-
-    def _position(self, feature: int) -> dict[str, int]:
-        """Where a patch lies in the policy's image, in pixels from the top left."""
-        (row, column), size = divmod(feature, self.layout.grid[1]), self.layout.patch
-        return {"top": row * size, "left": column * size, "size": size}
 
 
 def _are_bytes(pixels: np.ndarray) -> bool:

@@ -1,7 +1,6 @@
 """One case, question by question, in a terminal."""
 
 from collections.abc import Sequence
-from math import isnan
 from typing import NamedTuple
 
 from afa.core.errors import InputError
@@ -9,12 +8,11 @@ from afa.core.prices import Feature
 from afa.core.training_profile import SavedMethod
 from afa.reading.cells.measurements import with_second_numbers
 from afa.reading.cells.spelling import Names, quote, suggestion
-from afa.running.case import Case, end_round, reason_if_decided, received_columns
+from afa.running.case import Case, end_round, filled_columns, reason_if_decided, round_prices
 from afa.running.forms import form_of
-from afa.running.observations import encode_known, encode_observation
+from afa.running.observations import encode_observation
 from afa.running.unusual import unusual_values
 from pipeline.serving.messages import Identity
-from pipeline.serving.service import round_prices
 
 INSTRUCTIONS = """\
 Type each value; an empty line means that it cannot be had. Or type:
@@ -141,18 +139,16 @@ class Dialogue:
 
     def _replay(self, entries: list[Entry]) -> None:
         """If this raises, the case is as it was."""
-        case = Case(self._method, self._budget, _chart(entries))
+        chart = {name: value for e in entries if e.known for name, value in e.values.items()}
+        case = Case(self._method, self._budget, chart)
         for entry in entries:
             if not entry.known:
                 case.observe(entry.values)
         self._case, self._entered = case, entries
 
     def _unknown(self, feature: Feature) -> list[str]:
-        """Its columns that the chart has not given."""
-        stored = encode_known(self._schema, _chart(self._entered))
-        known = {c.name for c, v in zip(self._schema.columns, stored, strict=False) if not isnan(v)}
-        if self._schema.overlaps:
-            known |= set(received_columns(self._case))
+        """Its columns that have no result yet."""
+        known = set().union(*filled_columns(self._case))
         return [column for column in feature.columns if column not in known]
 
     def _read(self, name: str) -> str:
@@ -173,10 +169,6 @@ class Dialogue:
     def _money(self, amount: float) -> str:
         in_cents = self._schema.priced and round(amount, 2) == amount
         return f"{amount:,.2f}" if in_cents else f"{amount:,.15g}"
-
-
-def _chart(entries: list[Entry]) -> dict[str, str]:
-    return {name: value for e in entries if e.known for name, value in e.values.items()}
 
 
 def _say(text: str) -> None:

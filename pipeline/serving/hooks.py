@@ -12,7 +12,7 @@ from afa.core.errors import InputError
 from afa.core.records import LAST
 from afa.reading.cells.spelling import listing
 from afa.running.alerts import Alert, critical_alerts
-from afa.running.case import Case
+from afa.running.case import Case, round_prices
 from afa.running.reasons import NO_ARROW
 from pipeline.serving.cards import Card, Cards
 from pipeline.serving.chart import Chart, Reader
@@ -20,7 +20,7 @@ from pipeline.serving.fhir import IncompleteError, Resource
 from pipeline.serving.following import follow, priced_features, priced_with
 from pipeline.serving.log import Line
 from pipeline.serving.messages import Request
-from pipeline.serving.service import Service, round_prices
+from pipeline.serving.service import Service
 
 SERVICE_ID = "afa"
 HOOKS = {

@@ -63,6 +63,10 @@ class CaseRequest(Request):
         False, description="Each object in `known` is one whole round, whatever was suggested"
     )
 
+    @property
+    def observations(self) -> list[Values]:
+        return self.known if isinstance(self.known, list) else [self.known]
+
 
 class BatchRequest(Request):
     cases: list[Values | Image] = Field(

@@ -1,7 +1,7 @@
 """What the service answers, apart from HTTP. It keeps nothing between requests but a log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
@@ -10,15 +10,15 @@ import polars as pl
 
 from afa.core.errors import InputError
 from afa.core.method import broken_promise
-from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
 from afa.core.training_profile import SavedMethod
 from afa.policy import Policy, limited, method_of
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import Names, quote, suggestion
+from afa.running import entries
 from afa.running.batches import decide_batch, read_batch
-from afa.running.case import Case, observe_round, received_columns
+from afa.running.case import Case, filled_columns, observe_round, round_prices
 from afa.running.forms import form_of
 from afa.running.observations import encode_known, known_columns
 from afa.running.unusual import unusual_values
@@ -32,7 +32,6 @@ from pipeline.serving.messages import (
     CaseRequest,
     Description,
     Identity,
-    NumberDescription,
     Offer,
     Request,
     Result,
@@ -59,51 +58,46 @@ class Service:
     def describe(self) -> Description:
         method, budget, _ = self.limits(Request())
         schema, form = method.schema, form_of(method.schema)
-        positive, parts = schema.classes[schema.positive_class], form.description()
-        two = schema.is_binary
-        threshold = Threshold(decided=positive, probability=method.threshold) if two else None
-        for index, feature in enumerate(parts["features"]):
-            required = (r.required for r in schema.requirements if r.feature == feature["name"])
-            feature["requires"] = list(dict.fromkeys(required))
-            feature["minutes"] = schema.minutes[index] if schema.minutes else None
-        for described, c in zip(parts["columns"], schema.columns, strict=True):
-            described.update(unit=c.unit, low=c.low, high=c.high, hint=form.hint(c.name))
+        threshold = None
+        if schema.is_binary:
+            positive = schema.classes[schema.positive_class]
+            threshold = Threshold(decided=positive, probability=method.threshold)
+        # Each message takes the fields that it has, and passes over the others.
+        description = {
+            "policy": self.identity,
+            "method": self.policy.name,
+            "label": schema.label,
+            "classes": schema.task.classes,
+            "budget": budget,
+            "confidence": method.stop.level,
+            "rounds": method.stop.rounds and method.stop.rounds.count,
+            "threshold": method.stop.sensitivity and threshold,
+            "decides_from": threshold,
+            "priced": schema.priced,
+            "penalties": schema.penalties,
+            "features": [
+                asdict(feature) | _rules(schema, index) | form.position(index)
+                for index, feature in enumerate(schema.features)
+            ],
+            "columns": [asdict(c) | {"hint": form.hint(c.name)} for c in schema.columns],
+            "image": schema.image and asdict(schema.image),
+        }
         if numbers := schema.numbers:
-            parts["number"] = NumberDescription(
-                least=numbers.least,
-                most=numbers.most,
-                decimals=decimals_for(numbers.deviation),
-                width=method.stop.level,
-                error_price=numbers.error_price,
-            )
-        return Description.model_validate(
-            {
-                "policy": self.identity,
-                "method": self.policy.name,
-                "label": schema.label,
-                "classes": schema.task.classes,
-                "budget": budget,
-                "confidence": method.stop.level,
-                "rounds": method.stop.rounds and method.stop.rounds.count,
-                "threshold": method.stop.sensitivity and threshold,
-                "decides_from": threshold,
-                "priced": schema.priced,
-                "penalties": schema.penalties,
-                **parts,
-            }
-        )
+            shown = {"decimals": decimals_for(numbers.deviation), "width": method.stop.level}
+            given = {key: getattr(numbers, key) for key in ("least", "most", "error_price")}
+            description["number"] = given | shown
+        return Description.model_validate(description)
 
     def advance(self, request: CaseRequest) -> CaseAnswer:
         method, budget, warning = self.limits(request)
-        observations = request.known if isinstance(request.known, list) else [request.known]
         # A feature can be marked unavailable, and then turn up after all.
-        if len(observations) > (most := 2 * len(method.schema.features)):
+        if len(request.observations) > (most := 2 * len(method.schema.features)):
             raise InputError(
                 f"'known' lists more than {most} observations, the limit for this policy"
             )
         case = Case(method, budget, request.chart)
         unusual = unusual_values(method, request.chart)
-        for values in observations:
+        for values in request.observations:
             if request.whole_rounds:
                 observe_round(case, values)
             else:
@@ -113,7 +107,7 @@ class Service:
             Offer(name=feature.name, columns=list(feature.columns), price=price)
             for feature, price in round_prices(case).items()
         ]
-        charted = np.flatnonzero(~np.isnan(encode_known(method.schema, request.chart)))
+        chart, results = filled_columns(case)
         answer = CaseAnswer(
             policy=self.identity,
             next=next(iter(offers), None),
@@ -124,13 +118,10 @@ class Service:
             decision=case.decision,
             probabilities=_by_name(case.probabilities),
             spent=case.spent,
-            steps=[
-                Step(**_given(vars(step) | {"probabilities": _by_name(step.probabilities)}))
-                for step in case.steps
-            ],
+            steps=[_step(step) for step in case.steps],
             affordable={feature.name: price for feature, price in case.affordable.items()},
-            chart=[method.schema.columns[slot].name for slot in charted],
-            results=received_columns(case),
+            chart=chart,
+            results=results,
             unusual=unusual,
         )
         if case.interval:
@@ -145,8 +136,7 @@ class Service:
         """`given` has any advice that was sent. Clinicians' own orders keep to no budget."""
         method, budget, _ = self.limits(request)
         schema, line = method.schema, self.line("next", request, request.case_id)
-        observations = request.known if isinstance(request.known, list) else [request.known]
-        values = {name: value for one in observations for name, value in one.items()}
+        values = {name: value for one in request.observations for name, value in one.items()}
         line.chart = logged_values(schema, encode_known(schema, request.chart))
         known = logged_values(schema, encode_known(schema, values))
         line.known = {name: value for name, value in known.items() if name not in line.chart}
@@ -220,22 +210,21 @@ def _result(schema: Schema, index: int, row: dict[str, Any]) -> Result:
     return Result(decision=row["decision"], probabilities=probabilities, **purchases)
 
 
-def _given(step: dict[str, Any]) -> dict[str, Any]:
+def _rules(schema: Schema, feature: int) -> dict[str, Any]:
+    name = schema.features[feature].name
+    required = dict.fromkeys(one.required for one in schema.requirements if one.feature == name)
+    minutes = schema.minutes[feature] if schema.minutes else None
+    return {"requires": list(required), "minutes": minutes}
+
+
+def _step(step: entries.Step) -> Step:
     """An answer about classes leaves out the keys of a number."""
-    return {key: value for key, value in step.items() if value is not None or key == "feature"}
+    given = {key: value for key, value in vars(step).items() if value is not None}
+    return Step(**given | {"feature": step.feature, "probabilities": _by_name(step.probabilities)})
 
 
 def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
     return {str(label): probability for label, probability in probabilities.items()}
-
-
-def round_prices(case: Case) -> dict[Feature, float]:
-    """What to order next. A shared fee is in its first feature's price, so the prices add up."""
-    alone, prices = case.affordable, dict[Feature, float]()
-    for feature in case.next_round():
-        paid = feature.group is not None and any(other.group == feature.group for other in prices)
-        prices[feature] = feature.price if paid else alone[feature]
-    return prices
 
 
 def _images(cases: Sequence[Any]) -> np.ndarray:

@@ -16,7 +16,7 @@ from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.state import STOP, Plan
 from afa.models.cross_fitting import Candidate
-from afa.running.case import Case, rounds_of
+from afa.running.case import Case
 from afa.selectors.lists import FixedOrder
 from afa.stopping import training
 from afa.stopping.rounds import AllAtOnce
@@ -208,7 +208,7 @@ def test_whatever_is_entered_the_rules_hold_and_a_refusal_records_nothing(worlds
             assert case.spent <= schema.budget and len(set(names)) == len(names)
             assert (
                 not world.method.stop.rounds
-                or len(rounds_of(case)) <= world.method.stop.rounds.count
+                or len(case._entries.ended) <= world.method.stop.rounds.count
             )
             assert set(case.next_round()) <= set(case.affordable)
     assert len(refusals) == 3

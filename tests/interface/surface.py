@@ -27,7 +27,7 @@ from afa.budgeted.coins.regret import POLICIES, Regret
 from afa.budgeted.learning.learner import STRATEGIES, Learned, OptimalPurchases
 from afa.graph import METHODS
 from afa.reading.presets.catalog import preset_names
-from afa.running.case import Step
+from afa.running.entries import Step
 from afa.running.reasons import Move, Reason
 from afa.storage.kinds import KINDS
 from pipeline import cli

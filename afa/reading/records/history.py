@@ -103,7 +103,7 @@ class History:
             if (found := self.units[unit]) != (1, 0):
                 numbers[own] = numbers[own] * found[0] + found[1]
                 self.counts["converted"] += int(own.sum())
-            self.counts["with a unit"] += int(own.sum())
+            self.counts["with unit"] += int(own.sum())
         real = numbers[~np.isnan(numbers)]
         self.counts.update(numbers=len(real), coded=int(coded.sum()))
         if len(self._numbers) <= FEW_VALUES:
@@ -126,6 +126,14 @@ class History:
             f"{quote(unit)}. Convert its results; or, when training, write in the price list's "
             f"column `unit` {fix}."
         )
+
+    def refuse_missing_units(self, source: str) -> None:
+        """Once all results have been added."""
+        if len(set(self.units.values())) > 1 and self.counts["with unit"] < self.counts["numbers"]:
+            raise InputError(
+                f"{source}: {quote(self.test.name)} has results in several units, and some without "
+                "a unit, which could be in any of them. Fill in their unit, or remove them."
+            )
 
     def _read_words(self, results: pl.DataFrame) -> np.ndarray:
         """[results] of numbers that stand for the words."""

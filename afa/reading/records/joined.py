@@ -12,7 +12,7 @@ from afa.core.prices import UNITS_PER_MONEY
 from afa.core.records import DECISION_TIME, RecordedTest, Records
 from afa.core.schema import Schema
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import Names, listing, quote
+from afa.reading.cells.spelling import Names, listing
 from afa.reading.files.sources import TableSource
 from afa.reading.records.headings import Headings
 from afa.reading.records.history import History
@@ -132,57 +132,42 @@ def join(
 
 def counts(results: Results, tests: Iterable[RecordedTest]) -> list[str]:
     """Notes that quote no result, and that nothing reported after a case's last window changes."""
-    text = {test.name: test.words for test in tests}
-    histories = [history for history in results.histories.values() if history.test.name in text]
-    histories.sort(key=lambda history: history.test.name)
+    histories = sorted(results.histories.values(), key=lambda history: history.test.name)
     total = sum((history.counts for history in histories), Counter()) + results.counts
+    in_words = {test.name for test in tests if test.words}
+    worded = [history for history in histories if history.test.name in in_words]
+    numeric = [history for history in histories if history not in worded]
 
     def by_test(kind: str, only: list[History]) -> str:
         found = [history.test.name for history in only if history.counts[kind]]
         amount = sum(history.counts[kind] for history in only)
         return f"{amount:,}" + (f", of {listing(found)}" if found else "")
 
-    numeric = [history for history in histories if not text[history.test.name]]
     notes = [
         *results.notes,
         f"Results without a case, which are left out: {total['without a case']:,}.",
         f"Duplicate results, which count once: {total['duplicates']:,}.",
         f"Text results among numbers, which are passed over: {by_test('words', numeric)}.",
     ]
-    worded = [history for history in histories if text[history.test.name]]
-    unsure = [
-        history.test.name
-        for history in histories
-        if len(set(history.units.values())) > 1
-        and history.counts["with a unit"] < history.counts["numbers"]
-    ]
-    valueless = total["results"] - total["numbers"] - total["words"]
-    optional = (
-        (worded, f"Text results that are kept as text: {by_test('words', worded)}."),
-        (valueless, f"Results without a value, or with a word or code for none: {valueless:,}."),
-        (
-            total["converted"],
-            f"Results converted to their test's unit: {by_test('converted', histories)}.",
-        ),
-        (
-            total["pending"],
+    if worded:
+        notes.append(f"Text results that are kept as text: {by_test('words', worded)}.")
+    if valueless := total["results"] - total["numbers"] - total["words"]:
+        notes.append(f"Results without a value, or with a word or code for none: {valueless:,}.")
+    if total["converted"]:
+        notes.append(f"Results converted to their test's unit: {by_test('converted', histories)}.")
+    if total["pending"]:
+        notes.append(
             "Results that were collected before a decision and reported after it, and so are "
-            f"neither known nor bought there: {total['pending']:,}.",
-        ),
-        (
-            total["without a time"],
-            "Warning: results without the time of their report may have come at any time, and "
-            f"are left out: {total['without a time']:,}.",
-        ),
-        (
-            results.roles and not results.roles["reported"],
-            f"Warning: {results.name} does not say when a result was reported, so it is taken to "
-            "be known as soon as it was collected.",
-        ),
-    )
-    if unsure:
-        raise InputError(
-            f"{results.name}: {quote(unsure[0])} has results in several units, and some without "
-            "a unit, which could be in any of them. Fill in their unit, or remove them."
+            f"neither known nor bought there: {total['pending']:,}."
         )
-    return notes + [note for shown, note in optional if shown]
+    if total["without a time"]:
+        notes.append(
+            "Warning: results without the time of their report may have come at any time, and "
+            f"are left out: {total['without a time']:,}."
+        )
+    if results.roles and not results.roles["reported"]:
+        notes.append(
+            f"Warning: {results.name} does not say when a result was reported, so it is taken to "
+            "be known as soon as it was collected."
+        )
+    return notes

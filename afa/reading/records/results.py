@@ -139,6 +139,8 @@ class Results:
                 f"No result in {self.name} belongs to a case of {self._timeline.table.name}: "
                 f"their ids in {quote(self.key)} differ."
             )
+        for history in self.histories.values():
+            history.refuse_missing_units(self.name)
         if self._hashes:
             hashes = np.concatenate(self._hashes)
             self._hashes.clear()
@@ -151,8 +153,8 @@ class Results:
         roles = self._roles_by_header[header]
         batch = batch.renamed({name: name for name in chain(*roles.values())})
         rows, cases = self._ids.pairs(batch, roles["case"][0])
-        matches = self.tests.match(batch, roles["test"])
-        listed, placed = matches.tests[rows] >= 0, _count_distinct(rows)
+        tests, endings = self.tests.match(batch, roles["test"])
+        listed, placed = tests[rows] >= 0, _count_distinct(rows)
         rows, cases = rows[listed], cases[listed]
         self.counts["rows"] += len(batch)
         self.counts["without a case"] += len(batch) - placed
@@ -168,14 +170,9 @@ class Results:
         if not timely.any():
             return
         rows = rows[timely]
-        results = read_values(
-            batch.take(rows), roles["value"], roles["unit"], matches.endings.gather(rows)
-        ).with_columns(
-            test=matches.tests[rows],
-            case=cases[timely],
-            collected=collected[timely],
-            reported=reported[timely],
-        )
+        values = read_values(batch.take(rows), roles["value"], roles["unit"], endings.gather(rows))
+        times = {"collected": collected[timely], "reported": reported[timely]}
+        results = values.with_columns(test=tests[rows], case=cases[timely], **times)
         self._hashes.append(results.drop("reported").hash_rows().to_numpy())
         for (place,), own in results.partition_by("test", as_dict=True).items():
             self._history(place).add(own, batch.name)
@@ -191,13 +188,11 @@ class Results:
     def _find_roles(self, batch: RawTable) -> dict[str, list[str]]:
         headings = self._headings
         key, link = headings.link(self._timeline.table, batch)
-        roles = {"case": [link]} | {
-            role: headings.require(batch, role) for role in ("test", "value")
-        }
+        roles = {"case": [link]}
+        roles |= {role: headings.require(batch, role) for role in ("test", "value")}
         roles |= {role: headings.columns(batch, role) for role in ("unit", "collected", "reported")}
-        roles["collected"] = (
-            roles["collected"] or roles["reported"] or headings.require(batch, "collected")
-        )
+        if not roles["collected"]:
+            roles["collected"] = roles["reported"] or headings.require(batch, "collected")
         if self._records.timed_reports and not roles["reported"]:
             raise InputError(
                 f"{batch.name} has no column that says when each result was reported, as the "

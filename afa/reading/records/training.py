@@ -91,28 +91,24 @@ def read_records(
     code_notes: list[str] = []
     cases = declare_missing(cases, own_codes, label, measured, code_notes)
 
+    ignored = {label, *map(cases.find, keys.ignore)}
+    priced = map(cases.find, listed.text("column").drop_nulls())
+    own = [name for name in priced if name and name not in ignored]  # the cases' own features
+
     timeline = read_timeline(cases, records, headings, notes)
     if not timeline.ends and "end" not in headings.named and any(at):
-        explained = map(
-            cases.find,
-            [
-                *listed.text("column").drop_nulls(),
-                *keys.ignore,
-                *timeline.starts,
-                keys.split_by or "",
-            ],
-        )
-        others = (n for n in sorted(set(cases.columns) - set(explained)) if not _BIRTH.search(n))
+        explained = {*own, *ignored, *timeline.starts, cases.find(keys.split_by or "")}
+        others = (n for n in sorted(set(cases.columns) - explained) if not _BIRTH.search(n))
         refuse_unnamed(cases, "end", [name for name in others if holds_dates(cases, name)])
+    if ends := [name for name in own if name in timeline.ends]:
+        problem = "when a case ends is not known at a decision. Take it off the price list."
+        raise cases.error(ends[0], problem)
     results = Results(timeline, records, headings)
     results.read(source, keys.encoding)
     if not any(h.counts["numbers"] or h.counts["words"] for h in results.histories.values()):
         raise InputError(_why_none(results, listed))
     if any(history.counts["coded"] for history in results.histories.values()):
         code_notes = [note for note in code_notes if not note.startswith("Warning")]
-    own = [name for name in map(cases.find, listed.text("column").drop_nulls()) if name]
-    ignored = {cases.find(name) for name in keys.ignore}
-    own = _known_at_start(timeline, [name for name in own if name not in {label, *ignored}])
     records = replace(
         records,
         tests=_found_tests(results, listed, own, keys),
@@ -229,13 +225,6 @@ def _likely_misspelt(
     ]
 
 
-def _known_at_start(timeline: Timeline, names: list[str]) -> list[str]:
-    if ends := [name for name in names if name in timeline.ends]:
-        problem = "when a case ends is not known at a decision. Take it off the price list."
-        raise timeline.table.error(ends[0], problem)
-    return names
-
-
 def _found_tests(
     results: Results, listed: RawTable, own: list[str], keys: TableKeys
 ) -> tuple[RecordedTest, ...]:
@@ -267,29 +256,25 @@ def _how_read(timeline: Timeline, results: Results, records: Records) -> str:
 
 def _with_earlier_results(listed: RawTable, table: RawTable, records: Records) -> RawTable:
     """The price list with a free row for each column that tells of the time before the decision."""
-    names = Names(test.name for test in records.tests)
     tests = {test.name: test for test in records.tests}
-    sources: list[int] = []
-    changes: list[dict[str, str | None]] = []
+    names = [name or "" for name in map(Names(tests).find, listed.text("column"))]
+    describing = {names[row]: row for row in by_fullness(listed)}
     costless = dict.fromkeys(listed.columns) | {"price": "0"}
     of_values = {name: cell for name, cell in costless.items() if name not in OF_THE_VALUES}
+    # Each new row is one of `listed`, with some cells changed.
+    kept: list[tuple[int, dict[str, str | None]]] = []
     added: list[tuple[int, dict[str, str | None]]] = []
-    written = listed.text("column")
-    describing = {names.find(written[row]): row for row in by_fullness(listed)}
-    for row, cell in enumerate(written):
-        test = tests.get(names.find(cell) or "")
+    for row, test in enumerate(map(tests.get, names)):
         unit = {"unit": test.unit} if test else {}
         if test is None or not test.free:
-            sources.append(row)
-            changes.append(unit)
+            kept.append((row, unit))
         if test is not None and row == describing[test.name]:
             panel = f"Last {test.name}" if test.age in table.columns else None
             added.append((row, of_values | unit | {"column": test.last, "panel": panel}))
             added.append((row, costless | {"column": test.age, "panel": panel, "unit": "h"}))
     added.append((0, costless | {"column": DECISION_TIME, "unit": "h"}))
     added = [(row, change) for row, change in added if change["column"] in table.columns]
-    # They go first, since the list may end with its total.
-    rows, changes = [row for row, _ in added] + sources, [c for _, c in added] + changes
+    rows, changes = zip(*added, *kept, strict=True)  # in this order, as the last may be a total
     extended = listed.take(np.array(rows)).compact()
     stored, numbers = dict(extended.stored), dict(extended.true_numbers)
     for heading in dict.fromkeys([*listed.columns, "panel", "unit"]):

@@ -1,7 +1,6 @@
 """What each result says: a number, or a word; and which of the price list's tests it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -26,13 +25,6 @@ _MASKED = r"^_+$"  # MIMIC's mark for text that was removed
 MEDS_MARK = "//"
 
 
-@dataclass(frozen=True)
-class Matches:
-    tests: np.ndarray  # [rows]: an index into the price list's tests, or -1
-    # What follows the listed part of a MEDS code: the unit of LAB//50912//mg/dL, the F of SEX//F.
-    endings: pl.Series  # [rows]
-
-
 class ListedTests:
     """Finds a test by its name in the price list, or by one of its codes."""
 
@@ -47,7 +39,10 @@ class ListedTests:
         self._names = Names(self._places)
         self._found: dict[str | None, tuple[int, str | None]] = {None: (-1, None)}
 
-    def match(self, table: RawTable, columns: list[str]) -> Matches:
+    def match(self, table: RawTable, columns: list[str]) -> tuple[np.ndarray, pl.Series]:
+        """[rows] of places among the price list's tests, or -1; and [rows] of what follows the
+        listed part of a MEDS code: the unit of LAB//50912//mg/dL, the F of SEX//F.
+        """
         tests = np.full(len(table), -1)
         endings = pl.repeat(None, len(table), dtype=pl.String, eager=True)
         for name in columns:
@@ -57,7 +52,7 @@ class ListedTests:
                 own = pl.Series(ends, dtype=pl.String).gather(places)
                 endings = own.zip_with(pl.Series(tests < 0), endings)
             tests = np.where(tests < 0, np.array(found)[places], tests)
-        return Matches(tests, endings)
+        return tests, endings
 
     @property
     def unlisted(self) -> list[str]:
@@ -86,7 +81,7 @@ def read_values(
     for other in others:
         empty = read["number"].is_null() & read["word"].is_null()
         read = pl.DataFrame([other[name].zip_with(empty, read[name]) for name in read.columns])
-    written = [_named(*distinct_cells(table, name), name) for name in units]
+    written = [_named(table, name) for name in units]
     return read.with_columns(ending=endings).select(
         number,
         pl.when(number.is_null()).then(pl.coalesce(word, "ending")).alias("word"),
@@ -95,8 +90,9 @@ def read_values(
     )
 
 
-def _named(distinct: RawTable, places: np.ndarray, name: str) -> pl.Series:
+def _named(table: RawTable, name: str) -> pl.Series:
     """[rows] of text. An OMOP concept is a name, though it looks like a number; 0 is none."""
+    distinct, places = distinct_cells(table, name)
     text = distinct.text(name)
     if name_key(name).endswith("concept_id"):
         concepts = text.str.replace(r"\.0$", "")
@@ -109,7 +105,7 @@ def _read_column(table: RawTable, name: str) -> pl.DataFrame:
     defaults = {"number": pl.lit(None, dtype=pl.Float64), "word": nothing, "unit": nothing}
     empty = pl.DataFrame({"called_off": np.zeros(len(table), dtype=bool)}).with_columns(**defaults)
     if name_key(name).endswith("concept_id"):
-        return empty.with_columns(word=_named(*distinct_cells(table, name), name))
+        return empty.with_columns(word=_named(table, name))
     if table.verbatim(name).dtype.is_numeric():
         typed = table.cells(name).cast(pl.Float64)
         return empty.with_columns(number=blank(typed, typed.is_infinite()))

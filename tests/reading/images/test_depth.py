@@ -8,7 +8,7 @@ import pytest
 
 from afa.core.errors import InputError
 from afa.core.schema import Schema
-from afa.reading.image_dataset import encode_images
+from afa.reading.images.new_images import encode_images
 from afa.running.forms import ImageForm
 from tests.reading.images.test_sources import load, write_classes
 

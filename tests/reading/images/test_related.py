@@ -60,7 +60,7 @@ def test_too_few_subfolders_are_named_and_can_be_allowed(tmp_path):
     write_patients(tmp_path / "set", "site{view}/{patient}")
     for folder in tmp_path.glob("set/*/site[23]"):
         folder.rename(folder.with_name(f".{folder.name}"))
-    with pytest.raises(InputError, match=r"site0, site1.*--allow patients"):
+    with pytest.raises(InputError, match=r"'site0', 'site1'.*--allow patients"):
         load(tmp_path, "set")
     assert load(tmp_path, "set", allow=["patients"])[0].test.groups is None
 

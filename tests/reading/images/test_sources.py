@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -11,8 +13,8 @@ from scipy.ndimage import gaussian_filter
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout
-from afa.reading.image_dataset import encode_images
 from afa.reading.images import sources
+from afa.reading.images.new_images import encode_images
 from afa.reading.images.pixels import default_patch, detect_shift, detect_views, fit_image
 from afa.reading.spec import DatasetSpec
 from afa.steps.ingest import load_dataset
@@ -104,6 +106,7 @@ def test_a_bad_npz_is_explained(tmp_path, change, message):
     [
         ({"patch": 9}, "a patch of 9 px does not cut"),
         ({"label": "y"}, "`label` is for tables"),
+        ({"empty": "unavailable"}, "`empty` is for tables"),
         ({"views": 8}, "only square images"),
         ({"budget": 0.5}, "buys nothing"),
     ],
@@ -177,6 +180,23 @@ def test_further_frames_are_refused_unless_a_stored_policy_dropped_them_too(tmp_
             read()
     stored = replace(schema, image=replace(schema.image, value_range=None))
     assert (encode_images(stored, stack)[1].reshape(8, 8, 3)[..., 0] == first).all()
+
+
+def test_new_images_are_read_without_the_libraries_for_training():
+    """An image policy's MLflow model does not ask for them."""
+    script = """
+import sys
+sys.modules |= dict.fromkeys(["pooch", "requests", "sklearn"])
+import numpy
+from afa.core.layouts import ImageLayout
+from afa.core.prices import Feature
+from afa.core.schema import Schema
+from afa.running.forms import ImageForm
+features = tuple(Feature(name, (name,)) for name in ("r0c0", "r0c1"))
+schema = Schema("class", (0, 1), features, 1, image=ImageLayout(1, 2, 1, 1))
+print(ImageForm(schema).read(numpy.array([[[3, 4]]]), ())[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[[3 4]]\n"
 
 
 @pytest.mark.parametrize(("side", "patch"), [(8, 1), (28, 2), (32, 2), (64, 4), (97, 7), (224, 16)])
