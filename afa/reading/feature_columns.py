@@ -8,17 +8,11 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.layouts import RARE, Column, ColumnKind
 from afa.reading.cells.encoding import assumptions, doubts_on_kind, encode_column, summary
-from afa.reading.cells.kinds import Categories, describe
+from afa.reading.cells.kinds import describe, merges_spellings, with_categories
 from afa.reading.cells.missing_codes import with_far_codes
 from afa.reading.cells.raw_table import MAX_CATEGORIES, RawTable
 from afa.reading.cells.spelling import quote
-from afa.reading.cells.suspects import (
-    Outcomes,
-    count_groups,
-    hides_groups,
-    is_free_text,
-    leak,
-)
+from afa.reading.cells.suspects import Outcomes, count_groups, hides_groups, is_free_text, leak
 
 FEWEST_PATIENTS, SMALL_TABLE = 3, 100  # who share a category; and patients in a table
 _EMPTY = "it has no value to learn from"
@@ -43,7 +37,7 @@ def read_columns(
             cells = table.cells(column.name).drop_nulls()
             if is_free_text(cells.n_unique(), len(cells)):
                 continue
-            column = replace(column, categories=Categories.of(cells).names)
+            column = with_categories(column, cells)
         values[:, position] = encode_column(table, column.heading, column, _OVERRIDE)
     return columns, values
 
@@ -78,7 +72,7 @@ def learn_columns(
             if not wanted and is_free_text(cells.n_unique(), len(cells)):
                 reason = _SINGLES_OUT
             else:
-                column = replace(column, categories=Categories.of(cells).names)
+                column = with_categories(column, cells)
                 encoded = encode_column(table, name, column)
         if reason := reason or _reason_to_leave_out(table, column, encoded, screening):
             way_out = "" if reason == _EMPTY else " To use it all the same, name it with --allow."
@@ -143,14 +137,13 @@ def _with_rare_pooled(
             "with --ignore or --group.",
         )
     cells = table.cells(name)
-    if Categories.of(cells.filter(screening.learnable)).merged:
+    if merges_spellings(cells.filter(screening.learnable), column.categories):
         notes.append(f"In {quote(name)}, spellings that differ in case or spacing are one.")
-    unseen = np.isnan(encoded) & cells.is_not_null().to_numpy()
     if not rare.any():
-        if unseen.any():
+        if unseen := np.isnan(encoded).sum() - cells.null_count():
             notes.append(
                 f"In {quote(name)}, a category that only test rows have counts as an empty cell "
-                f"({unseen.sum():,} rows)."
+                f"({unseen:,} rows)."
             )
         return column, encoded
     notes.append(
@@ -158,7 +151,5 @@ def _with_rare_pooled(
         f"as one, {quote(RARE)}, so that no policy names them. --allow keeps them apart."
     )
     kept = [category for category, pool in zip(column.categories, rare, strict=True) if not pool]
-    places, filled = np.where(rare, len(kept), (~rare).cumsum() - 1), ~np.isnan(encoded)
-    pooled = np.where(unseen, len(kept), np.nan)
-    pooled[filled] = places[encoded[filled].astype(np.int64)]
-    return replace(column, categories=(*kept, RARE)), pooled
+    column = replace(column, categories=(*kept, RARE))
+    return column, encode_column(table, name, column)  # as new cases will be

@@ -13,6 +13,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout, layout_of
 from afa.core.prices import Feature
 from afa.core.schema import Label, Schema
+from afa.reading.budgets import settle_budget, with_mean_budget
 from afa.reading.cells.raw_table import MAX_CLASSES
 from afa.reading.cells.spelling import listing
 from afa.reading.images import related, sources
@@ -24,11 +25,9 @@ from afa.reading.images.pixels import (
     fit_image,
 )
 from afa.reading.images.sources import Collection, Images
-from afa.reading.mean_budget import with_mean_budget
 from afa.reading.penalties import read_penalties, with_positive_class
 from afa.reading.presets.catalog import IMAGE_PRESETS
 from afa.reading.presets.image_libraries import read_preset
-from afa.reading.prices import settle_budget
 from afa.reading.spec import DatasetSpec
 from afa.reading.splits.splitting import (
     TEST,

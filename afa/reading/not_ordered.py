@@ -8,10 +8,10 @@ import numpy as np
 
 from afa.core.dataset import SPLITS, Dataset
 from afa.core.errors import InputError
-from afa.core.prices import Feature
 from afa.core.schema import Schema
+from afa.reading.budgets import settle_budget
 from afa.reading.cells.spelling import heading_key, listing, quote
-from afa.reading.prices import PriceFile, settle_budget
+from afa.reading.prices import PriceFile
 from afa.reading.spec import Empty, TableKeys
 
 # Of the rows to learn from. Results that are rarer cannot show what a test would tell of the rest.
@@ -28,7 +28,8 @@ def with_not_ordered(
 ) -> Dataset:
     """Notes the features in the schema, and leaves out those that were hardly ever ordered."""
     schema, cases = dataset.schema, dataset.development
-    meanings = [_meaning(feature, listed) or keys.empty for feature in schema.features]
+    given = _meanings(listed) if listed else {}
+    meanings = [given.get(feature.name, keys.empty) for feature in schema.features]
     wanted = ~schema.price_list.free & [meaning != "unavailable" for meaning in meanings]
     counts = (~np.isnan(cases.values)).sum(axis=0)
     rare = wanted[schema.owners] & (counts < max(RAREST_ORDER * len(cases), FEWEST_RESULTS))
@@ -64,20 +65,16 @@ def with_not_ordered(
     return replace(dataset, schema=kept, train=train, validation=validation, test=test)
 
 
-def _meaning(feature: Feature, listed: PriceFile | None) -> str | None:
-    """By the price list's `empty`. A panel's may be given on any of its rows."""
-    if listed is None or "empty" not in listed.table.columns:
-        return None
-    table, found = listed.table, None
-    for row in listed.rows[feature.name]:
-        if (written := table.text("empty")[row]) is None:
-            continue
-        if (meaning := heading_key(written)) not in get_args(Empty):
-            problem = f"{quote(written)} is neither not_ordered nor unavailable."
+def _meanings(listed: PriceFile) -> dict[str, str]:
+    """By the price list's `empty`, for the features that have one on any of their rows."""
+    table, cells = listed.table, listed.table.entries("empty")
+    found: dict[str, str] = {}
+    for name, row in ((one, at) for one, rows in listed.rows.items() for at in rows if cells[at]):
+        if (meaning := heading_key(cells[row])) not in get_args(Empty):
+            problem = f"{quote(cells[row])} is neither not_ordered nor unavailable."
             raise table.error("empty", problem, row)
-        if found not in (None, meaning):
+        if found.setdefault(name, meaning) != meaning:
             raise table.error("empty", "the rows of one panel differ. Choose one meaning.", row)
-        found = meaning
     return found
 
 

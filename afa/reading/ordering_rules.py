@@ -13,6 +13,8 @@ from afa.core.prerequisites import Requirement
 from afa.core.prices import PriceList, to_units
 from afa.core.schema import Schema
 from afa.reading.cells.dates import is_clock, read_hours
+from afa.reading.cells.measurements import unit_key
+from afa.reading.cells.missing import blank
 from afa.reading.cells.numbers import read_numbers
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import (
@@ -31,12 +33,7 @@ from afa.reading.prices import PriceFile, has_rule
 _SEPARATOR = re.compile(r"([;,|+&\n]|\sand\s|\sund\s|\set\s)", re.IGNORECASE)
 _NOTHING = MISSING | {"none", "no", "nothing"}
 _NEITHER = "is neither yes nor no. To order a test for some only, write yes, and fill in only_if."
-_UNITS = {
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes", "minuten"), 1),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std"), 60),
-    **dict.fromkeys(("d", "day", "days"), 24 * 60),
-    **dict.fromkeys(("wk", "week", "weeks"), 7 * 24 * 60),
-}
+_MINUTES = {"m": 1, "min": 1, "minuten": 1, "h": 60, "std": 60, "d": 24 * 60, "wk": 7 * 24 * 60}
 # Three decimals are left to `read_numbers`, as they may be thousands.
 _AMOUNT = r"([0-9]+(?:[.,][0-9]{1,2})?) ?([a-z]+)\.?,? ?"
 
@@ -85,10 +82,8 @@ def _check_together(schema: Schema, table: RawTable) -> None:
 def _read_always(listed: PriceFile) -> tuple[str, ...]:
     """A panel's may be given on any of its rows. What is free is known anyway."""
     table, marked = listed.table, has_rule(listed.table, "always")
-    if not marked.any():
-        return ()
-    yes = [(key := value_key(c)) in YES_NO or key in ("x", "always") for c in table.text("always")]
-    table.refuse_first("always", marked & ~np.array(yes), _NEITHER)
+    yes = np.isin(list(map(value_key, table.entries("always"))), [*YES_NO, "x", "always"])
+    table.refuse_first("always", marked & ~yes, _NEITHER)
     sold = (feature.name for feature in listed.features if feature.price or feature.group_fee)
     return tuple(name for name in sold if marked[listed.rows[name]].any())
 
@@ -178,18 +173,11 @@ def _read_minutes(listed: PriceFile, notes: list[str]) -> tuple[float, ...]:
 def _durations(table: RawTable) -> np.ndarray:
     """[rows]: from 90, 1:30, 1.5 h or 1 h 30 min."""
     cells, fix = table.cells("minutes"), " Write minutes, as in 90, 1:30 or 1.5 h."
-    minutes = np.full(len(cells), np.nan)
-    if cells.dtype == pl.String:
-        clocks = is_clock(cells).fill_null(False)
-        minutes = np.array([minutes_in(cell or "") for cell in cells])
-        if clocks.any():
-            minutes = np.fmax(
-                minutes, 60 * read_hours(table, "minutes", cells.set(~clocks, None), fix)
-            )
-        cells = cells.set(pl.Series(~np.isnan(minutes)), None)
-    minutes = np.where(
-        np.isnan(minutes), read_numbers(table, "minutes", cells, fix, money=True), minutes
-    )
+    text = cells.cast(pl.String)
+    hours = read_hours(table, "minutes", blank(text, ~is_clock(text)), fix)
+    minutes = np.fmax([minutes_in(cell or "") for cell in text], 60 * hours)
+    bare = blank(cells, pl.Series(~np.isnan(minutes)))
+    minutes = np.fmax(minutes, read_numbers(table, "minutes", bare, fix, money=True))
     table.refuse_first("minutes", minutes < 0, "is negative.")
     return minutes
 
@@ -198,9 +186,9 @@ def minutes_in(cell: str) -> float:
     """From 1.5 h or 1 h 30 min; NaN for anything else."""
     text = re.sub(r"(?<=[0-9])( ?h ?[0-5][0-9])$", r"\1min", name_key(cell))  # 1h30
     amounts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
-    if not amounts or any(unit not in _UNITS for _, unit in amounts):
+    if not amounts or any(unit_key(unit) not in _MINUTES for _, unit in amounts):
         return np.nan
-    return sum(float(number.replace(",", ".")) * _UNITS[unit] for number, unit in amounts)
+    return sum(float(n.replace(",", ".")) * _MINUTES[unit_key(unit)] for n, unit in amounts)
 
 
 def with_round_limit(schema: Schema, rounds: int, notes: list[str]) -> Schema:

@@ -1,23 +1,21 @@
-"""Reading a price list: `column, price`, panels and fees; and the budget that goes with it."""
+"""Reading a price list: `column, price`, panels and fees."""
 
-import difflib
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from afa.core.errors import InputError
-from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList, to_units
+from afa.core.prices import MAX_MONEY, UNITS_PER_MONEY, Feature, PriceList
 from afa.core.records import LAST
-from afa.core.schema import DEFAULT_BUDGET
 from afa.reading.cells.numbers import read_amounts
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import (
-    MISSING,
     YES_NO,
+    close_match,
     heading_key,
     listing,
-    name_key,
     quote,
     suggestion,
     tidy_value,
@@ -66,11 +64,9 @@ def read_price_file(
 
     The caller reads the `CLINICAL_HEADINGS`.
     """
-    table = read_table(source, "the price list", HEADINGS[:2], encoding, ragged=True)
-    notes += table.notes
-    table = _needed_rows(with_standard_headings(table, notes), data, used, notes)
-    ways = _rows_by_column(table, data)
+    table = _needed_rows(read_price_table(source, encoding, notes), data, used, notes)
     panels, groups = _names(table, "panel"), _names(table, "group")
+    ways = _rows_by_column(table, data)
     prices = _shared_amounts(table, "price", panels, "panel")
     in_use = np.isin(np.arange(len(table)), [row for name in used for row in ways[name]])
     table.refuse_first(
@@ -78,20 +74,19 @@ def read_price_file(
     )
     fees = _fees(table, groups)
 
-    members: dict[str, list[tuple[str, int]]] = {}
-    for name, row in ((one, at) for one in used for at in ways[one]):
-        members.setdefault(panels[row] or name, []).append((name, row))
-        if len(ways[name]) > 1 and prices[row] + fees[row] == 0:
-            problem = f"{quote(name)} is free here, and so never bought. Remove its other rows."
-            raise table.error("price", problem, row)
-    features, rows_of = [], {}
-    for name, own in members.items():
-        columns, rows = [column for column, _ in own], [row for _, row in own]
-        rows_of[name] = rows
+    members: dict[str, dict[int, str]] = {}  # by feature: its rows, and the column of each
+    for column in used:
+        for row in ways[column]:
+            members.setdefault(panels[row] or column, {})[row] = column
+            if len(ways[column]) > 1 and prices[row] + fees[row] == 0:
+                problem = f"{quote(column)} is free here, so never bought. Remove its other rows."
+                raise table.error("price", problem, row)
+    features, rows_of = [], {name: list(own) for name, own in members.items()}
+    for name, rows in rows_of.items():
         _check_panel(table, name, rows, panels, groups)
-        group_row = next((row for row in rows if groups[row]), rows[0])
-        price, fee = float(prices[rows[0]]), float(fees[group_row])
-        features.append(Feature(name, tuple(columns), price, groups[group_row], fee))
+        row = next((row for row in rows if groups[row]), rows[0])
+        columns, group = tuple(members[name].values()), groups[row] or None
+        features.append(Feature(name, columns, float(prices[row]), group, float(fees[row])))
 
     total = PriceList(tuple(features)).total() / UNITS_PER_MONEY
     if total == 0:
@@ -117,8 +112,10 @@ def _summary(features: list[Feature]) -> list[str]:
     return notes
 
 
-def with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
-    """An unknown column is refused: it may hold a fee or a rule, which would not be applied."""
+def read_price_table(source: TableSource, encoding: str | None, notes: list[str]) -> RawTable:
+    """Under the standard headings. An unknown one is refused: its fee or rule would be lost."""
+    table = read_table(source, "the price list", HEADINGS[:2], encoding, ragged=True)
+    notes += table.notes
     known = (*HEADINGS, *CLINICAL_HEADINGS)
     headings = {n: OTHER_SPELLINGS.get(heading_key(n), heading_key(n)) for n in table.columns}
     for heading in HEADINGS[:2]:
@@ -129,12 +126,10 @@ def with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
             )
     written: dict[str, str] = {}
     for name, heading in headings.items():
-        if heading == "code" and heading in written:  # as "Code (LOINC)" and "Code (CPT)"
-            notes.append(f"{table.name}: the column {quote(name)} is not used.")
-        elif heading in written:
-            raise table.error(name, f"{quote(written[heading])} is the {heading} too. Remove one.")
-        elif heading in known:
+        if heading in known and heading not in written:
             written[heading] = name
+        elif heading in written and heading != "code":  # as "Code (LOINC)" and "Code (CPT)"
+            raise table.error(name, f"{quote(written[heading])} is the {heading} too. Remove one.")
         elif _DESCRIPTIVE.search(heading) or table.text(name).is_null().all():
             notes.append(f"{table.name}: the column {quote(name)} is not used.")
         else:
@@ -143,7 +138,7 @@ def with_standard_headings(table: RawTable, notes: list[str]) -> RawTable:
                 f"a price list has no such column. {suggestion(heading, known, 'columns')} If it "
                 f"only informs, head it {quote(f'note {name}')}.",
             )
-    return table.renamed(written)
+    return replace(table.renamed(written), notes=())
 
 
 def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[str]) -> RawTable:
@@ -164,31 +159,34 @@ def _needed_rows(table: RawTable, data: RawTable, used: list[str], notes: list[s
             f"{table.name}: rows for what {data.name} has no column for are passed over "
             f"({found.count(None):,}): {listing(others)}."
         )
+    _refuse_lost_rules(table, found, used)
     needed = np.array([name is not None for name in found])
-    for heading in ("panel", "group"):  # their amount may be given on any of their rows
-        owners = _names(table, heading)
-        shared = {owner for owner, name in zip(owners, found, strict=True) if owner and name}
-        needed |= [owner in shared for owner in owners]
+    # The amount of a panel or a group may be given on any of its rows.
+    return table.keep(needed | _beside(table, "panel", needed) | _beside(table, "group", needed))
+
+
+def _beside(table: RawTable, heading: str, marked: np.ndarray) -> np.ndarray:
+    """[rows] bool: those in the panel or group of one that is `marked`."""
+    owners = np.array(_names(table, heading))
+    return np.isin(owners, owners[marked]) & (owners != "")
+
+
+def _refuse_lost_rules(table: RawTable, found: list[str | None], used: list[str]) -> None:
+    """`found` is each row's column of the data, if it has one."""
     in_use = np.array([name in used for name in found])
-    panels = _names(table, "panel")
-    sold = {panel for panel, use in zip(panels, in_use, strict=True) if panel and use}
     # A test's last earlier result only repeats its limits, and there may be none.
     in_table = [name is not None and not name.endswith(LAST) for name in found]
-    matters = {"always": [True] * len(table), "only_if": [panel in sold for panel in panels]}
+    matters = {"always": np.ones_like(in_use), "only_if": _beside(table, "panel", in_use)}
     for heading in (heading for heading in RULE_HEADINGS if heading in table.columns):
         lost = has_rule(table, heading) & ~in_use & matters.get(heading, in_table)
         table.refuse_first(heading, lost, _LOST_RULE)
         broken = table.text(heading).str.starts_with("#").fill_null(False).to_numpy() & in_use
         table.refuse_first(heading, broken, "is a formula's error. Write the rule, or nothing.")
-    return table.keep(needed)
 
 
 def has_rule(table: RawTable, heading: str) -> np.ndarray:
     """[rows] bool: all but empty cells and a "no"."""
-    if heading not in table.columns:
-        return np.zeros(len(table), dtype=bool)
-    cells = [value_key(cell or "") for cell in table.text(heading)]
-    return np.array([cell not in MISSING | {"none"} and YES_NO.get(cell) != 0 for cell in cells])
+    return np.array([bool(c) and YES_NO.get(value_key(c)) != 0 for c in table.entries(heading)])
 
 
 def _ends_with_total(table: RawTable) -> bool:
@@ -199,12 +197,11 @@ def _ends_with_total(table: RawTable) -> bool:
 def _refuse_unpriced(
     table: RawTable, data: RawTable, unpriced: list[str], others: dict[str, int]
 ) -> None:
-    keys = {name_key(name): name for name in unpriced}
     for written, row in others.items():
-        if close := difflib.get_close_matches(name_key(written), keys, n=1, cutoff=0.7):
+        if close := close_match(written, unpriced):
             problem = (
                 f"{data.name} has no column {quote(written)}. Did you mean "
-                f"{quote(keys[close[0]])}? The list has no price for {listing(unpriced)}."
+                f"{quote(close)}? The list has no price for {listing(unpriced)}."
             )
             raise table.error("column", problem, row)
     raise InputError(
@@ -215,7 +212,7 @@ def _refuse_unpriced(
 
 def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, list[int]]:
     """A column has a row for each way to get it: alone, and in each of its panels."""
-    ways: dict[str, dict[str | None, int]] = {}
+    ways: dict[str, dict[str, int]] = {}
     panels = _names(table, "panel")
     for row, written in enumerate(table.text("column")):
         if (name := data.find(written)) is None:
@@ -228,17 +225,19 @@ def _rows_by_column(table: RawTable, data: RawTable) -> dict[str, list[int]]:
 
 def by_fullness(table: RawTable) -> list[int]:
     """Its rows, those that say the most about their columns' values last."""
-    filled = (table.text(h).is_not_null().to_numpy() for h in OF_THE_VALUES if h in table.columns)
-    return np.argsort(sum(filled, np.zeros(len(table))), kind="stable").tolist()
+    said = np.array([table.entries(heading) for heading in OF_THE_VALUES]) != ""
+    # Among equals, a marker counts: NA may be sodium's code.
+    coded = table.text("code").is_not_null() if "code" in table.columns else False
+    return np.argsort(2 * said.sum(axis=0) + np.array(coded), kind="stable").tolist()
 
 
 def _describing(table: RawTable, ways: dict[str, list[int]], used: list[str]) -> dict[str, int]:
     fullness = np.argsort(by_fullness(table))
     row_of = {name: max(ways[name], key=fullness.__getitem__) for name in used}
-    for heading in (heading for heading in OF_THE_VALUES if heading in table.columns):
-        cells = table.text(heading).to_list()
+    for heading in OF_THE_VALUES:
+        cells = list(map(value_key, table.entries(heading)))
         for name, row in ((one, at) for one in used for at in ways[one]):
-            if cells[row] and value_key(cells[row]) != value_key(cells[row_of[name]] or ""):
+            if cells[row] not in ("", cells[row_of[name]]):
                 problem = (
                     f"row {table.rows[row_of[name]]} describes {quote(name)} differently. Give "
                     "its unit, limits and code on one of its rows, or alike on all."
@@ -247,23 +246,18 @@ def _describing(table: RawTable, ways: dict[str, list[int]], used: list[str]) ->
     return row_of
 
 
-def _names(table: RawTable, heading: str) -> list[str | None]:
-    """Each row's panel or group, spelt as where it first appears."""
-    if heading not in table.columns:
-        return [None] * len(table)
-    spellings: dict[str, str | None] = dict.fromkeys(map(value_key, [*MISSING, "none"]))
-    written = table.text(heading).fill_null("")
-    return [spellings.setdefault(value_key(name), tidy_value(name)) for name in written]
+def _names(table: RawTable, heading: str) -> list[str]:
+    """Each row's panel or group, spelt as where it first appears; "" if it has none."""
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(value_key(c), tidy_value(c)) for c in table.entries(heading)]
 
 
-def _shared_amounts(
-    table: RawTable, heading: str, owners: list[str | None], what: str
-) -> np.ndarray:
+def _shared_amounts(table: RawTable, heading: str, owners: list[str], what: str) -> np.ndarray:
     """[rows]. The rows of a panel or group share one amount, given once or repeated."""
     amounts = read_amounts(table, heading)
-    given_in: dict[str | None, int] = {}
+    given_in: dict[str, int] = {}
     for row, owner in enumerate(owners):
-        if owner is None or np.isnan(amounts[row]):
+        if not owner or np.isnan(amounts[row]):
             continue
         first = given_in.setdefault(owner, row)
         if amounts[row] != amounts[first]:
@@ -276,39 +270,23 @@ def _shared_amounts(
     return amounts[[given_in.get(owner, row) for row, owner in enumerate(owners)]]
 
 
-def _fees(table: RawTable, groups: list[str | None]) -> np.ndarray:
-    grouped = np.array([group is not None for group in groups])
+def _fees(table: RawTable, groups: list[str]) -> np.ndarray:
+    grouped = np.array(groups) != ""
     fees = np.full(len(table), np.nan)
     if "group_fee" in table.columns:
         fees = _shared_amounts(table, "group_fee", groups, "group")
         table.refuse_first("group_fee", (fees > 0) & ~grouped, "has no group. Name who shares it.")
-    if grouped.any():
-        table.refuse_first("group", np.isnan(fees) & grouped, "has no group_fee. Give one, or 0.")
+    table.refuse_first("group", np.isnan(fees) & grouped, "has no group_fee. Give one, or 0.")
     return np.nan_to_num(fees)
 
 
 def _check_panel(
-    table: RawTable, name: str, rows: list[int], panels: list[str | None], groups: list[str | None]
+    table: RawTable, name: str, rows: list[int], panels: list[str], groups: list[str]
 ) -> None:
     if len({panels[row] for row in rows}) > 1:
         row = next(row for row in rows if panels[row])
         problem = f"{quote(name)} is also a column outside this panel. Rename the panel."
         raise table.error("panel", problem, row)
-    if len(named := sorted({group for row in rows if (group := groups[row])})) > 1:
+    if len(named := sorted({groups[row] for row in rows} - {""})) > 1:
         problem = f"the panel {quote(name)} is in the groups {listing(named)}. Choose one."
         raise table.error("group", problem, rows[-1])
-
-
-def settle_budget(budget: float | None, features: tuple[Feature, ...], priced: bool) -> float:
-    price_list = PriceList(features)
-    if budget is None:
-        if priced:
-            return price_list.total() / UNITS_PER_MONEY
-        return float(min(DEFAULT_BUDGET, len(features)))
-    cheapest = (price_list.prices + price_list.fees)[~price_list.free].min()
-    if to_units(budget) < cheapest:
-        raise InputError(
-            f"A budget of {budget:,.10g} buys nothing: the cheapest feature costs "
-            f"{cheapest / UNITS_PER_MONEY:,.10g}. Raise it."
-        )
-    return budget

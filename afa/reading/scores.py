@@ -8,7 +8,7 @@ import numpy as np
 from afa.core.layouts import Column, ColumnKind
 from afa.core.schema import Schema
 from afa.reading.cells.encoding import encode_column, unseen_cells
-from afa.reading.cells.kinds import Categories, describe
+from afa.reading.cells.kinds import describe, with_categories
 from afa.reading.cells.missing_codes import with_far_codes
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing, quote
@@ -70,10 +70,7 @@ def _describe(
     if not (schema.is_binary or schema.numbers):  # no one number ranks more than two classes
         column = describe(table, name, "categorical")[0]
         return replace(column, categories=tuple(map(str, schema.classes)))
-    column = describe(table, name, kind)[0]
-    if column.kind == "categorical":
-        categories = Categories.of(table.cells(name).filter(learnable)).names
-        column = replace(column, categories=categories)
+    column = with_categories(describe(table, name, kind)[0], table.cells(name).filter(learnable))
     if column.kind == "date" or column.form == "first_of_pair" or len(column.categories) > 2:
         raise table.error(
             name,

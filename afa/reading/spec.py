@@ -20,21 +20,14 @@ from afa.reading.presets.catalog import TABLE_PRESETS, preset_names
 MAX_ROUNDS = 100
 RECORD_KEYS = ("start", "at", "window", "headings")
 Empty = Literal["not_ordered", "unavailable"]
+Amount = Annotated[float | None, Field(gt=0, le=MAX_MONEY, strict=True)]
 
 
 class TableKeys(Section):
     """How to read a table, wherever it comes from."""
 
-    budget: float | None = Field(
-        default=None, gt=0, le=MAX_MONEY, strict=True, description="the most that one case may cost"
-    )
-    mean_budget: float | None = Field(
-        default=None,
-        gt=0,
-        le=MAX_MONEY,
-        strict=True,
-        description="the most that cases may cost on average",
-    )
+    budget: Amount = Field(default=None, description="the most that one case may cost")
+    mean_budget: Amount = Field(default=None, description="the most that cases may cost on average")
     encoding: str | None = Field(
         default=None, description="of text files that are not Unicode or Western, such as cp1251"
     )
@@ -81,19 +74,11 @@ class TableKeys(Section):
     task: TaskName | None = Field(
         default=None, description="classification or regression; by default the label shows which"
     )
-    error_price: float | None = Field(
-        default=None,
-        gt=0,
-        le=MAX_MONEY,
-        strict=True,
-        description="regression only: the price of each unit of error",
+    error_price: Amount = Field(
+        default=None, description="regression only: the price of each unit of error"
     )
-    width: float | None = Field(
-        default=None,
-        gt=0,
-        le=MAX_MONEY,
-        strict=True,
-        description="regression only: stop once the 90% interval is no wider",
+    width: Amount = Field(
+        default=None, description="regression only: stop once the 90% interval is no wider"
     )
     start: str | None = Field(
         default=None, description="with `results`: the column that says when each case began"

@@ -13,7 +13,7 @@ from afa.core.layouts import Column, ColumnKind
 from afa.core.privacy import FEWEST_SHOWN
 from afa.core.schema import Schema, Subgroups
 from afa.reading.cells.encoding import decode_value, encode_column
-from afa.reading.cells.kinds import FEW_VALUES, Categories, describe, indices
+from afa.reading.cells.kinds import FEW_VALUES, categories_of, describe, indices
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import quote
 from afa.reading.penalties import independent_positives, positives_needed
@@ -91,11 +91,11 @@ def with_subgroups(
     splits = (getattr(dataset, split) for split in SPLITS)
     train, validation, test = (replace(c, subgroups=np.transpose(members)[c.ids]) for c in splits)
     schema = replace(schema, by=tuple(found))
-    refuse_small_subgroups(schema, validation)
+    _refuse_small_subgroups(schema, validation)
     return replace(dataset, schema=schema, train=train, validation=validation, test=test)
 
 
-def refuse_small_subgroups(schema: Schema, validation: Cases) -> None:
+def _refuse_small_subgroups(schema: Schema, validation: Cases) -> None:
     """Unless these cases can set a threshold for each subgroup."""
     if (target := schema.sensitivity) is None:
         return
@@ -167,7 +167,7 @@ def _categories(table: RawTable, name: str) -> tuple[str, ...]:
     cells = table.cells(name)
     # The first test spares a column of ids the slow merging of spellings.
     if cells.n_unique() <= 100 * MAX_SUBGROUPS:
-        names = Categories.of(cells).names
+        names = tuple(categories_of(cells))
         if len(names) <= MAX_SUBGROUPS:
             return names
     raise table.error(

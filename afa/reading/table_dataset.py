@@ -11,14 +11,15 @@ from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.sections import with_overrides
 from afa.core.tasks import TaskName
+from afa.reading.budgets import settle_budget, with_mean_budget
 from afa.reading.cells.labels import (
-    cut_into_levels,
     labelled_rows,
     read_labels,
-    read_numbers,
+    read_numeric_label,
     refuse_stray_classes,
     settle_task,
 )
+from afa.reading.cells.levels import cut_into_levels
 from afa.reading.cells.measurements import with_both_numbers
 from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.possible_values import refuse_impossible, with_possible_values
@@ -26,21 +27,16 @@ from afa.reading.cells.spelling import quote
 from afa.reading.cells.suspects import Outcomes, is_named_as_person, numbers_the_rows
 from afa.reading.feature_columns import Screening, learn_columns, read_columns
 from afa.reading.files.sources import TableSource, read_table
-from afa.reading.mean_budget import with_mean_budget
+from afa.reading.long_form import refuse_long_form, refuse_split_cases
 from afa.reading.not_ordered import with_not_ordered
 from afa.reading.ordering_rules import with_ordering_rules, with_round_limit
 from afa.reading.penalties import read_penalties, with_positive_class
-from afa.reading.prices import read_price_file, settle_budget
+from afa.reading.prices import read_price_file
 from afa.reading.records.training import read_records
 from afa.reading.scores import learn_scores
 from afa.reading.spec import RECORD_KEYS, TableKeys
 from afa.reading.splits.copies import find_copies, with_near_copies
-from afa.reading.splits.groups import (
-    find_patients,
-    refuse_long_form,
-    refuse_split_cases,
-    without_ids,
-)
+from afa.reading.splits.groups import find_patients, without_ids
 from afa.reading.splits.shifted import placed_rows, read_split_column, shifted_split
 from afa.reading.splits.splitting import TEST, check_splits, split_notes, split_rows
 from afa.reading.subgroups import with_subgroups
@@ -112,7 +108,7 @@ def dataset_from_table(
     _refuse_other_task(task, keys, has_penalties=penalties is not None)
     numbers, scale = None, None
     if task == "regression":
-        written_as, numbers = read_numbers(raw, label, notes, allowed=label in allow)
+        written_as, numbers = read_numeric_label(raw, label, notes, allowed=label in allow)
         raw, numbers = raw.keep(~np.isnan(numbers)), numbers[~np.isnan(numbers)]
         labels = np.unique(numbers, return_inverse=True)[1]
     else:

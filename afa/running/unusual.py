@@ -14,7 +14,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import RARE, Column
 from afa.core.training_profile import FAR_SMALLER, SavedMethod, TrainingProfile, rounded_quantiles
 from afa.reading.cells.encoding import read_cases, unseen_cells
-from afa.reading.cells.kinds import Categories
+from afa.reading.cells.kinds import categories_of
 from afa.reading.cells.missing import without
 from afa.reading.cells.missing_codes import looks_like_code
 from afa.reading.cells.possible_values import range_text, with_unit
@@ -165,8 +165,8 @@ def _other_spelling(
         return f"none of its values can be read as in training. Write them as there.{known}"
     if not column.categories:
         return None
-    filled, new = len(read) + len(unread), Categories.of(unread)
-    count, spelling = max(zip((s.total() for s in new.spellings.values()), new.names, strict=True))
+    filled = len(read) + len(unread)
+    count, spelling = max((n, name) for name, n in categories_of(unread).items())
     expected = filled * shares * ~pooled
     found = np.bincount(read.astype(np.int64), minlength=len(expected))
     # What is new must be enough to stand for what has gone.

@@ -1,6 +1,6 @@
 """Reading a study's table, with the results from worksheets. Columns may still be wholly empty."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from afa.core.prices import to_units
 from afa.core.schema import Schema
 from afa.reading.cells import format_1
 from afa.reading.cells.encoding import assumptions, encode_column
-from afa.reading.cells.kinds import Categories, describe, guess_form, guess_kind
+from afa.reading.cells.kinds import describe, guess_form, guess_kind, with_categories
 from afa.reading.cells.labels import read_labels
 from afa.reading.cells.measurements import measured_cells, shared_unit, with_both_numbers
 from afa.reading.cells.missing import without
@@ -194,4 +194,4 @@ def _describe(table: RawTable, name: str) -> list[Column]:
     if (is_number(cells).fill_null(False) & ~texts.str.contains(_GRADE)).any():
         problem = "is a word among numbers. Correct it; if all are codes, give each a letter."
         table.refuse_first(name, ~texts.str.contains("[0-9]"), problem)
-    return [replace(columns[0], categories=Categories.of(cells).names)]
+    return [with_categories(columns[0], cells)]

@@ -9,7 +9,7 @@ import polars as pl
 
 from afa.core.layouts import Column
 from afa.reading.cells.dates import is_clock, is_date
-from afa.reading.cells.kinds import Categories, are_yes_or_no, mostly
+from afa.reading.cells.kinds import are_yes_or_no, mostly, with_categories
 from afa.reading.cells.measurements import has_words, is_infinite, is_limit
 from afa.reading.cells.missing import DASHES, NO_RESULT, NOT_MEASURED, without
 from afa.reading.cells.numbers import is_number, with_ascii_digits
@@ -34,7 +34,7 @@ def describe(table: RawTable, name: str) -> Column:
     cells = table.cells(name)
     if not (cells.cast(pl.String) == "+").any():  # only beside that was "-" a result
         cells = without(cells, {"-"})
-    return Column(name, "categorical", Categories.of(cells).names)
+    return with_categories(Column(name, "categorical"), cells)
 
 
 def as_it_was_read(table: RawTable, name: str, column: Column) -> RawTable:

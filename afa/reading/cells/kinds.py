@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -169,34 +169,32 @@ def _are_padded_codes(name: str, cells: pl.Series) -> bool:
     return not dense and len(distinct) <= len(cells) / 2
 
 
-@dataclass(frozen=True)
-class Categories:
-    spellings: dict[str, Counter[str]]  # by key, in the order of their names
+def categories_of(cells: pl.Series) -> dict[str, int]:
+    """Each under its commonest spelling, in the order of those, with how many cells have it."""
+    counted = cells.drop_nulls().cast(pl.String).rename("value").value_counts()
+    values = counted["value"].to_list()
+    written: Callable[[str], str] = tidy_value
+    key = meaning_key(values)
+    if _case_matters(values):
+        key = tidy_value
+    elif any(map(_DIAGNOSIS.fullmatch, values)):  # 250.0 is not 250.00
+        written, key = tidy, name_key
+    spellings: dict[str, Counter[str]] = {}
+    for value, count in counted.iter_rows():
+        spellings.setdefault(key(value), Counter())[written(value)] += count
+    names = {k: max(sorted(seen), key=seen.__getitem__) for k, seen in spellings.items()}
+    order = sorted(names, key=lambda k: (value_key(names[k]), k))
+    return {names[k]: spellings[k].total() for k in order}
 
-    @staticmethod
-    def of(cells: pl.Series) -> "Categories":
-        counted = cells.drop_nulls().cast(pl.String).rename("value").value_counts()
-        values = counted["value"].to_list()
-        written: Callable[[str], str] = tidy_value
-        key = meaning_key(values)
-        if _case_matters(values):
-            key = tidy_value
-        elif any(map(_DIAGNOSIS.fullmatch, values)):  # 250.0 is not 250.00
-            written, key = tidy, name_key
-        spellings: dict[str, Counter[str]] = {}
-        for value, count in counted.iter_rows():
-            spellings.setdefault(key(value), Counter())[written(value)] += count
-        order = sorted(spellings, key=lambda k: (value_key(_commonest(spellings[k])), k))
-        return Categories({k: spellings[k] for k in order})
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(map(_commonest, self.spellings.values()))
+def with_categories(column: Column, cells: pl.Series) -> Column:
+    if column.kind != "categorical":
+        return column
+    return replace(column, categories=tuple(categories_of(cells)))
 
-    @property
-    def merged(self) -> list[str]:
-        """The spellings of the first category that has several."""
-        return next((sorted(seen) for seen in self.spellings.values() if len(seen) > 1), [])
+
+def merges_spellings(cells: pl.Series, categories: Collection[str]) -> bool:
+    return len(set(map(tidy_value, cells.drop_nulls().unique()))) > len(categories)
 
 
 def indices(cells: pl.Series, names: tuple[str, ...]) -> np.ndarray:
@@ -206,10 +204,6 @@ def indices(cells: pl.Series, names: tuple[str, ...]) -> np.ndarray:
     if not found:
         return np.full(len(cells), np.nan)
     return text.replace_strict(found, default=None, return_dtype=pl.Float64).to_numpy()
-
-
-def _commonest(spellings: Counter[str]) -> str:
-    return max(sorted(spellings), key=spellings.__getitem__)
 
 
 def _case_matters(values: Collection[str]) -> bool:

@@ -23,38 +23,32 @@ def with_possible_values(
     table: RawTable, columns: tuple[Column, ...], row_of: dict[str, int], notes: list[str]
 ) -> tuple[Column, ...]:
     """`table` is the price list, and `row_of` has each heading's row in it."""
-    if not {"unit", "low", "high", "code", *_CRITICAL} & set(table.columns):
-        return columns
     rows = np.array([row_of[column.heading] for column in columns])
     limits = {name: _limits(table, name, columns, rows) for name in ("low", "high", *_CRITICAL)}
+    cells = {heading: table.entries(heading) for heading in ("unit", "code", *_CRITICAL)}
     described = []
     for index, (column, row) in enumerate(zip(columns, rows.tolist(), strict=True)):
         own: dict[str, Any] = {name: found[index] for name, found in limits.items()}
         for heading in _CRITICAL:
-            cell = _cell(table, heading, row)
-            if column.kind in ("categorical", "yes_no") and name_key(cell) not in ("", "none"):
+            if column.kind in ("categorical", "yes_no") and cells[heading][row]:
                 problem = f"{quote(column.name)} does not hold numbers, so it can have no limit."
                 raise table.error(heading, problem, row)
-            if column.form == "second_of_pair" and "/" not in cell:
+            if column.form == "second_of_pair" and "/" not in cells[heading][row]:
                 own[heading] = None  # a lone limit for a blood pressure is the first number's
         for low, high, crossed in (("low", "high", gt), (*_CRITICAL, ge)):
             if None not in (own[low], own[high]) and crossed(own[low], own[high]):
                 raise table.error(low, f"for {quote(column.name)} it is not below `{high}`.", row)
-        unit, codes = tidy(_cell(table, "unit", row)) or None, _codes(table, row, column)
-        described.append(column := replace(column, unit=column.unit or unit, codes=codes, **own))
+        unit = column.unit or tidy(cells["unit"][row]) or None
+        column = replace(column, unit=unit, codes=_codes(cells["code"][row], column), **own)
+        described.append(column)
         ranges = {"Possible": possible_range(column), "Critical": critical_range(column)}
         notes += [f"{kind} values of {quote(column.name)}: {r}" for kind, r in ranges.items() if r]
     return tuple(described)
 
 
-def _cell(table: RawTable, heading: str, row: int) -> str:
-    cell = (table.text(heading)[row] if heading in table.columns else None) or ""
-    return "" if name_key(cell) in MISSING else cell
-
-
-def _codes(table: RawTable, row: int, column: Column) -> tuple[str, ...]:
+def _codes(cell: str, column: Column) -> tuple[str, ...]:
     """Several are parted by ";". For a pair of numbers, "8480-6/8462-4" gives each its own."""
-    codes = _cell(table, "code", row).split(";")
+    codes = cell.split(";")
     if column.form.endswith("_of_pair"):
         codes = [code.split("/")[-(column.form == "second_of_pair")] for code in codes]
     return tuple(tidy(code) for code in codes if name_key(code) not in MISSING)

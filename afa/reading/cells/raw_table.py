@@ -11,7 +11,7 @@ import polars as pl
 from afa.core.errors import InputError
 from afa.core.layouts import SECOND_OF_PAIR
 from afa.reading.cells.missing import blank, without_codes, without_markers
-from afa.reading.cells.spelling import Names, name_key, quote, suggestion, tidy
+from afa.reading.cells.spelling import MISSING, Names, name_key, quote, suggestion, tidy, value_key
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
@@ -21,6 +21,7 @@ MAX_CLASSES = 200
 MAX_CATEGORIES = 1_000
 
 Stored = TypeVar("Stored")
+_NO_ENTRY = set(map(value_key, [*MISSING, "none"]))
 _PADDING = "\0 \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
 
 
@@ -131,6 +132,12 @@ class RawTable:
         if not self.is_usable(column):
             raise self.error(column, f"cells of type {cells.dtype} cannot be used. Ignore it.")
         return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
+
+    def entries(self, column: str) -> list[str]:
+        """Of a list's optional column: "" where a cell says nothing, or if the column is absent."""
+        if column not in self.stored:
+            return [""] * len(self)
+        return ["" if value_key(cell or "") in _NO_ENTRY else cell for cell in self.text(column)]
 
     def cells(self, column: str) -> pl.Series:
         """Numbers where the source has typed them, else text; null where missing."""

@@ -17,13 +17,12 @@ from afa.reading.cells.missing_codes import declare_missing
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import Names, close_match, listing, quote, tidy
 from afa.reading.cells.suspects import is_named_as_id
-from afa.reading.files.sources import TableSource, read_table
+from afa.reading.files.sources import TableSource
 from afa.reading.prices import (
-    HEADINGS,
     OF_THE_VALUES,
     by_fullness,
     read_price_file,
-    with_standard_headings,
+    read_price_table,
 )
 from afa.reading.records.headings import holds_dates, read_headings, refuse_unnamed
 from afa.reading.records.joined import Joined, counts, derived_names, join
@@ -151,9 +150,7 @@ def _read_list(
     prices: TableSource, encoding: str | None, notes: list[str]
 ) -> tuple[RawTable, pl.Series]:
     """The price list under its standard headings, and its column `code`."""
-    table = read_table(prices, "the price list", HEADINGS[:2], encoding, ragged=True)
-    notes += table.notes
-    table = replace(with_standard_headings(table, notes), notes=()).compact()
+    table = read_price_table(prices, encoding, notes).compact()
     uncoded = pl.repeat(None, len(table), eager=True)
     return table, table.text("code") if "code" in table.columns else uncoded
 

@@ -7,11 +7,12 @@ from enum import IntEnum
 
 import numpy as np
 import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from afa.core.errors import InputError
 from afa.reading.cells.dates import is_date
 from afa.reading.cells.raw_table import RawTable
-from afa.reading.cells.spelling import listing, quote, value_key
+from afa.reading.cells.spelling import quote, value_key
 from afa.reading.cells.suspects import is_free_text, is_named_as_id, is_named_as_person
 
 FEWEST_PEOPLE = 4  # a column `patient` may also say inpatient or outpatient
@@ -19,7 +20,7 @@ FEWEST_IDS = 10  # fewer values are a code, or count a patient's visits
 FEWEST_UNCLEAR_IDS = 25  # where the heading does not say of what
 MOST_VISITS = 20  # on average, where only the values show whose rows they are
 LARGEST_GROUP = 0.25  # of the rows
-MOST_LONG_COLUMNS, SAMPLE_ROWS = 40, 5000
+MOST_COMPARED_COLUMNS = 40
 _NO_ID = "\0"  # starts the name of a row without an id; no cell can
 
 # These are matched to a heading's words, in lower case and parted by spaces.
@@ -45,13 +46,7 @@ _CODE = re.compile(
     r"site|ward|hospital|cent(er|re)|clinic|unit|department|facility|provider|doctor|physician"
     r"|surgeon|region|type|concept|source|disposition|status|category|code|icd|diag|drug|item"
 )
-_TEST = re.compile(
-    r"\b(test|analyte|assay|parameter|item|lab|variable|measure(ment)?|component|loinc|concept"
-    r"|observation|(bio)?marker)( ?(name|id|code|type))?$"
-)
-_RESULT = re.compile(r"\b(value|valuenum|result|wert|ergebnis|valeur)\b")
 _SERIAL = r"^([A-Za-z]+[-_ ]?)[0-9]{3,}$|^[0-9a-fA-F-]{16,}$"
-_ONE_ROW_EACH = "Pivot it to one row per case, with a column for each test"
 
 
 class Id(IntEnum):
@@ -197,7 +192,7 @@ def _names_people(table: RawTable, name: str) -> bool:
         return False
     if not who.str.contains(r"^\p{L}").all() or is_date(who.drop_nulls().head(100)).any():
         return False
-    for other in filter(table.is_usable, table.columns[:MOST_LONG_COLUMNS]):
+    for other in filter(table.is_usable, table.columns[:MOST_COMPARED_COLUMNS]):
         numbers = table.cells(other).cast(pl.Float64, strict=False)
         pairs = pl.DataFrame({"who": who, "number": numbers}).drop_nulls()
         people, values = pairs["who"].n_unique(), pairs["number"].n_unique()
@@ -246,73 +241,6 @@ def join_groups(
 
 def least_connected(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """[count]: the least node that each is connected to, by the edges from `one` to `other`."""
-    roots = np.arange(count)
-    while (roots[one] != roots[other]).any():
-        ends = np.sort([roots[one], roots[other]], axis=0)
-        np.minimum.at(roots, ends[1], ends[0])
-        while (roots != roots[roots]).any():
-            roots = roots[roots]
-    return roots
-
-
-def refuse_split_cases(table: RawTable, label: str, names: list[str]) -> None:
-    """Refuse a table whose cases are spread over rows, only one of which has the label."""
-    labelled = table.cells(label).is_not_null().to_numpy()
-    forms = [name for name in names if name == "redcap_repeat_instrument"]
-    if forms and table.cells(forms[0]).n_unique() > 1:
-        raise table.error(
-            forms[0],
-            f"a repeating form spreads each patient over rows with different columns. "
-            f"{_ONE_ROW_EACH}, or --ignore this column and the form's.",
-        )
-    if labelled.all() or not labelled.any():
-        return
-    filled = {name: table.cells(name).is_not_null().to_numpy() for name in names}
-    lost = [name for name in names if filled[name].any() and not filled[name][labelled].any()]
-    if lost and (patients := find_patients(table, skip=[label])):
-        known = np.isin(patients.groups, patients.groups[labelled])
-        if lost := [name for name in lost if known[filled[name]].mean() > 0.5]:
-            raise InputError(
-                f"{table.name} has {listing(lost)} only in rows without a label, though other rows "
-                f"of the same {quote(patients.columns[0])} have one. {_ONE_ROW_EACH}, or --ignore "
-                "those columns."
-            )
-
-
-def refuse_long_form(table: RawTable, names: list[str], patients: Patients | None) -> None:
-    """Refuse a table in which one column names the test, and another holds every test's result."""
-    if len(names) > MOST_LONG_COLUMNS:
-        return
-    frame = pl.DataFrame({name: table.cells(name).head(SAMPLE_ROWS) for name in names})
-    numbers = frame.cast(pl.Float64, strict=False)
-    results = [name for name in names if numbers[name].n_unique() > FEWEST_IDS]
-    units = [name for name in names if re.search(r"\b(units?|uom|valueuom)$", heading_words(name))]
-    for test in names:
-        tests = frame[test].n_unique()
-        named = bool(_TEST.search(heading_words(test)))
-        if not 1 < tests <= len(frame) / 3 or not (named or numbers[test].count() == 0):
-            continue
-        within = False
-        if patients is not None:
-            own = pl.DataFrame({"who": patients.groups[:SAMPLE_ROWS], "test": frame[test]})
-            within = own.n_unique() >= 1.5 * own["who"].n_unique()
-        has_units = any(
-            unit != test
-            and frame[unit].n_unique() > 1
-            and frame.n_unique([test, unit]) < 1.5 * tests
-            for unit in units
-        )
-        for result in (name for name in results if name != test):
-            signs = named + has_units + bool(_RESULT.search(heading_words(result))) + within
-            # Different tests have different scales, so the test tells much of a result's rank.
-            ranks = pl.DataFrame({"test": frame[test], "rank": numbers[result].rank()})
-            explained = ranks.select(
-                pl.col("rank").mean().over("test").var() / pl.col("rank").var()
-            ).item()
-            if signs + (explained > 0.5) + (within and len(results) == 1 and explained > 0.8) >= 3:
-                raise InputError(
-                    f"{table.name} has a row per result: {quote(test)} names the test, and "
-                    f"{quote(result)} mixes the results of different tests. Give it as --results, "
-                    "beside a table with one row per case. If each row is a case, give "
-                    f"--allow {quote(result)}."
-                )
+    edges = coo_array((np.ones(len(one)), (one, other)), shape=(count, count))
+    components = connected_components(edges, directed=False)[1]
+    return np.unique(components, return_index=True)[1][components]

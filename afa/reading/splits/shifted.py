@@ -11,7 +11,7 @@ import numpy as np
 
 from afa.core.layouts import ColumnKind
 from afa.reading.cells.encoding import encode_column
-from afa.reading.cells.kinds import Categories, describe, guess_kind, indices
+from afa.reading.cells.kinds import categories_of, describe, guess_kind, indices
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import listing, quote
 from afa.reading.cells.suspects import is_free_text
@@ -63,7 +63,7 @@ def read_split_column(table: RawTable, name: str, given: ColumnKind | None) -> S
             "its values hardly repeat and are no dates, so they name no sites. Give --split-by a "
             "date, a year or a site. To keep a patient's rows together, use --group.",
         )
-    names = list(Categories.of(cells).names)
+    names = list(categories_of(cells))
     dated = sum(bool(_YEAR.search(value)) for value in names) > len(names) / 2
     if ordered := dated and not (given or coded):
         if stray := [value for value in names if not _PERIOD.fullmatch(value)]:

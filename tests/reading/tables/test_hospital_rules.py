@@ -102,3 +102,12 @@ def test_a_panel_may_hold_what_is_sold_alone_and_inherits_its_rules():
         schema_of(panel[0] | {"critical_high": 7}, panel[1], critical_high=[6.2, None])
     with pytest.raises(InputError, match="already priced"):
         schema_of(*panel, panel[0])
+
+
+@pytest.mark.parametrize("marker", ["NA", "-", "n.a.", "none"])
+def test_a_marker_is_an_empty_cell_under_every_optional_heading(marker):
+    panel = [{"column": name, "price": 92, "panel": "both"} for name in ("K (serum)", "ct")]
+    marked = dict.fromkeys(("unit", "code", "critical_high", "empty", "always", "only_if"), marker)
+    given = {"unit": ["mmol/L", None], "empty": [None, "unavailable"]}
+    schema = schema_of(*(row | marked for row in panel), **given)
+    assert schema.to_json() == schema_of(*panel, **given).to_json()

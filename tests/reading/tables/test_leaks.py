@@ -8,7 +8,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import RARE
 from afa.reading.cells.encoding import encode_value
 from afa.reading.table_dataset import dataset_from_table
-from tests.reading.tables.samples import build, clinic, in_row_order, notes
+from tests.reading.tables.samples import build, clinic, encode_cases, in_row_order, notes
 
 
 def noise(rows=100, columns=5, levels=None, seed=0):
@@ -326,6 +326,13 @@ def test_a_category_that_one_patient_has_is_pooled_and_can_still_be_entered():
     assert encode_value(job, "mayor of aaaaaa") == 2
     assert (in_row_order(dataset)[WHO < 8, -1] == 2).all()
     assert len(build(table, allow=["job"]).schema.columns[-1].categories) > 3
+
+
+def test_a_pooled_category_is_read_in_training_as_it_is_in_use():
+    table = noise(120).with_columns(protein=pl.Series(["-", *["+", "++"] * 59, "+"]))
+    dataset = build(table)
+    assert RARE in dataset.schema.columns[-1].categories
+    np.testing.assert_array_equal(encode_cases(dataset.schema, table), in_row_order(dataset))
 
 
 def test_names_under_any_heading_are_left_out():

@@ -1,4 +1,4 @@
-"""`--mean-budget`: refusing, before any training, one that no policy could keep or use."""
+"""`--budget` and `--mean-budget`. What no policy could keep or use is refused before training."""
 
 from dataclasses import replace
 
@@ -6,8 +6,24 @@ import numpy as np
 
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
-from afa.core.prices import UNITS_PER_MONEY
+from afa.core.prices import UNITS_PER_MONEY, Feature, PriceList, to_units
+from afa.core.schema import DEFAULT_BUDGET
 from afa.reading.cells.spelling import listing
+
+
+def settle_budget(budget: float | None, features: tuple[Feature, ...], priced: bool) -> float:
+    price_list = PriceList(features)
+    if budget is None:
+        if priced:
+            return price_list.total() / UNITS_PER_MONEY
+        return float(min(DEFAULT_BUDGET, len(features)))
+    cheapest = (price_list.prices + price_list.fees)[~price_list.free].min()
+    if to_units(budget) < cheapest:
+        raise InputError(
+            f"A budget of {budget:,.10g} buys nothing: the cheapest feature costs "
+            f"{cheapest / UNITS_PER_MONEY:,.10g}. Raise it."
+        )
+    return budget
 
 
 def with_mean_budget(dataset: Dataset, amount: float | None, notes: list[str]) -> Dataset:
