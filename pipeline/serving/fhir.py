@@ -94,7 +94,7 @@ class Component(BaseModel):
     code: Concept = Concept()
     # A malformed one stays a dictionary, and spoils only its own test.
     quantity: Quantity | dict[str, Any] | None = Field(
-        None, validation_alias="valueQuantity", union_mode="left_to_right"
+        default=None, validation_alias="valueQuantity", union_mode="left_to_right"
     )
     count: Annotated[int, Field(ge=-(2**31), lt=2**31)] | None = _first("valueInteger")
     text: bool | str | None = _first("valueBoolean", "valueString", "valueDateTime", "valueTime")

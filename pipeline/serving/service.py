@@ -220,7 +220,8 @@ def _rules(schema: Schema, feature: int) -> dict[str, Any]:
 def _step(step: entries.Step) -> Step:
     """An answer about classes leaves out the keys of a number."""
     given = {key: value for key, value in vars(step).items() if value is not None}
-    return Step(**given | {"feature": step.feature, "probabilities": _by_name(step.probabilities)})
+    given |= {"feature": step.feature, "probabilities": _by_name(step.probabilities)}
+    return Step(**given)
 
 
 def _by_name(probabilities: dict[Any, float]) -> dict[str, float]:
