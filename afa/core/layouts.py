@@ -172,10 +172,10 @@ class ImageLayout:
         return self.flatten(self._views_of(positions))
 
     def shift_sources(self, pixels: int) -> np.ndarray:
-        """[9, size]: as `value_sources`, for no shift and one in each direction; edges repeat."""
+        """[shifts, size]: as `value_sources`, for no shift and for small ones; edges repeat."""
         positions = self.unflatten(np.arange(self.size))[0]
         padded = np.pad(positions, ((pixels,), (pixels,), (0,)), mode="edge")
-        starts = product((pixels, 0, 2 * pixels), repeat=2)
+        starts = product(dict.fromkeys(pixels * half // 2 for half in (2, 0, 1, 3, 4)), repeat=2)
         shifted = [padded[y : y + self.height, x : x + self.width] for y, x in starts]
         return self.flatten(np.stack(shifted))
 

@@ -87,4 +87,4 @@ class ClassifierSettings(Schedules):
     )
     backbone: BackboneSettings = BackboneSettings()
     tables: Schedule = table_schedule(40, 1000, 3e-3)
-    images: Schedule = image_schedule(20, 8000, 4e-3)
+    images: Schedule = image_schedule(20, 20_000, 4e-3)

@@ -44,7 +44,7 @@ class Run:
         seed_torch(self.seed, self.device)
 
     def autocast(self) -> torch.autocast:
-        """Mixed precision on CUDA only: on CPUs it slows small networks down."""
+        """Mixed precision on CUDA. On a CPU it slows most layers, so a network asks for it."""
         use = self.device.type == "cuda" and has_bfloat16(self.device)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=use)
 

@@ -7,7 +7,7 @@ from afa.core.sections import Schedule, Schedules, Section
 from afa.models.settings import image_schedule, table_schedule
 
 # The fixed list, `refined` and `gdfs` train one backbone alike, and so differ only in adapting.
-PATCH_SCHEDULE = image_schedule(15, 12_000, 3e-3)
+PATCH_SCHEDULE = image_schedule(15, 7500, 3e-3)
 
 
 class FixedListSettings(Section):

@@ -22,7 +22,7 @@ TryNext = Callable[[Tensor], Tensor]
 EARLINESS = 1.5
 
 MAX_COMPONENTS = 48
-MAX_FITTED_VALUES = 2**24
+MAX_FITTED_VALUES = 2**22
 NOISE_FLOOR = 3e-4  # of the strongest component's variance; weaker ones are not blown up
 WAVES = 6  # per axis
 
@@ -154,15 +154,16 @@ class Whitening(nn.Module):
     mean: Tensor
     axes: Tensor
 
-    def __init__(self, layout: ImageLayout) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
-        self.components = min(layout.patch_size, MAX_COMPONENTS)
-        self.register_buffer("mean", torch.full((layout.patch_size,), 127.5))
-        self.register_buffer("axes", torch.eye(layout.patch_size, self.components) / 64)
+        self.components = min(size, MAX_COMPONENTS)
+        self.register_buffer("mean", torch.full((size,), 127.5))
+        self.register_buffer("axes", torch.eye(size, self.components) / 64)
 
-    def fit(self, cases: Cases) -> None:
+    def fit(self, cases: Cases, cut: Callable[[Tensor], Tensor] = torch.flatten) -> None:
+        """`cut` takes pieces of this size from the images [cases, values]."""
         sample = cases.sample(max(self.components, MAX_FITTED_VALUES // cases.values.shape[1]), 0)
-        patches = torch.tensor(sample.values, dtype=torch.float32).view(-1, len(self.mean))
+        patches = cut(torch.tensor(sample.values, dtype=torch.float32)).view(-1, len(self.mean))
         self.mean.copy_(patches.mean(dim=0))
         _, spread, axes = torch.pca_lowrank(patches, min(self.components, len(patches)))
         variance = spread**2 / len(patches)

@@ -35,7 +35,7 @@ class Explainer(nn.Module):
     def __init__(self, surrogate: MaskedImageNetwork) -> None:
         super().__init__()
         self.layout = surrogate.layout
-        self.whitening = Whitening(self.layout)
+        self.whitening = Whitening(self.layout.patch_size)
         self.pixels = nn.Linear(self.whitening.components, WIDTH)
         self.slopes, self.direct = nn.Linear(len(SHOWN), WIDTH), nn.Linear(len(SHOWN), 1)
         self.positions = Positions(self.layout, WIDTH)

@@ -90,7 +90,7 @@ class SmallCnn(MaskedImageNetwork, kind="small_cnn"):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self.embedding_size = 128
-        self.whitening = Whitening(self.layout)
+        self.whitening = Whitening(self.layout.patch_size)
         self.pixels = nn.Linear(self.whitening.components, 32)
         rows, columns = (min(4, math.ceil(side / 4)) for side in self.layout.grid)
         self.trunk = nn.Sequential(
@@ -166,7 +166,7 @@ class PatchBag(MaskedImageNetwork, kind="patch_bag"):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self.embedding_size = WIDTH
-        self.whitening = Whitening(self.layout)
+        self.whitening = Whitening(self.layout.patch_size)
         self.pixels = nn.Linear(self.whitening.components, WIDTH, bias=False)
         self.positions = Positions(self.layout, WIDTH)
         self.to_token = nn.Linear(WIDTH, TOKEN)

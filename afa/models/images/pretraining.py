@@ -14,7 +14,8 @@ from afa.models.classifier import Classifier
 from afa.models.images import tuning
 from afa.models.images.backbone import ImageBackbone, patch_relevance
 from afa.models.images.masked_images import MaskedImageNetwork, PatchBag, SmallCnn
-from afa.models.images.patch_transformer import PatchTransformer
+from afa.models.images.patch_transformer import HEADS, PatchTransformer
+from afa.models.images.textures import SMALLEST_TEXTURED
 from afa.models.images.training import MAX_VALIDATION_CASES, Objective, ViewedCases
 from afa.models.images.vision_transformer import PretrainedTokens
 from afa.models.settings import BackboneSettings, ClassifierSettings
@@ -23,7 +24,7 @@ from afa.models.training import Run
 WHOLE_SHARE = 0.3  # of a ResNet's examples: it also stands for buying every patch
 MAX_FOCUS = 3.0
 MANY_EXAMPLES = 20_000
-SHORTER = 2  # the other networks get this many times fewer updates than the predictor
+SHORTER = 5  # the other networks get this many times fewer updates than the predictor
 
 Masks = Callable[[MaskedImageNetwork, int], Tensor]  # a count → [count, masks, patches]
 Whitened = TypeVar("Whitened", bound=PatchBag | SmallCnn | PatchTransformer)
@@ -77,12 +78,16 @@ def build_backbone(
     width, layers = 48, 2
     if len(dataset.train) * layout_of(dataset.schema).views >= MANY_EXAMPLES:
         width, layers = 96, max(2, round(2 * effort**0.5))
-    network = PatchTransformer(dataset.schema, settings.width or width, settings.layers or layers)
-    return _whitened(network, dataset)
+    width, layers = settings.width or width, settings.layers or layers
+    # Rotary positions turn each head's units in pairs.
+    textured = layout_of(dataset.schema).patch >= SMALLEST_TEXTURED and width % (2 * HEADS) == 0
+    return _whitened(PatchTransformer(dataset.schema, width, layers, textured), dataset)
 
 
 def _whitened(network: Whitened, dataset: Dataset) -> Whitened:
     network.whitening.fit(dataset.train)
+    if isinstance(network, PatchTransformer) and network.textures:
+        network.textures.whitening.fit(dataset.train, network.textures.windows)
     return network
 
 

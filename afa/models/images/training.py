@@ -16,6 +16,7 @@ from afa.models.training import (
     Feeder,
     Losses,
     Run,
+    has_bfloat16,
     parameter_groups,
     rearranged,
     seed_torch,
@@ -124,7 +125,7 @@ class Muon(torch.optim.AdamW):
     """Jordan et al. 2024: momentum, made orthogonal, for hidden matrices; AdamW for the rest.
 
     It brings the small image networks to a given loss in far fewer updates than AdamW alone.
-    `torch.optim.Muon` orthogonalises in bfloat16, which most CPUs only emulate.
+    `torch.optim.Muon` always orthogonalises in bfloat16, which many CPUs only emulate.
     """
 
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
@@ -151,7 +152,8 @@ class Muon(torch.optim.AdamW):
         if not (state := self.state[weight]):  # AdamW loads no state that lacks a step
             state.update(mean=torch.zeros_like(weight), step=torch.tensor(0.0))
         state["mean"].lerp_(gradient, 1 - MOMENTUM)
-        update = orthogonalise(gradient.lerp(state["mean"], MOMENTUM).flatten(1))
+        update = gradient.lerp(state["mean"], MOMENTUM).flatten(1)
+        update = orthogonalise(update.bfloat16() if has_bfloat16(update.device) else update)
         size = ADAM_UPDATE_SIZE * max(update.shape) ** 0.5
         weight.mul_(1 - rate * decay).add_(update.reshape(weight.shape), alpha=-rate * size)
 

@@ -18,7 +18,7 @@ FAR_OUT = 3  # times the usual range, beyond its end
 MAX_VALUES = 2**24
 MIN_CASES_PER_CLASS = 10
 MAX_CHANGE = 0.1  # in what sets the classes' average looks apart, as a share of it
-SIDE_PER_SHIFT = 24
+SIDE_PER_SHIFT = 16
 MAX_SHIFTED_DISTANCE = 0.5  # as a share of the squared distance between two images
 
 
