@@ -55,7 +55,7 @@ classifier:  # The model to explain, and the masked predictor, pretrained on ran
     weight_decay: 0.01  # decoupled, as in AdamW
   images:
     epochs: 20
-    max_updates: 8000
+    max_updates: 20000
     batch_size: 64
     learning_rate: 0.004
     weight_decay: 0.05
@@ -131,7 +131,7 @@ fixed_list:  # The baseline that buys the same features for everyone.
   max_cases: 6000  # training cases that the search uses
   images:
     epochs: 15
-    max_updates: 12000
+    max_updates: 7500
     batch_size: 64
     learning_rate: 0.003
     weight_decay: 0.05
@@ -159,7 +159,7 @@ rivals:  # More methods; only gdfs runs on images. exact_tree takes part where i
     weight_decay: 0.01
   images:  # of gdfs on images
     epochs: 15
-    max_updates: 12000
+    max_updates: 7500
     batch_size: 64
     learning_rate: 0.003
     weight_decay: 0.05
@@ -197,7 +197,7 @@ refine:  # afa's own learner, for the least loss per money spent.
     weight_decay: 0.01
   images:
     epochs: 15
-    max_updates: 12000
+    max_updates: 7500
     batch_size: 64
     learning_rate: 0.003
     weight_decay: 0.05
