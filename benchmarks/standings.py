@@ -67,10 +67,13 @@ def _operating(cell: Cell, name: str, method: Candidate) -> np.ndarray:
         known = name in choice.candidates
         frontier = choice.frontier(name) if known else aim.frontier(method.out_of_fold(), True)
         mix = frontier.best_for(choice.frontier(choice.chosen).spend_at(limits))
-    return sum(
-        share * at_operating_point(aim.limited(method, at), cell.dataset.test, aim.name).quality
-        for at, share in mix.items()
-    )
+    total = np.zeros(len(cell.dataset.test))
+    for at, share in mix.items():
+        limited = aim.limited(
+            method, choice.for_refit(name, at) if name in choice.candidates else at
+        )
+        total += share * at_operating_point(limited, cell.dataset.test, aim.name).quality
+    return total
 
 
 def _training_seconds(cell: Cell, names: set[str]) -> float:

@@ -17,6 +17,7 @@ NETWORKS = {
     "vit": lambda schema: PretrainedTokens(schema, SMALL_VIT, max_images=64).freeze(),
     "bag": PatchBag,
     "patch_transformer": lambda schema: PatchTransformer(schema, 16, 2),
+    "textured": lambda schema: PatchTransformer(schema, 16, 2, textured=True),
     "cnn": SmallCnn,
     "resnet18": lambda schema: ResNet(schema, "resnet18", enlarge=2),
 }

@@ -7,7 +7,7 @@ from afa.core.errors import InputError
 from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.core.state import STOP
-from afa.models.images import tuning, vision_transformer
+from afa.models.images import patch_transformer, tuning, vision_transformer
 from afa.models.images.masked_images import ResNet
 from afa.models.reuse import reusing_embeddings
 from afa.models.settings import BackboneSettings
@@ -15,7 +15,7 @@ from afa.selectors.information_gain.patches import GainPolicy
 from afa.storage.parts import load_part, save_part
 from tests.pictures import NETWORKS, network, schema_of
 
-SCHEMA = schema_of(ImageLayout(6, 8, 3, 2), budget=3, classes=3)
+SCHEMA = schema_of(ImageLayout(12, 16, 3, 4), budget=3, classes=3)
 ORDER = torch.tensor([[5, 0, 11, 3, 7], [2, 9, STOP, STOP, STOP], [STOP] * 5])
 
 
@@ -109,6 +109,21 @@ def test_only_a_stage_rounds_a_wide_encoder_to_bfloat16(monkeypatch):
     assert 1e-4 < (rounded - exact).abs().max() < 0.1
 
 
+def test_only_training_rounds_a_wide_transformer_to_bfloat16(monkeypatch):
+    transformer = network("textured", SCHEMA)
+    exact = transformer.embed_prefixes(pixels(0), ORDER)
+    monkeypatch.setattr(patch_transformer, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr(patch_transformer, "WIDE", 16)
+    assert torch.equal(transformer.embed_prefixes(pixels(0), ORDER), exact)
+    assert 1e-4 < (transformer.train().embed_prefixes(pixels(0), ORDER) - exact).abs().max() < 0.2
+
+
+def test_rotary_attention_depends_on_the_offset_alone():
+    angles = network("textured", SCHEMA).angles.unflatten(0, SCHEMA.image.grid)
+    torch.testing.assert_close(angles[1, 2] - angles[0, 0], angles[2, 3] - angles[1, 1])
+    assert not torch.allclose(angles[1, 2] - angles[0, 0], angles[2, 1] - angles[0, 0])
+
+
 def test_a_saved_policy_repeats_its_trace_whatever_it_does_not_buy(backbone, tmp_path):
     policy = GainPolicy(SCHEMA, backbone, [4, 2]).eval()
     torch.nn.init.normal_(policy.mlp[-1].weight)
@@ -128,9 +143,7 @@ def test_the_transformers_work_does_not_grow_with_the_image():
         schema = schema_of(ImageLayout(side, side, 3, 2), budget=5)
         transformer, shapes = network("patch_transformer", schema), []
         for layer in transformer.modules():
-            layer.register_forward_pre_hook(
-                lambda _, inputs: shapes.extend(x.shape for x in inputs)
-            )
+            layer.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
         transformer.embed_prefixes(torch.zeros(3, schema.width), ORDER)
         return shapes
 
