@@ -86,7 +86,7 @@ def heart(work: Path, seeds: list[int]) -> None:
         choice, schema, test = cell.choice, cell.dataset.schema, cell.dataset.test
         compared = choice.chosen, "fixed_list"
         outcomes = [outcomes_at(choice.candidate(name), test, [schema.budget]) for name in compared]
-        costs.append([*(one.costs[:, 0] for one in outcomes), cell.evaluator.everything.costs])
+        costs.append([*(one.costs[:, 0] for one in outcomes), cell.evaluator.everything[0].costs])
     policy, fixed, everything = np.concatenate(costs, axis=1)
     saving, gap = 1 - policy.mean() / everything.mean(), paired(cells, policy - fixed)
     rows = [

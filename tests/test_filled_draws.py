@@ -85,7 +85,8 @@ def test_an_unseen_category_is_not_filled_in(dataset):
 
 def test_a_pooled_difference_may_cross_zero_and_a_share_may_not():
     draws = [Interval(value, value - 0.01, value + 0.01) for value in (0.02, 0.03, 0.2)]
-    found = pooled([{"error": one, "score_vs_list": one} for one in draws])
+    found = pooled([dict.fromkeys(("error", "score_vs_list", "mean_saving"), d) for d in draws])
+    assert found["mean_saving"] == found["score_vs_list"]
     assert found["error"].low == 0 > found["score_vs_list"].low == pooled(draws, signed=True).low
 
 

@@ -7,6 +7,7 @@ from afa.core.layouts import Column
 from afa.core.prices import Feature
 from afa.core.schema import Schema
 from afa.core.sections import with_overrides
+from afa.metrics.sweeps import outcomes_at
 from afa.settings import Settings
 
 _SHORT = {"tables": {"epochs": 2, "max_updates": 8}, "images": {"epochs": 2, "max_updates": 4}}
@@ -72,3 +73,8 @@ def clinic(count=400, seed=0, penalties=((0, 100), (300, 0))):
 
 def settings(overrides):
     return with_overrides(Settings, Settings().model_dump(), overrides, "test")
+
+
+def curve(method, cases):
+    """The score at each of the schema's budgets."""
+    return outcomes_at(method, cases, method.schema.curve_budgets).scores()

@@ -1,15 +1,19 @@
 """How a policy behaves: what it buys when, and what it makes of absence. It shows no case."""
 
+from typing import NamedTuple
+
 import numpy as np
 from pydantic import BaseModel
 
 from afa.core.dataset import Cases
 from afa.core.method import Method
+from afa.core.privacy import FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.state import STOP, reads_absence
 from afa.core.trace import Trace
 from afa.metrics.intervals import among, count_groups
-from afa.metrics.measure import FEWEST_SHOWN, Decided
+from afa.metrics.measure import Decided
+from afa.metrics.pooling import pooled
 from afa.models.tables.columns import absence_findings
 
 COHORT_SAMPLE = 5000
@@ -44,12 +48,14 @@ class Untested(BaseModel):
     confusion: list[list[int]]  # [true class][decided class]
 
 
-def untested(decided: Decided, no_purchase: Decided) -> Untested:
-    own = decided[decided.spent <= no_purchase.spent]
-    return Untested(cases=len(own), confusion=own.confusion.tolist())
+def untested(draws: list[Decided], no_purchase: list[Decided]) -> Untested:
+    found = (own[own.spent <= bare.spent] for own, bare in zip(draws, no_purchase, strict=True))
+    return pooled([Untested(cases=len(own), confusion=own.confusion.tolist()) for own in found])
 
 
-class Purchases(BaseModel):
+class Purchases(NamedTuple):
+    """As a tuple it is not pooled: each draw lists the features in its own order."""
+
     features: list[str]
     shares: list[list[float]]  # [features][rounds]: of all cases
 

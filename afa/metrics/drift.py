@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,23 +51,19 @@ class ColumnDrift:
         return self.moved_values or self.moved_empty
 
 
-@dataclass(frozen=True)
-class _Share:
+class _Share(NamedTuple):
     """Of the cases of which something holds, in training and here."""
 
     what: str
     before: float
     marks: np.ndarray  # [cases] bool, of this table
 
-    @cached_property
-    def now(self) -> float:
-        return float(self.marks.mean())
-
     @property
     def effect(self) -> float:
-        if abs(self.now - self.before) < SMALLEST_GAP:
+        now = self.marks.mean()
+        if abs(now - self.before) < SMALLEST_GAP:
             return 0.0
-        return float(2 * abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.before))))
+        return float(2 * abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(self.before))))
 
 
 def compare_columns(
@@ -87,7 +83,7 @@ def compare_columns(
         # Training's rows are taken to repeat as these do, unless it is known that they did more.
         trained = max(1, trained / max(profile.group_size, len(share.marks) / now[1]))
         before = share.before * trained, trained
-        lower, higher = (before, now) if share.now > share.before else (now, before)
+        lower, higher = (before, now) if share.marks.mean() > share.before else (now, before)
         return 2 * tests * share_is_lower(*lower, *higher) <= rate
 
     drift, flags = {}, []
@@ -102,7 +98,7 @@ def compare_columns(
         state = "empty or an unknown category" if column.categories else "empty"
         empties = _Share(state, before.empty, empty)
         moved_empty = has_moved(empties, profile.cases, groups, tests=1)
-        now = _summary(column, filled, own, empties.now)
+        now = _summary(column, filled, own, float(empty.mean()))
         drift[column.name] = ColumnDrift(before, now, moved is not None, moved_empty)
         if moved:
             kind: Kind = "moved_categories" if _category_names(column) else "moved_range"
@@ -114,8 +110,8 @@ def compare_columns(
 
 def _flag(kind: Kind, column: Column, share: _Share, of: str) -> Flag:
     message = (
-        f"{named(column.name)} has moved: it is {share.what} in {share.now:.0%} of {of} here, and "
-        f"{share.before:.0%} in training."
+        f"{named(column.name)} has moved: it is {share.what} in {share.marks.mean():.0%} of {of} "
+        f"here, and {share.before:.0%} in training."
     )
     return Flag(kind, message, column.name)
 

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting the figures, and whether a target is borne out."""
+"""What a reader must know before trusting the figures."""
 
 from collections import ChainMap, Counter
 from dataclasses import dataclass
@@ -6,14 +6,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from afa.core.method import Method, broken_promise
 from afa.core.schema import Schema
 from afa.core.stop_rules import COVERAGE
 from afa.core.training_profile import TrainingProfile
-from afa.metrics.formats import PERCENT
-from afa.metrics.intervals import Interval, share
-from afa.metrics.measure import Decided, Figures, Performance, rates
-from afa.metrics.pooling import pooled
+from afa.metrics.intervals import Interval
+from afa.metrics.measure import Decided, Figures, Performance
 from afa.metrics.support import Support
 
 FEWEST_OF_A_CLASS = 100  # the usual floor for validating a clinical prediction model
@@ -71,6 +68,10 @@ def named(name: object) -> str:
 def named_class(schema: Schema, index: int) -> str:
     """With its column, as a bare 1 or yes says nothing."""
     return named(f"{schema.label} = {schema.classes[index]}")
+
+
+def named_subgroup(column: str, name: str) -> str:
+    return f"Subgroup {named(name)} of {named(column)}"
 
 
 def overlap_flags(profile: TrainingProfile | None, seen: np.ndarray) -> list[Flag]:
@@ -174,47 +175,3 @@ def _clearly_not_one(found: Interval | None, factor: float) -> Interval | None:
 def _some(items: list[str], joiner: str, most: int = 6) -> str:
     more = [f"{len(items) - most} more classes"] if len(items) > most + 1 else items[most:]
     return joiner.join(items[:most] + more)
-
-
-@dataclass(frozen=True)
-class TargetCheck:
-    target: float
-    verdict: Literal["met", "unclear", "not_met"]
-    sensitivity: Interval | None  # on the rows that the policy did not train on
-    message: str
-
-
-def check_target(
-    method: Method, draws: list[Decided], some_trained_on: bool, support: Support | None
-) -> TargetCheck | None:
-    """`draws` are of the rows that the policy did not train on: others can bear out nothing."""
-    decided, schema, target = draws[0], method.schema, method.schema.sensitivity
-    if target is None or decided.positive is None:
-        return None
-    hits = [rates(one, decided.positive)["sensitivity"] for one in draws]
-    found, count = pooled([share(caught, groups) for caught, groups in hits]), len(hits[0][0])
-    goal = f"The target of {100 * target:g}% sensitivity"
-    cases = f"cases with {named_class(schema, decided.positive)}"
-    cases += " that it did not train on" if some_trained_on else ""
-    if found is None:
-        return TargetCheck(
-            target, "unclear", None, f"{goal} cannot be checked: the policy met no {cases}."
-        )
-
-    verdict: Literal["met", "unclear", "not_met"] = "unclear"
-    finding = "is neither confirmed nor ruled out"
-    if support and support.withheld:
-        finding = "cannot be checked on these records"
-    elif found.low >= target:
-        verdict, finding = "met", "is borne out"
-    elif found.high < target:
-        verdict, finding = "not_met", "is not met"
-    message = (
-        f"{goal} {finding}: the policy caught {found.value * count:,.0f} of {count:,} {cases}, or "
-        f"{PERCENT.full(found)}."
-    )
-    if caveat := broken_promise(method, decided.budget, None):
-        message += f" {caveat}"
-    elif (rule := method.stop.sensitivity) and rule.promised < target:
-        message += f" Training had too few such cases to promise more than {rule.promised:.1%}."
-    return TargetCheck(target, verdict, found, message)

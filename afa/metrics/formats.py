@@ -3,8 +3,20 @@
 import math
 from dataclasses import dataclass, replace
 
-from afa.core.tasks import Numbers, decimals_for
+from afa.core.tasks import METRIC_NAMES, Numbers, decimals_for
 from afa.metrics.intervals import Interval
+
+_NAMES = METRIC_NAMES | {"mean_spend": "spend", "mean_cost": "price plus penalty", "mae": "MAE"}
+LESS_IS_BETTER = ("mean_spend", "mean_cost", "error", "mae")
+
+
+def name_of(key: str) -> str:
+    """A figure's, as in a sentence."""
+    return _NAMES.get(key, key)
+
+
+def title_of(key: str) -> str:
+    return name_of(key)[0].upper() + name_of(key)[1:]
 
 
 @dataclass(frozen=True)

@@ -72,18 +72,13 @@ def effective_counts(hits: np.ndarray, groups: Groups) -> tuple[float, float]:
 
 
 def share(hits: np.ndarray, groups: Groups = None) -> Interval | None:
-    """Of `hits` [cases] bool."""
-    found = proportion(*effective_counts(hits, groups))
-    return found and Interval(float(hits.mean()), found.low, found.high)
-
-
-def proportion(hits: float, cases: float) -> Interval | None:
-    """The exact interval of Clopper and Pearson."""
+    """Of `hits` [cases] bool, with the exact interval of Clopper and Pearson."""
+    count, cases = effective_counts(hits, groups)
     if cases == 0:
         return None
-    low = betaincinv(hits, cases - hits + 1, TAIL) if hits else 0
-    high = betaincinv(hits + 1, cases - hits, 1 - TAIL) if hits < cases else 1
-    return Interval(float(hits / cases), float(low), float(high))
+    low = betaincinv(count, cases - count + 1, TAIL) if count else 0
+    high = betaincinv(count + 1, cases - count, 1 - TAIL) if count < cases else 1
+    return Interval(float(hits.mean()), float(low), float(high))
 
 
 def bounded_mean(values: np.ndarray, least: float, most: float, groups: Groups = None) -> Interval:

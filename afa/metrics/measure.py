@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.method import Method
-from afa.core.privacy import FEWEST_SHOWN as FEWEST_SHOWN
+from afa.core.privacy import FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.tasks import SMALLEST_PROBABILITY
 from afa.core.training_profile import alerted, can_alert
@@ -30,6 +30,7 @@ from afa.metrics.scores import r2_shares
 
 MOST_BINS, CASES_PER_BIN = 10, 20
 THRESHOLDS = np.arange(1, 100) / 100
+NO_COUNTS = np.empty((0, 0), dtype=np.int64)
 
 # By their keys in metrics.json. None where the cases do not define one.
 Figures = dict[str, Interval | None]
@@ -49,6 +50,24 @@ class Decided:
     ends: np.ndarray | None = None  # [2, cases]: of a number's interval
     groups: Groups = None
     alerted: np.ndarray | None = None  # [cases], of a policy that can raise an alert
+
+    @staticmethod
+    def of(
+        method: Method, cases: Cases, budget: float, probabilities: np.ndarray, spent: np.ndarray
+    ) -> "Decided":
+        """As `method` decides from these probabilities."""
+        schema, probabilities = method.schema, probabilities.astype(np.float64)
+        return Decided(
+            schema,
+            budget,
+            threshold=method.threshold if schema.is_binary else None,
+            labels=schema.task.truth(cases),
+            decisions=method.decide(probabilities),
+            probabilities=probabilities,
+            spent=spent,
+            ends=method.intervals.of(probabilities) if method.intervals else None,
+            groups=cases.groups,
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,39 +106,22 @@ class Decided:
     def confusion(self) -> np.ndarray:
         """Counts: [true class, decided class]."""
         if self.schema.numbers:
-            return np.empty((0, 0), dtype=np.int64)
+            return NO_COUNTS
         classes = len(self.schema.classes)
         pairs = self.labels * classes + self.decisions
         return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
 def run_policy(method: Method, budget: float, cases: Cases) -> Decided:
-    schema = method.schema
-    unlabelled = Cases.unlabelled(cases.values)
+    schema, unlabelled = method.schema, Cases.unlabelled(cases.values)
     probabilities, spent = np.empty((len(cases), len(schema.classes))), np.empty(len(cases))
-    truth = schema.task.truth(cases)
-    decisions = np.empty_like(truth)
     alerts = np.zeros(len(cases), dtype=bool) if can_alert(method) else None
     for rows in batch_slices(schema, len(cases)):
         trace = method.run(unlabelled[rows], budget, ends_only=True)
         probabilities[rows], spent[rows] = trace.probabilities[:, -1], trace.spent[:, -1]
-        decisions[rows] = method.decide(trace.probabilities[:, -1])
         if alerts is not None:
             alerts[rows] = alerted(method, np.where(trace.seen(schema), cases.values[rows], np.nan))
-    threshold = method.threshold if schema.is_binary else None
-    ends = method.intervals.of(probabilities) if method.intervals else None
-    return Decided(
-        schema,
-        budget,
-        threshold,
-        truth,
-        decisions,
-        probabilities,
-        spent,
-        ends,
-        cases.groups,
-        alerts,
-    )
+    return replace(Decided.of(method, cases, budget, probabilities, spent), alerted=alerts)
 
 
 @dataclass(frozen=True)
@@ -131,21 +133,26 @@ class Performance:
     classes: dict[str, Figures]  # each against the rest; empty for two classes
 
 
-def measure(decided: Decided) -> Performance:
-    """Every figure of these cases, with its 95% interval."""
-    cases, groups = len(decided), decided.group_count
-    alerts = {} if decided.alerted is None else {"alerts": share(decided.alerted, decided.groups)}
-    if decided.schema.numbers:
-        return Performance(cases, groups, decided.confusion, _number_figures(decided) | alerts, {})
-    classes = decided.schema.classes
-    figures = {} if decided.positive is None else _against_the_rest(decided, decided.positive)
-    figures["accuracy"] = share(decided.labels == decided.decisions, decided.groups)
-    figures |= _probability_figures(decided) | _benefit_figures(decided) | _money_figures(decided)
-    each = {
-        str(name): _against_the_rest(decided, index)
-        for index, name in enumerate(classes if len(classes) > 2 else ())
-    }
-    return Performance(cases, groups, decided.confusion, figures | alerts, each)
+def measure(decided: Decided, labelled: bool = True) -> Performance:
+    """Every figure of these cases, with its 95% interval. Some need no labels."""
+    schema, groups, classes = decided.schema, decided.groups, {}
+    figures: Figures = {}
+    if decided.positive is not None:
+        figures = _against_the_rest(decided, decided.positive, labelled)
+    elif not schema.numbers:
+        for index, name in enumerate(schema.classes):
+            classes[str(name)] = _against_the_rest(decided, index, labelled)
+    if labelled:
+        figures |= _number_figures(decided) if schema.numbers else _class_figures(decided)
+    if schema.numbers:
+        figures["mean_prediction"] = unbounded_mean(decided.decisions, groups)
+    figures["mean_spend"] = bounded_mean(decided.spent, 0, decided.budget, groups)
+    if labelled and schema.has_penalties:
+        figures |= _cost_figures(decided)
+    if decided.alerted is not None:
+        figures["alerts"] = share(decided.alerted, groups)
+    confusion = decided.confusion if labelled else NO_COUNTS
+    return Performance(len(decided), decided.group_count, confusion, figures, classes)
 
 
 def figures_of(decided: Decided) -> Figures:
@@ -189,55 +196,47 @@ def mean_cost(schema: Schema, costs: np.ndarray, budget: float, groups: Groups) 
     return bounded_mean(costs, np.min(schema.penalties), np.max(schema.penalties) + budget, groups)
 
 
-def _against_the_rest(decided: Decided, positive: int) -> Figures:
-    shares = {
-        name: share(hits, groups) for name, (hits, groups) in rates(decided, positive).items()
-    }
-    return {"auroc": class_auroc(decided, positive), **shares}
+def _against_the_rest(decided: Decided, positive: int, labelled: bool) -> Figures:
+    flagged = {"flagged": share(decided.decisions == positive, decided.groups)}
+    if not labelled:
+        return flagged
+    shares = {name: share(*hits) for name, hits in rates(decided, positive).items()}
+    return {"auroc": class_auroc(decided, positive), **shares, **flagged}
 
 
-def _probability_figures(decided: Decided) -> Figures:
+def _class_figures(decided: Decided) -> Figures:
     errors, groups = decided.probabilities.copy(), decided.groups
     errors[np.arange(len(decided)), decided.labels] -= 1
     # By custom, the score of two classes counts one of them, and that of more sums over all.
-    worst = 1 if len(decided.schema.classes) == 2 else 2
+    worst = 1 if decided.schema.is_binary else 2
     stated, happened = forecasts(decided)
     observed, expected, ratio = share(happened, groups), float(stated.mean()), None
     if observed and expected >= SMALLEST_PROBABILITY:
-        ratio = Interval(
-            observed.value / expected, observed.low / expected, observed.high / expected
-        )
-    return {
+        ratio = Interval(*(end / expected for end in astuple(observed)))
+    figures = {
+        "accuracy": share(decided.labels == decided.decisions, groups),
         "brier": bounded_mean((errors**2).sum(axis=1) * worst / 2, 0, worst, groups),
         "observed_to_expected": ratio,
         "calibration_slope": calibration_slope(stated, happened, groups),
     }
+    if (threshold := decided.threshold) is not None:
+        flagged = decided.decisions == decided.positive
+        for name, rows in (("net_benefit", flagged), ("net_benefit_everyone", True)):
+            figures[name] = _net_benefit(decided, rows, threshold) if 0 < threshold < 1 else None
+    return figures
 
 
-def _benefit_figures(decided: Decided) -> Figures:
-    if (threshold := decided.threshold) is None:
-        return {}
-    flagged = decided.decisions == decided.positive
-    return {
-        name: _net_benefit(decided, rows, threshold) if 0 < threshold < 1 else None
-        for name, rows in [("net_benefit", flagged), ("net_benefit_everyone", flagged | True)]
-    }
-
-
-def _net_benefit(decided: Decided, flagged: np.ndarray, threshold: float) -> Interval:
+def _net_benefit(decided: Decided, flagged: np.ndarray | bool, threshold: float) -> Interval:
     """Cases caught, less false alarms weighed by the odds of `threshold`, per case."""
     odds = threshold / (1 - threshold)
     gains = flagged * np.where(decided.labels == decided.positive, 1, -odds)
     return bounded_mean(gains, -odds, 1, decided.groups)
 
 
-def _money_figures(decided: Decided) -> Figures:
+def _cost_figures(decided: Decided) -> Figures:
     """Without tests, everyone gets the one decision that costs least on these cases."""
     schema, labels, budget, groups = decided.schema, decided.labels, decided.budget, decided.groups
-    figures: Figures = {"mean_spend": bounded_mean(decided.spent, 0, budget, groups)}
-    if not schema.has_penalties:
-        return figures
-    figures["mean_cost"] = mean_cost(schema, decided.costs, budget, groups)
+    figures = {"mean_cost": mean_cost(schema, decided.costs, budget, groups)}
     if schema.numbers:
         untested = schema.numbers.penalties(labels, np.median(labels))
         return figures | {
@@ -271,7 +270,6 @@ def _number_figures(decided: Decided) -> Figures:
         "calibration_slope": _number_slope(decided, numbers.deviation),
         "coverage": None if decided.ends is None else share(decided.covered, decided.groups),
         "mean_width": None if decided.ends is None else mean(decided.ends[1] - decided.ends[0]),
-        **_money_figures(decided),
     }
 
 
@@ -359,12 +357,12 @@ def decision_curve(decided: Decided) -> list[CurvePoint]:
     """Empty without a positive class."""
     if decided.positive is None:
         return []
-    stated, everyone = decided.probabilities[:, decided.positive], np.ones(len(decided), dtype=bool)
+    stated = decided.probabilities[:, decided.positive]
     return [
         CurvePoint(
             threshold,
             policy=_net_benefit(decided, stated >= threshold, threshold),
-            everyone=_net_benefit(decided, everyone, threshold),
+            everyone=_net_benefit(decided, True, threshold),
         )
         for threshold in THRESHOLDS.tolist()
     ]

@@ -12,7 +12,8 @@ from scipy.special import stdtrit
 from afa.metrics.intervals import TAIL, Interval, Z
 
 Result = TypeVar("Result")
-_UNBOUNDED = re.compile("_vs_|observed_to_expected|slope")  # in the keys of figures
+# In the keys of figures that may pass 0 or 1.
+_UNBOUNDED = re.compile("_vs_|saving|benefit|bias|r2|prediction|observed_to_expected|slope")
 
 
 def pooled(results: Sequence[Result], signed: bool = False) -> Result:

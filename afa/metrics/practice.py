@@ -41,18 +41,8 @@ def recorded_probabilities(method: Method, cases: Cases) -> np.ndarray:
 
 def run_practice(method: Method, cases: Cases) -> Decided:
     """`method` only decides. Without bills, each recorded feature and each fee is paid once."""
-    schema, prices = method.schema, method.schema.price_list
-    probabilities, spent = recorded_probabilities(method, cases), cases.billed
+    schema, spent = method.schema, cases.billed
     if spent is None:
         spent = schema.bill(cases.as_recorded.values) / UNITS_PER_MONEY
-    return Decided(
-        schema,
-        budget=max(prices.total() / UNITS_PER_MONEY, float(spent.max())),
-        threshold=method.threshold if schema.is_binary else None,
-        labels=schema.task.truth(cases),
-        decisions=method.decide(probabilities),
-        probabilities=probabilities,
-        spent=spent.astype(np.float64),
-        ends=method.intervals.of(probabilities) if method.intervals else None,
-        groups=cases.groups,
-    )
+    most = max(schema.price_list.total() / UNITS_PER_MONEY, float(spent.max()))
+    return Decided.of(method, cases, most, recorded_probabilities(method, cases), spent)

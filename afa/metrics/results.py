@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from afa.core.prices import Feature
-from afa.core.tasks import Metric, Numbers
+from afa.core.schema import Schema
 from afa.metrics.baselines import Baselines
 from afa.metrics.behaviour import Absences, Cohort, CommonPath, Purchases, Untested
 from afa.metrics.intervals import Interval
@@ -21,6 +20,8 @@ from afa.metrics.support import Support
 from afa.metrics.verdict import Comparison
 
 DETAILS_FILE = "evaluation.json"
+NOTHING = "no_purchase"  # among the rows
+OF_THE_POLICY = ("sensitivity", "specificity", "rmse", "mae", "coverage")  # beside its limits
 
 
 class Row(BaseModel):
@@ -60,25 +61,8 @@ class MethodResult(BaseModel):
 
 
 class Evaluation(BaseModel):
-    # The problem.
-    label: str
-    classes: list[str]
-    positive: int | None  # with two classes
-    numbers: Numbers | None
-    metric: Metric
-    modality: str
-    budget: float
-    mean_budget: float | None = None
-    priced: bool
-    has_penalties: bool
-    penalties: tuple[tuple[float, ...], ...] | None  # [true class][decided class]
-    sensitivity: float | None  # the target
-    features: list[Feature]
-    mandatory: list[str]  # features that even `no_purchase` orders
-    rules: list[str]  # in sentences
+    problem: Schema
     cohorts: dict[str, Cohort]  # by split
-    caveat: str | None  # the schema's, and why the records support no claim
-    support: Support | None = None  # where results are filled in
     notes: list[str]  # see `Dataset`
     shift: str | None = None  # likewise
 
@@ -94,37 +78,43 @@ class Evaluation(BaseModel):
     lists: dict[str, list[str]]
     choice_cases: int  # with cross-validation, more than the validation split has
     threshold_cases: int | None  # the independent positive ones behind a sensitivity's threshold
+    stability: Stability | None
 
     # The test cases.
-    test_cases: int
     sampled_cases: int  # behind priced curves, shared-predictor scores, hit rates and paths
     methods: dict[str, MethodResult]
     rows: dict[str, Row]  # of `Selection.limited`, `all_features` and `no_purchase`
-    baselines: Baselines = Baselines()
+    by_rounds: list[RoundsRow]
     stopping: Comparison
     adapting: Comparison
-    gain_over_nothing: Interval  # the policy's, in the quality of a `Comparison`
-    by_rounds: list[RoundsRow]
 
     # The saved policy on them.
+    support: Support | None  # where results are filled in
+    baselines: Baselines
+    gain_over_nothing: Interval  # in the quality of a `Comparison`
     confusion: list[list[int]]  # [true class][decided class]
     untested: Untested
-    alerts: Interval | None  # the share of cases that raise one
     calibration: list[CalibrationBin]
     paths: list[CommonPath]
     path_count: int
     absences: Absences | None
-    subgroups: dict[str, dict[str, Subgroup]] = {}  # by column, then name
-
-    stability: Stability | None = None  # from the training and validation cases
+    subgroups: dict[str, dict[str, Subgroup]]  # by column, then name
 
     @property
     def policy(self) -> Row:
         return self.rows[self.chosen]
 
     @property
-    def free_features(self) -> list[str]:
-        return [one.name for one in self.features if not one.price + one.group_fee]
+    def test_cases(self) -> int:
+        return self.cohorts["test"].cases
+
+    @property
+    def withheld(self) -> str | None:
+        return self.support.withheld if self.support else None
+
+    @property
+    def caveat(self) -> str | None:
+        return " ".join(filter(None, [self.problem.caveat, self.withheld])) or None
 
     @staticmethod
     def load(cell_folder: Path) -> "Evaluation":
@@ -134,32 +124,32 @@ class Evaluation(BaseModel):
         path.write_text(self.model_dump_json(), encoding="utf-8")
 
     def write_metrics(self, path: Path) -> None:
-        metrics: dict[str, Any] = {
-            "metric": self.metric,
+        schema, policy, practice = self.problem, self.policy, self.baselines.practice
+        limits = {"budget": policy.budget, "mean_budget": schema.mean_budget}
+        limits |= {"threshold": policy.threshold, schema.task.level_name: policy.level}
+        point = limits | self._headline(policy.figures, "score")
+        point |= {key: policy.figures.get(key) for key in OF_THE_POLICY}
+        current = self._headline(practice.figures, "final_score") if practice else {}
+        subgroups = {
+            column: {name: _subgroup(one) for name, one in own.items()}
+            for column, own in self.subgroups.items()
+        }
+        metrics = {
+            "metric": schema.metric,
             "chosen": self.chosen,
-            **({} if self.positive is None else {"positive": self.classes[self.positive]}),
-            **({"caveat": self.caveat} if self.caveat else {}),
-            **({"records": _flat(self.support.figures)} if self.support else {}),
+            "positive": str(schema.classes[schema.positive_class]) if schema.is_binary else None,
+            "caveat": self.caveat,
+            "records": self.support and _flat(self.support.figures),
             "verdict": {"adapting": self.adapting.verdict, "stopping": self.stopping.verdict},
             "methods": {name: _flat(result.figures) for name, result in self.methods.items()},
-            "operating_point": _flat(self._operating_point()),
+            "operating_point": _flat(point),
+            PRACTICE: practice and _flat(current) | practice.metrics(_flat),
+            "compared": {name: one.metrics(_flat) for name, one in self.baselines.scores.items()},
+            "subgroups": subgroups,
+            "stability": self.stability and asdict(self.stability),
         }
-        if practice := self.baselines.practice:
-            metrics[PRACTICE] = self._as_method(practice.figures) | practice.metrics(_flat)
-        if scores := self.baselines.scores:
-            metrics["compared"] = {name: found.metrics(_flat) for name, found in scores.items()}
-        if self.subgroups:
-            metrics["subgroups"] = {
-                column: {
-                    name: {"cases": one.cases, "flags": [flag.kind for flag in one.flags]}
-                    | _flat(one.figures)
-                    for name, one in subgroups.items()
-                }
-                for column, subgroups in self.subgroups.items()
-            }
-        if self.stability:
-            metrics["stability"] = asdict(self.stability)
-        path.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")
+        applying = {key: value for key, value in metrics.items() if value}
+        path.write_text(json.dumps(applying, indent=1) + "\n", encoding="utf-8")
 
     def write_curves(self, path: Path) -> None:
         with path.open("w", newline="", encoding="utf-8") as file:
@@ -169,23 +159,14 @@ class Evaluation(BaseModel):
                 points = zip(curve.budgets, curve.scores, curve.spent, strict=True)
                 writer.writerows([name, *(round(x, 6) for x in point)] for point in points)
 
-    def _as_method(self, figures: Figures) -> dict[str, float]:
+    def _headline(self, figures: Figures, score: str) -> Figures:
         """Under the names that `methods` has for them."""
-        names = {"final_score": self.metric, "mean_spent": "mean_spend"}
-        return {key: found.value for key, name in names.items() if (found := figures[name])}
+        return {score: figures[self.problem.metric], "mean_spent": figures["mean_spend"]}
 
-    def _operating_point(self) -> dict[str, Any]:
-        policy = self.policy
-        point: dict[str, Any] = {"budget": policy.budget, "threshold": policy.threshold}
-        point["mean_budget"] = self.mean_budget
-        point["width" if self.numbers else "confidence"] = policy.level
-        others = {f"{name}_": self.rows[name] for name in (*self.lists, "no_purchase")}
-        for prefix, row in {"": policy, **others}.items():
-            for key, name in (("score", self.metric), ("mean_spent", "mean_spend")):
-                point[prefix + key] = (found := row.figures[name]) and found.value
-        for name in ("sensitivity", "specificity"):
-            point[name] = (found := policy.figures.get(name)) and found.value
-        return point | {name: policy.figures.get(name) for name in ("rmse", "mae", "coverage")}
+
+def _subgroup(found: Subgroup) -> dict[str, Any]:
+    flags = [flag.kind for flag in found.flags]
+    return {"cases": found.cases, "flags": flags, **_flat(found.figures)}
 
 
 def _flat(figures: dict[str, Any]) -> dict[str, float]:

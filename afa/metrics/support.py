@@ -16,6 +16,7 @@ from afa.core.method import Method
 from afa.core.significance import standard_errors
 from afa.core.state import STOP
 from afa.core.trace import Trace
+from afa.metrics.formats import LESS_IS_BETTER, name_of
 from afa.metrics.intervals import Interval, Z, among
 from afa.metrics.measure import run_policy
 from afa.metrics.pooling import between_draws
@@ -28,8 +29,6 @@ MOST_UNSUPPORTED = 0.05  # of all cases, or of the positive ones
 FEWEST_UNSUPPORTED = 3
 FALSE_ALARM = 0.005  # that the two estimates of one figure seem to disagree
 FEWEST_WEIGHTED, MOST_STRATA = 30, 10  # effective cases; and in each class
-_GAIN = {"mean_spend": -1, "error": -1, "mean_cost": -1, "sensitivity": 1, "specificity": 1}
-_WORDS = {"mean_spend": "spend", "mean_cost": "price plus penalty"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Support:
             return (
                 "The records cannot support these figures. Cases whose results were all recorded, "
                 f"weighted to stand for the rest, show a clearly worse "
-                f"{' and '.join(_WORDS.get(key, key) for key in self.flattered)}. Take the "
+                f"{' and '.join(map(name_of, self.flattered))}. Take the "
                 "policy's tests from a random sample of patients, and evaluate it on those."
             )
         return None
@@ -197,13 +196,11 @@ def _by_weighting(
         error = max(
             standard_errors(influence, groups), values.std() * np.linalg.norm(own) / len(own)
         )
-        most = 1 if key in ("sensitivity", "specificity") else np.inf
+        gain, most = (-1, np.inf) if key in LESS_IS_BETTER else (1, 1)
         low, high = max(value - Z * error, 0), min(value + Z * error, most)
         weighted[key] = Interval(value, float(low), float(high))
-        apart = standard_errors(influence - stated, groups) ** 2 + between_draws(
-            values.mean(axis=1)
-        )
-        margin = ndtri(1 - FALSE_ALARM) * np.sqrt(apart)
-        if _GAIN[key] * (stated.mean() - value) > margin + 1e-6:
+        apart = standard_errors(influence - stated, groups) ** 2
+        margin = ndtri(1 - FALSE_ALARM) * np.sqrt(apart + between_draws(values.mean(axis=1)))
+        if gain * (stated.mean() - value) > margin + 1e-6:
             flattered.append(key)
     return weighted, flattered

@@ -109,11 +109,6 @@ def outcomes_at(
     return Outcomes.join([sweep.outcomes(levels) for sweep in parts])
 
 
-def curve(method: Method, cases: Cases) -> np.ndarray:
-    """The score at each of `schema.curve_budgets`."""
-    return outcomes_at(method, cases, method.schema.curve_budgets).scores()
-
-
 def objective_budgets(schema: Schema) -> list[float]:
     return [schema.budget] if schema.minimises_cost else schema.curve_budgets
 

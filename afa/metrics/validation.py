@@ -1,10 +1,9 @@
 """Everything that a validation found, as metrics.json and as a notebook shows it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from afa.core.dataset import Cases
@@ -15,15 +14,16 @@ from afa.core.schema import Label, Schema
 from afa.metrics.baselines import Baselines
 from afa.metrics.curves import Curves
 from afa.metrics.drift import ColumnDrift
-from afa.metrics.flags import Flag, TargetCheck, named, named_class
+from afa.metrics.flags import Flag, named, named_class
 from afa.metrics.formats import formats_for
-from afa.metrics.intervals import Interval, bounded_mean, share, unbounded_mean
-from afa.metrics.measure import CalibrationBin, CurvePoint, Decided, Figures, Performance, measure
+from afa.metrics.intervals import Interval
+from afa.metrics.measure import CalibrationBin, CurvePoint, Figures, Performance
 from afa.metrics.notebook import paragraph, table
 from afa.metrics.pooling import pooled
 from afa.metrics.practice import PRACTICE
 from afa.metrics.support import Support
 from afa.metrics.sweeps import outcomes_at, sample_cases
+from afa.metrics.target import TargetCheck
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,26 +35,6 @@ FIGURE_COLUMNS = {
     "figure": pl.String,
     **dict.fromkeys(("value", "low", "high"), pl.Float64),
 }
-
-
-def performance_of(decided: Decided, has_outcomes: bool) -> Performance:
-    """What the policy spent and decided; and with outcomes, every figure of the measure."""
-    schema, groups = decided.schema, decided.groups
-    if has_outcomes:
-        found = measure(decided)
-    else:
-        spend = bounded_mean(decided.spent, 0, decided.budget, groups)
-        no_counts, figures = np.empty((0, 0), dtype=np.int64), {"mean_spend": spend}
-        alerts = {} if decided.alerted is None else {"alerts": share(decided.alerted, groups)}
-        found = Performance(len(decided), decided.group_count, no_counts, figures | alerts, {})
-    if schema.numbers:
-        mean = unbounded_mean(decided.decisions, groups)
-        return replace(found, figures=found.figures | {"mean_prediction": mean})
-    rates = [{"flagged": share(decided.decisions == i, groups)} for i in range(len(schema.classes))]
-    if decided.positive is not None:
-        return replace(found, figures=found.figures | rates[decided.positive])
-    named_rates = zip(map(str, schema.classes), rates, strict=True)
-    return replace(found, classes={c: found.classes.get(c, {}) | rate for c, rate in named_rates})
 
 
 @dataclass(frozen=True)

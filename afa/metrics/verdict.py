@@ -5,14 +5,13 @@ both come from held-out cases: once for equal spend, and once for equal quality.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
-from afa.metrics.intervals import Groups, Interval, bootstrap
+from afa.metrics.intervals import Groups, Interval, bootstrap, count_groups
 from afa.metrics.pooling import pooled
 from afa.metrics.scores import ROUNDING, Measured
 
@@ -45,7 +44,6 @@ class Comparison(BaseModel):
 
     verdict: Verdict
     reason: Reason
-    quality: float
     spent: float
     equal_spend: Gap
     equal_quality: Gap
@@ -70,11 +68,15 @@ class Comparer:
     def compare(
         self,
         own: Measured,
-        equal_spend: Sequence[tuple[float, Measured]],  # the baseline's mix, with each one's share
+        equal_spend: list[Measured],  # the baseline's, to be mixed in these `shares`
+        shares: list[float],
         equal_quality: Measured,
         differing: float,  # the share of cases that stop early, or that leave a single order
     ) -> Comparison:
-        at_spend, at_quality = self._gap(own, equal_spend), self._gap(own, [(1.0, equal_quality)])
+        quality = np.tensordot(shares, [one.quality for one in equal_spend], 1)
+        spent = np.tensordot(shares, [one.spent for one in equal_spend], 1)
+        at_spend = self._gap(own, Measured(quality, spent))
+        at_quality = self._gap(own, equal_quality)
         worthwhile = max(2 * self.tolerance, 0.002)
         if self.by_cost:
             worthwhile = WORTHWHILE_COST * -at_spend.baseline_quality
@@ -82,7 +84,7 @@ class Comparer:
         if self.chance is not None:
             above_chance = above_chance and self._interval(own.quality).low > self.chance
         cases = own.quality.shape[-1]
-        count = cases if self.groups is None else len(np.unique(self.groups))
+        count = count_groups(self.groups, cases)
         verdict, reason = judge(
             at_spend,
             None if self.by_cost else at_quality,
@@ -97,7 +99,6 @@ class Comparer:
         return Comparison(
             verdict=verdict,
             reason=reason,
-            quality=own.quality.mean(),
             spent=own.spent.mean(),
             equal_spend=at_spend,
             equal_quality=at_quality,
@@ -107,14 +108,12 @@ class Comparer:
     def gain_over_nothing(self, own: Measured) -> Interval:
         return self._interval(own.quality - self.no_purchase.quality)
 
-    def _gap(self, own: Measured, mix: Sequence[tuple[float, Measured]]) -> Gap:
-        quality = np.sum([share * other.quality for share, other in mix], axis=0)
-        spent = np.sum([share * other.spent for share, other in mix], axis=0)
+    def _gap(self, own: Measured, baseline: Measured) -> Gap:
         return Gap(
-            baseline_quality=quality.mean(),
-            baseline_spent=spent.mean(),
-            quality=self._interval(own.quality - quality),
-            spent=self._interval(own.spent - spent),
+            baseline_quality=baseline.quality.mean(),
+            baseline_spent=baseline.spent.mean(),
+            quality=self._interval(own.quality - baseline.quality),
+            spent=self._interval(own.spent - baseline.spent),
         )
 
     def _interval(self, values: np.ndarray) -> Interval:
@@ -146,10 +145,10 @@ def judge(
         and equal_quality.quality.low >= -tolerance - ROUNDING
         and gain.value > tolerance  # else the baseline could save as much with tighter limits
     )
+    if (better or cheaper) and not above_chance:
+        return "unclear", "chance"
     if better or cheaper:
-        return (
-            ("pays", "better" if better else "cheaper") if above_chance else ("unclear", "chance")
-        )
+        return "pays", "better" if better else "cheaper"
     if gain.low > ROUNDING:
         return "does_not_pay", "dearer"
     if gain.high < -ROUNDING:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from afa.core.dataset import Cases
+from afa.core.privacy import FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.stop_rules import COVERAGE
 from afa.core.tasks import SMALLEST_PROBABILITY
@@ -21,7 +22,7 @@ from afa.core.training_profile import SavedMethod
 from afa.metrics.drift import compare_columns
 from afa.metrics.flags import named
 from afa.metrics.intervals import Groups, Z, among, design_effect
-from afa.metrics.measure import FEWEST_SHOWN, forecasts, rates, run_policy
+from afa.metrics.measure import forecasts, rates, run_policy
 from afa.metrics.validation import Validation
 from afa.reading.cells.spelling import Names
 from afa.reading.files.sources import TableSource

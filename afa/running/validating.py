@@ -9,6 +9,7 @@ import numpy as np
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.layouts import Column, Notation
+from afa.core.privacy import FEWEST_SHOWN
 from afa.core.schema import Schema
 from afa.core.training_profile import SavedMethod
 from afa.metrics.baselines import baselines_of
@@ -16,7 +17,6 @@ from afa.metrics.drift import compare_columns
 from afa.metrics.flags import (
     Flag,
     calibration_flags,
-    check_target,
     gravest_first,
     in_most_draws,
     named,
@@ -26,17 +26,12 @@ from afa.metrics.flags import (
     support_flags,
 )
 from afa.metrics.intervals import Groups
-from afa.metrics.measure import (
-    FEWEST_SHOWN,
-    Performance,
-    calibration_bins,
-    decision_curve,
-    run_policy,
-)
+from afa.metrics.measure import Performance, calibration_bins, decision_curve, measure, run_policy
 from afa.metrics.pooling import pooled
-from afa.metrics.subgroups import in_every_subgroup, subgroup_flags, target_flags
+from afa.metrics.subgroups import subgroup_flags
 from afa.metrics.support import support_of
-from afa.metrics.validation import Validation, performance_of
+from afa.metrics.target import check_target, in_every_subgroup, target_flags
+from afa.metrics.validation import Validation
 from afa.models.tables.filling import filled, gaps_of
 from afa.reading.cells.encoding import encode_column, unseen_cells
 from afa.reading.cells.raw_table import RawTable
@@ -190,7 +185,7 @@ def validate(
     draws = [run_policy(method, budget, draw) for draw in cases.draws]
 
     def measured(rows: np.ndarray) -> Performance:
-        return pooled([performance_of(one[rows], table.label is not None) for one in draws])
+        return pooled([measure(one[rows], table.label is not None) for one in draws])
 
     decided, overall = draws[0], measured(np.ones(len(cases), dtype=bool))
     flags: list[Flag] = []
@@ -235,7 +230,7 @@ def validate(
             by.column.heading for by in schema.by if not columns_here.find(by.column.heading)
         ]
         target, flags = in_every_subgroup(target, short, lacking), flags + short
-    compared = cases[~seen] if has_new else cases
+    own, compared = (new, cases[~seen]) if has_new else (draws, cases)
     return replace(
         found,
         flags=gravest_first(flags),
@@ -243,7 +238,7 @@ def validate(
         decision_curve=pooled([decision_curve(one) for one in draws]),
         target=target,
         support=support,
-        baselines=baselines_of(method, budget, compared, method.practice, method.score_rules),
+        baselines=baselines_of(method, own, compared, method.practice, method.score_rules),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,10 +16,9 @@ from afa.choosing.settings import EvaluateSettings
 from afa.choosing.stability import stability_of
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import SPLITS, Cases, Dataset
-from afa.core.method import Method, Stopping, penalty_threshold
+from afa.core.method import Method, Stopping
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
-from afa.core.stop_rules import log_odds
 from afa.core.trace import Trace
 from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import METHODS
@@ -28,7 +27,7 @@ from afa.metrics.baselines import baselines_of, differences
 from afa.metrics.intervals import Interval, bootstrap
 from afa.metrics.measure import Decided, calibration_bins, figures_of, mean_cost, run_policy
 from afa.metrics.pooling import pooled
-from afa.metrics.results import Evaluation, MethodResult, RoundsRow, Row
+from afa.metrics.results import NOTHING, Evaluation, MethodResult, RoundsRow, Row
 from afa.metrics.scores import Measured, Outcomes
 from afa.metrics.subgroups import subgroup_results
 from afa.metrics.support import Support, support_of
@@ -36,15 +35,30 @@ from afa.metrics.sweeps import sample_cases, sweeps
 from afa.metrics.traces import open_traces, trace_table
 from afa.metrics.verdict import Comparer, Comparison
 from afa.models.classifier import Classifier
-from afa.running.alerts import rules_in_words
 from afa.selectors.lists import departures
 from afa.stopping.rounds import AllAtOnce
 
+Found = TypeVar("Found")
+_OfAMethod = Callable[["Evaluator", Method], Found]
+
+
+def _once(work: _OfAMethod[Found]) -> _OfAMethod[Found]:
+    """One method stands in several tables and comparisons. Methods cannot be hashed."""
+
+    def kept(self: "Evaluator", method: Method) -> Found:
+        if (key := (work, id(method))) not in self._kept:
+            self._kept[key] = work(self, method)
+        return self._kept[key]
+
+    return kept
+
 
 class _Tested(NamedTuple):
+    """One method on one draw of the test cases."""
+
     result: MethodResult
-    shares: np.ndarray  # [curve cases]: of `mean_score`
-    final: Outcomes  # every test case, at the full budget
+    shares: np.ndarray  # [cases of the curves]: of `mean_score`
+    final: Outcomes  # every case, at the full budget
 
 
 @dataclass
@@ -55,39 +69,16 @@ class Evaluator:
     hit_rate: Callable[[Cases, Trace], float]
     settings: EvaluateSettings
     progress: bool = False
-    _measured: dict[int, Measured] = field(default_factory=dict)  # by the method's id
+    _kept: dict[Any, Any] = field(default_factory=dict)
 
     def evaluate(self, traces_path: Path) -> Evaluation:
         dataset, schema, selection = self.dataset, self.dataset.schema, self.selection
-        policy = selection.limited[selection.chosen]
-        saved, least = SavedMethod.of(policy), selection.no_purchase
-        if schema.columns:  # as in the policy's folder, to alert on cases far from these
-            profile = TrainingProfile.of(schema, dataset.development.as_recorded)
-            saved = replace(saved, profile=profile)
-        draws = [run_policy(saved, saved.budget, draw) for draw in dataset.test.draws]
-        bare = [run_policy(least, least.budget, draw) for draw in dataset.test.draws]
-        trace = policy.run(self._sample)
-        paths, path_count = behaviour.common_paths(policy, self._sample, trace)
-        withheld = self.support.withheld if self.support else None
+        policy, sample = self._policy, self._sample(dataset.test)
+        draws, trace = self._decided(policy), self._trace(policy)
+        paths, path_count = behaviour.common_paths(policy, sample, trace)
         return Evaluation(
-            label=schema.label,
-            classes=[str(label) for label in schema.classes],
-            positive=schema.positive_class if schema.is_binary else None,
-            numbers=schema.numbers,
-            metric=schema.metric,
-            modality=schema.modality,
-            budget=schema.budget,
-            mean_budget=schema.mean_budget,
-            priced=schema.priced,
-            has_penalties=schema.has_penalties,
-            penalties=schema.penalties,
-            sensitivity=schema.sensitivity,
-            features=list(schema.features),
-            mandatory=list(schema.always),
-            rules=rules_in_words(schema),
+            problem=schema,
             cohorts={split: behaviour.cohort(schema, getattr(dataset, split)) for split in SPLITS},
-            caveat=" ".join(filter(None, [schema.caveat, withheld])) or None,
-            support=self.support,
             notes=list(dataset.notes),
             shift=dataset.shift,
             aim=selection.aim,
@@ -101,211 +92,139 @@ class Evaluator:
             lists=selection.lists,
             choice_cases=selection.cases,
             threshold_cases=rule.positives if (rule := policy.stop.sensitivity) else None,
-            test_cases=len(dataset.test),
-            sampled_cases=len(self._sample),
-            methods=self._all_methods(traces_path),
+            stability=stability_of(policy, dataset.development),
+            sampled_cases=len(sample),
+            methods=self._methods(traces_path),
             rows=self.rows(),
-            baselines=baselines_of(
-                policy, policy.budget, dataset.test, selection.practice, selection.score_rules
-            ),
+            by_rounds=self._by_rounds(),
             stopping=self.stopping(),
             adapting=self.adapting(),
-            gain_over_nothing=self._comparer.gain_over_nothing(self._measure(policy)),
-            by_rounds=pooled([draw._by_rounds() for draw in self._draws]),
+            support=self._support(policy),
+            baselines=baselines_of(
+                policy, draws, dataset.test, selection.practice, selection.score_rules
+            ),
+            gain_over_nothing=self._comparer.gain_over_nothing(self._measured(policy)),
             confusion=pooled([decided.confusion for decided in draws]).tolist(),
-            untested=pooled(list(map(behaviour.untested, draws, bare))),
-            alerts=pooled([figures_of(decided).get("alerts") for decided in draws]),
+            untested=behaviour.untested(draws, self._decided(selection.no_purchase)),
             calibration=calibration_bins(*draws),
             paths=paths,
             path_count=path_count,
             absences=behaviour.absences(
-                policy, dataset.development, self._sample, trace, self.classifier.absence
+                policy, dataset.development, sample, trace, self.classifier.absence
             ),
             subgroups=subgroup_results(draws, dataset.test),
-            stability=stability_of(policy, dataset.development),
         )
+
+    # Running a method under its own limits.
+
+    @property
+    def _policy(self) -> Method:
+        return self.selection.limited[self.selection.chosen]
+
+    def _sample(self, test: Cases) -> Cases:
+        return sample_cases(test, self.settings.max_cases)
+
+    @cached_property
+    def _profile(self) -> TrainingProfile | None:
+        """As in the policy's folder, to alert on cases far from the training ones."""
+        schema, cases = self.dataset.schema, self.dataset.development
+        return TrainingProfile.of(schema, cases.as_recorded) if schema.columns else None
+
+    @_once
+    def _decided(self, method: Method) -> list[Decided]:
+        """On each draw of the test cases."""
+        saved = replace(SavedMethod.of(method), profile=self._profile)
+        return [run_policy(saved, saved.budget, draw) for draw in self.dataset.test.draws]
+
+    @_once
+    def _trace(self, method: Method) -> Trace:
+        return method.run(self._sample(self.dataset.test))
+
+    @_once
+    def _measured(self, method: Method) -> Measured:
+        return at_operating_point(method, self.dataset.test, self.selection.aim)
+
+    @_once
+    def _support(self, method: Method) -> Support | None:
+        return support_of(method, self.dataset.test, others=self.dataset.train)
+
+    @cached_property
+    def everything(self) -> list[Decided]:
+        """On each draw of the test cases."""
+        return [self._order_everything(draw) for draw in self.dataset.test.draws]
+
+    def _order_everything(self, cases: Cases) -> Decided:
+        """As for any method, a feature that a case cannot have is not charged."""
+        schema, odds = self.dataset.schema, self.selection.complete_threshold
+        decider = replace(self.selection.no_purchase, intervals=None)  # its predictor is not used
+        if (rule := decider.stop.sensitivity) and odds is not None:
+            decider = decider.stopping(sensitivity=replace(rule, threshold=odds))
+        batches = [cases.values[rows] for rows in batch_slices(schema, len(cases))]
+        return Decided.of(
+            decider,
+            cases,
+            budget=schema.price_list.total() / UNITS_PER_MONEY,
+            probabilities=np.vstack([self.classifier.complete.probabilities(b) for b in batches]),
+            spent=np.concatenate([schema.bill(batch) for batch in batches]) / UNITS_PER_MONEY,
+        )
+
+    # The committee's tables.
 
     def rows(self) -> dict[str, Row]:
-        return pooled([draw._rows() for draw in self._draws])
-
-    @cached_property
-    def support(self) -> Support | None:
-        """Of the saved policy's figures."""
-        policy = self.selection.limited[self.selection.chosen]
-        return support_of(policy, self.dataset.test, others=self.dataset.train)
-
-    @cached_property
-    def _draws(self) -> list["Evaluator"]:
-        """One for each draw of the results that are filled in."""
-        if (test := self.dataset.test).redrawn is None:
-            return [self]
-        return [replace(self, dataset=replace(self.dataset, test=draw)) for draw in test.draws]
-
-    def _rows(self) -> dict[str, Row]:
-        methods = self.selection.limited | {"no_purchase": self.selection.no_purchase}
-        decided = {name: run_policy(m, m.budget, self.dataset.test) for name, m in methods.items()}
-        decided[EVERYTHING] = self.everything
-        rows = {name: _row(own, methods.get(name)) for name, own in decided.items()}
-        for name in (EVERYTHING, "no_purchase"):
-            rows[name].policy_vs_row = differences(decided[self.selection.chosen], decided[name])
+        methods = self.selection.limited | {NOTHING: self.selection.no_purchase}
+        draws = {name: self._decided(method) for name, method in methods.items()}
+        draws[EVERYTHING] = self.everything
+        rows = {name: _row(own, methods.get(name)) for name, own in draws.items()}
+        for name in (EVERYTHING, NOTHING):
+            rows[name].policy_vs_row = differences(draws[self.selection.chosen], draws[name])
         return rows
 
-    def stopping(self) -> Comparison:
-        return self._answer(self.selection.stopping, _stopped_early)
+    def _by_rounds(self) -> list[RoundsRow]:
+        """The two lists come first, and then one method with ever more rounds."""
+        schema, sample = self.dataset.schema, self._sample(self.dataset.test)
+        rows: list[RoundsRow] = []
+        latest: dict[int | None, list[Decided]] = {}  # by most rounds
+        for name, method in self.selection.by_rounds:
+            draws, trace = self._decided(method), self._trace(method)
+            row = _row(draws, method)
+            fewer = latest.get(min((row.most_rounds or 3) - 1, 2))
+            latest[row.most_rounds] = draws
+            traces = [trace, *map(method.run, sample.draws[1:])]
+            if schema.minutes:
+                waits = (behaviour.minutes_to_decide(schema, one) for one in traces)
+                row.figures["minutes"] = pooled([self._interval(one, sample) for one in waits])
+            used = ((one.by_ask if row.most_rounds else one).step_rounds for one in traces)
+            rows.append(
+                RoundsRow(
+                    **dict(row),
+                    method=name,
+                    chosen=method is self._policy,
+                    row_vs_fewer=differences(draws, fewer) if fewer else {},
+                    steps=_steps(method, trace) if len(rows) < 2 else [],
+                    rounds=np.mean([rounds.max(axis=1, initial=0) for rounds in used]),
+                )
+            )
+        return rows
 
-    def adapting(self) -> Comparison:
-        return self._answer(self.selection.adapting, _left_the_order)
-
-    @cached_property
-    def _sample(self) -> Cases:
-        return sample_cases(self.dataset.test, self.settings.max_cases)
-
-    @cached_property
-    def _curve_cases(self) -> Cases:
-        """With prices or rounds each budget is its own run, so curves make do with the sample."""
-        prefixes = all(m.budgets_are_prefixes for m in self.selection.methods.values())
-        return self.dataset.test if prefixes else self._sample
-
-    @cached_property
-    def everything(self) -> Decided:
-        """As for any method, a feature that a case cannot have is not charged."""
-        schema, test = self.dataset.schema, self.dataset.test
-        prices = schema.price_list
-        batches = [test.values[rows] for rows in batch_slices(schema, len(test))]
-        probabilities = np.concatenate([self.classifier.complete.probabilities(b) for b in batches])
-        spent = np.concatenate([schema.bill(b) for b in batches])
-        decisions = schema.task.decide(probabilities)
-        threshold = penalty_threshold(schema) if schema.is_binary else None
-        if (odds := self.selection.complete_threshold) is not None:
-            positive, threshold = schema.positive_class, float(1 / (1 + np.exp(-odds)))
-            decisions = np.where(log_odds(probabilities, positive) >= odds, positive, 1 - positive)
-        return Decided(
-            schema,
-            budget=prices.total() / UNITS_PER_MONEY,
-            threshold=threshold,
-            labels=schema.task.truth(test),
-            decisions=decisions,
-            probabilities=probabilities.astype(np.float64),
-            spent=spent / UNITS_PER_MONEY,
-            groups=test.groups,
-        )
-
-    # Every method over the budgets.
-
-    def _all_methods(self, traces_path: Path) -> dict[str, MethodResult]:
-        """The traces and the purchases are those of the first draw."""
-        first, *others = self._draws
-        with open_traces(traces_path, self.dataset.schema) as traces:
-            found = first._methods(traces)
-        methods = pooled([found, *(draw._methods(None) for draw in others)])
-        for name, result in methods.items():  # each draw lists the features in its own order
-            result.purchases = found[name].purchases
-        return methods
-
-    def _methods(self, traces: pq.ParquetWriter | None) -> dict[str, MethodResult]:
-        names = tqdm(self.selection.methods, "evaluate", disable=not (self.progress and traces))
-        tested = {name: self._test(name, traces) for name in names}
-        tested[EVERYTHING] = self._test_everything()
-        for name, own in tested.items():
-            own.result.figures = self._figures(name, tested) | own.result.figures
-        return {name: own.result for name, own in tested.items()}
-
-    def _test(self, name: str, traces: pq.ParquetWriter | None) -> _Tested:
-        schema, test, method = self.dataset.schema, self.dataset.test, self.selection.methods[name]
-        budgets, own, shared, runs = schema.curve_budgets, [], [], []
-        for sweep in sweeps(method, self._sample, budgets):
-            own.append(sweep.outcomes())
-            shared.append(sweep.judged_by(self.classifier.backbone).outcomes())
-            runs.append(sweep.last_run())
-        trace, by_budget = Trace.join(runs), Outcomes.join(own)
-        if self._sample is test:
-            if traces:
-                traces.write_table(trace_table(method, name, test, trace))
-            final = by_budget.last()
-        else:  # with prefixes, the one run of every case holds the whole curve
-            own, whole_curve = [], self._curve_cases is test
-            for sweep in sweeps(method, test, budgets if whole_curve else [schema.budget]):
-                if traces:
-                    traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
-                own.append(sweep.outcomes())
-            whole = Outcomes.join(own)
-            final, by_budget = whole.last(), whole if whole_curve else by_budget
-        shares = by_budget.shares()
-        result = MethodResult(
-            budgets=budgets,
-            scores=shares.mean(axis=0).tolist(),
-            spent=by_budget.spent.mean(axis=0).tolist(),
-            figures={"shared_predictor_score": float(Outcomes.join(shared).scores().mean())},
-            purchases=behaviour.purchases(schema, trace),
-        )
-        if by_budget.intervals:
-            result.coverage = by_budget.covered.mean(axis=0).tolist()
-            result.widths = by_budget.widths.mean(axis=0).tolist()
-        if METHODS[name].imitates:
-            result.figures["hit_rate"] = self.hit_rate(self._sample, trace)
-        return _Tested(result, shares.mean(axis=1), final)
-
-    def _test_everything(self) -> _Tested:
-        """It ignores the budget, so its curve is flat."""
-        schema, every = self.dataset.schema, self.everything
-
-        def outcomes(of: Decided) -> Outcomes:
-            return Outcomes.of(schema, of.labels, of.spent[:, None], of.probabilities[:, None])
-
-        numbered = replace(self.dataset.test, ids=np.arange(len(every)))
-        whole = self._curve_cases is self.dataset.test
-        rows = (numbered if whole else sample_cases(numbered, self.settings.max_cases)).ids
-        on_curve = outcomes(every[rows])
-        shares, budgets = on_curve.shares()[:, 0], schema.curve_budgets
-        scores, spent = [shares.mean()] * len(budgets), [on_curve.spent.mean()] * len(budgets)
-        result = MethodResult(budgets=budgets, scores=scores, spent=spent)
-        return _Tested(result, shares, outcomes(every))
-
-    def _figures(self, name: str, tested: dict[str, _Tested]) -> dict[str, Interval | float]:
-        schema, own, lists = self.dataset.schema, tested[name], self.selection.lists
-        final, curve_cases = own.final, self._curve_cases
-        figures: dict[str, Interval | float] = {
-            "mean_score": self._interval(own.shares, curve_cases),
-            "final_score": float(final.scores()[0]),
-            "mean_spent": float(final.spent.mean()),
-        }
-        if schema.numbers:
-            errors = np.abs(final.decisions[:, 0] - final.labels)
-            figures |= {"rmse": np.sqrt(np.square(errors).mean()), "mae": errors.mean()}
-        if final.intervals:
-            figures["coverage"] = final.covered.mean()
-        for other in lists:
-            gains = own.shares - tested[other].shares
-            figures[f"score_vs_{other}"] = self._interval(gains, curve_cases)
-        if schema.has_penalties:
-            costs = final.costs[:, 0]
-            most = self.everything.budget if name == EVERYTHING else schema.budget
-            found = mean_cost(schema, costs, most, self.dataset.test.groups)
-            figures["mean_cost"] = found or self._interval(costs)
-            for other in (*lists, EVERYTHING):
-                extra = costs - tested[other].final.costs[:, 0]
-                figures[f"cost_vs_{other}"] = self._interval(extra)
-        if name in self.selection.objectives:
-            figures["validation_objective"] = self.selection.objectives[name]
-        return figures
-
-    def _interval(self, values: np.ndarray, cases: Cases | None = None) -> Interval:
-        """`values` has one for each of `cases`, by default the test cases."""
-        return bootstrap(values, self.settings.draws, (cases or self.dataset.test).groups)
+    def _interval(self, values: np.ndarray, cases: Cases) -> Interval:
+        return bootstrap(values, self.settings.draws, cases.groups)
 
     # The two questions.
 
-    @cached_property
-    def _comparer(self) -> Comparer:
-        aim = self.selection.aim
-        return Comparer(
-            no_purchase=self._measure(self.selection.no_purchase),
-            by_cost=aim == "cost",
-            chance=0.5 if aim == "score" and self.dataset.schema.is_binary else None,
-            tolerance=self.selection.tolerance,
-            groups=self.dataset.test.groups,
-            draws=self.settings.draws,
-        )
+    def stopping(self) -> Comparison:
+        return self._answer(self.selection.stopping, self._stopped_early)
+
+    def adapting(self) -> Comparison:
+        return self._answer(self.selection.adapting, self._left_the_order)
+
+    def _stopped_early(self, method: Method, sample: Cases) -> float:
+        """The share of cases that buy less than they would without a stop rule."""
+        rounds = method.stop.rounds and AllAtOnce(method.schema, method.stop.rounds.count)
+        unstopped = replace(method, stop=Stopping(budget=method.budget, rounds=rounds))
+        return float((self._trace(method).lengths < unstopped.run(sample).lengths).mean())
+
+    def _left_the_order(self, method: Method, sample: Cases) -> float:
+        return departures(method.schema, sample, self._trace(method), method.budget)
 
     def _answer(
         self, contrasts: list[Contrast], differing: Callable[[Method, Cases], float]
@@ -313,65 +232,136 @@ class Evaluator:
         """At the first contrast, unless the second pays or the first saw no difference to judge."""
         answers = (
             self._comparer.compare(
-                self._measure(one.method),
-                equal_spend=list(zip(one.shares, map(self._measure, one.equal_spend), strict=True)),
-                equal_quality=self._measure(one.equal_quality),
-                differing=differing(one.method, self._sample),
+                self._measured(one.method),
+                equal_spend=list(map(self._measured, one.equal_spend)),
+                shares=one.shares,
+                equal_quality=self._measured(one.equal_quality),
+                differing=differing(one.method, self._sample(self.dataset.test)),
             )
             for one in contrasts
         )
         first = next(answers)
         second = first if first.verdict == "pays" else next(answers, first)
         answer = second if second.verdict == "pays" or first.reason == "same" else first
-        test, train = self.dataset.test, self.dataset.train
-        supports = [support_of(one.method, test, others=train) for one in contrasts]
-        doubted = any(support and support.withheld for support in [self.support, *supports])
-        return answer.withheld() if doubted else answer
+        supports = map(self._support, [self._policy, *(one.method for one in contrasts)])
+        return answer.withheld() if any(one and one.withheld for one in supports) else answer
 
-    def _measure(self, method: Method) -> Measured:
-        if id(method) not in self._measured:
-            found = at_operating_point(method, self.dataset.test, self.selection.aim)
-            self._measured[id(method)] = found
-        return self._measured[id(method)]
+    @cached_property
+    def _comparer(self) -> Comparer:
+        aim = self.selection.aim
+        return Comparer(
+            no_purchase=self._measured(self.selection.no_purchase),
+            by_cost=aim == "cost",
+            chance=0.5 if aim == "score" and self.dataset.schema.is_binary else None,
+            tolerance=self.selection.tolerance,
+            groups=self.dataset.test.groups,
+            draws=self.settings.draws,
+        )
 
-    # What another round is worth.
+    # Every method over the budgets.
 
-    def _by_rounds(self) -> list[RoundsRow]:
-        schema, selection = self.dataset.schema, self.selection
-        rows: list[RoundsRow] = []
-        latest: dict[
-            int | None, Decided
-        ] = {}  # by most rounds; the lists come first, then one method
-        for name, method in selection.by_rounds:
-            decided = run_policy(method, method.budget, self.dataset.test)
-            row, trace = _row(decided, method), method.run(self._sample)
-            fewer = latest.get(min((row.most_rounds or 3) - 1, 2))
-            latest[row.most_rounds] = decided
-            if schema.minutes:
-                minutes = behaviour.minutes_to_decide(schema, trace)
-                row.figures["minutes"] = self._interval(minutes, self._sample)
-            numbers = (trace.by_ask if row.most_rounds else trace).step_rounds
-            rows.append(
-                RoundsRow(
-                    **dict(row),
-                    method=name,
-                    chosen=method is selection.limited[selection.chosen],
-                    row_vs_fewer=differences(decided, fewer) if fewer else {},
-                    steps=_steps(method, trace) if len(rows) < 2 else [],
-                    rounds=numbers.max(axis=1, initial=0).mean(),
-                )
-            )
-        return rows
+    def _methods(self, traces_path: Path) -> dict[str, MethodResult]:
+        draws = self.dataset.test.draws
+        tested: list[dict[str, _Tested]] = [{} for _ in draws]
+        with open_traces(traces_path, self.dataset.schema) as traces:  # of the first draw
+            for name in tqdm(self.selection.methods, "evaluate", disable=not self.progress):
+                for index, test in enumerate(draws):
+                    tested[index][name] = self._test(name, test, None if index else traces)
+        for own, test, every in zip(tested, draws, self.everything, strict=True):
+            own[EVERYTHING] = self._test_everything(test, every)
+            for name in own:
+                own[name].result.figures |= self._figures(name, own)
+        return pooled([{name: one.result for name, one in own.items()} for own in tested])
+
+    def _curve_cases(self, test: Cases) -> Cases:
+        """With prices or rounds each budget is its own run, so curves make do with the sample."""
+        prefixes = all(method.budgets_are_prefixes for method in self.selection.methods.values())
+        return test if prefixes else self._sample(test)
+
+    def _test(self, name: str, test: Cases, traces: pq.ParquetWriter | None) -> _Tested:
+        schema, method = self.dataset.schema, self.selection.methods[name]
+        sample, budgets, own, shared, runs = self._sample(test), schema.curve_budgets, [], [], []
+        for sweep in sweeps(method, sample, budgets):
+            own.append(sweep.outcomes())
+            shared.append(sweep.judged_by(self.classifier.backbone).outcomes())
+            runs.append(sweep.last_run())
+        trace = Trace.join(runs)
+        by_budget = whole = Outcomes.join(own)
+        if sample is not test:  # with prefixes, the one run of every case holds the whole curve
+            own, whole_curve = [], self._curve_cases(test) is test
+            for sweep in sweeps(method, test, budgets if whole_curve else [schema.budget]):
+                if traces:
+                    traces.write_table(trace_table(method, name, sweep.cases, sweep.last_run()))
+                own.append(sweep.outcomes())
+            whole = Outcomes.join(own)
+            by_budget = whole if whole_curve else by_budget
+        elif traces:
+            traces.write_table(trace_table(method, name, test, trace))
+        tested = _tested(by_budget, whole)
+        result = tested.result
+        result.purchases = behaviour.purchases(schema, trace)
+        result.figures["shared_predictor_score"] = float(Outcomes.join(shared).scores().mean())
+        if METHODS[name].imitates:
+            result.figures["hit_rate"] = self.hit_rate(sample, trace)
+        return tested
+
+    def _test_everything(self, test: Cases, every: Decided) -> _Tested:
+        """It ignores the budget, so its curve is flat. Like the others, it has no sensitivity."""
+        cases = self._curve_cases(test)
+        on_curve, whole = (
+            Outcomes.of(one.schema, one.labels, one.spent[:, None], one.probabilities[:, None])
+            for one in (every if cases is test else self._order_everything(cases), every)
+        )
+        return _tested(on_curve, whole)
+
+    def _figures(self, name: str, tested: dict[str, _Tested]) -> dict[str, Interval | float]:
+        """Those with intervals, and the differences from other methods on the same draw."""
+        schema, test, own = self.dataset.schema, self.dataset.test, tested[name]
+        lists, curve_cases = self.selection.lists, self._curve_cases(test)
+        figures: dict[str, Interval | float] = {}
+        figures["mean_score"] = self._interval(own.shares, curve_cases)
+        for other in lists:
+            gains = own.shares - tested[other].shares
+            figures[f"score_vs_{other}"] = self._interval(gains, curve_cases)
+        if schema.has_penalties:
+            costs = own.final.costs[:, 0]
+            most = self.everything[0].budget if name == EVERYTHING else schema.budget
+            found = mean_cost(schema, costs, most, test.groups)
+            figures["mean_cost"] = found or self._interval(costs, test)
+            for other in (*lists, EVERYTHING):
+                extra = costs - tested[other].final.costs[:, 0]
+                figures[f"cost_vs_{other}"] = self._interval(extra, test)
+        if name in self.selection.objectives:
+            figures["validation_objective"] = self.selection.objectives[name]
+        return figures
 
 
-def _row(decided: Decided, method: Method | None) -> Row:
+def _tested(by_budget: Outcomes, whole: Outcomes) -> _Tested:
+    """`whole` has every case, and ends at the full budget. One point stands for all budgets."""
+    budgets, shares, final = by_budget.schema.curve_budgets, by_budget.shares(), whole.last()
+
+    def curve(values: np.ndarray) -> list[float]:
+        return np.broadcast_to(values.mean(axis=0), len(budgets)).tolist()
+
+    result = MethodResult(budgets=budgets, scores=curve(shares), spent=curve(by_budget.spent))
+    result.figures |= {"final_score": final.scores()[0], "mean_spent": final.spent.mean()}
+    if final.schema.numbers:
+        errors = np.abs(final.decisions[:, 0] - final.labels)
+        result.figures |= {"rmse": np.sqrt(np.square(errors).mean()), "mae": errors.mean()}
+    if final.intervals:
+        result.coverage, result.widths = curve(by_budget.covered), curve(by_budget.widths)
+        result.figures["coverage"] = final.covered.mean()
+    return _Tested(result, shares.mean(axis=1), final)
+
+
+def _row(draws: list[Decided], method: Method | None) -> Row:
     stop = method.stop if method else Stopping()
     return Row(
         budget=method.budget if method else None,
         level=stop.level,
-        threshold=decided.threshold,
+        threshold=draws[0].threshold,
         most_rounds=stop.rounds.count if stop.rounds else None,
-        figures=figures_of(decided),
+        figures=pooled([figures_of(decided) for decided in draws]),
     )
 
 
@@ -381,14 +371,3 @@ def _steps(method: Method, trace: Trace) -> list[list[str]]:
     rounds = (trace.order[trace.step_rounds == n + 1] for n in range(method.stop.rounds.count))
     names = [feature.name for feature in method.schema.features]
     return [[names[f] for f in dict.fromkeys(bought.tolist()) if f != STOP] for bought in rounds]
-
-
-def _stopped_early(method: Method, cases: Cases) -> float:
-    """The share of cases that buy less than they would without a stop rule."""
-    rounds = method.stop.rounds and AllAtOnce(method.schema, method.stop.rounds.count)
-    unstopped = replace(method, stop=Stopping(budget=method.budget, rounds=rounds))
-    return float((method.run(cases).lengths < unstopped.run(cases).lengths).mean())
-
-
-def _left_the_order(method: Method, cases: Cases) -> float:
-    return departures(method.schema, cases, method.run(cases), method.budget)

@@ -7,8 +7,8 @@ import torch
 
 from afa.core.dataset import Cases, Dataset
 from afa.core.prices import UNITS_PER_MONEY
+from afa.core.privacy import FEWEST_SHOWN
 from afa.core.state import Selector
-from afa.metrics.measure import FEWEST_SHOWN
 from afa.metrics.rankings import RankingSummary, Walk
 from afa.models.training import Feeder
 from afa.selectors.lists import FixedOrder

@@ -5,7 +5,7 @@ from itertools import cycle
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from afa.metrics.formats import PERCENT, Format
+from afa.metrics.formats import PERCENT, Format, title_of
 
 
 def fill(template: str, **values: object) -> str:
@@ -18,9 +18,14 @@ def fill(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(thousands=Format(0), percent=PERCENT)
-    environment.globals.update(values, percent=PERCENT)
+    environment.globals.update(values, title_of=title_of)
     page = environment.get_template(template).render()
     return re.sub(r'<table class="[^"]*\bcards\b.*?</table>', _labelled, page, flags=re.DOTALL)
+
+
+def printable(text: str) -> str:
+    """A name from a table must not be able to steer a terminal, or break a plot."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _labelled(table: re.Match[str]) -> str:

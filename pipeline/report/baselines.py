@@ -3,20 +3,10 @@
 from dataclasses import dataclass
 
 from afa.metrics.baselines import Baseline, Baselines
-from afa.metrics.formats import Format
+from afa.metrics.formats import LESS_IS_BETTER, Format, name_of, title_of
 from afa.metrics.support import Support
 
-# The figures that are shown, each with its name and whether more of it is better.
-SHOWN = {
-    "mean_spend": ("spend", False),
-    "mean_cost": ("price plus penalty", False),
-    "sensitivity": ("sensitivity", True),
-    "specificity": ("specificity", True),
-    "auroc": ("AUROC", True),
-    "accuracy": ("accuracy", True),
-    "mae": ("MAE", False),
-    "r2": ("R²", True),
-}
+SHOWN = ("mean_spend", "mean_cost", "sensitivity", "specificity", "auroc", "accuracy", "mae", "r2")
 
 
 @dataclass(frozen=True)
@@ -24,28 +14,23 @@ class Against:
     name: str  # as in a sentence
     found: Baseline
     formats: dict[str, Format]
-    note: str
-    withheld: bool = False  # the records cannot support the policy's figures
+    withheld: bool  # the records cannot support the policy's figures
 
     @property
     def keys(self) -> list[str]:
         keys = [key for key in SHOWN if key in self.found.differences]
         return [key for key in keys if key != "accuracy" or "sensitivity" not in keys]
 
-    def title(self, key: str) -> str:
-        name = SHOWN[key][0]
-        return name[0].upper() + name[1:]
-
     def standing(self, key: str) -> str:
         """The policy's: `better` or `worse` only beyond noise."""
         found = self.found.differences[key]
         if self.withheld or found is None or found.low <= 0 <= found.high:
             return "unclear"
-        return "better" if (found.low > 0) == SHOWN[key][1] else "worse"
+        return "better" if (found.high < 0) == (key in LESS_IS_BETTER) else "worse"
 
     def finding(self, opening: str) -> str:
         def names(standing: str) -> str:
-            words = [SHOWN[key][0] for key in self.keys if self.standing(key) == standing]
+            words = [name_of(key) for key in self.keys if self.standing(key) == standing]
             return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
         clear = [f"{word} in {names(word)}" for word in ("better", "worse") if names(word)]
@@ -64,7 +49,7 @@ class Against:
             written, sides = self.formats[key], (self.found.policy[key], self.found.figures[key])
             own, other = (written(side.value) if side else "–" for side in sides)
             difference = written.difference.full(self.found.differences[key])
-            lines.append(f"  {self.title(key):<20}{own} against {other}: {difference}")
+            lines.append(f"  {title_of(key):<20}{own} against {other}: {difference}")
         return lines
 
 
@@ -72,19 +57,7 @@ def against(
     baselines: Baselines, formats: dict[str, Format], support: Support | None
 ) -> list[Against]:
     """Current practice comes first."""
-    found, withheld = [], bool(support and support.withheld)
-    if practice := baselines.practice:
-        repeats = "with repeats and fees" if baselines.billed else "each test and fee paid once"
-        note = (
-            f"What the records show was ordered, {repeats}. A model decides from those results; "
-            "the clinicians’ own decisions, and what else they knew, are not counted."
-        )
-        if not baselines.fitted:
-            note += " That model is the policy’s, untuned to such gaps, so practice may do better."
-        found.append(Against("current practice", practice, formats, note, withheld))
-    for name, score in baselines.scores.items():
-        note = (
-            f"On the {score.cases:,} cases that have it. {score.rule} Its own price is not counted."
-        )
-        found.append(Against(f"“{name}”", score, formats, note, withheld))
-    return found
+    found = {"current practice": baselines.practice}
+    found |= {f"“{name}”": score for name, score in baselines.scores.items()}
+    withheld = bool(support and support.withheld)
+    return [Against(name, one, formats, withheld) for name, one in found.items() if one]

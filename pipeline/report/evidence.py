@@ -1,18 +1,21 @@
 """What stands behind the page to sign: the choice, the two verdicts, rounds, and the unknowns."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 from afa.choosing.selection import EVERYTHING, FIXED_LIST, STOPPED_LIST
-from afa.metrics.formats import PERCENT
+from afa.metrics.formats import PERCENT, name_of
 from afa.metrics.measure import Figures
-from afa.metrics.results import RoundsRow
+from afa.metrics.results import NOTHING, RoundsRow
 from afa.metrics.verdict import Comparison, Verdict
 from pipeline.report.recommendation import Recommendation
-from pipeline.report.wording import NOTHING, TITLES, named
+from pipeline.report.wording import TITLES, listed
 
 FEW_ERRORS = 10
 ANSWERS: dict[Verdict, str] = {"pays": "Yes", "unclear": "Not shown", "does_not_pay": "No"}
+SAME = {
+    "stopping early": "The stopped list hardly ever stops before its end.",
+    "adapting the order": "The best adaptive method follows one order for nearly everyone.",
+}
 REASONS = {
     "worse": "That is clearly worse.",
     "dearer": "But the limits for that amount gave it more money on the held-out cases.",
@@ -22,16 +25,14 @@ REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class TableRow:
+class TableRow(NamedTuple):
     title: str
     note: str
     figures: Figures
     chosen: bool = False
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     verdict: Verdict
     title: str
     sentences: list[str]
@@ -40,15 +41,15 @@ class Answer:
 class Evidence(Recommendation):
     def first_rows(self) -> list[TableRow]:
         """The policy, what it would replace, and doing without."""
-        evaluation, practice = self.evaluation, self.evaluation.baselines.practice
-        basis = "from what is free" if evaluation.free_features else "one answer for all"
-        basis *= not evaluation.mandatory
+        replaced = self._everything
+        if practice := self.evaluation.baselines.practice:
+            replaced = TableRow("Current practice", "its orders, read by a model", practice.figures)
+        basis = "from what is free" if self.free else "one answer for all"
+        basis *= not self.schema.always
         rows = [
-            TableRow("The policy", "", evaluation.policy.figures, chosen=True),
-            TableRow("Current practice", "its orders, read by a model", practice.figures)
-            if practice
-            else self._everything,
-            TableRow(self.nothing.capitalize(), basis, evaluation.rows[NOTHING].figures),
+            TableRow("The policy", "", self.policy.figures, chosen=True),
+            replaced,
+            TableRow(self.nothing.capitalize(), basis, self.evaluation.rows[NOTHING].figures),
         ]
         return rows[:2] if self.orders_nothing else rows
 
@@ -64,7 +65,7 @@ class Evidence(Recommendation):
         for name in dict.fromkeys(names):
             row = evaluation.rows[name]
             notes = [name] * (name not in TITLES)
-            notes += [self.limits(row)] * (evaluation.aim != "cost")
+            notes += [self.limits(row)] * (not self.by_cost)
             notes += ["at its best, which falls short"] * (name in evaluation.short_of_target)
             title = TITLES.get(name, "Adaptive")
             rows.append(TableRow(title, "; ".join(notes), row.figures, name == evaluation.chosen))
@@ -74,9 +75,8 @@ class Evidence(Recommendation):
 
     @property
     def chosen_on(self) -> str:
-        evaluation = self.evaluation
-        count, cohorts = evaluation.choice_cases, evaluation.cohorts
-        if evaluation.sensitivity:
+        count, cohorts = self.evaluation.choice_cases, self.evaluation.cohorts
+        if self.schema.sensitivity:
             return f"{count:,} training {self.cases} that its models had not learned from"
         total, which = cohorts["validation"].cases, f"validation {self.cases}"
         if count > total:
@@ -106,11 +106,11 @@ class Evidence(Recommendation):
 
     def how_limited(self) -> str:
         evaluation = self.evaluation
-        if most := evaluation.mean_budget:
+        if most := self.schema.mean_budget:
             return f"Each has its best limits for a mean of at most {most:,.15g}{self.unit}."
-        if evaluation.aim == "cost":
+        if self.by_cost:
             return "Each may spend up to the cap, and aims at the least price plus penalty."
-        if evaluation.aim == "sensitivity":
+        if self.schema.sensitivity:
             return (
                 "Each has limits for low spend and high specificity, and a threshold that the "
                 "validation cases set for the same sensitivity."
@@ -130,33 +130,22 @@ class Evidence(Recommendation):
         """But for the chosen list, which is on the first page."""
         lists = self.evaluation.lists
         return [
-            f"The {TITLES[name].lower()} orders {named(features) or 'nothing'}."
+            f"The {TITLES[name].lower()} orders {listed(features) or 'nothing'}."
             for name, features in lists.items()
             if features != lists.get(self.evaluation.chosen)
         ]
 
     # The two questions.
 
-    @cached_property
     def answers(self) -> list[Answer]:
-        stopping = self._answer(
-            self.evaluation.stopping,
-            question="stopping early",
-            own="the stopped list",
-            other="the fixed list",
-            same="The stopped list hardly ever stops before its end.",
-        )
-        adapting = self._answer(
-            self.evaluation.adapting,
-            question="adapting the order",
-            own="the adaptive method",
-            other="the stopped list",
-            same="The best adaptive method follows one order for nearly everyone.",
-        )
-        return [stopping, adapting]
+        stopping, adapting = self.evaluation.stopping, self.evaluation.adapting
+        return [
+            self._answer(stopping, "stopping early", "the stopped list", "the fixed list"),
+            self._answer(adapting, "adapting the order", "the adaptive method", "the stopped list"),
+        ]
 
-    def _answer(self, found: Comparison, question: str, own: str, other: str, same: str) -> Answer:
-        sentences = [same if found.reason == "same" else self._size(found, own, other)]
+    def _answer(self, found: Comparison, question: str, own: str, other: str) -> Answer:
+        sentences = [SAME[question] if found.reason == "same" else self._size(found, own, other)]
         sentences += filter(None, [REASONS.get(found.reason)])
         if found.cases_needed:
             sentences.append(
@@ -166,12 +155,12 @@ class Evidence(Recommendation):
 
     def _size(self, found: Comparison, own: str, other: str) -> str:
         """Only the difference that settled the answer."""
-        money, aim = self.money.difference, self.evaluation.aim
-        if aim == "cost":
+        money = self.money.difference
+        if self.by_cost:
             change = money.full(-found.equal_spend.quality)
             return f"Against {other}, {own} changes price plus penalty by {change} per {self.case}."
         name, form = self.metric, self.score
-        if aim == "sensitivity":
+        if self.schema.sensitivity:
             name, form = "specificity near the target", PERCENT
         if found.reason == "cheaper":
             change = f"{money.full(found.equal_quality.spent)}{self.unit} per {self.case}"
@@ -187,23 +176,19 @@ class Evidence(Recommendation):
     def second_round(self) -> str:
         _, _, _, two, *_ = self.evaluation.by_rounds
         changes = [
-            f"{name} by {form.difference.full(two.row_vs_fewer[key])}"
-            for key, name, form in [
-                ("mean_cost", "price plus penalty", self.money),
-                ("mean_spend", "spend", self.money),
-                (self.evaluation.metric, self.metric, self.score),
-            ]
-            if key in two.row_vs_fewer and (key == "mean_cost") == (self.evaluation.aim == "cost")
+            f"{name_of(key)} by {self.formats[key].difference.full(two.row_vs_fewer[key])}"
+            for key in (["mean_cost"] if self.by_cost else ["mean_spend", self.schema.metric])
+            if key in two.row_vs_fewer
         ]
         clear = "" if self._gains(two) else " That is no clear gain."
         return f"Against one round, a second changes {' and '.join(changes)}.{clear}"
 
     def _gains(self, row: RoundsRow) -> bool:
         """Whether it is clearly better than with fewer rounds."""
-        gaps, evaluation = row.row_vs_fewer, self.evaluation
-        if evaluation.aim == "cost":
+        gaps = row.row_vs_fewer
+        if self.by_cost:
             return bool((cost := gaps.get("mean_cost")) and cost.high < 0)
-        spend, score = gaps.get("mean_spend"), gaps.get(evaluation.metric)
+        spend, score = gaps.get("mean_spend"), gaps.get(self.schema.metric)
         return bool((spend and spend.high < 0) or (score and score.low > 0))
 
     def rounds_rows(self) -> tuple[list[TableRow], list[str]]:
@@ -220,9 +205,9 @@ class Evidence(Recommendation):
                 dropped.append(title.lower())
                 continue
             notes = [f"{row.rounds:.1f} used on average"] * (row.most_rounds != 1 and not row.steps)
-            notes += [named(step) or "nothing" for step in row.steps[:1]]
-            notes += [f"if in doubt, {named(step)}" for step in row.steps[1:] if step]
-            notes += [self.limits(row)] * (self.evaluation.aim != "cost")
+            notes += [listed(step) or "nothing" for step in row.steps[:1]]
+            notes += [f"if in doubt, {listed(step)}" for step in row.steps[1:] if step]
+            notes += [self.limits(row)] * (not self.by_cost)
             shown.append(TableRow(title, "; ".join(notes), row.figures, row.chosen))
         return shown, dropped
 
@@ -239,16 +224,16 @@ class Evidence(Recommendation):
                 "Whether clinicians ordered tests on signs that the records do not hold, and that "
                 "tell more of a result than the outcome does. Only testing patients at random can."
             )
-        if numbers := evaluation.numbers:
+        if numbers := self.schema.numbers:
             found.append(
                 f"Extremes: a prediction lies from {self.error(numbers.means[0])} to "
                 f"{self.error(numbers.means[-1])}, and an interval within the training range."
             )
-        if evaluation.positive is not None:
-            confusion, positive = evaluation.confusion, evaluation.positive
-            if (missed := confusion[positive][1 - positive]) < FEW_ERRORS:
+        if self.positive:
+            ill = evaluation.confusion[self.schema.positive_class]
+            if (missed := ill[1 - self.schema.positive_class]) < FEW_ERRORS:
                 found.append(
                     f"How rare a miss is, exactly: it rests on {missed} missed among "
-                    f"{sum(confusion[positive]):,} {self.positive} cases."
+                    f"{sum(ill):,} {self.positive} cases."
                 )
         return found

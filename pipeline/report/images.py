@@ -1,33 +1,32 @@
 """The report's picture of an image policy. It shows means over a class, and no single image."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from afa.core.dataset import Dataset
 from afa.core.layouts import layout_of
+from afa.core.privacy import FEWEST_SHOWN
+from afa.metrics.intervals import count_groups
 from afa.selectors.rankings import Rankings
 from pipeline.report.plots import shorten
 
-FEWEST_IMAGES = 5  # in a mean, and of as many patients
 MOST_CLASSES = 20
 CLASSES_PER_ROW = 10
-ROW_TITLES = ("Mean image", "Attribution", "Bought")
+ROWS: dict[str, dict[str, Any]] = {  # each one's title and colouring
+    "Mean image": {},
+    "Attribution": {"cmap": "magma", "vmin": 0},
+    "Bought": {"cmap": "Blues", "vmin": 0, "vmax": 1},
+}
 
-
-@dataclass(frozen=True)
-class ClassMeans:
-    name: str
-    image: np.ndarray  # [height, width, 3], from 0 to 1
-    attribution: np.ndarray  # [rows, columns] of patches
-    bought: np.ndarray  # [rows, columns]: the share of the images
+# The image [height, width, 3], from 0 to 1; and of each patch [rows, columns], its attribution and
+# the share of the images in which it was bought.
+Means = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def image_figures(cell_folder: Path, method: str) -> list[tuple[str, Figure]]:
@@ -40,7 +39,7 @@ def image_figures(cell_folder: Path, method: str) -> list[tuple[str, Figure]]:
     return [(caption, _figure(classes))] if classes else []
 
 
-def _class_means(cell_folder: Path, method: str) -> list[ClassMeans]:
+def _class_means(cell_folder: Path, method: str) -> dict[str, Means]:
     dataset = Dataset.load(cell_folder / "dataset")
     schema, layout = dataset.schema, layout_of(dataset.schema)
     rankings = Rankings.load(cell_folder / "rankings.parquet")
@@ -51,41 +50,32 @@ def _class_means(cell_folder: Path, method: str) -> list[ClassMeans]:
         .select("label", patch=pl.col("feature").replace_strict(patch_of))
         .collect()
     )
-    found = []
+    found = {}
     for label, name in enumerate(schema.classes[:MOST_CLASSES]):
         cases = dataset.test[dataset.test.labels == label]
-        if len(np.unique(cases.ids if cases.groups is None else cases.groups)) < FEWEST_IMAGES:
+        if count_groups(cases.groups, len(cases)) < FEWEST_SHOWN:
             continue
         image = layout.unflatten(cases.values.mean(axis=0))[0] / 255 * np.ones(3)
         attribution = rankings.importance[np.isin(rankings.ids, cases.ids)].mean(axis=0)
         counts = np.bincount(purchases.filter(label=label)["patch"], minlength=layout.patches)
         bought = counts.reshape(layout.grid) / len(cases)
-        found.append(ClassMeans(str(name), image, attribution.reshape(layout.grid), bought))
+        found[str(name)] = image, attribution.reshape(layout.grid), bought
     return found
 
 
-def _figure(classes: list[ClassMeans]) -> Figure:
+def _figure(classes: dict[str, Means]) -> Figure:
     blocks = math.ceil(len(classes) / CLASSES_PER_ROW)
     columns = math.ceil(len(classes) / blocks)
     side = min(1.8, 9 / columns)  # of a panel, in inches
     figure = Figure(figsize=(10, blocks * (0.4 + 3 * side)), layout="constrained")
     grid = figure.add_gridspec(3 * blocks, columns)
-    for place, means in enumerate(classes):
+    for place, (name, means) in enumerate(classes.items()):
         block, column = divmod(place, columns)
-        panels = [figure.add_subplot(grid[3 * block + row, column]) for row in range(3)]
-        _draw(panels[0], means.image)
-        _draw(panels[1], means.attribution, cmap="magma", vmin=0)
-        _draw(panels[2], means.bought, cmap="Blues", vmin=0, vmax=1)
-        panels[0].set_title(shorten(means.name, round(12 * side)), size="medium")
-        if column == 0:
-            for axes, title in zip(panels, ROW_TITLES, strict=True):
-                axes.set_ylabel(title)
-    bar = figure.colorbar(panels[2].images[0], ax=figure.axes, format=PercentFormatter(1))
-    bar.outline.set_visible(False)
+        for row, (title, colouring) in enumerate(ROWS.items()):
+            axes = figure.add_subplot(grid[3 * block + row, column], xticks=[], yticks=[])
+            picture = axes.imshow(means[row], interpolation="nearest", **colouring)
+            axes.set_frame_on(False)
+            axes.set_title(shorten(name, round(12 * side)) if row == 0 else "", size="medium")
+            axes.set_ylabel(title if column == 0 else "")
+    figure.colorbar(picture, ax=figure.axes, format=PercentFormatter(1)).outline.set_visible(False)
     return figure
-
-
-def _draw(axes: Axes, picture: np.ndarray, **colouring: Any) -> None:
-    axes.imshow(picture, interpolation="nearest", **colouring)
-    axes.set(xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)

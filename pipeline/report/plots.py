@@ -19,6 +19,7 @@ from afa.graph import METHODS
 from afa.metrics.measure import CalibrationBin
 from afa.metrics.results import Evaluation
 from afa.metrics.validation import Validation
+from pipeline.report import printable
 from pipeline.report.colours import BLUE, COLOURS, GREY, INK, ORANGE
 from pipeline.report.wording import Wording
 
@@ -70,13 +71,13 @@ def curves_plot(seeds: list[Evaluation], by_budget: bool) -> Figure:
         axes.plot(across, scores, ms=3, linewidth=2.2 if name == first.chosen else 1.1, **style)
     spend, score = (
         np.mean([one.value if (one := seed.policy.figures[key]) else np.nan for seed in seeds])
-        for key in ("mean_spend", first.metric)
+        for key in ("mean_spend", words.schema.metric)
     )
     cap = np.mean([seed.policy.budget or 0 for seed in seeds])
     axes.plot(cap if by_budget else spend, score, "*", ms=14, c=INK, mec="w", label="the policy")
     axes.set(xlabel="Budget" if by_budget else f"{words.spend} per case", ylabel=words.metric_title)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not first.priced))
-    if first.metric == "accuracy":
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not words.schema.priced))
+    if words.schema.metric == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2)
     return figure
@@ -117,7 +118,7 @@ def intervals_plot(evaluation: Evaluation) -> Figure:
         held = f"{curve.coverage[at]:.0%}"
         axes.annotate(held, place, (0, 7), textcoords="offset points", ha="center")
     axes.set(xlabel="Budget", ylabel="Mean width", ylim=(0, 1.15 * max(curve.widths) or 1))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not evaluation.priced))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=not evaluation.problem.priced))
     return figure
 
 
@@ -175,5 +176,4 @@ def half_page(extra_height: float = 0) -> tuple[Figure, Axes]:
 
 
 def shorten(name: str, longest: int = LONGEST_NAME) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= longest else name[: longest - 1] + "…"
+    return printable(name if len(name) <= longest else name[: longest - 1] + "…")

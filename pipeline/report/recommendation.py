@@ -3,12 +3,13 @@
 from functools import cached_property
 
 from afa.choosing.selection import EVERYTHING
-from afa.core.prices import Feature
 from afa.core.stop_rules import COVERAGE
 from afa.metrics.formats import PERCENT, Format
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import Figures
-from pipeline.report.wording import NOTHING, Wording, in_rounds, named
+from afa.metrics.results import NOTHING
+from afa.running.alerts import rules_in_words
+from pipeline.report.wording import PER_THOUSAND, Wording, in_rounds, listed
 
 LOW_SENSITIVITY = 0.8
 MOST_PRICES, MOST_PENALTIES, MOST_RULES, MOST_FREE = 12, 6, 4, 6  # so that the page stays one sheet
@@ -19,10 +20,10 @@ class Recommendation(Wording):
 
     @property
     def headline(self) -> str:
-        if self.evaluation.support and self.evaluation.support.withheld:
+        if self.evaluation.withheld:
             return "No recommendation: the records cannot show how the policy would do"
         if self.orders_nothing:
-            further = "further " * bool(self.evaluation.mandatory)
+            further = "further " * bool(self.schema.always)
             return f"No {further}{self.thing} was worth ordering for this question"
         return self._against_nothing or self._objection or f"Adopt {self.policy_name}"
 
@@ -33,13 +34,13 @@ class Recommendation(Wording):
     @cached_property
     def _against_nothing(self) -> str | None:
         """The headline, where the purchases have not earned their price."""
-        evaluation, nothing = self.evaluation, self.evaluation.rows[NOTHING]
-        gains, gaps = [evaluation.gain_over_nothing], nothing.policy_vs_row
         if self.orders_nothing:
             return None
+        nothing, target = self.evaluation.rows[NOTHING], self.schema.sensitivity
+        gains, gaps = [self.evaluation.gain_over_nothing], nothing.policy_vs_row
         caught, extra = nothing.figures.get("sensitivity"), gaps.get("mean_cost")
         extra = extra or gaps.get("false_alarms")
-        if evaluation.sensitivity and caught and extra and caught.value >= evaluation.sensitivity:
+        if target and caught and extra and caught.value >= target:
             gains.append(-extra)  # the target is met without tests, so they must gain in the rest
         no_fewer_errors = all(found.value >= 0 for _, found in self._errors(gaps))
         if no_fewer_errors or any(gain.value <= 0 for gain in gains):
@@ -50,14 +51,14 @@ class Recommendation(Wording):
 
     @property
     def _objection(self) -> str | None:
-        evaluation, caught = self.evaluation, self.evaluation.policy.figures.get("sensitivity")
-        if caught and caught.high < (evaluation.sensitivity or 0):
+        caught = self.policy.figures.get("sensitivity")
+        if caught and caught.high < (self.schema.sensitivity or 0):
             return "Do not adopt: the policy clearly missed its sensitivity target"
         if self._subgroup_flags("misses_target"):
             return "Do not adopt: the policy clearly missed its sensitivity target in a subgroup"
-        if evaluation.baselines.practice:
+        if self.evaluation.baselines.practice:
             practice = self.baselines[0]
-            keys = ["mean_cost"] if evaluation.aim == "cost" else practice.keys
+            keys = ["mean_cost"] if self.by_cost else practice.keys
             if "better" not in map(practice.standing, keys):
                 return "No recommendation: the policy is not shown to beat current practice"
         return None
@@ -67,28 +68,25 @@ class Recommendation(Wording):
         return [flag.message for one in subgroups for flag in one.flags if flag.kind in kinds]
 
     def opening(self) -> list[str]:
-        evaluation, practice = self.evaluation, self.evaluation.baselines.practice
-        if evaluation.support and evaluation.support.withheld:
+        rows, practice = self.evaluation.rows, self.evaluation.baselines.practice
+        if self.evaluation.withheld:
             return []
         if self._against_nothing:
-            return self._against(f"ordering {self.nothing}", evaluation.rows[NOTHING].policy_vs_row)
+            return self._against(f"ordering {self.nothing}", rows[NOTHING].policy_vs_row)
         if practice:
             return self._against("current practice", practice.differences)
         return [
-            *self._against(
-                f"ordering every {self.thing}", evaluation.rows[EVERYTHING].policy_vs_row
-            ),
+            *self._against(f"ordering every {self.thing}", rows[EVERYTHING].policy_vs_row),
             "Current practice is not in the data; if it orders less, the saving is smaller.",
         ]
 
     def _against(self, other: str, gaps: Figures) -> list[str]:
         spend, cost, money = gaps["mean_spend"], gaps.get("mean_cost"), self.money
-        harms = [
+        harm = " and ".join(
             phrase.format(*self._change(found), positive=self.positive)
             for phrase, found in self._errors(gaps)
-        ]
-        harm = " and ".join(harms)
-        harm = harm if self.evaluation.numbers else f"per 1,000 {self.cases} it {harm}"
+        )
+        harm = harm if self.schema.numbers else f"per 1,000 {self.cases} it {harm}"
         saving = "spends an unknown amount"
         if spend and spend.value <= 0:
             saving = f"saves {money.full(-spend)}{self.unit} per {self.case}"
@@ -105,7 +103,7 @@ class Recommendation(Wording):
     def _errors(self, gaps: Figures) -> list[tuple[str, Interval]]:
         """Each kind of error, with a phrase for its change."""
         phrases = {"error": "makes {} wrong decisions {}"}
-        if self.evaluation.numbers:
+        if self.schema.numbers:
             phrases = {"error": "its mean error is {} {}"}
         elif self.positive:
             phrases = {"missed": "misses {} {positive} cases {}"}
@@ -113,26 +111,26 @@ class Recommendation(Wording):
         return [(phrase, found) for key, phrase in phrases.items() if (found := gaps.get(key))]
 
     def _change(self, errors: Interval) -> tuple[str, str]:
-        if self.evaluation.numbers:
+        if self.schema.numbers:
             return _more_or_less(errors, self.error, "larger", "smaller", "about the same")
-        return _more_or_less(errors, self.per_thousand, "more", "fewer", "about as many")
+        return _more_or_less(errors, PER_THOUSAND, "more", "fewer", "about as many")
 
     def warnings(self) -> list[str]:
-        evaluation, figures = self.evaluation, self.evaluation.policy.figures
+        evaluation, figures = self.evaluation, self.policy.figures
         found = [evaluation.caveat] if evaluation.caveat else []
         flags = self._subgroup_flags("misses_target") + self._subgroup_flags("worse_subgroup")
         found += flags[:3] + ["More subgroups are flagged on the next page."] * (len(flags) > 3)
-        spend, most = figures["mean_spend"], evaluation.mean_budget
+        spend, most = figures["mean_spend"], self.schema.mean_budget
         if most and spend and spend.low > most:
             found.append(f"It clearly spent more than its mean budget of {most:,.15g}.")
         caught = figures.get("sensitivity")
-        told = evaluation.has_penalties or evaluation.sensitivity
+        told = self.schema.has_penalties or self.schema.sensitivity
         if caught and not told and caught.value < LOW_SENSITIVITY:
             found.append(
                 f"It catches only {caught.value:.1%} of {self.positive} cases, as it was "
                 "told nothing of what a miss costs. Train with --sensitivity, or with --penalties."
             )
-        score = figures[evaluation.metric]
+        score = figures[self.schema.metric]
         if evaluation.aim == "score" and not most and score and score.high < evaluation.target:
             cause = "they are too tight. Train on more cases, or run it with --confidence 1."
             if evaluation.shift:
@@ -147,7 +145,7 @@ class Recommendation(Wording):
             found.append("On the held-out cases, one list for everyone did clearly better.")
         if evaluation.absences and (asked := evaluation.absences.asked_for_it):
             found.append(
-                f"It asks for {named(asked)} mainly to learn whether there is a result at all, "
+                f"It asks for {listed(asked)} mainly to learn whether there is a result at all, "
                 "which says more here than the result does. That may not hold in another hospital."
             )
         return found
@@ -166,19 +164,19 @@ class Recommendation(Wording):
         return {heading: text for heading, text in found.items() if text}
 
     def _orders(self) -> list[str]:
-        evaluation, policy = self.evaluation, self.evaluation.policy
+        evaluation, policy = self.evaluation, self.policy
         sentences = [f"It is {self.policy_name}."] * (not self.adopts and not self.orders_nothing)
-        if free := named(evaluation.free_features, MOST_FREE):
+        if free := listed(self.free, MOST_FREE):
             sentences.append(f"It starts from what is free: {free}.")
         if self.orders_nothing:
             return [*sentences, f"It orders {self.nothing}."]
         if rounds := policy.most_rounds:
             times = "once" if rounds == 1 else f"at most {rounds} times"
             sentences.append(f"It orders {self.things} together, {times}.")
-        if listed := evaluation.lists.get(evaluation.chosen):
-            sentences.append(f"Its list is: {named(listed)}.")
+        if features := evaluation.lists.get(evaluation.chosen):
+            sentences.append(f"Its list is: {listed(features)}.")
         elif paths := [path for path in evaluation.paths if path.features]:
-            path = "; then ".join(map(named, in_rounds(paths[0])))
+            path = "; then ".join(map(listed, in_rounds(paths[0])))
             sentences.append(f"Its commonest order is: {path}.")
         if policy.level is not None and policy.level != 1:
             sentences.append(f"It stops at {self.stop(policy.level)}.")
@@ -191,8 +189,8 @@ class Recommendation(Wording):
         if not untested.cases:
             return f"No held-out {self.case}."
         said = f"{untested.cases / evaluation.test_cases:.1%} of {self.cases}"
-        positive = evaluation.positive
-        if positive is None or not (ill := sum(evaluation.confusion[positive])):
+        positive = self.schema.positive_class
+        if not self.positive or not (ill := sum(evaluation.confusion[positive])):
             return f"{said}."
         flagged, missed = (untested.confusion[positive][k] for k in (positive, 1 - positive))
         return (
@@ -202,33 +200,36 @@ class Recommendation(Wording):
 
     def _threshold(self) -> list[str]:
         evaluation = self.evaluation
-        if (threshold := evaluation.policy.threshold) is None:
+        if (threshold := self.policy.threshold) is None:
             return []
         sentences = [f"It flags {self.positive} from a probability of {100 * threshold:.3g}%."]
-        if evaluation.sensitivity:
+        if self.schema.sensitivity:
             like = "the validation ones" if evaluation.shift else "these"
             if evaluation.subgroups:
-                like += f", in each subgroup of {named([*evaluation.subgroups])}"
+                like += f", in each subgroup of {listed([*evaluation.subgroups])}"
             unit = " (one case of each group)" if evaluation.cohorts["validation"].groups else ""
             sentences.append(
-                f"With 95% confidence that catches at least {100 * evaluation.sensitivity:g}% of "
+                f"With 95% confidence that catches at least {100 * self.schema.sensitivity:g}% of "
                 f"new {self.positive} cases like {like}, by the {evaluation.threshold_cases:,} "
                 f"kept aside to set it{unit}."
             )
         return sentences
 
     @property
+    def rules(self) -> list[str]:
+        return rules_in_words(self.schema)
+
+    @property
     def has_rule_list(self) -> bool:
-        return len(self.evaluation.rules) > MOST_RULES
+        return len(self.rules) > MOST_RULES
 
     def _rules(self) -> str:
-        rules = self.evaluation.rules
         if self.has_rule_list:
-            return f"It keeps {len(rules):,} rules: see “The terms in full”."
-        return " ".join(rules)
+            return f"It keeps {len(self.rules):,} rules: see “The terms in full”."
+        return " ".join(self.rules)
 
     def _alerts(self) -> str:
-        if (alerts := self.evaluation.alerts) is None:
+        if (alerts := self.policy.figures.get("alerts")) is None:
             return ""
         return (
             f"{PERCENT.full(alerts)} of {self.cases} go to a clinician, for a result that is "
@@ -237,51 +238,44 @@ class Recommendation(Wording):
         )
 
     @property
-    def for_sale(self) -> list[Feature]:
-        return [one for one in self.evaluation.features if one.price + one.group_fee]
-
-    @property
     def has_price_table(self) -> bool:
-        return self.evaluation.priced and len(self.for_sale) > MOST_PRICES
+        return self.schema.priced and len(self.for_sale) > MOST_PRICES
 
     def _prices(self) -> str:
-        evaluation, sold = self.evaluation, self.for_sale
-        cap = f"No {self.case} costs over {evaluation.policy.budget:,.15g}{self.unit}"
-        if not evaluation.policy.budget:
-            cap = f"Up to {evaluation.budget:,.15g}{self.unit} per {self.case} was allowed"
-        elif evaluation.policy.budget != evaluation.budget:
-            cap += f", of the {evaluation.budget:,.15g} that were allowed"
-        if evaluation.mean_budget:
-            cap += f"; the mean is held to {evaluation.mean_budget:,.15g}"
-        if not evaluation.priced:
-            return (
-                f"No prices were given, so each of the {len(sold):,} {self.things} counts 1. {cap}."
-            )
+        schema, sold, unit = self.schema, self.for_sale, self.unit
+        cap = f"No {self.case} costs over {self.policy.budget:,.15g}{unit}"
+        if not self.policy.budget:
+            cap = f"Up to {schema.budget:,.15g}{unit} per {self.case} was allowed"
+        elif self.policy.budget != schema.budget:
+            cap += f", of the {schema.budget:,.15g} that were allowed"
+        if schema.mean_budget:
+            cap += f"; the mean is held to {schema.mean_budget:,.15g}"
+        if not schema.priced:
+            return f"No prices were given, so each of the {len(sold):,}{unit} counts 1. {cap}."
         prices = ", ".join(f"{one.name} {one.price:,.15g}" for one in sold)
         if self.has_price_table:
             prices = f"{len(sold):,} {self.things}, priced under “The terms in full”"
         fees = {one.group: f"{one.group} {one.group_fee:,.15g}" for one in sold if one.group_fee}
-        paid = "in each round" if evaluation.policy.most_rounds else "once"
-        shared = f" Shared fees, paid {paid}: {named([*fees.values()])}." * bool(fees)
+        paid = "in each round" if self.policy.most_rounds else "once"
+        shared = f" Shared fees, paid {paid}: {listed([*fees.values()])}." * bool(fees)
         return f"{prices}.{shared} {cap}. Money is in the price list’s unit."
 
     @property
     def has_penalty_table(self) -> bool:
-        rows = self.evaluation.penalties or ()
+        rows = self.schema.penalties or ()
         return sum(bool(penalty) for row in rows for penalty in row) > MOST_PENALTIES
 
     def _penalties(self) -> str:
-        evaluation, classes = self.evaluation, self.classes
-        if evaluation.numbers and (price := evaluation.numbers.error_price):
+        if self.schema.numbers and (price := self.schema.numbers.error_price):
             return f"{price:,.15g} for each unit of error."
-        if evaluation.penalties is None:
+        if self.schema.penalties is None:
             return "None were given, so errors are not weighed against money."
         if self.has_penalty_table:
             return "See “The terms in full”."
         each = [
             f"{penalty:,.15g} for deciding {decided} when {true} is true"
-            for true, row in zip(classes, evaluation.penalties, strict=True)
-            for decided, penalty in zip(classes, row, strict=True)
+            for true, row in zip(self.classes, self.schema.penalties, strict=True)
+            for decided, penalty in zip(self.classes, row, strict=True)
             if penalty
         ]
         return "; ".join(each) + "."

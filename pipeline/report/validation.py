@@ -9,7 +9,7 @@ from afa.metrics.drift import ColumnSummary, written_value
 from afa.metrics.flags import named_class
 from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.validation import Validation
-from pipeline.report import fill, plots
+from pipeline.report import fill, plots, printable
 from pipeline.report.baselines import against
 from pipeline.system.outputs import write_whole
 
@@ -59,7 +59,9 @@ MOST_CATEGORIES = 3
 MOST_FLAGS = 8
 
 
-class Wording:
+class Findings:
+    """A validation in words."""
+
     def __init__(self, found: Validation) -> None:
         self.validation = found
         self.positive = "" if found.positive is None else named_class(found.schema, found.positive)
@@ -170,7 +172,7 @@ def render(validation: Validation, table_name: str, pilot: Any = None) -> str:
             "validation.html",
             writer=WRITER,
             found=validation,
-            words=Wording(validation),
+            words=Findings(validation),
             table_name=table_name,
             pilot=pilot,
             moved=[column for column in validation.schema.columns if column.name in moved],
@@ -192,7 +194,7 @@ def write_evaluation(
 
 
 def summary(validation: Validation) -> str:
-    words, flags = Wording(validation), validation.flags
+    words, flags = Findings(validation), validation.flags
     lines = [f"{words.headline()}.", f"Cases: {words.leading.cases:,}."]
     if validation.unlabelled:
         lines[-1] += f" Left out for lack of a label: {validation.unlabelled:,}."
@@ -207,8 +209,7 @@ def summary(validation: Validation) -> str:
     lines += [f"Warning: {flag.message}" for flag in flags[:MOST_FLAGS]]
     if len(flags) > MOST_FLAGS:
         lines.append(f"The report has {len(flags) - MOST_FLAGS:,} more.")
-    # A cell of the table must not be able to steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _count(count: float) -> str:

@@ -32,7 +32,7 @@ def _chapter(cells: list[Cell]) -> Chapter:
         data_id=read_receipt(first)["dataset"][:ID_LETTERS],
         policy_id=policy_id(first.folder / "policy"),
     )
-    if chapter.evaluation.modality == "images":
+    if chapter.evaluation.problem.image:
         from pipeline.report.images import image_figures  # slow to import, and tables need none
 
         chapter.pictures.extend(image_figures(first.folder, chapter.evaluation.best_adaptive))

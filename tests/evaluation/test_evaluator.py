@@ -68,7 +68,7 @@ def test_ordering_everything_pays_only_for_what_can_be_had():
     nan = np.nan
     values = [[0, 1, 1, 1, 1, 50], [0, nan, 1, nan, 1, 50], [0, nan, nan, nan, nan, nan]]
     cases = Cases(np.arange(3), np.array(values, "float32"), np.zeros(3, int))
-    spent = evaluator_of(choice_of(replace(routed(50), test=cases))).everything.spent
+    spent = evaluator_of(choice_of(replace(routed(50), test=cases))).everything[0].spent
     assert spent.tolist() == [27.2, 17.2, 0.1]
 
 

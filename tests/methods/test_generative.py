@@ -15,7 +15,6 @@ import afa
 from afa.core.acquisition import Acquisition
 from afa.core.method import Method
 from afa.core.prices import to_units
-from afa.metrics.sweeps import curve
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.gaussian import fit_gaussian
 from afa.models.tables.mixture import entropy_mass, fit_forest
@@ -84,7 +83,7 @@ def test_looking_ahead_buys_xor_with_two_to_spend_and_the_decoy_with_one():
     method = Method(schema, ahead, ahead.network)
     assert (method.run(dataset.test, 1).order == 2).all()
     assert (np.sort(method.run(dataset.test, 2).order) == [0, 1]).all()
-    assert curve(method, dataset.test) == pytest.approx([0.7, 1], abs=0.05)
+    assert toy.curve(method, dataset.test) == pytest.approx([0.7, 1], abs=0.05)
 
 
 def test_a_number_is_planned_by_its_variance_and_a_long_tail_is_predicted():

@@ -10,7 +10,6 @@ from afa.core.prices import Feature
 from afa.core.state import STOP
 from afa.core.tasks import log_loss
 from afa.graph import METHODS, run_steps
-from afa.metrics.sweeps import curve
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Run
 from afa.selectors.lists import FixedOrder
@@ -50,7 +49,9 @@ def gated():
 def test_adaptive_methods_beat_the_fixed_list_where_one_column_says_which_matters(gated):
     dataset, trained = gated
     scores = {
-        name: curve(method, dataset.test)[-1] for name, method in trained.items() if name in METHODS
+        name: toy.curve(method, dataset.test)[-1]
+        for name, method in trained.items()
+        if name in METHODS
     }
     margins = {"stage2": 0.08, "refined": 0.08, "student": 0.08, "gdfs": 0.03, "dime": 0.03}
     for name, margin in margins.items():

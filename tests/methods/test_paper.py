@@ -132,8 +132,7 @@ def test_the_report_draws_the_summary_and_keeps_names_as_text(tmp_path):
         page = fill(
             "paper.html",
             chapter={"paper": Paper([cell])},
-            evaluation={"priced": True, "numbers": None},
-            words={"things": "tests"},
+            words={"things": "tests", "schema": toy.clinic().schema},
             plots=plots,
         )
     assert page.count("<figure>") == 5 and "&lt;b&gt;" in page

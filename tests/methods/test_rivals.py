@@ -11,7 +11,6 @@ import torch
 from afa.core.dataset import Cases
 from afa.core.prerequisites import Requirement
 from afa.graph import METHODS, run_step
-from afa.metrics.sweeps import curve
 from afa.models.scaling import NormalScores
 from afa.models.training import Run
 from afa.policy import Policy
@@ -51,7 +50,7 @@ def test_it_learns_that_one_column_says_which_other_matters(name):
     order, gate = method.run(dataset.test).order, dataset.test.values[:, 0]
     assert (order[:, 0] == 0).all()
     assert (order[:, 1] == gate + 1).mean() > 0.7
-    assert curve(method, dataset.test)[-1] > 0.95
+    assert toy.curve(method, dataset.test)[-1] > 0.95
 
 
 @pytest.mark.parametrize("name", ["exact_tree", *NEURAL_RIVALS])

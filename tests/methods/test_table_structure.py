@@ -7,7 +7,7 @@ import pytest
 
 from afa import graph
 from afa.core.dataset import Cases
-from afa.metrics.sweeps import curve, outcomes_at
+from afa.metrics.sweeps import outcomes_at
 from afa.models.tables.columns import absence_findings
 from afa.models.training import Run
 from afa.policy import Policy
@@ -38,7 +38,7 @@ def test_a_gate_that_is_useless_alone_is_bought_first_on_a_small_table():
     dataset = toy.split(toy.plain_schema(20, 2), values, labels)
     trained = train(dataset, "fixed_list", "refined")
     assert (trained["refined"].run(dataset.test).order[:, 0] == 17).all()
-    refined, listed = (curve(trained[n], dataset.test)[-1] for n in ("refined", "fixed_list"))
+    refined, listed = (toy.curve(trained[n], dataset.test)[-1] for n in ("refined", "fixed_list"))
     assert refined > listed + 0.08
 
 
@@ -129,5 +129,5 @@ def test_a_method_learns_from_validation_rows_but_is_not_judged_on_what_it_learn
     values[:240, 0], values[240:, 0] = 0, 2 * labels[240:] - 1  # only later rows show the label
     dataset = toy.split(toy.plain_schema(4, 1), values, labels)
     method = train(dataset, *{"fixed_list", name}, held_out_cases=1000)[name]
-    assert curve(method, dataset.test)[-1] > 0.95
-    assert curve(method.out_of_fold(), dataset.validation)[-1] < 0.7
+    assert toy.curve(method, dataset.test)[-1] > 0.95
+    assert toy.curve(method.out_of_fold(), dataset.validation)[-1] < 0.7

@@ -8,7 +8,6 @@ from afa.metrics.intervals import (
     auroc,
     bounded_mean,
     holm,
-    proportion,
     share,
     share_is_lower,
     unbounded_mean,
@@ -18,7 +17,7 @@ from afa.metrics.intervals import (
 @pytest.mark.parametrize("hits, cases", [(0, 1), (0, 40), (7, 40), (40, 40), (9_990, 10_000)])
 def test_shares_and_means_of_zeros_and_ones_get_the_exact_interval(hits, cases):
     expected = pytest.approx((hits / cases, *stats.binomtest(hits, cases).proportion_ci()))
-    assert astuple(proportion(hits, cases)) == expected
+    assert astuple(share(np.arange(cases) < hits)) == expected
     assert astuple(bounded_mean(1.0 * (np.arange(cases) < hits), 0, 1)) == expected
 
 

@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
 from afa.core.training_profile import SavedMethod
-from afa.metrics.flags import calibration_flags, check_target
+from afa.metrics.flags import calibration_flags
 from afa.metrics.measure import (
     calibration_bins,
     calibration_slope,
@@ -16,6 +16,7 @@ from afa.metrics.measure import (
     forecasts,
     measure,
 )
+from afa.metrics.target import check_target
 from tests.evaluation.validation.samples import made_up
 
 
@@ -33,6 +34,7 @@ def against_the_rest(decided, positive):
         "ppv": metrics.precision_score(truth, flagged),
         "npv": metrics.precision_score(~truth, ~flagged),
         "prevalence": truth.mean(),
+        "flagged": flagged.mean(),
     }
 
 

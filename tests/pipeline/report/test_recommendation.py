@@ -46,7 +46,8 @@ def test_a_gain_within_noise_is_no_recommendation(evaluation):
 
 
 def test_a_target_that_is_met_more_cheaply_without_tests_is_no_recommendation(evaluation):
-    aimed = evaluation.model_copy(update={"sensitivity": 0.9}, deep=True)
+    problem = replace(evaluation.problem, sensitivity=0.9)
+    aimed = evaluation.model_copy(update={"problem": problem}, deep=True)
     nothing = aimed.rows["no_purchase"]
     nothing.policy_vs_row["mean_cost"] = Interval(23, -5, 51)
     for caught, adopts in ((0.85, True), (0.92, False)):
@@ -78,19 +79,25 @@ def test_it_states_the_rules_and_how_often_they_alert(tmp_path):
     words = Evidence(evaluate(replace(dataset, schema=schema), tmp_path))
     terms, old = words.terms(), (dataset.test.values[:, 5] > 69.5).mean()
     assert "route" in terms["Rules"] and "69.5" in terms["Rules"]
-    assert old <= words.evaluation.alerts.value < old + 0.03  # a few are far out
-    assert f"{words.evaluation.alerts.value:.1%}" in terms["Alerts"]
+    alerts = words.policy.figures["alerts"].value
+    assert old <= alerts < old + 0.03  # a few are far out
+    assert f"{alerts:.1%}" in terms["Alerts"]
     least = words.first_rows()[-1]
     assert "mandatory" in least.title and least.figures["mean_spend"].value == pytest.approx(0.1)
 
 
-def test_long_terms_move_off_the_page_to_sign(evaluation):
+def test_long_terms_move_off_the_page_to_sign(evaluation, monkeypatch):
     features = [Feature(f"assay {n}", (f"assay {n}",), 7.5 + n) for n in range(30)]
-    long = {"features": features, "rules": [f"Rule {n}." for n in range(9)]}
-    long |= {"classes": ["well", "ill", "worse"], "penalties": [[776, 777, 778]] * 3}
-    html = page_of(Chapter("clinic", {0: evaluation.model_copy(update=long)}))
+    long = replace(
+        evaluation.problem,
+        features=features,
+        always=[f"rule {n}" for n in range(9)],
+        penalties=[[775, 776], [777, 778]],
+    )
+    monkeypatch.setattr("pipeline.report.recommendation.MOST_PENALTIES", 3)
+    html = page_of(Chapter("clinic", {0: evaluation.model_copy(update={"problem": long})}))
     assert all(
-        html.index(part) > html.index("Signature") for part in ("assay 29", "Rule 8", "778 for")
+        html.index(part) > html.index("Signature") for part in ("assay 29", "rule 8", "778 for")
     )
 
 

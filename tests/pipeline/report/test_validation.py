@@ -90,6 +90,13 @@ def test_the_positive_class_and_the_caveat_stand_beside_the_scores():
     assert shown.plot()._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("not_ordered", [(), ("left",)])
+def test_the_limits_say_what_an_empty_cell_was_taken_for(not_ordered):
+    policy, _, table = clinic(60, not_ordered=not_ordered)
+    page = render(validated(method_of(policy), table.drop("state"), outcomes="optional"), "new")
+    assert ("could not be had" in page) != bool(not_ordered)
+
+
 def test_only_an_earlier_evaluation_is_replaced(workspace, capsys):
     assert evaluate() == 0
     first = Path("out/metrics.json").read_text()
