@@ -73,7 +73,8 @@ def test_numpy_equals_torch_with_panels_categories_free_columns_and_gaps():
     dataset = toy.clinic()
     backbone = TableBackbone(dataset.schema, NormalScores.fit(dataset.train.values), 16, 0.3, 0)
     torch.nn.init.normal_(backbone.eval().table)
-    trace = acquire(dataset.schema, RandomOrder(0), backbone.runnable(), dataset.test)
-    inputs = map(torch.tensor, (dataset.test.values, trace.order))
+    cases = dataset.test[np.tile(np.arange(len(dataset.test)), 2)]  # repeated, as in a sweep
+    trace = acquire(dataset.schema, RandomOrder(0), backbone.runnable(), cases)
+    inputs = map(torch.tensor, (cases.values, trace.order))
     expected = backbone.head(backbone.embed_prefixes(*inputs)).softmax(dim=2).detach()
     np.testing.assert_allclose(trace.probabilities, expected, atol=1e-5)

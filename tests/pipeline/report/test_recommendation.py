@@ -1,6 +1,7 @@
 import re
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from afa.core.prices import Feature
 from afa.metrics.intervals import Interval
 from pipeline.report.evidence import Evidence
 from pipeline.report.page import Chapter
+from pipeline.report.summary import summary
 from tests.evaluation.handmade import evaluate, routed
 from tests.pipeline.report.test_report import page_of
 
@@ -29,6 +31,19 @@ def test_the_opening_gives_the_saving_and_the_terms_behind_it(evaluation):
     assert all(
         part in terms for part in ("left 10", "blood 2.1", "27.2", "900 for deciding “well”")
     )
+
+
+def test_a_run_ends_on_the_advice_and_what_to_try_next(evaluation, tmp_path):
+    problem = replace(evaluation.problem, classes=("well", "ill\x1b[2J"))
+    cell = SimpleNamespace(name="clinic", seed=3, folder=tmp_path / "my ward")
+    cell.folder.mkdir()
+    evaluation.model_copy(update={"problem": problem}).write_details(
+        cell.folder / "evaluation.json"
+    )
+    params = SimpleNamespace(seeds=[3])
+    said = summary(SimpleNamespace(cells=lambda: [cell], params=params, data=tmp_path))
+    assert "clinic: Adopt" in said and "“ill [2J”" in " ".join(said.split())
+    assert f"afa serve '{cell.folder / 'policy'}'" in said and "report.html" in said
 
 
 def test_tests_that_tell_nothing_on_test_cases_are_not_recommended(evaluation, tmp_path):
