@@ -4,9 +4,9 @@ A method is fitted without each held-out fold, and then on all rows. Calibration
 every choice go by the out-of-fold fits, which no saved policy holds.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -50,9 +50,10 @@ class Candidate(Method, kind="candidate"):
 
     def without(self, fold: Dataset) -> Method:
         """`out_of_fold`, with the selector that has not seen the fold's validation cases."""
-        method, case = self.out_of_fold(), fold.validation.ids[0]
-        if isinstance(method.selector, ByFold):
-            return replace(method, selector=method.selector.member_for(case))
+        method = self.out_of_fold()
+        if isinstance(by_fold := method.selector, ByFold):
+            position = by_fold.members_of(fold.validation.ids)[0]
+            return replace(method, selector=by_fold.members[position])
         return method
 
     def held_out(self, dataset: Dataset) -> Cases:
@@ -92,13 +93,20 @@ class ByFold(Part, kind="by_fold"):
         ids = [fold.validation.ids for fold in folds[1:]]
         return ByFold(list(members), ids) if ids else members[0]
 
-    def member_for(self, case: int) -> Any:
-        later = (m for m, ids in zip(self.members[1:], self.ids, strict=True) if case in ids)
-        return next(later, self.members[0])
+    def members_of(self, cases: np.ndarray) -> np.ndarray:
+        """For the ids of some `cases`, positions in `members`: [cases]."""
+        positions = np.zeros(len(cases), dtype=np.int64)
+        for position, ids in enumerate(self.ids, start=1):
+            positions[np.isin(cases, ids)] = position
+        return positions
 
     @property
     def reads_absence(self) -> bool:
         return reads_absence(*self.members)
+
+    @property
+    def reads_probabilities(self) -> bool:
+        return getattr(self.members[0], "reads_probabilities", True)
 
     def predict(self, state: State) -> np.ndarray:
         return self._gather(state, lambda member, part: member.predict(part))
@@ -106,25 +114,13 @@ class ByFold(Part, kind="by_fold"):
     def score(self, state: State) -> np.ndarray:
         return self._gather(state, lambda member, part: member.score(part))
 
-    def __getattr__(self, name: str) -> Any:
-        """`information` and `reads_probabilities`, where the members have them."""
-        if name == "information" and hasattr(self.members[0], name):
-            return partial(self._gather, ask=lambda member, part: member.information(part))
-        if name == "reads_probabilities":
-            return getattr(self.members[0], name)
-        raise AttributeError(name)
-
     def _gather(self, state: State, ask: Callable[[Any, State], np.ndarray]) -> np.ndarray:
-        rows, answers = zip(*((r, ask(m, part)) for m, r, part in self._parts(state)), strict=True)
-        return np.concatenate(answers)[np.concatenate(rows).argsort()]
-
-    def _parts(self, state: State) -> Iterator[tuple[Any, np.ndarray, State]]:
         if id(self) not in state.memory:
-            members = np.zeros(len(state.ids), dtype=np.int64)
-            for index, ids in enumerate(self.ids, start=1):
-                members[np.isin(state.ids, ids)] = index
+            members = self.members_of(state.ids)
             state.memory[id(self)] = {m: np.flatnonzero(members == m) for m in np.unique(members)}
-        for member, rows in state.memory[id(self)].items():
+        rows_of, answers = state.memory[id(self)], []
+        for member, rows in rows_of.items():
             # Keyed by the rows, so that a fold's selector and predictor share their caches.
             memory = state.memory.setdefault(rows.tobytes(), {})
-            yield self.members[member], rows, state.of_rows(rows, memory)
+            answers.append(ask(self.members[member], state.of_rows(rows, memory)))
+        return np.concatenate(answers)[np.concatenate([*rows_of.values()]).argsort()]

@@ -1,6 +1,7 @@
-"""Quantile scaling, which makes skewed and zero-inflated columns comparable."""
+"""Columns as a model's inputs. Quantile scaling makes skewed and zero-inflated ones comparable."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -87,3 +88,37 @@ def _rounded(knots: np.ndarray) -> np.ndarray:
 def category_counts(schema: Schema) -> np.ndarray:
     """[columns]: the number of categories, or 0 for a column whose values are ordered."""
     return np.array([len(c.categories) * (c.kind == "categorical") for c in schema.columns])
+
+
+@dataclass(frozen=True)
+class Terms(Part, kind="linear_terms"):
+    """A scaled value or one-hot categories for each column, and whether it is missing."""
+
+    scaling: NormalScores
+    categories: np.ndarray  # [columns]: 0 for an ordered column
+    has_missing: np.ndarray  # [columns]: those that get a term for being missing
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The column of each term: [terms], rising."""
+        counts = np.maximum(self.categories, 1) + self.has_missing
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def design(self, values: np.ndarray) -> np.ndarray:
+        """[cases, columns] → [cases, terms]; an unknown value counts as 0."""
+        columns, counts = self.columns, self.categories[self.columns]
+        place = np.arange(len(columns)) - columns.searchsorted(columns)  # among its column's terms
+        is_category, is_gap = place < counts, place == np.maximum(counts, 1)
+        design = np.nan_to_num(self.scaling.transform(values)).take(columns, axis=1)
+        design[:, is_category] = values[:, columns[is_category]] == place[is_category]
+        design[:, is_gap] = np.isnan(values[:, columns[is_gap]])
+        return design
+
+    def blocks(self, values: np.ndarray) -> list[np.ndarray]:
+        """`design`, cut into each column's [cases, its terms]."""
+        return np.split(self.design(values), np.flatnonzero(np.diff(self.columns)) + 1, axis=1)
+
+    def of_columns(self, columns: np.ndarray) -> "Terms":
+        return Terms(
+            self.scaling.of_columns(columns), self.categories[columns], self.has_missing[columns]
+        )

@@ -5,7 +5,7 @@ set of cases, so that those held out from it can compare the list with other met
 """
 
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, product
 from typing import Any
 
@@ -19,6 +19,7 @@ from afa.core.schema import Schema
 from afa.core.state import Selector
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import ByFold, Candidate, CrossFitted
+from afa.models.scaling import Terms
 from afa.models.tables.gates import GateSearch
 from afa.models.tables.objectives import linear_logits, objective_of
 from afa.models.tables.own_predictor import OwnPredictor
@@ -29,7 +30,6 @@ from afa.models.tables.subsets import (
     ModelPerList,
     Recipe,
     SubsetFitter,
-    Terms,
     forest_of,
     has_many_classes,
 )
@@ -54,7 +54,6 @@ FEW_PER_CLASS = 200  # with fewer cases, a forest judges the lists as well as bo
 SCREENED_CASES = 500
 PAIRS, SEARCHED_COLUMNS = 3, 2000
 
-
 # Greedy paths are grown under each of these shares of a priced budget.
 BUDGET_SHARES = (1.0, 0.6, 0.4, 0.2)
 UNTUNED = Recipe(rounds=30, inverse_ridge=0.3, tree_share=0.5)  # if no fold kept any list
@@ -76,8 +75,7 @@ class ListSearch:
         self.schema, self.cases, self.candidates = schema, cases, candidates
         self.objective, self.categorical = objective_of(schema), terms.categories > 0
         self.targets = self.objective.targets(cases)
-        self.blocks = terms.blocks(cases.values)
-        self._everything = np.hstack(self.blocks)
+        self._term_columns, self._everything = terms.columns, terms.design(cases.values)
         self.folds = folds(cases, FOLDS)
         self.trials: dict[tuple[frozenset[int], bool], Trial] = {}
         self.pairs = self._hidden_pairs(terms)
@@ -87,7 +85,7 @@ class ListSearch:
             for fold in np.unique(self.folds)
             if has_many_classes(schema) and len(cases) < FEW_PER_CLASS * len(schema.classes)
         }
-        self._screens: dict[frozenset[int], np.ndarray] = {}
+        self._screens = cache(self._screen)
 
     def columns(self, order: Order) -> np.ndarray:
         return np.flatnonzero(self.schema.shown(mask_of(self.schema, order)))
@@ -172,44 +170,37 @@ class ListSearch:
         return logits
 
     def _design(self, columns: np.ndarray) -> np.ndarray:
-        return np.hstack(
-            [np.empty((len(self.cases), 0), np.float32)] + [self.blocks[c] for c in columns]
-        )
+        return self._everything.compress(np.isin(self._term_columns, columns), axis=1)
 
     def _shortlist(self, current: Trial, fits: np.ndarray, weights: np.ndarray) -> list[int]:
         """The features worth a refit: the best of each screen in turn."""
         count = -(-self.candidates // min(3, 1 + len(current.order) // LEADING))
         if len(fits) <= count:
             return fits.tolist()
-        key = frozenset(current.order)
-        if key not in self._screens:
-            self._screens[key] = self._screen(current)
-        ranked = fits[np.argsort(-(self._screens[key] * weights)[:, fits], axis=1, kind="stable")]
+        screens = self._screens(frozenset(current.order), current.by_trees) * weights
+        ranked = fits[np.argsort(-screens[:, fits], axis=1, kind="stable")]
         return list(dict.fromkeys(chain(*ranked.T.tolist())))[:count]
 
-    def _screen(self, current: Trial) -> np.ndarray:
-        """Cheap guesses at each feature's gain, from the current errors: [screens, features]."""
+    def _screen(self, features: frozenset[int], by_trees: bool) -> np.ndarray:
+        """Cheap guesses at each feature's gain, from a list's errors: [screens, features]."""
         targets, by_feature = self.targets, self.schema.by_feature
-        logits = self._logits(frozenset(current.order), current.by_trees)
+        logits, columns = self._logits(features, by_trees), self.columns(tuple(features))
         residuals = self.objective.residuals(logits, targets)
 
         # The linear screen looks at the part of a column that the list does not already explain.
-        held = np.column_stack([self._design(self.columns(current.order)), np.ones(len(targets))])
-        held, everything = held.astype(np.float32), self._everything
+        held = np.column_stack([self._design(columns), np.ones(len(targets), np.float32)])
         inverse = np.linalg.pinv(held.T @ held, 1e-5, hermitian=True)
-        novel = everything - held @ (inverse @ (held.T @ everything))
+        novel = self._everything - held @ (inverse @ (held.T @ self._everything))
         explained = ((novel.T @ residuals.astype(np.float32)) ** 2).sum(axis=1)
         fit = explained / ((novel**2).sum(axis=0) + 1)
-        columns = np.repeat(np.arange(len(self.blocks)), [block.shape[1] for block in self.blocks])
-        screens = [by_feature(np.bincount(columns, fit))]
+        screens = [by_feature(np.bincount(self._term_columns, fit))]
         if self._forests:
             fold, forest = next(iter(self._forests.items()))
             some = self.cases[self.folds == fold].sample(SCREENED_CASES, 0)
-            gains = forest.mean_gains(some.values, self.columns(current.order))
-            return np.stack(
-                [by_feature(np.bincount(forest.covered.slots, gains, self.schema.width)), *screens]
-            )
-        if current.by_trees or len(current.order) < 2:
+            gains = forest.mean_gains(some.values, columns)
+            by_column = np.bincount(forest.covered.slots, gains, self.schema.width)
+            screens.insert(0, by_feature(by_column))
+        elif by_trees or len(features) < 2:
             # Trees on the errors also find thresholds and interactions.
             booster = boost(
                 (self.cases.values, targets),
@@ -282,17 +273,16 @@ class _Lists:
                 kept = kept[: len(_worth_their_cost(schema, kept)[-1].order) + 1]
             self.selector = FixedOrder(list(kept[-1].order))
         orders = sorted((t.order for t in kept if len(search.columns(t.order))), key=len)
-        self.masks = np.array(
-            [schema.settled(mask_of(schema, order)) for order in orders], dtype=bool
-        )
+        masks = [schema.settled(mask_of(schema, order)) for order in orders]
+        self.masks = np.array(masks, dtype=bool).reshape(-1, len(schema.features))
         self.columns = [search.columns(order) for order in orders]
 
     def keeps_boosting(self, held_out: Cases) -> bool:
         """Only if it beats the forest on the list of middle length; else that takes its place."""
         other = SubsetFitter(self.schema, self.fitter.cases, self.fitter.seed, boosts=False)
-        for columns in self.columns[len(self.columns) // 2 :][:1]:
-            boosted, mixed = (one.tune(columns, held_out)[1].loss for one in (self.fitter, other))
-            if boosted < mixed:
+        if self.columns:
+            columns = self.columns[len(self.columns) // 2]
+            if self.fitter.tune(columns, held_out)[1].loss < other.tune(columns, held_out)[1].loss:
                 return True
         self.fitter = other
         return False
@@ -300,8 +290,7 @@ class _Lists:
     def predictor(self, models: list[Model], classifier: Classifier) -> ModelPerList:
         """Its models read a gap as absence, so without that they serve only complete lists."""
         gaps = np.asarray(~self.schema.layout.available(self.fitter.cases.values).all(axis=0))
-        masks = self.masks.reshape(-1, len(self.schema.features))
-        return ModelPerList(masks, models, gaps & classifier.absence, classifier.backbone)
+        return ModelPerList(self.masks, models, gaps & classifier.absence, classifier.backbone)
 
 
 def _recipe_for(columns: int, recipes: list[tuple[int, Recipe]]) -> Recipe:

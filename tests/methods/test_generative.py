@@ -30,8 +30,7 @@ from tests import toy
 def fit(dataset):
     cases = dataset.train
     covered = CoveredColumns.fit(dataset.schema, cases, np.ones(dataset.schema.width))
-    rows = covered.transform(cases.values), cases.labels, 2
-    return fit_forest(covered, *rows, 0), fit_gaussian(covered, *rows)
+    return fit_forest(covered, cases, 2, 0), fit_gaussian(covered, cases, dataset.schema, [])
 
 
 def state_after(schema, values, order):
@@ -62,7 +61,8 @@ def test_gains_are_near_the_entropy_that_a_purchase_removes():
     dataset = toy.split(toy.plain_schema(3, 3), values, labels)
     for model in fit(dataset):
         start = state_after(dataset.schema, values, [])
-        for column, gain in zip(model.covered.columns, model.gains(start)[0], strict=True):
+        (gains,) = model.gains(start, np.arange(1), entropy_mass)
+        for column, gain in zip(model.covered.columns, gains, strict=True):
             after = model.predict(state_after(dataset.schema, values, [int(column)]))
             removed = entropy_mass(model.predict(start).T) - entropy_mass(after.T)
             assert float(gain) == pytest.approx(float(removed.mean()), abs=0.015)

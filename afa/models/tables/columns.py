@@ -40,14 +40,14 @@ class Absence(Part, kind="absence"):
         return Absence(schema, columns, present)
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """The feature of each column, the added ones last: [columns + telling]."""
-        return np.concatenate([self.schema.owners, self.schema.owners[self.columns]])
-
-    @cached_property
     def slots(self) -> np.ndarray:
         """The table's column that each stands for: [columns + telling]."""
         return np.concatenate([np.arange(self.schema.width), self.columns])
+
+    @property
+    def categories(self) -> np.ndarray:
+        """As `category_counts`: [columns + telling]."""
+        return np.pad(category_counts(self.schema), (0, len(self.columns)))
 
     def extend(self, values: np.ndarray) -> np.ndarray:
         """For cases that were asked everything: [cases, columns] → [cases, columns + telling]."""
@@ -185,12 +185,8 @@ class CoveredColumns(Part, kind="covered_columns"):
         absence: Absence | None = None,
         limit: int = MAX_COLUMNS,
     ) -> "CoveredColumns":
-        added = 0 if absence is None else len(absence.columns)
-        values, owners = cases.values, schema.owners
-        if absence:
-            values, owners = absence.extend(values), absence.owners
-            importance = np.append(importance, importance[absence.columns])
-        counts, classes = np.pad(category_counts(schema), (0, added)), len(schema.classes)
+        every = absence or Absence.fit(schema, cases, enabled=False)
+        values, counts, classes = every.extend(cases.values), every.categories, len(schema.classes)
         truth = np.eye(classes, dtype=np.float32)[cases.labels]
         truth -= truth.mean(axis=0)
         ranks = np.full((len(counts), max(1, counts.max())), np.nan, dtype=np.float32)
@@ -199,11 +195,12 @@ class CoveredColumns(Part, kind="covered_columns"):
             ranks[column, : counts[column]] = _by_class(values[:, column], counts[column], truth)
         ordered = _as_ordered(values, ranks)
         if (measured := cases.measured) is not None:
-            measured = np.pad(measured, [(0, 0), (0, added)], constant_values=True)
+            measured = np.pad(measured, [(0, 0), (0, len(every.columns))], constant_values=True)
         scaling = NormalScores.fit(ordered, measured)
         separation = ((np.nan_to_num(scaling.transform(ordered)).T @ truth) ** 2).sum(axis=1)
-        prices = np.maximum(schema.price_list.prices[owners], 1)
-        lists = np.argsort(-np.stack([importance, separation, separation / prices]), kind="stable")
+        prices = np.maximum(schema.price_list.prices[schema.owners[every.slots]], 1)
+        merits = np.stack([importance[every.slots], separation, separation / prices])
+        lists = np.argsort(-merits, kind="stable")
         columns = np.array(list(dict.fromkeys(chain(*lists.T.tolist())))[:limit])
         return CoveredColumns(columns, ranks[columns], scaling.of_columns(columns), absence)
 
@@ -212,19 +209,15 @@ class CoveredColumns(Part, kind="covered_columns"):
         return self.absence is not None and len(self.absence.columns) > 0
 
     def owners(self, schema: Schema) -> np.ndarray:  # [covered]
-        return (self.absence or schema).owners[self.columns]
+        return schema.owners[self.slots]
 
     @property
     def slots(self) -> np.ndarray:  # [covered]: see `Absence.slots`
         return self.columns if self.absence is None else self.absence.slots[self.columns]
 
     def narrowed(self, positions: np.ndarray) -> "CoveredColumns":
-        return replace(
-            self,
-            columns=self.columns[positions],
-            category_ranks=self.category_ranks[positions],
-            scaling=self.scaling.of_columns(positions),
-        )
+        ranks, scaling = self.category_ranks[positions], self.scaling.of_columns(positions)
+        return CoveredColumns(self.columns[positions], ranks, scaling, self.absence)
 
     @property
     def bends(self) -> bool:
@@ -238,9 +231,8 @@ class CoveredColumns(Part, kind="covered_columns"):
         seen = np.ma.masked_invalid(straight.transform(values).astype(np.float64))
         mean, spread = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
         span = np.ptp(self.scaling.knots.astype(np.float64), axis=1)
-        scores = (self.scaling.knots - mean[:, None]) / (np.maximum(spread, span / 20) + 1e-30)[
-            :, None
-        ]
+        spread = np.maximum(spread, span / 20) + 1e-30
+        scores = (self.scaling.knots - mean[:, None]) / spread[:, None]
         return replace(self, scaling=replace(self.scaling, scores=scores.astype(np.float32)))
 
     def transform(self, values: np.ndarray) -> np.ndarray:

@@ -19,13 +19,6 @@ def log_predictions(predictors: list[Predictor], state: State) -> np.ndarray:
     return np.log(np.stack([predictor.predict(state) for predictor in predictors], 1) + FLOOR)
 
 
-def stacked_inputs(logs: np.ndarray, spread: Spread | None) -> np.ndarray:
-    """[cases, predictors, classes] → [cases, inputs]; of a number, each predictor's prediction."""
-    if spread:
-        return np.exp(logs) @ spread.numbers.positions.astype(np.float32)
-    return logs.reshape(len(logs), logs.shape[1] * logs.shape[2])
-
-
 @dataclass(frozen=True)
 class MaskedTrees(Part, kind="masked_trees"):
     """Trees on the known values, NaN elsewhere, and on the predictions of `stacked_on`."""
@@ -45,7 +38,9 @@ class MaskedTrees(Part, kind="masked_trees"):
         inputs = known[state.active][:, self.columns]
         if self.stacked_on:
             below = log_predictions(self.stacked_on, state)[state.active]
-            inputs = np.hstack([inputs, stacked_inputs(below, self.spread)])
+            if self.spread:  # they read each predictor's number
+                below = np.exp(below) @ self.spread.numbers.positions.astype(np.float32)[:, None]
+            inputs = np.hstack([inputs, *below.swapaxes(0, 1)])
         # A fold may have no active case, and LightGBM refuses an empty table.
         logits = self.trees.logits(inputs if len(inputs) else np.zeros((1, inputs.shape[1])))
         active = self.spread.around(as_number(logits)) if self.spread else softmax(logits)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from afa.core.dataset import Cases
 from afa.core.parts import Part
+from afa.core.schema import Schema
 from afa.core.state import State
 from afa.core.tasks import softmax
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.gates import Gate, cells_of
-from afa.models.tables.mixture import ALL, Doubt, Rows, entropy_mass
+from afa.models.tables.mixture import Doubt
 
 # Where a column's next value is imagined, in standard deviations.
 NODES = np.array([-2, -1, 0, 1, 2], dtype=np.float32)
@@ -48,7 +50,7 @@ class Gaussian(Part, kind="gaussian_classes"):
             return priors, means
         return np.vstack([self.cell_log_priors, priors]), np.vstack([self.cell_means, means])
 
-    def cell_gains(self, doubt: Doubt = entropy_mass) -> np.ndarray:
+    def cell_gains(self, doubt: Doubt) -> np.ndarray:
         """Each column's information in each cell, with nothing else known: [cells, columns]."""
         priors, means = self._by_cell
         offsets = means / _spread(self.covariance.diagonal())
@@ -86,7 +88,7 @@ class Gaussian(Part, kind="gaussian_classes"):
     def predict(self, state: State) -> np.ndarray:
         return softmax(self._conditioned(state)["logits"])
 
-    def gains(self, state: State, rows: Rows = ALL, doubt: Doubt = entropy_mass) -> np.ndarray:
+    def gains(self, state: State, rows: np.ndarray, doubt: Doubt) -> np.ndarray:
         """Each column's information on the class, given what is known: [rows, columns]."""
         memory, classes = self._conditioned(state), self.predict(state)[rows]
         offsets = memory["means"][rows] / _spread(memory["variances"][rows])[:, None]
@@ -101,9 +103,7 @@ def _spread(variances: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))
 
 
-def _information(
-    classes: np.ndarray, offsets: np.ndarray, doubt: Doubt = entropy_mass
-) -> np.ndarray:
+def _information(classes: np.ndarray, offsets: np.ndarray, doubt: Doubt) -> np.ndarray:
     """`offsets` [cases, classes, columns] are class means in standard deviations."""
     prior = classes.T[..., None]  # [classes, cases, 1]
     offsets = np.ascontiguousarray(offsets.swapaxes(0, 1))  # [classes, cases, columns]
@@ -118,25 +118,22 @@ def _information(
 
 
 def fit_gaussian(
-    covered: CoveredColumns,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    classes: int,
-    ordered: bool = False,
+    covered: CoveredColumns, cases: Cases, schema: Schema, gates: list[Gate]
 ) -> Gaussian:
-    """`scores` [cases, columns] come from `covered.transform`. A number's levels are `ordered`."""
+    scores, labels, classes = covered.transform(cases.values), cases.labels, len(schema.classes)
     counts, sums = _totals(scores, labels, classes)
     means = sums / (counts + 1)
     covariance = _covariance(scores - means[labels])
     # James–Stein: class means that differ no more than chance would have it shrink to nothing,
-    # or to their trend.
-    trend = _trend(means, counts, labels) if ordered else 0
+    # or to their trend if they are a number's levels.
+    trend = _trend(means, counts, labels) if schema.numbers else 0
     means -= trend
     separation = (counts * means**2).sum(axis=0) / (covariance.diagonal() - NOISE_VARIANCE)
     means = trend + means * np.clip(1 - (classes - 1) / (separation + 1e-9), 0.05, 1)
     log_prior = np.log(np.bincount(labels, minlength=classes) + 0.5)
     log_prior, means, covariance = (a.astype(np.float32) for a in (log_prior, means, covariance))
-    return Gaussian(covered, log_prior, means, covariance)
+    plain = Gaussian(covered, log_prior, means, covariance)
+    return _gated(plain, gates, scores, labels) if gates else plain
 
 
 def _trend(means: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -148,9 +145,7 @@ def _trend(means: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> np.ndar
     return places * (counts * places * means).sum(axis=0) / ((counts * places**2).sum(axis=0) + 1)
 
 
-def fit_gated(
-    plain: Gaussian, gates: list[Gate], scores: np.ndarray, labels: np.ndarray
-) -> Gaussian:
+def _gated(plain: Gaussian, gates: list[Gate], scores: np.ndarray, labels: np.ndarray) -> Gaussian:
     """`plain` was fitted on the same cases, and goes on serving those that lack a gate."""
     classes, own = len(plain.log_prior), [gate.column for gate in gates]
     cells, count = cells_of(gates, scores)

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from afa.core.dataset import Cases
 from afa.core.parts import Part
 from afa.core.state import State
 from afa.core.tasks import softmax
@@ -22,8 +23,6 @@ SMALLEST_WEIGHT = 1e-25
 # Working on this many weights at a time keeps them in the processor's cache.
 WEIGHTS_PER_CHUNK = 2**16
 
-Rows = slice | np.ndarray
-ALL = slice(None)
 Doubt = Callable[[np.ndarray], np.ndarray]  # as `entropy_mass`
 
 FEWEST_TREES, MAX_TREES = 8, 12
@@ -92,9 +91,8 @@ class Forest(Part, kind="forest_mixture"):
 
     def mean_gains(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """What each covered column would add to these `columns`, over the cases: [covered]."""
-        return np.asarray(
-            self._gains(*self._posterior_given(values, columns), entropy_mass).mean(axis=0)
-        )
+        weights, probabilities = self._posterior_given(values, columns)
+        return self._gains(weights, probabilities, entropy_mass).mean(axis=0)
 
     def _posterior_given(
         self, values: np.ndarray, columns: np.ndarray
@@ -111,10 +109,10 @@ class Forest(Part, kind="forest_mixture"):
         weights = weights.reshape(-1, *self.log_weights.shape)
         return weights, _normalise(weights)
 
-    def gains(self, state: State, rows: Rows = ALL, doubt: Doubt | None = None) -> np.ndarray:
+    def gains(self, state: State, rows: np.ndarray, doubt: Doubt) -> np.ndarray:
         """Each column's information on the class, given what is known: [rows, columns]."""
         weights, probabilities = self.posterior(state)
-        return self._gains(weights[rows], probabilities[rows], doubt or entropy_mass)
+        return self._gains(weights[rows], probabilities[rows], doubt)
 
     def _gains(self, weights: np.ndarray, probabilities: np.ndarray, doubt: Doubt) -> np.ndarray:
         classes, table = probabilities.T, self.histograms.reshape(*self.histograms.shape[:2], -1)
@@ -154,27 +152,20 @@ def variance_mass(positions: np.ndarray, joint: np.ndarray) -> np.ndarray:
 
 
 def fit_forest(
-    covered: CoveredColumns,
-    scores: np.ndarray,  # [cases, columns], from `covered.transform`
-    labels: np.ndarray,
-    classes: int,
-    seed: int,
-    effort: float = 1.0,
-    repeats: float = 1.0,  # how often a case stands among the rows
+    covered: CoveredColumns, cases: Cases, classes: int, seed: int, effort: float = 1.0
 ) -> Forest:
     """Its size grows with the cases, within a limit on the work of one purchase."""
     from sklearn.ensemble import RandomForestClassifier
 
+    scores, labels = covered.transform(cases.values), cases.labels
+    repeats = len(cases) / len(cases.each_once)  # how often a case stands among the rows
     edges = bin_edges(scores, labels)
     bins = (scores[..., None] > edges).sum(axis=2)
     products = effort * PRODUCTS * max(1, len(labels) / TYPICAL_CASES) ** 0.3 * (classes / 2) ** 0.5
     components = products / ((edges.shape[1] + 1) * max(scores.shape[1], FEWEST_COLUMNS))
-    leaves = max(
-        2, int(min(components / FEWEST_TREES, len(labels) / CASES_PER_COMPONENT) / classes)
-    )
-    trees = int(
-        np.clip(components // (leaves * classes), 1, min(MAX_TREES, TREES_PER_LEAF * leaves))
-    )
+    per_tree = min(components / FEWEST_TREES, len(labels) / CASES_PER_COMPONENT)
+    leaves = max(2, int(per_tree / classes))
+    trees = max(1, min(int(components // (leaves * classes)), MAX_TREES, TREES_PER_LEAF * leaves))
     # A leaf holds few of many classes, so each class keeps the leaves that it fills most.
     forest = RandomForestClassifier(
         trees,
@@ -230,18 +221,14 @@ def _soft_cells(scores: np.ndarray, bins: np.ndarray, count: int) -> np.ndarray:
     spills = neighbours & (np.maximum(source, target) < 0.35) & continuous[:, None, None]
     kernel = np.eye(count) + SPILL * spills * np.minimum(1, target / (source + TINY))
     kernel /= kernel.sum(axis=2, keepdims=True)
-    return np.ascontiguousarray(
-        (cells.swapaxes(0, 1) @ kernel.astype(np.float32)).transpose(1, 2, 0)
-    )
+    spilled = cells.swapaxes(0, 1) @ kernel.astype(np.float32)  # [columns, cases, bins]
+    return np.ascontiguousarray(spilled.transpose(1, 2, 0))
 
 
 def bin_edges(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """[cases, columns] → [columns, bins - 1], padded with infinity."""
     count = int(np.clip(len(labels) ** (1 / 3) / 2, FEWEST_BINS, MOST_BINS))
-    present = ~np.isnan(scores)
-    edges = [
-        _edges(c[seen], labels[seen], count) for c, seen in zip(scores.T, present.T, strict=True)
-    ]
+    edges = [_edges(c[~np.isnan(c)], labels[~np.isnan(c)], count) for c in scores.T]
     padded = np.full((len(edges), max(1, *map(len, edges))), np.inf, dtype=np.float32)
     for row, own in zip(padded, edges, strict=True):
         row[: len(own)] = own

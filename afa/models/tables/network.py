@@ -32,12 +32,10 @@ class EmbeddingRows:
     """Where each column's embeddings lie: its slope, then one per category or bend."""
 
     def __init__(self, schema: Schema, scaling: NormalScores) -> None:
-        self.slots, self.scaling = schema.slots, scaling
+        self.slots, self.real_slots, self.scaling = schema.slots, schema.real_slots, scaling
         self.categories = category_counts(schema)  # [columns]
         self.counts = 1 + np.where(self.categories > 0, self.categories, BENDS)
         self.first = self.counts.cumsum() - self.counts
-        # [features, widest]: False where `schema.slots` is padding
-        self.real_slots = schema.real_slots
 
     def of(self, values: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The embeddings that make up each term of `features` [cases, count], and their shares.

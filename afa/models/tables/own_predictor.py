@@ -68,9 +68,8 @@ class OwnPredictor(Part, kind="own_predictor"):
             return self.spread.around(self.spread.numbers.standardised(model.predict(frame)))
         classes = np.array(self.schema.classes)
         found = np.full((len(known), len(classes)), FLOOR / len(classes), dtype=np.float32)
-        found += (
-            (1 - FLOOR) * _own_probabilities(model, frame) @ (model.classes_[:, None] == classes)
-        )
+        seen = model.classes_[:, None] == classes  # [its classes, all classes]
+        found += (1 - FLOOR) * _own_probabilities(model, frame) @ seen
         return found
 
     def given(self, cases: Cases, mask: np.ndarray) -> np.ndarray:
@@ -86,10 +85,8 @@ class OwnPredictor(Part, kind="own_predictor"):
             return fitted
         masked = _masked(self.schema, held_out.sample(ROWS // MOST_MASKS, seed), order, seed)
         predicted = fitted.model.held.predict(self.presentation.frame(masked.values))
-        error = (
-            np.square(predicted - spread.numbers.truth(masked)).mean() / spread.numbers.deviation**2
-        )
-        return replace(fitted, spread=replace(spread, error=float(error)))
+        error = float(np.square(predicted - spread.numbers.truth(masked)).mean())
+        return replace(fitted, spread=replace(spread, error=error / spread.numbers.deviation**2))
 
     def copy_fitted_to(self, masked: Cases) -> "OwnPredictor":
         from sklearn.base import clone
@@ -135,9 +132,8 @@ def _with_plainest_presentation(
     """By trying, as a pipeline's tags do not say whether it takes text or gaps."""
     trial = _masked(schema, cases.sample(TRIAL_CASES, seed), (), seed)
     has_text = any(column.categories for column in schema.columns)
-    for as_text, fill in product(
-        (True, False)[: 1 + has_text], (None, _typical_values(schema, cases))
-    ):
+    fills = None, _typical_values(schema, cases)
+    for as_text, fill in product([True, False] if has_text else [True], fills):
         predictor = OwnPredictor(schema, model, Presentation(schema, as_text, fill))
         try:
             with warnings.catch_warnings(action="ignore"):

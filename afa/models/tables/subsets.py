@@ -10,11 +10,11 @@ from afa.core.parts import Part
 from afa.core.schema import Schema
 from afa.core.state import Predictor, State
 from afa.core.tasks import softmax
-from afa.models.scaling import NormalScores, category_counts
+from afa.models.scaling import NormalScores, Terms, category_counts
 from afa.models.tables.columns import Absence, CoveredColumns
 from afa.models.tables.mixture import Forest, fit_forest
 from afa.models.tables.objectives import Spread, as_number, linear_logits, objective_of
-from afa.models.tables.trees import Rows, Trees, boost
+from afa.models.tables.trees import MORE_ROUNDS, Rows, Trees, boost
 
 MAX_TRAINING_CASES = 60_000
 MAX_VALIDATION_CASES = 10_000
@@ -22,37 +22,10 @@ MAX_ROUNDS = 400
 MAX_TREES, MAX_WORK = 1500, 20_000_000  # trees, and trees × cases: then fewer rounds, faster
 LEARNING_RATE = 0.1
 ENOUGH_CASES = 30_000  # from so many, a last fit with the validation cases would add little
-MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 INVERSE_RIDGES = (0.03, 0.3, 3.0)
 TREE_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)
 MOST_BOOSTED_CLASSES, FOREST_COLUMNS = 6, 300
 FLOOR = 1e-7
-
-
-@dataclass(frozen=True)
-class Terms(Part, kind="linear_terms"):
-    """A scaled value or one-hot categories for each column, and whether it is missing."""
-
-    scaling: NormalScores
-    categories: np.ndarray  # [columns]: 0 for an ordered column
-    has_missing: np.ndarray  # [columns]: missing for some training case
-
-    def blocks(self, values: np.ndarray) -> list[np.ndarray]:
-        """[cases, columns] → per column, [cases, its terms]."""
-        scaled = np.nan_to_num(self.scaling.transform(values))
-        blocks = []
-        for index, count in enumerate(self.categories):
-            cells = values[:, index, None]
-            terms = [cells == np.arange(count) if count else scaled[:, index, None]]
-            if self.has_missing[index]:
-                terms.append(np.isnan(cells))
-            blocks.append(np.hstack(terms).astype(np.float32))
-        return blocks
-
-    def of_columns(self, columns: np.ndarray) -> "Terms":
-        return Terms(
-            self.scaling.of_columns(columns), self.categories[columns], self.has_missing[columns]
-        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +37,7 @@ class Logistic(Part, kind="logistic"):
         return softmax(self.logits(values), axis=1)
 
     def logits(self, values: np.ndarray) -> np.ndarray:
-        return linear_logits(np.hstack(self.terms.blocks(values)), self.weights)
+        return linear_logits(self.terms.design(values), self.weights)
 
 
 @dataclass(frozen=True)
@@ -123,8 +96,7 @@ def has_many_classes(schema: Schema) -> bool:
 def forest_of(schema: Schema, cases: Cases, seed: int) -> Forest:
     absence = Absence.fit(schema, cases)
     covered = CoveredColumns.fit(schema, cases, np.zeros(schema.width), absence, FOREST_COLUMNS)
-    scores, repeats = covered.transform(cases.values), len(cases) / len(cases.each_once)
-    return fit_forest(covered, scores, cases.labels, len(schema.classes), seed, repeats=repeats)
+    return fit_forest(covered, cases, len(schema.classes), seed)
 
 
 class Recipe(NamedTuple):
@@ -167,8 +139,7 @@ class SubsetFitter:
             rounds, by_trees = 0, np.log(trees.given(held_out.values, columns) + FLOOR)
         else:
             rounds, by_trees = trees.booster.current_iteration(), trees.logits(values)
-        training = np.hstack(terms.blocks(self.cases.values[:, columns]))
-        design = np.hstack(terms.blocks(values))
+        training, design = terms.design(self.cases.values[:, columns]), terms.design(values)
         weights = {r: self.objective.linear(training, self.targets, r) for r in INVERSE_RIDGES}
         linear = {ridge: linear_logits(design, w) for ridge, w in weights.items()}
         ridge = min(linear, key=lambda ridge: loss(linear[ridge]))
@@ -179,7 +150,7 @@ class SubsetFitter:
 
     def refit(self, columns: np.ndarray, recipe: Recipe) -> Model:
         terms = self.terms.of_columns(columns)
-        design = np.hstack(terms.blocks(self.cases.values[:, columns]))
+        design = terms.design(self.cases.values[:, columns])
         weights = self.objective.linear(design, self.targets, recipe.inverse_ridge)
         rounds = int(np.ceil(MORE_ROUNDS * recipe.rounds)) if recipe.tree_share else 1
         trees = self.forest or self._trees(columns, rounds, None)
@@ -198,19 +169,18 @@ class SubsetFitter:
         return SubsetModel(columns, trees if share else linear)
 
     def _trees(self, columns: np.ndarray, rounds: int | None, held_out: Rows | None) -> Trees:
-        classes = self.objective.classes
-        several = classes if classes and classes > 2 else 0  # trees to a round
-        trees = min(MAX_TREES, MAX_WORK // len(self.cases))
-        most = min(MAX_ROUNDS, trees // several + 20) if several else MAX_ROUNDS
+        classes, trees = self.objective.classes, min(MAX_TREES, MAX_WORK // len(self.cases))
+        most, most_leaves = MAX_ROUNDS, 31
+        if classes and classes > 2:  # each has its own tree in a round
+            most = min(MAX_ROUNDS, trees // classes + 20)
+            most_leaves = 15 if trees == MAX_TREES else 31
         booster = boost(
             (self.cases.values[:, columns], self.targets),
             classes,
             self.terms.categories[columns] > 0,
             rounds or most,
             held_out,
-            num_leaves=int(
-                np.clip(len(self.cases) // 100, 6, 15 if several and trees == MAX_TREES else 31)
-            ),
+            num_leaves=int(np.clip(len(self.cases) // 100, 6, most_leaves)),
             learning_rate=LEARNING_RATE * (MAX_ROUNDS / most) ** 0.4,
             feature_fraction=0.5 if len(columns) > 30 else 1.0,
             max_bin=63 if len(self.cases) < 10 * len(columns) else 255,

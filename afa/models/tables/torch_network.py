@@ -21,8 +21,6 @@ BEND_STIFFNESS = 3.0
 class TorchMlp(TorchLayers):
     """Each embedding of its first layer is among `slopes`, among `bends`, or is a category."""
 
-    stiffness: Tensor
-
     def __init__(
         self,
         *,
@@ -36,7 +34,7 @@ class TorchMlp(TorchLayers):
         super().__init__()
         self.dropout_rate, self.prior = dropout, prior
         stiffness = torch.tensor(np.where(bends, BEND_STIFFNESS, 1), dtype=torch.float32)
-        self.register_buffer("stiffness", stiffness, persistent=False)
+        self.stiffness = nn.Buffer(stiffness, persistent=False)
         # Bends start at zero, so that little data gives a nearly linear model.
         table = torch.zeros(*slopes.shape, units)
         table[torch.tensor(slopes)] = 0.1 * torch.randn(int(slopes.sum()), units)
@@ -131,7 +129,6 @@ class TableBackbone(TorchMlp, Backbone):
 
     def try_each(self, values: Tensor, order: Tensor, candidates: Tensor) -> Tensor:
         so_far = self.embed_start(values) + sum(t.sum(1) for t in self._embed_order(values, order))
-        added = self.embed_features(
-            self._without(values, order), candidates.expand(len(values), -1)
-        )
+        unknown = self._without(values, order)
+        added = self.embed_features(unknown, candidates.expand(len(values), -1))
         return self.classify(so_far[:, None] + F.pad(added, (0, 0, 1, 0)))

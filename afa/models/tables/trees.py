@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Rows = tuple[np.ndarray, np.ndarray]  # values [cases, columns] and labels [cases]
 
 PATIENCE = 12
+MORE_ROUNDS = 1.15  # than held-out cases chose, for a last fit that has a third more cases
 # Below this many cells a second thread costs more than it saves.
 CELLS_PER_THREAD = 500_000
 

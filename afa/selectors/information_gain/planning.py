@@ -25,15 +25,13 @@ from afa.selectors.information_gain.lookahead import (
     plans,
     relative_prices,
 )
-from afa.selectors.information_gain.predictor import knots_of, known_mlp
+from afa.selectors.information_gain.predictor import STEPS_PER_CASE, knots_of, known_mlp
 from afa.selectors.information_gain.rollouts import MAX_STEPS
 
 UNITS, BATCH_SIZE, LEARNING_RATE = 64, 256, 8e-3
-STEPS_PER_CASE = 6
 TRIED_PER_BATCH = 2000  # purchases
 AT_RANDOM = 0.15  # the share of cases that explore
 SMALLEST_GAIN = 1e-4  # nats: errors count relative to the best gain of their case, or to this
-PLAN_WEIGHT = 1.0  # more would hold the predictor back
 SLOPE_SCALE = 5  # a network that starts nearly linear is slow to find interactions
 EXCLUDED = -1e3
 
@@ -116,7 +114,7 @@ class _Planning:
             scale = (logs + EXCLUDED * (1 - is_open)).amax(dim=-1, keepdim=True).exp()
         logs = logs * is_open
         losses = (logs.exp() - targets * logs) * is_open / (scale + SMALLEST_GAIN)
-        return PLAN_WEIGHT * losses.mean()
+        return losses.mean()  # more weight would hold the predictor back
 
 
 def fit_lookahead(

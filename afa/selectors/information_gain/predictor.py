@@ -17,18 +17,16 @@ from afa.core.state import Predictor
 from afa.core.tasks import Numbers, log_loss, softmax
 from afa.models.backbone import load_weights, predictor_loss, weights_of
 from afa.models.calibration import SAME_ERROR
-from afa.models.scaling import category_counts
 from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import MaskedTrees, Pool
-from afa.models.tables.network import KnownNetwork, basis
+from afa.models.tables.network import SCALED_RANGE, KnownNetwork, basis
 from afa.models.tables.objectives import objective_of
 from afa.models.tables.torch_network import TorchMlp
-from afa.models.tables.trees import Rows, Trees, boost
+from afa.models.tables.trees import MORE_ROUNDS, Rows, Trees, boost
 from afa.models.training import Losses, Run, shuffled_batches, train
 from afa.selectors.information_gain.rollouts import Rollouts
 
 FEWEST_KNOTS, MOST_KNOTS = 5, 16
-SCALED_RANGE = 2.0
 STEPS_PER_CASE = 6
 # An epoch has at least this many rollouts, so that a small table gets enough updates.
 FEWEST_ROLLOUTS = 3500
@@ -44,7 +42,6 @@ MAX_ROUNDS, MAX_TREES = 200, 400
 CASES_PER_LEAF = 25
 # Each class needs its own trees, so with many the network and the mixture do better for the time.
 MOST_CLASSES = 10
-MORE_ROUNDS = 1.15  # for the last fit, which has a third more cases
 
 # How firmly, in cases, the weights hold to their defaults.
 PRIOR_PRECISION = 50.0
@@ -62,7 +59,7 @@ class _Examples:
         self.terms = tensor(basis(knots, scores))  # [cases, covered, 1 + knots]
         self.case_of, self.labels = tensor(case_of), tensor(cases.labels)  # [rollouts]
         self.lengths = tensor(rollouts.lengths)  # [rollouts]
-        self.known_from = tensor(rollouts.columns_known_from[:, covered.slots])
+        self.known_from = tensor(rollouts.known_from[:, covered.slots])
 
     def loss(self, network: TorchMlp, rows: Tensor, offsets: Tensor) -> Tensor:
         """On steps spread over each rollout, shifted by `offsets` [rows, 1] from 0 to 1."""
@@ -160,17 +157,14 @@ class TreeFitter:
     def __init__(
         self, covered: CoveredColumns, rollouts: Rollouts, effort: float, seed: int
     ) -> None:
-        schema, absence = rollouts.schema, covered.absence
-        assert absence is not None
-        self.covered, self.objective = covered, objective_of(schema)
+        assert covered.absence is not None
+        self.absence, self.objective = covered.absence, objective_of(rollouts.schema)
         self.classes = self.objective.classes or 2  # as far as the work goes
-        uses = (rollouts.columns_known_from <= rollouts.lengths[:, None]).sum(axis=0)[absence.slots]
+        uses = (rollouts.known_from <= rollouts.lengths[:, None]).sum(axis=0)[self.absence.slots]
         self.columns = np.sort(np.argsort(-uses, kind="stable")[: max(1, int(COLUMNS * effort))])
-        categories = np.pad(category_counts(schema), (0, len(absence.columns)))
-        self.categorical = categories[self.columns] > 0
         self.random = np.random.default_rng(seed)
         count = int(np.clip(effort * ROWS // len(rollouts.cases), 1, 3))
-        self.rows = rollouts.snapshots(covered, self.columns, count, self.random)
+        self.rows = self._snapshots(rollouts, count)
         # A case gives many rows, which must not count as that many independent cases.
         self.repeats = len(self.rows[1]) / len(np.unique(rollouts.cases.ids))
         # What trees can learn is limited by the cases outside the commonest class.
@@ -189,22 +183,29 @@ class TreeFitter:
         """None with many classes."""
         if self.classes > MOST_CLASSES:
             return []
-        rows = held_out.snapshots(self.covered, self.columns, 5, self.random)
+        rows = self._snapshots(held_out, 5)
         trees = self._fit(min(MAX_ROUNDS, MAX_TREES // self.classes), rows)
         error = float(self.objective.losses(trees.logits(rows[0]), rows[1]).mean())
         spread = self.objective.spread(error)
-        return [MaskedTrees(self.columns, [], trees, self.covered.absence, spread)]
+        return [MaskedTrees(self.columns, [], trees, self.absence, spread)]
 
     def as_long_as(self, earlier: Sequence[MaskedTrees]) -> MaskedTrees:
         rounds = np.mean([one.trees.booster.current_iteration() for one in earlier])
         trees = self._fit(int(np.ceil(MORE_ROUNDS * rounds)), None)
-        return MaskedTrees(self.columns, [], trees, self.covered.absence, earlier[0].spread)
+        return MaskedTrees(self.columns, [], trees, self.absence, earlier[0].spread)
 
     def _fit(self, rounds: int, held_out: Rows | None) -> Trees:
-        classes = self.objective.classes
-        return Trees.of(
-            boost(self.rows, classes, self.categorical, rounds, held_out, **self.settings)
-        )
+        classes, categorical = self.objective.classes, self.absence.categories[self.columns] > 0
+        return Trees.of(boost(self.rows, classes, categorical, rounds, held_out, **self.settings))
+
+    def _snapshots(self, rollouts: Rollouts, count: int) -> Rows:
+        """`count` steps of each rollout, more often early ones, with NaN for unknown."""
+        draws = (np.arange(count) + self.random.random((len(rollouts.cases), count))) / count
+        steps = (draws**1.3 * (rollouts.lengths[:, None] + 1)).astype(int)  # [cases, count]
+        known = rollouts.known_from[:, None, self.absence.slots[self.columns]] <= steps[..., None]
+        values = self.absence.extend(rollouts.cases.values)[:, None, self.columns]
+        targets = self.objective.targets(rollouts.cases).repeat(count)
+        return np.where(known, values, np.float32("nan")).reshape(steps.size, -1), targets
 
 
 def fit_pool(defaults: np.ndarray, rollouts: Rollouts) -> Callable[[list[Predictor]], Pool]:

@@ -13,10 +13,7 @@ from afa.core.schema import Schema
 from afa.core.state import Predictor, Selector, State, reads_absence
 from afa.core.tasks import softmax
 from afa.core.trace import Trace
-from afa.models.tables.columns import CoveredColumns
 from afa.models.tables.ensemble import log_predictions
-from afa.models.tables.objectives import objective_of
-from afa.models.tables.trees import Rows
 from afa.selectors.lists import RandomOrder
 
 MAX_STEPS = 35
@@ -71,17 +68,12 @@ class Rollouts:
 
     @cached_property
     def known_from(self) -> np.ndarray:
-        """The step from which each feature's result is known: [cases, features]."""
+        """The step from which each column is known, however it was bought: [cases, width]."""
         order, rows = self.trace.order, np.arange(len(self.cases))[:, None]
         steps = np.full((len(order), len(self.schema.features) + 1), MAX_STEPS + 1, np.int16)
-        steps[rows, order] = np.arange(1, order.shape[1] + 1)
+        steps[rows, order] = np.arange(1, order.shape[1] + 1)  # STOP goes to the last
         steps[:, np.flatnonzero(self.schema.price_list.free)] = 0
-        return steps[:, :-1]
-
-    @cached_property
-    def columns_known_from(self) -> np.ndarray:
-        """The same for each column, however it was bought: [cases, width]."""
-        return self.schema.shown(self.known_from, np.minimum)
+        return self.schema.shown(steps[:, :-1], np.minimum)
 
     @property
     def step_weights(self) -> np.ndarray:
@@ -94,18 +86,6 @@ class Rollouts:
         """[cases], of the predictors pooled: over the steps, or with prices at a budget's end."""
         losses = self.schema.task.losses(softmax(weights @ self.predictions), self.cases)
         return losses[:, -1] if self.schema.priced else (losses * self.step_weights).sum(axis=1)
-
-    def snapshots(
-        self, covered: CoveredColumns, columns: np.ndarray, count: int, random: np.random.Generator
-    ) -> Rows:
-        """For trees: `count` steps of each rollout, more often early ones, NaN for unknown."""
-        assert covered.absence is not None
-        draws = ((np.arange(count) + random.random((len(self.cases), count))) / count) ** 1.3
-        steps = (draws * (self.lengths[:, None] + 1)).astype(int)  # [cases, count]
-        known = self.columns_known_from[:, None, covered.absence.slots[columns]] <= steps[..., None]
-        values = covered.absence.extend(self.cases.values)[:, None, columns]
-        targets = objective_of(self.schema).targets(self.cases).repeat(count)
-        return np.where(known, values, np.float32("nan")).reshape(steps.size, -1), targets
 
 
 @dataclass(frozen=True)

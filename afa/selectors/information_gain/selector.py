@@ -11,10 +11,8 @@ from afa.core.schema import Schema
 from afa.core.state import Selector, State
 from afa.core.tasks import softmax
 from afa.models.tables.gaussian import Gaussian
-from afa.models.tables.mixture import Forest, entropy_mass, expected, variance_mass
-
-LOOKAHEAD_COLUMNS = 8
-PAIRED_PER_CHUNK = 128  # a case's pairs of outcomes take thousands of values
+from afa.models.tables.mixture import Forest, entropy_mass, variance_mass
+from afa.selectors.information_gain.pairs import PairLookahead
 
 # Each later feature of the fixed list keeps this share of the lead of the one before it.
 FADE, LISTED = 0.85, 20
@@ -23,57 +21,6 @@ SMALLEST_GAIN = 1e-6
 CASES_PER_CHUNK = 256  # keeps the work in the processor's cache
 RAREST = 0.05  # no feature is counted on to be had less often
 PURCHASES_AFTER_GATE = 3
-
-
-@dataclass(frozen=True)
-class PairLookahead(Part, kind="pair_lookahead"):
-    """Values a leading column together with the best one to follow each of its outcomes.
-
-    Only policies of formats 1 to 3 hold it.
-    """
-
-    schema: Schema
-    forest: Forest
-
-    @cached_property
-    def _pairs(self) -> np.ndarray:
-        """[classes, components, first bin * first column * second bin * second column]."""
-        leading = self.forest.histograms[..., :LOOKAHEAD_COLUMNS]
-        single = leading.reshape(*leading.shape[:2], -1)
-        return (single[..., None] * single[:, :, None]).reshape(*single.shape[:2], -1)
-
-    @cached_property
-    def features(self) -> np.ndarray:
-        return self.forest.covered.owners(self.schema)[:LOOKAHEAD_COLUMNS]
-
-    def rates(self, state: State) -> np.ndarray:
-        """Information per unit of money over both purchases: [cases, leading columns]."""
-        starts = range(0, len(state.known), PAIRED_PER_CHUNK)
-        return np.vstack([self._rates(state, slice(at, at + PAIRED_PER_CHUNK)) for at in starts])
-
-    def _rates(self, state: State, rows: slice) -> np.ndarray:
-        count, classes = len(self.features), self.forest.predict(state)[rows].T
-        joint = expected(self.forest.posterior(state)[0][rows], self._pairs)
-        joint = joint.reshape(*classes.shape, *(self.forest.bins, count) * 2)
-        first = joint[..., 0].sum(axis=4)  # [classes, cases, bin, column]
-        chance, left = first.sum(axis=0), entropy_mass(first)
-        first_gain = entropy_mass(classes)[:, None] - left.sum(axis=1)
-        next_gain = left[..., None] - entropy_mass(joint).sum(axis=3)  # [cases, bin, first, second]
-        costs = state.costs[rows, self.features]
-        can_follow = ~state.mask[rows, None, self.features] & (
-            self.features[:, None] != self.features
-        )
-        if self.schema.priced:
-            room = (state.budget - state.spent)[rows, None, None]
-            can_follow &= costs[:, :, None] + costs[:, None] <= room
-        next_costs = np.maximum(costs, 1).astype(np.float32)[:, None, None]
-        best = np.where(can_follow[:, None], next_gain / next_costs, -1).argmax(3, keepdims=True)
-        best_gain, best_cost = (
-            np.take_along_axis(a, best, 3)[..., 0] for a in (next_gain, next_costs)
-        )
-        follows = can_follow.any(axis=2)
-        gain = first_gain + follows * best_gain.sum(axis=1)
-        return gain / np.maximum(costs + follows * (chance * best_cost).sum(axis=1), 1)
 
 
 @dataclass(frozen=True)
@@ -147,7 +94,7 @@ class InformationGain(Part, kind="planner"):
     def _of(self, model: Forest | Gaussian, state: State, rows: np.ndarray) -> np.ndarray:
         """[rows, covered]. Of a number, the share of the variance stands for one of the entropy."""
         if self.positions is None:
-            return model.gains(state, rows)
+            return model.gains(state, rows, entropy_mass)
         variance, levels = partial(variance_mass, self.positions), model.predict(state)[rows].T
         nats = entropy_mass(levels) / np.maximum(variance(levels), SMALLEST_GAIN)
         return np.asarray(model.gains(state, rows, variance) * nats[:, None])
@@ -156,8 +103,8 @@ class InformationGain(Part, kind="planner"):
     def _panels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The covered columns sorted by feature, those features, and where each one's begin."""
         covered = self.models[0].covered
-        by_feature = covered.owners(self.schema).argsort(kind="stable")
-        holders = covered.owners(self.schema)[by_feature]
+        owners = covered.owners(self.schema)
+        holders, by_feature = np.sort(owners), owners.argsort(kind="stable")
         if overlaps := self.schema.overlaps:
             holders, by_feature = np.nonzero(overlaps.holds[:, covered.slots])
         features, starts = np.unique(holders, return_index=True)
@@ -170,7 +117,7 @@ class InformationGain(Part, kind="planner"):
         They cancel, and are left at 1, unless absence is itself a result.
         """
         covered, schema = self.models[0].covered, self.schema
-        present = np.ones(schema.width if covered.absence is None else len(covered.absence.owners))
+        present = np.ones(schema.width if covered.absence is None else len(covered.absence.slots))
         if covered.absence:
             present[covered.absence.columns] = covered.absence.present
         paid = np.maximum(present[schema.slots].max(axis=1), RAREST)
@@ -191,7 +138,7 @@ class InformationGain(Part, kind="planner"):
         """The mean information and price of a cell's best 1, 2, … purchases."""
         model = next(m for m in self.models if isinstance(m, Gaussian) and m.gates)
         assert model.cell_log_priors is not None
-        gains = model.cell_gains()
+        gains = model.cell_gains(entropy_mass)
         if self.positions is not None:
             variance, prior = partial(variance_mass, self.positions), softmax(model.log_prior)
             gains = model.cell_gains(variance) * entropy_mass(prior) / variance(prior)

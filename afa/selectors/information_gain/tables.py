@@ -4,10 +4,10 @@ Held-out cases choose the Gaussian's scaling and gates, whose gains the selector
 the fixed list leads, whether looking ahead pays, and the pool's weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from afa.models.scaling import category_counts
 from afa.models.tables.columns import MAX_COLUMNS, Absence, CoveredColumns, without_telling_gaps
 from afa.models.tables.ensemble import Pool
 from afa.models.tables.gates import Gate, GateSearch
-from afa.models.tables.gaussian import Gaussian, fit_gated, fit_gaussian
-from afa.models.tables.mixture import Forest, fit_forest
+from afa.models.tables.gaussian import Gaussian, fit_gaussian
+from afa.models.tables.mixture import fit_forest
 from afa.models.tables.objectives import objective_of
 from afa.models.tables.trees import boost
 from afa.models.training import Run
@@ -46,6 +46,10 @@ CLEARLY_LESS, A_LITTLE_LESS = 0.95, 0.99  # of a loss
 NETWORK_WEIGHT, TREES_WEIGHT, MODEL_WEIGHT = 0.35, 0.35, 0.15
 CASES_TO_LOOK_AHEAD = 2000
 FEWEST_UPDATES, CASES_PER_UPDATE = 600, 20
+
+# Of the Gaussian. Bending each column its own way hides what small differences between them tell,
+# so the linear one does not.
+Form = Literal["plain", "linear", "gated"]
 
 
 class Plan(NamedTuple):
@@ -81,28 +85,12 @@ class Structure:
         gates = [replace(gate, column=i) for i, gate in enumerate(gating.gates if gating else [])]
         return Structure(schema, covered, gates, fixed_list, effort, seed)
 
-    def plain(self, cases: Cases) -> "Structure":
-        return replace(self, gates=[])
-
-    def gated(self, cases: Cases) -> "Structure":
-        return self
-
-    def linear(self, cases: Cases) -> "Structure":
-        """Bending each column its own way hides what small differences between them tell."""
-        return replace(self, gates=[], covered=self.covered.unbent(cases.values))
+    def in_form(self, form: Form, cases: Cases) -> "Structure":
+        covered = self.covered.unbent(cases.values) if form == "linear" else self.covered
+        return replace(self, covered=covered, gates=self.gates if form == "gated" else [])
 
     def gaussian(self, cases: Cases) -> Gaussian:
-        scores = self.covered.transform(cases.values)
-        classes, ordered = len(self.schema.classes), self.schema.task.name == "regression"
-        plain = fit_gaussian(self.covered, scores, cases.labels, classes, ordered)
-        return fit_gated(plain, self.gates, scores, cases.labels) if self.gates else plain
-
-    def forest(self, cases: Cases) -> Forest:
-        scores, classes = self.covered.transform(cases.values), len(self.schema.classes)
-        repeats = len(cases) / len(cases.each_once)
-        return fit_forest(
-            self.covered, scores, cases.labels, classes, self.seed, self.effort, repeats
-        )
+        return fit_gaussian(self.covered, cases, self.schema, self.gates)
 
 
 def _importance(schema: Schema, cases: Cases, seed: int) -> np.ndarray:
@@ -127,8 +115,10 @@ class Models:
 
     @staticmethod
     def fit(structure: Structure, cases: Cases) -> "Models":
+        classes = len(structure.schema.classes)
+        forest = fit_forest(structure.covered, cases, classes, structure.seed, structure.effort)
         lead = 1 + LEAD_PER_ERROR / float(np.sqrt(len(cases)))
-        return Models(structure, [structure.forest(cases), structure.gaussian(cases)], lead)
+        return Models(structure, [forest, structure.gaussian(cases)], lead)
 
     def selector(self, plan: Plan) -> InformationGain:
         """A list knows no gates, so with them it gets no lead."""
@@ -170,23 +160,21 @@ class Refining:
             validation = dataset.validation.sample(limit // 3, run.seed)
             self.folds = [dataset := replace(dataset, train=train, validation=validation)]
         self.cases = dataset.development
-        find = partial(
-            Structure.find,
-            self.schema,
-            absence=classifier.absence,
-            effort=settings.effort,
-            seed=run.seed,
-        )
+
+        def find(cases: Cases, listed: Selector) -> Structure:
+            absence, effort = classifier.absence, settings.effort
+            return Structure.find(self.schema, cases, listed, absence, effort, run.seed)
+
         found = [find(fold.train, fixed_list.without(fold).selector) for fold in self.folds]
         # With cases to spare, another search would find the same.
         final = replace(found[0], fixed_list=fixed_list.selector)
         final = find(self.cases, fixed_list.selector) if len(found) > 1 else final
         form = self._best_form(found)
         self.by_fold = [
-            Models.fit(form(structure, fold.train), fold.train)
+            Models.fit(structure.in_form(form, fold.train), fold.train)
             for structure, fold in zip(found, self.folds, strict=True)
         ]
-        self.models = Models.fit(form(final, self.cases), self.cases)
+        self.models = Models.fit(final.in_form(form, self.cases), self.cases)
 
     def candidates(self) -> list[Candidate]:
         """The first is the one to keep unless another is clearly better."""
@@ -204,15 +192,11 @@ class Refining:
         # The masks past a gate differ most from a list's, and so have to be learned.
         taught = selectors[-1 if self.models.structure.gates and not ahead else 0]
         predictor, out_of_fold = self._predictors(taught[1], shared)
-        return [
-            Candidate(
-                self.schema,
-                final,
-                predictor,
-                cross_fitted=CrossFitted.of(by_fold, out_of_fold, self.folds),
-            )
-            for final, by_fold in selectors
-        ]
+        candidates = []
+        for final, by_fold in selectors:
+            cross_fitted = CrossFitted.of(by_fold, out_of_fold, self.folds)
+            candidates.append(Candidate(self.schema, final, predictor, cross_fitted=cross_fitted))
+        return candidates
 
     def _loss(self, selectors: Sequence[Selector], judges: Sequence[list[Any]]) -> float:
         """On held-out cases, under whichever blend of each fold's `judges` suits the purchases."""
@@ -228,27 +212,28 @@ class Refining:
         blends = [alone.mean(axis=0), *(0.7 * alone + 0.1)]
         return min(float(rollouts.losses(blend).mean()) for blend in blends)
 
-    def _best_form(self, found: list[Structure]) -> Callable[[Structure, Cases], Structure]:
+    def _loss_of(self, plan: Plan, by_fold: list[Models]) -> float:
+        return self._loss([one.selector(plan) for one in by_fold], [one.members for one in by_fold])
+
+    def _best_form(self, found: list[Structure]) -> Form:
         """By how a Gaussian does alone. The plain one stays unless another is clearly better."""
-        bars, losses = {Structure.plain: 1.0}, {}
+
+        def loss(form: Form) -> float:
+            fitted = []
+            for structure, fold in zip(found, self.folds, strict=True):
+                formed = structure.in_form(form, fold.train)
+                fitted.append(Models(formed, [formed.gaussian(fold.train)], lead=1))
+            return self._loss_of(Plan((0,)), fitted)
+
+        bars: dict[Form, float] = {"plain": 1.0}
         if found[0].covered.bends:
-            bars[Structure.linear] = A_LITTLE_LESS
+            bars["linear"] = A_LITTLE_LESS
         if any(structure.gates for structure in found):
-            bars[Structure.gated] = CLEARLY_LESS
-        for form in bars if len(bars) > 1 else ():
-            fitted = [
-                Models(own := form(structure, fold.train), [own.gaussian(fold.train)], lead=1)
-                for structure, fold in zip(found, self.folds, strict=True)
-            ]
-            selectors = [models.selector(Plan((0,))) for models in fitted]
-            losses[form] = self._loss(selectors, [own.members for own in fitted]) / bars[form]
-        return min(losses, key=losses.__getitem__, default=Structure.plain)
+            bars["gated"] = CLEARLY_LESS
+        return min(bars, key=lambda form: loss(form) / bars[form]) if len(bars) > 1 else "plain"
 
     def _best_plan(self) -> Plan:
-        def loss(plan: Plan) -> float:
-            selectors = [models.selector(plan) for models in self.by_fold]
-            return self._loss(selectors, [models.members for models in self.by_fold])
-
+        loss = partial(self._loss_of, by_fold=self.by_fold)
         losses = {plan: loss(plan) for plan in (Plan((0,)), Plan((1,)))}
         if min(losses.values()) > CLEARLY_LESS**2 * max(losses.values()):
             losses[Plan((0, 1))] = loss(Plan((0, 1)))

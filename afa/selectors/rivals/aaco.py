@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.models.training import Losses
-from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, train_pair
+from afa.selectors.rivals.learner import EXCLUDED, Capacity, Mlp, TorchPair, train_pair
 from afa.selectors.rivals.saved import Aaco
 from afa.selectors.rivals.states import EncodedCases, States
 
@@ -20,7 +20,6 @@ from afa.selectors.rivals.states import EncodedCases, States
 LEADERS, SEARCHED = 3, 8
 ADVISED, UPDATES_PER_SEARCH = 40, 4  # the states of one search, and how often there is one
 REMEMBERED = 8192
-EXCLUDED = -1e4
 
 NEIGHBOURS = 12
 MAX_SEARCHED = 2000  # cases, drawn anew for each search
@@ -31,20 +30,14 @@ TIE_BREAK = 1e-3
 class _Advice(nn.Module):
     """The oracle's latest choices. They are dear, so each is learned from many times."""
 
-    count: Tensor
-    inputs: Tensor  # [REMEMBERED, terms + features]
-    searched: Tensor  # [REMEMBERED, features]
-    choices: Tensor  # [REMEMBERED]
-    gains: Tensor  # [REMEMBERED]
-
     def __init__(self, inputs: int, features: int) -> None:
         super().__init__()
         # As buffers, they are part of a checkpoint.
-        self.register_buffer("count", torch.tensor(0))
-        self.register_buffer("inputs", torch.zeros(REMEMBERED, inputs))
-        self.register_buffer("searched", torch.zeros(REMEMBERED, features, dtype=torch.bool))
-        self.register_buffer("choices", torch.zeros(REMEMBERED, dtype=torch.long))
-        self.register_buffer("gains", torch.zeros(REMEMBERED))
+        self.count: Tensor = nn.Buffer(torch.tensor(0))
+        self.inputs = nn.Buffer(torch.zeros(REMEMBERED, inputs))
+        self.searched = nn.Buffer(torch.zeros(REMEMBERED, features, dtype=torch.bool))
+        self.choices = nn.Buffer(torch.zeros(REMEMBERED, dtype=torch.long))
+        self.gains = nn.Buffer(torch.zeros(REMEMBERED))
 
     def add(self, inputs: Tensor, searched: Tensor, choices: Tensor, gains: Tensor) -> None:
         places = (self.count + torch.arange(len(inputs))) % REMEMBERED
@@ -78,7 +71,7 @@ class TorchAaco(TorchPair):
     def losses(self, states: States, cases: EncodedCases) -> Losses:
         return {
             "predictor_loss": self.case_losses(states.terms, states.labels, states.mask).mean(),
-            "cloning_loss": self.advice.cloning_loss(self.selector, len(states)),
+            "cloning_loss": self.advice.cloning_loss(self.selector, len(states.rows)),
         }
 
     @torch.no_grad()
@@ -126,7 +119,7 @@ def neighbours(pair: TorchPair, states: States, cases: EncodedCases) -> Tensor:
     terms, shown = cases.terms[searched], pair.term_mask(states.mask.float())
     # Squared distances, less the state's own square: [states, searched]
     distances = shown @ terms.square().T - 2 * (shown * states.terms) @ terms.T
-    distances += torch.rand(len(states), 1).sub(torch.rand(len(searched))).abs_() * TIE_BREAK
+    distances += torch.rand(len(states.rows), 1).sub(torch.rand(len(searched))).abs_() * TIE_BREAK
     distances.masked_fill_(states.rows[:, None] == searched, torch.inf)
     count = max(1, min(NEIGHBOURS, len(searched) - 1))
     return searched[distances.topk(count, largest=False, sorted=False).indices]

@@ -10,14 +10,7 @@ import torch
 from torch import nn
 
 from afa.models.training import Losses
-from afa.selectors.rivals.learner import (
-    Capacity,
-    Mlp,
-    TorchPair,
-    log_losses,
-    mean_where,
-    train_pair,
-)
+from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
 from afa.selectors.rivals.saved import Dime
 from afa.selectors.rivals.states import EncodedCases, States
 
@@ -53,7 +46,7 @@ class TorchDime(TorchPair):
         errors = (shares.gather(1, tried) * entropy - falls).square()
         return {
             "predictor_loss": log_losses(self.classifier(inputs), labels).mean(),
-            "gain_loss": mean_where(errors, states.on_offer.gather(1, tried)),
+            "gain_loss": states.mean_on_offer(errors, tried),
         }
 
 

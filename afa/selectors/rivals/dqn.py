@@ -13,14 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from afa.models.training import Losses
-from afa.selectors.rivals.learner import (
-    Capacity,
-    Mlp,
-    TorchPair,
-    log_losses,
-    mean_where,
-    train_pair,
-)
+from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
 from afa.selectors.rivals.saved import Dqn
 from afa.selectors.rivals.states import EncodedCases, States
 
@@ -46,10 +39,8 @@ class TorchDqn(TorchPair):
         inputs = self.masked(states.terms, states.mask)
         values = _action_values(self.selector, inputs)  # [states, features]
         with torch.no_grad():
-            for slow, quick in zip(
-                self.target.parameters(), self.selector.parameters(), strict=True
-            ):
-                slow.lerp_(quick, TARGET_RATE)
+            for name, slow in self.target.named_parameters():
+                slow.lerp_(self.selector.get_parameter(name), TARGET_RATE)
             tried = states.candidates(values, LEADERS, TRIED)  # [states, tried]
             rows = states.rows.repeat_interleave(tried.shape[1])
             after = cases.states(rows, states.masks_after(tried).flatten(0, 1))
@@ -60,7 +51,7 @@ class TorchDqn(TorchPair):
         errors = (values.gather(1, tried) - targets).square()
         return {
             "predictor_loss": log_losses(self.classifier(inputs), states.labels).mean(),
-            "value_loss": mean_where(errors, states.on_offer.gather(1, tried)),
+            "value_loss": states.mean_on_offer(errors, tried),
         }
 
     def _worth(self, states: States) -> Tensor:

@@ -16,8 +16,8 @@ from torch.nn import functional as F
 from afa.models.backbone import weights_of
 from afa.models.masked_network import Weights
 from afa.models.training import Losses
-from afa.selectors.rivals.learner import Capacity, Mlp, TorchPair, log_losses, train_pair
-from afa.selectors.rivals.saved import Eddi, PairEncoding
+from afa.selectors.rivals.learner import EXCLUDED, Capacity, Mlp, TorchPair, log_losses, train_pair
+from afa.selectors.rivals.saved import Eddi, pair_terms
 from afa.selectors.rivals.states import EncodedCases, States
 
 RANGES = 4
@@ -26,7 +26,6 @@ NO_LEVEL = -1
 
 LATENT = 16
 DRAWS = 4  # fixed, and each with its opposite, so that a saved policy is deterministic
-EXCLUDED = -1e4
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,14 @@ class Levels:
     used: np.ndarray  # [levels, columns]: a column may have fewer levels, but has one
 
     @staticmethod
-    def fit(encoding: PairEncoding, terms: np.ndarray, seen: np.ndarray) -> "Levels":
-        """`terms` [cases, terms]; `seen` [cases, columns] says which cells are not missing."""
+    def fit(columns: np.ndarray, terms: np.ndarray, seen: np.ndarray) -> "Levels":
+        """`columns` [terms] of `terms` [cases, terms]; `seen` [cases, columns] are not missing."""
         shape = MOST_CATEGORIES, seen.shape[1]
         levels = Levels(
             np.zeros(shape, np.int64), np.ones(shape, np.float32), np.zeros(shape, bool)
         )
         for column in range(seen.shape[1]):
-            own = np.flatnonzero(encoding.columns == column)
+            own = np.flatnonzero(columns == column)
             cells = terms[seen[:, column]][:, own]
             if len(own) > 1:
                 own = own[np.argsort(-cells.sum(axis=0), kind="stable")[:MOST_CATEGORIES]]
@@ -83,8 +82,8 @@ class TorchEddi(TorchPair):
 
     def build_selector(self, capacity: Capacity) -> Mlp:
         """The encoder, which gives the latent's mean and the log of its spread."""
-        cases = self.train_cases
-        self.levels = Levels.fit(self.encoding, cases.terms.numpy(), ~np.isnan(cases.cases.values))
+        terms, seen = self.train_cases.terms.numpy(), ~np.isnan(self.train_cases.cases.values)
+        self.levels = Levels.fit(self.encoding.columns, terms, seen)
         self.decoder = Mlp(LATENT, self.levels.used.size, Capacity(capacity.units, dropout=0))
         self._unused = torch.tensor(~self.levels.used) * EXCLUDED
         self._draws = torch.randn(DRAWS, LATENT).numpy()
@@ -118,7 +117,7 @@ class TorchEddi(TorchPair):
 
     def saved_config(self) -> dict[str, Any]:
         whole, kept = self.shortlist.whole, self.shortlist.columns
-        terms = np.flatnonzero(np.isin(PairEncoding(whole, self.scaling).columns, kept))
+        terms = np.flatnonzero(np.isin(pair_terms(whole, self.scaling).columns, kept))
         return super().saved_config() | {
             "draws": np.vstack([self._draws, -self._draws]),
             "terms": terms[self.levels.terms],

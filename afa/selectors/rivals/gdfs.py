@@ -14,14 +14,13 @@ from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
 from afa.models.training import Losses, Run
 from afa.selectors.information_gain.patches import GainPolicy, train_on_rollouts
-from afa.selectors.rivals.learner import TorchPair, train_pair
+from afa.selectors.rivals.learner import EXCLUDED, TorchPair, train_pair
 from afa.selectors.rivals.saved import Gdfs
 from afa.selectors.rivals.states import EncodedCases, States
 from afa.selectors.settings import RivalSettings
 
 TEMPERATURES = np.geomspace(1.0, 0.1, 5)
 SHARPNESS = 5.0  # of the logits beside the noise, at every temperature
-EXCLUDED = -1e4
 HARD_SHARE = 0.125
 
 HOTTEST, COLDEST = 1.0, 0.1
@@ -40,7 +39,7 @@ class TorchGdfs(TorchPair):
         """After one soft choice. Some states make none, so that the empty mask is learned too."""
         logits = SHARPNESS * self.selector(self.masked(states.terms, states.mask))
         noisy = (logits + gumbel_like(logits)).masked_fill(~states.on_offer, EXCLUDED)
-        choosing = states.on_offer & (torch.rand(len(states), 1) >= HARD_SHARE)
+        choosing = states.on_offer & (torch.rand(len(states.rows), 1) >= HARD_SHARE)
         soft = (noisy / float(TEMPERATURES[self.phase])).softmax(dim=1) * choosing
         losses = self.case_losses(states.terms, states.labels, states.mask + soft)
         return {"predictor_loss": losses.mean()}

@@ -22,7 +22,7 @@ from afa.models.cross_fitting import Candidate
 from afa.models.masked_network import Array, Weights
 from afa.models.scaling import NormalScores
 from afa.models.training import Losses, Run, numpy_random, train
-from afa.selectors.rivals.saved import NetworkPair, PairEncoding, mlp
+from afa.selectors.rivals.saved import NetworkPair, mlp, pair_terms
 from afa.selectors.rivals.states import EncodedCases, Shortlist, States
 from afa.selectors.settings import RivalSettings
 
@@ -32,7 +32,7 @@ MOST_WIDENING = 1.5
 DROPOUT_PATTERNS = 2048
 SPARSITY = 6.0  # the group lasso's weight beside the summed loss of all cases
 UPDATES_PER_ROLLOUT = 50
-UNWANTED = -1e4  # the output for a feature that is not on the shortlist
+EXCLUDED = -1e4  # a logit that is never chosen
 
 CHECKPOINTS = 8
 MAX_VALIDATION_CASES = 1500
@@ -63,11 +63,10 @@ class Mlp(TorchLayers):
     def __init__(self, inputs: int, outputs: int, capacity: Capacity) -> None:
         super().__init__()
         self.patterns, units = {}, capacity.units
+        ones = torch.ones(DROPOUT_PATTERNS, units)
         for name, size, following in (("0", inputs, "3"), ("3", units, "6")):
             self.add_module(name, nn.Linear(size, units))
-            self.patterns[following] = F.dropout(
-                torch.ones(DROPOUT_PATTERNS, units), capacity.dropout
-            )
+            self.patterns[following] = F.dropout(ones, capacity.dropout)
         self.add_module("6", nn.Linear(units, outputs))
 
     def forward(self, inputs: Tensor) -> Array:
@@ -89,20 +88,19 @@ class TorchPair(nn.Module):
     saved_as: ClassVar[type[NetworkPair]]
     phases: ClassVar[int] = 1  # each as long as its schedule
     explores: ClassVar[tuple[float, float]]  # at first and at last, unless it has its own way
-    progress: Tensor  # the share of its updates that these weights have had
 
     def __init__(
         self, shortlist: Shortlist, scaling: NormalScores, capacity: Capacity, train: Cases
     ) -> None:
         super().__init__()
         self.shortlist, self.scaling, self.schema = shortlist, scaling, shortlist.schema
-        self.encoding = PairEncoding(self.schema, scaling.of_columns(shortlist.columns))
+        self.encoding = pair_terms(self.schema, scaling.of_columns(shortlist.columns))
         self.train_cases = self.encode(train)
         self.feature_count = len(self.schema.features)
-        self.input_count = len(self.encoding.owners) + self.feature_count
-        self.register_buffer("progress", torch.zeros(()))
-        self._owners = torch.tensor(self.encoding.owners)
-        self._one_term_each = self.encoding.owners.tolist() == list(range(self.feature_count))
+        self.input_count = len(self.encoding.columns) + self.feature_count
+        self.progress = nn.Buffer(torch.zeros(()))  # the share of its updates that it has had
+        self._owners = torch.tensor(self.schema.owners[self.encoding.columns])  # [terms]
+        self._one_term_each = self._owners.tolist() == list(range(self.feature_count))
         self.classifier = Mlp(self.input_count, len(self.schema.classes), capacity)
         self.selector = self.build_selector(capacity)
 
@@ -182,14 +180,14 @@ class TorchPair(nn.Module):
     def saved_weights(self) -> Weights:
         kept, count = self.shortlist.features, len(self.shortlist.whole.features)
         weights = self.weights_for_all_inputs("selector", "classifier")
-        for name, fill in {"selector.6.weight": 0, "selector.6.bias": UNWANTED}.items():
+        for name, fill in {"selector.6.weight": 0, "selector.6.bias": EXCLUDED}.items():
             weights[name] = _spread(weights[name][: len(kept)], kept, count, fill)
         return weights
 
     def weights_for_all_inputs(self, *networks: str) -> Weights:
         """Those of the inputs that are not on the shortlist are zero."""
         whole = self.shortlist.whole
-        owners = np.r_[PairEncoding(whole, self.scaling).owners, : len(whole.features)]
+        owners = np.r_[whole.owners[pair_terms(whole, self.scaling).columns], : len(whole.features)]
         kept = np.flatnonzero(np.isin(owners, self.shortlist.features))
         weights = {k: v for k, v in weights_of(self).items() if k.partition(".")[0] in networks}
         for name in (f"{network}.0.weight" for network in networks):
@@ -202,10 +200,6 @@ def log_losses(logits: Tensor, labels: Tensor) -> Tensor:
     # torch's softmax is far quicker across a long axis than along a short one.
     by_class = logits.movedim(-1, 0).contiguous().log_softmax(dim=0)
     return -by_class.gather(0, labels.expand(logits.shape[:-1])[None])[0]
-
-
-def mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
 def _spread(rows: np.ndarray, positions: np.ndarray, count: int, fill: float) -> np.ndarray:

@@ -15,25 +15,14 @@ from afa.core.schema import Schema
 from afa.core.state import State
 from afa.core.tasks import entropy, softmax
 from afa.models.masked_network import Array, Layers, Weights, hidden_layers
-from afa.models.scaling import NormalScores, category_counts
+from afa.models.scaling import NormalScores, Terms, category_counts
 
 ROWS_PER_PASS = 2048  # of the classifier; more would not stay in the processor's cache
 
 
-class PairEncoding:
-    """A scaled value or one-hot categories for each column."""
-
-    def __init__(self, schema: Schema, scaling: NormalScores) -> None:
-        self.scaling, counts = scaling, category_counts(schema)
-        self.columns = np.repeat(np.arange(schema.width), np.maximum(counts, 1))  # [terms]
-        self.owners = schema.owners[self.columns]
-        self._is_category = counts[self.columns] > 0
-        self._category = np.arange(len(self.columns)) - self.columns.searchsorted(self.columns)
-
-    def terms(self, values: np.ndarray) -> np.ndarray:
-        """[cases, columns] → [cases, terms]; 0 where unknown."""
-        scaled = np.nan_to_num(self.scaling.transform(values))[:, self.columns]
-        return np.where(self._is_category, values[:, self.columns] == self._category, scaled)
+def pair_terms(schema: Schema, scaling: NormalScores) -> Terms:
+    """Without terms for what is missing, as the networks also read the mask."""
+    return Terms(scaling, category_counts(schema), np.zeros(schema.width, dtype=bool))
 
 
 def mlp(layers: Layers, prefix: str, inputs: Array) -> Array:
@@ -55,13 +44,13 @@ class NetworkPair(Layers, Part):
     weights: Weights
 
     @cached_property
-    def _encoding(self) -> PairEncoding:
-        return PairEncoding(self.schema, self.config["scaling"])
+    def _encoding(self) -> Terms:
+        return pair_terms(self.schema, self.config["scaling"])
 
     def of_active(self, compute: Callable[[np.ndarray], np.ndarray], state: State) -> np.ndarray:
         """`compute` of the inputs [cases, terms + features]; zeros for the stopped cases."""
         rows = np.flatnonzero(state.active) if state.active.any() else np.arange(1)
-        terms = self._encoding.terms(state.known[rows])
+        terms = self._encoding.design(state.known[rows])
         computed = compute(np.hstack([terms, state.mask[rows]], dtype=np.float32))
         outputs = np.zeros((len(state.active), computed.shape[1]), dtype=computed.dtype)
         outputs[rows] = computed

@@ -15,10 +15,9 @@ from afa.core.schema import Schema
 from afa.core.state import State
 from afa.core.trace import Trace
 from afa.models.backbone import prefix_masks
-from afa.models.scaling import category_counts
+from afa.models.scaling import Terms, category_counts
 from afa.models.tables.trees import boost
 from afa.models.training import numpy_random
-from afa.selectors.rivals.saved import PairEncoding
 
 # Terms, masks and prices in units, of some cases → their scores [cases, features].
 Scorer = Callable[[Tensor, Tensor, np.ndarray], np.ndarray]
@@ -43,9 +42,6 @@ class States:
     on_offer: Tensor  # [states, features]: not bought, to be had, and within the budget
     costs: Tensor  # [states, features], as shares of the budget
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
     def masks_after(self, features: Tensor) -> Tensor:
         """After buying each of `features` [states, count] alone: [states, count, features]."""
         masks = self.mask[:, None].repeat(1, features.shape[1], 1)
@@ -58,11 +54,16 @@ class States:
         priority = (1 + torch.rand(scores.shape)).scatter_(1, leaders, 3.0) * self.on_offer
         return priority.topk(count).indices
 
+    def mean_on_offer(self, errors: Tensor, tried: Tensor) -> Tensor:
+        """Of `errors` for the features `tried`, both [states, count]."""
+        counted = self.on_offer.gather(1, tried)
+        return (errors * counted).sum() / counted.sum().clamp(min=1)
+
 
 class EncodedCases:
-    def __init__(self, schema: Schema, encoding: PairEncoding, cases: Cases) -> None:
+    def __init__(self, schema: Schema, encoding: Terms, cases: Cases) -> None:
         self.schema, self.cases = schema, replace(cases, ids=np.arange(len(cases)))
-        self.terms = torch.tensor(encoding.terms(cases.values), dtype=torch.float32)
+        self.terms = torch.tensor(encoding.design(cases.values))
         self.labels = torch.tensor(cases.labels)
         self.available = torch.tensor(schema.layout.available(cases.values))
         self.budget = max(to_units(schema.budget), 1)
@@ -74,10 +75,8 @@ class EncodedCases:
     def states(self, rows: Tensor, mask: Tensor) -> States:
         prices, bought = self.schema.price_list, mask.numpy()
         costs, left = prices.costs(bought), self.budget - prices.totals(bought)
-        on_offer = (
-            torch.from_numpy(~self.schema.settled(bought) & (costs <= left[:, None]))
-            & self.available[rows]
-        )
+        fits = ~self.schema.settled(bought) & (costs <= left[:, None])
+        on_offer = torch.from_numpy(fits) & self.available[rows]
         shares = torch.from_numpy(costs.astype(np.float32)) / self.budget
         return States(rows, self.terms[rows], self.labels[rows], mask, on_offer, shares)
 
