@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, StudyOptions
-from afa.budgeted.study.study import Accounts, Study
+from afa.budgeted.study.study import Study
 from afa.budgeted.study.table import StudyTable
 from afa.budgeted.trees.training import results_on
 from afa.core.dataset import Cases

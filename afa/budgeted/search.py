@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
-from itertools import combinations_with_replacement
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import gammaln
 
 from afa.core.errors import InputError
 from afa.core.prices import MAX_MONEY, Feature, PriceList, to_units
@@ -110,17 +107,3 @@ def beta_binomial(alpha: np.ndarray, beta: np.ndarray, draws: int) -> np.ndarray
     logs = np.concatenate([np.zeros((1, len(alpha))), np.log(ratios).cumsum(axis=0)])
     chances = np.exp(logs - logs.max(axis=0))
     return chances / chances.sum(axis=0)
-
-
-@cache
-def count_vectors(outcomes: int, draws: int) -> np.ndarray:
-    """Every way to share `draws` among the outcomes: [ways, outcomes]."""
-    runs = combinations_with_replacement(range(outcomes), draws)
-    return np.array([np.bincount(run, minlength=outcomes) for run in runs])
-
-
-def dirichlet_multinomial(counts: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """The chances of all the `count_vectors`, given Dirichlet `counts` [outcomes]."""
-    logs = (gammaln(counts + vectors) - gammaln(vectors + 1)).sum(axis=1)
-    chances = np.exp(logs - logs.max())
-    return chances / chances.sum()

@@ -3,21 +3,24 @@
 import argparse
 import os
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from afa.budgeted.search import checked_units
+from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, Order, StudyOptions, read_ledger
-from afa.budgeted.study.progress import Progress, conclusion, next_step, outlook, spending
-from afa.budgeted.study.study import Accounts, Study, policy_tree
+from afa.budgeted.study.progress import Progress
+from afa.budgeted.study.study import Study, policy_tree
 from afa.budgeted.study.table import read_study
-from afa.budgeted.study.worksheets import SEPARATORS, read_answers, receive, worksheet
-from afa.budgeted.trees.flowchart import counted, money
+from afa.budgeted.study.worksheets import SEPARATORS, receive, worksheet
 from afa.budgeted.trees.training import save_tree
+from afa.budgeted.trees.wording import counted, money
 from afa.core.errors import InputError
 from afa.core.prices import UNITS_PER_MONEY, to_units
 from afa.storage.policy_folder import checked_policy_folder
-from pipeline.report.drawing import checked_drawing, draw_curve
+from pipeline.report.drawing import checked_drawing, rendered
+from pipeline.report.study import conclusion, next_step, outlook, paint_curve, spending
 from pipeline.system.outputs import in_turn, keep_private, write_whole
 
 FILE_OPTIONS = ("prices", "penalties", "cell_prices")
@@ -137,9 +140,8 @@ def _step(arguments: argparse.Namespace, path: Path) -> None:
         save_tree(policy_tree(study), folder)
         print(*conclusion(study, progress), f"The policy is in {folder}.", sep="\n")
     if drawing:
-        write_whole(
-            drawing, draw_curve(curve, forecast, study.table.schema.label, arguments.draw.suffix)
-        )
+        paint = partial(paint_curve, curve=curve, forecast=forecast, label=study.table.schema.label)
+        write_whole(drawing, rendered(paint, arguments.draw.suffix))
         print(f"The learning curve is in {arguments.draw}.")
 
 
@@ -162,7 +164,7 @@ def _accounts(
     first, on_table, on_sheets = not ledger.labels, list[str](), list[str]()
     table = read_study(arguments.table, ledger, path.parent, on_table)
     for sheet in arguments.results or ():
-        receive(read_answers(sheet, table, ledger, on_sheets), table, ledger, on_sheets)
+        receive(sheet, table, ledger, on_sheets)
         table = read_study(arguments.table, ledger, path.parent, on_table := [])
     accounts = Accounts(table, ledger, arguments.unavailable)
     on_table = [note for note in on_table if first or note.startswith("Warning")]

@@ -8,13 +8,15 @@ from pathlib import Path
 from afa.budgeted.search import TooLargeError
 from afa.budgeted.settings import MAX_TREE_STATES, ExactTreeSettings
 from afa.budgeted.trees.distributions import Blend
-from afa.budgeted.trees.flowchart import as_text, flowchart, money, row_evidence, with_interval
 from afa.budgeted.trees.planning import grow_tree, pac_sample_size
 from afa.budgeted.trees.table_tree import TableTree
 from afa.budgeted.trees.training import Expectation, fit_with_expectation, results_on, save_tree
+from afa.budgeted.trees.wording import as_text, flowchart, money, row_evidence, with_interval
 from afa.core.dataset import Dataset
 from afa.core.errors import InputError
+from afa.core.schema import Schema
 from afa.reading.spec import DatasetSpec
+from afa.running.alerts import rules_in_words
 from afa.steps.ingest import load_dataset
 from afa.storage.policy_folder import checked_policy_folder
 from pipeline.report.drawing import checked_drawing, draw_tree
@@ -40,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     evidence = row_evidence(fitted.bins.outcomes(training.values), training.labels)
     chart = flowchart(grow_tree(fitted.planner), fitted.bins, evidence)
     heading = f"The {name} tree for {schema.label}, at most {money(schema.budget)} a case"
-    remark = _expectation(expected, schema.penalties is not None)
+    remark = _expectation(expected, schema.penalties is not None) + _unshown_rules(schema)
     print(*notes, "", heading, as_text(chart), "", remark, sep="\n")
     print(_method(fitted, expected, settings), end="\n\n")
     loss = "error" if schema.penalties is None else "penalty"
@@ -85,6 +87,17 @@ def _inputs(arguments: argparse.Namespace) -> tuple[Dataset, ExactTreeSettings, 
 def _expectation(expected: Expectation, penalised: bool) -> str:
     penalty = f" and a penalty of {with_interval(expected.penalty, 2)}" * penalised
     return f"On new cases, expect an error of {with_interval(expected.error)}{penalty}."
+
+
+def _unshown_rules(schema: Schema) -> str:
+    """The search knows no rule, so whoever follows the tree by hand has to be told of them."""
+    rules = [f"{one.feature} requires {one.column or one.required}." for one in schema.requirements]
+    if not (rules := rules + rules_in_words(schema)):
+        return ""
+    return (
+        " Warning: that is with the price list's rules, which the saved policy keeps and the tree "
+        f"does not show: {' '.join(rules)} For a chart that keeps them, use `afa protocol`."
+    )
 
 
 def _method(tree: TableTree, expected: Expectation, settings: ExactTreeSettings) -> str:

@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from afa.budgeted.trees.flowchart import counted
+    from afa.budgeted.trees.wording import counted
     from afa.policy import method_of
     from afa.selectors.flowchart.chart import Protocol
-    from afa.selectors.flowchart.distilling import protocol_from_table
+    from afa.selectors.flowchart.from_table import protocol_from_table
     from pipeline.report.drawing import Drawing
     from pipeline.report.protocol import WRITER, cautions, is_the_policy, render, table, worded
     from pipeline.serving.messages import load_identified

@@ -1,4 +1,4 @@
-"""Drawing a flowchart, or a study's learning curve, as svg, pdf or png.
+"""Drawing a flowchart as svg, pdf or png.
 
 Questions run down the left, and decisions leave to the right. So a chart grows taller and never
 wider, and a long name wraps and is never cut short.
@@ -9,21 +9,16 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from afa.budgeted.settings import LEVEL
-from afa.budgeted.trees.flowchart import Worded
+from afa.budgeted.trees.wording import Worded
 from afa.core.errors import InputError
-from pipeline.report.colours import BLUE, INK
 from pipeline.system.outputs import checked_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from afa.budgeted.study.ledger import CurvePoint
-    from afa.budgeted.study.progress import Forecast
 
 # Without dates, so that one tree always gives the same bytes.
 FORMATS: dict[str, dict[str, None]] = {
@@ -47,6 +42,7 @@ PADDING, GAP, RAIL, INDENT = 5, 6, 14, 26
 QUESTIONS_END, ORDERS_END, DECISIONS_START = 0.42, 0.53, 0.72  # as shares of the width
 # In ems, of the widest common sans-serif type: an svg cannot know the reader's.
 NARROW, WIDE = " \N{NO-BREAK SPACE}iljtfrI.,:;!|'()[]/-", "mwMW@%&#<>=≤+"
+LEADS_ON = r"([≤>=]|\(price|\+ fee|\bno) "  # stays on a line with what follows
 
 
 def checked_drawing(path: Path, inputs: Iterable[Path | str | None]) -> Path:
@@ -64,7 +60,7 @@ def _is_drawing(path: Path) -> bool:
     return b"Matplotlib" in content and not (b"<dc:date>" in content or b"/CreationDate" in content)
 
 
-def _render(paint: Callable[["Figure"], None], suffix: str) -> bytes:
+def rendered(paint: Callable[["Figure"], None], suffix: str) -> bytes:
     import matplotlib  # slow to import, and a study seldom draws
     from matplotlib.figure import Figure
 
@@ -120,7 +116,7 @@ class Drawing:
         return min(PAGE_WIDTH / self.width, PAGE_HEIGHT / self.height)
 
     def render(self, suffix: str, margin: float = 2) -> bytes:
-        return _render(lambda figure: self._paint(figure, margin), suffix)
+        return rendered(lambda figure: self._paint(figure, margin), suffix)
 
     def _question(self, box: Worded, x: float, top: float) -> float:
         """Place a question and all that follows it. Returns the lowest point."""
@@ -233,9 +229,7 @@ def wrap(text: str, width: float, size: float, bold: bool = False) -> Text:
     """Breaks after a space or an underscore, and within a word that no line could hold."""
     room, lines = width / size / (1.14 if bold else 1), [""]
     text = re.sub(r"[\x00-\x20\x7f-\x9f\ud800-\udfff]+", " ", text)
-    text = re.sub(
-        r"([≤>=]|\(price|\+ fee|\bno) ", "\\1\N{NO-BREAK SPACE}", text
-    )  # stays with what follows
+    text = re.sub(LEADS_ON, "\\1\N{NO-BREAK SPACE}", text)
     for word in re.findall(r"[^ _]*[ _]|[^ _]+", text):
         for piece in [word] if _ems(word) <= room else word:
             if lines[-1] and _ems((lines[-1] + piece).rstrip(" ")) > room:
@@ -256,32 +250,3 @@ def _letter_ems(letter: str) -> float:
     if unicodedata.east_asian_width(letter) in "WF":
         return 1.25
     return 0.75 if letter.islower() and letter not in WIDE else 1.0
-
-
-def draw_curve(
-    curve: list["CurvePoint"], forecast: "Forecast | None", label: str, suffix: str
-) -> bytes:
-    return _render(lambda figure: _paint_curve(figure, curve, forecast, label), suffix)
-
-
-def _paint_curve(
-    figure: "Figure", curve: list["CurvePoint"], forecast: "Forecast | None", label: str
-) -> None:
-    figure.set(size_inches=(7, 4), layout_engine="constrained")
-    axes, last = figure.subplots(), curve[-1]
-    spent = [point.spent for point in curve]
-    values, lows, highs = zip(*(astuple(point.measure) for point in curve), strict=True)
-    axes.fill_between(spent, lows, highs, color=BLUE, alpha=0.12, linewidth=0)
-    axes.vlines(spent, lows, highs, color=BLUE, alpha=0.4, label=f"{LEVEL:.0%} interval")
-    axes.plot(spent, values, "o-", color=BLUE, markersize=4, label="expected")
-    if forecast:
-        fall = forecast.error_fall if last.cost is None else forecast.cost_fall
-        x, y = [last.spent, last.spent + forecast.price], [values[-1], values[-1] - fall]
-        name = "the open orders" if forecast.ordered else f"{forecast.purchases} more purchases"
-        axes.plot(x, y, "o--", color=INK, mfc="white", markevery=[1], label=f"after {name}")
-    measure = "Error" if last.cost is None else "Price plus penalty"
-    axes.set(xlabel="Spent on the study", ylabel=f"{measure} on a new case", ylim=(0, None))
-    axes.set_title(f"Learning curve for {label}", loc="left")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)

@@ -7,7 +7,7 @@ from statistics import mode
 
 import numpy as np
 
-from afa.budgeted.trees.flowchart import Worded, counted, describe, money, percent
+from afa.budgeted.trees.wording import Worded, counted, describe, money, percent
 from afa.core.layouts import Column
 from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
@@ -15,15 +15,8 @@ from afa.core.schema import Label, Schema
 from afa.metrics.formats import PERCENT, formats_for
 from afa.metrics.intervals import Interval
 from afa.running.alerts import rules_in_words
-from afa.selectors.flowchart.chart import (
-    MOST_NAMED,
-    Box,
-    Comparison,
-    Path,
-    Protocol,
-    Question,
-    Rules,
-)
+from afa.selectors.flowchart.chart import MOST_NAMED, Box, Comparison, Protocol, Question
+from afa.selectors.flowchart.rules import Path, Rules
 from pipeline.report import fill
 from pipeline.report.drawing import REFERRED, Drawing
 
@@ -33,6 +26,7 @@ NO_RESULT = "no result"
 LONGEST_LABEL = 24  # a longer name is left to the heading
 
 HEADER = ("Protocol", "Policy", "Protocol − policy")
+CLEARLY = "beyond what chance explains"
 UNTESTED = (
     "Not tested: there were no test cases, so its spend and error are unknown. The shares in the "
     "boxes are from training, and flatter it. To test it, add --table with new labelled cases."
@@ -221,14 +215,10 @@ def cautions(chart: Box, tested: Comparison | None, policy: Method) -> list[str]
         )
     if target:
         if "specificity" in tested.figures and tested.figures["specificity"].difference[2] < 0:
-            found.append(
-                "It raises more false alarms than the policy, beyond what chance explains."
-            )
+            found.append(f"It raises more false alarms than the policy, {CLEARLY}.")
     elif "cost" in tested.figures:
         if tested.figures["cost"].difference[1] > 0:
-            found.append(
-                "With penalties it costs more than the policy, beyond what chance explains."
-            )
+            found.append(f"With penalties it costs more than the policy, {CLEARLY}.")
     elif tested.figures["error"].difference[1] > 0:
-        found.append("It is wrong more often than the policy, beyond what chance explains.")
+        found.append(f"It is wrong more often than the policy, {CLEARLY}.")
     return found

@@ -35,6 +35,19 @@ def test_tree_prints_draws_and_saves(tmp_path, monkeypatch, capsys):
     assert method_of(load("policy")).profile.class_counts.tolist() == [48, 48]
 
 
+def test_a_tree_names_the_rules_that_it_does_not_show(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{n % 7},{n % 2 * 3 + n % 3},{20 + n},{['well', 'ill'][n % 2]}\n" for n in range(70))
+    (tmp_path / "cases.csv").write_text("renal,ct,age,state\n" + "".join(rows))
+    prices = "column,price,only_if,requires\nage,0,,\nrenal,1,,\nct,5,age > 50,renal\n"
+    (tmp_path / "prices.csv").write_text(prices)
+    line = "tree --data cases.csv --label state --prices prices.csv --budget 6 --allow ct"
+    printed = call(capsys, f"{line} --smoothing 2")
+    drawn = ElementTree.parse("tree.svg").getroot().itertext()
+    for text in (printed, " ".join(" ".join(drawn).split())):
+        assert "does not show: ct requires renal. ct is allowed only if age > 50." in text
+
+
 def test_a_full_disk_keeps_the_old_drawing(tmp_path, monkeypatch, capsys):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -1,20 +1,24 @@
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from afa.batch import predict
 from afa.budgeted import Joint, TooLargeError
 from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.exact_tree import as_method
-from afa.budgeted.trees.flowchart import as_text, flowchart, row_evidence
 from afa.budgeted.trees.planning import OptimalPlanner, grow_tree, tree_problem
 from afa.budgeted.trees.table_tree import Bins, fit_table_tree
 from afa.budgeted.trees.training import regularised_tree, train_exact_tree
+from afa.budgeted.trees.wording import as_text, flowchart, row_evidence
 from afa.core.prices import Feature
 from afa.core.state import STOP
 from afa.core.training_profile import SavedMethod
 from afa.policy import Policy
+from afa.saved import load
 from afa.storage.parts import ARRAYS_FILE
 from afa.storage.policy_folder import read_policy, write_policy
 from tests import toy
@@ -100,6 +104,15 @@ def test_saving_and_loading(clinic, tmp_path):
     )
     assert np.array_equal(before.order, after.order)
     assert np.array_equal(before.probabilities, after.probabilities)
+
+
+@pytest.mark.parametrize("stored", [1, 3])
+def test_a_tree_that_was_stored_as_rows_can_be_saved_again(tmp_path, stored):
+    archive = Path(__file__).parents[1] / "interface" / f"format{stored}.tar.xz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    old, cases = load(tmp_path / "policies/exact_tree"), tmp_path / "cases.csv"
+    old.save(tmp_path / "again")
+    assert predict(load(tmp_path / "again"), cases).equals(predict(old, cases))
 
 
 @pytest.mark.parametrize("settings", [{}, {"smoothing": 0}, {"distribution": "naive_bayes"}])

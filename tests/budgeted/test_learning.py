@@ -57,19 +57,19 @@ def test_look_ahead_scores_follow_their_definition(case_budget, seed):
             return tree.expected_penalty + seed * tree.expected_price
 
     draws = random.integers(4, size=(3, 3))
-    scores = loss.expected(beliefs, draws)
+    gains = loss.gains(beliefs, draws)
     for action, count in np.ndenumerate(draws):
         expected = by_definition(plain, beliefs, *action, count) if count else np.inf
-        assert scores[action] == close(expected)
+        assert gains[action] == close(plain(beliefs) - expected)
     after = beliefs.seeing(1, 0, 2)
     assert loss.change(beliefs, after, 1) == close(plain(after) - plain(beliefs))
 
 
 def test_sampled_gini_ranks_purchases_as_the_exact_one_does(monkeypatch):
     beliefs, draws = random_beliefs(0, (2, 3, 2, 4, 2), 2), np.full((5, 2), 10)
-    exact = GiniLoss(np.random.default_rng(0)).expected(beliefs, draws)
+    exact = GiniLoss(np.random.default_rng(0)).gains(beliefs, draws)
     monkeypatch.setattr(losses, "MAX_EXACT_VECTORS", 0)
-    sampled = GiniLoss(np.random.default_rng(0)).expected(beliefs, draws)
+    sampled = GiniLoss(np.random.default_rng(0)).gains(beliefs, draws)
     assert not np.allclose(exact, sampled, atol=1e-9, rtol=0)
     assert np.corrcoef(exact.ravel(), sampled.ravel())[0, 1] > 0.99
 

@@ -6,7 +6,7 @@ import pytest
 from afa.budgeted import NaiveBayes
 from afa.budgeted.learning.losses import GiniLoss, draw_outcomes
 from afa.budgeted.learning.outlook import Truths, draw_truths, expected_fall, losses, sample_leaves
-from afa.budgeted.learning.strategies import BatchBuyer, Market, look_ahead
+from afa.budgeted.learning.strategies import Market, Situation, look_ahead, plan_batch
 from afa.budgeted.search import price_list
 from afa.budgeted.study.progress import from_draws
 from afa.budgeted.trees.distributions import MISSING, Beliefs
@@ -105,8 +105,8 @@ def test_a_batch_spreads_over_equal_features_and_favours_the_cheap():
         labels, random = np.repeat([0, 1], 50), np.random.default_rng(0)
         beliefs = Beliefs(np.full(2, 0.5), (np.ones((2, 2)),) * 4)
         market = Market(labels, 2, price_list(prices, 4), 0)
-        planner = BatchBuyer(market, beliefs, [], look_ahead, GiniLoss(random), 10, random)
-        plan = planner.plan(to_units(1000))
+        now = Situation(beliefs, market.queues(), to_units(1000), (), GiniLoss(random), 10, random)
+        plan = plan_batch(look_ahead, now, market)
         return np.bincount([next(plan).feature for _ in range(16)], minlength=4).tolist()
 
     assert bought([1, 1, 1, 1]) == [4] * 4

@@ -12,12 +12,13 @@ import xlsxwriter
 
 from afa.batch import predict
 from afa.budgeted.study.ledger import CurvePoint
-from afa.budgeted.study.progress import Forecast, outlook
+from afa.budgeted.study.progress import Forecast
 from afa.metrics.intervals import Interval
 from afa.policy import method_of
 from afa.running.validating import read_labelled
 from afa.saved import load
 from pipeline.cli import main
+from pipeline.report.study import outlook
 from tests.budgeted.laboratory import START, Laboratory, bill, read_ledger, read_rows, write_rows
 
 EVERYTHING = f"{START} --batch 100"

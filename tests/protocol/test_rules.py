@@ -15,11 +15,12 @@ from afa.core.prerequisites import Requirement
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.reading.cells.encoding import decode_value
-from afa.selectors.flowchart.chart import FEWEST_CASES, Path, Rules
+from afa.selectors.flowchart.chart import FEWEST_CASES
 from afa.selectors.flowchart.distilling import protocol_of
 from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.following import follow
 from afa.selectors.flowchart.questions import round_cuts
+from afa.selectors.flowchart.rules import Path, Rules
 from afa.selectors.lists import FixedOrder
 from pipeline.report.drawing import Drawing
 from pipeline.report.protocol import render, worded

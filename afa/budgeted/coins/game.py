@@ -1,7 +1,7 @@
 """Active model selection: spend a budget on flips, then name the coin likeliest to land heads."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,6 +46,10 @@ class Coins:
         self.alpha, self.beta = np.array(priors, dtype=np.float64).T
         costs = [1.0] * len(priors) if costs is None else costs
         self.cost_units = np.array([checked_units(cost, "a flip's cost", True) for cost in costs])
+        self.triples = [
+            (float(alpha), float(beta), int(cost))
+            for (alpha, beta), cost in zip(priors, self.cost_units, strict=True)
+        ]
         self.budget_units = checked_units(budget, "the budget")
         self.most_flips = int(self.budget_units // self.cost_units.min())
         if self.most_flips > MAX_FLIPS:
@@ -73,20 +77,13 @@ class Coins:
         return 1 - area
 
     @cached_property
-    def triples(self) -> list[tuple[float, float, int]]:
-        return list(
-            zip(self.alpha.tolist(), self.beta.tolist(), self.cost_units.tolist(), strict=True)
-        )
-
-    @cached_property
     def search_size(self) -> float:
         """The tables that can arise, counted again for each ten coins."""
-
-        def sources() -> Iterator[tuple[int, np.ndarray]]:
-            for (_, _, cost), copies in Counter(self.triples).items():
-                yield cost, _tables_by_flips(copies, self.budget_units // cost)
-
-        return count_within_budget(sources(), self.budget_units) * max(1, len(self) / 10)
+        sources = (
+            (cost, _tables_by_flips(copies, self.budget_units // cost))
+            for (_, _, cost), copies in Counter(self.triples).items()
+        )
+        return count_within_budget(sources, self.budget_units) * max(1, len(self) / 10)
 
 
 @dataclass(frozen=True)

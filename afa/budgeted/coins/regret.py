@@ -10,10 +10,7 @@ from afa.budgeted.search import beta_binomial, count_within_budget, first_best
 from afa.core.errors import InputError
 
 DEVIATIONS = 1.96
-INDICES_KEPT = 100_000
-_INDICES: dict[tuple[float, ...], float] = {}  # games at other budgets meet the same coins
-
-GITTINS_DEPTH = 200
+GITTINS_DEPTHS = (12, 50, 200)
 PRECISION = 1e-13
 COINS_PER_CHUNK = 128
 
@@ -80,32 +77,12 @@ def look_ahead(games: Games) -> np.ndarray:
 
 
 def kg_star(games: Games) -> np.ndarray:
-    def score(alpha: np.ndarray, beta: np.ndarray, rival: np.ndarray, flips: int) -> np.ndarray:
-        now, best = np.maximum(alpha / (alpha + beta), rival), np.zeros(len(alpha))
-        chances = np.ones((1, len(alpha)))  # [heads, coins], grown one flip at a time
-        heads = alpha + np.arange(flips + 1)[:, None]
-        means = heads[:1] / (alpha + beta)
-        for count in range(1, flips + 1):
-            up = chances * means
-            chances = np.pad(chances - up, ((0, 1), (0, 0)))
-            chances[1:] += up
-            means = heads[: count + 1] / (alpha + beta + count)
-            gain = np.einsum("hc,hc->c", chances, np.maximum(means, rival)) - now
-            best = np.maximum(best, gain / count)
-        return best
-
-    return _for_distinct_coins(games, score) * (games.costs.min() / games.costs)
+    return _for_distinct_coins(games, _best_gain_per_flip) * (games.costs.min() / games.costs)
 
 
 def gittins(games: Games) -> np.ndarray:
-    discounts = 1 - 1 / np.maximum(games.flips, 1)
-    distinct, which = distinct_rows(games.alpha, games.beta, discounts)
-    coins = [tuple(row) for row in distinct.tolist()]
-    if len(_INDICES) > INDICES_KEPT:
-        _INDICES.clear()
-    if new := [coin for coin in coins if coin not in _INDICES]:
-        _INDICES.update(zip(new, gittins_index(*np.array(new).T), strict=True))
-    return np.array([_INDICES[coin] for coin in coins])[which].reshape(discounts.shape)
+    distinct, which = distinct_rows(games.alpha, games.beta, 1 - 1 / np.maximum(games.flips, 1))
+    return gittins_index(*distinct.T)[which].reshape(games.alpha.shape)
 
 
 # Each gives scores [games, coins]; the first of the best affordable coins is flipped.
@@ -125,12 +102,7 @@ POLICIES = ("optimal", *RULES)
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows of these flattened columns, and which of them each row is."""
     rows = np.column_stack([column.ravel() for column in columns])
-    order = np.lexsort(rows.T)  # several times faster than np.unique over an axis
-    rows = rows[order]
-    new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(axis=1)])
-    which = np.empty(len(rows), dtype=np.int64)
-    which[order] = new.cumsum() - 1
-    return rows[new], which
+    return np.unique(rows, axis=0, return_inverse=True)
 
 
 def _for_distinct_coins(
@@ -153,6 +125,15 @@ def _highest_mean_after(
     return (beta_binomial(alpha, beta, flips) * np.maximum(means, rival)).sum(axis=0)
 
 
+def _best_gain_per_flip(
+    alpha: np.ndarray, beta: np.ndarray, rival: np.ndarray, flips: int
+) -> np.ndarray:
+    now, best = np.maximum(alpha / (alpha + beta), rival), np.zeros(len(alpha))
+    for count in range(1, flips + 1):
+        best = np.maximum(best, (_highest_mean_after(alpha, beta, rival, count) - now) / count)
+    return best
+
+
 def gittins_index(alpha: np.ndarray, beta: np.ndarray, discount: np.ndarray) -> np.ndarray:
     """The least sure reward that is as good as flipping on, looking 200 flips ahead.
 
@@ -160,17 +141,13 @@ def gittins_index(alpha: np.ndarray, beta: np.ndarray, discount: np.ndarray) -> 
     reaches the root from below in a few steps. Shallow searches give it a cheap start.
     """
     index = alpha / (alpha + beta)
-    for depth in (12, 50, GITTINS_DEPTH):
-        for start in range(0, len(index), COINS_PER_CHUNK):
-            moving = np.arange(start, min(start + COINS_PER_CHUNK, len(index)))
-            if depth == GITTINS_DEPTH:  # flips beyond the 50th cannot move these
-                moving = moving[discount[moving] ** 50 > PRECISION]
-            while len(moving):
-                step = _newton_step(
-                    alpha[moving], beta[moving], discount[moving], index[moving], depth
-                )
-                index[moving] += step
-                moving = moving[step > PRECISION]
+    for chunk in np.array_split(np.arange(len(index)), len(index) // COINS_PER_CHUNK + 1):
+        for depth in GITTINS_DEPTHS:
+            todo = chunk
+            while len(todo):
+                step = _newton_step(alpha[todo], beta[todo], discount[todo], index[todo], depth)
+                index[todo] += step
+                todo = todo[step > PRECISION]
     return index
 
 

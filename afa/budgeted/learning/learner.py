@@ -5,7 +5,7 @@ The double dynamic program finds the best purchases for learning the best bounde
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,7 +39,7 @@ from afa.core.errors import InputError
 from afa.core.prices import UNITS_PER_MONEY
 
 MAX_LEARNER_STATES = 100_000
-TREE_STATES_PER_STATE = 2000
+TREE_STATES_PER_STATE = 2000  # a state counts again for so many of the classifier's own search
 
 # The budget left, and the (feature, class, outcome) of each purchase, sorted.
 History = tuple[int, tuple[tuple[int, int, int], ...]]
@@ -96,25 +96,22 @@ def learn_naive_bayes(
         check_tree_size(problem.size, MAX_LOSS_STATES)
         loss = TreeLoss(problem, random)
 
-    def purchases(beliefs: Beliefs) -> Iterator[Learned]:
-        bought: list[Purchase] = []
-        left = total
-        while True:
-            now = Situation(beliefs, market.queues(), left, bought, loss, depth, random)
-            if not now.possible.any():
-                return
+    def purchases(now: Situation) -> Iterator[Learned]:
+        while now.possible.any():
             feature, label = choose(now)
-            if (found := _first_to_be_had(market, buy, feature, label, left)) is None:
-                continue
-            case, outcome = found
-            if outcome not in range(sizes[feature]):
-                raise InputError(f"feature {feature} of case {case} has no outcome {outcome!r}")
-            bought.append(Purchase(feature, label, outcome, int(market.price(case, feature))))
-            market.buy(case, feature)
-            beliefs, left = beliefs.seeing(feature, label, int(outcome)), left - bought[-1].price
-            yield Learned(case, feature, (total - left) / UNITS_PER_MONEY, beliefs.model)
+            if found := _first_to_be_had(market, buy, feature, label, now.left):
+                case, outcome = found
+                if outcome not in range(sizes[feature]):
+                    raise InputError(f"feature {feature} of case {case} has no outcome {outcome!r}")
+                price = market.offer(case, feature).price
+                market.buy(case, feature)
+                bought = *now.purchases, Purchase(feature, label, outcome, price)
+                seen = now.beliefs.seeing(feature, label, int(outcome))
+                now = replace(now, beliefs=seen, left=now.left - price, purchases=bought)
+                yield Learned(case, feature, (total - now.left) / UNITS_PER_MONEY, seen.model)
+            now = replace(now, queues=market.queues())
 
-    return purchases(beliefs)
+    return purchases(Situation(beliefs, market.queues(), total, (), loss, depth, random))
 
 
 def optimal_purchases(
@@ -139,9 +136,8 @@ def optimal_purchases(
         [np.full(min(total // price, max_states), price)] * len(beliefs.prior)
         for price in problem.prices.costs(np.zeros(len(sizes), dtype=bool))
     ]
-    check_learner_size(beliefs, queues, total, problem.size, max_states)
     loss = TreeLoss(problem, np.random.default_rng(0))
-    return search_purchases(beliefs, queues, total, loss)
+    return _double_program(beliefs, queues, total, loss, max_states)
 
 
 def _no_cells(prior: np.ndarray, sizes: Sequence[int]) -> Beliefs:
@@ -168,25 +164,23 @@ def _cell_units(cell_prices: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
     return np.array([checked_units(amount, "a cell's price") for amount in amounts])[which]
 
 
-def check_learner_size(
-    beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int, tree_size: float, limit: int
-) -> None:
-    """Each state counts again for every 2,000 states of the classifier's own search."""
-
+def _histories(beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int) -> float:
     def sources() -> Iterator[tuple[int, np.ndarray]]:
         for counts, row in zip(beliefs.counts, queues, strict=True):
             for queue in filter(len, row):
                 draws = np.arange((queue.cumsum() <= budget).sum() + 1)
                 yield max(int(queue[0]), 1), comb(draws + counts.shape[1] - 1, draws)
 
-    states = count_within_budget(sources(), budget) * max(1, tree_size / TREE_STATES_PER_STATE)
-    instead = "Lower a budget, or use biased_robin or randomised_look_ahead."
-    check_size("The double dynamic program", states, limit, instead)
+    return count_within_budget(sources(), budget)
 
 
-def search_purchases(
-    beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int, loss: TreeLoss
+def _double_program(
+    beliefs: Beliefs, queues: list[list[np.ndarray]], budget: int, loss: TreeLoss, max_states: int
 ) -> OptimalPurchases:
+    size = _histories(beliefs, queues, budget) * max(1, loss.problem.size / TREE_STATES_PER_STATE)
+    instead = "Lower a budget, or use biased_robin or randomised_look_ahead."
+    check_size("The double dynamic program", size, max_states, instead)
+
     def options(history: History) -> dict[Action, Chances[History]]:
         left, bought = history
         seen, times = Counter(bought), Counter(purchase[:2] for purchase in bought)
@@ -225,8 +219,8 @@ def optimal(now: Situation) -> Action:
             "The strategy `optimal` needs a budget per case whose tree can be searched quickly. "
             "Give a small one, or use biased_robin or randomised_look_ahead."
         )
-    check_learner_size(now.beliefs, now.queues, now.left, now.loss.states, MAX_LEARNER_STATES)
-    return search_purchases(now.beliefs, now.queues, now.left, now.loss).first_purchases[0]
+    best = _double_program(now.beliefs, now.queues, now.left, now.loss, MAX_LEARNER_STATES)
+    return best.first_purchases[0]
 
 
 STRATEGIES = {**HEURISTICS, "optimal": optimal}

@@ -5,13 +5,14 @@ It is judged as a whole by GINI, or by its best tree within a budget.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
+from itertools import combinations_with_replacement
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
-from afa.budgeted.search import beta_binomial, count_vectors, dirichlet_multinomial
+from afa.budgeted.search import beta_binomial
 from afa.budgeted.trees.distributions import Beliefs, NaiveBayes
 from afa.budgeted.trees.lattice import Lattice, Level, choose_moves, product_masses
 from afa.budgeted.trees.planning import TreeProblem
@@ -23,11 +24,8 @@ NUMBERS_PER_CHUNK = 2**17
 
 
 class Loss(Protocol):
-    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        """The loss after `draws` [features, classes] purchases of each alone; inf for none."""
-
     def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        """By how much `expected` is below the present loss."""
+        """The fall to expect from `draws` [features, classes] purchases of each; -inf for none."""
 
     def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
         """The rise in loss between beliefs that differ in one feature."""
@@ -43,37 +41,22 @@ class GiniLoss:
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random
 
-    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        return self._now_and_expected(beliefs, draws)[1]
-
     def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        level, scores = self._now_and_expected(beliefs, draws)
-        return level - scores
-
-    def _now_and_expected(self, beliefs: Beliefs, draws: np.ndarray) -> tuple[float, np.ndarray]:
-        model, scores = beliefs.model, np.full(draws.shape, np.inf)
-        rest_of = self._rest(model)
-        level = _gini(rest_of(0), model.likelihoods[0])
-        for feature in np.flatnonzero(draws.any(axis=1)).tolist():
-            rest, table = rest_of(feature), model.likelihoods[feature]
-            # Each feature's estimate of the present loss has its own noise: compare changes only.
-            offset = level - _gini(rest, table)
+        gains, rest_of = np.where(draws > 0, 0.0, -np.inf), self._rest(beliefs.model)
+        for feature in np.flatnonzero(draws.any(axis=1) & (beliefs.model.sizes > 1)).tolist():
+            rest, table = rest_of(feature), beliefs.model.likelihoods[feature]
             joint = table[:, :, None] * rest[:, None]  # [classes, outcomes, samples]
             total, squares = joint.sum(axis=0), (joint**2).sum(axis=0)
             for label in np.flatnonzero(draws[feature]):
                 counts, count = beliefs.counts[feature][label], draws[feature, label]
-                if len(counts) == 1:
-                    scores[feature, label] = level
-                    continue
                 shares = (counts + np.arange(count + 1)[:, None]) / (counts.sum() + count)
                 own = shares[:, :, None] * rest[label]  # [count + 1, outcomes, samples]
                 totals = own + (total - joint[label])
-                own *= own
-                own += squares - joint[label] ** 2
-                terms = totals.sum(axis=2) - (own / totals).sum(axis=2)
+                purity = (own**2 + (squares - joint[label] ** 2)) / totals
                 chances = beta_binomial(counts, counts.sum() - counts, count)
-                scores[feature, label] = offset + (chances * terms).sum()
-        return level, scores
+                expected = (chances * (totals - purity).sum(axis=2)).sum()
+                gains[feature, label] = _gini(rest, table) - expected
+        return gains
 
     def change(self, before: Beliefs, after: Beliefs, feature: int) -> float:
         rest = self._rest(after.model)(feature)
@@ -124,17 +107,18 @@ class TreeLoss:
     """
 
     def __init__(self, problem: TreeProblem, random: np.random.Generator) -> None:
-        self._problem, self._random = problem, random
-        self._levels = Lattice(problem.distribution, problem.prices, problem.budget).levels
+        self.problem, self._random = problem, random
         self._owners = problem.distribution.owners
         self._deepest_with = cache(self._restrict)
-        self.states = sum(len(level.keys) for level in self._levels)
+
+    @cached_property
+    def _levels(self) -> list[Level]:
+        return Lattice(self.problem.distribution, self.problem.prices, self.problem.budget).levels
 
     def value(self, beliefs: Beliefs) -> float:
-        model = beliefs.model
-        masses = product_masses(self._levels, model.prior, model.table)
+        masses = product_masses(self._levels, beliefs.prior, beliefs.model.table)
         costs = [
-            self._problem.stopping_cost(mass, level.spent)
+            self.problem.stopping_cost(mass, level.spent)
             for level, mass in zip(self._levels, masses, strict=True)
         ]
         return float(_least(self._levels, costs))
@@ -143,42 +127,40 @@ class TreeLoss:
         return self.value(after) - self.value(before)
 
     def gains(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        return self.value(beliefs) - self.expected(beliefs, draws)
-
-    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
+        gains = np.where(draws > 0, 0.0, -np.inf)
         if len(self._levels) == 1:  # the classifier can buy nothing
-            return np.where(draws > 0, self.value(beliefs), np.inf)
-        model, deepest, scores = beliefs.model, self._levels[-1], np.full(draws.shape, np.inf)
+            return gains
+        model, deepest, present = beliefs.model, self._levels[-1], self.value(beliefs)
         masses = product_masses(self._levels, model.prior, model.table)
-        moves = deepest.outcomes @ self._problem.stopping_cost(masses[-1], deepest.spent)
+        moves = deepest.outcomes @ self.problem.stopping_cost(masses[-1], deepest.spent)
         for feature in np.flatnonzero(draws.any(axis=1)).tolist():
             # Most states are at the deepest level, and those without the feature stay as they are.
             level, states, touched = self._deepest_with(feature)
             never = np.full(len(masses[-2]), np.inf)
             steady = choose_moves(deepest, never, np.where(touched, np.inf, moves))[:, None]
             levels, now = [*self._levels[:-1], level], [*masses[:-1], masses[-1][states]]
+            step = max(8, NUMBERS_PER_CHUNK // sum(map(len, now)))
             for label in np.flatnonzero(draws[feature]).tolist():
-                shares, chances = self._futures(
-                    beliefs.counts[feature][label], draws[feature, label]
-                )
-                step = max(8, NUMBERS_PER_CHUNK // sum(map(len, now)))
-                values = []
+                counts, values = beliefs.counts[feature][label], []
+                shares, chances = self._futures(counts, int(draws[feature, label]))
                 for rows in np.split(shares, range(step, len(shares), step)):
                     costs = self._stopping(levels, now, model, feature, label, rows)
                     np.minimum(costs[-2], steady, out=costs[-2])
                     values.append(_least(levels, costs))
-                scores[feature, label] = chances @ np.concatenate(values)
-        return scores
+                gains[feature, label] = present - chances @ np.concatenate(values)
+        return gains
 
     def _futures(self, counts: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray]:
         """The posterior means [futures, outcomes] that `draws` may lead to, and their chances."""
         if math.comb(draws + len(counts) - 1, draws) <= SAMPLES:
-            vectors = count_vectors(len(counts), int(draws))
-            chances = dirichlet_multinomial(counts, vectors)
+            runs = combinations_with_replacement(range(len(counts)), draws)
+            seen = np.array([np.bincount(run, minlength=len(counts)) for run in runs])
+            # Dirichlet-multinomial; scipy.stats is slow to import.
+            chances = softmax((gammaln(counts + seen) - gammaln(seen + 1)).sum(axis=1))
         else:
-            vectors = self._random.multinomial(draws, self._random.dirichlet(counts, SAMPLES))
+            seen = self._random.multinomial(draws, self._random.dirichlet(counts, SAMPLES))
             chances = np.full(SAMPLES, 1 / SAMPLES)
-        return (counts + vectors) / (counts.sum() + draws), chances
+        return (counts + seen) / (counts.sum() + draws), chances
 
     def _stopping(
         self,
@@ -190,7 +172,7 @@ class TreeLoss:
         shares: np.ndarray,
     ) -> list[np.ndarray]:
         """Per level [states, futures]: the cost of stopping if P(feature | label) were `shares`."""
-        problem, costs = self._problem, []
+        problem, costs = self.problem, []
         table = model.table[:, [label] * len(shares)]
         table[self._owners == feature] = shares.T
         imagined = product_masses(levels, np.full(len(shares), model.prior[label]), table)

@@ -5,8 +5,7 @@ so independently of the others. Judged by that belief, a tree looks better than 
 feature may tell nothing, its outcomes may be more or less even, and features may err together.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import gammaln, ndtr, ndtri, roots_hermitenorm, softmax
@@ -14,7 +13,6 @@ from scipy.special import gammaln, ndtr, ndtri, roots_hermitenorm, softmax
 from afa.budgeted.learning.strategies import Action
 from afa.budgeted.settings import MAX_LOSS_STATES
 from afa.budgeted.trees.distributions import MISSING, Beliefs, Known, NaiveBayes
-from afa.budgeted.trees.lattice import Lattice, product_masses
 from afa.budgeted.trees.planning import GreedyPlanner, OptimalPlanner, TreeProblem
 
 CORRELATIONS = np.linspace(0, 0.7, 8)
@@ -90,6 +88,7 @@ class Truths:
     priors: np.ndarray  # [truths, classes]
     tables: list[np.ndarray]  # per feature: [truths, classes, outcomes]
     correlations: np.ndarray  # [truths]
+    _given_factor: dict[int, np.ndarray] = field(default_factory=dict)
 
     def mass(self, known: Known) -> np.ndarray:
         """[truths, classes]: the share of all cases that show these items."""
@@ -111,10 +110,6 @@ class Truths:
             chances = np.take_along_axis(ranked, order.argsort(axis=2)[..., None], axis=2)
             self._given_factor[feature] = np.ascontiguousarray(np.moveaxis(chances, 2, 0))
         return self._given_factor[feature]
-
-    @cached_property
-    def _given_factor(self) -> dict[int, np.ndarray]:
-        return {}
 
 
 def draw_truths(
@@ -197,17 +192,11 @@ def expected_fall(
     Each truth gives results, and the tree is planned again. The old and the new tree are judged by
     what is believed after those results, which has the truth's mean and far less noise.
     """
-    lattice, size = None, problem.size
-    if size <= MAX_LOSS_STATES:
-        lattice = Lattice(beliefs.model, problem.prices, problem.budget)
+    exact = problem.size <= MAX_LOSS_STATES
 
     def leaves_for(held: Beliefs) -> list[Leaf]:
-        model = held.model
-        posed = replace(problem, distribution=model)
-        if lattice is None:
-            return sample_leaves(GreedyPlanner(posed), FUTURE_SHARE, random)
-        masses = product_masses(lattice.levels, model.prior, model.table)
-        planner = OptimalPlanner(posed, lattice.with_masses(masses))
+        posed = replace(problem, distribution=held.model)
+        planner = OptimalPlanner(posed) if exact else GreedyPlanner(posed)
         return sample_leaves(planner, FUTURE_SHARE, random)
 
     actions, times = np.unique(orders, axis=0, return_counts=True)
@@ -222,5 +211,5 @@ def expected_fall(
         after, correlation = leaves_for(later), truths.correlations[future : future + 1]
         judge = Truths(later.model, later.prior[None], Marginals(later).means(), correlation)
         falls.append(losses(problem, before, judge) - losses(problem, after, judge))
-        work += len(after) + (size / STATES_PER_LEAF if lattice else 0)
+        work += len(after) + (problem.size / STATES_PER_LEAF if exact else 0)
     return np.maximum(np.mean(falls, axis=0)[:, 0], 0)

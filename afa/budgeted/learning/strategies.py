@@ -1,7 +1,7 @@
 """The cells that a learner can still buy, and which to buy next: one at a time, or in a batch."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -86,34 +86,33 @@ def biased_robin(now: Situation) -> Action:
 
 
 def greedy(now: Situation) -> Action:
-    return now.action(first_best(-now.loss.expected(now.beliefs, now.draws(1)).ravel()))
+    return now.action(first_best(now.loss.gains(now.beliefs, now.draws(1)).ravel()))
 
 
 def look_ahead(now: Situation) -> Action:
-    return now.action(first_best(-now.loss.expected(now.beliefs, now.draws(now.depth)).ravel()))
+    return now.action(first_best(now.loss.gains(now.beliefs, now.draws(now.depth)).ravel()))
 
 
 def randomised_look_ahead(now: Situation) -> Action:
-    scores = now.loss.expected(now.beliefs, now.draws(now.depth))[now.possible]
-    spread = np.ptp(scores)
-    chances = softmax(-scores / (TEMPERATURE * spread)) if spread > TIE else None
+    gains = now.loss.gains(now.beliefs, now.draws(now.depth))[now.possible]
+    spread = np.ptp(gains)
+    chances = softmax(gains / (TEMPERATURE * spread)) if spread > TIE else None
     return now.action(now.random.choice(np.flatnonzero(now.possible), p=chances))
 
 
 Strategy = Callable[[Situation], Action]
 
+IN_TURN = (round_robin, uniform_expenditure, biased_robin)
 LOOKING_AHEAD = (greedy, look_ahead, randomised_look_ahead)
-HEURISTICS: dict[str, Strategy] = {
-    strategy.__name__: strategy
-    for strategy in (
-        round_robin,
-        uniform_expenditure,
-        biased_robin,
-        greedy,
-        look_ahead,
-        randomised_look_ahead,
-    )
-}
+HEURISTICS: dict[str, Strategy] = {each.__name__: each for each in IN_TURN + LOOKING_AHEAD}
+
+
+@dataclass(frozen=True)
+class Offer:
+    case: int
+    feature: int
+    price: int  # in units, with the fee
+    fee: int  # the part of the price that is a shared fee, not yet paid for this case
 
 
 class Market:
@@ -133,29 +132,26 @@ class Market:
         # Cases at one price are taken in a random order, since a table's own may be sorted.
         shuffled = np.random.default_rng(seed).permutation(len(labels))
         self._members = [shuffled[labels[shuffled] == label] for label in range(classes)]
-        self._offers: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
+        self._queues: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
 
-    def price(self, cases: np.ndarray | int, feature: int) -> np.ndarray:
-        return self._base[cases, feature] + self.fee(cases, feature)
-
-    def fee(self, cases: np.ndarray | int, feature: int) -> np.ndarray:
-        """The part of the price that is a shared fee, not yet paid for these cases."""
-        return self._prices.costs(self._bought[cases])[..., feature] - self._prices.prices[feature]
+    def offer(self, case: int, feature: int) -> Offer:
+        fee = int(self._fee(case, feature))
+        return Offer(case, feature, int(self._base[case, feature]) + fee, fee)
 
     def queues(self) -> list[list[np.ndarray]]:
         """For each feature and class, the prices of the open cells, cheapest first."""
         return [
-            [self._offer(feature, label)[1] for label in range(len(self._members))]
+            [self._queue(feature, label)[1] for label in range(len(self._members))]
             for feature in range(self._open.shape[1])
         ]
 
     def cheapest_case(self, feature: int, label: int, left: int) -> int | None:
-        cases, prices = self._offer(feature, label)
+        cases, prices = self._queue(feature, label)
         return int(cases[0]) if len(cases) and prices[0] <= left else None
 
     def least_tested_case(self, feature: int, label: int) -> int:
         """Of the cheapest. Then no one untypical case distorts what is learnt of many features."""
-        cases, prices = self._offer(feature, label)
+        cases, prices = self._queue(feature, label)
         cheapest = cases[prices == prices[0]]
         return int(cheapest[self._bought[cheapest].sum(axis=1).argmin()])
 
@@ -163,87 +159,58 @@ class Market:
         """These cells are known already, or cannot be had."""
         self._open[cases, feature] = False
         for label in np.unique(self.labels[cases]):
-            self._offers.pop((feature, label), None)
+            self._queues.pop((feature, label), None)
 
     def buy(self, case: int, feature: int) -> None:
         groups = self._prices.fee_groups
         self.close(case, feature)
         self._bought[case, feature] = True
         for other in np.flatnonzero(groups == groups[feature]).tolist():
-            self._offers.pop((other, int(self.labels[case])), None)
+            self._queues.pop((other, int(self.labels[case])), None)
 
-    def _offer(self, feature: int, label: int) -> tuple[np.ndarray, np.ndarray]:
-        if (feature, label) not in self._offers:
+    def _fee(self, cases: np.ndarray | int, feature: int) -> np.ndarray:
+        return self._prices.costs(self._bought[cases])[..., feature] - self._prices.prices[feature]
+
+    def _queue(self, feature: int, label: int) -> tuple[np.ndarray, np.ndarray]:
+        if (feature, label) not in self._queues:
             cases = self._members[label][self._open[self._members[label], feature]]
-            prices = self.price(cases, feature)
+            prices = self._base[cases, feature] + self._fee(cases, feature)
             order = np.argsort(prices, kind="stable")
-            self._offers[feature, label] = cases[order], prices[order]
-        return self._offers[feature, label]
+            self._queues[feature, label] = cases[order], prices[order]
+        return self._queues[feature, label]
 
 
-@dataclass(frozen=True)
-class Planned:
-    case: int
-    feature: int
-    price: int  # in units, with the fee
-    fee: int
-
-
-class BatchBuyer:
-    """Runs a strategy on, with imagined results in place of those that are still to come.
+def plan_batch(
+    strategy: Strategy,
+    now: Situation,
+    market: Market,
+    awaited: Iterable[tuple[int, int, int]] = (),  # the feature, class and price of open orders
+) -> Iterator[Offer]:
+    """Buy in `market` while money is left, with imagined results for those still to come.
 
     A look-ahead imagines the average result. That leaves the model as it is but surer, so each
     order lowers the worth of the next of its kind. The other strategies need a definite result,
     which is drawn from the beliefs.
     """
 
-    def __init__(
-        self,
-        market: Market,
-        beliefs: Beliefs,
-        purchases: list[Purchase],
-        strategy: Strategy,
-        loss: Loss,
-        depth: int,
-        random: np.random.Generator,
-    ) -> None:
-        self._market, self._beliefs, self._purchases = market, beliefs, list(purchases)
-        self._strategy, self._depth, self._random = strategy, depth, random
-        self._averages = strategy in LOOKING_AHEAD
-        self._loss = _PerPrice(loss, market) if self._averages else loss
+    def imagining(now: Situation, feature: int, label: int, price: int) -> Situation:
+        shares = now.beliefs.model.likelihoods[feature][label]
+        outcome = int(now.random.choice(len(shares), p=shares))
+        result = shares if strategy in LOOKING_AHEAD else np.eye(len(shares))[outcome]
+        purchases = *now.purchases, Purchase(feature, label, outcome, price)
+        return replace(now, beliefs=now.beliefs.adding(feature, label, result), purchases=purchases)
 
-    def imagine(self, feature: int, label: int, price: int) -> None:
-        """Take in an order whose result has not come."""
-        shares = self._beliefs.model.likelihoods[feature][label]
-        outcome = int(self._random.choice(len(shares), p=shares))
-        self._purchases.append(Purchase(feature, label, outcome, price))
-        if self._averages:
-            self._beliefs = self._beliefs.adding(feature, label, shares)
-        else:
-            self._beliefs = self._beliefs.seeing(feature, label, outcome)
-
-    def plan(self, money: int) -> Iterator[Planned]:
-        """Purchases, made in the market, for as long as `money` (in units) lasts."""
-        market = self._market
-        while True:
-            now = Situation(
-                beliefs=self._beliefs,
-                queues=market.queues(),
-                left=money,
-                purchases=self._purchases,
-                loss=self._loss,
-                depth=self._depth,
-                random=self._random,
-            )
-            if not now.possible.any():
-                return
-            feature, label = self._strategy(now)
-            case = market.least_tested_case(feature, label)
-            price, fee = int(market.price(case, feature)), int(market.fee(case, feature))
-            market.buy(case, feature)
-            self.imagine(feature, label, price)
-            money -= price
-            yield Planned(case, feature, price, fee)
+    if strategy in LOOKING_AHEAD:
+        now = replace(now, loss=_PerPrice(now.loss, market))
+    for feature, label, price in awaited:
+        now = imagining(now, feature, label, price)
+    while now.possible.any():
+        feature, label = strategy(now)
+        offer = market.offer(market.least_tested_case(feature, label), feature)
+        market.buy(offer.case, feature)
+        now = replace(now, queues=market.queues(), left=now.left - offer.price)
+        now = imagining(now, feature, label, offer.price)
+        yield offer
 
 
 class _PerPrice:
@@ -264,12 +231,8 @@ class _PerPrice:
         if stale.any():
             self._gains = np.where(stale, self._loss.gains(beliefs, draws * stale), self._gains)
             self._draws, self._counts = draws, np.where(stale, counts, self._counts)
-        return self._gains
-
-    def expected(self, beliefs: Beliefs, draws: np.ndarray) -> np.ndarray:
-        gains, queues = self.gains(beliefs, draws), self._market.queues()
-        prices = np.ones(draws.shape)
+        prices, queues = np.ones(draws.shape), self._market.queues()
         for (feature, label), count in np.ndenumerate(draws):
             prices[feature, label] = max(queues[feature][label][:count].sum(), 1)
-        worth = np.where(gains > TIE, gains + LEAST_GAIN, LEAST_GAIN) / prices
-        return np.where(draws > 0, -worth / worth[draws > 0].max(), np.inf)
+        worth = (np.where(self._gains > TIE, self._gains, 0) + LEAST_GAIN) / prices
+        return np.where(draws > 0, worth / worth[draws > 0].max(), -np.inf)

@@ -4,17 +4,17 @@ import csv
 import io
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from afa.budgeted.study.accounts import Accounts
 from afa.budgeted.study.ledger import Ledger, Order
-from afa.budgeted.study.study import Accounts
 from afa.budgeted.study.table import NOT_YET, StudyTable
-from afa.budgeted.trees.flowchart import money
+from afa.budgeted.trees.wording import money
 from afa.core.errors import InputError
 from afa.core.layouts import Column
 from afa.reading.cells.dates import date_notation, is_date, read_dates
@@ -143,15 +143,13 @@ def _to_keep(sheet: RawTable, heading: str, texts: pl.Series, column: Column | N
     ]
 
 
-@dataclass(frozen=True)
-class Answer:
-    order: Order
-    column: str  # as the study's table spells it
-    reply: Reply | str  # text is a result
+def _read_sheet(
+    path: Path, table: StudyTable, ledger: Ledger, notes: list[str]
+) -> dict[int, dict[int, Reply | str]]:
+    """By order number and position in the schema's columns; text is a result.
 
-
-def read_answers(path: Path, table: StudyTable, ledger: Ledger, notes: list[str]) -> list[Answer]:
-    """Rows may be sorted or left out, and columns added. A row without a result is passed over."""
+    Rows may be sorted or left out, and columns added. A row without a result is passed over.
+    """
     encoding = ledger.options.encoding
     sheet = read_table(path, expected=("patient", "result"), encoding=encoding, ragged=True)
     notes += [note for note in sheet.notes if note.startswith("Warning")]
@@ -161,19 +159,16 @@ def read_answers(path: Path, table: StudyTable, ledger: Ledger, notes: list[str]
         if cell is not None and not rows.repeats_header(row):
             orders[row], slot = rows.identify(row)
             by_column[slot].append(row)
-    answers: dict[tuple[int, int], Answer] = {}
+    answers: dict[int, dict[int, Reply | str]] = defaultdict(dict)
     for slot, members in by_column.items():
         replies = _read_replies(sheet, rows.result, members, table, slot)
         for row, reply in zip(members, replies, strict=True):
-            answer = Answer(orders[row], table.schema.columns[slot].name, reply)
-            if reply is Reply.PENDING:
-                continue
-            if answers.setdefault((answer.order.number, slot), answer) != answer:
+            if reply is not Reply.PENDING and answers[orders[row]].setdefault(slot, reply) != reply:
                 problem = "an earlier row has another result for this order. Remove one."
                 raise sheet.error(rows.result, problem, row)
     if not answers:
         notes.append(f"Warning: {sheet.name} has no result filled in. Was it saved?")
-    return list(answers.values())
+    return answers
 
 
 class _Rows:
@@ -205,8 +200,8 @@ class _Rows:
     def repeats_header(self, row: int) -> bool:
         return all(heading_key(self._cell(key, row)) == key for key in ("patient", "result"))
 
-    def identify(self, row: int) -> tuple[Order, int]:
-        """The order that a row answers, and the position of its column in the schema."""
+    def identify(self, row: int) -> tuple[int, int]:
+        """The number of the order that a row answers, and its column's position in the schema."""
         heading = "column" if self._cell("column", row) or "test" not in self._cells else "test"
         name, patient = self._cell(heading, row), self._cell("patient", row)
         if (slot := self._slots.get(name_key(name))) is None:
@@ -218,7 +213,7 @@ class _Rows:
             if order is None:
                 problem = f"{quote(name)} was not ordered for {quote(patient)}."
                 raise self._error("patient", row, f"{problem} Enter such a result in the table.")
-            return order, slot
+            return order.number, slot
         if (order := self._by_number.get(self._numbers[row])) is None:
             raise self._error("order", row, f"this study has no order {quote(number)}.")
         if order.feature != feature or not self._may_be(case, order.case):
@@ -228,7 +223,7 @@ class _Rows:
                 "or is the sheet from another study?"
             )
             raise self._error("order", row, problem)
-        return order, slot
+        return order.number, slot
 
     def _may_be(self, written: str, case: str) -> bool:
         if not written or written.lstrip("0") == case.lstrip("'0"):
@@ -245,31 +240,27 @@ class _Rows:
         return self._sheet.error(self._headings[heading], problem, row)
 
 
-def receive(answers: list[Answer], table: StudyTable, ledger: Ledger, notes: list[str]) -> None:
-    """Keep the results, and close the orders that will have none. `Accounts` then pays.
+def receive(path: Path, table: StudyTable, ledger: Ledger, notes: list[str]) -> None:
+    """Keep a sheet's results, and close the orders that will have none. `Accounts` then pays.
 
     The same sheet may come again: only what differs changes anything.
     """
-    columns_of = {
-        name_key(feature.name): table.headings(i) for i, feature in enumerate(table.schema.features)
-    }
-    by_order = defaultdict(list)
-    for answer in answers:
-        by_order[answer.order.number].append(answer)
-        _keep(answer, ledger, notes)
-    closed: dict[Reply, list[int]] = defaultdict(list)
-    for number, given in by_order.items():
-        order, replies = given[0].order, {answer.reply for answer in given}
+    schema, closed = table.schema, defaultdict(list)
+    for number, by_slot in _read_sheet(path, table, ledger, notes).items():
+        order = next(order for order in ledger.orders if order.number == number)
+        replies = {schema.columns[slot].name: reply for slot, reply in by_slot.items()}
+        for column, reply in replies.items():
+            _keep(order, column, reply, ledger, notes)
         if order.state != "open":
             continue
-        blank = [c for c in columns_of[order.feature] if all(a.column != c for a in given)]
-        if any(isinstance(reply, str) for reply in replies):
+        blank = [c for c in table.headings(schema.owners[min(by_slot)]) if c not in replies]
+        if any(isinstance(reply, str) for reply in replies.values()):
             if blank:
                 notes.append(
                     f"Warning: order {number} has no result for {listing(blank)}. The panel is "
                     "paid for; hand the sheet in again when the rest has come."
                 )
-        elif Reply.CANCELLED in replies:
+        elif Reply.CANCELLED in replies.values():
             ledger.cancel(order)
             closed[Reply.CANCELLED].append(number)
         elif blank:
@@ -282,14 +273,13 @@ def receive(answers: list[Answer], table: StudyTable, ledger: Ledger, notes: lis
         notes.append(f"Recorded as {reply.value}, at no cost: {which}.")
 
 
-def _keep(answer: Answer, ledger: Ledger, notes: list[str]) -> None:
-    order, reply = answer.order, answer.reply
-    results = ledger.results.get(name_key(answer.column), {})
-    old, what = results.get(order.case), f"{answer.column} of order {order.number}"
+def _keep(order: Order, column: str, reply: Reply | str, ledger: Ledger, notes: list[str]) -> None:
+    results = ledger.results.get(name_key(column), {})
+    old, what = results.get(order.case), f"{column} of order {order.number}"
     if isinstance(reply, str):
         if old is not None and value_key(old) != value_key(reply):
             notes.append(f"Corrected {what} from {quote(old)} to {quote(reply)}.")
-        ledger.results[name_key(answer.column)] = results | {order.case: reply}
+        ledger.results[name_key(column)] = results | {order.case: reply}
     elif old is not None and order.state == "paid":
         del results[order.case]
         notes.append(f"Warning: {what}, {quote(old)}, is withdrawn. It stays paid for.")

@@ -52,6 +52,7 @@ class ExactTree(Part, kind="exact_tree"):
     """
 
     tree: TableTree
+    rows: dict[str, Any] | None = None  # as they were stored
 
     def score(self, state: State) -> np.ndarray:
         places, which, _ = self._places(state)
@@ -69,15 +70,9 @@ class ExactTree(Part, kind="exact_tree"):
 
     def export(self) -> dict[str, Any]:
         tree, model = self.tree, self.tree.model
-        stored: dict[str, Any]
+        stored = self.rows
         if isinstance(model, NaiveBayes):
             stored = {"prior": model.prior, "likelihoods": model.likelihoods}
-        else:
-            rows = model.cases if isinstance(model, Blend) else model
-            stored = {"outcomes": rows.outcomes.astype(np.int32), "labels": rows.labels}
-        if isinstance(model, Blend):
-            # Kept with the rows, so that a release which knows no blend refuses it.
-            stored["blend"] = [model.shrinkage, model.least_rows, tree.temperature]
         return {
             "cuts": tree.bins.cuts,
             "combinations": tree.bins.combinations,
@@ -91,16 +86,15 @@ class ExactTree(Part, kind="exact_tree"):
     def restore(cls, stored: dict[str, Any], schema: Schema) -> Any:
         if "roots" in stored:
             return GrownTree.restore(stored, schema)
-        bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), dict(stored["model"])
-        model: Joint | Blend | NaiveBayes
-        shrinkage, least_rows, temperature = arrays.pop("blend", (None, None, 1.0))
-        if "prior" in arrays:
-            model = NaiveBayes(**arrays)
-        else:
-            rows = Joint(**arrays, sizes=bins.sizes, classes=len(schema.classes))
-            model = rows if shrinkage is None else Blend(rows, shrinkage, least_rows)
+        bins, arrays = Bins(schema, stored["cuts"], stored["combinations"]), stored["model"]
         options = {key: stored[key] for key in ("count_prices", "smoothing", "greedy")}
-        return cls(TableTree(bins, model, temperature=temperature, **options))
+        if "prior" in arrays:
+            return cls(TableTree(bins, NaiveBayes(**arrays), **options))
+        classes = len(schema.classes)
+        rows = Joint(arrays["outcomes"], arrays["labels"], sizes=bins.sizes, classes=classes)
+        shrinkage, least_rows, temperature = arrays.get("blend", (None, None, 1.0))
+        model = rows if shrinkage is None else Blend(rows, shrinkage, least_rows)
+        return cls(TableTree(bins, model, temperature=temperature, **options), arrays)
 
     @cached_property
     def _one_step(self) -> GreedyPlanner:
@@ -193,17 +187,10 @@ class GrownTree(Part, kind="exact_tree"):
             if not (smaller_budgets and bins.schema.priced and costs[-1]):
                 break
             budget = int(BUDGET_STEP * costs[-1])
-        model = Beliefs.tally(
-            common_outcomes(rows.outcomes), rows.labels, bins.sizes, rows.classes
-        ).model
+        common = common_outcomes(rows.outcomes)
+        likelihoods = Beliefs.tally(common, rows.labels, bins.sizes, rows.classes).model.likelihoods
         return GrownTree(
-            schema=bins.schema,
-            cuts=bins.cuts,
-            combinations=bins.combinations,
-            roots=roots,
-            costs=costs,
-            likelihoods=model.likelihoods,
-            count_prices=tree.count_prices,
+            bins.schema, bins.cuts, bins.combinations, roots, costs, likelihoods, tree.count_prices
         )
 
     def score(self, state: State) -> np.ndarray:

@@ -97,17 +97,15 @@ class Lattice:
             parents = np.column_stack([*others, prefixes]).astype(np.int32)
             self.levels.append(Level(keys, mass, spent, *self._moves(known, parents)))
 
-    def with_masses(self, masses: list[np.ndarray]) -> "Lattice":
-        """The lattice of another distribution in which the same states can occur."""
-        other = copy(self)
-        other.levels = [replace(a, mass=m) for a, m in zip(self.levels, masses, strict=True)]
-        return other
-
     def shrunk(self, blend: Blend) -> "Lattice":
         """The lattice of `blend`, if this is that of the same rows without shrinkage."""
         expected = product_masses(self.levels, self.levels[0].mass[0], blend.table)
-        pairs = zip(self.levels, expected, strict=True)
-        return self.with_masses([blend.mix(level.mass, masses) for level, masses in pairs])
+        other = copy(self)
+        other.levels = [
+            replace(level, mass=blend.mix(level.mass, mass))
+            for level, mass in zip(self.levels, expected, strict=True)
+        ]
+        return other
 
     def find(self, known: np.ndarray) -> np.ndarray:
         """The positions, in their level, of states [states, depth] that can occur."""

@@ -28,8 +28,6 @@ from afa.core.prices import UNITS_PER_MONEY, PriceList
 
 BUDGETS_CACHED = 4
 STATES_CACHED = 2**15
-
-
 MAX_NODES = 100_000
 
 
@@ -43,7 +41,7 @@ class TreeProblem:
     smoothing: float = 0.0  # imaginary cases in each leaf, in the overall class shares
     temperature: float = 1.0  # above 1 the stated probabilities are less sure; no decision changes
 
-    @property
+    @cached_property
     def size(self) -> float:
         model = self.distribution
         return search_size(model.sizes, self.prices, self.budget, model.rows, model.classes)

@@ -26,8 +26,6 @@ from afa.core.schema import Schema
 SMALLEST_BIN = 0.02  # as a share of the rows, when cuts follow the labels
 FLOAT_DIGITS = 9
 FEWEST_IN_A_STUDY = 2  # it has few results, and must learn from what two of them share
-
-
 # Where prices are only bounded, they still decide between trees of equal penalty.
 TIE_BREAK = 1e-9
 SMOOTHING = 2.0  # where none is given and none can be chosen
@@ -81,9 +79,8 @@ class Bins:
     def outcomes(self, values: np.ndarray) -> np.ndarray:
         """[cases, width] → [cases, features]; MISSING also for a combination without an outcome."""
         outcomes = np.full((len(values), len(self._slots)), MISSING)
-        for feature in np.flatnonzero(
-            self.schema.by_feature(~np.isnan(values).all(axis=0))
-        ).tolist():
+        any_known = self.schema.by_feature(~np.isnan(values).all(axis=0))
+        for feature in np.flatnonzero(any_known).tolist():
             codes = self._codes(values, feature)
             if codes.shape[1] == 1:
                 outcomes[:, feature] = codes[:, 0] - 1
@@ -143,16 +140,12 @@ def _cuts(cells: np.ndarray, count: int, labels: np.ndarray | None, real: np.nda
         )
         nodes = tree.fit(ranks[:, None], labels[known]).tree_
         tops = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
-    cuts = [
-        _cut(distinct[top], distinct[top + 1], (real == distinct[top]).sum() >= LEAST_ROWS)
-        for top in tops
-    ]
-    return np.array(cuts, dtype=np.float32)
+    return np.array([_cut(distinct[top], distinct[top + 1], real) for top in tops], np.float32)
 
 
-def _cut(low: np.float32, high: np.float32, is_common: bool) -> np.float32:
+def _cut(low: np.float32, high: np.float32, real: np.ndarray) -> np.float32:
     """`low` if many cases have it. Else the roundest number between the two, which none has."""
-    if not is_common:
+    if (real == low).sum() < LEAST_ROWS:
         for digits in range(1, FLOAT_DIGITS):
             cut = np.float32(f"{low / 2 + high / 2:.{digits}g}")
             if low < cut < high:
@@ -184,18 +177,12 @@ class TableTree:
     @cached_property
     def problem(self) -> TreeProblem:
         schema = self.bins.schema
-        penalties = schema.penalty_matrix
-        budget = min(to_units(schema.budget), schema.price_list.total())
+        prices, penalties = schema.price_list, schema.penalty_matrix
+        budget = min(to_units(schema.budget), prices.total())
         tie_break = TIE_BREAK * penalties.max() * UNITS_PER_MONEY / max(budget, 1)
         weight = 1.0 if self.count_prices else tie_break
         return TreeProblem(
-            self.model,
-            schema.price_list,
-            budget,
-            penalties,
-            weight,
-            self.smoothing,
-            self.temperature,
+            self.model, prices, budget, penalties, weight, self.smoothing, self.temperature
         )
 
     @cached_property

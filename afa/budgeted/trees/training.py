@@ -3,7 +3,7 @@
 Running a saved tree needs nothing of this.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -20,8 +20,9 @@ from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
 from afa.core.schema import Schema
+from afa.core.significance import standard_errors
 from afa.core.training_profile import SavedMethod, TrainingProfile
-from afa.metrics.intervals import Interval
+from afa.metrics.intervals import Interval, count_groups
 from afa.models.cross_fitting import Candidate
 from afa.storage.policy_folder import write_policy
 
@@ -42,7 +43,7 @@ class Results:
     penalties: np.ndarray  # [cases]
 
     @staticmethod
-    def join(parts: list["Results"]) -> "Results":
+    def join(parts: Iterable["Results"]) -> "Results":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return Results(*map(np.concatenate, columns))
 
@@ -78,8 +79,7 @@ def fit_with_expectation(
     if settings.cross_validated:
         cases = dataset.development
         tree, expected = regularised_tree(dataset.schema, cases, settings, greedy)
-        if expected:
-            return tree, cases, expected
+        return tree, cases, expected
     tree, held = fit_table_tree(dataset.schema, dataset.train, settings, greedy), dataset.validation
     expected = expectation(results_on(tree, held), held.groups, tree.problem.penalties)
     return tree, dataset.train, expected
@@ -105,7 +105,7 @@ def expectation(
     results: Results,
     groups: np.ndarray | None,
     penalties: np.ndarray,
-    optimism: tuple[float, float] = (0.0, 0.0),  # of the error and of the penalty
+    optimism: Sequence[float] = (0.0, 0.0),  # of the error and of the penalty
 ) -> Expectation:
     return Expectation(
         from_cases(results.errors, groups, 1.0, optimism[0]),
@@ -124,9 +124,7 @@ def from_cases(
     if largest <= 0:
         return Interval(0.0, 0.0, 0.0)
     shares = losses / largest
-    units = np.arange(len(losses)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    variance = (np.bincount(units, shares - shares.mean()) ** 2).sum() / len(shares) ** 2
-    cases = units.max() + 1
+    variance, cases = standard_errors(shares, groups) ** 2, count_groups(groups, len(shares))
     if variance > 1e-15:
         # Cases that all cost little cannot rule out a rare large loss, so they count once at most.
         cases = min(len(shares), shares.mean() * (1 - shares.mean()) / variance)
@@ -137,55 +135,40 @@ def from_cases(
 
 def regularised_tree(
     schema: Schema, cases: Cases, settings: ExactTreeSettings, greedy: bool = False
-) -> tuple[TableTree, Expectation | None]:
-    """The empirical tree that cross-validation prefers, fitted to all `cases`.
-
-    A single case cannot be held out: then nothing is chosen or expected.
-    """
+) -> tuple[TableTree, Expectation]:
+    """The empirical tree that cross-validation prefers, fitted to all `cases`."""
     whole = fit_table_tree(schema, cases, settings, greedy)
-    by_fold, held_out = [], []
-    for training, held in _splits(cases):
+    fold_of, by_fold, held_out = folds(cases, FOLDS), [], []
+    for fold in np.unique(fold_of):
         # The cuts follow the labels, so they too are chosen without the held-out cases.
-        fitted = fit_table_tree(schema, cases[training], settings, greedy, check_size=False)
-        by_fold.append([results_on(tree, cases[held]) for tree in _candidates(fitted)])
-        held_out.append(held)
-    if not held_out:
-        return whole, None
+        fitted = fit_table_tree(schema, cases[fold_of != fold], settings, greedy, check_size=False)
+        held = np.flatnonzero(fold_of == fold)
+        held_out.append(held[:: max(1, len(held) // ENOUGH_HELD_OUT)])
+        by_fold.append([results_on(tree, cases[held_out[-1]]) for tree in _candidates(fitted)])
+        if (fold_of <= fold).sum() >= ENOUGH_HELD_OUT:
+            break
     scored, penalties = cases[np.concatenate(held_out)], whole.problem.penalties
-    results = [Results.join(list(parts)) for parts in zip(*by_fold, strict=True)]
+    results = [Results.join(parts) for parts in zip(*by_fold, strict=True)]
     choice = _Choice(results, scored, whole.count_prices)
     best = choice.best(np.ones(len(scored)))
-    tree = _regularised(whole, *CANDIDATES[best])
+    assert isinstance(whole.model, Blend)
+    shrinkage, smoothing = CANDIDATES[best]
     temperature = _temperature(results[best].probabilities, scored.labels, penalties)
-    expected = expectation(results[best], scored.groups, penalties, choice.optimism())
-    return replace(tree, temperature=temperature), expected
-
-
-def _splits(cases: Cases) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows to fit to, and the rows held out."""
-    fold_of, count = folds(cases, FOLDS), 0
-    for fold in np.unique(fold_of):
-        held = np.flatnonzero(fold_of == fold)
-        if count < ENOUGH_HELD_OUT and len(held) < len(cases):
-            count += len(held)
-            yield np.flatnonzero(fold_of != fold), held[:: max(1, len(held) // ENOUGH_HELD_OUT)]
-
-
-def _regularised(tree: TableTree, shrinkage: float, smoothing: float) -> TableTree:
-    assert isinstance(tree.model, Blend)
-    return replace(tree, model=Blend(tree.model.cases, shrinkage), smoothing=smoothing)
+    model = Blend(whole.model.cases, shrinkage)
+    tree = replace(whole, model=model, smoothing=smoothing, temperature=temperature)
+    return tree, expectation(results[best], scored.groups, penalties, choice.optimism())
 
 
 def _candidates(fitted: TableTree) -> Iterator[TableTree]:
     """They have the same states, which are listed once."""
+    assert isinstance(fitted.model, Blend)
     problem = fitted.problem
     counted = None if fitted.greedy else Lattice(fitted.model, problem.prices, problem.budget)
     for shrinkage in SHRINKAGES:
-        tree = _regularised(fitted, shrinkage, smoothing=0)
-        assert isinstance(tree.model, Blend)
-        lattice = counted and counted.shrunk(tree.model)
+        model = Blend(fitted.model.cases, shrinkage)
+        lattice = counted and counted.shrunk(model)
         for smoothing in SMOOTHINGS:
-            yield replace(tree, smoothing=smoothing, lattice=lattice)
+            yield replace(fitted, model=model, smoothing=smoothing, lattice=lattice)
 
 
 class _Choice:
@@ -210,24 +193,20 @@ class _Choice:
         errors = np.sqrt((excess - means[:, None]) ** 2 @ shares / weights.sum())
         return int(np.where(means <= errors, self._brier @ shares, np.inf).argmin())
 
-    def optimism(self) -> tuple[float, float]:
+    def optimism(self) -> list[float]:
         """By how much the winner's error and penalty look better for its having been chosen.
 
         Choose on a bootstrap sample, and score on the cases that it left out.
         """
         random, count, scores = np.random.default_rng(0), self._units.max() + 1, []
+        # Against the mean candidate, which takes out the luck of the sample.
+        excess = self._stated - self._stated.mean(axis=0)
         for _ in range(RESAMPLES):
             weights = random.multinomial(count, np.full(count, 1 / count))[self._units]
             if (left_out := weights == 0).any():
-                chosen = self._stated[self.best(weights)]
-                # Against the mean candidate, which takes out the luck of the sample.
-                scores.append((chosen - self._stated.mean(axis=0))[:, left_out].mean(axis=1))
-        if not scores:
-            return 0.0, 0.0
-        winner = self._stated[self.best(np.ones(len(self._units)))]
-        seen = (winner - self._stated.mean(axis=0)).mean(axis=1)
-        error, penalty = np.maximum(np.mean(scores, axis=0) - seen, 0).tolist()
-        return error, penalty
+                scores.append(excess[self.best(weights)][:, left_out].mean(axis=1))
+        seen = excess[self.best(np.ones(len(self._units)))].mean(axis=1)
+        return np.maximum(np.mean(scores or [seen], axis=0) - seen, 0).tolist()
 
 
 def _temperature(probabilities: np.ndarray, labels: np.ndarray, penalties: np.ndarray) -> float:

@@ -10,7 +10,8 @@ from afa.core.method import Method
 from afa.core.prices import UNITS_PER_MONEY
 from afa.core.state import STOP
 from afa.metrics.intervals import bounded_mean
-from afa.selectors.flowchart.chart import FEWEST_CASES, Box, Path, Question, Rules
+from afa.selectors.flowchart.chart import FEWEST_CASES, Box, Question
+from afa.selectors.flowchart.rules import Path, Rules
 
 # The policy's probabilities are far less noisy than labels; the labels correct its mistakes.
 POLICY_SHARE = 0.5
@@ -46,6 +47,11 @@ class Examples:
         arrays = ("values", "had", "labels", "targets", "bought")
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 
+    @property
+    def seen(self) -> np.ndarray:  # [width]: the share of cases for which the policy has a column
+        schema = self.rules.schema
+        return np.maximum(self.bought.mean(axis=0), schema.price_list.free)[schema.owners]
+
     def costs(self, chart: Box, penalties: np.ndarray, before: tuple[int, ...] = ()) -> np.ndarray:
         """Price plus expected penalty [cases], once the features in `before` are ordered."""
         costs, waiting = np.zeros(len(self)), [(chart, np.arange(len(self)), before)]
@@ -65,7 +71,7 @@ def tidied(chart: Box, examples: Examples, penalties: np.ndarray) -> Box:
     if chart.question is None and (placed := examples.rules.place(Path(), frozenset())):
         chart = replace(chart, orders=placed[0])  # what is mandatory
     chart = _with_fallbacks(chart, examples, penalties, ())
-    return counted(_without_idle_orders(chart, examples.rules), examples)
+    return with_counts(_without_idle_orders(chart, examples.rules), examples)
 
 
 def _merged(box: Box) -> Box:
@@ -171,13 +177,13 @@ def _is_shown(
     return bounded_mean(gains, min(possible.min(), gains.min()), possible.max()).low > 0
 
 
-def counted(box: Box, examples: Examples, above: np.ndarray | None = None) -> Box:
+def with_counts(box: Box, examples: Examples, above: np.ndarray | None = None) -> Box:
     """With each box's cases. One that too few reach keeps the probabilities `above` it."""
     shares, is_counted = above, above is None or len(examples) >= FEWEST_CASES
     if shares is None or is_counted:
         shares = examples.targets.mean(axis=0)
     parts = box.parted(examples.values, np.arange(len(examples)))
-    branches = tuple(counted(branch, examples[rows], shares) for branch, rows in parts)
+    branches = tuple(with_counts(branch, examples[rows], shares) for branch, rows in parts)
     if box.referred:  # a policy decides by its probabilities, so they lean just far enough
         sure = np.eye(len(shares))[box.decision]
         leaning = shares + np.linspace(0, 1, 101)[:, None] * (sure - shares)

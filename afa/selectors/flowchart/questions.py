@@ -127,14 +127,12 @@ def category_count(column: Column, cells: np.ndarray) -> int:
     return 2 if is_flag else 0
 
 
-def round_cuts(
-    column: Column, cells: np.ndarray, weights: np.ndarray, ranges: int = RANGES
-) -> np.ndarray:
+def round_cuts(column: Column, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The roundest number from each quantile of `cells` up to the next: float32, ascending."""
     distinct, which = np.unique(cells, return_inverse=True)
-    if len(distinct) > ranges:
+    if len(distinct) > RANGES:
         shares = np.bincount(which, weights).cumsum()
-        distinct = distinct[np.unique(shares.searchsorted(np.linspace(0, shares[-1], ranges)[:-1]))]
+        distinct = distinct[np.unique(shares.searchsorted(np.linspace(0, shares[-1], RANGES)[:-1]))]
     if column.form == "hours":
         return np.unique(np.ceil(distinct[:-1] * 4) / 4)  # a clock can show a quarter exactly
     return np.array([_roundest(*pair) for pair in pairwise(distinct)], dtype=np.float32)
@@ -177,12 +175,11 @@ def _shortlist(examples: Examples) -> np.ndarray:
     schema, values = examples.rules.schema, examples.values
     if schema.width <= MOST_COLUMNS:
         return np.arange(schema.width)
-    seen = np.maximum(examples.bought.mean(axis=0), schema.price_list.free)[schema.owners]
     known = ~np.isnan(values)
     means = np.nansum(values, axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1)
     centred = np.where(known, values - means, 0)
     related = np.linalg.norm(examples.targets.T @ centred, axis=0)
     related /= np.maximum(np.linalg.norm(centred, axis=0), 1e-30)
     # A category's number means nothing, and a column may matter only together with another.
-    worth = (seen + 0.01) * (related + related.mean())
+    worth = (examples.seen + 0.01) * (related + related.mean())
     return np.sort(np.argsort(-worth, kind="stable")[:MOST_COLUMNS])

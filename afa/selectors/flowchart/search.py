@@ -18,13 +18,15 @@ from afa.budgeted.trees.planning import OptimalPlanner, Tree, TreeProblem, grow_
 from afa.budgeted.trees.table_tree import SMOOTHING
 from afa.core.prices import UNITS_PER_MONEY, Feature, PriceList
 from afa.core.schema import Schema
-from afa.selectors.flowchart.chart import FEWEST_CASES, MOST_BOXES, Box, Orders, Path, Question
+from afa.selectors.flowchart.chart import FEWEST_CASES, MOST_BOXES, Box, Orders, Question
 from afa.selectors.flowchart.examples import Examples
 from afa.selectors.flowchart.questions import Best, Questions, category_count, round_cuts
+from afa.selectors.flowchart.rules import Path
 
 ALTERNATIVES = 5  # columns tried at a node, by each measure
 MOST_STEERING = 3  # questions in a row that only choose the next test
 LARGEST_ROUND = 6  # features
+EXACT_COLUMNS = 7  # for the exact solver: with two outcomes each, 3**7 states
 SIZES = np.arange(MOST_BOXES + 1)
 # [total, first]: the boxes that are left for the second branch. No chart has 0.
 REST = np.maximum(SIZES[:, None] - SIZES, 0)
@@ -67,7 +69,7 @@ class Search:
         self._prices = cache(self._column_prices)
         self.root = self._node(np.arange(len(examples)), Path(), MOST_BOXES)
         if placed := self.rules.place(Path(), frozenset()):  # a lone decision pays these too
-            self.root.costs += self.rules.price((), placed[0], examples.had).sum() / UNITS_PER_MONEY
+            self.root.costs += self._paid(self.root, placed[0])
 
     def improve(self, boxes: int, scans: int) -> None:
         """Work on the chart of at most `boxes`, until `scans` sets of cases have been looked at."""
@@ -172,16 +174,17 @@ class Search:
         parts = rows[taken == 0], rows[taken == 1]
         if node.room < boxes + 2 or min(map(len, parts)) < FEWEST_CASES:
             return None
-        paid = (
-            self.rules.price(node.path.features, orders, self.examples.had[rows]) if orders else 0
-        )
-        move = Move(
-            node, orders, question, float(np.sum(paid, dtype=float)) / UNITS_PER_MONEY, boxes
-        )
+        move = Move(node, orders, question, self._paid(node, orders), boxes)
         move.ends = [self._node(part, path, node.room - boxes - 1, move) for part in parts]
         node.moves[orders, question] = move
         _pass_up(move)
         return move
+
+    def _paid(self, node: Node, orders: Orders) -> float:
+        if not orders:
+            return 0.0
+        units = self.rules.price(node.path.features, orders, self.examples.had[node.rows])
+        return units.sum(dtype=float) / UNITS_PER_MONEY
 
     def _node(self, rows: np.ndarray, path: Path, room: int, above: Move | None = None) -> Node:
         risks = self._risks[rows].sum(axis=0)
@@ -252,9 +255,6 @@ def _best_move(node: Node, size: int) -> tuple[Move, tuple[int, int]]:
     return move, (first, size - move.boxes - first)
 
 
-MOST_COLUMNS = 7  # with two outcomes each, 3**7 states
-
-
 def exact_chart(examples: Examples, penalties: np.ndarray, found: Box) -> Box:
     """The optimal tree over a question a column: those of `found`, then of the policy's columns."""
     schema, questions = examples.rules.schema, _questions(examples, found)
@@ -284,9 +284,8 @@ def _questions(examples: Examples, found: Box) -> list[Question]:
         boxes += box.branches
         if box.question:
             asked.setdefault(box.question.column, box.question)
-    seen = np.maximum(examples.bought.mean(axis=0), schema.price_list.free)[schema.owners]
-    worth = seen + np.isin(np.arange(schema.width), list(asked)) / 2
-    slots = np.argsort(-worth, kind="stable")[: min(MOST_COLUMNS, (worth > 0).sum())].tolist()
+    worth = examples.seen + np.isin(np.arange(schema.width), list(asked)) / 2
+    slots = np.argsort(-worth, kind="stable")[: min(EXACT_COLUMNS, (worth > 0).sum())].tolist()
     return list(filter(None, (asked.get(slot) or _halving(examples, slot) for slot in slots)))
 
 

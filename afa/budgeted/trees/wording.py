@@ -13,9 +13,9 @@ from afa.core.layouts import Column
 from afa.metrics.intervals import Interval
 from afa.reading.cells.encoding import decode_value
 
-Results = tuple[tuple[int, int], ...]  # (feature, outcome), in the order of buying
-# In words, what lies behind a decision that is reached by any of these results.
-Evidence = Callable[[list[Results], int], str]
+Route = tuple[tuple[int, int], ...]  # (feature, outcome), in the order of buying
+# In words, what lies behind a decision that is reached by any of these routes.
+Evidence = Callable[[list[Route], int], str]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _value(column: Column, cut: float) -> str:
 def row_evidence(outcomes: np.ndarray, labels: np.ndarray) -> Evidence:
     """Counts of the training rows `outcomes` [rows, features] that end in a leaf."""
 
-    def evidence(paths: list[Results], decision: int) -> str:
+    def evidence(paths: list[Route], decision: int) -> str:
         reached = np.zeros(len(labels), dtype=bool)
         for path in paths:
             features, shown = [feature for feature, _ in path], [outcome for _, outcome in path]
@@ -107,7 +107,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _box(places: list[tuple[Tree, Results]], bins: Bins, evidence: Evidence | None) -> Worded:
+def _box(places: list[tuple[Tree, Route]], bins: Bins, evidence: Evidence | None) -> Worded:
     """One box for trees that ask and decide alike."""
     schema, first = bins.schema, places[0][0]
     if first.feature is None:
@@ -152,8 +152,8 @@ def _results(bins: Bins, feature: int, outcomes: list[int]) -> str:
 
 
 def _below(
-    places: list[tuple[Tree, Results]], feature: int, outcomes: list[int]
-) -> list[tuple[Tree, Results]]:
+    places: list[tuple[Tree, Route]], feature: int, outcomes: list[int]
+) -> list[tuple[Tree, Route]]:
     return [
         (_branch(tree, outcome), (*path, (feature, outcome)))
         for tree, path in places
