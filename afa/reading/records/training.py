@@ -36,6 +36,7 @@ MOST_DECISIONS = 1000
 MOST_COMPARED = 300  # names, to find one that is misspelt
 FEWEST_TO_COPY = 8  # results
 _BIRTH = re.compile("(?i)birth|born|dob")
+_SODIUM = re.compile("(?i)sodi|natri|(?<![a-z])na(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,9 @@ def read_records(
             "price 0 for what is only ever known, such as vital signs."
         )
     notes = list(cases.notes)
-    listed, codes = _read_list(prices, keys.encoding, notes)
+    listed = read_price_table(prices, keys.encoding, notes).compact()
     headings = read_headings(keys.headings, keys.start)
-    tests, own_codes = _listed_tests(listed, codes, cases, keys)
+    tests, own_codes = _listed_tests(listed, cases, keys)
     at, window = _read_times(keys)
     records = Records(at, window, tests, tuple(sorted(headings.named.items())))
     label = cases.require(label, "the label")
@@ -146,17 +147,8 @@ def _read_times(keys: TableKeys) -> tuple[tuple[float, ...], float]:
     return tuple(at), window
 
 
-def _read_list(
-    prices: TableSource, encoding: str | None, notes: list[str]
-) -> tuple[RawTable, pl.Series]:
-    """The price list under its standard headings, and its column `code`."""
-    table = read_price_table(prices, encoding, notes).compact()
-    uncoded = pl.repeat(None, len(table), eager=True)
-    return table, table.text("code") if "code" in table.columns else uncoded
-
-
 def _listed_tests(
-    listed: RawTable, codes: pl.Series, cases: RawTable, keys: TableKeys
+    listed: RawTable, cases: RawTable, keys: TableKeys
 ) -> tuple[tuple[RecordedTest, ...], list[str | float]]:
     """All that the results may hold; and the codes for a missing value that the cases may."""
     written = listed.text("column")
@@ -172,17 +164,19 @@ def _listed_tests(
             own_codes.append(entry)
 
     ignored, tests = set(map(names.find, keys.ignore)), {}
-    units = listed.text("unit") if "unit" in listed.columns else [None] * len(listed)
+    codes, units = listed.entries("code"), listed.entries("unit")
     for row in by_fullness(listed):
         cell, code, unit = written[row], codes[row], units[row]
         if cell is None or (name := str(names.find(cell))) in ignored:
             continue
-        if (read := read_unit(str(unit)) if names_a_unit(unit) else (None, ())) is None:
+        if not code and _SODIUM.search(name) and "code" in listed.columns:
+            code = listed.text("code")[row] or ""  # for any other test, NA is R's empty cell
+        if (read := read_unit(unit) if names_a_unit(unit) else (None, ())) is None:
             problem = f"{quote(unit)} is not a unit, or two like mg/dL = 88.4 umol/L."
             raise listed.error("unit", problem, row)
         tests[name] = RecordedTest(
             name,
-            codes=tuple(filter(None, map(tidy, (code or "").split(";")))),
+            codes=tuple(filter(None, map(tidy, code.split(";")))),
             unit=read[0],
             equals=read[1],
             missing=(*missing[None], *missing.get(name, ())),

@@ -109,6 +109,14 @@ def test_words_stay_results_where_few_cases_have_them():
     assert {c.kind for c in dataset.schema.columns if c.name == "urine"} == {"categorical"}
 
 
+def test_the_code_na_is_sodiums_alone():
+    cases, results = hospital(40, first=[("sodium", 140, 30, 31)])
+    results = results.with_columns(pl.col("test").replace("sodium", "NA"))
+    by_r = PRICES.with_columns(code=pl.lit("NA"))
+    assert row_of(read(cases, results, by_r)[0])[0] == {"sodium": "140"}
+    assert row_of(read(cases, results, by_r.filter(column="lactate"))[0])[0] == {}
+
+
 def test_a_pressure_is_two_numbers():
     cases, results = hospital(first=[("pulse", "120/80", 3, 3)])
     both = pl.format("{}/{}", "value", "stay_id")
