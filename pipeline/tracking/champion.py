@@ -42,11 +42,9 @@ class Contender:
 
     @staticmethod
     def of_cell(cell: Cell, dataset: Dataset) -> "Contender":
-        method = _candidate(cell.folder / "policy")
+        method = _candidate(cell.folder / "policy", cell.folder / CROSS_FITTED)
         training, validation = row_keys(dataset)
         ids = dict(zip(validation.tolist(), dataset.validation.ids.tolist(), strict=True))
-        if (cell.folder / CROSS_FITTED / STRUCTURE_FILE).exists():
-            method = _with_cross_fitted(method, cell.folder / CROSS_FITTED)
         return Contender(method, training, ids)
 
     def save_rows(self, folder: Path) -> None:
@@ -68,21 +66,20 @@ class Contender:
                     raise InputError(f"the record of its training rows is not in {rows.parent}")
                 rows = Path(client.download_artifacts(str(version.run_id), "", logged))
             folder = mlflow.artifacts.download_artifacts(version.source, dst_path=model)
-            method = _candidate(Path(folder) / "artifacts" / "policy")
-            if (parts := rows / CROSS_FITTED / digest).exists():
-                method = _with_cross_fitted(method, parts)
+            parts = rows / CROSS_FITTED / digest
+            method = _candidate(Path(folder) / "artifacts" / "policy", parts)
+            if method.cross_fitted:
                 with np.load(parts / VALIDATION_ROWS) as known:
                     ids = dict(zip(known["keys"].tolist(), known["ids"].tolist(), strict=True))
             return Contender(method, np.load(rows / TRAINING_ROWS), ids)
 
 
-def _candidate(folder: Path) -> Candidate:
-    saved, _ = read_policy(folder)
-    return Candidate(saved.schema, saved.selector, saved.predictor, saved.stop, saved.intervals)
-
-
-def _with_cross_fitted(method: Candidate, folder: Path) -> Candidate:
-    return replace(method, cross_fitted=load_part(folder, method.schema, CrossFitted))
+def _candidate(policy: Path, cross_fitted: Path) -> Candidate:
+    saved, _ = read_policy(policy)
+    method = Candidate(saved.schema, saved.selector, saved.predictor, saved.stop, saved.intervals)
+    if not (cross_fitted / STRUCTURE_FILE).exists():
+        return method
+    return replace(method, cross_fitted=load_part(cross_fitted, saved.schema, CrossFitted))
 
 
 @dataclass(frozen=True)
@@ -94,8 +91,10 @@ class Verdict:
 def judge(challenger: Contender, champion: Contender, cases: Cases, max_cases: int) -> Verdict:
     """`cases` are the challenger's validation rows."""
     schema, old_schema = challenger.method.schema, champion.method.schema
-    if difference := _difference(schema, old_schema):
-        return Verdict(False, f"not comparable: the {difference} changed")
+    old_job = _job(old_schema)
+    for name, value in _job(schema).items():
+        if value != old_job[name]:
+            return Verdict(False, f"not comparable: the {name} changed")
     promised, old_promised = _promise(challenger.method), _promise(champion.method)
     if promised != old_promised:
         return Verdict(
@@ -191,29 +190,26 @@ def _promise(method: Method) -> float:
     return min(rule.promised, method.schema.sensitivity or 1) if rule else 0
 
 
-def _difference(new: Schema, old: Schema) -> str | None:
-    """Categories may come and go; all else defines the job that a policy does."""
-    if [(c.name, c.kind, c.form) for c in new.columns] != [
-        (c.name, c.kind, c.form) for c in old.columns
-    ]:
-        return "columns"
-    if _outcome(new) != _outcome(old):
-        return "label or the price of its errors" if new.numbers and old.numbers else "classes"
-    names = {"image": "patches", "features": "prices", "budget": "budget"}
-    names |= {"penalties": "penalties", "rounds": "rounds", "requirements": "prerequisites"}
-    for field, name in names.items():
-        if getattr(new, field) != getattr(old, field):
-            return name
-    if new.sensitivity != old.sensitivity or (
-        new.sensitivity and new.positive_class != old.positive_class
-    ):
-        return "sensitivity target"
-    return None
-
-
-def _outcome(schema: Schema) -> tuple[object, ...]:
-    """A number's levels move with the rows, and do not define the job."""
-    return (schema.label, schema.numbers.error_price) if schema.numbers else schema.classes
+def _job(schema: Schema) -> dict[str, object]:
+    """What a policy is asked to do. Categories and a number's levels move with the rows."""
+    numbers, records, subgroups = schema.numbers, schema.records, [s.column.name for s in schema.by]
+    target = schema.sensitivity and (schema.sensitivity, schema.positive_class, subgroups)
+    return {
+        "columns": [(column.name, column.kind, column.form) for column in schema.columns],
+        "classes": None if numbers else schema.classes,
+        "label or the price of its errors": numbers and (schema.label, numbers.error_price),
+        "patches": schema.image,
+        "prices": schema.features,
+        "budget": schema.budget,
+        "mean budget": schema.mean_budget,
+        "penalties": schema.penalties,
+        "rounds": schema.rounds,
+        "prerequisites": schema.requirements,
+        "rules of ordering": (schema.always, [(c.feature, c.text) for c in schema.conditions]),
+        "decision times": records and (records.at, records.window),
+        "sensitivity target": target,
+        "width target": numbers and numbers.width,
+    }
 
 
 def row_keys(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

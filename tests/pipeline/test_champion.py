@@ -78,7 +78,12 @@ def test_the_champion_stays_on_a_tie_on_too_few_rows_and_on_another_job():
     for kept in (range(92, 100), [31, *range(30, 100, 2)], []):
         trained_on = np.setdiff1d(CASES.ids, kept)
         assert "not comparable" in verdict_of(better, champion, trained_on=trained_on).reason
-    for change, name in [({"budget": 2}, "budget"), ({"sensitivity": 0.9}, "sensitivity target")]:
+    for name, change in {
+        "budget": {"budget": 2},
+        "mean budget": {"mean_budget": 1},
+        "rules of ordering": {"always": (SCHEMA.features[1].name,)},
+        "sensitivity target": {"sensitivity": 0.9},
+    }.items():
         verdict = verdict_of(reader(replace(SCHEMA, **change), 1), champion)
         assert verdict == Verdict(False, f"not comparable: the {name} changed")
 
