@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefect import flow
-from prefect.states import Completed, State
+from prefect.states import State
 
 from afa.budgeted.settings import Experiment
 from flows.runner.run_workspace import (
@@ -69,24 +69,22 @@ def budgeted(
 # DVC's own `report` and `track` need every data set trained. Their imports take seconds, so
 # these two make them only when they run.
 @retrying_task
-def report(workspace: Workspace) -> State[Any]:
+def report(workspace: Workspace) -> None:
     from pipeline.report.budgeted import budgeted_figures
     from pipeline.report.page import render
     from pipeline.report.plots import report_style
 
     with report_style():
         write_whole(workspace.data / REPORT, render([], budgeted_figures(workspace)))
-    return Completed()
 
 
 @retrying_task
-def track(workspace: Workspace) -> State[Any]:
+def track(workspace: Workspace) -> None:
     from pipeline.tracking.runs import budgeted_records, connected, sync
 
     with connected(workspace) as client:
         for record in budgeted_records(workspace):
             sync(client, workspace, record)
-    return Completed()
 
 
 def _last_points(workspace: Workspace) -> list[list[object]]:

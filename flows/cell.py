@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.states import Completed, State
+from prefect.states import State
 
 from afa.core.errors import InputError
 from afa.core.privacy import withhold
@@ -51,14 +51,14 @@ def cell(files: dict[str, str], remote_url: str, code: str, withheld: int = 0) -
         if withheld:
             withhold(root, withheld)
             keep_workspace_private(worker_folder(), [root])
-        fetched = fetch_inputs(Dvc(root, remote), files, return_state=True)
+        fetched = fetch_inputs(Dvc(root, remote["url"]), files, return_state=True)
         if not fetched.is_completed():
             return final_state({fetch_inputs.name: fetched.message})
         update_params(root / PARAMS_FILE)
-        dvc = Dvc.for_stages(root, remote)
+        dvc = Dvc.for_stages(root, remote["url"])
         graph = dvc.graph()
         states = run_stages(dvc, graph, graph.keys() - LAST, push=True)
-        if dvc.remote and not failures(states):
+        if dvc.url and not failures(states):
             shared = list(filter(dvc.shares, states))
             states[push_results.name] = push_results(dvc, shared, return_state=True)
         failed = failures(states)
@@ -68,16 +68,14 @@ def cell(files: dict[str, str], remote_url: str, code: str, withheld: int = 0) -
 
 
 @retrying_task
-def fetch_inputs(dvc: Dvc, files: dict[str, str]) -> State[Any]:
+def fetch_inputs(dvc: Dvc, files: dict[str, str]) -> None:
     fetch(dvc, files)
-    return Completed()
 
 
 @retrying_task
-def push_results(dvc: Dvc, stages: list[str]) -> State[Any]:
+def push_results(dvc: Dvc, stages: list[str]) -> None:
     """A stage that came from this worker's cache may not be on the remote yet."""
     dvc.push_stages(*stages)
-    return Completed()
 
 
 def code_digest() -> str:

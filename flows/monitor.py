@@ -195,7 +195,7 @@ def track(
     periods: dict[str, Period],
     found: dict[str, list[str]],
     tags: dict[str, str],
-) -> State[Any]:
+) -> None:
     """MLflow cannot correct a step, so a series that has changed replaces the earlier run."""
     from pipeline.tracking.connection import open_store
     from pipeline.tracking.runs import Record, Series, sync
@@ -216,4 +216,3 @@ def track(
                 client.delete_run(old.info.run_id)
         if tags["version"]:
             client.set_model_version_tag(dataset, tags["version"], "monitor", status)
-    return Completed()

@@ -98,7 +98,10 @@ def sweep(
             with run_folder(
                 home.root, "sweep", datasets, seeds, overrides, variant, remote=remote
             ) as root:
-                found, reasons = _gather(root, narrowed(documents[variant], kept), remote)
+                # In this run of the whole graph, DVC finds every cell's stages on the remote.
+                document = narrowed(documents[variant], kept)
+                fetch_data(Dvc(root, remote["url"]), document)
+                found, reasons = run_graph(Dvc.for_stages(root, remote["url"]), document)
             rows |= {_SweepCell(variant, row.dataset, row.seed): row for row in found}
             failed |= {_named(stage, variant): why for stage, why in reasons.items()}
             folders[_named("Report and policies", variant)] = root
@@ -119,12 +122,6 @@ def _requests(
         needs = add_params(dvc, own)
     shared = {"remote_url": remote["url"], "code": code_digest(), "withheld": withheld(inputs)}
     return {str(cell): {"files": files, **shared} for cell, files in zip(cells, needs, strict=True)}
-
-
-def _gather(root: Path, document: Document, remote: Remote) -> tuple[list[Row], dict[str, str]]:
-    """Runs the whole graph, in which DVC finds every cell's stages on the remote."""
-    fetch_data(Dvc(root, remote), document)
-    return run_graph(Dvc.for_stages(root, remote), document)
 
 
 def _named(what: str, variant: str) -> str:

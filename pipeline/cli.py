@@ -13,12 +13,10 @@ from typing import Any, NamedTuple
 from afa.core.errors import needs_full_install
 from pipeline.system.failures import exit_code
 from pipeline.system.terminal import (
-    escape_unprintable_text,
     let_ctrl_c_end_waits,
     restart_in_utf8_if_ascii,
-    show_warnings_plainly,
+    set_up_streams,
     switch_off_telemetry,
-    write_each_line_at_once,
 )
 
 
@@ -60,9 +58,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # this process is the command, and not a caller's
         restart_in_utf8_if_ascii()
-        escape_unprintable_text()
-        write_each_line_at_once()
-        show_warnings_plainly()
+        set_up_streams()
     switch_off_telemetry()
     os.umask(umask := os.umask(0o077))
     try:

@@ -10,19 +10,13 @@ import signal
 import sys
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from afa.core.errors import naming_lack_of_memory
 from afa.models.reuse import reusing_embeddings
-from pipeline.system.failures import exit_code, is_out_of_room, naming_full_disk, no_room_error
-from pipeline.system.outputs import Outputs, keep_private, remove
+from pipeline.system.failures import exit_code, naming_full_disk
+from pipeline.system.outputs import keep_private, remove
 from pipeline.system.processes import bypass_proxy, exit_with_supervisors
-from pipeline.system.terminal import (
-    escape_unprintable_text,
-    show_warnings_plainly,
-    switch_off_telemetry,
-    write_each_line_at_once,
-)
+from pipeline.system.terminal import set_up_streams, switch_off_telemetry
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.creation import input_paths, keep_workspace_private
 from pipeline.workspace.fingerprints import stage_modules
@@ -44,38 +38,22 @@ def run_stage(root: Path, stage: str, *item: str) -> None:
     else:  # the first stage and the last ones also see to the files that DVC has written
         keep_workspace_private(workspace.root, input_paths(workspace))
     if len(item) < 2:
-        _run_whole(module, workspace.outputs, workspace, *item)
+        with workspace.outputs.published():
+            module.run(workspace, *item)
         return
     cell = Cell(workspace.root, workspace.params, item[0], int(item[1]), stage)
     cell.resume = _resume_folder(workspace, cell)
-    with reusing_embeddings(), naming_lack_of_memory(f"the stage {stage}"):
-        _run_whole(module, cell.outputs, cell)
+    with (
+        cell.outputs.published(),
+        reusing_embeddings(),
+        naming_lack_of_memory(f"the stage {stage}"),
+    ):
+        module.run(cell)
     remove(cell.resume.parent)
     if stage == "evaluate":
         write_receipt(cell)
         with naming_full_disk(workspace.root / "policies"):
             keep_policy(cell)
-
-
-def _run_whole(module: ModuleType, outputs: Outputs, *arguments: object) -> None:
-    outputs.discard()  # what a killed run left
-    try:
-        module.run(*arguments)
-        outputs.publish()
-    except Exception as error:
-        if is_out_of_room(error, outputs.destination):
-            raise no_room_error(_unwritten(error, outputs), str(error)) from error
-        raise
-    finally:
-        outputs.discard()
-
-
-def _unwritten(error: Exception, outputs: Outputs) -> Path:
-    """The file that there was no room for. Libraries seldom name it, and only as a draft."""
-    named = isinstance(error, OSError) and (error.filename2 or error.filename)
-    if isinstance(named, str | Path) and not Path(named).is_relative_to(outputs.staging):
-        return Path(named)
-    return outputs.latest()
 
 
 def _resume_folder(workspace: Workspace, cell: Cell) -> Path:
@@ -97,9 +75,7 @@ def main() -> int:
     atexit.register(gc.freeze)
     switch_off_telemetry()
     bypass_proxy()
-    escape_unprintable_text()
-    write_each_line_at_once()
-    show_warnings_plainly()
+    set_up_streams()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may have ignored it
     exit_with_supervisors()
     return exit_code(lambda: run_stage(Path.cwd(), *sys.argv[1:]))

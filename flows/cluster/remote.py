@@ -41,14 +41,6 @@ def default_remote(root: Path, otherwise: str) -> Remote:
     return remote if _scheme(remote) == "hdfs" else remote | {"verify": "true"}
 
 
-def add(dvc: Dvc, names: Sequence[str]) -> list[str]:
-    """Put these files or folders in the cache, ready for `dvc push`. Returns their hashes."""
-    if names:
-        dvc.run("add", "--no-relink", *names)
-    records = (dvc.root / f"{name}.dvc" for name in names)
-    return [parse_yaml(record.read_bytes(), record.name)["outs"][0]["md5"] for record in records]
-
-
 def fetch(dvc: Dvc, files: Mapping[str, str]) -> None:
     """Make each path in the workspace hold what has that hash."""
     if not files:
@@ -56,7 +48,7 @@ def fetch(dvc: Dvc, files: Mapping[str, str]) -> None:
     outs = [{"path": path, "hash": "md5", "md5": digest} for path, digest in files.items()]
     write_whole(dvc.root / WANTED, dump_yaml({"outs": outs}))
     try:
-        dvc.transfer("pull", "--force", WANTED)
+        dvc.run("pull", "--force", WANTED)
     except TemporaryError as error:
         if NOT_ON_REMOTE.search(str(error)):
             raise TemporaryError(
@@ -106,8 +98,8 @@ def outbox(home: Path, remote: Remote) -> Iterator[Dvc]:
         remove(root)  # what a killed sweep left
         try:
             configure_dvc(root, home, remote)
-            yield (dvc := Dvc(root, remote))
-            dvc.transfer("push")
+            yield (dvc := Dvc(root, remote["url"]))
+            dvc.run("push")
         finally:
             remove(root)
 
@@ -119,12 +111,11 @@ def add_data(dvc: Dvc, home: Path, documents: Sequence[Document]) -> None:
         for document in documents
         for _, entry, key in file_entries(document)
     ]
-    names = {path: str(number) for number, (*_, path) in enumerate(uses)}
-    copied = {path: name for path, name in names.items() if _copied(path, dvc.root / name)}
-    digests = dict(zip(copied, add(dvc, list(copied.values())), strict=True))
+    paths = dict.fromkeys(path for *_, path in uses)
+    digests = {path: _add_copy(dvc, path, str(number)) for number, path in enumerate(paths)}
     for entry, key, path in uses:
         # What cannot be read keeps its path, and `ingest` fails for that data set alone.
-        entry[key] = f"{INPUTS}/{digests[path]}/{path.name}" if path in digests else str(path)
+        entry[key] = f"{INPUTS}/{digests[path]}/{path.name}" if digests[path] else str(path)
 
 
 def add_params(dvc: Dvc, documents: Sequence[Document]) -> list[dict[str, str]]:
@@ -133,7 +124,7 @@ def add_params(dvc: Dvc, documents: Sequence[Document]) -> list[dict[str, str]]:
     for number, document in enumerate(documents):
         write_params(file := dvc.root / "params" / f"{number}.yaml", document)
         needs.append({PARAMS_FILE: file_digest(file)} | _sent_data(document))
-    add(dvc, ["params"])  # DVC stores each file of a folder under its own hash
+    dvc.run("add", "--no-relink", "params")  # each file of a folder is stored under its own hash
     return needs
 
 
@@ -147,15 +138,16 @@ def _sent_data(document: Document) -> dict[str, str]:
     return {path: path.split("/")[1] for path in paths if path.startswith(f"{INPUTS}/")}
 
 
-def _copied(source: Path, target: Path) -> bool:
+def _add_copy(dvc: Dvc, source: Path, name: str) -> str | None:
+    """Put a file or folder in the cache, ready for `dvc push`. Its hash, if it could be read."""
     try:
-        _copy_through_links(source, target, set())
+        _copy_through_links(source, dvc.root / name, set())
     except OSError as error:
-        if is_out_of_room(error, target):
-            raise no_room_error(target.parent, str(error)) from error
-        remove(target)
-        return False
-    return True
+        if is_out_of_room(error, dvc.root):
+            raise no_room_error(dvc.root, str(error)) from error
+        return None
+    dvc.run("add", "--no-relink", name)
+    return parse_yaml((dvc.root / f"{name}.dvc").read_bytes(), name)["outs"][0]["md5"]
 
 
 def _copy_through_links(source: Path, target: Path, above: set[Path]) -> None:

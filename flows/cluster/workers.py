@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -45,7 +45,6 @@ LABEL = "afa.beat"
 HEARTBEAT_SECONDS = 5
 CELL_TIMEOUT_SECONDS = 30
 SWEEP_TIMEOUT_SECONDS = 120  # longer, as a cell can be handed out again and a sweep cannot
-IDS_PER_QUERY = 200  # each is a variable in the server's SQL
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -57,7 +56,7 @@ THREAD_LIMITS = (
 
 
 @dataclass
-class Monitor:
+class Watchdog:
     """Of one run. It goes by this machine's clock alone, as the others' may be off."""
 
     timeout: float
@@ -75,7 +74,7 @@ class Monitor:
 class _Attempt:
     name: str
     number: int
-    monitor: Monitor = field(default_factory=lambda: Monitor(CELL_TIMEOUT_SECONDS))
+    watchdog: Watchdog = field(default_factory=lambda: Watchdog(CELL_TIMEOUT_SECONDS))
 
 
 def dispatch(
@@ -119,26 +118,27 @@ def _ended(
     try:
         deleted: State[Any] = Cancelled(message="its flow run was deleted")
         states = dict.fromkeys(attempts, deleted)
-        for run in read_by_id(client, list(attempts)):
+        cells = read_runs(client, parent_flow_run_id={"any_": [flow_run.id]})
+        for run in (cell for cell in cells if cell.id in attempts):
             state = cast(State[Any], run.state)
-            if not state.is_final() and attempts[run.id].monitor.is_silent(run):
+            if not state.is_final() and attempts[run.id].watchdog.is_silent(run):
                 end = Cancelled if state.is_cancelling() else Crashed
                 state = end(message="its worker stopped answering")
                 client.set_flow_run_state(run.id, state, force=True)
             states[run.id] = state
     except HTTPError:  # the workers cannot reach the server either, so their silence means nothing
         for attempt in attempts.values():
-            attempt.monitor.last_seen = None
+            attempt.watchdog.last_seen = None
         return []
     return [(run_id, state) for run_id, state in states.items() if state.is_final()]
 
 
-class SweepMonitor:
+class SweepWatchdog:
     """Cancels a sweep's cells once it is gone. It outlasts a cell, which may be a short one."""
 
     def __init__(self, timeout: float = SWEEP_TIMEOUT_SECONDS) -> None:
         self.timeout = timeout
-        self.monitors: dict[UUID, Monitor] = {}
+        self.watchdogs: dict[UUID, Watchdog] = {}
 
     def check(self, client: SyncPrefectClient, cell: FlowRun) -> None:
         if cell.parent_task_run_id is None:
@@ -148,10 +148,10 @@ class SweepMonitor:
             assert sweep_id
             sweep = client.read_flow_run(sweep_id)
         except HTTPError:
-            self.monitors.clear()
+            self.watchdogs.clear()
             raise
-        monitor = self.monitors.setdefault(sweep.id, Monitor(self.timeout))
-        if (sweep.state and sweep.state.is_final()) or monitor.is_silent(sweep):
+        watchdog = self.watchdogs.setdefault(sweep.id, Watchdog(self.timeout))
+        if (sweep.state and sweep.state.is_final()) or watchdog.is_silent(sweep):
             cancel_cells(client, sweep.id)
 
 
@@ -182,22 +182,16 @@ def heartbeats(
 
 def read_runs(client: SyncPrefectClient, pool: str | None = None, **criteria: Any) -> list[FlowRun]:
     """All that meet the criteria of a `FlowRunFilter`. Each server sets the size of its pages."""
+    in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}}) if pool else None
     runs: list[FlowRun] = []
     while page := client.read_flow_runs(
         flow_run_filter=FlowRunFilter.model_validate(criteria),
-        work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
-        if pool
-        else None,
+        work_pool_filter=in_pool,
         sort=FlowRunSort.ID_DESC,
         offset=len(runs),
     ):
         runs += page
     return runs
-
-
-def read_by_id(client: SyncPrefectClient, ids: Sequence[UUID]) -> list[FlowRun]:
-    batches = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
-    return [run for batch in batches for run in read_runs(client, id={"any_": batch})]
 
 
 def cancel_cells(client: SyncPrefectClient, sweep: UUID) -> None:
@@ -268,7 +262,7 @@ class CellWorker(_FolderWorker):
     def __init__(self, pool: str, folder: Path, cores: int | None = None) -> None:
         super().__init__(pool, folder, limit=1)
         self.cores = cores
-        self.sweeps = SweepMonitor()
+        self.sweeps = SweepWatchdog()
 
     async def start(self, *arguments: Any, **options: Any) -> None:
         with counted_as_worker():

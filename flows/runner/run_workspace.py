@@ -58,7 +58,9 @@ def chosen_params(
         document["seeds"] = list(seeds)
     for override in overrides:
         apply_override(document, override)
-    validate_params(document, "the run's parameters")
+    weights = validate_params(document, "the run's parameters").classifier.backbone.weights
+    if weights and (home.root / weights).is_dir():  # else a name on the hub
+        document["classifier"]["backbone"]["weights"] = str(home.root / weights)
     if unknown := [name for name in datasets if name not in document["datasets"]]:
         choices = ", ".join(dict.fromkeys([*known, *preset_names()]))
         raise InputError(f"there is no data set {unknown[0]!r}; choose from {choices}")
@@ -190,9 +192,6 @@ def link_inputs(root: Path, home: Path, document: Document) -> None:
             entry[key] = str(home / path)
         elif not any((root / parent).is_symlink() for parent in path.parents):
             _link(root / path, home / path)
-    backbone = (document.get("classifier") or {}).get("backbone") or {}
-    if backbone.get("weights") and (home / backbone["weights"]).is_dir():
-        backbone["weights"] = str(home / backbone["weights"])
 
 
 def _link(link: Path, target: Path) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import networkx
 from prefect import get_run_logger, task
@@ -20,16 +20,10 @@ from prefect.states import Completed, Failed, State
 
 from afa.core.errors import InputError
 from flows.runner.environment import MLFLOW_ADDRESS
-from flows.runner.run_workspace import Document, Remote, narrowed, with_params
+from flows.runner.run_workspace import Document, narrowed, with_params
 from pipeline.system.failures import Exit, TemporaryError, describe
-from pipeline.workspace.running import (
-    CHATTER,
-    Outcome,
-    Show,
-    cache_folder,
-    require_written,
-    run_dvc,
-)
+from pipeline.tracking.store import LOGIN_IN_ADDRESS
+from pipeline.workspace.running import CHATTER, Show, cache_folder, require_written, run_dvc
 
 Graph = dict[str, list[str]]  # by stage, those that it needs; in an order in which they can run
 
@@ -41,6 +35,7 @@ NOT_SHOWN = re.compile(
     r"|ERROR: .*, exited with "
     r"|ERROR: failed to transfer '.*\.tmp'"  # another machine was still writing it
 )
+USE_THE_REMOTE = {"push", "pull", "--pull"}
 QUOTED = re.compile(r'"(.+?)"')
 
 States = dict[str, State[Any]]  # by stage
@@ -55,25 +50,17 @@ COMPARED = ("stage2", "fixed_list", "all_features")
 CELL_COLUMNS = ("Data set", "Seed", "Metric", "Chosen", "Score", *COMPARED)
 
 
-class StageError(ChildProcessError):
-    """A stage or DVC failed, for a reason that a retry would not remove."""
-
-
 @dataclass(frozen=True)
 class Dvc:
-    """`remote` is the one in the config of `root`, if stages or files pass through it."""
+    """A failure that a retry would not remove is a ChildProcessError."""
 
     root: Path
-    remote: Remote | None = None
+    url: str | None = None  # of the default remote of `root`, if stages or files pass through it
 
     @staticmethod
-    def for_stages(root: Path, remote: Remote) -> "Dvc":
+    def for_stages(root: Path, url: str) -> "Dvc":
         """Where the remote is this folder's own cache, stages have nothing to pull or push."""
-        return Dvc(root, None if remote["url"] == str(cache_folder(root)) else remote)
-
-    @property
-    def url(self) -> str | None:
-        return self.remote["url"] if self.remote else None
+        return Dvc(root, None if url == str(cache_folder(root)) else url)
 
     def graph(self) -> Graph:
         graph = networkx.DiGraph()
@@ -87,55 +74,40 @@ class Dvc:
 
     def reproduce(self, stage: str, show: Show) -> bool:
         """True if it had to run, as neither the cache nor the remote held its outputs."""
-        arguments = ("repro", "--single-item", stage)
-        if self.shares(stage):
-            log = self.transfer(*arguments, "--pull", show=show)
-        else:
-            log = self.run(*arguments, show=show)
+        pull = ["--pull"] if self.shares(stage) else []
+        log = self.run("repro", "--single-item", stage, *pull, show=show)
         return f"Running stage '{stage}':" in log
 
     def shares(self, stage: str) -> bool:
         """The stages outside the matrix, such as the report, are each machine's own."""
-        return self.remote is not None and "@" in stage
+        return self.url is not None and "@" in stage
 
     def push_stages(self, *stages: str) -> None:
-        self.transfer("push", "--run-cache", *stages)
+        self.run("push", "--run-cache", *stages)
 
     def run(self, *arguments: str, show: Show | None = None) -> str:
         """Returns the log."""
-        outcome = self._outcome(arguments, show)
-        if outcome.status:
-            raise StageError(_reason(outcome))
-        return outcome.log
-
-    def transfer(self, *arguments: str, show: Show | None = None) -> str:
-        """As `run`, for a command that uses the remote."""
-        outcome = self._outcome(arguments, show)
-        if outcome.status:
-            lasting = outcome.status == BAD_CONFIG or MISSING_PLUGIN in outcome.log
-            message = f"cannot use the DVC remote {self.url}: {_reason(outcome)}"
-            raise InputError(message) if lasting else TemporaryError(message)
-        return outcome.log
-
-    def _outcome(self, arguments: tuple[str, ...], show: Show | None) -> Outcome:
-        """Raises the failures of a stage and of this machine's disk."""
         shown = show or get_logger(__name__).debug
         outcome = run_dvc(self.root, *arguments, show=lambda s: NOT_SHOWN.match(s) or shown(s))
         if arguments[0] != "push":  # there it is the remote that is full
             require_written(self.root, outcome)
+        if not outcome.status:
+            return outcome.log
+        reason = _reason(outcome.log) if outcome.status > 0 else "DVC was killed"
         if outcome.stage_code == Exit.INTERRUPTED:
             raise KeyboardInterrupt
-        if outcome.stage_code:
-            error = TemporaryError if outcome.stage_code == Exit.TEMPORARY else StageError
-            raise error(_reason(outcome))
-        if outcome.status < 0:
-            raise StageError("DVC was killed")
-        return outcome
+        if outcome.stage_code == Exit.TEMPORARY:
+            raise TemporaryError(reason)
+        if outcome.stage_code or outcome.status < 0 or USE_THE_REMOTE.isdisjoint(arguments):
+            raise ChildProcessError(reason)
+        lasting = outcome.status == BAD_CONFIG or MISSING_PLUGIN in outcome.log
+        message = f"cannot use the DVC remote {self.url}: {reason}"
+        raise InputError(message) if lasting else TemporaryError(message)
 
 
-def _reason(outcome: Outcome) -> str:
+def _reason(log: str) -> str:
     """afa's own message, or else the end of a traceback or of DVC's errors."""
-    lines = [line for line in outcome.log.splitlines() if not NOT_SHOWN.match(line)]
+    lines = [line for line in log.splitlines() if not NOT_SHOWN.match(line)]
     _, found, message = "\n".join(["", *lines]).rpartition("\nafa: ")
     return message if found else "\n".join(lines[-LINES_OF_REASON:])
 
@@ -154,13 +126,13 @@ class Row:
         return [self.dataset, self.seed, self.metrics["metric"], chosen, *scores]
 
 
-def retrying_task(function: Callable[..., State[Any]]) -> Any:
+def retrying_task(function: Callable[..., State[Any] | None]) -> Any:
     """DVC does the caching. Only a download or a server that failed is tried again."""
 
     @wraps(function)
     def attempt(*arguments: Any, **options: Any) -> State[Any]:
         try:
-            return function(*arguments, **options)
+            return function(*arguments, **options) or Completed()
         except TemporaryError as error:
             return Failed(name=UNAVAILABLE, message=str(error))
         except (InputError, OSError) as error:
@@ -235,7 +207,8 @@ def publish_results(
     """Publish the table, with where to find the rest. `failed` holds reasons, by what failed."""
     lines = [_table_line(columns), "|---" * len(columns) + "|", *map(_table_line, rows), ""]
     if address := os.environ.get(MLFLOW_ADDRESS):
-        lines += [f"[Compare the runs in MLflow]({_without_login(address)})", ""]
+        link = quote(LOGIN_IN_ADDRESS.sub("", address), safe=":/[]%")
+        lines += [f"[Compare the runs in MLflow]({link})", ""]
     lines += [f"- {_text(what)}: {_text(path)}" for what, path in folders.items() if path.exists()]
     lines += [f"- **{_text(what)} failed:** {_text(why)}" for what, why in failed.items()]
     create_markdown_artifact("\n".join(lines), key=f"{key}-results")
@@ -274,8 +247,3 @@ def _table_line(values: Sequence[object]) -> str:
 def _text(value: object) -> str:
     """Markdown that shows as the text itself."""
     return re.sub(r"[\\`*_\[\]<>|~&#!$]", r"\\\g<0>", " ".join(str(value).split()))
-
-
-def _without_login(address: str) -> str:
-    parts = urlsplit(address)
-    return quote(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), safe=":/[]%")

@@ -11,6 +11,7 @@ from afa.core.errors import InputError
 from afa.reading.cells.spelling import Names
 from afa.reading.presets.catalog import TABLE_PRESETS
 from afa.reading.spec import DatasetSpec
+from pipeline.workspace.params import FILE_KEYS, PARAMS_FILE, render_params, validate_params
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 SEVERAL = {"action": "extend", "nargs": "+"}
@@ -59,10 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pipeline.workspace.creation import create_workspace, require_unused
-    from pipeline.workspace.params import PARAMS_FILE, render_params, validate_params
+    from pipeline.workspace.creation import create_workspace, require_unused  # slow to import
 
-    root = arguments.directory.expanduser().resolve()
+    root = arguments.directory.resolve()
     require_unused(root)
     datasets = _datasets(arguments, root)
     params = validate_params({"datasets": datasets}, "init")
@@ -79,13 +79,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, Any]]:
-    from pipeline.workspace.params import FILE_KEYS
-
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     spec = {key: given[key] for key in FLAGS if key in given}
     spec |= {key: _portable(given[key], root) for key in FILE_KEYS if key in given}
     if arguments.data:
-        path = arguments.data.expanduser().absolute()
+        path = arguments.data.absolute()
         stem = (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).stem
         name = re.sub(r"[^\w-]+", "_", stem).strip("_-")[:64] or "data"
         return {given.get("name", name): spec}
@@ -96,7 +94,6 @@ def _datasets(arguments: argparse.Namespace, root: Path) -> dict[str, dict[str, 
 
 def _portable(path: Path, root: Path) -> str:
     """A file inside the workspace moves with it; any other stays where it is."""
-    path = path.expanduser()
     path = path.parent.resolve() / path.name  # a link such as latest.csv must stay one
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 

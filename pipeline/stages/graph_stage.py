@@ -1,5 +1,7 @@
 """Run one stage of `afa.graph`: load what it needs, run its steps, and store their results."""
 
+import json
+
 from afa import graph
 from afa.reading.presets.download import DownloadError
 from pipeline.system.failures import TemporaryError
@@ -8,7 +10,7 @@ from pipeline.workspace.cell import Cell, history_file
 
 def run(cell: Cell) -> None:
     dataset, steps = cell.dataset(), graph.stages()[cell.stage]
-    # A stage with nothing to do still leaves its history, which DVC needs as an output.
+    histories = {}  # a stage with nothing to do leaves these too, as DVC needs an output
     if graph.wanted(steps, dataset.schema, cell.params):
         inputs = cell.results(graph.inputs_of(cell.stage), dataset.schema)
         try:
@@ -21,6 +23,8 @@ def run(cell: Cell) -> None:
                 graph.save_result(step, results[step.name], output.parent / step.path)
         for save in cell.run.by_products:
             save(output)
-    history = history_file(steps[0])
-    top, _, rest = history.partition("/")
-    cell.write_histories(cell.output(top) / rest)
+        histories = cell.run.histories
+    top, _, rest = history_file(steps[0]).partition("/")
+    path = cell.output(top) / rest
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(histories), encoding="utf-8")

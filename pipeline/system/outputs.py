@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from afa.core.errors import InputError
 from afa.core.privacy import withheld, withhold
+from pipeline.system.failures import is_out_of_room, no_room_error
 
 SIGNATURE_BYTES = 400
 
@@ -28,21 +29,30 @@ class Outputs:
         (self.staging / name).parent.mkdir(parents=True, exist_ok=True)
         return self.staging / name
 
-    def latest(self) -> Path:
-        """The output that the stage asked for last, or else the folder that they go to."""
+    @contextmanager
+    def published(self) -> Iterator[None]:
+        """What the block writes gets its name if the block succeeds. A full disk is named."""
+        remove(self.staging)  # what a killed run left
+        try:
+            yield
+            for name in sorted(set(self.names)):
+                target = self.destination / name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                remove(target)
+                (self.staging / name).replace(target)
+        except Exception as error:
+            if is_out_of_room(error, self.destination):
+                raise no_room_error(self._unwritten(error), str(error)) from error
+            raise
+        finally:
+            remove(self.staging)
+
+    def _unwritten(self, error: Exception) -> Path:
+        """Libraries seldom name the file, and only as a draft. It is then the latest output."""
+        named = isinstance(error, OSError) and (error.filename2 or error.filename)
+        if isinstance(named, str | Path) and not Path(named).is_relative_to(self.staging):
+            return Path(named)
         return self.destination.joinpath(*self.names[-1:])
-
-    def publish(self) -> None:
-        for name in sorted(set(self.names)):
-            target = self.destination / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            remove(target)
-            (self.staging / name).replace(target)
-        self.discard()
-
-    def discard(self) -> None:
-        remove(self.staging)
-        self.names.clear()
 
 
 def checked_output(

@@ -21,19 +21,20 @@ def restart_in_utf8_if_ascii() -> None:
         )
 
 
-def escape_unprintable_text() -> None:
-    """Here and in children, a letter that the terminal lacks is written as an escape."""
+def set_up_streams() -> None:
+    """Plain warnings, lines that come in time, and escapes for letters that the terminal lacks."""
     encoding = os.environ.get("PYTHONIOENCODING", "").partition(":")[0]
-    os.environ["PYTHONIOENCODING"] = f"{encoding}:backslashreplace"
+    os.environ["PYTHONIOENCODING"] = f"{encoding}:backslashreplace"  # for children
     for stream in (sys.stdin, sys.stdout):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
-            stream.reconfigure(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    usual = warnings.formatwarning
 
+    def plain(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
+        ours = category.__module__.startswith("afa.")  # for users, who need no file and line
+        return f"Warning: {message}\n" if ours else usual(message, category, *place, **more)
 
-def write_each_line_at_once() -> None:
-    """In a log or a pipe too, so that lines come in time and in order with those on stderr."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
+    warnings.formatwarning = plain  # type: ignore[assignment]
 
 
 def let_ctrl_c_end_waits() -> None:
@@ -44,17 +45,6 @@ def let_ctrl_c_end_waits() -> None:
     import polars  # noqa: F401
 
     signal.siginterrupt(signal.SIGINT, True)
-
-
-def show_warnings_plainly() -> None:
-    """afa's own warnings are for users, who have no use for a file and a line of code."""
-    usual = warnings.formatwarning
-
-    def plain(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
-        ours = category.__module__.startswith("afa.")
-        return f"Warning: {message}\n" if ours else usual(message, category, *place, **more)
-
-    warnings.formatwarning = plain  # type: ignore[assignment]
 
 
 def switch_off_telemetry() -> None:

@@ -18,7 +18,7 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from afa.core.errors import InputError
 from pipeline.system.failures import NO_ROOM, TemporaryError, no_room_error
-from pipeline.tracking.store import database_file, local_store, tracking_uri
+from pipeline.tracking.store import LOGIN_IN_ADDRESS, database_file, local_store, tracking_uri
 from pipeline.workspace.workspace import Workspace
 
 DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
@@ -46,7 +46,6 @@ REFUSED_LOGIN = re.compile(
     "|unknown database",
     re.IGNORECASE,
 )
-LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote
 
+from filelock import FileLock
+
 from afa_mlflow import ARTIFACTS, SCHEME
 from pipeline.system.outputs import remove, write_whole
 from pipeline.workspace.workspace import Workspace, digest_of
@@ -19,6 +21,7 @@ from pipeline.workspace.workspace import Workspace, digest_of
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 SQLITE = "sqlite:///"
 TRACKED_FILE = ".tracked"
+LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]*@")
 PATH_COLUMNS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -54,8 +57,6 @@ def forget_other_store(workspace: Workspace) -> None:
 @contextmanager
 def local_store(workspace: Workspace) -> Iterator[None]:
     """Sole use of the SQLite store, which is created if need be. Other stores need neither."""
-    from filelock import FileLock
-
     file = database_file(workspace)
     if file is None:
         yield

@@ -13,8 +13,8 @@ from mlflow.exceptions import MlflowException
 from afa.core.errors import InputError
 from pipeline.serving.model_description import describe, with_store
 from pipeline.system.outputs import Outputs
-from pipeline.tracking.connection import LOGIN_IN_ADDRESS
 from pipeline.tracking.runs import context_tags
+from pipeline.tracking.store import LOGIN_IN_ADDRESS
 from pipeline.workspace.cell import Cell
 from pipeline.workspace.workspace import read_receipt
 
@@ -38,8 +38,8 @@ def register(client: MlflowClient, cell: Cell, run_id: str, cache: Path) -> None
     dataset = cell.dataset()
     challenger = Contender.of_cell(cell, dataset)
     outputs = Outputs(cache / ROWS / f".partial-{os.getpid()}", cache / ROWS)
-    challenger.save_rows(outputs.path(digest))
-    outputs.publish()
+    with outputs.published():
+        challenger.save_rows(outputs.path(digest))
     if is_judged:  # by another clone
         return
     version = found[0] if found else _add_version(cell, run_id, digest)

@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from afa.core.dataset import Dataset
+from afa.core.schema import Schema
 from afa.core.step import Step
+from afa.graph import load_result
+from afa.storage.parts import STRUCTURE_FILE
 from pipeline.system.outputs import Outputs
 from pipeline.workspace.params import Params
 
 if TYPE_CHECKING:
-    from afa.core.dataset import Dataset
-    from afa.core.schema import Schema
     from afa.models.training import Run
 
 CROSS_FITTED = "cross_fitted"  # the policy's out-of-fold parts, by which it meets the champion
@@ -48,14 +50,10 @@ class Cell:
         """Where to write `folder / name`, which appears when the stage succeeds."""
         return self.outputs.path(name)
 
-    def dataset(self) -> "Dataset":
-        from afa.core.dataset import Dataset
-
+    def dataset(self) -> Dataset:
         return Dataset.load(self.folder / "dataset")
 
-    def schema(self) -> "Schema":
-        from afa.core.schema import Schema
-
+    def schema(self) -> Schema:
         return Schema.from_json((self.folder / "dataset/schema.json").read_text("utf-8"))
 
     def metrics(self) -> dict[str, Any]:
@@ -63,21 +61,13 @@ class Cell:
 
     @cached_property
     def run(self) -> "Run":
-        from afa.models.training import Run, choose_device
+        from afa.models.training import Run, choose_device  # imports torch
 
         device = choose_device(self.params.device, self.schema())
         return Run(self.seed, device, self.resume, progress=True)
 
-    def write_histories(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        trained = "run" in vars(self)  # asking for a run that nobody used would import torch
-        path.write_text(json.dumps(self.run.histories if trained else {}), encoding="utf-8")
-
-    def results(self, steps: Iterable[Step], schema: "Schema") -> dict[str, Any]:
+    def results(self, steps: Iterable[Step], schema: Schema) -> dict[str, Any]:
         """Of those of `steps` that left one, by name."""
-        from afa.graph import load_result
-        from afa.storage.parts import STRUCTURE_FILE
-
         paths = {step.name: (step, self.folder / step.path) for step in steps}
         return {
             name: load_result(step, path, schema)

@@ -9,35 +9,20 @@ from pathlib import Path
 from afa.core.errors import InputError
 from afa.core.privacy import withhold
 from pipeline.system.outputs import keep_private, remove, write_whole
-from pipeline.workspace import GRAPH_FILE, LAUNCHER, LOCK_FILE
+from pipeline.workspace import GRAPH_FILE, LAUNCHER, LOCK_FILE, STATE
 from pipeline.workspace.params import PARAMS_FILE
 from pipeline.workspace.running import cache_folder
 from pipeline.workspace.scaffolding import IGNORED, update_scaffolding
 from pipeline.workspace.workspace import Workspace
 
-# All that is written, each folder before what it holds. A folder may have some of it already.
-_WRITTEN = (
-    ".gitignore",
-    ".dvcignore",
-    ".afa",
-    ".afa/defaults.yaml",
-    ".dvc",
-    ".dvc/.gitignore",
-    ".dvc/config",
-    ".dvc/config.local",
-    ".dvc/hydra_plugins",
-    ".dvc/plots",
-    ".dvc/plots/curves.json",
-    GRAPH_FILE,
-    LAUNCHER,
-    PARAMS_FILE,
-)
+_OWN_FILES = (PARAMS_FILE, GRAPH_FILE, LAUNCHER)
+_SHARED_FILES = (".gitignore", ".dvcignore", ".dvc", STATE)  # a folder may have these already
 
 
 def require_unused(root: Path) -> None:
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file; name a folder for the workspace")
-    for name in (PARAMS_FILE, GRAPH_FILE, LAUNCHER):
+    for name in _OWN_FILES:
         if (root / name).exists():
             raise InputError(
                 f"{root} already has a {name}. Choose another folder, or add the data set to "
@@ -77,7 +62,9 @@ def _alone_in(root: Path) -> Iterator[None]:
 
 @contextmanager
 def _undone_on_failure(root: Path) -> Iterator[None]:
-    new = [root / name for name in _WRITTEN if not os.path.lexists(root / name)]
+    new = [
+        root / name for name in (*_OWN_FILES, *_SHARED_FILES) if not os.path.lexists(root / name)
+    ]
     ignore = root / ".gitignore"
     size = ignore.stat().st_size if ignore.is_file() else None
     try:

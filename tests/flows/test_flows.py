@@ -8,7 +8,7 @@ from pathlib import Path
 from joblib import cpu_count
 from prefect.client.orchestration import SyncPrefectClient
 
-from flows.cluster.workers import LABEL, SweepMonitor
+from flows.cluster.workers import LABEL, SweepWatchdog
 from pipeline.system.failures import Exit
 from tests.flows.services import PATIENCE, until
 
@@ -85,16 +85,16 @@ def test_the_cells_of_a_killed_sweep_are_cancelled(study):
 
 
 def test_a_worker_cancels_the_cells_of_a_sweep_that_has_fallen_silent(study):
-    server, monitor = study.server, SweepMonitor(timeout=0.5)
+    server, watchdog = study.server, SweepWatchdog(timeout=0.5)
     running = {"flow_id": server.get("/flows/name/sweep")["id"], "state": {"type": "RUNNING"}}
     sweep = server.post("/flow_runs/", running)["id"]
     with SyncPrefectClient(server.api, httpx_settings={"trust_env": False}) as client:
         cell = client.read_flow_run(server.queue_cell(sweep))
         for heartbeat, expected in [(1, "SCHEDULED"), (2, "SCHEDULED"), (2, "CANCELLED")]:
             client.update_flow_run_labels(sweep, {LABEL: heartbeat})
-            monitor.check(client, cell)
+            watchdog.check(client, cell)
             assert server.state(cell.id)["type"] == expected
-            time.sleep(monitor.timeout)
+            time.sleep(watchdog.timeout)
 
 
 def test_schedule_joins_a_running_server_and_keeps_its_schedules(study, tmp_path):

@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from flows.cluster.workers import read_by_id
+from flows.cluster.workers import read_runs
 
 
 @pytest.mark.parametrize("page_size", [7, 200, 1000])
@@ -12,4 +12,5 @@ def test_every_run_is_read_whatever_the_size_of_the_servers_pages(page_size):
         return sorted(flow_run_filter.id.any_)[offset : offset + page_size]
 
     ids = [uuid4() for _ in range(450)]
-    assert sorted(read_by_id(SimpleNamespace(read_flow_runs=read_flow_runs), ids)) == sorted(ids)
+    client = SimpleNamespace(read_flow_runs=read_flow_runs)
+    assert read_runs(client, id={"any_": ids}) == sorted(ids)

@@ -47,9 +47,9 @@ def test_a_worker_gets_files_and_linked_folders_from_the_remote_alone(folder, tm
     elsewhere = default_remote(worker, otherwise=str(tmp_path / "another"))
     configure_dvc(root, worker, elsewhere)
     with pytest.raises(TemporaryError, match="same remote"):
-        fetch(Dvc(root, elsewhere), needed)
+        fetch(Dvc(root, elsewhere["url"]), needed)
     configure_dvc(root, worker, remote)
-    fetch(Dvc(root, remote), needed)
+    fetch(Dvc(root, remote["url"]), needed)
 
     datasets = load_params(root / "params.yaml").datasets
     images = root / datasets["scans"].data

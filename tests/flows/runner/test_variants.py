@@ -55,3 +55,11 @@ def test_a_sweep_holds_each_combination_once(home, epochs, rates, typed):
 def test_lists_can_be_the_values(home):
     found = variants(home, [], [], [Axis(key="rivals.methods", values="[], [exact_tree]")], [])
     assert [document["rivals"]["methods"] for document in found.values()] == [[], ["exact_tree"]]
+
+
+def test_a_sweep_finds_the_workspace_s_folder_of_weights(home):
+    (home.root / "tuned").mkdir()
+    vary = [Axis(key="classifier.backbone.weights", values="tuned, facebook/dinov2-small")]
+    documents = variants(home, [], [], vary, ["classifier.backbone.name=vit"])
+    found = [document["classifier"]["backbone"] for document in documents.values()]
+    assert [one["weights"] for one in found] == [str(home.root / "tuned"), "facebook/dinov2-small"]
