@@ -143,7 +143,9 @@ def test_the_transformers_work_does_not_grow_with_the_image():
         schema = schema_of(ImageLayout(side, side, 3, 2), budget=5)
         transformer, shapes = network("patch_transformer", schema), []
         for layer in transformer.modules():
-            layer.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
+            layer.register_forward_pre_hook(
+                lambda _, inputs: shapes.extend(x.shape for x in inputs[:1])
+            )
         transformer.embed_prefixes(torch.zeros(3, schema.width), ORDER)
         return shapes
 
