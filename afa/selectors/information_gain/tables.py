@@ -234,9 +234,12 @@ class Refining:
 
     def _best_plan(self) -> Plan:
         loss = partial(self._loss_of, by_fold=self.by_fold)
-        losses = {plan: loss(plan) for plan in (Plan((0,)), Plan((1,)))}
-        if min(losses.values()) > CLEARLY_LESS**2 * max(losses.values()):
-            losses[Plan((0, 1))] = loss(Plan((0, 1)))
+        losses, structure = {Plan((0,)): loss(Plan((0,)))}, self.models.structure
+        # Without gates, a Gaussian has nothing to add on yes/no answers and categories.
+        if structure.covered.bends or structure.gates:
+            losses[Plan((1,))] = loss(Plan((1,)))
+            if min(losses.values()) > CLEARLY_LESS**2 * max(losses.values()):
+                losses[Plan((0, 1))] = loss(Plan((0, 1)))
         best = min(losses, key=losses.__getitem__)
         unled = best._replace(led=False)
         return unled if loss(unled) < A_LITTLE_LESS * losses[best] else best
