@@ -1,6 +1,7 @@
 """Writes the stored samples of a new format: python -m tests.interface.freeze NAME
 
-A released format's samples are never made again. A second archive holds the rarer parts.
+A released format's samples are never made again. A second archive holds the rarer parts, and a
+third what a hospital stores.
 """
 
 import shutil
@@ -27,6 +28,7 @@ from afa.selectors.information_gain.tables import Models, Plan, Structure
 from afa.selectors.lists import FixedOrder
 from afa.stopping.fitting import with_stop_rule
 from tests import toy
+from tests.interface.hospital import freeze_hospital
 from tests.interface.own import Cheapest, Doubtful
 from tests.pictures import network, signposts
 from tests.toy import settings
@@ -185,3 +187,4 @@ def archive(name, freeze):
 if __name__ == "__main__":
     archive(sys.argv[1], freeze_common)
     archive(f"{sys.argv[1]}_rarer", freeze_rarer)
+    archive(f"{sys.argv[1]}_hospital", freeze_hospital)

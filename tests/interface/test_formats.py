@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 import afa
 from afa.batch import predict
+from afa.policy import method_of
 from pipeline.cli import main
 from pipeline.workspace.params import load_params
 from tests.interface.surface import POLICY_KINDS
@@ -24,7 +25,7 @@ POLICIES = {
     "format2": FIRST,
     "format3": (*FIRST, *RULES, "eddi", "aaco", "dqn", "images_vit"),
 }
-POLICIES["format4"] = POLICIES["format3"]
+POLICIES["format4"] = (*POLICIES["format3"], "student")
 UNUSUAL = ("stopped_list", "one_round", "own_method", "gated", "images_cnn", "images_resnet18")
 RARER = {
     "format3_rarer": UNUSUAL,
@@ -33,6 +34,7 @@ RARER = {
         *(*UNUSUAL, "kept_network", "flowchart", "two_step_list", "not_ordered"),
         *("lookahead", "many_classes", "refined_number"),
     ),
+    "format4_hospital": ("rules", "subgroups", "records", "recalibrated"),
 }
 TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]
 
@@ -54,9 +56,30 @@ def stored(request, tmp_path):
 )
 def test_a_policy_buys_and_decides_as_it_did(stored, name):
     cases = stored / ("images.npz" if name.startswith("images") else "cases.csv")
-    results = predict(afa.load(stored / "policies" / name, trusted=TRUSTED), cases)
+    cases, results = (
+        (stored / "stays.csv", stored / "results.csv") if name == "records" else (cases, None)
+    )
+    found = predict(afa.load(stored / "policies" / name, trusted=TRUSTED), cases, results=results)
     expected = pl.read_ndjson(stored / "policies" / f"{name}.ndjson")
-    assert_frame_equal(results, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
+    assert_frame_equal(found, expected, check_dtypes=False, abs_tol=1e-5, rel_tol=0)
+
+
+def test_a_policy_keeps_its_targets(tmp_path):
+    stored = unpack("format4_hospital", tmp_path)
+    checked = afa.load(stored / "policies/subgroups").evaluate(stored / "cases.csv")
+    assert checked["target"]["target"] == 0.7 and list(checked["subgroups"]) == ["smoker"]
+    for name in ("rules", "recalibrated"):
+        assert method_of(afa.load(stored / "policies" / name)).schema.mean_budget == 40
+
+
+def test_a_pilots_log_is_judged_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack("format4_hospital", tmp_path))
+    main(["evaluate", "policies/rules", "outcomes.csv", "--log", "pilot.jsonl", "--out", "again"])
+    then, now = (json.loads(Path(out, "metrics.json").read_text()) for out in ("pilot", "again"))
+    for key in ("cases", "confusion"):
+        assert now[key] == then[key]
+    for key in ("tests", "cases", "unfinished", "overridden", "damaged"):
+        assert now["pilot"][key] == then["pilot"][key]
 
 
 def test_every_kind_of_part_that_a_policy_can_hold_has_a_sample(tmp_path):
