@@ -11,7 +11,7 @@ import polars as pl
 from afa.core.errors import InputError
 from afa.core.method import Method
 from afa.core.privacy import withheld
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.metrics.curves import CURVE_COLUMNS, Curves
 from afa.metrics.notebook import policy_html
 from afa.reading.files.sources import TableSource

@@ -10,7 +10,7 @@ from afa.budgeted.settings import ExactTreeSettings
 from afa.budgeted.trees.table_tree import fit_table_tree
 from afa.budgeted.trees.training import save_tree
 from afa.core.folds import training_view
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.metrics.intervals import Interval
 from afa.metrics.measure import calibration_bins, run_policy
 from afa.metrics.pooling import pooled

@@ -8,8 +8,8 @@ from afa.choosing.aims import NEVER
 from afa.choosing.choice import Choice
 from afa.choosing.selection import FIXED_LIST
 from afa.core.dataset import Cases, Dataset
+from afa.core.saved_method import SavedMethod
 from afa.core.stop_rules import SensitivityRule, log_odds
-from afa.core.training_profile import SavedMethod
 from afa.graph import REFINED
 from afa.metrics.existing_scores import ScoreRule, fit_rule
 from afa.metrics.practice import recorded_probabilities, shows_practice

@@ -17,9 +17,10 @@ from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.folds import folds
 from afa.core.method import Method
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
 from afa.core.tasks import softmax
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.training_profile import TrainingProfile
 from afa.metrics.existing_scores import ScoreRule, fit_rule
 from afa.metrics.flags import calibration_flags, named, named_class, size_flags
 from afa.metrics.formats import formats_for

@@ -1,11 +1,11 @@
 """The names of the baselines, and what the choice of a policy hands on to be tested."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from afa.core.method import Method
 from afa.core.parts import Part
+from afa.metrics.stability import Stability
 
 AimName = Literal["score", "cost", "sensitivity"]
 
@@ -46,5 +46,5 @@ class Selection(Part, kind="selection"):
     stopping: list[Contrast]
     adapting: list[Contrast]
     by_rounds: list[tuple[str, Method]]
-    practice: Method | None  # these two as in `SavedMethod`
-    score_rules: Sequence[Sequence[float]]
+    saved: Method  # the chosen one, as the policy's folder holds it
+    stability: Stability | None

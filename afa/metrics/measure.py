@@ -10,9 +10,9 @@ from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.method import Method
 from afa.core.privacy import FEWEST_SHOWN
+from afa.core.saved_method import alerted, can_alert
 from afa.core.schema import Schema
 from afa.core.tasks import SMALLEST_PROBABILITY
-from afa.core.training_profile import alerted, can_alert
 from afa.metrics.intervals import (
     FEWEST_FOR_BOOTSTRAP,
     Groups,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from afa.core.saved_method import SavedMethod
 from afa.core.tasks import METRIC_NAMES
-from afa.core.training_profile import SavedMethod
 from afa.metrics.curves import Curves
 
 

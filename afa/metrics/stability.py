@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from afa.core.parts import Part
+
 # Whether more rows would change the answer.
 MoreRows = Literal["same_tests", "equal_tests", "better_tests", "unknown"]
 
 
 @dataclass(frozen=True)
-class Stability:
+class Stability(Part, kind="stability"):
     resamples: int
     cases: int
     budget: float  # of each resample's list: what the usual features cost together

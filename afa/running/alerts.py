@@ -6,8 +6,8 @@ import numpy as np
 
 from afa.core.method import Method
 from afa.core.records import LAST
+from afa.core.saved_method import far_results
 from afa.core.schema import Schema
-from afa.core.training_profile import far_results
 from afa.reading.cells.possible_values import critical_range, with_unit
 
 NOT_CLEARED = "A clinician must see this case: the model's estimate does not clear it."

@@ -12,8 +12,8 @@ from afa.core.acquisition import batch_slices
 from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.records import DECISION_TIME
+from afa.core.saved_method import SavedMethod, alerted, can_alert
 from afa.core.trace import Trace
-from afa.core.training_profile import SavedMethod, alerted, can_alert
 from afa.reading.files.sources import read_table
 from afa.reading.records.joined import join_for_policy
 from afa.running.alerts import alerts_of, critical_alerts

@@ -5,7 +5,7 @@ import warnings
 from afa.core.errors import InputError
 from afa.core.method import broken_promise
 from afa.core.prices import MAX_MONEY, is_finite_number, to_units
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.reading.cells.spelling import listing
 
 

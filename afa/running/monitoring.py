@@ -15,10 +15,10 @@ from scipy.special import expit, logit
 
 from afa.core.dataset import Cases
 from afa.core.privacy import FEWEST_SHOWN
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
 from afa.core.stop_rules import COVERAGE
 from afa.core.tasks import SMALLEST_PROBABILITY
-from afa.core.training_profile import SavedMethod
 from afa.metrics.drift import compare_columns
 from afa.metrics.flags import named
 from afa.metrics.intervals import Groups, Z, among, design_effect

@@ -12,7 +12,8 @@ from scipy.special import bdtrc
 
 from afa.core.errors import InputError
 from afa.core.layouts import RARE, Column
-from afa.core.training_profile import FAR_SMALLER, SavedMethod, TrainingProfile, rounded_quantiles
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import FAR_SMALLER, TrainingProfile, rounded_quantiles
 from afa.reading.cells.encoding import read_cases, unseen_cells
 from afa.reading.cells.kinds import categories_of
 from afa.reading.cells.missing import without

@@ -10,8 +10,8 @@ from afa.core.dataset import Cases
 from afa.core.errors import InputError
 from afa.core.layouts import Column, Notation
 from afa.core.privacy import FEWEST_SHOWN
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
-from afa.core.training_profile import SavedMethod
 from afa.metrics.baselines import baselines_of
 from afa.metrics.drift import compare_columns
 from afa.metrics.flags import (

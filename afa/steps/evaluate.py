@@ -13,14 +13,13 @@ from tqdm import tqdm
 from afa.choosing.aims import at_operating_point
 from afa.choosing.selection import EVERYTHING, Contrast, Selection
 from afa.choosing.settings import EvaluateSettings
-from afa.choosing.stability import stability_of
 from afa.core.acquisition import batch_slices
 from afa.core.dataset import SPLITS, Cases, Dataset
 from afa.core.method import Method, Stopping
 from afa.core.prices import UNITS_PER_MONEY
+from afa.core.saved_method import SavedMethod
 from afa.core.state import STOP
 from afa.core.trace import Trace
-from afa.core.training_profile import SavedMethod, TrainingProfile
 from afa.graph import METHODS
 from afa.metrics import behaviour
 from afa.metrics.baselines import baselines_of, differences
@@ -92,7 +91,7 @@ class Evaluator:
             lists=selection.lists,
             choice_cases=selection.cases,
             threshold_cases=rule.positives if (rule := policy.stop.sensitivity) else None,
-            stability=stability_of(policy, dataset.development),
+            stability=selection.stability,
             sampled_cases=len(sample),
             methods=self._methods(traces_path),
             rows=self.rows(),
@@ -101,7 +100,7 @@ class Evaluator:
             adapting=self.adapting(),
             support=self._support(policy),
             baselines=baselines_of(
-                policy, draws, dataset.test, selection.practice, selection.score_rules
+                policy, draws, dataset.test, self._saved.practice, self._saved.score_rules
             ),
             gain_over_nothing=self._comparer.gain_over_nothing(self._measured(policy)),
             confusion=pooled([decided.confusion for decided in draws]).tolist(),
@@ -124,16 +123,14 @@ class Evaluator:
     def _sample(self, test: Cases) -> Cases:
         return sample_cases(test, self.settings.max_cases)
 
-    @cached_property
-    def _profile(self) -> TrainingProfile | None:
-        """As in the policy's folder, to alert on cases far from the training ones."""
-        schema, cases = self.dataset.schema, self.dataset.development
-        return TrainingProfile.of(schema, cases.as_recorded) if schema.columns else None
+    @property
+    def _saved(self) -> SavedMethod:
+        return SavedMethod.of(self.selection.saved)
 
     @_once
     def _decided(self, method: Method) -> list[Decided]:
         """On each draw of the test cases."""
-        saved = replace(SavedMethod.of(method), profile=self._profile)
+        saved = replace(SavedMethod.of(method), profile=self._saved.profile)
         return [run_policy(saved, saved.budget, draw) for draw in self.dataset.test.draws]
 
     @_once

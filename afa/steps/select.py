@@ -22,12 +22,14 @@ from afa.choosing.selection import (
     Selection,
 )
 from afa.choosing.settings import EvaluateSettings
+from afa.choosing.stability import stability_of
 from afa.core.dataset import Dataset
 from afa.core.folds import training_view
 from afa.core.method import Method
 from afa.core.prices import to_units
+from afa.core.saved_method import SavedMethod
 from afa.core.step import MethodSpec
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.training_profile import TrainingProfile
 from afa.graph import CLASSIFIER, METHODS, REFINED
 from afa.metrics.sweeps import sample_cases
 from afa.models.cross_fitting import shared_folds
@@ -100,16 +102,20 @@ def with_derived(choice: Choice) -> Choice:
 
 
 def chosen_policy(choice: Choice) -> Policy:
+    return Policy(_as_saved(choice), choice.chosen)
+
+
+def _as_saved(choice: Choice) -> Method:
     """At the operating point that the report describes."""
     method, dataset = choice.limited(choice.chosen), choice.dataset
     if not dataset.schema.columns:  # images have no profile or protocol
-        return Policy(method, choice.chosen)
+        return method
     require_kept_promise(method, dataset.validation, dataset.train)
     # A chart that was distilled from the leader describes no other policy.
     chart = (
         choice.candidates.get(FLOWCHART) if choice.chosen in (choice.leader, FLOWCHART) else None
     )
-    saved = replace(
+    return replace(
         SavedMethod.of(method),
         profile=TrainingProfile.of(dataset.schema, dataset.development.as_recorded),
         curves=choice.curves(),
@@ -117,11 +123,10 @@ def chosen_policy(choice: Choice) -> Policy:
         practice=fit_practice(choice),
         score_rules=fit_score_rules(choice),
     )
-    return Policy(saved, choice.chosen)
 
 
 def selection(choice: Choice) -> Selection:
-    aim, target = choice.aim, choice.target(choice.chosen)
+    aim, target, saved = choice.aim, choice.target(choice.chosen), _as_saved(choice)
     names = [name for name in choice.specs if name in choice.candidates]
     savable = [name for name in names if not choice.specs[name].control]
     shown = dict.fromkeys([choice.chosen, choice.adaptive, STOPPED_LIST, FIXED_LIST])
@@ -143,8 +148,8 @@ def selection(choice: Choice) -> Selection:
         stopping=_contrasts(choice, STOPPED_LIST, baseline=FIXED_LIST),
         adapting=_contrasts(choice, choice.adaptive, baseline=STOPPED_LIST),
         by_rounds=_by_rounds(choice),
-        practice=fit_practice(choice),
-        score_rules=fit_score_rules(choice),
+        saved=saved,
+        stability=stability_of(saved, choice.dataset.development),
     )
 
 

@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 
 from afa.core.errors import InputError, needs_full_install, refuse_newer
 from afa.core.privacy import withhold
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
-from afa.core.training_profile import SavedMethod
 from afa.storage.migrations import FORMAT
 from afa.storage.parts import ARRAYS_FILE, STRUCTURE_FILE, decode_part, encode_part
 

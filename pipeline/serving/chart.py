@@ -15,7 +15,7 @@ import numpy as np
 from afa.core.errors import InputError
 from afa.core.layouts import Column
 from afa.core.records import DECISION_TIME, RecordedTest
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.reading.cells.encoding import encode_value
 from afa.reading.cells.measurements import unit_key
 from afa.reading.cells.missing import numeric_codes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from afa.core.errors import InputError
 from afa.core.prices import Feature
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.reading.cells.measurements import with_second_numbers
 from afa.reading.cells.spelling import Names, quote, suggestion
 from afa.running.case import Case, end_round, filled_columns, reason_if_decided, round_prices

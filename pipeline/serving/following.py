@@ -5,8 +5,8 @@ from typing import Any
 
 from afa.core.errors import InputError
 from afa.core.prices import Feature
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
-from afa.core.training_profile import SavedMethod
 from afa.running.case import Case
 
 

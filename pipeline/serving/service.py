@@ -10,9 +10,9 @@ import polars as pl
 
 from afa.core.errors import InputError
 from afa.core.method import broken_promise
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
 from afa.core.tasks import decimals_for
-from afa.core.training_profile import SavedMethod
 from afa.policy import Policy, limited, method_of
 from afa.reading.cells.raw_table import RawTable
 from afa.reading.cells.spelling import Names, quote, suggestion

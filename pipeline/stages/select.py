@@ -2,7 +2,8 @@
 
 from afa import graph
 from afa.models.images.backbone import move_networks
-from afa.steps.select import choose, chosen_policy, selection
+from afa.policy import Policy
+from afa.steps.select import choose, selection
 from afa.storage.parts import save_part
 from pipeline.workspace.cell import CROSS_FITTED, Cell
 
@@ -13,8 +14,9 @@ def run(cell: Cell) -> None:
     move_networks(inputs, cell.run.device)
     results = graph.run_steps(dataset, cell.params, cell.run, steps, inputs)
     choice = choose(dataset, results, cell.params.evaluate, cell.seed)
-    chosen_policy(choice).save(cell.output("policy"))
-    save_part(selection(choice), cell.output("selection"))
+    selected = selection(choice)
+    Policy(selected.saved, selected.chosen).save(cell.output("policy"))
+    save_part(selected, cell.output("selection"))
     folder = cell.output(CROSS_FITTED)
     if parts := choice.candidates[choice.chosen].cross_fitted:
         save_part(parts, folder)

@@ -15,8 +15,8 @@ from afa.budgeted.trees.table_tree import Bins, fit_table_tree
 from afa.budgeted.trees.training import regularised_tree, train_exact_tree
 from afa.budgeted.trees.wording import as_text, flowchart, row_evidence
 from afa.core.prices import Feature
+from afa.core.saved_method import SavedMethod
 from afa.core.state import STOP
-from afa.core.training_profile import SavedMethod
 from afa.policy import Policy
 from afa.saved import load
 from afa.storage.parts import ARRAYS_FILE

@@ -119,7 +119,7 @@ def test_practice_takes_another_predictor_where_the_policys_cannot_read_the_reco
     dataset = habitual()
     blind = replace(methods(dataset.schema)["stage2"], predictor=Belief(0.0))
     choice = replace(choice_of(dataset, {"stage2": blind}), imposed="stage2")
-    assert selection(choice).practice.predictor.predictor == Belief()
+    assert selection(choice).saved.practice.predictor.predictor == Belief()
 
 
 def test_practice_gets_its_own_threshold_for_a_sensitivity_and_test_rows_have_no_say(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from afa import InputError, Policy
 from afa.core.dataset import Dataset
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.metrics.results import Evaluation
 from afa.reading.table_dataset import dataset_from_table
 from afa.stopping.sensitivity import bounded_threshold

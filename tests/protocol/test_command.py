@@ -10,7 +10,8 @@ from playwright.sync_api import sync_playwright
 import afa
 from afa.core.layouts import Column
 from afa.core.prices import Feature
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.policy import Policy, method_of
 from afa.selectors.flowchart.chart import Box, Question
 from afa.selectors.flowchart.distilling import protocol_of

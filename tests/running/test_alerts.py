@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import afa
-from afa.core.training_profile import SavedMethod, TrainingProfile, alerted
+from afa.core.saved_method import SavedMethod, alerted
+from afa.core.training_profile import TrainingProfile
 from afa.metrics.measure import measure, run_policy
 from afa.policy import Policy, method_of
 from afa.reading.table_dataset import dataset_from_table

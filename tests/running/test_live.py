@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afa.core.errors import InputError
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.policy import Policy
 from afa.reading.table_dataset import dataset_from_table
 from afa.running.observations import encode_observation

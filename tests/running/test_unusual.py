@@ -8,7 +8,8 @@ import pytest
 
 from afa import InputError
 from afa.core.layouts import RARE
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.reading.table_dataset import dataset_from_table
 from afa.running.batches import read_batch
 from afa.running.unusual import unusual_values

@@ -19,9 +19,10 @@ from afa.budgeted.trees.planning import tempered
 from afa.budgeted.trees.table_tree import TableTree, fit_table_tree
 from afa.core.dataset import Cases, Dataset
 from afa.core.folds import folds
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
 from afa.core.significance import standard_errors
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.training_profile import TrainingProfile
 from afa.metrics.intervals import Interval, count_groups
 from afa.models.cross_fitting import Candidate
 from afa.storage.policy_folder import write_policy

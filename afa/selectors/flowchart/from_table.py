@@ -8,7 +8,8 @@ import numpy as np
 from afa.core.dataset import Cases, Dataset
 from afa.core.errors import InputError
 from afa.core.folds import folds
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.reading.files.sources import TableSource
 from afa.running.validating import read_labelled
 from afa.selectors.flowchart.chart import Protocol

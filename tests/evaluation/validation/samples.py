@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from afa import Policy
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.metrics.measure import Decided
 from afa.reading.cells.encoding import decode_value
 from afa.running.validating import read_labelled, validate

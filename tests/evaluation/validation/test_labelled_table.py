@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from afa.core.saved_method import SavedMethod
 from afa.core.schema import Schema
-from afa.core.training_profile import SavedMethod
 from afa.reading.table_dataset import dataset_from_table
 from afa.running.validating import read_labelled
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.metrics.flags import calibration_flags
 from afa.metrics.measure import (
     calibration_bins,

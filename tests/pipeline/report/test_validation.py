@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.policy import method_of
 from pipeline.cli import main
 from pipeline.report.validation import render, summary

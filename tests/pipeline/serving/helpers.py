@@ -8,7 +8,8 @@ import polars as pl
 from fastapi.testclient import TestClient
 
 from afa.core.prerequisites import Requirement
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.policy import Policy
 from afa.reading.cells.encoding import decode_value
 from afa.stopping.rounds import AllAtOnce

@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 from fastapi.testclient import TestClient
 from fhir.resources.R4B import get_fhir_model_class
 
-from afa.core.training_profile import SavedMethod
+from afa.core.saved_method import SavedMethod
 from afa.policy import Policy, method_of
 from pipeline.serving.hooks import Hooks
 from pipeline.serving.log import Log

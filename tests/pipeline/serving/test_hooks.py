@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 from afa.core.method import Method
-from afa.core.training_profile import SavedMethod, TrainingProfile
+from afa.core.saved_method import SavedMethod
+from afa.core.training_profile import TrainingProfile
 from afa.policy import Policy, method_of
 from afa.running.observations import encode_known
 from afa.selectors.lists import FixedOrder
