@@ -34,6 +34,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Cancelled, Cancelling, Crashed, State
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
@@ -43,6 +44,7 @@ from pipeline.system.processes import child_command
 ATTEMPTS = 3
 LABEL = "afa.beat"
 HEARTBEAT_SECONDS = 5
+RESEND_SECONDS = 1
 CELL_TIMEOUT_SECONDS = 30
 SWEEP_TIMEOUT_SECONDS = 120  # longer, as a cell can be handed out again and a sweep cannot
 RUNS_AT_ONCE = 4  # of a workspace's own flows; after an outage, every missed run is due
@@ -163,14 +165,19 @@ def heartbeats(
     ended = threading.Event()
 
     def send() -> None:
-        with get_client(sync_client=True) as client:
+        # A busy server often answers 503. The client's own pauses between retries double, and
+        # would soon outlast the watchdog.
+        no_retries = temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0})
+        with get_client(sync_client=True) as client, no_retries:
             for number in count():
+                pause = RESEND_SECONDS
                 if check:
                     with suppress(HTTPError, ObjectNotFound):
                         check(client, run)
                 with suppress(HTTPError, ObjectNotFound):
                     client.update_flow_run_labels(run.id, {LABEL: number})
-                if ended.wait(HEARTBEAT_SECONDS):
+                    pause = HEARTBEAT_SECONDS
+                if ended.wait(pause):
                     return
 
     threading.Thread(target=send, daemon=True).start()
