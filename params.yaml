@@ -222,7 +222,7 @@ evaluate:  # The choice of method and operating point on validation cases, and t
   max_cases: 5000  # sample for choices, priced curves and the shared predictor
 
 budgeted:
-  experiments: []  # also mushroom, nursery, votes and heart, which need their data
+  experiments: []  # coins, synthetic; with their data: mushroom, nursery, votes, heart
   seed: 0  # of every simulation
   coins: 10  # coins to choose among
   flips: 40  # the largest budget of flips

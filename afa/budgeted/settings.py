@@ -46,7 +46,7 @@ class ExactTreeSettings(Section):
 class BudgetedSettings(Section):
     experiments: list[Experiment] = Field(
         default=["coins", "synthetic"],
-        description="also mushroom, nursery, votes and heart, which need their data",
+        description="coins, synthetic; with their data: mushroom, nursery, votes, heart",
     )
     seed: int = Field(default=0, ge=0, description="of every simulation")
     coins: int = Field(default=10, ge=2, le=100, description="coins to choose among")
