@@ -1,7 +1,7 @@
 """Writes the stored samples of a new format: python -m tests.interface.freeze NAME
 
-A released format's samples are never made again. A second archive holds the rarer parts, and a
-third what a hospital stores.
+A released format's samples are never made again. Further archives hold the rarer parts, a policy
+for large patches, and what a hospital stores.
 """
 
 import shutil
@@ -17,9 +17,12 @@ from sklearn.linear_model import LogisticRegression
 
 import afa
 from afa.batch import predict
+from afa.core.layouts import ImageLayout
 from afa.core.method import Method
 from afa.graph import METHODS, run_steps
 from afa.models.calibration import calibrate
+from afa.models.images.pretraining import build_backbone
+from afa.models.settings import BackboneSettings
 from afa.models.training import Run
 from afa.policy import Policy
 from afa.selectors.information_gain.patches import GainPolicy
@@ -30,7 +33,7 @@ from afa.stopping.fitting import with_stop_rule
 from tests import toy
 from tests.interface.hospital import freeze_hospital
 from tests.interface.own import Cheapest, Doubtful
-from tests.pictures import network, signposts
+from tests.pictures import dataset_of, network, signposts
 from tests.toy import settings
 
 BRIEF = {"max_updates": 8}
@@ -178,6 +181,19 @@ def freeze_rarer(folder):
     freeze_policies(rarer_policies(), folder)
 
 
+def freeze_textured(folder):
+    """Patches of 4 px get another stem."""
+    images = np.random.default_rng(0).integers(256, size=(60, 8, 12, 3), dtype=np.uint8)
+    dataset = dataset_of(ImageLayout(8, 12, 3, 4), images, np.arange(60) % 2, budget=3)
+    torch.manual_seed(0)
+    backbone = build_backbone(dataset, BackboneSettings(width=16)).eval()
+    assert backbone.textures
+    policy = Policy(Method(dataset.schema, FixedOrder([4, 0, 2]), backbone), "fixed_list")
+    policy.save(folder / "policies/images_textured")
+    np.savez(folder / "images.npz", images[-12:])
+    predict(policy, folder / "images.npz").write_ndjson(folder / "policies/images_textured.ndjson")
+
+
 def archive(name, freeze):
     with tempfile.TemporaryDirectory() as scratch:
         freeze(Path(scratch))
@@ -188,3 +204,4 @@ if __name__ == "__main__":
     archive(sys.argv[1], freeze_common)
     archive(f"{sys.argv[1]}_rarer", freeze_rarer)
     archive(f"{sys.argv[1]}_hospital", freeze_hospital)
+    archive(f"{sys.argv[1]}_textured", freeze_textured)

@@ -42,7 +42,7 @@ USER_DOCS = {CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")} - {
 }
 ONLY_IN_TRAINING = {
     *["by_fold", "candidate", "classifier", "contrast", "cross_fitted", "cross_fitted_pool"],
-    *["oracle", "patch_bag", "random_order", "rankings", "selection"],
+    *["oracle", "patch_bag", "random_order", "rankings", "selection", "stability"],
 }
 POLICY_KINDS = {kind for kind, home in KINDS.items() if home.startswith("afa.")} - ONLY_IN_TRAINING
 NAMES = {

@@ -34,6 +34,7 @@ RARER = {
         *(*UNUSUAL, "kept_network", "flowchart", "two_step_list", "not_ordered"),
         *("lookahead", "many_classes", "refined_number"),
     ),
+    "format4_textured": ("images_textured",),
     "format4_hospital": ("rules", "subgroups", "records", "recalibrated"),
 }
 TRUSTED = ["tests.interface.own.Cheapest", "tests.interface.own.Doubtful"]
