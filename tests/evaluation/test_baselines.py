@@ -127,7 +127,7 @@ def test_practice_gets_its_own_threshold_for_a_sensitivity_and_test_rows_have_no
     practice = evaluate(dataset, tmp_path).baselines.practice
     assert 0.9 <= practice.figures["sensitivity"].value < 0.97
     test = replace(dataset.test, labels=1 - dataset.test.labels, scores=-dataset.test.scores)
-    first, second = (selection(choice_of(one)) for one in (dataset, replace(dataset, test=test)))
+    first, second = (selection(choice_of(d)).saved for d in (dataset, replace(dataset, test=test)))
     assert first.practice.threshold == second.practice.threshold == practice.threshold
     assert first.score_rules == second.score_rules
 

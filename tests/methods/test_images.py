@@ -147,7 +147,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     step, updates = Muon.step, itertools.count(1)
 
     def failing_step(optimizer):
-        if next(updates) == 38:  # in the surrogate's second epoch
+        if next(updates) == 34:  # in the surrogate's second epoch
             raise KeyboardInterrupt
         step(optimizer)
 
@@ -155,7 +155,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
     resumed = train_classifier(SIGNPOSTS, settings, Run(resume=tmp_path))
-    assert next(updates) == 38 + 10 + 15 + 1
+    assert next(updates) == 34 + 4 + 6 + 1
     for name in ("backbone", "explained", "complete"):
         weights = (getattr(models, name).state_dict() for models in (resumed, undisturbed))
         torch.testing.assert_close(*weights, rtol=0, atol=0)
