@@ -29,7 +29,7 @@ from afa.metrics.scores import Outcomes
 from afa.metrics.sweeps import objective_budgets, objectives, outcomes_at, sample_cases
 from afa.models.classifier import FullModel
 from afa.models.cross_fitting import Candidate, common_held_out
-from afa.stopping.fitting import BUDGET_STRIDE
+from afa.stopping.fitting import BUDGET_STRIDE, with_rounds
 
 MARGIN = 1.0  # standard errors
 # Of the operating point's spend. One point alone would be noisy, and was picked with some luck.
@@ -154,10 +154,12 @@ class Choice:
 
         Then the cap is raised until the refit spends about as much as they did.
         """
+        return self._raised(limits, self.frontier(name), self.candidate(name))
+
+    def _raised(self, limits: Limits, frontier: Frontier, candidate: Candidate) -> Limits:
         if not self.dataset.schema.priced or self.aim.mean_budget or self.aim.name == "cost":
             return limits
-        frontier, final = self.frontier(name), self.candidate(name).final()
-        cases = self.aim.cases.sample(CASES_FOR_SPEND, 0)
+        final, cases = candidate.final(), self.aim.cases.sample(CASES_FOR_SPEND, 0)
         enough = LIKE_SPEND * frontier.spend_at(Limits(limits.budget, frontier.stops[0]))
         for budget in frontier.budgets[frontier.budgets.index(limits.budget) :]:
             if final.run(cases, budget, ends_only=True).spent[:, -1].mean() >= enough:
@@ -170,6 +172,15 @@ class Choice:
         if key not in self._limited:
             self._limited[key] = self.aim.limited(self.candidate(name).final(), key[1])
         return self._limited[key]
+
+    def in_rounds(self, name: str, count: int | None) -> Method:
+        """The same with another limit on rounds; None for none."""
+        if count == self.view.schema.rounds:
+            return self.limited(name)
+        candidate = with_rounds(self.candidate(name), self.view, count, self.seed)
+        frontier = self.aim.frontier(candidate.out_of_fold(), stops=True)
+        limits = self.aim.recommended(frontier, self.target(self.chosen))
+        return self.aim.limited(candidate.final(), self._raised(limits, frontier, candidate))
 
     # The evidence.
 

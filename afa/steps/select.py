@@ -199,14 +199,6 @@ def _by_rounds(choice: Choice) -> list[tuple[str, Method]]:
     """The panel, the two-step list, and one method with ever more rounds; each by its name."""
     if not {FIXED_PANEL, TWO_STEP_LIST} <= choice.candidates.keys():
         return []
-    view, aim, name = choice.view, choice.aim, _planned(choice)
+    name, counts = _planned(choice), sorted({*ROUND_COUNTS, choice.view.schema.rounds or 1})
     found = [(fixed, choice.limited(fixed)) for fixed in (FIXED_PANEL, TWO_STEP_LIST)]
-    for count in (*sorted({*ROUND_COUNTS, view.schema.rounds or 1}), None):
-        if count == view.schema.rounds:
-            found.append((name, choice.limited(name)))
-            continue
-        candidate = with_rounds(choice.candidate(name), view, count, choice.seed)
-        frontier = aim.frontier(candidate.out_of_fold(), stops=True)
-        limits = aim.recommended(frontier, choice.target(choice.chosen))
-        found.append((name, aim.limited(candidate.final(), limits)))
-    return found
+    return found + [(name, choice.in_rounds(name, count)) for count in (*counts, None)]

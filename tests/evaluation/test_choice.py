@@ -72,7 +72,8 @@ def test_a_cap_from_the_folds_does_not_shut_out_the_refits_dearer_feature():
     candidates = dict.fromkeys(["fixed_list", "stopped_list"], listed)
     choice = Choice(dataset, candidates, Sign(), EvaluateSettings())
     assert choice.frontier(choice.chosen).cheapest(choice.wanted).budget < 10
-    assert (choice.limited(choice.chosen).run(dataset.test).spent[:, -1] == 10).all()
+    for method in (choice.limited(choice.chosen), choice.in_rounds(choice.chosen, 2)):
+        assert (method.run(dataset.test).spent[:, -1] == 10).all()
 
 
 def test_nor_does_it_shut_out_that_of_a_list_in_a_verdict():
