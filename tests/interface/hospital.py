@@ -37,7 +37,8 @@ def records_of(patients):
 
 
 def train(folder):
-    patients, small = make_patients(700, seed=0), toy.TINY | {"refine": {"enabled": False}}
+    patients = make_patients(700, seed=0)
+    small = toy.TINY | {"refine": toy.TINY["refine"] | {"enabled": False, "effort": 0.1}}
     shared = {"params": small, "verbose": False, "positive": "admit"}
     (folder / "rules.csv").write_text(RULES)
     (folder / "penalties.csv").write_text(PENALTIES)
@@ -57,7 +58,7 @@ def train(folder):
             sensitivity=0.7,
             **ruled,
         ),
-        "records": afa.fit(stays, "outcome", method="stopped_list", **timed),
+        "records": afa.fit(stays, "outcome", method="stage2", **timed),
     }
 
 
