@@ -119,9 +119,9 @@ stage2:  # Training on the policy's own masks, which are made anew as it learns.
     weight_decay: 0.01
   images:
     epochs: 8
-    max_updates: 1500
+    max_updates: 4000
     batch_size: 64
-    learning_rate: 0.001
+    learning_rate: 0.002
     weight_decay: 0.05
   ablation: false  # also train stage 1 as long as both, and on other rankings
   window: 0  # train on random windows this long; 0 for whole

@@ -25,7 +25,7 @@ from pipeline.workspace.workspace import Workspace
 
 METHODS = ("random", "stage1", "stage2", "gdfs", "fixed_list", "stopped_list", "refined")
 AFA = (sys.executable, "-m", "pipeline.cli")
-DEEPER = ("effort=1.6",)  # three layers
+DEEPER = ("effort=2",)  # three layers
 VIT = ("classifier.backbone.name=vit",)
 
 

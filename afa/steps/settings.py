@@ -65,7 +65,7 @@ class Stage2Settings(Schedules):
         default=0, ge=0, description="train on random windows this long; 0 for whole"
     )
     tables: Schedule = table_schedule(10, 120, 4e-3, batch_size=32)
-    images: Schedule = image_schedule(8, 1500, 1e-3)
+    images: Schedule = image_schedule(8, 4000, 2e-3)
 
 
 class StudentSettings(Section):

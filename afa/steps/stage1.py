@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from afa.core.acquisition import acquire
-from afa.core.dataset import Dataset
+from afa.core.dataset import Cases, Dataset
+from afa.core.sections import Schedule
 from afa.core.state import STOP
 from afa.models.backbone import (
     Backbone,
@@ -22,6 +23,7 @@ from afa.models.backbone import (
 )
 from afa.models.classifier import Classifier
 from afa.models.cross_fitting import Candidate
+from afa.models.images.training import Muon, ShiftingFeeder
 from afa.models.training import Feeder, Losses, Run, shuffled_batches, train
 from afa.selectors.transformer import TOKENS_PER_STEP, DecisionTransformer, next_logits
 from afa.steps.sequences import Sequences, Steps
@@ -51,7 +53,7 @@ def train_stage1(
         context=settings.context,
     ).to(run.device)
     schedule = network.backbone.affordable(settings.schedule(schema))
-    feeder = Feeder(schema, dataset.train, run.device)
+    feeder = feeder_for(network, dataset.train, run)
     training = TrainingSteps(network, feeder, sequences.train)
 
     def epoch_losses(_: int) -> Iterator[Losses]:
@@ -61,24 +63,40 @@ def train_stage1(
 
     # An epoch sees as many sequences as there are cases, whatever the number of views.
     cases = len(sequences.train) // feeder.views
-    validate = rollout_loss(network, dataset, run.seed)
-    train(
-        "stage1", network, schedule, run, cases, epoch_losses, validate, updates_per_check=CHECKED
-    )
-    return network.as_method()
+    return train_stage("stage1", network, dataset, schedule, run, cases, epoch_losses)
 
 
-def rollout_loss(network: "TorchTransformer", dataset: Dataset, seed: int) -> Callable[[], float]:
-    """On the policy's own purchases. A ranking's masks would reward reading the label from them."""
-    most = MAX_VALIDATION_CASES[dataset.schema.modality]
-    cases = dataset.validation.sample(network.backbone.sample_size(most), seed)
+def feeder_for(network: "TorchTransformer", cases: Cases, run: Run) -> Feeder:
+    """Images are shifted under their masks, unless the layers that read them are frozen."""
+    schema = network.backbone.schema
+    if schema.image and all(weights.requires_grad for weights in network.parameters()):
+        return ShiftingFeeder(schema, cases, run)
+    return Feeder(schema, cases, run.device)
+
+
+def train_stage(
+    name: str,
+    network: "TorchTransformer",
+    dataset: Dataset,
+    schedule: Schedule,
+    run: Run,
+    count: int,
+    epoch_losses: Callable[[int], Iterator[Losses]],
+) -> Candidate:
+    """Checked on its own purchases: a ranking's masks would reward reading the label from them."""
+    schema, most = dataset.schema, MAX_VALIDATION_CASES[dataset.schema.modality]
+    cases = dataset.validation.sample(network.backbone.sample_size(most), run.seed)
 
     def validate() -> float:
         method, steps = network.as_method(), network.config["steps"] - 1
-        trace = acquire(dataset.schema, method.selector, method.predictor, cases, max_steps=steps)
-        return float(dataset.schema.task.losses(trace.probabilities, cases).mean())
+        trace = acquire(schema, method.selector, method.predictor, cases, max_steps=steps)
+        return float(schema.task.losses(trace.probabilities, cases).mean())
 
-    return validate
+    muon = Muon(network, schedule) if schema.image else None
+    train(
+        name, network, schedule, run, count, epoch_losses, validate, muon, updates_per_check=CHECKED
+    )
+    return network.as_method()
 
 
 def _block(units: int) -> nn.ModuleDict:

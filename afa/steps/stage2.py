@@ -10,13 +10,13 @@ from afa.core.dataset import Dataset
 from afa.core.folds import draw_budgets
 from afa.metrics.rankings import SUMMARY_FILE
 from afa.models.cross_fitting import Candidate
-from afa.models.training import Feeder, Losses, Run, numpy_random, shuffled_batches, train
+from afa.models.training import Losses, Run, numpy_random, shuffled_batches
 from afa.selectors.rankings import Rankings
 from afa.selectors.transformer import DecisionTransformer
 from afa.steps.ranking_summary import summarise
 from afa.steps.sequences import Sequences, StepMaker, Steps, ranked
 from afa.steps.settings import Stage2Settings
-from afa.steps.stage1 import CHECKED, TorchTransformer, TrainingSteps, rollout_loss
+from afa.steps.stage1 import TorchTransformer, TrainingSteps, feeder_for, train_stage
 
 # The masks are made anew after this many updates, or each epoch if that comes sooner.
 UPDATES_PER_ROLLOUT = 32
@@ -37,7 +37,7 @@ def train_stage2(
     schema, backbone = dataset.schema, network.backbone
     schedule = backbone.affordable(settings.schedule(schema))
     maker = StepMaker(schema, rankings, sequences.opening, sequences.length)
-    feeder = Feeder(schema, dataset.train, run.device)
+    feeder = feeder_for(network, dataset.train, run)
     usable = ranked(dataset.train, rankings)
 
     def roll_out(rows: torch.Tensor) -> Steps:
@@ -53,19 +53,7 @@ def train_stage2(
             for batch in shuffled_batches(len(part), schedule.batch_size):
                 yield steps.losses(batch, settings.window) | {"prior_loss": backbone.prior_loss()}
 
-    validate = rollout_loss(network, dataset, run.seed)
-    train(
-        "stage2",
-        network,
-        schedule,
-        run,
-        len(usable),
-        epoch_losses,
-        validate,
-        updates_per_check=CHECKED,
-    )
-
-    method = network.as_method()
+    method = train_stage("stage2", network, dataset, schedule, run, len(usable), epoch_losses)
 
     def save_by_products(folder: Path) -> None:
         run.reseed()

@@ -9,7 +9,7 @@ from afa.core.layouts import ImageLayout
 from afa.models.classifier import Classifier
 from afa.models.images.fast_shap import fast_shap, worth
 from afa.models.images.pretraining import train_classifier
-from afa.models.images.training import Muon, ViewedCases, orthogonalise
+from afa.models.images.training import Muon, ShiftingFeeder, ViewedCases, orthogonalise
 from afa.models.settings import BackboneSettings, ClassifierSettings
 from afa.models.training import Feeder, Run
 from afa.selectors.information_gain.patches import refine
@@ -105,7 +105,7 @@ def test_a_policy_learns_to_follow_the_signpost(name, classifier, fixed_list):
             SIGNPOSTS, classifier, RivalSettings(images=schedule(300)), seeded()
         )
     else:
-        settings = RefineSettings(images=schedule(400))
+        settings = RefineSettings(images=schedule(700))
         method = refine(SIGNPOSTS, classifier, fixed_list, settings, seeded())
     pointed_at = 8 + SIGNPOSTS.test.values[:, 0] // 70  # a list is right for one gate in four
     assert (method.run(SIGNPOSTS.test).order[:, 1] == pointed_at).mean() > 0.7
@@ -139,6 +139,19 @@ def test_images_are_left_as_they_are_once_training_ends():
 
     assert unmoved_share(1) <= 1 / 8
     assert unmoved_share(0) == 1
+
+
+@pytest.mark.parametrize(("patch", "unmoved"), [(2, 1), (4, 1 / 9)])
+def test_only_large_patches_are_shifted_to_the_end(patch, unmoved):
+    slopes = np.random.default_rng(0).uniform(2, 7, (500, 2, 1, 1))
+    images = (slopes * np.indices((16, 16))).sum(axis=1)
+    dataset = dataset_of(ImageLayout(16, 16, 1, patch), images, np.arange(500) % 2, budget=1)
+    feeder = ShiftingFeeder(dataset.schema, dataset.train, run := seeded())
+    rows = torch.arange(len(feeder))
+    for pace, share in ((1, 1 / 9), (0, unmoved)):
+        run.pace = pace
+        same = (feeder.values(rows) == feeder.as_stored(rows)).all(dim=1)
+        assert same.float().mean() == pytest.approx(share, abs=0.06)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from afa.core.dataset import Cases
 from afa.core.layouts import layout_of
 from afa.core.schema import Schema
 from afa.core.sections import Schedule
+from afa.models.images.textures import SMALLEST_TEXTURED
 from afa.models.training import (
     Feeder,
     Losses,
@@ -58,21 +59,40 @@ class Objective:
         return validate
 
 
-class ViewedCases:
-    """Every view of every case counts as one example.
+class ShiftingFeeder(Feeder):
+    """Without small shifts, a predictor learns a few patches' pixels by heart."""
 
-    As training ends, ever more examples are left as they are: a view keeps the class, but hides
-    that subjects tend to lie off centre, or to face one way.
+    def __init__(self, schema: Schema, cases: Cases, run: Run) -> None:
+        super().__init__(schema, cases, run.device)
+        self._run, layout = run, layout_of(schema)
+        sources = layout.shift_sources(detect_shift(layout, cases))
+        self._shifts = torch.tensor(sources, device=run.device)
+        # A large patch still shows its own part of the subject, so its shifts need never end.
+        self._settles = layout.patch < SMALLEST_TEXTURED
+
+    def values(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        drawn = torch.randint(len(self._shifts), rows.shape)
+        if self._settles:
+            drawn *= _moved(len(rows), self._run)
+        return rearranged(self.as_stored(rows, views), self._shifts, drawn.to(self.device)).float()
+
+
+def _moved(count: int, run: Run) -> Tensor:
+    """Which of so many examples are turned or shifted: ever fewer as training ends.
+
+    A move keeps the class, but hides that subjects tend to lie off centre, or to face one way.
     """
+    return torch.rand(count) < run.pace / SETTLING_PACE
+
+
+class ViewedCases:
+    """Every view of every case counts as one example."""
 
     def __init__(self, schema: Schema, cases: Cases, run: Run, shifted: bool = True) -> None:
-        """Without small shifts, a predictor learns a few patches' pixels by heart."""
-        self._run, self._feeder = run, Feeder(schema, cases, run.device)
-        self._shifts: Tensor | None = None
-        if shifted:
-            layout = layout_of(schema)
-            sources = layout.shift_sources(detect_shift(layout, cases))
-            self._shifts = torch.tensor(sources, device=run.device)
+        self._run = run
+        self._feeder = (
+            ShiftingFeeder(schema, cases, run) if shifted else Feeder(schema, cases, run.device)
+        )
 
     def __len__(self) -> int:
         return len(self._feeder) * self._feeder.views
@@ -81,22 +101,15 @@ class ViewedCases:
         """Shuffled values [batch, width] and labels [batch]."""
         feeder = self._feeder
         for examples in shuffled_batches(len(self), size):
-            moved = torch.rand(len(examples)) < self._run.pace / SETTLING_PACE
-            rows, views, moved = (
-                part.to(feeder.device)
-                for part in (examples // feeder.views, examples % feeder.views * moved, moved)
-            )
-            values = feeder.as_stored(rows, views)
-            if self._shifts is not None:
-                drawn = torch.randint(len(self._shifts), (len(values),)).to(feeder.device)
-                values = rearranged(values, self._shifts, drawn * moved)
-            yield values.float(), feeder.labels[rows]
+            rows = (examples // feeder.views).to(feeder.device)
+            views = examples % feeder.views * _moved(len(examples), self._run)
+            yield feeder.values(rows, views.to(feeder.device)), feeder.labels[rows]
 
     def unmoved_batches(self, size: int, limit: int) -> Iterator[tuple[Tensor, Tensor]]:
         """The same for at most `limit` cases, each as it is."""
         chosen = torch.randperm(len(self._feeder))[:limit].to(self._feeder.device)
         for rows in chosen.tensor_split(math.ceil(len(chosen) / size)):
-            yield self._feeder.values(rows), self._feeder.labels[rows]
+            yield self._feeder.as_stored(rows).float(), self._feeder.labels[rows]
 
     def train(
         self, name: str, network: nn.Module, objective: Objective, schedule: Schedule, held: Cases

@@ -112,6 +112,8 @@ def detect_views(layout: ImageLayout, cases: Cases) -> int:
 def detect_shift(layout: ImageLayout, cases: Cases) -> int:
     """A small shift in pixels; 0 if that makes nearly another image, as in a grid of readings."""
     pixels = min(layout.height, layout.width) // SIDE_PER_SHIFT
+    if not pixels:
+        return 0
     values = cases.sample(max(20, MAX_VALUES // 16 // layout.size), 0).values.astype(np.float32)
     moves = [np.square(values[:, s] - values).mean() for s in layout.shift_sources(pixels)[1:]]
     return pixels if np.mean(moves) < MAX_SHIFTED_DISTANCE * 2 * values.var(axis=0).mean() else 0
