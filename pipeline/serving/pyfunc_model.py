@@ -22,7 +22,11 @@ class PolicyModel(PythonModel):
         from afa.batch import predict
 
         results = predict(self.policy, model_input, **(params or {}))
-        return results.to_pandas().assign(features=results["features"].to_list())
+        # pandas would make NaN of an empty cell, and MLflow's server send that, which is no JSON.
+        plain = [column for column in results if column.has_nulls() or column.name == "features"]
+        return results.to_pandas().assign(
+            **{column.name: pd.Series(column.to_list(), dtype=object) for column in plain}
+        )
 
 
 set_model(PolicyModel())

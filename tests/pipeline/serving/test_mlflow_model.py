@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -13,13 +14,16 @@ from fastapi.testclient import TestClient
 from mlflow.pyfunc import scoring_server
 from pandas.testing import assert_frame_equal
 
+import afa
 from afa.batch import predict
 from afa.core.layouts import Column
 from afa.core.schema import Schema
 from pipeline.serving.messages import load_identified
 from pipeline.serving.mlflow_model import log_policy
 from pipeline.serving.model_description import MOST_LETTERS, describe
+from pipeline.serving.pyfunc_model import PolicyModel
 from tests import toy
+from tests.interface.test_formats import unpack
 
 HEAVY = {"torch", "torchvision", "shap", "dvc", "prefect", "scikit-learn", "numba"}
 RESULTS = {
@@ -97,6 +101,16 @@ def test_known_columns_cost_nothing_in_python_and_over_http(logged, released):
         served = server.post("/invocations", json=request | {"params": {"known": [first]}}).json()
     assert [row["features"] for row in served["predictions"]] == expected
     assert model.metadata.metadata["policy_id"] == identity.id
+
+
+def test_a_case_without_alerts_is_served_as_valid_json(tmp_path):
+    stored = unpack("format4_hospital", tmp_path)
+    model = PolicyModel()
+    model.policy = afa.load(stored / "policies/rules")
+    results = model.predict(None, pd.read_csv(stored / "cases.csv"))
+    scoring_server.predictions_to_json(results, sent := io.StringIO())
+    served = json.loads(sent.getvalue(), parse_constant=pytest.fail)["predictions"]
+    assert {case["alerts"] is None for case in served} == {True, False}
 
 
 def test_the_example_keeps_to_the_possible_values():
