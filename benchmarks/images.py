@@ -99,12 +99,12 @@ def print_run(name: str, metrics: dict, used: dict[str, float]) -> None:
     behind, lead = chosen - scores["stage2"], scores["stage2"] - scores["random"]
     row("Saved − stage2", f"{behind:+.2f}", run.stage2_behind, behind <= (run.stage2_behind or 0))
     row("stage2 − random", f"{lead:+.2f}", "above 0", lead > 0)
-    for baseline in ("fixed_list", "stopped_list"):
+    for baseline in ("fixed_list", "stopped_list") if "refined" in scores else ():
         key = f"score_vs_{baseline}"
         lead, low, high = (100 * methods["refined"][key + end] for end in ("", "_low", "_high"))
         met = low > 0 and lead >= (run.lead or 0)
         row(f"refined − {baseline}", f"{lead:+.2f} ({low:+.2f} to {high:+.2f})", run.lead, met)
-    if "gdfs" in scores:
+    if {"refined", "gdfs"} <= scores.keys():
         lead = scores["refined"] - scores["gdfs"]
         row("refined − gdfs", f"{lead:+.2f}", "above 0", lead > 0)
     for question, verdict in metrics["verdict"].items():
