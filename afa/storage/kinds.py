@@ -11,6 +11,7 @@ KINDS = {
     "contrast": "afa.choosing.selection:Contrast",
     "covered_columns": "afa.models.tables.columns:CoveredColumns",
     "cross_fitted": "afa.models.cross_fitting:CrossFitted",
+    "cross_fitted_pool": "afa.models.tables.ensemble:PoolPerCase",
     "curves": "afa.metrics.curves:Curves",
     "decision_transformer": "afa.selectors.transformer:DecisionTransformer",
     "dime": "afa.selectors.rivals.saved:Dime",

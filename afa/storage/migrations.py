@@ -1,7 +1,7 @@
 """Upgrading the parts of a policy that an earlier release stored. No other code knows their shape.
 
 Each step takes the records of one format, as JSON, and returns those of the next. A record names
-an earlier one as {"$part": position}, and the last is the method.
+an earlier one as {"$part": position}, and the last is the method or its out-of-fold parts.
 """
 
 import io
@@ -32,7 +32,8 @@ TRAINING_MODULE_IN_3 = "afa.methods.own_method.training"
 def upgraded(records: list[Record], stored_format: int) -> list[Record]:
     if stored_format < 2:
         records = _from_1(records)
-    if stored_format < 4:  # 3 only added fields, whose defaults give the behaviour of 2
+    # 3 only added fields, whose defaults give the behaviour of 2.
+    if stored_format < 4 and records[-1]["kind"] != "cross_fitted":
         records = _from_3(records)
     return records
 

@@ -90,10 +90,12 @@ def decode_part(
     return parts[-1]
 
 
-def load_part(folder: Path, schema: Schema, expected: type[SomePart]) -> SomePart:
+def load_part(
+    folder: Path, schema: Schema, expected: type[SomePart], stored_format: int = FORMAT
+) -> SomePart:
     """Read what `save_part` wrote, onto the CPU."""
     structure, arrays = ((folder / file).read_bytes() for file in (STRUCTURE_FILE, ARRAYS_FILE))
-    part = decode_part(structure, arrays, schema)
+    part = decode_part(structure, arrays, schema, stored_format=stored_format)
     if not isinstance(part, expected):
         raise ValueError(f"{folder} holds a {part.kind}, not a {expected.__name__}")
     return part

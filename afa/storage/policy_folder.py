@@ -25,7 +25,7 @@ SAVE_SECONDS, RETRY_SECONDS = 1.0, 0.02
 ID_LETTERS = 16
 
 
-class _Manifest(BaseModel):
+class Manifest(BaseModel):
     format: int
     method: str
     sha256: dict[str, str]
@@ -74,7 +74,7 @@ def _contents(method: SavedMethod, name: str) -> dict[str, bytes]:
     contents = dict(zip(CONTENT_FILES, stored, strict=True))
     checksums = {file: _checksum(content) for file, content in contents.items()}
     origin = method.recalibrated_from
-    manifest = _Manifest(format=FORMAT, method=name, sha256=checksums, recalibrated_from=origin)
+    manifest = Manifest(format=FORMAT, method=name, sha256=checksums, recalibrated_from=origin)
     text = manifest.model_dump_json(indent=1, exclude_none=True)
     return contents | {MANIFEST_FILE: text.encode()}
 
@@ -114,12 +114,12 @@ def policy_id(folder: Path) -> str:
         return ""  # `read_policy` says what is wrong
 
 
-def _read_whole(folder: Path) -> tuple[_Manifest, dict[str, bytes]]:
+def _read_whole(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
     """The bytes that are checked are the bytes that are used."""
     deadline = time.monotonic() + SAVE_SECONDS
     while True:
         late = time.monotonic() > deadline
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
         contents = {f: (folder / f).read_bytes() for f in CONTENT_FILES if (folder / f).is_file()}
         problems = [
             f"{file} does not match its checksum" if file in contents else f"{file} is missing"
@@ -128,12 +128,12 @@ def _read_whole(folder: Path) -> tuple[_Manifest, dict[str, bytes]]:
         ]
         if not problems:
             return manifest, contents
-        if late and manifest == _read_manifest(folder):
+        if late and manifest == read_manifest(folder):
             raise _damaged(folder, problems[0])
         time.sleep(RETRY_SECONDS)
 
 
-def _read_manifest(folder: Path) -> _Manifest:
+def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST_FILE).is_file():
         problem = f"it has no {MANIFEST_FILE}" if folder.is_dir() else "there is no such folder"
         raise InputError(
@@ -143,7 +143,7 @@ def _read_manifest(folder: Path) -> _Manifest:
     text = (folder / MANIFEST_FILE).read_bytes()
     try:
         refuse_newer(text, FORMAT, f"the policy in {folder}")
-        return _Manifest.model_validate_json(text)
+        return Manifest.model_validate_json(text)
     except ValidationError as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read") from error
 

@@ -22,7 +22,7 @@ from afa.metrics.scores import ROUNDING
 from afa.metrics.sweeps import outcomes_at, sample_cases
 from afa.models.cross_fitting import Candidate, CrossFitted
 from afa.storage.parts import STRUCTURE_FILE, load_part, save_part
-from afa.storage.policy_folder import read_policy
+from afa.storage.policy_folder import read_manifest, read_policy
 from pipeline.workspace.cell import CROSS_FITTED, Cell
 
 TRAINING_ROWS = "training_rows.npy"
@@ -79,7 +79,8 @@ def _candidate(policy: Path, cross_fitted: Path) -> Candidate:
     method = Candidate(saved.schema, saved.selector, saved.predictor, saved.stop, saved.intervals)
     if not (cross_fitted / STRUCTURE_FILE).exists():
         return method
-    return replace(method, cross_fitted=load_part(cross_fitted, saved.schema, CrossFitted))
+    parts = load_part(cross_fitted, saved.schema, CrossFitted, read_manifest(policy).format)
+    return replace(method, cross_fitted=parts)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from afa.core.layouts import Column
 from afa.core.stop_rules import SensitivityRule
 from afa.models.cross_fitting import ByFold, Candidate
 from afa.selectors.lists import FixedOrder
-from pipeline.tracking.champion import Contender, Verdict, judge, row_keys
+from pipeline.tracking.champion import Contender, Verdict, _candidate, judge, row_keys
 from tests import toy
+from tests.interface.test_formats import unpack
 
 
 @dataclass
@@ -142,6 +143,15 @@ def test_neither_is_judged_with_weights_that_a_row_fitted():
     champion = Contender(fitted_on(cases.ids + 500), np.empty(0), {i: i + 500 for i in range(100)})
     verdict = judge(contender(reader(SCHEMA, 0)), champion, cases, 1000)
     assert verdict.promote and scores(verdict) == [1, 0]
+
+
+def test_a_refined_champion_of_release_0_2_is_judged_out_of_fold_as_it_was(tmp_path):
+    stored = unpack("format3_champion", tmp_path)
+    champion = _candidate(stored / "policy", stored / "cross_fitted")
+    then = np.load(stored / "validation.npz")
+    found = champion.out_of_fold().run(Cases(then["ids"], then["values"], then["labels"]))
+    np.testing.assert_array_equal(found.order, then["order"])
+    np.testing.assert_allclose(found.probabilities[:, -1], then["probabilities"], atol=1e-4)
 
 
 def test_a_new_category_does_not_handicap_the_champion():

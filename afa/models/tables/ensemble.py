@@ -66,3 +66,20 @@ class Pool(Part, kind="pool"):
         if self.arithmetic:
             return np.asarray(weights @ np.stack([one.predict(state) for one in self.members], 1))
         return softmax(weights @ log_predictions(self.members, state))
+
+
+@dataclass(frozen=True)
+class PoolPerCase(Part, kind="cross_fitted_pool"):
+    """Only in what MLflow holds beside a champion of formats 2 and 3, to judge it out of fold."""
+
+    members: list[Predictor]
+    weights: np.ndarray  # [cases + 1, members]: fitted without each case, and then on all
+    ids: np.ndarray  # [cases], sorted
+
+    @property
+    def reads_absence(self) -> bool:
+        return reads_absence(*self.members)
+
+    def predict(self, state: State) -> np.ndarray:
+        rows = np.where(np.isin(state.ids, self.ids), self.ids.searchsorted(state.ids), -1)
+        return softmax((self.weights[rows, None] @ log_predictions(self.members, state))[:, 0])
