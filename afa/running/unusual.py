@@ -71,7 +71,7 @@ def read_checked(
 
     far = profile.far_out(values)
     if profile.smallest is not None:  # formats 2 and 3 read such values as they always have
-        no_result = far & checked
+        no_result = far & checked & ~method.schema.critical(values)  # a glucose can be 999
         no_result[no_result] = [looks_like_code(float(value)) for value in values[no_result]]
         no_result |= (values < 0) & profile.never_negative & checked
         if no_result.any():

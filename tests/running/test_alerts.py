@@ -77,6 +77,13 @@ def test_a_batch_and_the_figures_show_the_alerts(policy):
     assert measure(decided).figures["alerts"].value == decided.alerted.mean() > 0
 
 
+def test_a_critical_999_is_not_taken_for_a_missing_value(policy):
+    table = pl.DataFrame([WELL | {"lactate": 999}, WELL | {"ph": 999}, WELL | {"potassium": -99}])
+    found = policy.predict(table)
+    assert found["alerts"][0].startswith("Critical: lactate is 999")
+    assert found["decision"].to_list() == [None, False, False]  # pH has no upper limit
+
+
 def test_an_alert_leaves_a_positive_decision_and_the_estimator_gives_one(policy):
     table, method = pl.DataFrame([WELL, DYING]), method_of(policy)
     wary = replace(method, predictor=Flowchart(method.schema, Box(1, probabilities=(0.2, 0.8))))
