@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 from afa.core.layouts import ImageLayout
 from afa.models.classifier import Classifier
+from afa.models.images import pretraining
 from afa.models.images.fast_shap import fast_shap, worth
 from afa.models.images.pretraining import train_classifier
 from afa.models.images.training import Muon, ShiftingFeeder, ViewedCases, orthogonalise
@@ -19,6 +21,7 @@ from afa.selectors.rivals.gdfs import train_on_images
 from afa.selectors.settings import FixedListSettings, RefineSettings, RivalSettings
 from afa.steps.sequences import first_stage_sequences
 from afa.steps.settings import SequenceSettings
+from afa.steps.stage1 import feeder_for
 from tests.pictures import dataset_of, network, schedule, signposts
 
 pytestmark = pytest.mark.slow
@@ -79,6 +82,15 @@ def test_fast_shap_comes_close_to_exact_shapley_values(classifier):
     assert estimated.sum(axis=1) == pytest.approx(exact.sum(axis=1), abs=1e-3)
     even_shares = exact.mean(axis=1, keepdims=True)
     assert ((estimated - exact) ** 2).sum() < 0.1 * ((even_shares - exact) ** 2).sum()
+
+
+def test_every_patch_is_read_by_the_better_network(classifier, monkeypatch):
+    assert classifier.complete is not classifier.backbone  # which has only met two patches
+    monkeypatch.setattr(pretraining, "SHORTER", 200)  # one update for the network of whole images
+    dataset = replace(SIGNPOSTS, schema=replace(SIGNPOSTS.schema, budget=12))
+    hard = train_classifier(dataset, classifier_settings(200), seeded())
+    decisions = hard.complete.probabilities(dataset.test.values).argmax(axis=1)
+    assert hard.complete is hard.backbone and (decisions == dataset.test.labels).mean() > 0.8
 
 
 def test_the_fixed_list_holds_telling_patches(fixed_list):
@@ -152,6 +164,13 @@ def test_only_large_patches_are_shifted_to_the_end(patch, unmoved):
         run.pace = pace
         same = (feeder.values(rows) == feeder.as_stored(rows)).all(dim=1)
         assert same.float().mean() == pytest.approx(share, abs=0.06)
+
+
+def test_the_stages_shift_no_image_under_a_frozen_layer():
+    stage = torch.nn.ModuleDict({"backbone": network("patch_transformer", SIGNPOSTS.schema)})
+    assert isinstance(feeder_for(stage, SIGNPOSTS.train, Run()), ShiftingFeeder)
+    stage.backbone.pixels.requires_grad_(False)
+    assert not isinstance(feeder_for(stage, SIGNPOSTS.train, Run()), ShiftingFeeder)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from afa.core.acquisition import VALUES_PER_BATCH
 from afa.core.dataset import Cases
 from afa.core.layouts import ImageLayout, layout_of
 from afa.core.parts import Part
@@ -20,6 +21,7 @@ from afa.models.masked_network import MaskedNetwork, Reading
 # each, without gradients: [cases, few, count, classes].
 TryNext = Callable[[Tensor], Tensor]
 EARLINESS = 1.5
+PATCHES_PER_PASS = 2**15
 
 MAX_COMPONENTS = 48
 MAX_FITTED_VALUES = 2**22
@@ -93,6 +95,20 @@ class ImageBackbone(StoredNetwork, Backbone, MaskedNetwork):
     def embed_latest(self, values: Tensor, order: Tensor, cache: dict[str, Any]) -> Tensor:
         """The last of `embed_prefixes` [cases, embedding], called as `read` is."""
         raise NotImplementedError
+
+    @torch.no_grad()
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        """From whole images: [cases, width] → [cases, classes]."""
+        patches, batches = self.layout.patches, []
+        # A transformer has learned from scattered patches, and not from rows of them.
+        scattered = torch.tensor(np.random.default_rng(0).permutation(patches), device=self.device)
+        size = max(1, min(PATCHES_PER_PASS // patches, VALUES_PER_BATCH // self.layout.size))
+        for start in range(0, len(values), size):
+            images = torch.tensor(values[start : start + size], device=self.device).float()
+            order = scattered.expand(len(images), -1)
+            embeddings = self.embed_prefixes(images, order, last_step(order))[:, 0]
+            batches.append(self.head(embeddings).softmax(dim=-1).cpu())
+        return torch.cat(batches).numpy()
 
     def training_steps(self, order: Tensor) -> Tensor:
         return shuffled_steps(order)[:, : self.steps_per_case]

@@ -3,12 +3,10 @@
 import math
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from afa.core.acquisition import batch_slices
 from afa.core.schema import Schema
 from afa.models.backbone import all_steps, last_step, predictor_loss, prefix_masks
 from afa.models.images.backbone import ImageBackbone, Positions, TryNext, Whitening
@@ -64,16 +62,6 @@ class MaskedImageNetwork(ImageBackbone):
             return self.head(self.embed_masks(values, masks[:, : shares.shape[1]] + shares))
 
         return self.embed_masks(values, masks), try_blend
-
-    @torch.no_grad()
-    def probabilities(self, values: np.ndarray) -> np.ndarray:
-        """From whole images: [cases, width] → [cases, classes]."""
-        batches = []
-        for rows in batch_slices(self.schema, len(values)):
-            images = torch.tensor(values[rows], device=self.device).float()
-            whole = images.new_ones((len(images), 1, self.layout.patches), dtype=torch.bool)
-            batches.append(self.head(self.embed_masks(images, whole))[:, 0].softmax(dim=-1).cpu())
-        return torch.cat(batches).numpy()
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:

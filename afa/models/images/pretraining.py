@@ -9,6 +9,7 @@ from torch import Tensor
 
 from afa.core.dataset import Dataset
 from afa.core.layouts import layout_of
+from afa.core.tasks import log_loss
 from afa.models.backbone import gumbel_like
 from afa.models.classifier import Classifier
 from afa.models.images import tuning
@@ -44,7 +45,7 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
         examples.train(name, network.to(run.device), objective, schedule, held)
         return network
 
-    complete: MaskedImageNetwork | None = None
+    complete: ImageBackbone | None = None
     if isinstance(backbone, PretrainedTokens):
         complete = tuning.whole_image_model(backbone, examples)
     relevance = patch_relevance(backbone.layout, dataset.train).to(run.device)
@@ -63,7 +64,13 @@ def train_classifier(dataset: Dataset, settings: ClassifierSettings, run: Run) -
         return Classifier(backbone, resnet, resnet)
     bag, cnn = (_whitened(kind(dataset.schema), dataset) for kind in (PatchBag, SmallCnn))
     surrogate = fitted("surrogate", bag, masks_of_any_size)
-    return Classifier(backbone, surrogate, complete or fitted("complete", cnn, whole_masks))
+    if complete is None:
+        # On hard images the predictor, which trains longer, is the better with every patch too.
+        complete = min(
+            (fitted("complete", cnn, whole_masks), backbone.eval()),
+            key=lambda network: log_loss(network.probabilities(held.values), held.labels).mean(),
+        )
+    return Classifier(backbone, surrogate, complete)
 
 
 def build_backbone(
