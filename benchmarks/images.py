@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks.fast_shap import print_agreement
@@ -122,7 +123,7 @@ def measure(name: str, scratch: Path, overrides: list[str]) -> None:
     dataset = cell.dataset()
     counts = len(dataset.train) + len(dataset.validation), len(dataset.test)
     print_run(name, json.loads((cell.folder / "metrics.json").read_text(encoding="utf-8")), used)
-    if counts != run.counts:
+    if not np.allclose(counts, run.counts, rtol=0.01):  # repeats are left out
         print(f"\nNot comparable: this copy has {counts} images, not {run.counts}.")
     if name == "bloodmnist":
         print_agreement(cell)
